@@ -1,0 +1,29 @@
+cmake_minimum_required(VERSION 3.20)
+project(pgaslab LANGUAGES C)
+
+find_package(Python REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+set(here ${CMAKE_CURRENT_SOURCE_DIR})
+set(made ${CMAKE_CURRENT_BINARY_DIR})
+file(GLOB parts CONFIGURE_DEPENDS ${here}/*.pxi)
+
+add_custom_command(
+  OUTPUT ${made}/records.pxi
+  COMMAND Python::Interpreter ${here}/generate.py ${here}/../records.py ${made}/records.pxi
+  DEPENDS ${here}/generate.py ${here}/../records.py
+  VERBATIM)
+add_custom_command(
+  OUTPUT ${made}/_core.c
+  COMMAND Python::Interpreter -m cython --module-name pgaslab.core._core -I ${made}
+          ${here}/_core.pyx -o ${made}/_core.c
+  DEPENDS ${here}/_core.pyx ${parts} ${made}/records.pxi
+  VERBATIM)
+
+python_add_library(_core MODULE ${made}/_core.c WITH_SOABI)
+target_include_directories(_core PRIVATE ${here})
+target_link_libraries(_core PRIVATE Python::NumPy)
+target_compile_definitions(_core PRIVATE NPY_NO_DEPRECATED_API=NPY_2_0_API_VERSION
+                                         NPY_TARGET_VERSION=NPY_2_0_API_VERSION)
+# Fused multiply-adds would make a reduction's bits depend on the compiler's choice of loop.
+target_compile_options(_core PRIVATE -O3 -fno-strict-aliasing -ffp-contract=off)
+set_target_properties(_core PROPERTIES C_STANDARD 11 C_VISIBILITY_PRESET hidden)
+install(TARGETS _core DESTINATION pgaslab/core)

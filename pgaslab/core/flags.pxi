@@ -1,0 +1,215 @@
+# Waiting for, and testing, this PE's own symmetric integers.
+
+cdef enum:
+    ALL, ANY, SOME
+
+cdef struct Flags:
+    Extent at
+    char* data
+    size_t count
+    int width, compare, mode
+    char kind
+    uint64_t value
+    uint64_t* values  # one for each element, in place of `value`; or NULL
+    uint8_t* excluded  # or NULL
+    size_t next  # ALL: the first element that has not passed. ANY: where to look first
+    Py_ssize_t* passed  # SOME: the indices that passed
+    size_t found  # how many passed; for ANY, the last one's index is `next`
+    uint64_t seen  # the last value looked at
+
+cdef dict COMPARISONS = {int(member): int(member) for member in records.Compare}
+COMPARISONS.update({member.name.lower(): int(member) for member in records.Compare})
+COMPARISONS.update(zip(["==", "!=", ">", "<=", "<", ">="], map(int, records.Compare)))
+
+# Where each set's last `*_any` call ended, so that the next one starts after it and none starves.
+cdef struct Rota:
+    size_t offset, next
+    uint32_t allocation
+
+cdef Rota rotas[251]
+
+
+cdef inline bint passes(Flags* flags, size_t k) noexcept nogil:
+    cdef uint64_t left = update_word(WORD_LOAD, flags.data + k * flags.width, flags.width, 0, 0)
+    cdef uint64_t right = flags.value if flags.values == NULL else flags.values[k]
+    flags.seen = left
+    if flags.kind == b"i":
+        # Flipping the sign bit makes the unsigned order the signed one.
+        left, right = extend_sign(left, flags.width) ^ INT64_MIN, right ^ INT64_MIN
+    if flags.compare == COMPARE_EQ or flags.compare == COMPARE_NE:
+        return (left == right) == (flags.compare == COMPARE_EQ)
+    if flags.compare == COMPARE_GT or flags.compare == COMPARE_LE:
+        return (left > right) == (flags.compare == COMPARE_GT)
+    return (left < right) == (flags.compare == COMPARE_LT)
+
+
+cdef inline bint is_watched(Flags* flags, size_t k) noexcept nogil:
+    return flags.excluded == NULL or not flags.excluded[k]
+
+
+cdef bint flags_pass(void* argument) noexcept nogil:
+    """Whether the wait is over. It is, at once, if no element is watched."""
+    cdef Flags* flags = <Flags*>argument
+    cdef size_t step, k
+    cdef bint watching = False
+    if flags.mode == ALL:
+        while flags.next < flags.count:
+            if is_watched(flags, flags.next) and not passes(flags, flags.next):
+                return False
+            flags.next += 1
+        return True
+    for step in range(flags.count):
+        k = flags.next + step - (flags.count if flags.next + step >= flags.count else 0)
+        if is_watched(flags, k):
+            watching = True
+            if passes(flags, k):
+                flags.found += 1
+                if flags.mode == ANY:
+                    flags.next = k
+                    return True
+                flags.passed[flags.found - 1] = k
+    return flags.found or not watching
+
+
+cdef inline int watch(Flags* flags, object array, str name, object cmp, int mode) except -1:
+    memset(flags, 0, sizeof(Flags))
+    symmetric(array, name, &flags.at)
+    flags.data, flags.count = data_of(<cnp.ndarray>array), count_of(<cnp.ndarray>array)
+    flags.kind, flags.width = kind_of(<cnp.ndarray>array), cnp.PyArray_ITEMSIZE(<cnp.ndarray>array)
+    if rarely(not is_integer(flags.kind) or flags.width < 2):
+        raise TypeError(f"{name} must hold integers of 16, 32 or 64 bits, not {array.dtype}")
+    require_contiguous(<cnp.ndarray>array, name)
+    require_aligned(<cnp.ndarray>array, name)
+    flags.compare, flags.mode = choice(cmp, "cmp", COMPARISONS), mode
+    return 0
+
+
+cdef inline int watch_one(Flags* flags, object ivar, object cmp, object value) except -1:
+    watch(flags, ivar, "ivar", cmp, ALL)
+    if rarely(flags.count != 1):
+        raise refusals.not_one_element("ivar", ivar)
+    return bits_of(value, "value", flags.kind, flags.width, &flags.value)
+
+
+cdef int await_flags(Flags* flags) except -1:
+    cdef uint64_t start = tick()
+    cdef Call call = describe(NULL, OP_WAIT_UNTIL)
+    call.allocation, call.offset, call.count = flags.at.allocation, flags.at.within, flags.count
+    call.kind, call.itemsize, call.value = flags.kind, flags.width, flags.value
+    call.compare = flags.compare if flags.values == NULL else -1
+    wait(flags_pass, flags, &mine.bell, &call)
+    record_wait(OP_WAIT_UNTIL, me, &flags.at, flags.count * flags.width, start)
+    return 0
+
+
+cdef inline bint test_flags(Flags* flags) noexcept:
+    if flags_pass(flags):
+        return True
+    give_way()
+    return False
+
+
+cdef object check_set(int mode, bint block, bint vector, ivars, cmp, value, status):
+    cdef Flags flags
+    cdef cnp.ndarray values, excluded, passed
+    watch(&flags, ivars, "ivars", cmp, mode)
+    if vector:
+        values = refusals.as_values(value, ivars)
+        flags.values = <uint64_t*>data_of(values)
+    else:
+        bits_of(value, "value", flags.kind, flags.width, &flags.value)
+    if status is not None:
+        excluded = refusals.as_status(status, flags.count)
+        flags.excluded = <uint8_t*>data_of(excluded)
+    cdef Rota* rota = &rotas[flags.at.offset % 251]
+    if mode == SOME:
+        passed = np.empty(flags.count, np.intp)
+        flags.passed = <Py_ssize_t*>data_of(passed)
+    elif mode == ANY and rota.offset == flags.at.offset and rota.allocation == flags.at.allocation:
+        flags.next = rota.next if rota.next < flags.count else 0
+    cdef bint over = await_flags(&flags) == 0 if block else test_flags(&flags)
+    if mode == ALL:
+        return None if block else over
+    if mode == SOME:
+        return passed[:flags.found].tolist()
+    if not flags.found:
+        return None
+    rota[0] = Rota(flags.at.offset, flags.next + 1, flags.at.allocation)
+    return flags.next
+
+
+def wait_until(ivar, cmp, value):
+    """Wait until `ivar <cmp> value`, for one symmetric integer of this PE such as `flag[0:1]`.
+
+    `cmp` is a `CMP` member, or text such as "==" or "ge".
+    """
+    cdef Flags flags
+    watch_one(&flags, ivar, cmp, value)
+    await_flags(&flags)
+
+
+def test(ivar, cmp, value):
+    """Tell whether `wait_until` would return at once."""
+    cdef Flags flags
+    watch_one(&flags, ivar, cmp, value)
+    return test_flags(&flags)
+
+
+def wait_until_all(ivars, cmp, value, status=None):
+    """Wait until each element of `ivars` is `<cmp> value`. A non-zero `status` excludes one."""
+    return check_set(ALL, True, False, ivars, cmp, value, status)
+
+
+def wait_until_all_vector(ivars, cmp, values, status=None):
+    """Do `wait_until_all`, with a value for each element."""
+    return check_set(ALL, True, True, ivars, cmp, values, status)
+
+
+def wait_until_any(ivars, cmp, value, status=None):
+    """Wait until any element of `ivars` is `<cmp> value`. Return its index; None for no set."""
+    return check_set(ANY, True, False, ivars, cmp, value, status)
+
+
+def wait_until_any_vector(ivars, cmp, values, status=None):
+    """Do `wait_until_any`, with a value for each element."""
+    return check_set(ANY, True, True, ivars, cmp, values, status)
+
+
+def wait_until_some(ivars, cmp, value, status=None):
+    """Wait until any element of `ivars` is `<cmp> value`. Return the indices of all that are."""
+    return check_set(SOME, True, False, ivars, cmp, value, status)
+
+
+def wait_until_some_vector(ivars, cmp, values, status=None):
+    """Do `wait_until_some`, with a value for each element."""
+    return check_set(SOME, True, True, ivars, cmp, values, status)
+
+
+def test_all(ivars, cmp, value, status=None):
+    """Tell whether each element of `ivars` is `<cmp> value`. A non-zero `status` excludes one."""
+    return check_set(ALL, False, False, ivars, cmp, value, status)
+
+
+def test_all_vector(ivars, cmp, values, status=None):
+    """Do `test_all`, with a value for each element."""
+    return check_set(ALL, False, True, ivars, cmp, values, status)
+
+
+def test_any(ivars, cmp, value, status=None):
+    """Return the index of an element of `ivars` that is `<cmp> value`, or None."""
+    return check_set(ANY, False, False, ivars, cmp, value, status)
+
+
+def test_any_vector(ivars, cmp, values, status=None):
+    """Do `test_any`, with a value for each element."""
+    return check_set(ANY, False, True, ivars, cmp, values, status)
+
+
+def test_some(ivars, cmp, value, status=None):
+    """Return the indices of the elements of `ivars` that are `<cmp> value`."""
+    return check_set(SOME, False, False, ivars, cmp, value, status)
+
+
+def test_some_vector(ivars, cmp, values, status=None):
+    """Do `test_some`, with a value for each element."""
+    return check_set(SOME, False, True, ivars, cmp, values, status)

@@ -1,0 +1,67 @@
+"""Tells the user's frames from ours, and reads the call that a frame is making."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import linecache
+import os
+import sys
+from itertools import islice
+from types import FrameType
+
+_PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__))) + os.sep
+#: How the names of our files start.
+OURS = (_PACKAGE, "<frozen ")
+#: The example programs are read and profiled like the user's own.
+KERNELS = _PACKAGE + "kernels" + os.sep
+
+
+def is_ours(filename: str) -> bool:
+    """Tell whether a frame in this file is machinery that the user need not see."""
+    if filename.endswith((".pxi", "_core.pyx")):
+        return True
+    return filename.startswith(OURS) and not filename.startswith(KERNELS)
+
+
+def user_frame(frame: FrameType | None = None) -> FrameType | None:
+    """Find the innermost frame of the user's, from `frame` or the caller outwards."""
+    frame = frame or sys._getframe()
+    while frame is not None and is_ours(frame.f_code.co_filename):
+        frame = frame.f_back
+    return frame
+
+
+@functools.lru_cache(maxsize=16)
+def _calls(source: str) -> dict[tuple[int | None, int | None], tuple[ast.Call, str | None]]:
+    """Index a file's calls by where they end, each with the name that its result is given."""
+    try:
+        tree = ast.parse(source)
+    except (SyntaxError, ValueError):
+        return {}
+    names: dict[ast.AST, str] = {}
+
+    def bind(target: ast.expr, value: ast.expr | None) -> None:
+        if isinstance(target, ast.Tuple) and isinstance(value, ast.Tuple):
+            for pair in zip(target.elts, value.elts, strict=False):
+                bind(*pair)
+        elif value is not None and not isinstance(target, ast.Tuple):
+            names.update(dict.fromkeys(ast.walk(value), ast.unparse(target)))
+
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Assign):
+            bind(node.targets[0], node.value)
+        elif isinstance(node, ast.AnnAssign | ast.NamedExpr):
+            bind(node.target, node.value)
+    calls = (node for node in ast.walk(tree) if isinstance(node, ast.Call))
+    return {(call.end_lineno, call.end_col_offset): (call, names.get(call)) for call in calls}
+
+
+def current_call(frame: FrameType | None) -> tuple[ast.Call | None, str | None]:
+    """Give the call that `frame` is in and the name that it is assigned to, as far as known."""
+    if frame is None:
+        return None, None
+    code = frame.f_code
+    _, line, _, column = next(islice(code.co_positions(), frame.f_lasti // 2, None))
+    source = "".join(linecache.getlines(code.co_filename, frame.f_globals))
+    return _calls(source).get((line, column), (None, None))

@@ -1,0 +1,104 @@
+/* What differs between CPUs and kernels: atomics, the clock, and sleeping. */
+#include <limits.h>
+#include <sched.h>
+#include <stdint.h>
+#include <time.h>
+#include <unistd.h>
+#ifdef __linux__
+#include <linux/futex.h>
+#include <sys/syscall.h>
+#endif
+#ifdef __x86_64__
+#include <cpuid.h>
+#include <x86intrin.h>
+#endif
+
+#define load_acquire(p) __atomic_load_n(p, __ATOMIC_ACQUIRE)
+#define store_release(p, v) __atomic_store_n(p, v, __ATOMIC_RELEASE)
+#define exchange_word(p, v) __atomic_exchange_n(p, v, __ATOMIC_SEQ_CST)
+#define add_word(p, v) __atomic_fetch_add(p, v, __ATOMIC_SEQ_CST)
+#define order_stores() __atomic_thread_fence(__ATOMIC_RELEASE)
+#define complete_stores() __atomic_thread_fence(__ATOMIC_SEQ_CST)
+#define compiler_barrier() __asm__ volatile("" ::: "memory")
+#define bit_length(v) ((v) ? 64 - __builtin_clzll(v) : 0)
+#define rarely(c) __builtin_expect(!!(c), 0)
+
+static inline uint64_t nanoseconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000000000u + now.tv_nsec;
+}
+
+/* Ticks run at one rate on all cores of a host. Readers find that rate from the wall clock. */
+static int steady_counter;
+
+static void choose_clock(void) {
+#ifdef __x86_64__
+    unsigned a, b, c, d;
+    steady_counter = __get_cpuid(0x80000007, &a, &b, &c, &d) && (d >> 8 & 1);
+#endif
+}
+
+static inline uint64_t tick(void) {
+#ifdef __x86_64__
+    if (steady_counter) return __rdtsc();
+#endif
+    return nanoseconds();
+}
+
+static inline void relax(void) {
+#if defined(__x86_64__)
+    _mm_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+}
+
+/* Sleep while `*word == seen`, for at most `ns`. The portable form hears no wake-up. */
+static void sleep_on(uint32_t *word, uint32_t seen, uint64_t ns, int portable) {
+    struct timespec limit = {ns / 1000000000u, ns % 1000000000u};
+#ifdef __linux__
+    if (!portable) {
+        syscall(SYS_futex, word, FUTEX_WAIT, seen, &limit, NULL, 0);
+        return;
+    }
+#endif
+    nanosleep(&limit, NULL);
+}
+
+static void wake_all(uint32_t *word) {
+#ifdef __linux__
+    syscall(SYS_futex, word, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
+#endif
+}
+
+enum { WORD_LOAD, WORD_SWAP, WORD_COMPARE_SWAP, WORD_MASKED_SWAP, WORD_ADD, WORD_AND, WORD_OR, WORD_XOR };
+
+#define DEFINE_UPDATE(T)                                                                       \
+    static inline T update_##T(int how, T *p, T value, T other) {                              \
+        switch (how) {                                                                         \
+        case WORD_LOAD: return __atomic_load_n(p, __ATOMIC_SEQ_CST);                           \
+        case WORD_SWAP: return __atomic_exchange_n(p, value, __ATOMIC_SEQ_CST);                \
+        case WORD_ADD: return __atomic_fetch_add(p, value, __ATOMIC_SEQ_CST);                  \
+        case WORD_AND: return __atomic_fetch_and(p, value, __ATOMIC_SEQ_CST);                  \
+        case WORD_OR: return __atomic_fetch_or(p, value, __ATOMIC_SEQ_CST);                    \
+        case WORD_XOR: return __atomic_fetch_xor(p, value, __ATOMIC_SEQ_CST);                  \
+        case WORD_COMPARE_SWAP:                                                                \
+            __atomic_compare_exchange_n(p, &other, value, 0, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST); \
+            return other;                                                                      \
+        }                                                                                      \
+        T old = __atomic_load_n(p, __ATOMIC_RELAXED);                                          \
+        while (!__atomic_compare_exchange_n(p, &old, (old & ~other) | (value & other), 1,      \
+                                            __ATOMIC_SEQ_CST, __ATOMIC_RELAXED)) {}            \
+        return old;                                                                            \
+    }
+DEFINE_UPDATE(uint16_t)
+DEFINE_UPDATE(uint32_t)
+DEFINE_UPDATE(uint64_t)
+
+/* Update a word atomically and return its old bits. `other` is the condition or the mask. */
+static inline uint64_t update_word(int how, void *p, int width, uint64_t value, uint64_t other) {
+    if (width == 8) return update_uint64_t(how, p, value, other);
+    if (width == 4) return update_uint32_t(how, p, value, other);
+    return update_uint16_t(how, p, value, other);
+}

@@ -1,0 +1,123 @@
+# Counters, totals and event rings. Everything here runs under the GIL, which makes a PE's
+# threads one writer.
+
+cdef struct Extent:
+    # Where a call's symmetric bytes lie: the same on every PE.
+    size_t offset  # from the window's start
+    size_t within  # from the allocation's start
+    uint32_t allocation
+
+cdef enum:
+    TOTAL_SLOTS = 2 * MAX_TOTALS
+    # Rows kept back for sums by operation and size alone, once the table is nearly full.
+    SPARE_TOTALS = 3072
+
+cdef uint16_t total_rows[TOTAL_SLOTS]  # a hash table of row + 1
+cdef uint32_t phase
+cdef uint64_t phase_start, blocked_ticks, moving_ticks
+cdef Extent NO_EXTENT = Extent(0, 0, 0)
+
+
+cdef void clear_records() noexcept:
+    global phase, blocked_ticks, moving_ticks
+    if mine.state.totals:
+        memset(total_rows, 0, sizeof(total_rows))
+    memset(mine.counters, 0, npes * sizeof(Counter))
+    mine.state.totals = mine.events.head = mine.barriers.head = 0
+    phase = blocked_ticks = moving_ticks = 0
+
+
+cdef inline Total* find_total(Total* key) noexcept:
+    cdef uint64_t mixed = (
+        (key.allocation | <uint64_t>key.line << 32) * 0x9E3779B97F4A7C15ULL
+        + (key.file | key.op << 16 | key.size_class << 24 | <uint64_t>key.peer << 32)
+        * 0xC2B2AE3D27D4EB4FULL
+    )
+    cdef size_t slot = (mixed >> 40) % TOTAL_SLOTS
+    cdef Total* row
+    while total_rows[slot]:
+        row = &mine.totals[total_rows[slot] - 1]
+        if (row.allocation == key.allocation and row.line == key.line and row.peer == key.peer
+                and row.file == key.file and row.op == key.op and row.size_class == key.size_class):
+            return row
+        slot = (slot + 1) % TOTAL_SLOTS
+    return new_total(key[0], slot)
+
+
+cdef Total* new_total(Total key, size_t slot) noexcept:
+    cdef uint32_t used = mine.state.totals
+    if used >= MAX_TOTALS - SPARE_TOTALS and (key.line or key.allocation or key.peer >= 0):
+        key = Total(0, 0, 0, 0, 0, -1, 0, key.op, key.size_class)
+        return find_total(&key)
+    mine.totals[used] = key
+    total_rows[slot] = used + 1
+    store_release(&mine.state.totals, used + 1)
+    return &mine.totals[used]
+
+
+cdef inline void log(Ring* ring, Event event) noexcept:
+    ring.events[ring.head % RING_EVENTS] = event
+    store_release(&ring.head, ring.head + 1)
+
+
+cdef inline void add_total(int op, int peer, uint32_t allocation, size_t nbytes, uint64_t ticks,
+                           Place place) noexcept:
+    cdef Total key = Total(0, 0, 0, allocation, place.line, peer, place.file, op, bit_length(nbytes))
+    cdef Total* total = find_total(&key)
+    total.count += 1
+    total.nbytes += nbytes
+    total.ticks += ticks
+
+
+cdef uint64_t record(int op, int peer, Extent* at, size_t nbytes, uint64_t start,
+                     Py_ssize_t stride, size_t width) noexcept:
+    """Record a call that began at `start` and ends now, and return the ticks that it took."""
+    cdef uint64_t end = tick()
+    cdef Place place = here()
+    add_total(op, peer, at.allocation, nbytes, end - start, place)
+    log(&mine.events, Event(start, end, at.within, nbytes, stride, width, at.allocation, phase,
+                            place.line, peer, place.file, op))
+    return end - start
+
+
+cdef inline uint64_t trace_start() noexcept:
+    return tick() if tracing else 0
+
+
+cdef inline void record_transfer(int op, int pe, Extent* at, size_t nbytes, uint64_t start,
+                                 Py_ssize_t stride=0, size_t width=0) noexcept:
+    """Count a put, get or atomic, and trace it if `start` came from a tracing PE."""
+    global moving_ticks
+    mine.counters[pe].calls += 1
+    mine.counters[pe].nbytes += nbytes
+    if start:
+        moving_ticks += record(op, pe, at, nbytes, start, stride, width)
+
+
+cdef inline void record_wait(int op, int peer, Extent* at, size_t nbytes, uint64_t start) noexcept:
+    global blocked_ticks
+    blocked_ticks += record(op, peer, at, nbytes, start, 0, 0)
+
+
+cdef inline void record_barrier(int op, uint64_t start, Place place) noexcept:
+    """Record a barrier of all PEs, which ends the phase."""
+    global phase, phase_start, blocked_ticks, moving_ticks
+    cdef uint64_t end = tick()
+    add_total(op, -1, 0, 0, end - start, place)
+    log(&mine.barriers, Event(start, end, blocked_ticks, moving_ticks, phase_start, 0, 0, phase,
+                              place.line, -1, place.file, op))
+    phase, phase_start = phase + 1, end
+    blocked_ticks = moving_ticks = 0
+    if op == OP_END:
+        mine.state.ended = end
+
+
+def now():
+    """Read the clock, for `record_call`."""
+    return tick()
+
+
+def record_call(int op, uint64_t start, uint32_t allocation=0, size_t nbytes=0):
+    """Record a collective that is written in Python and began at `start`."""
+    cdef Extent at = Extent(0, 0, allocation)
+    record_wait(op, -1, &at, nbytes, start)

@@ -1,0 +1,11 @@
+"""The agent on a host: it owns the heaps, serves the records, cancels, and proves deadlocks.
+
+May import `telemetry`, `core`, `records` and `errors`.
+"""
+
+from pgaslab.host.agent import Host
+from pgaslab.host.diagnosis import describe, last_words
+from pgaslab.host.watch import Watch
+from pgaslab.telemetry.recorder import Recorder
+
+__all__ = ["Host", "Recorder", "Watch", "describe", "last_words"]

@@ -1,0 +1,97 @@
+"""The owner of a host's segment."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import time
+
+import numpy as np
+
+from pgaslab import core
+from pgaslab.host import machine, segment
+from pgaslab.host.heaps import Heaps
+from pgaslab.records import Status
+from pgaslab.telemetry import HeldLock, PEState
+
+# When one PE fails, the others get this long to reach the same error before they are interrupted.
+_GRACE = 0.15
+_INTERRUPT_EVERY = 0.5
+
+
+class Host(Heaps):
+    """Heaps and records for `n` PEs, which attach by inheriting `fd`.
+
+    `heap` is the most that each PE may allocate; by default, as much as the machine has.
+    """
+
+    def __init__(self, n: int, heap: int | str | None = None) -> None:
+        n = machine.check_pes(n)
+        self.fd, self._segment = segment.create(n, heap)
+        super().__init__([self._segment.window(pe) for pe in range(n)])
+        self._header = self._segment.header
+        self.heap_bytes = int(self._header["heap_bytes"])
+        self.run = 0
+        self._born = core.clock()
+        self._interrupt_at: float | None = None
+
+    def close(self) -> None:
+        """Give the heaps' memory back, once the PEs have gone."""
+        if self.fd >= 0:
+            os.close(self.fd)
+            self.fd = -1
+            for window in self.windows:
+                window.mapping.release(window.heap_offset, int(self._header["heap_span"]))
+
+    def leave_unwatched(self) -> None:
+        """Say that no `Watch` will run, so that the only PE must find its own deadlocks."""
+        self._header["unwatched"] = True
+
+    def begin(self) -> int:
+        """Give the next run its number. The last one must be over on every PE."""
+        if any(window.state["status"] != Status.FINISHED for window in self.windows):
+            self._header["cancelled"] = self.run
+        self.run += 1
+        self._interrupt_at = None
+        return self.run
+
+    def cancel(self) -> None:
+        """End the current run. Call it over and over until every PE has stopped."""
+        self._header["cancelled"] = self.run
+        bells = self._header["bells"]
+        for board in np.flatnonzero(bells["wanted"]).tolist():
+            core.ring_at(bells[board:].ctypes.data)
+        for window in self.windows:
+            window.ring()
+        now, states = time.monotonic(), self.states()
+        if self._interrupt_at is None:
+            self._interrupt_at = now + _GRACE * any(s.status is Status.FAILED for s in states)
+        running = [s.pid for s in states if s.status is Status.RUNNING and s.run == self.run]
+        if running and now >= self._interrupt_at:
+            self._interrupt_at = now + _INTERRUPT_EVERY
+            for pid in running:
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGINT)
+
+    def mark_dead(self, pe: int) -> None:
+        """Note that a PE's process has ended."""
+        self.windows[pe].state["status"] = Status.DEAD
+
+    def ask(self) -> None:
+        """Have each running PE note its line. The answers show in `states` a moment later."""
+        for window in self.windows:
+            if window.state["status"] == Status.RUNNING:
+                window.state["asked"] = window.state["answered"] + 1
+                window.ring("sentry_bell")
+
+    def states(self) -> list[PEState]:
+        return [window.read_state() for window in self.windows]
+
+    def held_locks(self) -> list[HeldLock]:
+        return [lock for window in self.windows for lock in window.held_locks()]
+
+    def seconds_per_tick(self) -> float:
+        """Measure the rate of the PEs' clock, over the segment's whole life."""
+        ticks, nanoseconds = core.clock()
+        return (nanoseconds - self._born[1]) * 1e-9 / max(ticks - self._born[0], 1)

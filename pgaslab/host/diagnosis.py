@@ -1,0 +1,256 @@
+"""Puts the PEs' states into words: who waits where, for what, and what to do about it."""
+
+from __future__ import annotations
+
+import ast
+import linecache
+import os
+import re
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+import numpy as np
+
+from pgaslab.core.frames import is_ours
+from pgaslab.errors import DeadlockError, MismatchError, PgasError
+from pgaslab.host.agent import Host
+from pgaslab.records import Algorithm, Op, Operator, Status
+from pgaslab.telemetry import Call, HeldLock, PEState, Place, name_pes
+
+_Key = TypeVar("_Key")
+_SYMBOLS = ("==", "!=", ">", "<=", "<", ">=")
+_ROUTINES = {Op.TEAM_SPLIT: "Team.split", Op.TEAM_DESTROY: "Team.destroy"}
+
+
+def _grouped(states: Iterable[PEState], key: Callable[[PEState], _Key]) -> dict[_Key, list[int]]:
+    groups: dict[_Key, list[int]] = {}
+    for state in states:
+        groups.setdefault(key(state), []).append(state.pe)
+    return groups
+
+
+def _finished(state: PEState) -> bool:
+    return state.status is Status.FINISHED or (state.call is not None and state.call.op == Op.END)
+
+
+def _collective(state: PEState) -> Call | None:
+    return state.call if state.call and Op.BARRIER_ALL <= state.call.op < Op.START else None
+
+
+def _elements(call: Call) -> str:
+    try:
+        return str(np.dtype(f"{chr(call.kind)}{call.itemsize}"))
+    except TypeError:
+        return f"{call.itemsize}-byte elements"
+
+
+class _Scene:
+    """The PEs at one moment, with the names and locks that their calls refer to."""
+
+    def __init__(self, host: Host, states: list[PEState]) -> None:
+        self.states, self.run, self.n = states, host.run, host.n
+        self.allocations = {entry.id: entry for entry in host.allocations()}
+        self.locks = {(lock.home, lock.offset): lock for lock in host.held_locks()}
+        self.in_cell = any(state.place and state.place.file.startswith("<") for state in states)
+
+    def element(self, offset: int, count: int = 1) -> str:
+        """Name the `count` elements that start `offset` bytes into the heap."""
+        for entry in self.allocations.values():
+            array = entry.array
+            if entry.live and 0 <= offset - array.offset < entry.nbytes:
+                name = array.name if " " not in array.name else f"(the array from {array.name})"
+                first = (offset - array.offset) // array.dtype.itemsize
+                if entry.nbytes == count * array.dtype.itemsize:
+                    return name
+                index = first if count == 1 else f"{first}:{first + count}"
+                return f"{name}{'.flat' * (len(array.shape) > 1)}[{index}]"
+        return "?"
+
+    def holder(self, state: PEState) -> HeldLock | None:
+        call = state.call
+        return self.locks.get((call.peer, call.offset)) if call and call.op == Op.SET_LOCK else None
+
+    def spell(self, call: Call, fully: bool) -> str:
+        """Write a call much as the user did; `fully`, with all that PEs must agree on."""
+        op = Op(call.op)
+        if op is Op.WAIT_UNTIL:
+            entry = self.allocations.get(call.allocation)
+            flags = self.element(entry.array.offset + call.offset, call.count) if entry else "?"
+            value = call.value % 2**64 if call.kind == ord("u") else call.value
+            test = f" {_SYMBOLS[call.compare]} {value}" if call.compare >= 0 else ""
+            return f"wait_until({flags}{test})"
+        if op in (Op.SET_LOCK, Op.CLEAR_LOCK):
+            return f"{op.name.lower()}({self.element(call.offset)})"
+        if op is Op.ALLOC:
+            aligned = f", align={call.root}" if call.root else ""
+            return f"an allocation of {call.count} x {_elements(call)}{aligned}"
+        name, parts = _ROUTINES.get(op, op.name.lower()), []
+        if op is Op.FREE and call.count in self.allocations:
+            parts.append(self.allocations[call.count].array.name)
+        if op is Op.REDUCE:
+            name = f"{Operator(call.reduction).name.lower()}_reduce"
+        if fully and call.itemsize:
+            parts.append(f"{call.count} x " * (op is not Op.COLLECT) + _elements(call))
+        if fully and op is Op.BROADCAST:
+            parts.append(f"root={call.root}")
+        if fully and op is Op.ALLTOALL and call.value != 1 << 32 | 1:
+            name, parts = "alltoalls", [*parts, f"tst={call.value >> 32}, sst={call.value % 2**32}"]
+        if op is Op.TEAM_SPLIT:
+            start, stride, size = np.array([call.count], "u8").view("i2")[:3].tolist()
+            parts.append(f"{start=}, {stride=}, {size=}" if size else f"xrange={start}")
+        if call.algorithm:
+            parts.append(f'algorithm="{Algorithm(call.algorithm).name.lower()}"')
+        team = f" with {name_pes(call.team)}" if call.team_size < self.n else ""
+        return f"{name}({', '.join(parts)}){team}"
+
+    def doing(self, state: PEState, fully: bool) -> tuple[str, str, str]:
+        """Say what a PE does, for one PE and for several, and where."""
+        where = str(state.place or "")
+        if state.status is Status.DEAD:
+            return "has died", "have died", where
+        if state.run != self.run or (state.call and state.call.op == Op.START):
+            return "has not started", "have not started", ""
+        if _finished(state):
+            done = "finished the cell" if self.in_cell else "finished"
+            return done, done, ""
+        if state.call is not None:
+            call = self.spell(state.call, fully)
+            if lock := self.holder(state):
+                owner = "itself" if lock.pe == state.pe else f"PE {lock.pe}"
+                call += f", held by {owner}" + (
+                    f" since line {lock.place.line}" if lock.place else ""
+                )
+            if fully and _collective(state):
+                verb = ("makes", "make") if state.call.op == Op.ALLOC else ("calls", "call")
+                return f"{verb[0]} {call}", f"{verb[1]} {call}", where
+            return f"waits in {call}", f"wait in {call}", where
+        if state.status is Status.RUNNING and not state.responsive:
+            seen = where and f"last seen at {where}"
+            return "is in foreign code", "are in foreign code", seen
+        if state.status is Status.RUNNING:
+            return "is running", "are running", where
+        word = "failed" if state.status is Status.FAILED else "stopped"
+        return word, word, where
+
+    def table(self, fully: bool = False) -> str:
+        groups = _grouped(self.states, lambda state: self.doing(state, fully))
+        rows = [(name_pes(pes), key[len(pes) > 1], key[2]) for key, pes in groups.items()]
+        who = max(len(row[0]) for row in rows)
+        what = max((len(row[1]) for row in rows if row[2]), default=0)
+        return "\n".join(f"  {a:{who}}  {b:{what}}    {c}".rstrip() for a, b, c in rows)
+
+
+def describe(host: Host, states: list[PEState] | None = None) -> str:
+    """Say where each PE is, one line for each group of PEs that do the same."""
+    return _Scene(host, states or host.states()).table()
+
+
+def diagnose(host: Host, states: list[PEState]) -> PgasError:
+    """Explain why PEs in these states cannot go on."""
+    scene = _Scene(host, states)
+    calls = {state.pe: call for state in states if (call := _collective(state))}
+    for call in calls.values():
+        team = [states[pe] for pe in call.team if pe in calls and calls[pe].team == call.team]
+        sides = _grouped(team, lambda state: calls[state.pe].signature)
+        if call.op in (Op.ALLOC, Op.FREE) and (done := [s.pe for s in states if _finished(s)]):
+            sides[0] = done
+        if len(sides) > 1:
+            return _mismatch(scene, sorted(sides.values(), key=len), calls)
+    return _deadlock(scene, calls)
+
+
+def _mismatch(scene: _Scene, sides: list[list[int]], calls: dict[int, Call]) -> MismatchError:
+    ops = {calls[side[0]].op if side[0] in calls else Op.END for side in sides}
+    if ops & {Op.ALLOC, Op.FREE}:
+        what = "the symmetric heap"
+        cure = (
+            "Every PE must allocate and free the same arrays, of one size and dtype, in one order."
+        )
+    elif len(ops) > 1:
+        what, cure = "a collective", "Every PE must call the same collectives in the same order."
+    else:
+        what, cure = "a collective's arguments", "Every PE must pass the same arguments."
+    odd = sides[:-1] if len(sides[-1]) > len(sides[-2]) else sides
+    pes = [pe for side in odd for pe in side]
+    callers = [pe for side in sides for pe in side if pe in calls]
+    guard = _guard(scene.states[callers[0]].place) if len(ops) > 1 else ""
+    return MismatchError(f"the PEs disagree on {what}.\n{scene.table(True)}\n{cure}{guard}", pes)
+
+
+def _deadlock(scene: _Scene, calls: dict[int, Call]) -> DeadlockError:
+    """Give the cure for what lies at the root: locks and flags hold up barriers, as a rule."""
+    states = scene.states
+    locked = {state.pe: lock for state in states if (lock := scene.holder(state))}
+    flagged = [state.pe for state in states if state.call and state.call.op == Op.WAIT_UNTIL]
+    cycle = {pe for pe in locked if _in_cycle(pe, locked)}
+    keepers = {lock.pe for lock in locked.values()} - set(locked) - set(flagged)
+    if twice := [pe for pe, lock in locked.items() if lock.pe == pe]:
+        pes, cure = (
+            twice,
+            "A lock cannot be taken twice: call clear_lock() before set_lock() again.",
+        )
+    elif cycle:
+        pes = sorted(cycle)
+        cure = f"{name_pes(pes)} each hold a lock that another needs. Take locks in one order."
+    elif keepers:
+        pes = sorted(keepers)
+        cure = f"{name_pes(pes)} must call clear_lock() before finishing or waiting for the others."
+    elif flagged or not calls:
+        pes = flagged or [state.pe for state in states if not _finished(state)]
+        cure = (
+            "No PE is left to set the flag. A PE waits on its own copy: check that the put or "
+            "atomic goes to that PE and element, with that value, before the sender waits or ends."
+        )
+    else:
+        pe, call = next(iter(calls.items()))
+        pes = [other for other in call.team if calls.get(other) != call]
+        who = "Every PE" if call.team_size == len(states) else "Every PE of the team"
+        cure = f"{who} must call {scene.spell(call, False)}.{_guard(states[pe].place)}"
+    return DeadlockError(f"no PE can go on.\n{scene.table()}\n{cure}", pes)
+
+
+def _in_cycle(pe: int, locked: dict[int, HeldLock]) -> bool:
+    at = pe
+    for _ in locked:
+        at = locked[at].pe
+        if at == pe or at not in locked:
+            break
+    return at == pe
+
+
+def _guard(place: Place | None) -> str:
+    """Quote the branch, or else the loop, that may keep some PEs from a line."""
+    if place is None:
+        return ""
+    try:
+        tree = ast.parse("".join(linecache.getlines(place.file)))
+    except (SyntaxError, ValueError):
+        return ""
+    around = [
+        node
+        for node in ast.walk(tree)
+        if isinstance(node, ast.If | ast.For | ast.While)
+        and node.body[0].lineno <= place.line <= (node.end_lineno or 0)
+    ]
+    for node in sorted(around, key=lambda node: (not isinstance(node, ast.If), -node.lineno)):
+        if isinstance(node, ast.For):
+            head = f"`for {ast.unparse(node.target)} in {ast.unparse(node.iter)}:`"
+        else:
+            head = f"`{type(node).__name__.lower()} {ast.unparse(node.test)}:`"
+        if isinstance(node, ast.If):
+            other = node.orelse and place.line >= node.orelse[0].lineno
+            return f" Line {place.line} is inside {'the else of ' if other else ''}{head}."
+        return f" Line {place.line} is inside {head}, which must go round equally often on each."
+    return ""
+
+
+def last_words(crash_log: str | os.PathLike[str]) -> Place | None:
+    """Find the user's innermost line in what `faulthandler` wrote as a PE crashed."""
+    try:
+        with open(crash_log, errors="replace") as log:
+            log.seek(0)
+            text = log.read()
+    except OSError:
+        return None
+    frames = re.findall(r'File "(.*)", line (\d+)', text)
+    return next((Place(file, int(line)) for file, line in frames if not is_ours(file)), None)

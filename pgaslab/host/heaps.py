@@ -1,0 +1,151 @@
+"""A host's heaps as the notebook sees them: by name, and without asking any PE."""
+
+from __future__ import annotations
+
+import difflib
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pgaslab import core
+from pgaslab.core import refusals
+from pgaslab.telemetry import Allocation, Sample, Variable
+from pgaslab.telemetry.catalogue import Catalogue
+from pgaslab.telemetry.window import Window
+
+# Each atomic: how the word is updated, the values that it takes, and whether it gives the old one.
+_ATOMICS = {
+    "fetch": ("load", 0, True),
+    "set": ("swap", 1, False),
+    "swap": ("swap", 1, True),
+    "compare_swap": ("compare_swap", 2, True),
+    "inc": ("add", 0, False),
+    "fetch_inc": ("add", 0, True),
+    **{name: (name, 1, False) for name in ("add", "and", "or", "xor")},
+    **{f"fetch_{name}": (name, 1, True) for name in ("add", "and", "or", "xor")},
+}
+
+
+class Heaps:
+    """Names, reads and writes the arrays in `windows`."""
+
+    def __init__(self, windows: list[Window]) -> None:
+        self.n = len(windows)
+        self.windows = windows
+        self._catalogues = [Catalogue(window) for window in windows]
+
+    def allocations(self) -> list[Allocation]:
+        """List the heap's allocations, and those that died in this run, oldest first."""
+        whole: dict[int, list[str]] = {}
+        known = self._catalogues[0].allocations()
+        for name, variable in self._catalogues[0].names().variables.items():
+            entry = known.get(variable.allocation)
+            if entry and math.prod(variable.shape) * variable.dtype.itemsize == entry.nbytes:
+                whole.setdefault(entry.id, []).append(name)
+        # A name in the namespace is better than the one on the allocating line, perhaps a local's.
+        return [
+            replace(entry, array=replace(entry.array, name=names[0]))
+            if (names := whole.get(id)) and entry.array.name not in names
+            else entry
+            for id, entry in known.items()
+        ]
+
+    def variables(self) -> dict[str, Variable]:
+        """Give the symmetric arrays by name. Where PEs differ on a name, the lowest decides."""
+        first = self._catalogues[0]
+        live = {id: entry for id, entry in first.allocations().items() if entry.live}
+        found: dict[str, Variable] = {}
+        for catalogue in reversed(self._catalogues):
+            found |= catalogue.names().variables
+        names = first.names()
+        named = {variable.allocation for variable in found.values()}
+        for id, entry in live.items():
+            # Its line's name serves for an array of the run in progress, or one inside an object.
+            name = entry.array.name
+            if id >= names.next_id or not (id in named or name in found or name in names.private):
+                found[name] = entry.array
+        return {name: variable for name, variable in found.items() if variable.allocation in live}
+
+    def variable(self, name: str) -> Variable:
+        """Find a symmetric array by name, or raise a `NameError` that says what to do."""
+        variables = self.variables()
+        if name in variables:
+            return variables[name]
+        names = self._catalogues[0].names()
+        if name in names.private:
+            raise NameError(
+                f"{name!r} is no longer symmetric: an assignment such as `{name} = {name} + 1` "
+                f"made it a private array. Allocate it again, and write `{name}[:] = ...`."
+            )
+        if name in names.variables:
+            raise NameError(f"{name!r} has been freed: allocate it again before you use it")
+        if close := difflib.get_close_matches(str(name), variables, 1):
+            hint = f"Did you mean {close[0]!r}?"
+        elif variables:
+            hint = f"They have {', '.join(list(variables)[:12])}."
+        else:
+            hint = "Allocate one on the PEs, with shmem.zeros for example."
+        raise NameError(f"the PEs have no symmetric array named {name!r}. {hint}")
+
+    def _window(self, pe: int) -> Window:
+        number = refusals.integer(pe, "pe", -(2**63), 2**63)
+        if not 0 <= number < self.n:
+            raise ValueError(
+                f"pe is {pe}, which is out of range: the lab has PEs 0 to {self.n - 1}"
+            )
+        return self.windows[number]
+
+    def read(self, variable: Variable, pe: int, index: Any = ...) -> Any:
+        """Copy part of one PE's array."""
+        return self._window(pe).array(variable)[index].copy()
+
+    def write(self, variable: Variable, pe: int, index: Any, value: Any) -> None:
+        """Assign to part of one PE's array, and wake the PE if it waits."""
+        window = self._window(pe)
+        array = window.array(variable)
+        # Converted first, so that a bad value writes nothing.
+        staged = np.empty(np.shape(array[index]), array.dtype)
+        staged[...] = value
+        array[index] = staged
+        window.ring()
+
+    def atomic(self, op: str, variable: Variable, pe: int, index: Any, *values: Any) -> Any:
+        """Do an atomic such as "fetch_add" on one element, and give the old value if it fetches."""
+        if op not in _ATOMICS:
+            raise refusals.unknown("op", op, _ATOMICS)
+        how, takes, fetches = _ATOMICS[op]
+        if len(values) != takes:
+            raise TypeError(f"{op} takes {takes} value{'s' * (takes != 1)}, not {len(values)}")
+        window = self._window(pe)
+        parts = index if isinstance(index, tuple) else (index,)
+        whole = window.array(variable)
+        word = whole[parts if any(part is ... for part in parts) else (*parts, ...)]
+        if word.size != 1 or not np.may_share_memory(word, whole):
+            raise refusals.not_one_element("the target", word)
+        kinds = "iuf" if how in ("load", "swap") else "iu"
+        dtype = word.dtype
+        if dtype.kind not in kinds or dtype.itemsize not in (4, 8) or not word.flags.aligned:
+            raise TypeError(f"{op} does not work on {variable.name}, whose dtype is {dtype}")
+        bits = [refusals.as_element(v, word).view(f"u{dtype.itemsize}").item() for v in values]
+        other, value = [0, 1, *bits][-2:]
+        old = core.update_at(core.UPDATES[how], word.ctypes.data, dtype.itemsize, value, other)
+        window.ring()
+        return np.array(old, f"u{dtype.itemsize}").view(dtype).item() if fetches else None
+
+    def sample(self, allocation: int, limit: int = 1024) -> Sample:
+        """Copy at most `limit` evenly spaced elements of each PE's copy of an allocation."""
+        entry = self._catalogues[0].allocations().get(allocation)
+        if entry is None or not entry.live:
+            return Sample(1, np.empty((self.n, 0), entry.array.dtype if entry else float))
+        array = entry.array
+        size = math.prod(array.shape)
+        step = max(-(-size // max(limit, 1)), 1)
+        # A step that shared a factor with a row's length would keep to a few of the columns.
+        while array.shape[1:] and size and math.gcd(step, size) > 1:
+            step += 1
+        strided = replace(array, shape=(-(-size // step),), strides=(step * array.dtype.itemsize,))
+        values: NDArray[Any] = np.stack([window.array(strided) for window in self.windows])
+        return Sample(step, values)

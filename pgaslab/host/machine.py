@@ -1,0 +1,140 @@
+"""What this machine offers a job: cores, memory, and the limits on both."""
+
+from __future__ import annotations
+
+import operator
+import os
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from pgaslab.records import MAX_HOST_PES
+
+_SIZE = re.compile(r"(\d+\.?\d*(?:e\d+)?|\.\d+)\s*(?:([kmgt])i?)?(?:b|bytes?)?", re.IGNORECASE)
+_UNITS = ("B", "KiB", "MiB", "GiB", "TiB")
+#: How the common BLAS libraries are told how many threads to start.
+BLAS_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+
+
+def parse_size(size: int | float | str) -> int:
+    """Read bytes from a number or from text such as "512M" or "1.5 GiB". K is 1024."""
+    match = _SIZE.fullmatch(str(size).strip().replace("e+", "e").replace("_", ""))
+    if match is None or float(match[1]) > 1e30:
+        raise ValueError(f"{size!r} is not a size: give bytes, or text such as 512M or 2GiB")
+    number = int(match[1]) if match[1].isdigit() else float(match[1])
+    return int(number * 1024 ** " kmgt".index((match[2] or " ").lower()))
+
+
+def format_size(nbytes: float) -> str:
+    """Write bytes as people read them: "8 B", "1.5 MiB"."""
+    power = min(max(int(nbytes).bit_length() - 1, 0) // 10, len(_UNITS) - 1)
+    return f"{round(nbytes / 1024**power, 2):g} {_UNITS[power]}"
+
+
+def portable() -> bool:
+    """Tell whether to do without Linux's own calls: memfd, futex and a safe fork."""
+    return sys.platform != "linux" or os.environ.get("PGASLAB_PORTABLE", "0") not in ("", "0")
+
+
+def max_pes() -> int:
+    """Give the most PEs that a job may have on this host."""
+    cap = os.environ.get("PGASLAB_MAX_PES", "").strip()
+    if cap and not (cap.isdigit() and int(cap) > 0):
+        raise ValueError(f"PGASLAB_MAX_PES must be a whole number from 1, not {cap!r}")
+    return min(int(cap or MAX_HOST_PES), MAX_HOST_PES)
+
+
+def check_pes(n: int) -> int:
+    """Refuse a number of PEs that this host cannot or may not run."""
+    limit = max_pes()
+    if isinstance(n, bool) or not hasattr(n, "__index__") or not 1 <= n <= limit:
+        why = " (PGASLAB_MAX_PES sets this limit)" if limit < MAX_HOST_PES else ""
+        raise ValueError(f"the number of PEs must be from 1 to {limit}{why}, not {n!r}")
+    return operator.index(n)
+
+
+def _read(path: Path) -> list[str]:
+    try:
+        return path.read_text().split()
+    except OSError:
+        return []
+
+
+def _cgroups(controller: str) -> Iterator[Path]:
+    """Give the folders of this process's control group and those above it, in either version."""
+    for entry in _read(Path("/proc/self/cgroup")):
+        _, controllers, path = [*entry.split(":", 2), "", ""][:3]
+        if controllers == "" or controller in controllers.split(","):
+            group = Path(path.lstrip("/"))
+            yield from (Path("/sys/fs/cgroup", controllers, up) for up in (group, *group.parents))
+
+
+def cpu_quota() -> float | None:
+    """Give the cores' worth of time that a control group allows, if one sets a limit."""
+    quotas = []
+    for group in _cgroups("cpu"):
+        words = _read(group / "cpu.max") or (
+            _read(group / "cpu.cfs_quota_us") + _read(group / "cpu.cfs_period_us")
+        )
+        if len(words) == 2 and words[0].isdigit():
+            quotas.append(int(words[0]) / int(words[1]))
+    return min(quotas, default=None)
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def usable_cores() -> float:
+    """Count the cores that this process may use, by its affinity and its quota."""
+    return min(_cores(), cpu_quota() or _cores())
+
+
+def caveats(n: int) -> list[str]:
+    """List what a measurement on `n` PEs here must say about itself."""
+    quota, cores = cpu_quota(), _cores()
+    found = []
+    if quota is not None and quota < cores:
+        found.append(f"a CPU quota of {quota:g} cores applies, so times include throttling")
+    if n > cores:
+        found.append(f"{n} PEs share {cores} core{'s' * (cores > 1)}, so they take turns")
+    return found
+
+
+def total_memory() -> int:
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
+def _memory_groups() -> Iterator[tuple[Path, int]]:
+    for group in _cgroups("memory"):
+        words = _read(group / "memory.max") or _read(group / "memory.limit_in_bytes")
+        if words and words[0].isdigit() and int(words[0]) < total_memory():
+            yield group, int(words[0])
+
+
+def memory_limit() -> int | None:
+    """Give the container's memory limit, if it has one below the machine's memory."""
+    return min((limit for _, limit in _memory_groups()), default=None)
+
+
+def available_memory() -> int:
+    """Count the bytes that could be taken now without swapping or passing a limit."""
+    words = _read(Path("/proc/meminfo"))
+    if "MemAvailable:" in words:
+        room = int(words[words.index("MemAvailable:") + 1]) * 1024
+    else:
+        import psutil
+
+        room = psutil.virtual_memory().available
+    for group, limit in _memory_groups():
+        used = _read(group / "memory.current") or _read(group / "memory.usage_in_bytes") or ["0"]
+        words = _read(group / "memory.stat")
+        stat = dict(zip(words[::2], words[1::2], strict=False))
+        # The kernel drops cached files before it kills anything.
+        cached = sum(
+            int(stat.get(f"total_{key}", stat.get(key, 0)))
+            for key in ("inactive_file", "active_file")
+        )
+        room = min(room, limit - int(used[0]) + cached)
+    return max(room, 0)

@@ -1,0 +1,290 @@
+"""The layout of a host's shared segment: states, counters and events, defined once.
+
+The build turns this file into C declarations (`core/generate.py`); Python reads the same bytes
+through the NumPy dtypes. A segment is a `HEADER`, the collectives' boards, and then one window
+for each PE of the host. A window is a `RECORDS`, followed at `HEAP_START` by the PE's heap.
+"""
+
+from __future__ import annotations
+
+from enum import IntEnum, auto
+from typing import Any
+
+import numpy as np
+
+MAX_PES = 4096
+MAX_HOST_PES = 256
+MAX_TEAMS = 256
+MAX_ALLOCATIONS = 16384
+MAX_LOCK_NODES = 1024
+MAX_FILES = 1024
+MAX_TOTALS = 16384
+RING_EVENTS = 1 << 15
+HUGE_PAGE = 2 << 20
+#: The bytes that a PE can hand to its team along with a collective's signature.
+LETTER_BYTES = 1008
+
+
+class Op(IntEnum):
+    """What an event or a wait is. The lower-case name is the routine's."""
+
+    NONE = 0
+    PUT = auto()
+    GET = auto()
+    PUT_NBI = auto()
+    GET_NBI = auto()
+    ATOMIC_FETCH = auto()
+    ATOMIC_SET = auto()
+    ATOMIC_SWAP = auto()
+    ATOMIC_COMPARE_SWAP = auto()
+    ATOMIC_MASKED_SWAP = auto()
+    ATOMIC_ADD = auto()
+    ATOMIC_AND = auto()
+    ATOMIC_OR = auto()
+    ATOMIC_XOR = auto()
+    ATOMIC_FETCH_ADD = auto()
+    ATOMIC_FETCH_AND = auto()
+    ATOMIC_FETCH_OR = auto()
+    ATOMIC_FETCH_XOR = auto()
+    SIGNAL_SET = auto()
+    SIGNAL_ADD = auto()
+    # The steps inside a collective whose algorithm the user picked. They are not traffic.
+    STEP_GET = auto()
+    STEP_SIGNAL = auto()
+    FENCE = auto()
+    QUIET = auto()
+    WAIT_UNTIL = auto()
+    SET_LOCK = auto()
+    TEST_LOCK = auto()
+    CLEAR_LOCK = auto()
+    # Collectives, from here on.
+    BARRIER_ALL = auto()
+    SYNC_ALL = auto()
+    SYNC = auto()
+    BROADCAST = auto()
+    COLLECT = auto()
+    FCOLLECT = auto()
+    ALLTOALL = auto()
+    REDUCE = auto()
+    SUM_INSCAN = auto()
+    SUM_EXSCAN = auto()
+    ALLOC = auto()
+    FREE = auto()
+    TEAM_SPLIT = auto()
+    TEAM_DESTROY = auto()
+    START = auto()
+    END = auto()
+
+
+#: The operations that count as traffic, by what they do to the remote elements.
+READS = (Op.GET, Op.GET_NBI, Op.ATOMIC_FETCH)
+WRITES = tuple(op for op in Op if Op.PUT <= op <= Op.SIGNAL_ADD and op not in READS)
+
+
+class Status(IntEnum):
+    """What a PE is doing."""
+
+    IDLE = 0
+    RUNNING = auto()
+    WAITING = auto()
+    FINISHED = auto()
+    FAILED = auto()
+    CANCELLED = auto()
+    DEAD = auto()
+
+
+class Compare(IntEnum):
+    EQ = 0
+    NE = auto()
+    GT = auto()
+    LE = auto()
+    LT = auto()
+    GE = auto()
+
+
+class Operator(IntEnum):
+    NONE = 0
+    AND = auto()
+    OR = auto()
+    XOR = auto()
+    MAX = auto()
+    MIN = auto()
+    SUM = auto()
+    PROD = auto()
+
+
+class Algorithm(IntEnum):
+    AUTO = 0
+    CENTRAL = auto()
+    TREE = auto()
+    DISSEMINATION = auto()
+    FLAT = auto()
+    RING = auto()
+
+
+class Hold(IntEnum):
+    """The state of a place in a lock's queue."""
+
+    UNUSED = 0
+    QUEUED = auto()
+    HELD = auto()
+
+
+class Life(IntEnum):
+    """The state of an allocation. A freed one keeps its addresses until it is reclaimed."""
+
+    UNUSED = 0
+    LIVE = auto()
+    FREED = auto()
+    RECLAIMED = auto()
+
+
+def _struct(*, multiple: int = 1, **fields: Any) -> np.dtype[np.void]:
+    """Lay fields out as C would, padded to a `multiple` of bytes."""
+    packed = np.dtype(list(fields.items()), align=True)
+    padding = -packed.itemsize % multiple
+    return _struct(**fields, padding=("u1", padding)) if padding else packed
+
+
+#: A futex, alone on its cache line. `wanted` is set while somebody may be asleep on `rung`.
+BELL = _struct(rung="u4", wanted="u4", multiple=64)
+
+#: One PE's arrival at a collective, on its host's board.
+LETTER = _struct(sequence="u8", signature="u8", payload=("u1", LETTER_BYTES))
+
+#: The same from one PE to one other, for groups that have no board.
+NOTE = _struct(sequence="u8", signature="u8", payload=("u1", 48))
+
+#: Times are in clock ticks. A strided transfer is runs of `width` bytes, `stride` bytes apart.
+#: In a barrier's event, `offset` and `nbytes` hold the ticks that the phase spent in other waits
+#: and in traced transfers, and `stride` the time at which it began.
+EVENT = _struct(
+    start="u8",
+    end="u8",
+    offset="u8",
+    nbytes="u8",
+    stride="i8",
+    width="u4",
+    allocation="u4",
+    phase="u4",
+    line="u4",
+    peer="i4",
+    file="u2",
+    op="u2",
+)
+
+#: `head` counts the events ever written; the oldest are overwritten.
+RING = _struct(head="u8", gap=("u1", 56), events=(EVENT, RING_EVENTS))
+
+#: Exact sums over the calls of one kind from one line. `size_class` is the size's bit length.
+TOTAL = _struct(
+    count="u8",
+    nbytes="u8",
+    ticks="u8",
+    allocation="u4",
+    line="u4",
+    peer="i4",
+    file="u2",
+    op="u1",
+    size_class="u1",
+)
+
+COUNTER = _struct(calls="u8", nbytes="u8")
+
+#: The call that a PE waits in. A collective's team is `team_size` PEs from `team_start`.
+CALL = _struct(
+    signature="u8",
+    count="u8",
+    offset="u8",
+    value="i8",
+    allocation="u4",
+    op="i4",
+    root="i4",
+    peer="i4",
+    reduction="i4",
+    algorithm="i4",
+    compare="i4",
+    kind="i4",
+    itemsize="i4",
+    team_start="i4",
+    team_stride="i4",
+    team_size="i4",
+)
+
+#: `turn` changes whenever a wait begins or ends, and `polls` whenever its condition is found
+#: false. `alone` is set once the PE has seen that none of the user's threads lives.
+STATE = _struct(
+    run="u8",
+    started="u8",
+    arrived="u8",
+    ended="u8",
+    turn="u8",
+    polls="u8",
+    asked="u8",
+    answered="u8",
+    call=CALL,
+    status="u4",
+    pid="u4",
+    alone="u4",
+    mismatched="u4",
+    traced="u4",
+    line="u4",
+    file="u4",
+    files="u4",
+    totals="u4",
+    allocations="u4",
+    lock_nodes="u4",
+    heap_version="u4",
+    names_version="u4",
+    names_length="u4",
+    multiple=64,
+)
+
+#: A place in the queue of the lock that lies `offset` bytes into the window of PE `home`.
+LOCK_NODE = _struct(
+    successor="u8",
+    granted="u8",
+    offset="u8",
+    home="i4",
+    hold="u4",
+    line="u4",
+    file="u4",
+    multiple=64,
+)
+
+#: `details` is JSON: name, dtype, shape, strides, file and line.
+ALLOCATION = _struct(offset="u8", nbytes="u8", id="u4", life="u4", details="S1000")
+
+RECORDS = _struct(
+    state=STATE,
+    bell=BELL,
+    sentry_bell=BELL,
+    notes=(NOTE, 2 * MAX_PES),
+    lock_nodes=(LOCK_NODE, MAX_LOCK_NODES),
+    counters=(COUNTER, MAX_PES),
+    barriers=RING,
+    events=RING,
+    totals=(TOTAL, MAX_TOTALS),
+    files=("S256", MAX_FILES),
+    allocations=(ALLOCATION, MAX_ALLOCATIONS),
+    names=("u1", 1 << 20),
+)
+
+#: `windows[pe]` is where a PE's window starts in the segment, or 0 if it is on another host.
+#: `cancelled` is the number of the last run that was ended early. A heap holds `heap_bytes`
+#: within `heap_span` bytes of addresses, the rest being for freed blocks that still have views.
+HEADER = _struct(
+    cancelled="u8",
+    npes="u8",
+    heap_bytes="u8",
+    heap_span="u8",
+    crowded="u8",
+    portable="u8",
+    unwatched="u8",
+    gap=("u1", 8),
+    bells=(BELL, MAX_TEAMS),
+    windows=("u8", MAX_PES),
+    multiple=4096,
+)
+
+HEAP_START = -(-RECORDS.itemsize // HUGE_PAGE) * HUGE_PAGE

@@ -1,0 +1,11 @@
+"""One PE's life: attach to a job, run, allocate and name arrays.
+
+May import `host`, `telemetry`, `core`, `records` and `errors`.
+"""
+
+from pgaslab.core.frames import is_ours
+from pgaslab.runtime.pe import GlobalExit, array, attach, current
+from pgaslab.runtime.runs import running
+from pgaslab.runtime.threads import own_thread
+
+__all__ = ["GlobalExit", "array", "attach", "current", "is_ours", "own_thread", "running"]

@@ -1,0 +1,235 @@
+"""The symmetric allocator.
+
+Each step is agreed afresh: the PEs look for a place that is free on all of them, and give back a
+block only if none of them holds it. So a run that is cancelled halfway through an allocation,
+with some PEs past it and others not, leaves a heap that still works.
+"""
+
+from __future__ import annotations
+
+import gc
+import struct
+import weakref
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pgaslab import core, records
+from pgaslab.core import frames
+from pgaslab.host import machine
+from pgaslab.host.machine import format_size
+from pgaslab.host.segment import Segment, room_in_file
+from pgaslab.records import Life, Op
+from pgaslab.telemetry import Place, Variable
+from pgaslab.telemetry.catalogue import write_allocation, write_life
+from pgaslab.telemetry.window import Window
+
+Gather = Callable[[bytes], list[bytes]]
+
+_LINE = 64  # No two blocks share a cache line.
+_UNCHECKED_BYTES = 4 << 20  # over all PEs: what may be taken between looks at the machine's memory
+_HEADROOM = 48 << 20  # left for the interpreters
+_OFFER = struct.Struct("qI")
+
+
+@dataclass
+class _Block:
+    offset: int
+    nbytes: int
+    span: int
+    row: int
+    memory: weakref.ref[core.Memory]
+    freed: bool = False
+
+
+class Heap:
+    """This PE's side of the symmetric heap."""
+
+    def __init__(self, segment: Segment, window: Window, fd: int) -> None:
+        self._window, self._fd = window, fd
+        self._limit = int(segment.header["heap_bytes"])
+        self._neighbours = int(np.count_nonzero(segment.header["windows"]))
+        self._blocks: dict[int, _Block] = {}
+        self._dropped: set[int] = set()
+        self._used = self._unchecked = self._rows = 0
+        self._spare_rows: list[int] = []
+        # A reclaimed block keeps its row until the next run, so that its events keep their name.
+        self._dead_rows: list[int] = []
+        self._new_names: set[str] = set()
+        self.next_id = 1
+
+    def allocate(
+        self,
+        shape: tuple[int, ...],
+        dtype: np.dtype[Any],
+        strides: tuple[int, ...],
+        align: int | None,
+        fill: Any = None,
+    ) -> NDArray[Any]:
+        """Allocate a dense array on every PE. `fill` is its value, or a function that sets it."""
+        start, count = core.now(), 1
+        for extent in shape:
+            count *= extent
+        nbytes = count * dtype.itemsize
+
+        def gather(data: bytes) -> list[bytes]:
+            return core.world_group.allgather(Op.ALLOC, data, count % 2**64, dtype, align or 0)
+
+        span = max(-(-nbytes // _LINE), 1) * _LINE
+        boundary = max(align or 0, records.HUGE_PAGE if span >= records.HUGE_PAGE else _LINE)
+        self.reclaim(gather)
+        offset, id, lack = self._agree(gather, nbytes, span, boundary)
+        if lack:
+            gc.collect()
+            self.reclaim(gather)
+            offset, id, lack = self._agree(gather, nbytes, span, boundary)
+        if lack:
+            raise MemoryError(f"cannot allocate {format_size(nbytes)} on each PE: {lack}")
+        array = self._enter(Variable("", id, offset, dtype, shape, strides), nbytes, span)
+        committed = self._window.mapping.commit(self._window.heap_offset + offset, span)
+        if committed and callable(fill):
+            fill(array)
+        elif committed and fill is not None:
+            np.copyto(array, fill, casting="unsafe")
+        # Nobody may put into the array before its owner has filled it.
+        if any(gather(b"" if committed else b"!")):
+            del array
+            self.reclaim(gather)
+            raise MemoryError(f"the machine refused {format_size(nbytes)} for each PE's array")
+        core.record_call(Op.ALLOC, start, id, nbytes)
+        return array
+
+    def _agree(self, gather: Gather, nbytes: int, span: int, align: int) -> tuple[int, int, str]:
+        """Find an offset and an id that suit every PE, or else what one of them lacks."""
+        lack, lowest = self._lack(nbytes), 0
+        while True:
+            offset = -1 if lack else core.find_room(lowest, span, align)
+            if offset < 0 and not lack:
+                lack = "freed arrays that still have views fill the heap's addresses. `del` them."
+            replies = gather(_OFFER.pack(offset, self.next_id) + lack.encode())
+            if reason := next((r[_OFFER.size :] for r in replies if r[_OFFER.size :]), None):
+                return -1, 0, reason.decode()
+            offsets, ids = zip(*map(_OFFER.unpack, replies), strict=True)
+            lowest = max(offsets)
+            if lowest == min(offsets):
+                return lowest, max(ids), ""
+
+    def _lack(self, nbytes: int) -> str:
+        """Say what stands in the way of an allocation here, if anything does."""
+        if len(self._blocks) >= records.MAX_ALLOCATIONS:
+            return (
+                f"the heap holds at most {records.MAX_ALLOCATIONS} arrays. Join some, or free them."
+            )
+        need = nbytes * self._neighbours
+        self._unchecked += need
+        if self._used + nbytes > self._limit and self._limit != machine.total_memory():
+            return (
+                f"the heap holds {format_size(self._limit)}, and {format_size(self._used)} of it is "
+                "in use. Free or `del` arrays, or start with a larger --heap."
+            )
+        if self._unchecked < _UNCHECKED_BYTES:
+            return ""
+        limit = machine.memory_limit()
+        room = max(machine.available_memory() - _HEADROOM - need // 100, 0)
+        owner = f"the container (limit {format_size(limit)})" if limit else "the machine"
+        if (in_file := room_in_file(self._fd)) is not None and in_file - _HEADROOM // 4 < room:
+            room, owner = max(in_file - _HEADROOM // 4, 0), "POSIX shared memory"
+        if need <= room:
+            self._unchecked = 0
+            return ""
+        return (
+            f"that is {format_size(need)} in all, and {owner} has {format_size(room)} to spare. "
+            "Use smaller arrays or fewer PEs, or `del` arrays that you no longer need."
+        )
+
+    def _enter(self, layout: Variable, nbytes: int, span: int) -> NDArray[Any]:
+        """Enter a block in the core's table, in ours and in the catalogue."""
+        id, offset = layout.allocation, layout.offset
+        memory = core.add_block(offset, nbytes, span, id)
+        self.next_id, self._used = id + 1, self._used + nbytes
+        if not self._spare_rows and self._rows < records.MAX_ALLOCATIONS:
+            self._spare_rows, self._rows = [self._rows], self._rows + 1
+        row = (self._spare_rows or self._dead_rows).pop()
+        # The finaliser only marks the block: it runs at no time that the PEs have in common.
+        reference = weakref.ref(memory, lambda _: self._dropped.add(id))
+        self._blocks[id] = _Block(offset, nbytes, span, row, reference)
+        frame = frames.user_frame()
+        place = Place(frame.f_code.co_filename, frame.f_lineno) if frame else None
+        name = (frames.current_call(frame)[1] or str(place or f"array {id}"))[:80]
+        self._new_names.add(name)
+        named = Variable(name, id, offset, layout.dtype, layout.shape, layout.strides)
+        write_allocation(self._window, row, named, nbytes, place)
+        return np.ndarray(layout.shape, layout.dtype, memory, 0, layout.strides)
+
+    def identify(self, array: NDArray[Any], name: str) -> int:
+        """Give the id of the live allocation that `array` is the whole of."""
+        found = core.locate(array)
+        if found is None:
+            raise ValueError(f"{name} is not symmetric, so there is nothing in the heap to free")
+        block = self._blocks[found[0]]
+        if block.freed:
+            raise KeyError(f"{name} has been freed already")
+        if found[1] != block.offset or array.nbytes != block.nbytes:
+            raise ValueError(f"{name} is a part of an allocation: pass the whole array")
+        return found[0]
+
+    def free(self, id: int) -> None:
+        """Free a block on every PE. Its memory goes now, its addresses once it has no views."""
+        start, block = core.now(), self._blocks[id]
+        core.complete_all()
+        core.world_group.allgather(Op.FREE, b"", id)
+        core.free_block(block.offset)
+        self._release(block, Life.FREED)
+        core.record_call(Op.FREE, start, id, block.nbytes)
+
+    def _release(self, block: _Block, life: Life) -> None:
+        write_life(self._window, block.row, life)
+        self._window.mapping.release(self._window.heap_offset + block.offset, block.span)
+        self._used -= 0 if block.freed else block.nbytes
+        block.freed = True
+
+    def reclaim(self, gather: Gather) -> None:
+        """Give back the blocks that no PE refers to any more."""
+
+        def union(ids: set[int]) -> set[int]:
+            joined = b"".join(gather(struct.pack(f"{len(ids)}I", *ids)))
+            return set(memoryview(joined).cast("I"))
+
+        core.complete_all()
+        dropped = self._dropped.copy()
+        if not (candidates := union(dropped)):
+            return
+        held = union({id for id in candidates - dropped if id in self._blocks})
+        for id in dropped - held:
+            block = self._blocks.pop(id)
+            self._dropped.discard(id)
+            core.remove_block(block.offset)
+            self._release(block, Life.RECLAIMED)
+            self._dead_rows.append(block.row)
+
+    def forget_the_dead(self) -> None:
+        """Clear the rows of blocks that were reclaimed in earlier runs."""
+        for row in self._dead_rows:
+            write_life(self._window, row, Life.UNUSED)
+        self._spare_rows += self._dead_rows
+        self._dead_rows = []
+
+    def take_new_names(self) -> set[str]:
+        """Give the names that lines have given to allocations since the last call."""
+        names, self._new_names = self._new_names, set()
+        return names
+
+    def view(self, variable: Variable) -> NDArray[Any]:
+        """View this PE's copy of a variable, keeping its block alive if the PE still holds it."""
+        block = self._blocks.get(variable.allocation)
+        if block is None or block.freed:
+            raise NameError(
+                f"{variable.name!r} has been freed: allocate it again before you use it"
+            )
+        if (memory := block.memory()) is None:
+            return self._window.array(variable)
+        within = variable.offset - block.offset
+        return np.ndarray(variable.shape, variable.dtype, memory, within, variable.strides)

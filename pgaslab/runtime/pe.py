@@ -1,0 +1,110 @@
+"""Joining a job."""
+
+from __future__ import annotations
+
+import faulthandler
+import os
+import sys
+import threading
+from dataclasses import dataclass
+from typing import Any
+
+from numpy.typing import NDArray
+
+from pgaslab import core
+from pgaslab.host import Host
+from pgaslab.host.diagnosis import diagnose
+from pgaslab.host.segment import Segment
+from pgaslab.runtime import threads
+from pgaslab.runtime.heap import Heap
+from pgaslab.runtime.names import Namer
+from pgaslab.telemetry import Variable
+from pgaslab.telemetry.window import Window
+
+
+class GlobalExit(SystemExit):
+    """Raised by `shmem.global_exit`: the whole job is to end, with this status."""
+
+
+@dataclass(frozen=True)
+class PE:
+    """What this process holds as a PE."""
+
+    window: Window
+    heap: Heap
+    namer: Namer
+
+
+class _Process:
+    """This process's membership of a job, and the hooks that the core calls."""
+
+    def __init__(self) -> None:
+        self.pe: PE | None = None
+        self._own_host: Host | None = None
+        self._starting = threading.Lock()
+
+    def join(self, fd: int, number: int) -> PE:
+        if self.pe is not None:
+            raise RuntimeError("this process is a PE already")
+        segment = Segment(fd)
+        window = segment.window(number)
+        window.state["pid"] = os.getpid()
+        heap = Heap(segment, window, fd)
+        self.pe = PE(window, heap, Namer(window, heap))
+        core.attach(segment.mapping.address, number)
+        return self.pe
+
+    def start(self) -> None:
+        """Make a job of one PE, for a program that nothing launched."""
+        with self._starting:
+            if self.pe is None:
+                self._own_host = host = Host(1, os.environ.get("SHMEM_SYMMETRIC_SIZE"))
+                host.leave_unwatched()
+                self.join(host.fd, 0)
+                core.begin_run(host.begin(), False)
+                core.start_run()
+
+    def alone(self) -> bool:
+        return threads.alone()
+
+    def stuck(self) -> None:
+        """Raise the deadlock of a job of one PE, which has nobody else to notice it."""
+        assert self._own_host is not None
+        error = diagnose(self._own_host, self._own_host.states())
+        core.open_locks()
+        raise error
+
+
+_process = _Process()
+core.serve(_process)
+
+
+def current() -> PE:
+    """Give this PE, making a job of one if the process has not joined any."""
+    if _process.pe is None:
+        _process.start()
+    assert _process.pe is not None
+    return _process.pe
+
+
+def attach(fd: int, pe: int, *, crash_log: str | os.PathLike[str] | None = None) -> None:
+    """Become PE `pe` of the job whose segment is `fd`, on the thread that will run its code.
+
+    If the process crashes, its Python stack goes to the file `crash_log`.
+    """
+    os.set_inheritable(fd, False)
+    for thread in threading.enumerate():
+        threads.own_thread(thread)
+    threads.start_sentry(_process.join(fd, pe).window)
+    threads.limit_blas()
+    # Forked PEs would all draw the same numbers. The `random` module sees to this by itself.
+    if "numpy.random" in sys.modules:
+        sys.modules["numpy.random"].seed()
+    if crash_log is not None:
+        log = os.open(crash_log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+        faulthandler.enable(log, all_threads=False)
+
+
+def array(variable: Variable) -> NDArray[Any]:
+    """View this PE's copy of a variable."""
+    return current().heap.view(variable)

@@ -1,0 +1,75 @@
+"""A PE's part in one run: from the start barrier to the published outcome."""
+
+from __future__ import annotations
+
+import os
+import signal
+import traceback
+from collections.abc import Mapping
+from types import FrameType, TracebackType
+from typing import Any
+
+from pgaslab import core
+from pgaslab.core.frames import is_ours
+from pgaslab.errors import Cancelled
+from pgaslab.records import Op, Status
+from pgaslab.runtime.pe import current
+
+_RUNTIME = os.path.dirname(os.path.abspath(__file__)) + os.sep
+
+
+def _on_interrupt(number: int, frame: FrameType | None) -> None:
+    # The runtime's own bookkeeping is never cut short. Its waits notice a cancelled run by
+    # themselves, and the host repeats the signal.
+    stack = traceback.walk_stack(frame)
+    if not any(caller.f_code.co_filename.startswith(_RUNTIME) for caller, _ in stack):
+        core.interrupt()
+
+
+class running:
+    """The block of a `with running(...)` is this PE's part in run number `run`.
+
+    Leaving it completes all transfers, waits for the other PEs, reclaims unused arrays, and
+    publishes the names that `namespace` has for the rest.
+    """
+
+    def __init__(
+        self, run: int, trace: bool = True, namespace: Mapping[str, Any] | None = None
+    ) -> None:
+        self._run, self._trace = run, trace
+        self._namespace = {} if namespace is None else namespace
+
+    def __enter__(self) -> None:
+        signal.signal(signal.SIGINT, _on_interrupt)
+        current().heap.forget_the_dead()
+        core.begin_run(self._run, self._trace)
+        try:
+            core.start_run()
+        except BaseException as error:
+            self._stop(error)
+            raise
+
+    def __exit__(self, kind: object, error: BaseException | None, _: TracebackType | None) -> None:
+        try:
+            if error is None:
+                core.end_run()
+                current().heap.reclaim(lambda data: core.frame_group.allgather(Op.END, data))
+        except BaseException as late:
+            self._stop(late)
+            raise
+        self._stop(error)
+
+    def _stop(self, error: BaseException | None) -> None:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        status = Status.FINISHED
+        if error is not None:
+            status = Status.CANCELLED if isinstance(error, Cancelled) else Status.FAILED
+            place = ("", 0)
+            for frame, line in traceback.walk_tb(error.__traceback__):
+                if not is_ours(frame.f_code.co_filename):
+                    place = (frame.f_code.co_filename, line or 0)
+            core.note_place(*place)
+        try:
+            current().namer.publish(self._namespace)
+        finally:
+            core.stop_run(status)

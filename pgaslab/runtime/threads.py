@@ -1,0 +1,62 @@
+"""A PE's threads: which are the user's, how many BLAS may start, and the sentry."""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+import weakref
+
+from pgaslab import core
+from pgaslab.core.frames import user_frame
+from pgaslab.host.machine import BLAS_VARIABLES
+from pgaslab.records import Status
+from pgaslab.telemetry.window import Window
+
+_ours: weakref.WeakSet[threading.Thread] = weakref.WeakSet()
+
+
+def own_thread(thread: threading.Thread) -> None:
+    """Declare that a thread never communicates, so that it cannot end a wait."""
+    _ours.add(thread)
+
+
+def alone() -> bool:
+    """Tell whether the calling thread is the only one of the user's."""
+    return all(
+        thread in _ours
+        or thread is threading.current_thread()
+        # These stay for ever: stand-ins for foreign threads, and the progress bars' monitor.
+        or type(thread).__name__ in ("_DummyThread", "TMonitor")
+        for thread in threading.enumerate()
+    )
+
+
+def limit_blas() -> None:
+    """Keep BLAS to one thread, since the PEs are the parallelism, unless the user has chosen."""
+    if any(name in os.environ for name in BLAS_VARIABLES):
+        return
+    os.environ.update(dict.fromkeys(BLAS_VARIABLES, "1"))
+    import threadpoolctl
+
+    threadpoolctl.threadpool_limits(1)
+
+
+def start_sentry(window: Window) -> None:
+    """Start the thread that tells the host, when asked, which line the calling thread is at."""
+    watched = threading.get_ident()
+
+    def note_line() -> None:
+        frame = user_frame(sys._current_frames()[watched])
+        if frame is not None and window.state["status"] == Status.RUNNING:
+            core.note_place(frame.f_code.co_filename, frame.f_lineno or 0)
+
+    def answer() -> None:
+        while True:
+            question = core.await_question()
+            note_line()
+            window.state["answered"] = question
+
+    sentry = threading.Thread(target=answer, name="pgaslab-sentry", daemon=True)
+    own_thread(sentry)
+    sentry.start()

@@ -1,0 +1,226 @@
+"""Drains the rings while a run goes on, and turns what it has into a `Trace`."""
+
+from __future__ import annotations
+
+import threading
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pgaslab import core, records
+from pgaslab.records import Op, Status
+from pgaslab.telemetry.tables import EVENTS, PHASES, TOTALS, Allocation, Sample, Trace
+from pgaslab.telemetry.window import Window
+
+#: The events, and apart from them the phases, that a run keeps over all its PEs.
+KEPT_EVENTS = 1 << 20
+_SAMPLED_ARRAYS = 8
+_PHASE_ENDS = (Op.BARRIER_ALL, Op.SYNC_ALL, Op.SYNC, Op.END)
+
+
+class Source(Protocol):
+    """What a recorder needs of a host."""
+
+    n: int
+    windows: list[Window]
+
+    def seconds_per_tick(self) -> float: ...
+    def allocations(self) -> list[Allocation]: ...
+    def sample(self, allocation: int, limit: int) -> Sample: ...
+
+
+class _Drain:
+    """The oldest `room` events that could be read from one ring."""
+
+    def __init__(self, window: Window, ring: str, room: int) -> None:
+        self._window, self._ring, self._room = window, ring, room
+        self._chunks: list[NDArray[Any]] = []
+        self._cursor = self._kept = 0
+
+    def poll(self) -> None:
+        head = int(self._window.records[self._ring]["head"])
+        if head > self._cursor and self._kept < self._room:
+            events, head = self._window.read_ring(self._ring, self._cursor, records.RING_EVENTS)
+            self._chunks.append(events[: self._room - self._kept])
+            self._kept += len(self._chunks[-1])
+        self._cursor = head
+
+    def read(self, recent: int | None) -> tuple[NDArray[Any], int]:
+        """Give the kept or the recent events, and how many others there were."""
+        if recent is not None:
+            events, head = self._window.read_ring(self._ring, 0, recent)
+            return events, head - len(events)
+        self.poll()
+        return _join(self._chunks, records.EVENT), self._cursor - self._kept
+
+
+def _join(tables: list[NDArray[Any]], dtype: np.dtype[Any]) -> NDArray[Any]:
+    if len(tables) < 2:
+        return tables[0] if tables else np.empty(0, dtype)
+    return np.concatenate([table.view("u1") for table in tables]).view(dtype)
+
+
+class Recorder:
+    """Follows run number `run` on `host`. Any thread may call it."""
+
+    def __init__(self, host: Source, run: int) -> None:
+        self._host, self._run = host, run
+        room = KEPT_EVENTS // host.n
+        self._events = [_Drain(window, "events", room) for window in host.windows]
+        self._barriers = [_Drain(window, "barriers", room) for window in host.windows]
+        self._lock = threading.Lock()
+        self._final: Trace | None = None
+
+    def _begun(self) -> list[Window]:
+        # The records of a PE that has yet to begin are those of the run before.
+        return [window for window in self._host.windows if window.state["run"] == self._run]
+
+    def poll(self) -> None:
+        """Take what is new in the rings, before the PEs overwrite it."""
+        with self._lock:
+            for window in [] if self._final else self._begun():
+                self._events[window.pe].poll()
+                self._barriers[window.pe].poll()
+
+    def trace(self, recent: int | None = None) -> Trace:
+        """Give all that is recorded so far, or only each PE's `recent` newest events and phases."""
+        with self._lock:
+            return self._final or self._build(recent, running=True)
+
+    def finish(self) -> Trace:
+        """Give the whole run, once every PE has stopped."""
+        with self._lock:
+            self._final = self._final or self._build(None, running=False)
+            self._events = self._barriers = []
+            return self._final
+
+    def _build(self, recent: int | None, running: bool) -> Trace:
+        host, windows = self._host, self._begun()
+        events = [self._events[window.pe].read(recent) for window in windows]
+        barriers = [self._barriers[window.pe].read(recent) for window in windows]
+        states = [window.state.copy() for window in windows]
+        clock = _Clock(states, host.seconds_per_tick())
+        files = _Files()
+        counters = np.zeros((host.n, host.n), records.COUNTER)
+        phases, totals = [], []
+        for window, state, (ends, _) in zip(windows, states, barriers, strict=True):
+            counters[window.pe] = window.records["counters"][: host.n]
+            phases.append(_phases(window, ends, clock, files))
+            if running and state["started"] and not state["ended"]:
+                phases.append(_open_phase(window, state, ends, clock, files, host.n))
+            totals.append(_totals(window, int(state["totals"]), clock, files))
+        table = np.empty(sum(len(raw) for raw, _ in events), EVENTS)
+        at = 0
+        for window, (raw, _) in zip(windows, events, strict=True):
+            _fill_events(table[at : at + len(raw)], window, raw, clock, files)
+            at += len(raw)
+        all_phases, all_totals = _join(phases, PHASES), _join(totals, TOTALS)
+        allocations = {allocation.id: allocation for allocation in host.allocations()}
+        return Trace(
+            run=self._run,
+            running=running,
+            traced=any(state["traced"] for state in states),
+            seconds=clock.elapsed,
+            traffic=counters["nbytes"].astype(np.int64),
+            calls=counters["calls"].astype(np.int64),
+            phases=all_phases[np.argsort(all_phases["phase"], kind="stable")],
+            events=table,
+            totals=all_totals,
+            dropped=sum(lost for _, lost in events),
+            dropped_phases=sum(lost for _, lost in barriers),
+            files=tuple(files.numbers),
+            allocations=allocations,
+            samples={} if running else self._samples(all_totals, allocations),
+        )
+
+    def _samples(self, totals: NDArray[Any], known: dict[int, Allocation]) -> dict[int, Sample]:
+        """Keep the values of the arrays that the run used most."""
+        ids, rows = np.unique(totals["allocation"], return_inverse=True)
+        used = ids[np.argsort(-np.bincount(rows, totals["count"]), kind="stable")].tolist()
+        live = [id for id in used if id in known and known[id].live][:_SAMPLED_ARRAYS]
+        return {id: self._host.sample(id, min(4096, 32768 // self._host.n)) for id in live}
+
+
+class _Clock:
+    """Turns ticks into seconds from the first PE's start."""
+
+    def __init__(self, states: list[Any], scale: float) -> None:
+        started = [state for state in states if state["started"]]
+        self.scale = scale
+        self.origin = min((int(state["started"]) for state in started), default=0)
+        end = max((int(state["ended"]) or core.now() for state in started), default=0)
+        self.elapsed = (end - self.origin) * scale
+
+    def __call__(self, ticks: Any) -> Any:
+        return (ticks.astype(np.int64) - self.origin) * self.scale
+
+
+class _Files:
+    """Gives the files one numbering: each PE has its own. Number 0 is no file."""
+
+    def __init__(self) -> None:
+        self.numbers = {"": 0}
+
+    def __call__(self, window: Window, file: NDArray[Any], line: NDArray[Any]) -> NDArray[Any]:
+        table = np.zeros(records.MAX_FILES, np.uint16)
+        for number in np.flatnonzero(np.bincount(file[line > 0])).tolist():
+            table[number] = self.numbers.setdefault(window.file(number), len(self.numbers))
+        return np.where(line > 0, table[file], 0)
+
+
+def _fill_events(
+    table: NDArray[Any], window: Window, raw: NDArray[Any], clock: _Clock, files: _Files
+) -> None:
+    if not len(raw):
+        return
+    for name in (
+        "offset",
+        "nbytes",
+        "stride",
+        "width",
+        "allocation",
+        "phase",
+        "line",
+        "peer",
+        "op",
+    ):
+        table[name] = raw[name]
+    table["start"], table["end"] = clock(raw["start"]), clock(raw["end"])
+    table["pe"], table["file"] = window.pe, files(window, raw["file"], raw["line"])
+
+
+def _phases(window: Window, raw: NDArray[Any], clock: _Clock, files: _Files) -> NDArray[Any]:
+    table: NDArray[Any] = np.empty(len(raw), PHASES)
+    table["phase"], table["pe"], table["line"] = raw["phase"], window.pe, raw["line"]
+    table["file"] = files(window, raw["file"], raw["line"])
+    table["start"], table["arrive"] = clock(raw["stride"]), clock(raw["start"])
+    table["leave"] = clock(raw["end"])
+    table["blocked"], table["moving"] = raw["offset"] * clock.scale, raw["nbytes"] * clock.scale
+    return table
+
+
+def _open_phase(
+    window: Window, state: Any, ends: NDArray[Any], clock: _Clock, files: _Files, n: int
+) -> NDArray[Any]:
+    """Make the row of the phase that a PE is in."""
+    if len(ends) < window.records["barriers"]["head"]:
+        ends = window.read_ring("barriers", 0, 1)[0]
+    phase, start = (ends["phase"][-1] + 1, ends["end"][-1]) if len(ends) else (0, state["started"])
+    call, arrive, line, file = state["call"], np.nan, 0, 0
+    at_barrier = int(call["op"]) in _PHASE_ENDS and call["team_size"] == n
+    if state["status"] == Status.WAITING and at_barrier and state["arrived"] >= start:
+        arrive = clock(state["arrived"])
+        if call["op"] != Op.END:
+            line, file = state["line"], files(window, state["file"][None], state["line"][None])[0]
+    return np.array([(phase, window.pe, line, file, clock(start), arrive, np.nan, 0, 0)], PHASES)
+
+
+def _totals(window: Window, count: int, clock: _Clock, files: _Files) -> NDArray[Any]:
+    raw = window.records["totals"][:count].copy()
+    table: NDArray[Any] = np.empty(count, TOTALS)
+    for name in ("peer", "op", "line", "allocation", "size_class", "count", "nbytes"):
+        table[name] = raw[name]
+    table["pe"], table["file"] = window.pe, files(window, raw["file"], raw["line"])
+    table["seconds"] = raw["ticks"] * clock.scale
+    return table

@@ -1,0 +1,194 @@
+"""What the records say, as plain data that can be pickled, sent between hosts and saved."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pgaslab.records import Status
+
+#: Times are seconds from the run's start. `op` is a `records.Op`, `file` an index into
+#: `Trace.files`, `allocation` a key of `Trace.allocations` or 0, and `peer` -1 where there is
+#: none. `offset` is in bytes from the allocation's start. A strided transfer moved `nbytes` as
+#: runs of `width` bytes that start `stride` bytes apart; a contiguous one has width 0.
+EVENTS = np.dtype(
+    [
+        ("start", "f8"),
+        ("end", "f8"),
+        ("offset", "i8"),
+        ("nbytes", "i8"),
+        ("stride", "i8"),
+        ("width", "u4"),
+        ("allocation", "u4"),
+        ("phase", "u4"),
+        ("line", "u4"),
+        ("peer", "i2"),
+        ("pe", "i2"),
+        ("file", "u2"),
+        ("op", "u2"),
+    ]
+)
+
+#: A PE works from `start` to `arrive` and waits at the barrier until `leave`. Of the work,
+#: `blocked` seconds went to other waits and `moving` seconds to traced transfers.
+PHASES = np.dtype(
+    [
+        ("phase", "i8"),
+        ("pe", "i8"),
+        ("line", "i8"),
+        ("file", "i8"),
+        ("start", "f8"),
+        ("arrive", "f8"),
+        ("leave", "f8"),
+        ("blocked", "f8"),
+        ("moving", "f8"),
+    ]
+)
+
+#: Exact sums, whatever the rings dropped. Transfers are here only if the run was traced.
+TOTALS = np.dtype(
+    [(name, "i8") for name in ("pe", "peer", "op", "file", "line", "allocation", "size_class")]
+    + [("count", "i8"), ("nbytes", "i8"), ("seconds", "f8")]
+)
+
+
+@dataclass(frozen=True)
+class Place:
+    """A line of the user's code. A cell's file is named like `<cell 5>`."""
+
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{os.path.basename(self.file).strip('<>')}, line {self.line}"
+
+
+@dataclass(frozen=True)
+class Variable:
+    """An array in the symmetric heap: a whole allocation, or a view that has a name.
+
+    `offset` is where its first element lies, in bytes from the heap's start.
+    """
+
+    name: str
+    allocation: int
+    offset: int
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Allocation:
+    """A block of the symmetric heap. It is not `live` once freed or reclaimed."""
+
+    id: int
+    nbytes: int
+    array: Variable
+    place: Place | None
+    live: bool
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Every `step`-th element of an allocation, in memory order, with one row for each PE."""
+
+    step: int
+    values: NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Trace:
+    """What a run recorded, so far or in all.
+
+    While the run goes on, `phases` ends with an open row for each PE that has not finished: its
+    `leave` is NaN, and so is its `arrive` until the PE has waited at the barrier for a moment.
+    `samples` holds the heap's values at the end, and is empty before.
+    """
+
+    run: int
+    running: bool
+    traced: bool
+    seconds: float
+    traffic: NDArray[np.int64]
+    calls: NDArray[np.int64]
+    phases: NDArray[np.void]
+    events: NDArray[np.void]
+    totals: NDArray[np.void]
+    dropped: int
+    dropped_phases: int
+    files: tuple[str, ...]
+    allocations: dict[int, Allocation]
+    samples: dict[int, Sample]
+
+
+@dataclass(frozen=True)
+class Call:
+    """The call that a PE waits in: the fields of `records.CALL`."""
+
+    signature: int
+    count: int
+    offset: int
+    value: int
+    allocation: int
+    op: int
+    root: int
+    peer: int
+    reduction: int
+    algorithm: int
+    compare: int
+    kind: int
+    itemsize: int
+    team_start: int
+    team_stride: int
+    team_size: int
+
+    @property
+    def team(self) -> list[int]:
+        return [self.team_start + k * self.team_stride for k in range(self.team_size)]
+
+
+@dataclass(frozen=True)
+class PEState:
+    """One PE at one moment. `place` is where it waits or stopped, or was last seen.
+
+    A PE is not `responsive` while it leaves the last `Host.ask` unanswered.
+    """
+
+    pe: int
+    pid: int
+    run: int
+    status: Status
+    place: Place | None
+    call: Call | None
+    turn: int
+    polls: int
+    alone: bool
+    mismatched: bool
+    responsive: bool
+
+
+@dataclass(frozen=True)
+class HeldLock:
+    """PE `pe` took, at `place`, the lock that lies `offset` bytes into the heap of PE `home`."""
+
+    pe: int
+    home: int
+    offset: int
+    place: Place | None
+
+
+def name_pes(pes: Iterable[int]) -> str:
+    """Name some PEs: "PE 1", "PEs 0-3", "PEs 0, 2, 3"."""
+    ordered = sorted(set(pes))
+    parts: list[str] = []
+    for _, pairs in groupby(enumerate(ordered), lambda pair: pair[1] - pair[0]):
+        run = [str(pe) for _, pe in pairs]
+        parts += [f"{run[0]}-{run[-1]}"] if len(run) > 2 else run
+    return ("PE " if len(ordered) == 1 else "PEs ") + ", ".join(parts)
