@@ -1,0 +1,67 @@
+"""The ipyparallel engine that a PE lives in."""
+
+from __future__ import annotations
+
+import asyncio
+import signal
+import sys
+from typing import Any
+
+from ipykernel.iostream import OutStream
+from ipyparallel.engine.app import IPEngine
+from traitlets.config import Config
+
+from pgaslab.engine import service
+from pgaslab.engine.messages import Spool
+
+
+class _Stream(OutStream):
+    """The stream for work sent through `lab.client`. Descriptors 1 and 2 are the console's."""
+
+    def __init__(self, session: Any, publisher: Any, name: str) -> None:
+        super().__init__(session, publisher, name, watchfd=False)
+
+
+class Engine(IPEngine):
+    """An engine that joins the host once it has registered, and has no heartbeat."""
+
+    joining: tuple[int, int, Spool]
+
+    def initialize(self, argv: Any = None) -> None:
+        # A `random.py` beside the notebook must not shadow what the engine has yet to import.
+        path = list(sys.path)
+        super().initialize(argv)
+        sys.path[:] = path
+
+    def init_signal(self) -> None:
+        # SIGTERM keeps its default, so that the PE dies by it and the lab can say so.
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+    def start_heartbeat(self, *_: Any) -> None:
+        pass
+
+    async def complete_registration(self, *arguments: Any) -> None:
+        await super().complete_registration(*arguments)
+        service.join(self.kernel.shell, *self.joining)
+
+    async def _start(self) -> None:
+        await self.register()
+        await asyncio.Future()
+
+
+def main(directory: str, connection: str, fd: int, pe: int) -> None:
+    """Be PE `pe` until killed. `connection` is the controller's JSON file for engines."""
+    config = Config()
+    config.IPEngine.id = pe
+    config.IPEngine.url_file = connection
+    config.IPEngine.enable_nanny = False
+    config.IPEngine.out_stream_factory = _Stream
+    config.IPEngine.timeout = 300
+    config.HistoryManager.enabled = False
+    config.InteractiveShell.ipython_dir = directory
+    config.InteractiveShell.cache_size = 0
+    engine = Engine.instance(config=config)
+    engine.joining = (fd, pe, Spool.of(directory, pe))
+    places = [f"--profile-dir={directory}", f"--ipython-dir={directory}"]
+    engine.initialize([*places, "--log-level=ERROR"])
+    engine.start()

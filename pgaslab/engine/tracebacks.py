@@ -1,0 +1,63 @@
+"""Tracebacks that show the user's frames and none of the machinery's."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from traceback import FrameSummary, StackSummary, TracebackException
+
+from pgaslab import runtime
+
+_MACHINERY = (
+    *(f"{os.sep}{name}{os.sep}" for name in ("ipyparallel", "ipykernel", "IPython", "cloudpickle")),
+    f"{os.sep}runpy.py",
+    f"{os.sep}contextlib.py",
+    "<frozen runpy>",
+    "<frozen importlib",
+)
+_LIBRARIES = (
+    os.path.dirname(os.__file__) + os.sep,
+    f"{os.sep}site-packages{os.sep}",
+    f"{os.sep}dist-packages{os.sep}",
+)
+_KERNELS = f"{os.sep}pgaslab{os.sep}kernels{os.sep}"
+
+
+def format_user_traceback(exc: BaseException) -> str:
+    """Format `exc` and its causes as Python would, with only the user's frames."""
+    return "".join(split_user_traceback(exc))
+
+
+def split_user_traceback(exc: BaseException) -> tuple[str, str]:
+    """Split that text in two: the way to the error, and the error's own last lines."""
+    summary = TracebackException.from_exception(exc)
+    _prune(summary)
+    whole = "".join(summary.format())
+    last = list(summary.format_exception_only())
+    ending = "".join(last[-1:] if isinstance(exc, SyntaxError) else last)
+    return (whole.removesuffix(ending), ending) if whole.endswith(ending) else ("", whole)
+
+
+def _prune(summary: TracebackException) -> None:
+    summary.stack = StackSummary.from_list(list(_user_frames(summary.stack)))
+    for link in ("__cause__", "__context__"):
+        earlier = getattr(summary, link)
+        if earlier is not None:
+            _prune(earlier)
+            # An error that never passed through the user's code is a detail of ours.
+            if not earlier.stack:
+                setattr(summary, link, None)
+    for member in summary.exceptions or ():
+        _prune(member)
+
+
+def _user_frames(frames: Iterable[FrameSummary]) -> Iterable[FrameSummary]:
+    """Keep the user's frames, and those of libraries that the user called rather than we."""
+    called_by_user = False
+    for frame in frames:
+        name = frame.filename
+        if runtime.is_ours(name) or any(part in name for part in _MACHINERY):
+            called_by_user = False
+        elif called_by_user or _KERNELS in name or not any(part in name for part in _LIBRARIES):
+            called_by_user = True
+            yield frame

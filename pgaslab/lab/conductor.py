@@ -1,0 +1,263 @@
+"""The thread that owns a lab's engines, and takes its jobs one at a time.
+
+An interrupt can strike the main thread between any two instructions. So the main thread only
+waits and prints, and all that must not be left half done happens here.
+"""
+
+from __future__ import annotations
+
+import math
+import os
+import queue
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Literal
+
+from pgaslab.errors import PgasError
+from pgaslab.host import Host, Recorder
+from pgaslab.lab import reports
+from pgaslab.lab.engines import Engines
+from pgaslab.lab.job import Job
+from pgaslab.lab.local import LocalEngines
+from pgaslab.lab.run import Run
+from pgaslab.lab.screen import Screen
+from pgaslab.lab.watch import STOP_SECONDS, TURN_SECONDS, Watcher, crash_of
+
+
+class LabStoppedError(RuntimeError):
+    """The lab has stopped."""
+
+
+def idle_limit() -> float | None:
+    """The seconds after which the administrator wants an idle lab stopped, if any."""
+    text = os.environ.get("PGASLAB_IDLE_MINUTES", "").strip() or "0"
+    try:
+        minutes = float(text)
+    except ValueError:
+        minutes = math.nan
+    if not 0 <= minutes < math.inf:
+        raise ValueError(f"PGASLAB_IDLE_MINUTES must be a number of minutes, not {text!r}.")
+    return minutes * 60 or None
+
+
+class Conductor:
+    """One life of a lab, from its start to its stop. It takes over `host` and closes it."""
+
+    def __init__(self, host: Host, idle_seconds: float | None) -> None:
+        self.n, self.heap_bytes = host.n, host.heap_bytes
+        self.idle_seconds = idle_seconds
+        self.idled = False
+        self.pids: list[int] = []
+        self.engines: Engines | None = None
+        self.last_run: Run | None = None
+        #: Of the run in progress, unless that is an aside.
+        self.recorder: Recorder | None = None
+        #: Goes up whenever there is something new for a view to show.
+        self.changes = 0
+        self._host = host
+        self._lock = threading.RLock()
+        self._jobs: list[Job] = []
+        self._bell: queue.SimpleQueue[None] = queue.SimpleQueue()
+        self._stopping = threading.Event()
+        self._ready = threading.Event()
+        self._start_error: BaseException | None = None
+        self._last: Watcher | None = None
+        self._used = time.monotonic()
+        self._thread = threading.Thread(target=self._live, name="pgaslab conductor", daemon=True)
+
+    def start(self) -> None:
+        try:
+            self._thread.start()
+            while not self._ready.wait(0.1):
+                pass
+        except BaseException:
+            self.stop()
+            raise
+        if self._start_error is not None:
+            raise reports.without_frames(self._start_error)
+
+    def stop(self, wait: bool = True) -> None:
+        """End the lab. Without `wait` this takes no lock, so a finaliser may call it."""
+        self._stopping.set()
+        self._bell.put(None)
+        for job in list(self._jobs):
+            job.interrupt()
+        if wait and self._thread.is_alive() and self._thread is not threading.current_thread():
+            self._thread.join()
+
+    @property
+    def stopped(self) -> bool:
+        return self._stopping.is_set()
+
+    @property
+    def busy_with(self) -> Job | None:
+        return next(iter(self._jobs), None)
+
+    @property
+    def stuck(self) -> list[int]:
+        """The PEs that have not come back from a run that is over."""
+        last = self._last
+        return last.unanswered() if last is not None and last.over else []
+
+    @property
+    def state(self) -> Literal["stopped", "starting", "crashed", "stuck", "busy", "ready"]:
+        if self.stopped:
+            return "stopped"
+        if self.engines is None:
+            return "starting"
+        if self.engines.deaths:
+            return "crashed"
+        return "stuck" if self.stuck else "busy" if self._jobs else "ready"
+
+    @contextmanager
+    def host(self, use: bool = False) -> Iterator[Host]:
+        """Lend the host, which stays open meanwhile. Only a `use` keeps the lab from idling."""
+        with self._lock:
+            self._require_running()
+            if use:
+                self._used = time.monotonic()
+            yield self._host
+
+    def enqueue(self, job: Job) -> None:
+        with self._lock:
+            self._require_running()
+            self._jobs.append(job)
+            self._bell.put(None)
+
+    def perform(self, job: Job) -> None:
+        """Run `job`, showing its output, and wait for its end. Its error is left in it.
+
+        An interrupt also stops the background runs that it is waiting behind.
+        """
+        if threading.current_thread() is self._thread:
+            raise RuntimeError("a future's callback cannot wait for a run; use lab.submit() there.")
+        screen = Screen()
+        try:
+            self.enqueue(job)
+            self._attend(job, screen)
+        except KeyboardInterrupt:
+            for each in list(self._jobs):
+                each.interrupt()
+            # Stopping takes a bounded time, so further interrupts have nothing to add.
+            while job in self._jobs:
+                with suppress(KeyboardInterrupt):
+                    self._attend(job, screen)
+            job.status = ""
+            job.show(screen)
+            job.error = job.error or reports.without_frames(KeyboardInterrupt(reports.KEPT))
+        except BaseException:
+            job.interrupt()
+            raise
+
+    def _attend(self, job: Job, screen: Screen) -> None:
+        asked = time.monotonic()
+        while not job.done:
+            job.show(screen)
+            job.news.wait(0.1)
+            job.news.clear()
+            ahead = self.busy_with
+            if ahead is not None and not job.begun and time.monotonic() - asked > 1:
+                wait = f"Waiting for {ahead.order.name} to end. An interrupt stops both."
+                job.status = reports.lines(wait, ahead.status) if ahead is not job else ""
+        job.status = ""
+        job.show(screen)
+
+    def _require_running(self) -> None:
+        if self.stopped:
+            raise reports.without_frames(self._stopped_error())
+
+    def _stopped_error(self) -> LabStoppedError:
+        why = "has been stopped"
+        if self.idled and self.idle_seconds:
+            why = f"stopped after {self.idle_seconds / 60:g} idle minutes (PGASLAB_IDLE_MINUTES)"
+        return LabStoppedError(f"this lab {why}. {reports.RESTART} starts it afresh.")
+
+    def _live(self) -> None:
+        try:
+            self.engines = LocalEngines(self._host, self._stopping)
+            self.pids = [state.pid for state in self._host.states()]
+        except BaseException as error:
+            self._start_error = error
+            self._close()
+            return
+        finally:
+            self._used = time.monotonic()
+            self._ready.set()
+        try:
+            while not self.stopped:
+                self._take_next(self.engines)
+        finally:
+            self._close()
+
+    def _take_next(self, engines: Engines) -> None:
+        job = self.busy_with
+        if job is None:
+            self._rest()
+            return
+        try:
+            self._conduct(engines, job)
+        except BaseException as error:
+            job.error = error
+            self._host.cancel()
+        else:
+            if job.error is not None:
+                reports.without_frames(job.error)
+        with self._lock:
+            self.last_run = job.run or self.last_run
+            self.recorder = None
+            self._last = self._last if self.stuck else None
+            self.changes += 1
+            self._used = time.monotonic()
+            self._jobs.remove(job)
+        job.end()
+
+    def _rest(self) -> None:
+        """Sleep until there is a job, or the lab has been idle for too long."""
+        limit = None
+        with self._lock:
+            if self.idle_seconds is not None and not self._jobs:
+                limit = min(self._used + self.idle_seconds - time.monotonic(), 3600)
+                if limit <= 0:
+                    self.idled = True
+                    self._stopping.set()
+                    return
+        try:
+            self._bell.get(timeout=limit)
+        except queue.Empty:
+            return
+
+    def _conduct(self, engines: Engines, job: Job) -> None:
+        job.begun = True
+        patience = time.monotonic() + STOP_SECONDS
+        while self.stuck and not job.interrupted and time.monotonic() < patience:
+            self._host.cancel()
+            time.sleep(TURN_SECONDS)
+        if job.interrupted:
+            job.error = KeyboardInterrupt("the run was interrupted before it began.")
+        elif engines.deaths:
+            job.error = crash_of(engines)
+        elif stuck := self.stuck:
+            job.error = PgasError(reports.stuck(stuck), stuck)
+        else:
+            with self._lock:
+                self._last = Watcher(self._host, engines, job, self._stopping)
+                self.recorder = self._last.recorder
+                self.changes += 1
+            self._last.conduct()
+
+    def _close(self) -> None:
+        with self._lock:
+            self._stopping.set()
+            jobs, self._jobs = self._jobs, []
+        try:
+            if self.engines is not None:
+                self.engines.stop()
+        finally:
+            self._last = None
+            self._host.close()
+            self.changes += 1
+            for job in jobs:
+                job.error = self._stopped_error()
+                job.end()

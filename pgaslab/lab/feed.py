@@ -1,0 +1,106 @@
+"""All that a live view needs of a lab. Every method is thread-safe, and none asks an engine."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from pgaslab.engine.messages import Cell
+from pgaslab.lab import sources
+from pgaslab.lab.conductor import Conductor, LabStoppedError
+from pgaslab.lab.run import Run
+from pgaslab.telemetry.tables import Allocation, Sample, Trace, Variable
+
+if TYPE_CHECKING:
+    from pgaslab.lab.lab import Lab
+    from pgaslab.lab.sweep import Sweep
+
+
+class Feed:
+    """A lab's records. The same feed follows the lab through restarts, so `n` may change."""
+
+    def __init__(self, conductor: Conductor) -> None:
+        #: Oldest first; the last may be in progress.
+        self.sweeps: list[Sweep] = []
+        self._conductor = conductor
+        self._life = 0
+        self._restarting = False
+
+    @property
+    def n(self) -> int:
+        return self._conductor.n
+
+    @property
+    def closed(self) -> bool:
+        return self._conductor.stopped and not self._restarting
+
+    @property
+    def running(self) -> bool:
+        """Is a run of the user's under way, or about to be?"""
+        job = self._conductor.busy_with
+        return job is not None and not job.order.aside
+
+    def version(self) -> Hashable:
+        """Changes when a run starts or ends, the notebook writes the heap, or a sweep grows."""
+        sweep = [(each.progress, each.finished) for each in self.sweeps[-1:]]
+        return (self._life, self._conductor.changes, len(self.sweeps), *sweep)
+
+    def trace(self, recent: int | None = None) -> Trace | None:
+        """The trace of the run in progress, or else of the last. See `Recorder.trace`."""
+        conductor = self._conductor
+        with suppress(LabStoppedError), conductor.host():
+            if conductor.recorder is not None:
+                return conductor.recorder.trace(recent)
+        return None if conductor.last_run is None else trace_of(conductor.last_run)
+
+    def sources(self) -> dict[str, str]:
+        """The text of the files that `trace` names."""
+        job, trace = self._conductor.busy_with, self.trace(1)
+        own = [job.order.task.file] if job and isinstance(job.order.task, Cell) else []
+        return sources.texts_of([*own, *(trace.files if trace else ())])
+
+    def allocations(self) -> list[Allocation]:
+        """The heap's blocks; those of the last run, once the lab has stopped."""
+        with suppress(LabStoppedError), self._conductor.host() as host:
+            return host.allocations()
+        trace = self.trace()
+        return [] if trace is None else list(trace.allocations.values())
+
+    def variable(self, name: str) -> Variable:
+        with suppress(LabStoppedError), self._conductor.host() as host:
+            return host.variable(name)
+        for block in reversed(self.allocations()):
+            if block.array.name == name:
+                return block.array
+        raise NameError(f"the lab has stopped, and its last run had no symmetric array {name!r}.")
+
+    def sample(self, allocation_id: int, limit: int = 1024) -> Sample:
+        with suppress(LabStoppedError), self._conductor.host() as host:
+            return host.sample(allocation_id, limit)
+        trace = self.trace()
+        return ({} if trace is None else trace.samples)[allocation_id]
+
+    def _move_to(self, conductor: Conductor) -> None:
+        """Stop the lab's old life and start its new one, without ever seeming closed."""
+        self._restarting = True
+        try:
+            self._conductor.stop()
+            self._conductor = conductor
+            self._life += 1
+            conductor.start()
+        finally:
+            self._restarting = False
+
+
+def feed_of(lab: Lab) -> Feed:
+    return lab._feed
+
+
+def trace_of(run: Run) -> Trace:
+    return run._trace
+
+
+def sources_of(run: Run) -> dict[str, str]:
+    """The text of the files that the run's trace names."""
+    return run._sources

@@ -1,0 +1,254 @@
+"""`Lab`: some PEs, their heaps, and all that can be done with them from Python."""
+
+from __future__ import annotations
+
+import builtins
+import math
+import weakref
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from pgaslab.engine.messages import Transfer
+from pgaslab.host import Host
+from pgaslab.host.machine import format_size
+from pgaslab.lab import access, orders
+from pgaslab.lab.conductor import Conductor, idle_limit
+from pgaslab.lab.feed import Feed
+from pgaslab.lab.job import Job, Order, RunFuture
+from pgaslab.lab.run import Run
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from pgaslab.lab.sweep import Sweep
+
+
+class Lab:
+    """`n` PEs on this machine, each with a symmetric heap, started at once.
+
+    `heap` is the most that each PE may allocate: bytes, or text such as "512M" or "2 GiB". By
+    default it is as much as the machine has; memory is only taken as arrays are allocated.
+
+    `stop()` ends the lab. So does leaving a `with` block, dropping the last reference to it, or
+    the end of this process.
+    """
+
+    def __init__(self, n: int = 4, *, heap: int | str | None = None) -> None:
+        self._heap = heap
+        self._feed = Feed(self._new_life(n, heap))
+        self._conductor.start()
+
+    @property
+    def n(self) -> int:
+        """The number of PEs."""
+        return self._conductor.n
+
+    @property
+    def pids(self) -> list[int]:
+        """Each PE's process id."""
+        return list(self._conductor.pids)
+
+    @property
+    def client(self) -> Any:
+        """The `ipyparallel.Client`. Engine ids are PE numbers, and engines have the PEs' names."""
+        with self._conductor.host(use=True):
+            assert self._conductor.engines is not None
+            return self._conductor.engines.client
+
+    @property
+    def last_run(self) -> Run | None:
+        """The latest run to have ended, well or badly."""
+        return self._conductor.last_run
+
+    def run(
+        self,
+        code: str | Callable[..., Any],
+        *args: Any,
+        trace: bool = True,
+        timeout: float | None = None,
+    ) -> Run:
+        """Run source text, or call `code(*args)`, on every PE, and wait for the end.
+
+        `np`, `shmem`, `me` and `npes` are defined, and names last from run to run. A function
+        sees those names too. What the PEs print is shown as it comes. `trace=False` records no
+        single transfers, and `timeout` is in seconds.
+
+        A failed run raises a `PgasError`, and an interrupt stops the PEs and raises
+        `KeyboardInterrupt`. The variables and the heap stay.
+        """
+        run = self._perform(orders.for_code(code, args, trace, timeout)).run
+        assert run is not None
+        return run
+
+    def submit(
+        self,
+        code: str | Callable[..., Any],
+        *args: Any,
+        trace: bool = True,
+        timeout: float | None = None,
+    ) -> Future[Run]:
+        """As `run`, but return at once with a future of the `Run`, and print nothing.
+
+        Runs take their turns in order. Meanwhile `get`, `put` and `atomic` work, so a wait for a
+        flag is not taken for a deadlock. The future's `cancel()` stops the run.
+        """
+        return self._submit(orders.for_code(code, args, trace, timeout, background=True))
+
+    def put(self, name: str, value: Any, pe: int, *, index: Any = ..., origin: int = 0) -> None:
+        """Do `name[index] = value` in PE `pe`'s copy of a symmetric array.
+
+        `index` is a basic NumPy index, such as `np.s_[2:5]`. PE `origin` issues the put, as a
+        run of its own. If the lab is busy or has crashed, the heap is written directly.
+        """
+        pe, origin = access.check_pe("pe", pe, self.n), access.check_pe("origin", origin, self.n)
+        with self._conductor.host(use=True) as host:
+            variable = host.variable(name)
+            index, shape = access.selection(variable, index)
+            value = access.staged(variable, shape, value)
+            if self._conductor.state != "ready":
+                host.write(variable, pe, index, value)
+                self._conductor.changes += 1
+                return
+        self._issue(Transfer("put", variable, index, (value,), pe), origin)
+
+    def get(self, name: str, pe: int | None = None, *, index: Any = ...) -> Any:
+        """Copy `name[index]` from PE `pe`; without `pe`, from every PE, along a new first axis.
+
+        No PE takes part, so this works while they are busy, stuck or dead.
+        """
+        pes = range(self.n) if pe is None else [access.check_pe("pe", pe, self.n)]
+        with self._conductor.host(use=True) as host:
+            variable = host.variable(name)
+            access.selection(variable, index)
+            copies = [host.read(variable, each, index) for each in pes]
+        return np.stack(copies) if pe is None else copies[0]
+
+    def atomic(
+        self, op: str, name: str, *values: Any, pe: int, index: Any = ..., origin: int = 0
+    ) -> Any:
+        """Apply an atomic operation to one element, `name[index]`, on PE `pe`.
+
+        `op` names one of `shmem.atomic_*`, and `values` are its own: `"fetch_add", "c", 1` or
+        `"compare_swap", "c", cond, value`. Gives the old value, if the operation fetches.
+        `origin` is as for `put`.
+        """
+        op = access.check_atomic(op, values)
+        pe, origin = access.check_pe("pe", pe, self.n), access.check_pe("origin", origin, self.n)
+        with self._conductor.host(use=True) as host:
+            variable = host.variable(name)
+            index, shape = access.selection(variable, index)
+            if (size := math.prod(shape)) != 1:
+                raise ValueError(f"an atomic acts on one element of {name}, not {size}: index it.")
+            if self._conductor.state != "ready":
+                old = host.atomic(op, variable, pe, index, *values)
+                self._conductor.changes += 1
+                return old
+        return self._issue(Transfer(f"atomic_{op}", variable, index, values, pe), origin)
+
+    def heap(self) -> pd.DataFrame:
+        """A row for each allocation: `name, offset, size, dtype, shape, file, line`.
+
+        `offset` and `size` are in bytes, and `file` and `line` say where it was made.
+        """
+        with self._conductor.host(use=True) as host:
+            return access.heap_table(host.allocations())
+
+    def push(self, /, **names: Any) -> None:
+        """Give every PE a private copy of each value or function, under its keyword's name."""
+        self._perform(Order(None, pushed=orders.parcel_of(names), trace=False, aside=True))
+
+    def pull(self, name: str) -> list[Any]:
+        """Copy the value of `name`, however large, from each PE."""
+        return orders.pull(name, self.n, lambda order: self._perform(order).values)
+
+    def bandwidth(self, **options: Any) -> Sweep:
+        """Measure puts and gets from 8 bytes to 64 MiB, beside a local copy.
+
+        The options are `ops`, `sizes`, `pairs`, `repeats`, `buffers`, `routines`, `loop` and
+        `progress`: see `pgaslab.lab.sweep.measure`. Open bandwidth views draw it as it goes.
+        """
+        from pgaslab.lab.sweep import measure
+
+        return measure(self, self._feed.sweeps.append, **options)
+
+    def restart(self, n: int | None = None, *, heap: int | str | None = None) -> None:
+        """Replace the PEs with fresh ones: their variables and heaps are lost.
+
+        What is not given stays as it was. If an option is refused, the lab is left alone.
+        """
+        heap = self._heap if heap is None else heap
+        conductor = self._new_life(self.n if n is None else n, heap)
+        self._heap = heap
+        self._feed._move_to(conductor)
+
+    def stop(self) -> None:
+        """End the PEs and free their heaps. Stopping twice is harmless."""
+        self._conductor.stop()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    def __repr__(self) -> str:
+        heap = format_size(self._conductor.heap_bytes)
+        return f"<Lab of {self.n} PE{'s' * (self.n != 1)}, heap {heap}: {self._conductor.state}>"
+
+    @property
+    def _conductor(self) -> Conductor:
+        return self._feed._conductor
+
+    def _new_life(self, n: int, heap: int | str | None) -> Conductor:
+        idle_seconds = idle_limit()
+        conductor = Conductor(Host(n, heap), idle_seconds)
+        if hasattr(self, "_finaliser"):
+            self._finaliser.detach()
+        self._finaliser: weakref.finalize[Any, Any] = weakref.finalize(self, conductor.stop, False)
+        return conductor
+
+    def _perform(self, order: Order) -> Job:
+        job = Job(order)
+        self._conductor.perform(job)
+        if job.error is not None:
+            raise job.error from None
+        return job
+
+    def _submit(self, order: Order) -> RunFuture:
+        job = Job(order)
+        future = RunFuture(job, self)
+        self._conductor.enqueue(job)
+        return future
+
+    def _run_aside(self, function: Callable[..., Any], *args: Any) -> list[Any]:
+        """Call `function` on every PE, untraced, and leave `last_run` and the views alone."""
+        return self._perform(orders.for_code(function, args, False, None, aside=True)).values
+
+    def _issue(self, transfer: Transfer, origin: int) -> Any:
+        job = Job(Order(transfer, origin=origin))
+        self._conductor.perform(job)
+        reply = job.replies.get(origin)
+        if reply is not None and reply.failure is not None:
+            # The PE only stood in for the notebook, so its refusal is the notebook's own.
+            kind = getattr(builtins, reply.failure.kind, None)
+            if kind in (TypeError, ValueError, OverflowError, IndexError):
+                raise kind(reply.failure.message)
+        if job.error is not None:
+            raise job.error from None
+        return job.values[origin]
+
+
+_current: Lab | None = None
+
+
+def current() -> Lab | None:
+    """The lab that the magics use, or None if they have none."""
+    return _current
+
+
+def set_current(lab: Lab | None) -> None:
+    global _current
+    _current = lab

@@ -1,0 +1,90 @@
+"""Turning what the user asks for into orders for the PEs."""
+
+from __future__ import annotations
+
+import textwrap
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from numbers import Real
+from typing import Any
+
+from pgaslab.engine import parcels
+from pgaslab.engine.messages import Call, Cell, Parcel, Pull, Task
+from pgaslab.lab import sources
+from pgaslab.lab.job import Order
+from pgaslab.lab.reports import nearest
+from pgaslab.telemetry.tables import name_pes
+
+#: What all PEs together send in one step of a pull. The controller holds copies of a step.
+_PULL_BYTES = 32 << 20
+
+
+def for_code(code: Any, args: tuple[Any, ...], trace: bool, timeout: Any, **how: Any) -> Order:
+    """Order a run of source text, a named cell or a call. `how` are more fields of `Order`."""
+    if timeout is not None:
+        if isinstance(timeout, bool) or not isinstance(timeout, Real):
+            raise TypeError(f"timeout must be a number of seconds, not {timeout!r}.")
+        if not float(timeout) > 0:
+            raise ValueError(f"timeout must be more than 0 seconds, not {timeout}.")
+        timeout = float(timeout)
+    task: Task
+    if isinstance(code, Cell):
+        task = code
+    elif isinstance(code, str):
+        if args:
+            raise TypeError("source text takes no arguments: pass a function, or use lab.push().")
+        # Only indented text is touched, since dedent also empties blank lines inside strings.
+        text = textwrap.dedent(code) if code.lstrip("\r\n")[:1].isspace() else code
+        task = Cell(sources.name_run(text), text)
+    elif callable(code):
+        what = getattr(code, "__name__", "the callable") + " with its arguments" * bool(args)
+        task = Call(_pack(what, (code, args), [getattr(code, "func", code), *args]))
+    else:
+        raise TypeError(f"code must be source text or a callable, not {type(code).__name__}.")
+    return Order(task, trace=bool(trace), timeout=timeout, **how)
+
+
+def parcel_of(names: Mapping[str, Any]) -> Parcel:
+    """Pack variables to push."""
+    try:
+        return _pack(", ".join(names), dict(names), names.values())
+    except TypeError:
+        for name, value in names.items():
+            _pack(name, value, [value])
+        raise
+
+
+def _pack(what: str, payload: Any, functions: Iterable[Any]) -> Parcel:
+    try:
+        return parcels.pack(payload, functions, sources.name_for_pes)
+    except MemoryError:
+        raise
+    except Exception as error:
+        raise TypeError(f"cannot send {what} to the PEs: {error}.") from None
+
+
+def pull(name: str, n: int, perform: Callable[[Order], list[Any]]) -> list[Any]:
+    """Fetch a variable from each of `n` PEs, in steps that `perform` runs."""
+    if not isinstance(name, str):
+        raise TypeError(f"pull takes a variable's name as text, not {type(name).__name__}.")
+    frames: list[dict[int, bytearray]] = [defaultdict(bytearray) for _ in range(n)]
+    first: str | None = name
+    while not all(-1 in each for each in frames):
+        batches = perform(Order(Pull(first, _PULL_BYTES // n), trace=False, aside=True))
+        _check(name, batches)
+        for mine, batch in zip(frames, batches, strict=True):
+            if not batch and -1 not in mine:
+                raise RuntimeError(f"another thread's pull cut into the pull of {name!r}.")
+            for number, piece in batch:
+                mine[number] += piece
+        first = None
+    return [parcels.assemble(each) for each in frames]
+
+
+def _check(name: str, batches: list[Any]) -> None:
+    """In place of pieces, a PE may send the names that it has, or why it cannot pickle."""
+    if lacking := [pe for pe, batch in enumerate(batches) if isinstance(batch, set)]:
+        names = [each for each in batches[lacking[0]] if not each.startswith("_")]
+        raise NameError(f"{name!r} is not defined on {name_pes(lacking)}.{nearest(name, names)}")
+    if failing := [pe for pe, batch in enumerate(batches) if isinstance(batch, str)]:
+        raise TypeError(f"cannot pull {name} from {name_pes(failing)}: {batches[failing[0]]}.")

@@ -1,0 +1,48 @@
+"""The names and the text of the code that runs on PEs."""
+
+from __future__ import annotations
+
+import linecache
+import re
+import sys
+from collections.abc import Iterable
+from itertools import count
+
+from pgaslab.engine.parcels import register_source
+
+# One table for the process, as linecache is: no two texts may share a name, even across labs.
+_texts: dict[str, str] = {}
+_runs: dict[str, str] = {}
+
+
+def name_cell(number: int, text: str) -> str:
+    """Name the text of the notebook's cell `number`, and keep it for messages and views."""
+    names = (f"<cell {number}{f'.{k}' * (k > 1)}>" for k in count(1))
+    return _keep(next(name for name in names if _texts.setdefault(name, text) == text), text)
+
+
+def name_run(text: str) -> str:
+    """Name a text given to `Lab.run`. The same text keeps its name."""
+    if text not in _runs:
+        names = (f"<run {k}>" for k in count(len(_runs) + 1))
+        _runs[text] = next(name for name in names if _texts.setdefault(name, text) == text)
+    return _keep(_runs[text], text)
+
+
+def name_for_pes(file: str) -> str:
+    """Turn IPython's name for a cell, such as `/tmp/ipykernel_7/81.py`, into ours."""
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    known = shell.compile.format_code_name(file) if shell is not None else None
+    number = re.search(r"\d+", known[1]) if known else None
+    return name_cell(int(number[0]), "".join(linecache.getlines(file))) if number else file
+
+
+def texts_of(files: Iterable[str]) -> dict[str, str]:
+    """Give the text of each of `files` that can be found."""
+    texts = {file: _texts.get(file) or "".join(linecache.getlines(file)) for file in files}
+    return {file: text for file, text in texts.items() if text}
+
+
+def _keep(name: str, text: str) -> str:
+    register_source(name, text)
+    return name

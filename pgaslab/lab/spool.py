@@ -1,0 +1,192 @@
+"""Reading what a PE prints and displays, and cutting floods."""
+
+from __future__ import annotations
+
+import codecs
+import json
+import os
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from pgaslab.engine.messages import Spool
+
+#: Of each stream, a run keeps the first so many lines and bytes, shared out among the PEs, and
+#: the last so many of each PE. More would pass the rate at which Jupyter stops all output.
+HEAD_LINES, HEAD_BYTES = 8000, 1 << 20
+TAIL_LINES, TAIL_BYTES = 20, 1 << 13
+MAX_DISPLAYS = 200
+
+_READ_BYTES = 16 << 20
+_DISK_BYTES = 128 << 20
+
+
+@dataclass(frozen=True)
+class Display:
+    """A rich output. Two are equal if they look the same."""
+
+    key: str
+    data: dict[str, Any] = field(compare=False)
+    metadata: dict[str, Any] = field(compare=False)
+    id: str | None = field(default=None, compare=False)
+    update: bool = field(default=False, compare=False)
+
+
+@dataclass(frozen=True)
+class Text:
+    """Some output on "stdout" or "stderr"."""
+
+    stream: str
+    text: str
+
+
+class _Tail:
+    """Follows a file that another process appends to. It holds no descriptor between reads."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.offset = 0
+        self.lossy = False
+
+    def size(self) -> int:
+        try:
+            return os.stat(self.path).st_size
+        except OSError:
+            return self.offset
+
+    def read(self, until: int | None = None) -> bytes:
+        size = self.size()
+        wanted = min(min(size, size if until is None else until) - self.offset, _READ_BYTES)
+        data = b""
+        with suppress(OSError):
+            if wanted > 0:
+                with open(self.path, "rb") as file:
+                    data = os.pread(file.fileno(), wanted, self.offset)
+                self.offset += len(data)
+            if size > _DISK_BYTES:
+                # An endless flood must not fill the disk, even at the price of an exact count.
+                self.lossy = True
+                self._empty()
+        return data
+
+    def rewind(self) -> None:
+        """Give the disk space back, if all has been read."""
+        self.lossy = False
+        if self.offset and self.size() == self.offset:
+            with suppress(OSError):
+                self._empty()
+
+    def _empty(self) -> None:
+        os.truncate(self.path, 0)
+        self.offset = 0
+
+
+class _Cut:
+    """Passes the start of one stream, and of the rest keeps only a count and the end."""
+
+    def __init__(self, n: int) -> None:
+        self.kept: list[str] = []
+        self._decode = codecs.getincrementaldecoder("utf-8")("replace").decode
+        self._lines, self._bytes = HEAD_LINES // n, HEAD_BYTES // n
+        self._tail = b""
+        self._cut_lines = self._cut_bytes = 0
+
+    def feed(self, data: bytes) -> str:
+        head = b""
+        if not self._cut_bytes:
+            head = data[: self._bytes]
+            if head.count(b"\n") >= self._lines:
+                head = head[: len(head) - len(head.split(b"\n", self._lines)[-1])]
+            self._lines -= head.count(b"\n")
+            self._bytes -= len(head)
+        rest = data[len(head) :]
+        self._cut_lines += rest.count(b"\n")
+        self._cut_bytes += len(rest)
+        self._tail = (self._tail + rest[-TAIL_BYTES:])[-TAIL_BYTES:]
+        return self._keep(self._decode(head))
+
+    def finish(self, lossy: bool) -> str:
+        lines = self._tail.split(b"\n")
+        if len(self._tail) < self._cut_bytes and any(lines[1:]):
+            del lines[0]
+        tail = b"\n".join(lines[-TAIL_LINES - 1 :])
+        if len(tail) == self._cut_bytes:
+            return self._keep(self._decode(tail, True))
+        count = self._cut_lines - tail.count(b"\n")
+        amount = f"{count:,} line{'s' * (count != 1)}"
+        if not count:
+            amount = f"{self._cut_bytes - len(tail):,} bytes"
+        note = f"... {'at least ' * lossy}{amount} left out ...\n"
+        opened = bool(self.kept) and not self.kept[-1].endswith("\n")
+        return self._keep("\n" * opened + note + tail.decode(errors="replace"))
+
+    def _keep(self, text: str) -> str:
+        if text:
+            self.kept.append(text)
+        return text
+
+
+class SpoolReader:
+    """The output of one of `n` PEs, run by run."""
+
+    def __init__(self, spool: Spool, n: int) -> None:
+        self._n = n
+        self.stdout, self.stderr = _Tail(spool.stdout), _Tail(spool.stderr)
+        self._displays = _Tail(spool.displays)
+        self.begin()
+
+    def begin(self) -> None:
+        """Start a run. What the PE wrote since the last one counts as this one's."""
+        for tail in (self.stdout, self.stderr, self._displays):
+            tail.rewind()
+        self._cuts = {"stdout": _Cut(self._n), "stderr": _Cut(self._n)}
+        self._unread = b""
+        self._shown = 0
+
+    def read(self) -> list[Text | Display]:
+        """Give what is new, with each display in its place among the lines."""
+        # Measured first, so that no line passes a display that was written before it.
+        printed = self.stdout.size()
+        found: list[Text | Display] = []
+        *records, self._unread = (self._unread + self._displays.read()).split(b"\n")
+        for line in records:
+            with suppress(ValueError):
+                found += self._display(line)
+        found += self._text("stdout", self.stdout.read(printed))
+        return found + self._text("stderr", self.stderr.read())
+
+    def finish(self) -> list[Text | Display]:
+        """Give all the rest."""
+        tails = (self.stdout, self.stderr, self._displays)
+        found: list[Text | Display] = []
+        # Bounded, since a stuck PE or a child process may go on writing.
+        for _ in range(_DISK_BYTES // _READ_BYTES + 1):
+            if all(tail.size() <= tail.offset for tail in tails):
+                break
+            found += self.read()
+        for stream, tail in (("stdout", self.stdout), ("stderr", self.stderr)):
+            if text := self._cuts[stream].finish(tail.lossy):
+                found.append(Text(stream, text))
+        if self._shown > MAX_DISPLAYS:
+            found.append(
+                Text("stdout", f"... {self._shown - MAX_DISPLAYS:,} displays left out ...\n")
+            )
+        return found
+
+    def kept(self, stream: str) -> str:
+        """All that has been given of this run's "stdout" or "stderr"."""
+        return "".join(self._cuts[stream].kept)
+
+    def _text(self, stream: str, data: bytes) -> list[Text]:
+        text = self._cuts[stream].feed(data) if data else ""
+        return [Text(stream, text)] if text else []
+
+    def _display(self, line: bytes) -> list[Text | Display]:
+        record = json.loads(line)
+        self._shown += not record["update"]
+        if self._shown > MAX_DISPLAYS:
+            return []
+        # Outputs that can be updated are one for each PE, however alike they start.
+        key = json.dumps([record["data"], record["id"]], sort_keys=True)
+        display = Display(key, record["data"], record["metadata"], record["id"], record["update"])
+        return [*self._text("stdout", self.stdout.read(record["after"])), display]

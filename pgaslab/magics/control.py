@@ -1,0 +1,212 @@
+"""`%pgas`: starting, stopping and looking at the lab that the magics use."""
+
+from __future__ import annotations
+
+import argparse
+import time
+from importlib import import_module
+from typing import Any
+
+from IPython.core.error import UsageError
+from IPython.core.magic import Magics, line_magic, magics_class
+
+from pgaslab.host import describe, machine
+from pgaslab.lab import reports
+from pgaslab.lab.lab import Lab, current, set_current
+from pgaslab.lab.watch import crash_of
+from pgaslab.magics import flags
+
+COMMANDS = {
+    "start": "start a lab; harmless if the same one runs",
+    "restart": "replace the PEs with fresh ones; their variables are lost",
+    "stop": "end the lab",
+    "status": "say what the lab is doing",
+    "affinity": "show an array's copies, and who reads and writes them",
+    "phases": "show each PE's work and wait at each barrier",
+    "bandwidth": "measure puts and gets, and plot them",
+    "dashboard": "show the three views together",
+    "help": "show this",
+}
+
+OTHER_MAGICS = """
+%%spmd [-n N] [--push A,B] [--pull A,B] [--out NAME] [--no-trace] [--timeout S] [--background]
+    Run the cell on every PE, where np, shmem, me and npes are defined.
+%shmem_put x[2:5], [7, 8, 9], pe=2             write to a PE's copy of a symmetric array
+%shmem_get x, pe=2                             read it; without pe, read every PE's
+%shmem_atomic fetch_add, counter[0], 1, pe=0   change one element atomically
+%shmem_heap                                    list the allocations
+
+Add --help to %%spmd or to a %pgas command for its flags, or ? to any magic."""
+
+
+def running_lab() -> Lab:
+    """The magics' lab, or a refusal that says how to start one."""
+    lab = current()
+    if lab is None:
+        raise UsageError("no lab is running. `%pgas start` or a %%spmd cell starts one.")
+    return lab
+
+
+def lab_for(n: int | None, heap: str | None = None) -> Lab:
+    """The magics' lab, started if need be. A lab that differs is never discarded unasked."""
+    lab = current()
+    if lab is None:
+        lab = Lab(4 if n is None else n, heap=heap)
+        set_current(lab)
+        print(f"Started {_summary(lab)}.")
+    elif lab._conductor.stopped:
+        idled = lab._conductor.idled
+        lab.restart(n, heap=heap)
+        why = "was idle for too long (PGASLAB_IDLE_MINUTES)" if idled else "had been stopped"
+        print(f"The last lab {why}, so its variables are gone. Started {_summary(lab)}.")
+    elif n not in (None, lab.n) or not _has_heap(lab, heap):
+        wanted = f" -n {n}" * (n is not None) + f" --heap {heap}" * (heap is not None)
+        machine.check_pes(lab.n if n is None else n)
+        raise UsageError(
+            f"{_summary(lab)} is running. `%pgas restart{wanted}` replaces it, "
+            "and its variables are lost."
+        )
+    return lab
+
+
+def _has_heap(lab: Lab, heap: str | None) -> bool:
+    if heap is None:
+        return True
+    asked = machine.parse_size(heap)
+    return lab._heap is not None and asked == machine.parse_size(lab._heap)
+
+
+def _summary(lab: Lab) -> str:
+    size = machine.format_size(lab._conductor.heap_bytes)
+    return f"a lab of {lab.n} PE{'s' * (lab.n != 1)}" + f" with {size} heaps" * bool(lab._heap)
+
+
+def _parser(command: str) -> flags.Parser:
+    parser = flags.Parser(f"%pgas {command}", COMMANDS[command].capitalize() + ".")
+    if command in ("start", "restart"):
+        parser.add_argument("-n", type=flags.count, help="the number of PEs (at first, 4)")
+        parser.add_argument(
+            "--heap", nargs="+", metavar="SIZE", help="the most that a PE may allocate, as 512M"
+        )
+    elif command == "affinity":
+        parser.add_argument("name", nargs="?", help="a symmetric array")
+    elif command == "bandwidth":
+        import_module("pgaslab.lab.sweep").add_arguments(parser)
+    return parser
+
+
+@magics_class
+class ControlMagics(Magics):
+    @line_magic
+    def pgas(self, line: str) -> None:
+        """Start, stop and look at the lab. `%pgas help` lists the commands.
+
+        %pgas start [-n N] [--heap SIZE]
+        %pgas restart [-n N] [--heap SIZE]
+        %pgas stop | status | help
+        %pgas affinity [NAME] | phases | bandwidth [FLAGS] | dashboard
+        """
+        command, *rest = line.split(None, 1) or ["help"]
+        command = "help" if command in ("-h", "--help") else command
+        if command not in COMMANDS:
+            hint = reports.nearest(command, COMMANDS) or f" There are: {', '.join(COMMANDS)}."
+            raise UsageError(f"%pgas has no command {command!r}.{hint}")
+        with flags.plain_errors():
+            options = _parser(command).read("".join(rest))
+            if options is not None:
+                getattr(self, f"_{command}")(options)
+
+    def _start(self, options: argparse.Namespace) -> None:
+        before = current()
+        running = before is not None and not before._conductor.stopped
+        lab = lab_for(options.n, _heap_of(options))
+        if running:
+            print(f"Already running {_summary(lab)}.{_trouble(lab)}")
+
+    def _restart(self, options: argparse.Namespace) -> None:
+        lab = current()
+        if lab is None:
+            lab_for(options.n, _heap_of(options))
+        else:
+            lab.restart(options.n, heap=_heap_of(options))
+            print(f"Restarted as {_summary(lab)}.")
+
+    def _stop(self, options: argparse.Namespace) -> None:
+        lab = current()
+        if lab is not None:
+            lab.stop()
+            set_current(None)
+        print("No lab is running." if lab is None else "Stopped the lab.")
+
+    def _status(self, options: argparse.Namespace) -> None:
+        lab = current()
+        if lab is None or lab._conductor.stopped:
+            idled = lab is not None and lab._conductor.idled
+            why = ": it was idle for too long (PGASLAB_IDLE_MINUTES)" * idled
+            print(f"No lab is running{why}. `%pgas start` or a %%spmd cell starts one.")
+        else:
+            print(_status_of(lab))
+
+    def _help(self, options: argparse.Namespace) -> None:
+        for command, job in COMMANDS.items():
+            print(f"%pgas {command:<10} {job}")
+        print(OTHER_MAGICS)
+
+    def _affinity(self, options: argparse.Namespace) -> None:
+        _views().affinity(lab_for(None), options.name)
+
+    def _phases(self, options: argparse.Namespace) -> None:
+        _views().phases(lab_for(None))
+
+    def _dashboard(self, options: argparse.Namespace) -> None:
+        _views().dashboard(lab_for(None))
+
+    def _bandwidth(self, options: argparse.Namespace) -> None:
+        from pgaslab.lab.sweep import options_from
+
+        wanted = options_from(options)
+        lab = lab_for(None)
+        _views().bandwidth(lab)
+        lab.bandwidth(**wanted)
+
+
+def _views() -> Any:
+    """Bokeh takes a second to import, so only a view pays for it."""
+    return import_module("pgaslab.views")
+
+
+def _heap_of(options: argparse.Namespace) -> str | None:
+    return None if options.heap is None else " ".join(options.heap)
+
+
+def _trouble(lab: Lab) -> str:
+    conductor = lab._conductor
+    if conductor.engines is not None and conductor.engines.deaths:
+        return f"\n{crash_of(conductor.engines)}"
+    return f"\n{reports.stuck(conductor.stuck)}" if conductor.stuck else ""
+
+
+def _status_of(lab: Lab) -> str:
+    conductor = lab._conductor
+    job = conductor.busy_with
+    with conductor.host(use=True) as host:
+        blocks = [block for block in host.allocations() if block.live]
+        if job is not None:
+            host.ask()
+            deadline = time.monotonic() + 0.5
+            while time.monotonic() < deadline and not all(s.responsive for s in host.states()):
+                time.sleep(0.01)
+        where = describe(host) if job is not None else ""
+    used = machine.format_size(sum(block.nbytes for block in blocks))
+    size = machine.format_size(conductor.heap_bytes)
+    state = conductor.state + (f" with {job.order.name}" if job is not None else "")
+    idle = conductor.idle_seconds
+    allocations = f"{len(blocks)} allocation{'s' * (len(blocks) != 1)}"
+    return reports.lines(
+        f"A lab of {lab.n} PE{'s' * (lab.n != 1)}: {state}.{_trouble(lab)}",
+        where,
+        f"Heap: {used} of {size} on each PE, in {allocations}.",
+        f"Processes: {', '.join(map(str, lab.pids))}.",
+        f"It stops after {idle / 60:g} idle minutes (PGASLAB_IDLE_MINUTES)." if idle else "",
+        *(f"Note: {caveat}." for caveat in machine.caveats(lab.n)),
+    )

@@ -1,0 +1,92 @@
+"""`%%spmd`: run a cell on every PE."""
+
+from __future__ import annotations
+
+import argparse
+from typing import Any
+
+from IPython.core.error import UsageError
+from IPython.core.magic import Magics, cell_magic, magics_class
+
+from pgaslab.engine.messages import Cell
+from pgaslab.errors import PgasError
+from pgaslab.lab import orders, sources
+from pgaslab.lab.reports import nearest
+from pgaslab.magics import flags
+from pgaslab.magics.background import follow
+from pgaslab.magics.control import lab_for
+from pgaslab.magics.values import show_values
+
+
+def _parser() -> flags.Parser:
+    parser = flags.Parser("%%spmd", "Run the cell on every PE.")
+    names: dict[str, Any] = {"action": flags.Names, "nargs": "+", "default": [], "metavar": "A,B"}
+    parser.add_argument("-n", type=flags.count, help="the number of PEs, if no lab runs yet")
+    parser.add_argument("--push", **names, help="send the notebook's variables and functions in")
+    parser.add_argument("--pull", **names, help="bring variables out, as a list with one a PE")
+    parser.add_argument("--out", type=flags.name, metavar="NAME", help="keep the Run under NAME")
+    parser.add_argument("--no-trace", action="store_true", help="record no single transfers")
+    parser.add_argument("--timeout", type=flags.seconds, metavar="S", help="stop after S seconds")
+    parser.add_argument(
+        "--background", action="store_true", help="return at once; --out is then a future"
+    )
+    return parser
+
+
+_PARSER = _parser()
+
+
+@magics_class
+class SpmdMagics(Magics):
+    @cell_magic
+    def spmd(self, line: str, cell: str) -> None:
+        """Run the cell on every PE, starting a lab of 4 if none runs.
+
+        `np`, `shmem`, `me` and `npes` are defined. Names and the heap last from cell to cell.
+
+        -n N          the number of PEs, for a lab not yet started
+        --push a,f    send the notebook's variables and functions in first
+        --pull b      afterwards, set `b` in the notebook to a list with one entry a PE
+        --out NAME    set NAME to the Run, even if it fails
+        --no-trace    record no single transfers
+        --timeout S   stop the PEs after S seconds
+        --background  return at once; NAME is then a future of the Run
+        """
+        with flags.plain_errors():
+            options = _PARSER.read(line)
+            if options is not None:
+                self._run(options, cell)
+
+    def _run(self, options: argparse.Namespace, cell: str) -> None:
+        shell: Any = self.shell
+        names = shell.user_ns
+        for name in options.push:
+            if name not in names:
+                raise UsageError(f"--push: the notebook has no {name!r}.{nearest(name, names)}")
+        if options.pull and options.background:
+            raise UsageError("--pull would have to wait for the run. Pull in a later cell.")
+        pushed = orders.parcel_of({k: names[k] for k in options.push}) if options.push else None
+        lab = lab_for(options.n)
+        # A blank line stands for the magic's own, so that numbers match the notebook's margin.
+        text = "\n" + cell
+        code = Cell(sources.name_cell(shell.displayhook.prompt_count, text), text)
+        how = {"pushed": pushed, "background": options.background}
+        order = orders.for_code(code, (), not options.no_trace, options.timeout, **how)
+        if options.background:
+            future = lab._submit(order)
+            if options.out:
+                names[options.out] = future
+            follow(future._job)
+            return
+        try:
+            run = lab._perform(order).run
+        except (PgasError, KeyboardInterrupt) as error:
+            if options.out and getattr(error, "run", None) is not None:
+                names[options.out] = error.run  # type: ignore[union-attr]
+            raise
+        assert run is not None
+        if options.out:
+            names[options.out] = run
+        if not cell.rstrip().endswith(";"):
+            show_values(run.values)
+        names.update({name: lab.pull(name) for name in options.pull})

@@ -1,0 +1,38 @@
+"""Showing the values of a cell's last expression: each different one once."""
+
+from __future__ import annotations
+
+import pickle
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+from IPython.core.getipython import get_ipython
+
+from pgaslab.lab.merge import Said
+from pgaslab.lab.screen import Screen
+from pgaslab.lab.spool import Display
+
+
+def said_of(values: Sequence[Any]) -> list[Said]:
+    """Format the values as the notebook would, leaving out None."""
+    shell: Any = get_ipython()
+    groups: dict[Hashable, tuple[list[int], Display]] = {}
+    for pe, value in enumerate(values):
+        if value is not None:
+            data, metadata = shell.display_formatter.format(value)
+            display = Display(repr(data), data, metadata)
+            # Two long arrays can print alike and differ where the dots are.
+            hidden = _content(value, pe) if "..." in data.get("text/plain", "") else None
+            groups.setdefault((display, hidden), ([], display))[0].append(pe)
+    return [Said(tuple(pes), display) for pes, display in groups.values() if display.data]
+
+
+def show_values(values: Sequence[Any]) -> None:
+    Screen().show(said_of(values))
+
+
+def _content(value: Any, pe: int) -> Hashable:
+    try:
+        return hash(pickle.dumps(value))
+    except Exception:
+        return pe

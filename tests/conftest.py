@@ -1,0 +1,40 @@
+"""Fixtures for every test: labs are slow to start, so they are shared."""
+
+import pytest
+
+import pgaslab
+
+FORGET = """
+for _ in [name for name in globals() if name not in _at_start]:
+    del globals()[_]
+"""
+
+
+def start(n):
+    lab = pgaslab.Lab(n)
+    lab.run("_at_start = {*globals(), '_', '_at_start'}")
+    return lab
+
+
+@pytest.fixture(scope="session")
+def labs():
+    """`labs(n)` is a working lab of `n` PEs, with whatever names earlier tests left on it.
+
+    `labs(n, clean=True)` deletes those names first. A lab that a test has stopped, crashed or
+    restarted is replaced.
+    """
+    started = {}
+
+    def lab_of(n, clean=False):
+        if n in started:
+            try:
+                started[n].run(FORGET if clean else "_at_start", timeout=30)
+            except (pgaslab.PgasError, RuntimeError):
+                started.pop(n).stop()
+        if n not in started:
+            started[n] = start(n)
+        return started[n]
+
+    yield lab_of
+    for lab in started.values():
+        lab.stop()
