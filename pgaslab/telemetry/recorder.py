@@ -135,9 +135,10 @@ class Recorder:
         )
 
     def _samples(self, totals: NDArray[Any], known: dict[int, Allocation]) -> dict[int, Sample]:
-        """Keep the values of the arrays that the run used most."""
+        """Keep the values of the arrays that the run used most, and then of the newest."""
         ids, rows = np.unique(totals["allocation"], return_inverse=True)
         used = ids[np.argsort(-np.bincount(rows, totals["count"]), kind="stable")].tolist()
+        used = dict.fromkeys([*used, *sorted(known, reverse=True)])
         live = [id for id in used if id in known and known[id].live][:_SAMPLED_ARRAYS]
         return {id: self._host.sample(id, min(4096, 32768 // self._host.n)) for id in live}
 
