@@ -25,5 +25,9 @@ target_compile_definitions(_core PRIVATE NPY_NO_DEPRECATED_API=NPY_2_0_API_VERSI
                                          NPY_TARGET_VERSION=NPY_2_0_API_VERSION)
 # Fused multiply-adds would make a reduction's bits depend on the compiler's choice of loop.
 target_compile_options(_core PRIVATE -O3 -fno-strict-aliasing -ffp-contract=off)
+# Left to itself, the compiler stops inlining in a module of this size.
+if(CMAKE_C_COMPILER_ID STREQUAL "GNU")
+  target_compile_options(_core PRIVATE -fno-plt --param=inline-unit-growth=200 --param=max-inline-insns-single=400)
+endif()
 set_target_properties(_core PROPERTIES C_STANDARD 11 C_VISIBILITY_PRESET hidden)
 install(TARGETS _core DESTINATION pgaslab/core)

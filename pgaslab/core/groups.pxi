@@ -179,8 +179,8 @@ cdef inline void sign(Call* call) noexcept nogil:
     )
 
 
-cdef inline Letter* letter_of(Team* team, int rank) noexcept nogil:
-    cdef size_t row = 2 * team.board + (board_sequence[team.board] & 1)
+cdef inline Letter* letter_of(Team* team, int rank, int ahead=0) noexcept nogil:
+    cdef size_t row = 2 * team.board + ((board_sequence[team.board] + ahead) & 1)
     return &boards[row * npes + member(team, rank)]
 
 
@@ -244,28 +244,41 @@ cdef int await_note(int pe, Call* call) except -1 nogil:
     return wait(all_agree, &meeting, &mine.bell, call)
 
 
-cdef inline int exchange(Team* team, Call* call, const void* payload, size_t nbytes) except -1 nogil:
-    cdef Meeting meeting
-    cdef Letter* letter
-    cdef uint64_t sequence
+cdef inline int post(Team* team, Call* call, const void* payload, size_t nbytes) except -1 nogil:
+    """The first half of an exchange: hand the members the caller's signature and payload."""
     cdef int rank
     sign(call)
-    meeting = Meeting(team, call.signature, 0, team.size)
     if team.board == NO_BOARD:
         for rank in range(team.size):
             advance(&notes_read[member(team, rank)])
             send_note(member(team, (team.rank + 1 + rank) % team.size), call.signature,
                       payload, nbytes)
-        return wait(all_agree, &meeting, &mine.bell, call)
-    sequence = advance(&board_sequence[team.board])
-    letter = letter_of(team, team.rank)
+        return 0
+    cdef uint64_t sequence = advance(&board_sequence[team.board])
+    cdef Letter* letter = letter_of(team, team.rank)
     if nbytes:
         copy_small(<char*>letter.payload, <const char*>payload, nbytes)
     letter.signature = call.signature
     store_release(&letter.sequence, sequence)
+    return 0
+
+
+cdef inline int await_posts(Team* team, Call* call) except -1 nogil:
+    """The second half: wait until every member has posted the same signature."""
+    cdef Meeting meeting = Meeting(team, call.signature, 0, team.size)
+    if team.board == NO_BOARD:
+        return wait(all_agree, &meeting, &mine.bell, call)
     wait(all_agree, &meeting, &header.bells[team.board], call)
+    # Nobody reads the caller's other letter any more. Taking its cache line back now, while the
+    # caller works, saves the next exchange one of its two trips between cores.
+    claim_line(letter_of(team, team.rank, 1))
     ring(&header.bells[team.board])
     return 0
+
+
+cdef inline int exchange(Team* team, Call* call, const void* payload, size_t nbytes) except -1 nogil:
+    post(team, call, payload, nbytes)
+    return await_posts(team, call)
 
 
 cdef inline int meet(Team* team, int op) except -1 nogil:

@@ -54,6 +54,15 @@ static inline void relax(void) {
 #endif
 }
 
+/* Start fetching a cache line in order to write it. Processors without the hint ignore it. */
+static inline void claim_line(void *line) {
+#ifdef __x86_64__
+    __asm__ volatile("prefetchw %0" ::"m"(*(char *)line));
+#else
+    __builtin_prefetch(line, 1);
+#endif
+}
+
 /* Sleep while `*word == seen`, for at most `ns`. The portable form hears no wake-up. */
 static void sleep_on(uint32_t *word, uint32_t seen, uint64_t ns, int portable) {
     struct timespec limit = {ns / 1000000000u, ns % 1000000000u};

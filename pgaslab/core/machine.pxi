@@ -14,6 +14,7 @@ cdef extern from "machine.h" nogil:
     void choose_clock()
     uint64_t tick()
     void relax()
+    void claim_line(void* line)
     int sched_yield()
     void sleep_on(uint32_t* word, uint32_t seen, uint64_t ns, bint portable)
     void wake_all(uint32_t* word)

@@ -11,15 +11,20 @@ cdef enum:
     TOTAL_SLOTS = 2 * MAX_TOTALS
     # Rows kept back for sums by operation and size alone, once the table is nearly full.
     SPARE_TOTALS = 3072
+    TIME_ONE_IN = 32
 
 cdef uint16_t total_rows[TOTAL_SLOTS]  # a hash table of row + 1
+cdef Total no_total
+cdef Total* last_total = &no_total
 cdef uint32_t phase
 cdef uint64_t phase_start, blocked_ticks, moving_ticks
+cdef uint64_t brief_ticks, last_brief_ticks
 cdef Extent NO_EXTENT = Extent(0, 0, 0)
 
 
 cdef void clear_records() noexcept:
-    global phase, blocked_ticks, moving_ticks
+    global phase, blocked_ticks, moving_ticks, last_total
+    last_total = &no_total
     if mine.state.totals:
         memset(total_rows, 0, sizeof(total_rows))
     memset(mine.counters, 0, npes * sizeof(Counter))
@@ -27,32 +32,29 @@ cdef void clear_records() noexcept:
     phase = blocked_ticks = moving_ticks = 0
 
 
-cdef inline Total* find_total(Total* key) noexcept:
+cdef Total* find_total(int op, int peer, uint32_t allocation, int size_class, Place place) noexcept:
     cdef uint64_t mixed = (
-        (key.allocation | <uint64_t>key.line << 32) * 0x9E3779B97F4A7C15ULL
-        + (key.file | key.op << 16 | key.size_class << 24 | <uint64_t>key.peer << 32)
-        * 0xC2B2AE3D27D4EB4FULL
+        (allocation | <uint64_t>place.line << 32) * 0x9E3779B97F4A7C15ULL
+        + (place.file | op << 16 | size_class << 24 | <uint64_t>peer << 32) * 0xC2B2AE3D27D4EB4FULL
     )
     cdef size_t slot = (mixed >> 40) % TOTAL_SLOTS
-    cdef Total* row
-    while total_rows[slot]:
-        row = &mine.totals[total_rows[slot] - 1]
-        if (row.allocation == key.allocation and row.line == key.line and row.peer == key.peer
-                and row.file == key.file and row.op == key.op and row.size_class == key.size_class):
-            return row
-        slot = (slot + 1) % TOTAL_SLOTS
-    return new_total(key[0], slot)
-
-
-cdef Total* new_total(Total key, size_t slot) noexcept:
     cdef uint32_t used = mine.state.totals
-    if used >= MAX_TOTALS - SPARE_TOTALS and (key.line or key.allocation or key.peer >= 0):
-        key = Total(0, 0, 0, 0, 0, -1, 0, key.op, key.size_class)
-        return find_total(&key)
-    mine.totals[used] = key
+    while total_rows[slot]:
+        if sums(&mine.totals[total_rows[slot] - 1], op, peer, allocation, size_class, place):
+            return &mine.totals[total_rows[slot] - 1]
+        slot = (slot + 1) % TOTAL_SLOTS
+    if used >= MAX_TOTALS - SPARE_TOTALS and (place.line or allocation or peer >= 0):
+        return find_total(op, -1, 0, size_class, Place(0, 0))
+    mine.totals[used] = Total(0, 0, 0, allocation, place.line, peer, place.file, op, size_class)
     total_rows[slot] = used + 1
     store_release(&mine.state.totals, used + 1)
     return &mine.totals[used]
+
+
+cdef inline bint sums(Total* row, int op, int peer, uint32_t allocation, int size_class,
+                      Place place) noexcept:
+    return (row.line == place.line and row.op == op and row.peer == peer and row.file == place.file
+            and row.allocation == allocation and row.size_class == size_class)
 
 
 cdef inline void log(Ring* ring, Event event) noexcept:
@@ -62,8 +64,10 @@ cdef inline void log(Ring* ring, Event event) noexcept:
 
 cdef inline void add_total(int op, int peer, uint32_t allocation, size_t nbytes, uint64_t ticks,
                            Place place) noexcept:
-    cdef Total key = Total(0, 0, 0, allocation, place.line, peer, place.file, op, bit_length(nbytes))
-    cdef Total* total = find_total(&key)
+    global last_total
+    cdef Total* total = last_total
+    if not sums(total, op, peer, allocation, bit_length(nbytes), place):
+        total = last_total = find_total(op, peer, allocation, bit_length(nbytes), place)
     total.count += 1
     total.nbytes += nbytes
     total.ticks += ticks
@@ -72,7 +76,11 @@ cdef inline void add_total(int op, int peer, uint32_t allocation, size_t nbytes,
 cdef uint64_t record(int op, int peer, Extent* at, size_t nbytes, uint64_t start,
                      Py_ssize_t stride, size_t width) noexcept:
     """Record a call that began at `start` and ends now, and return the ticks that it took."""
-    cdef uint64_t end = tick()
+    return record_span(op, peer, at, nbytes, start, tick(), stride, width)
+
+
+cdef inline uint64_t record_span(int op, int peer, Extent* at, size_t nbytes, uint64_t start,
+                                 uint64_t end, Py_ssize_t stride, size_t width) noexcept:
     cdef Place place = here()
     add_total(op, peer, at.allocation, nbytes, end - start, place)
     log(&mine.events, Event(start, end, at.within, nbytes, stride, width, at.allocation, phase,
@@ -92,6 +100,25 @@ cdef inline void record_transfer(int op, int pe, Extent* at, size_t nbytes, uint
     mine.counters[pe].nbytes += nbytes
     if start:
         moving_ticks += record(op, pe, at, nbytes, start, stride, width)
+
+
+cdef inline void record_brief_transfer(int op, int pe, Extent* at, size_t nbytes,
+                                       uint64_t start) noexcept:
+    """The same for a few bytes in a mapped window."""
+    record_transfer(op, pe, at, nbytes, 0)
+    if start:
+        trace_brief_transfer(op, pe, at, nbytes, start)
+
+
+cdef void trace_brief_transfer(int op, int pe, Extent* at, size_t nbytes, uint64_t start) noexcept:
+    # Reading the clock takes longer than such a transfer. So one in several is timed, and the
+    # others are taken to be as quick as the quicker of the last two, as one may be interrupted.
+    global moving_ticks, brief_ticks, last_brief_ticks
+    cdef uint64_t ticks = brief_ticks
+    if (start >> 4) % TIME_ONE_IN == 0 or ticks == 0:
+        ticks = tick() - start
+        brief_ticks, last_brief_ticks = min(ticks, last_brief_ticks), ticks
+    moving_ticks += record_span(op, pe, at, nbytes, start, start + ticks, 0, 0)
 
 
 cdef inline void record_wait(int op, int peer, Extent* at, size_t nbytes, uint64_t start) noexcept:

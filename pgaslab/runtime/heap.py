@@ -121,7 +121,7 @@ class Heap:
         """Say what stands in the way of an allocation here, if anything does."""
         if len(self._blocks) >= records.MAX_ALLOCATIONS:
             return (
-                f"the heap holds at most {records.MAX_ALLOCATIONS} arrays. Join some, or free them."
+                f"a heap holds at most {records.MAX_ALLOCATIONS} arrays. Join some, or free them."
             )
         need = nbytes * self._neighbours
         self._unchecked += need

@@ -115,7 +115,7 @@ class Recorder:
         for window, (raw, _) in zip(windows, events, strict=True):
             _fill_events(table[at : at + len(raw)], window, raw, clock, files)
             at += len(raw)
-        all_phases, all_totals = _join(phases, PHASES), _join(totals, TOTALS)
+        all_phases, all_totals = _in_order(_join(phases, PHASES)), _join(totals, TOTALS)
         allocations = {allocation.id: allocation for allocation in host.allocations()}
         return Trace(
             run=self._run,
@@ -124,7 +124,7 @@ class Recorder:
             seconds=clock.elapsed,
             traffic=counters["nbytes"].astype(np.int64),
             calls=counters["calls"].astype(np.int64),
-            phases=all_phases[np.argsort(all_phases["phase"], kind="stable")],
+            phases=all_phases,
             events=table,
             totals=all_totals,
             dropped=sum(lost for _, lost in events),
@@ -199,6 +199,17 @@ def _phases(window: Window, raw: NDArray[Any], clock: _Clock, files: _Files) -> 
     table["leave"] = clock(raw["end"])
     table["blocked"], table["moving"] = raw["offset"] * clock.scale, raw["nbytes"] * clock.scale
     return table
+
+
+def _in_order(phases: NDArray[Any]) -> NDArray[Any]:
+    """Sort by phase, and let nobody leave before the last arrival, as a CPU that reads its clock
+    ahead of a load can make it seem by some nanoseconds."""
+    phases = phases[np.argsort(phases["phase"], kind="stable")]
+    _, first, counts = np.unique(phases["phase"], return_index=True, return_counts=True)
+    if len(phases):
+        last = np.repeat(np.fmax.reduceat(phases["arrive"], first), counts)
+        phases["leave"] = np.where(phases["leave"] < last, last, phases["leave"])
+    return phases
 
 
 def _open_phase(
