@@ -1,0 +1,141 @@
+"""What a chart is, whichever library draws it.
+
+A `Chart` is the part that never changes, from which a figure is built once. Its `draw` is a pure
+function from tables to a `Frame`: the columns, ranges and words of one moment.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+import pandas as pd
+
+if TYPE_CHECKING:
+    from pgaslab.views.sources import Tables
+
+#: Equally long arrays or lists, by name.
+Columns = Mapping[str, Any]
+
+#: A grey that shows on light and dark backgrounds alike.
+GREY = "#8c8c8c"
+#: For what belongs to no one PE. It is darker than any PE's colour.
+SLATE = "#56606b"
+
+#: The columns that each kind of layer needs. A label shows only while it fits in `width` by
+#: `height`, which are in the axes' units.
+COLUMNS = {
+    "boxes": ("left", "right", "bottom", "top", "colour"),
+    "lines": ("xs", "ys", "colour"),
+    "points": ("x", "y", "colour"),
+    "labels": ("x", "y", "text", "colour", "width", "height"),
+}
+
+#: The pixels that one character of a label takes.
+LETTER_WIDTH, LETTER_HEIGHT = 7.5, 11.0
+
+Marker = Literal["circle", "diamond"]
+
+
+@dataclass(frozen=True)
+class Layer:
+    """One kind of mark. `tips` pairs each heading of the hover box with a column of text."""
+
+    name: str
+    kind: Literal["boxes", "lines", "points", "labels"]
+    tips: tuple[tuple[str, str], ...] = ()
+    alpha: float = 1.0
+    size: float = 2.0
+    dashed: bool = False
+    marker: Marker = "circle"
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return COLUMNS[self.kind] + tuple(column for _, column in self.tips)
+
+
+@dataclass(frozen=True)
+class Axis:
+    """An axis from `start` to `end`. An empty `ticks` has none."""
+
+    label: str = ""
+    start: float = 1.0
+    end: float = 10.0
+    ticks: Mapping[float, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Key:
+    """An entry of the legend. Several colours make a strip."""
+
+    label: str
+    colours: tuple[str, ...]
+    shape: Literal["box", "line", "dashes"] | Marker = "box"
+    alpha: float = 1.0
+
+
+@dataclass(frozen=True)
+class Frame:
+    """One moment of a chart. With no `layers`, the summary says why there is nothing to see.
+
+    `choices` fill a menu, from which `draw` gets its `choice`. `table` makes `View.data`.
+    """
+
+    title: str
+    summary: str
+    table: Callable[[], pd.DataFrame]
+    layers: Mapping[str, Columns] = field(default_factory=dict)
+    x: Axis = Axis()
+    y: Axis = Axis()
+    height: int = 240
+    legend: tuple[Key, ...] = ()
+    notes: tuple[str, ...] = ()
+    progress: float | None = None
+    choices: tuple[str, ...] = ()
+
+    def columns(self, layer: Layer) -> dict[str, Any]:
+        """The columns of `layer`: empty ones if this frame does not use it."""
+        given = self.layers.get(layer.name)
+        return {name: [] if given is None else given[name] for name in layer.columns}
+
+
+@dataclass(frozen=True)
+class Chart:
+    """A kind of view. With `free_x`, the x axis picks its own ticks, and so follows a zoom."""
+
+    name: str
+    draw: Callable[[Tables, str | None], Frame]
+    layers: tuple[Layer, ...]
+    log: bool = False
+    free_x: bool = False
+    wide: bool = False
+
+
+def legible(labels: Columns, frame: Frame, width: float) -> list[str]:
+    """The labels' text, left blank where it does not fit in a plot `width` pixels wide."""
+    across = width / abs(frame.x.end - frame.x.start)
+    down = frame.height / abs(frame.y.end - frame.y.start)
+    return [
+        text if room * across >= len(text) * LETTER_WIDTH and tall * down >= LETTER_HEIGHT else ""
+        for text, room, tall in zip(labels["text"], labels["width"], labels["height"], strict=True)
+    ]
+
+
+def ink_on(colour: str) -> str:
+    """Black or white, whichever reads better on `colour`."""
+    red, green, blue = bytes.fromhex(colour[1:])
+    return "#000000" if 0.299 * red + 0.587 * green + 0.114 * blue > 135 else "#ffffff"
+
+
+def round_ticks(stop: int, most: int) -> range:
+    """At most `most` round numbers from 0 up to `stop`."""
+    power = 10 ** max(0, math.floor(math.log10(max(stop / most, 1))))
+    return range(0, stop, next(k * power for k in (1, 2, 5, 10) if k * power * most >= stop))
+
+
+def join(*parts: Columns) -> dict[str, Any]:
+    """Put several layers' worth of the same columns end to end."""
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}

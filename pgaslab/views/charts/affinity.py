@@ -1,0 +1,295 @@
+"""The affinity map: each PE's copy of an array, and who wrote and read which elements."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from pgaslab.host.machine import format_size
+from pgaslab.lab.colours import pe_colour
+from pgaslab.records import READS, WRITES, Op
+from pgaslab.telemetry import Allocation, Variable, name_pes
+from pgaslab.views.chart import SLATE, Chart, Columns, Frame, Key, Layer, ink_on, join
+from pgaslab.views.charts.grid import Grid, Integers, cut, memory_order, pick, touched
+from pgaslab.views.charts.shades import RAMP, shade, spell
+from pgaslab.views.charts.tiles import READ, VALUES, WRITTEN, Tiles
+from pgaslab.views.charts.words import counted, pe_keys, quote
+from pgaslab.views.sources import Tables
+
+#: Limits for all PEs together, which keep a frame quick to make, send and draw.
+MOST_CELLS = 6144
+MOST_LABELS = 1024
+MOST_MARKS = 4096
+MOST_SAMPLES = 1 << 18
+MOST_EVENTS = 1 << 18
+
+#: A cell that more PEs than this have touched is plain, not striped.
+MOST_STRIPES = 8
+
+FIELDS = ["pe", "index", "elements", "value", "written_by", "read_by"]
+
+
+@dataclass(frozen=True)
+class Map:
+    """What is known of each cell. `values` is [pe, cell], or None if the heap no longer has
+    them; `written` and `read` are as `touched` gives them."""
+
+    grid: Grid
+    positions: Integers
+    values: NDArray[Any] | None
+    written: NDArray[np.bool_]
+    read: NDArray[np.bool_]
+    notes: tuple[str, ...]
+
+
+def find(tables: Tables, name: str | None) -> tuple[Allocation, Variable] | None:
+    """The array called `name`. Without one: the array of the most transfers, else the newest."""
+    blocks = {block.id: block for block in tables.allocations}
+    if name is not None:
+        named = [tables.variable(name), *(b.array for b in blocks.values() if b.array.name == name)]
+        known = [array for array in named if array is not None and array.allocation in blocks]
+        # In a run that allocates the name again, the namespaces still have the old block.
+        array = max(known, key=lambda array: array.allocation, default=None)
+        return None if array is None else (blocks[array.allocation], array)
+    moved = dict.fromkeys(blocks, 0)
+    if tables.trace is not None:
+        totals = tables.trace.totals
+        totals = totals[np.isin(totals["op"], READS + WRITES)]
+        for key, nbytes in totals[["allocation", "nbytes"]].tolist():
+            moved[key] = moved.get(key, 0) + nbytes
+    candidates = [block for block in blocks.values() if block.live or moved[block.id]]
+    block = max(candidates, key=lambda b: (moved[b.id], b.live, b.nbytes > 8, b.id), default=None)
+    return None if block is None else (block, block.array)
+
+
+def survey(tables: Tables, block: Allocation, array: Variable) -> Map:
+    """Cut an array into cells, and look up the value and the visitors of each."""
+    notes = []
+    if memory_order(array) is None or array.dtype != block.array.dtype:
+        notes.append(f"{array.name} is a view of {block.array.name}, which is shown whole.")
+        array = block.array
+    sample = tables.sample(block.id, MOST_SAMPLES // tables.n) if block.live else None
+    cells = max(MOST_CELLS // tables.n, 16)
+    if sample is not None and sample.step > 1:
+        cells = max(1, min(cells, math.prod(array.shape) // sample.step // 2))
+    grid = cut(array, array.offset - block.array.offset, cells)
+    picked = None if sample is None else pick(grid, sample)
+    if picked is None:
+        top, _, left, _ = grid.bounds(*np.indices(grid.shape).reshape(2, -1))
+        positions, values = top * grid.columns + left, None
+        notes.append("Its values were not sampled." if block.live else "The array has been freed.")
+    else:
+        positions, values = picked
+    if grid.tall * grid.wide > 1:
+        notes.append(
+            f"This is a sample: a cell stands for {counted(grid.tall * grid.wide, 'element')}. "
+            "It has the value of one, and is marked if any was touched."
+        )
+
+    trace = tables.trace
+    written = read = np.zeros((tables.n, *grid.shape, tables.n), bool)
+    if trace is not None:
+        events = trace.events[
+            (trace.events["allocation"] == block.id) & (trace.events["peer"] >= 0)
+        ]
+        events = events[np.isin(events["op"], READS + WRITES)]
+        if len(events) > MOST_EVENTS:
+            events = events[np.argpartition(events["start"], -MOST_EVENTS)[-MOST_EVENTS:]]
+        reads = np.isin(events["op"], READS)
+        written, read = (touched(grid, events[kind], tables.n) for kind in (~reads, reads))
+        made = int(_totals(tables, block.id, READS + WRITES)["count"].sum())
+        if not trace.traced:
+            notes.append("The run was not traced, so writers and readers are not marked.")
+        elif made > len(events) and not trace.running:
+            notes.append(f"This is a sample: {len(events):,} of {made:,} transfers are marked.")
+        elif made > 1.1 * len(events) + tables.n:
+            # In a run the totals are a moment newer than the events, which is no sample.
+            notes.append("This is a sample: only the newest transfers are marked.")
+    return Map(grid, positions, values, written, read, tuple(notes))
+
+
+def draw(tables: Tables, choice: str | None) -> Frame:
+    choices = tuple(dict.fromkeys(block.array.name for block in tables.allocations if block.live))
+    empty = Frame("Affinity", "", lambda: pd.DataFrame(columns=FIELDS), choices=choices)
+    found = find(tables, choice)
+    if found is None:
+        what = "no symmetric array" if choice is None else f"no array called {choice}"
+        cure = f"Make one in a %%spmd cell: {choice or 'x'} = shmem.zeros(8)"
+        return replace(empty, summary=f"The heap has {what} yet. {cure}")
+    block, array = found
+    if 0 in array.shape or not array.dtype.itemsize:
+        return replace(empty, summary=f"{array.name} has no elements.")
+
+    chart = survey(tables, block, array)
+    array = chart.grid.variable
+    tiles = Tiles(chart.grid, tables.n)
+    shades = None if chart.values is None else shade(chart.values)
+    cells = _cells(chart, tiles, None if shades is None else shades.colours.ravel())
+    written = _marks(tables, tiles, chart.written, WRITTEN, WRITES)
+    read = _marks(tables, tiles, chart.read, READ, READS)
+    labels = [tiles.headings()]
+    if chart.values is not None and chart.values.size <= MOST_LABELS:
+        labels.append(_labels(cells, spell(chart.values, 3)))
+    for marks, verb in ((written, "written"), (read, "read")):
+        if len(marks["by"]) <= MOST_LABELS:
+            wide = tiles.stacked & ((marks["right"] - marks["left"]) * 7 >= tiles.grid.columns)
+            words = zip(marks["by"], wide, strict=True)
+            labels.append(_labels(marks, [f"{verb} by {by}" if w else by for by, w in words]))
+    (visitors,) = np.nonzero((chart.written | chart.read).any(axis=(0, 1, 2)))
+    legend = (shades.legend if shades else ()) + pe_keys(visitors.tolist())
+    if SLATE in written["colour"] or SLATE in read["colour"]:
+        legend += (Key("several PEs", (SLATE,)),)
+    size = format_size(math.prod(array.shape) * array.dtype.itemsize)
+    shape = " \N{MULTIPLICATION SIGN} ".join(f"{extent:,}" for extent in array.shape or (1,))
+    return Frame(
+        title=f"Affinity of {array.name}",
+        summary=f"Each PE has {shape} {array.dtype} ({size}). {_visits(tables, block)}",
+        table=lambda: _table(chart),
+        layers={
+            "lanes": tiles.lanes(),
+            "values": cells,
+            "written": written,
+            "read": read,
+            "labels": join(*labels),
+        },
+        x=tiles.x_axis(),
+        y=tiles.y_axis(),
+        height=tiles.height,
+        legend=legend,
+        notes=chart.notes,
+        choices=choices,
+    )
+
+
+def _totals(tables: Tables, allocation: int, ops: tuple[Op, ...]) -> NDArray[np.void]:
+    assert tables.trace is not None
+    totals = tables.trace.totals
+    return totals[(totals["allocation"] == allocation) & np.isin(totals["op"], ops)]  # type: ignore[no-any-return]
+
+
+def _visits(tables: Tables, block: Allocation) -> str:
+    if tables.trace is None or not tables.trace.traced:
+        return ""
+    writes, reads = (int(_totals(tables, block.id, ops)["count"].sum()) for ops in (WRITES, READS))
+    run = "This run" if tables.trace.running else "The run"
+    if not writes + reads:
+        return f"{run} made no put, get or atomic on it."
+    return f"{run} made {counted(writes, 'write')} and {counted(reads, 'read')} of it."
+
+
+def _names(grid: Grid, positions: Integers) -> list[str]:
+    name = grid.variable.name
+    return [f"{name}[{', '.join(map(str, at))}]" if at else name for at in grid.indices(positions)]
+
+
+def _cells(chart: Map, tiles: Tiles, colours: NDArray[np.str_] | None) -> Columns:
+    pe, row, column = np.indices((tiles.n, *chart.grid.shape)).reshape(3, -1)
+    return {
+        **tiles.boxes(VALUES, pe, row, column, column),
+        "colour": np.full(len(pe), RAMP[0]) if colours is None else colours,
+        "element": _names(chart.grid, chart.positions) * tiles.n,
+        "on": [f"PE {on}" for on in pe.tolist()],
+        "value": ["not known"] * len(pe) if chart.values is None else spell(chart.values, 8),
+    }
+
+
+def _marks(
+    tables: Tables, tiles: Tiles, marks: NDArray[np.bool_], lane: int, ops: tuple[Op, ...]
+) -> Columns:
+    """A box for each stretch of a row that the same PEs touched, with a stripe for each PE."""
+    grid = tiles.grid
+    changes = (marks[:, :, 1:] != marks[:, :, :-1]).any(axis=3)
+    rim = np.ones((*changes.shape[:2], 1), bool)
+    visited = marks.any(axis=3)
+    on, row, first = np.nonzero(visited & np.concatenate([rim, changes], axis=2))
+    last = np.nonzero(visited & np.concatenate([changes, rim], axis=2))[2]
+    visitors = marks[on, row, first]
+    counts = visitors.sum(axis=1)
+    crowded = counts > (MOST_STRIPES if counts.sum() <= MOST_MARKS else 1)
+    rank = visitors.cumsum(axis=1) - 1
+    stretch, by = np.nonzero(visitors & (~crowded[:, None] | (rank == 0)))
+    many = crowded[stretch]
+    on, row, first, last = on[stretch], row[stretch], first[stretch], last[stretch]
+
+    boxes = tiles.boxes(lane, on, row, first, last)
+    share = (boxes["bottom"] - boxes["top"]) / np.where(many, 1, counts[stretch])
+    boxes["top"] = boxes["top"] + share * rank[stretch, by]
+    boxes["bottom"] = boxes["top"] + share
+    top, _, left, _ = grid.bounds(row, first)
+    _, bottom, _, right = grid.bounds(row, last)
+    begins = _names(grid, top * grid.columns + left)
+    ends = _names(grid, (bottom - 1) * grid.columns + right - 1)
+    lines: dict[tuple[int, int], dict[tuple[int, int], None]] = {}
+    if len(stretch):
+        totals = _totals(tables, grid.variable.allocation, ops)
+        for pe, peer, file, line in totals[["pe", "peer", "file", "line"]].tolist():
+            lines.setdefault((pe, peer), {})[file, line] = None
+    quotes = {place: quote(tables, *place) for place in set().union(*lines.values())}
+    return {
+        **boxes,
+        "colour": np.where(many, SLATE, np.array([pe_colour(pe) for pe in range(tiles.n)])[by]),
+        "elements": [a if a == b else f"{a} to {b}" for a, b in zip(begins, ends, strict=True)],
+        "on": [f"PE {pe}" for pe in on.tolist()],
+        "by": [
+            name_pes(np.flatnonzero(visitors[k]).tolist()) if crowd else f"PE {pe}"
+            for k, pe, crowd in zip(stretch.tolist(), by.tolist(), many.tolist(), strict=True)
+        ],
+        "lines": [
+            "; ".join(quotes[place] for place in list(lines.get(pair, ()))[:3])
+            for pair in zip(by.tolist(), on.tolist(), strict=True)
+        ],
+    }
+
+
+def _labels(boxes: Columns, text: list[str]) -> Columns:
+    return {
+        "x": (boxes["left"] + boxes["right"]) / 2,
+        "y": (boxes["top"] + boxes["bottom"]) / 2,
+        "text": np.array(text, str),
+        "colour": np.array([ink_on(colour) for colour in boxes["colour"]], str),
+        "width": boxes["right"] - boxes["left"],
+        "height": boxes["bottom"] - boxes["top"],
+    }
+
+
+def _table(chart: Map) -> pd.DataFrame:
+    grid, n = chart.grid, len(chart.written)
+    indices = [at[0] if len(at) == 1 else at for at in grid.indices(chart.positions)]
+    top, bottom, left, right = grid.bounds(*np.indices(grid.shape).reshape(2, -1))
+    written, read = (
+        [tuple(np.flatnonzero(cell).tolist()) for cell in marks.reshape(-1, n)]
+        for marks in (chart.written, chart.read)
+    )
+    columns = (
+        np.repeat(np.arange(n), len(indices)),
+        indices * n,
+        np.tile((bottom - top) * (right - left), n),
+        None if chart.values is None else chart.values.ravel().tolist(),
+        written,
+        read,
+    )
+    return pd.DataFrame(dict(zip(FIELDS, columns, strict=True)))
+
+
+def _mark_layer(name: str) -> Layer:
+    tips = (("elements", "elements"), ("on", "on"), (f"{name} by", "by"), ("from", "lines"))
+    return Layer(name, "boxes", tips)
+
+
+CHART = Chart(
+    "affinity",
+    draw,
+    (
+        Layer("lanes", "boxes", alpha=0.14),
+        Layer("values", "boxes", (("element", "element"), ("on", "on"), ("value", "value"))),
+        _mark_layer("written"),
+        _mark_layer("read"),
+        Layer("labels", "labels"),
+    ),
+    wide=True,
+)

@@ -1,0 +1,56 @@
+"""The words and legends that charts have in common."""
+
+from __future__ import annotations
+
+from pgaslab.lab.colours import pe_colour
+from pgaslab.telemetry import Place, name_pes
+from pgaslab.views.chart import Axis, Key, round_ticks
+from pgaslab.views.sources import Tables
+
+
+def time_unit(seconds: float) -> tuple[float, str]:
+    """The unit that suits a time, and how many of it make a second."""
+    for scale, unit in ((1.0, "s"), (1e3, "ms"), (1e6, "µs")):
+        if seconds * scale >= 1:
+            return scale, unit
+    return 1e9, "ns"
+
+
+def figures(number: float) -> str:
+    """Three significant figures, with no exponent for an everyday number."""
+    return f"{number:,.0f}" if number >= 999.5 else f"{number:.3g}"
+
+
+def duration(seconds: float) -> str:
+    scale, unit = time_unit(seconds)
+    return f"{figures(seconds * scale)} {unit}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def quote(tables: Tables, file: int, line: int) -> str:
+    """Name a line of the user's code, with its text if that is known."""
+    if line == 0 or tables.trace is None or file >= len(tables.trace.files):
+        return "the end of the cell"
+    name = tables.trace.files[file]
+    text = "".join(tables.texts.get(name, "").splitlines()[line - 1 : line]).strip()
+    return f"{Place(name, line)}: {text[:60]}" if text else str(Place(name, line))
+
+
+def pe_axis(n: int, across: int = 1) -> Axis:
+    """An axis that runs downwards, with a unit of height for each row of `across` PEs."""
+    rows = -(-n // across)
+    ticks = {
+        row + 0.5: name_pes(range(row * across, min(n, (row + 1) * across)))
+        for row in round_ticks(rows, 16)
+    }
+    return Axis("", rows, 0, ticks)
+
+
+def pe_keys(pes: list[int]) -> tuple[Key, ...]:
+    """A key for each PE, or one strip for a crowd."""
+    if len(pes) > 8:
+        return (Key(f"{len(pes)} PEs: hover to tell which", tuple(map(pe_colour, pes[:8]))),)
+    return tuple(Key(f"PE {pe}", (pe_colour(pe),)) for pe in pes)

@@ -1,0 +1,191 @@
+"""A real JupyterLab on loopback, and Chromium to drive it with all other hosts blocked."""
+
+import contextlib
+import json
+import os
+import secrets
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+from urllib.parse import urlparse
+
+import nbformat
+import psutil
+from playwright.sync_api import sync_playwright
+
+PATIENCE = 90
+QUIET = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
+SETTINGS = {
+    "@jupyterlab/apputils-extension/notification": {"fetchNews": "false"},
+    "@jupyterlab/docmanager-extension/plugin": {"autosave": False},
+}
+NOTEBOOK = "jupyterapp.shell.currentWidget"
+
+
+def find_chromium():
+    names = [os.environ.get("CHROMIUM", "chromium"), "chromium-browser", "google-chrome"]
+    return next(filter(None, map(shutil.which, names)), None)
+
+
+@contextlib.contextmanager
+def jupyterlab(folder):
+    """Serve `folder`, with settings of its own, and give the function that makes a file's URL."""
+    home = folder / ".jupyter"
+    for name, values in SETTINGS.items():
+        path = home / "config/lab/user-settings" / f"{name}.jupyterlab-settings"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(values))
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    token = secrets.token_hex(16)
+    environment = {
+        **os.environ,
+        "JUPYTER_TOKEN": token,
+        "JUPYTER_CONFIG_DIR": str(home / "config"),
+        "JUPYTER_DATA_DIR": str(home / "data"),
+        "IPYTHONDIR": str(home / "ipython"),
+    }
+    command = [
+        *(sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root"),
+        *("--ip=127.0.0.1", f"--port={port}", "--ServerApp.port_retries=0"),
+        *("--expose-app-in-browser", "--LabApp.extension_manager=readonly"),
+        "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
+    ]
+    log = home / "server.log"
+    with log.open("w") as output:
+        server = subprocess.Popen(
+            command, cwd=folder, env=environment, stdout=output, stderr=output
+        )
+    try:
+        deadline = time.monotonic() + PATIENCE
+        while "is running at" not in log.read_text():
+            assert server.poll() is None and time.monotonic() < deadline, log.read_text()
+            time.sleep(0.1)
+        yield lambda name: f"http://127.0.0.1:{port}/doc/tree/{name}?token={token}"
+    finally:
+        kernels = psutil.Process(server.pid).children() if server.poll() is None else []
+        server.terminate()
+        try:
+            server.wait(20)
+        except subprocess.TimeoutExpired:
+            for process in (server, *kernels):
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    process.kill()
+            server.wait()
+
+
+@contextlib.contextmanager
+def chromium():
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=find_chromium(), args=QUIET)
+        try:
+            yield browser
+        finally:
+            browser.close()
+
+
+class Notebook:
+    """A notebook open in a page. `outside` lists the requests that were blocked, and `errors`
+    the exceptions that pgaslab's script let through."""
+
+    def __init__(self, browser, url_of, path: Path, *, kernel=True, without=(), size=(1200, 1000)):
+        self.path, self.outside, self.errors = path, [], []
+        self.page = browser.new_page(viewport={"width": size[0], "height": size[1]})
+        self.page.set_default_timeout(PATIENCE * 1000)
+        self.page.route(lambda url: urlparse(url).hostname not in ("127.0.0.1", None), self._block)
+        self.page.on("pageerror", self._note)
+        for extension in without:
+            self.page.route(f"**/lab/extensions/{extension}/**", lambda route: route.abort())
+        self.page.goto(url_of(path.name))
+        self.wait_until_open(kernel)
+
+    @staticmethod
+    def write(path):
+        book = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell()])
+        book.metadata.kernelspec = {"name": "python3", "display_name": "Python 3"}
+        nbformat.write(book, path)
+        return path
+
+    def _block(self, route):
+        self.outside.append(route.request.url)
+        route.abort()
+
+    def _note(self, error):
+        if "blob:" in (error.stack or "") or "<anonymous>" in (error.stack or ""):
+            self.errors.append(error.stack)
+
+    def wait_until_open(self, kernel=True):
+        self.page.wait_for_function(f"window.{NOTEBOOK.replace('.', '?.')}?.context?.isReady")
+        if kernel:
+            self.page.wait_for_function(
+                f"{NOTEBOOK}.sessionContext.session?.kernel?.status == 'idle'"
+            )
+
+    def command(self, name, **arguments):
+        script = "async ([name, args]) => { await jupyterapp.commands.execute(name, args) }"
+        self.page.evaluate(script, [name, arguments])
+
+    def start(self, index, source=None):
+        """Start the cell at `index`, after typing `source` into it. It is made if need be."""
+        self.page.evaluate(
+            f"""([index, source]) => {{
+                const book = {NOTEBOOK}.content, cells = book.model.sharedModel;
+                while (cells.cells.length <= index)
+                    cells.addCell({{cell_type: "code", metadata: {{trusted: true}}}});
+                if (source !== null) cells.cells[index].setSource(source);
+                book.activeCellIndex = index;
+                book.deselectAll();
+                window.cellEnded = false;
+                jupyterapp.commands.execute("notebook:run-cell").finally(() => cellEnded = true);
+            }}""",
+            [index, source],
+        )
+
+    @property
+    def running(self):
+        return not self.page.evaluate("cellEnded")
+
+    def finish(self):
+        self.page.wait_for_function("cellEnded", polling=50)
+
+    def run(self, index, source=None):
+        """Run a cell, which must not fail, and return its outputs."""
+        self.start(index, source)
+        self.finish()
+        outputs = self.outputs(index)
+        assert not [out for out in outputs if out["output_type"] == "error"], outputs
+        return outputs
+
+    def outputs(self, index):
+        return self.page.evaluate(f"i => {NOTEBOOK}.model.cells.get(i).outputs.toJSON()", index)
+
+    def show(self, index):
+        self.page.evaluate(f"i => {NOTEBOOK}.content.scrollToItem(i, 'start')", index)
+
+    def wait_for(self, chart, layer, condition):
+        """Wait until `condition`, a script, holds of `data`: the columns that Bokeh is drawing."""
+        self.page.wait_for_function(
+            f"""() => {{
+                const panel = document.querySelector(".pgaslab-live .pgaslab-{chart}");
+                const data = panel?.bokehDocument?.get_model_by_name("{layer}").data;
+                return data && ({condition});
+            }}""",
+            polling=50,
+        )
+
+    def save(self):
+        self.page.evaluate(f"{NOTEBOOK}.context.save()")
+
+    def close(self):
+        self.page.evaluate(f"{NOTEBOOK}.sessionContext.shutdown()")
+        self.page.close()

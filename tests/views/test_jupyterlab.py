@@ -1,0 +1,192 @@
+"""The views in JupyterLab, in Chromium, with every other host blocked.
+
+The cells that must be seen running wait for a file that the test makes only after it has seen the
+view change, so a view that updated only between cells would time out.
+"""
+
+import base64
+import re
+import time
+
+import nbformat
+import psutil
+import pytest
+
+pytestmark = pytest.mark.timeout(300)
+
+START = "%load_ext pgaslab\n%pgas start -n 2\n%pgas dashboard"
+
+GATED = """%%spmd
+import os, time
+x = shmem.zeros(4, "i8")
+for turn in (1, 2):
+    shmem.put(x[:turn], np.full(turn, 100 * turn + me), 1 - me)
+    shmem.barrier_all()
+    while not os.path.exists(f"{gate}{turn}"):
+        time.sleep(0.02)
+"""
+
+
+def open_gate(book, name):
+    (book.path.parent / name).touch()
+
+
+def start_gated(book, index, gate):
+    book.start(index, GATED.replace("{gate}", gate))
+    book.show(0)
+
+
+def picture(book, index=0):
+    (html,) = [
+        out["data"]["text/html"] for out in book.outputs(index) if "pgaslab-view" in str(out)
+    ]
+    return base64.b64decode(re.search(r'base64,([^"]+)', html)[1])
+
+
+def wait_for_text(book, text):
+    book.page.locator(f'.pgaslab-view img[alt*="{text}"]').first.wait_for(state="attached")
+
+
+@pytest.fixture(scope="module")
+def shared(open_notebook):
+    book = open_notebook("live.ipynb", size=(1300, 1400))
+    book.run(0, START)
+    yield book
+    book.close()
+
+
+@pytest.fixture
+def book(shared):
+    """A notebook whose first cell shows the dashboard of a lab of two PEs."""
+    shared.show(0)
+    yield shared
+    assert shared.outside == []
+    assert shared.errors == []
+
+
+def test_each_view_changes_while_a_cell_is_still_running(book):
+    start_gated(book, 1, "live")
+    for turn, values, ends in (
+        (1, "101,0,0,0,100,0,0,0", 0.5),
+        (2, "201,201,0,0,200,200,0,0", 1.5),
+    ):
+        book.wait_for("affinity", "values", f"data.value.join() == '{values}'")
+        book.wait_for(
+            "affinity",
+            "written",
+            f"data.by.join() == 'PE 1,PE 0' && Math.abs(data.right[0] - {ends}) < 0.1",
+        )
+        book.wait_for("phases", "work", f"data.phase.includes('{turn}, still at work')")
+        book.wait_for("bandwidth", "own", f"data.x.at(-1) == {8 * turn}")
+        book.wait_for(
+            "bandwidth", "average", "data.ys[0]?.[0] < (window.before ??= data.ys[0]?.[0])"
+        )
+        book.page.evaluate("delete window.before")
+        assert book.running
+        open_gate(book, f"live{turn}")
+    book.finish()
+    book.wait_for("phases", "work", "data.phase.includes('2, up to the end of the cell')")
+
+
+def test_a_sweep_is_drawn_point_by_point_with_a_progress_bar(book):
+    # Its many repeats make the sweep outlast the test, which then interrupts it.
+    book.start(1, "import pgaslab\nsweep = pgaslab.current().bandwidth(repeats=200)")
+    book.show(0)
+    book.wait_for("bandwidth", "points", "data.x.length && (window.before = data.x.length)")
+    book.wait_for("bandwidth", "points", "data.x.length > window.before")
+    bar = book.page.locator(".pgaslab-bandwidth progress")
+    assert bar.is_visible()
+    assert 0 < bar.evaluate("bar => bar.value") < 1
+    assert book.running
+    book.command("notebook:interrupt-kernel")
+    book.finish()
+    bar.wait_for(state="hidden")
+
+
+def test_the_menu_chooses_the_array_and_its_values_stay_text(book):
+    book.run(1, "%%spmd\ntags = shmem.array([b'<img src=x>'])\nother = shmem.full(2, 5)")
+    book.show(0)
+    book.page.select_option(".pgaslab-affinity select", "tags")
+    book.wait_for("affinity", "values", "data.element.join() == 'tags[0],tags[0]'")
+    plot = book.page.locator(".pgaslab-affinity .pgaslab-plot")
+    plot.hover(position={"x": 300, "y": 38})
+    book.page.locator(".bk-tooltip-row-value", has_text="<img src=x>").wait_for()
+    book.page.select_option(".pgaslab-affinity select", "")
+    book.wait_for("affinity", "values", "data.element[0] == 'other[0]'")
+
+
+def test_a_view_shows_once_and_leaves_nothing_behind_when_its_cell_runs_again(book):
+    for _ in range(2):
+        outputs = book.run(1, "import pgaslab\npgaslab.views.phases(pgaslab.current().last_run)")
+        assert len(outputs) == 1
+        book.page.wait_for_function("document.querySelectorAll('.pgaslab-live').length == 2")
+        book.page.wait_for_function("Bokeh.documents.length == 4")
+    (output,) = book.run(1, "len(pgaslab.views.feeder.feeder_of(get_ipython())._screens)")
+    assert output["data"]["text/plain"] == "1"
+    book.page.wait_for_function("Bokeh.documents.length == 3")
+
+
+def test_an_idle_lab_with_its_dashboard_open_uses_under_5_percent_of_a_core(book):
+    (output,) = book.run(
+        1, "import os, pgaslab\npgaslab.current().run('idle = shmem.ones(77)')\nos.getpid()"
+    )
+    wait_for_text(book, "Each PE has 77")
+    kernel = psutil.Process(int(output["data"]["text/plain"]))
+    processes = [kernel, *kernel.children(recursive=True)]
+    assert len(processes) > 2
+
+    def used():
+        return sum(sum(process.cpu_times()[:2]) for process in processes)
+
+    before = used()
+    time.sleep(4)
+    assert (used() - before) / 4 < 0.05
+
+
+def test_a_saved_view_is_small_and_reopens_as_its_picture_without_a_kernel(book, open_notebook):
+    book.run(1, "%%spmd\nnoise = shmem.array(np.random.random((200, 200)))")
+    wait_for_text(book, "Affinity of noise")
+    book.save()
+    assert book.path.stat().st_size < 100_000
+
+    saved = nbformat.read(book.path, 4)
+    saved.metadata.kernelspec = {"name": "absent", "display_name": "Absent"}
+    saved.metadata.pop("language_info", None)
+    nbformat.write(saved, book.path.with_name("saved.ipynb"))
+    reader = open_notebook("saved.ipynb", kernel=False)
+    image = reader.page.locator('.pgaslab-view img[alt*="Affinity of noise"]')
+    image.wait_for()
+    assert (
+        image.evaluate("async image => { await image.decode(); return image.naturalWidth }") > 500
+    )
+    assert reader.page.evaluate("jupyterapp.shell.currentWidget.sessionContext.session") is None
+    assert reader.page.get_by_text("model not found").count() == 0
+    reader.page.close()
+
+
+def test_a_reloaded_page_shows_the_present_and_goes_on_updating(book):
+    book.save()
+    book.run(1, "%%spmd\nlate = shmem.full(3, 41 + me)")
+    book.page.reload()
+    book.wait_until_open()
+    book.wait_for("affinity", "values", "data.value.join() == '41,41,41,42,42,42'")
+    book.run(1, "%shmem_put late[0], 9, pe=1")
+    book.wait_for("affinity", "values", "data.value.join() == '41,41,41,9,42,42'")
+
+
+def test_without_the_extension_the_picture_refreshes_and_names_the_cure(open_notebook):
+    book = open_notebook("hub.ipynb", without=["anywidget", "@jupyter-widgets"])
+    book.run(0, START)
+    pictures = {picture(book)}
+    start_gated(book, 1, "hub")
+    for turn in (1, 2):
+        wait_for_text(book, f"made {2 * turn} writes")
+        pictures.add(picture(book))
+        assert book.running
+        open_gate(book, f"hub{turn}")
+    book.finish()
+    assert len(pictures) == 3
+    assert book.page.locator(".pgaslab-view img").is_visible()
+    assert book.page.get_by_text("pip install anywidget").is_visible()
+    assert book.outside == []
+    book.close()
