@@ -6,6 +6,7 @@ import builtins
 import getpass
 import json
 import os
+import pdb
 import sys
 from base64 import b64encode
 from collections.abc import Iterator
@@ -31,7 +32,7 @@ class Console(DisplayPublisher):
         self._displays = os.open(spool.displays, _APPEND, 0o600)
         self._streams = [_stream(1), _stream(2)]
         builtins.input = getpass.getpass = _refuse_input
-        sys.breakpointhook = _refuse_debugger
+        sys.breakpointhook = pdb.set_trace = _refuse_debugger
         os.environ["MPLBACKEND"] = "module://matplotlib_inline.backend_inline"
 
     @contextmanager

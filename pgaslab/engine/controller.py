@@ -43,5 +43,6 @@ def main(directory: str) -> None:
     config.IPController.db_class = "NoDB"
     config.IPController.broadcast_scheduler_depth = 0
     os.umask(0o077)
-    places = [f"--profile-dir={directory}", f"--ipython-dir={directory}"]
-    Controller.launch_instance(argv=[*places, "--log-level=WARN"], config=config)
+    Controller.launch_instance(
+        argv=[f"--profile-dir={directory}", "--log-level=WARN"], config=config
+    )

@@ -6,6 +6,7 @@ import builtins
 import dis
 import io
 import linecache
+import marshal
 import os
 import pickle
 import sys
@@ -42,13 +43,18 @@ class _Packer(cloudpickle.Pickler):
         self.sources: dict[str, str] = {}
 
     def reducer_override(self, obj: Any) -> Any:
-        if isinstance(obj, CodeType):
-            entry = linecache.cache.get(obj.co_filename)
-            name = self.rename(obj.co_filename)
-            if entry is not None and len(entry) == 4 and not os.path.isfile(name):
-                self.sources[name] = "".join(entry[2])
-                return self.dispatch_table[CodeType](obj.replace(co_filename=name))
-        return super().reducer_override(obj)
+        if not isinstance(obj, CodeType):
+            return super().reducer_override(obj)
+        name = self.rename(obj.co_filename)
+        if not os.path.isfile(name) and (lines := linecache.getlines(obj.co_filename)):
+            self.sources[name] = "".join(lines)
+        # cloudpickle would drop the file's name, which tracebacks and records need.
+        return marshal.loads, (marshal.dumps(_in_file(obj, name)),)
+
+
+def _in_file(code: CodeType, file: str) -> CodeType:
+    inner = (_in_file(c, file) if isinstance(c, CodeType) else c for c in code.co_consts)
+    return code.replace(co_filename=file, co_consts=tuple(inner))
 
 
 def pack(payload: Any, functions: Iterable[Any], rename: Callable[[str], str]) -> Parcel:

@@ -58,10 +58,8 @@ def main(directory: str, connection: str, fd: int, pe: int) -> None:
     config.IPEngine.out_stream_factory = _Stream
     config.IPEngine.timeout = 300
     config.HistoryManager.enabled = False
-    config.InteractiveShell.ipython_dir = directory
     config.InteractiveShell.cache_size = 0
     engine = Engine.instance(config=config)
     engine.joining = (fd, pe, Spool.of(directory, pe))
-    places = [f"--profile-dir={directory}", f"--ipython-dir={directory}"]
-    engine.initialize([*places, "--log-level=ERROR"])
+    engine.initialize([f"--profile-dir={directory}", "--log-level=ERROR"])
     engine.start()

@@ -135,7 +135,8 @@ class Service:
                 # IPython drops leading blank lines, which would shift the line numbers.
                 blank = cell.text[: len(cell.text) - len(cell.text.lstrip())].count("\n")
                 with suppress(Exception):
-                    return ast.parse("\n" * blank + self.shell.transform_cell(cell.text), cell.file)
+                    python: str = self.shell.transform_cell(cell.text)
+                    return ast.parse("\n" * blank + python, cell.file)
             raise
 
     def _unpack(self, parcel: Parcel) -> tuple[Any, dict[str, Any]]:
@@ -177,7 +178,7 @@ class Service:
                 return set(self.names)
             self.pieces = parcels.pieces_of(self.names[task.name], task.nbytes)
         try:
-            batch = next(self.pieces, [])
+            batch: list[tuple[int, bytes]] = next(self.pieces, [])
         except Exception as error:
             return str(error)
         if batch and batch[-1][0] < 0:

@@ -253,4 +253,8 @@ def last_words(crash_log: str | os.PathLike[str]) -> Place | None:
     except OSError:
         return None
     frames = re.findall(r'File "(.*)", line (\d+)', text)
-    return next((Place(file, int(line)) for file, line in frames if not is_ours(file)), None)
+    places = [Place(file, int(line)) for file, line in frames if not is_ours(file)]
+    # The line that called ctypes or NumPy says more than a line inside them.
+    libraries = (os.path.dirname(os.__file__), "-packages" + os.sep, "<string>")
+    own = [place for place in places if not any(part in place.file for part in libraries)]
+    return next(iter(own or places), None)

@@ -37,7 +37,7 @@ class ForkServer:
             stdout=subprocess.PIPE,
             stderr=self._log,
             pass_fds=[fd],
-            env=_environment(),
+            env=_environment() | {"IPYTHONDIR": self.directory},
             # Out of reach of the terminal's Ctrl-C, and of the SIGKILL that Jupyter sends to the
             # kernel's whole group: the server must live to clean up.
             start_new_session=True,

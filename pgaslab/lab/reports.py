@@ -12,13 +12,12 @@ from typing import TypeVar
 from pgaslab.engine.messages import Failure
 from pgaslab.engine.parcels import main_namespace
 from pgaslab.errors import PECrashError, PEError
-from pgaslab.telemetry.tables import Place, name_pes
+from pgaslab.telemetry.tables import name_pes
 
 KEPT = "Your variables and the heap are as they were."
 RESTART = "`%pgas restart` (or lab.restart())"
 
 _Error = TypeVar("_Error", bound=BaseException)
-_Key = TypeVar("_Key", bound=Hashable)
 _Shared = TypeVar("_Shared", bound=Hashable)
 
 
@@ -63,15 +62,12 @@ def raised(failures: Mapping[int, Failure], others: str, ending: str) -> PEError
 
 
 def crashed(
-    deaths: Mapping[int | str, int], places: Mapping[int, Place | None], others: str = ""
+    deaths: Mapping[int | str, int], places: Mapping[int, str], others: str
 ) -> PECrashError:
-    """Report the deaths of PEs, or of a process that they depend on."""
-    parts = []
-    for (status, place), names in _group(
-        deaths, lambda name: (deaths[name], places.get(name) if isinstance(name, int) else name)
-    ).items():
-        where = f" at {place}" if isinstance(place, Place) else ""
-        parts.append(f"{how_it_died(names, status)}{where}.")
+    """Report deaths: of PEs, each with words for its place, or of a process that they need."""
+    alike = _group(places, lambda pe: (deaths[pe], places[pe]))
+    parts = [f"{how_it_died(pes, status)}{where}." for (status, where), pes in alike.items()]
+    parts += [f"{how_it_died([k], deaths[k])}." for k in deaths if isinstance(k, str)]
     if any(deaths.get(pe) == -signal.SIGKILL for pe in places):
         parts.append("If nobody killed it, the machine may have run out of memory.")
     if others:
@@ -99,8 +95,8 @@ def stuck(pes: Sequence[int]) -> str:
     )
 
 
-def _group(members: Iterable[_Key], key: Callable[[_Key], _Shared]) -> dict[_Shared, list[_Key]]:
-    groups: dict[_Shared, list[_Key]] = {}
-    for member in sorted(members, key=lambda member: (isinstance(member, str), member)):
+def _group(members: Iterable[int], key: Callable[[int], _Shared]) -> dict[_Shared, list[int]]:
+    groups: dict[_Shared, list[int]] = {}
+    for member in sorted(members):
         groups.setdefault(key(member), []).append(member)
     return groups

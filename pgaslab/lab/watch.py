@@ -92,8 +92,13 @@ class Watcher:
         self.answers = send(self.engines.client, requests)
         self._next_look = time.monotonic() + TURN_SECONDS
         stirred, answers = self.job.stirred, self.answers
+
+        def stir_if_last(_: object) -> None:
+            if all(answer.done() for answer in answers):
+                stirred.set()
+
         for answer in answers:
-            answer.add_done_callback(lambda _: all(a.done() for a in answers) and stirred.set())
+            answer.add_done_callback(stir_if_last)
 
     def _answered(self) -> bool:
         return all(answer.done() for answer in self.answers)
@@ -220,7 +225,7 @@ class Watcher:
         where = describe(self.host, shown) if shown else ""
         last = reports.stuck(unanswered) if unanswered else reports.KEPT
         self.job.error = (
-            crash_of(self.engines, where) if self.engines.deaths else verdict(where, last)
+            crash_of(self.engines, where, before) if self.engines.deaths else verdict(where, last)
         )
 
     def _raised(self, where: str, last: str) -> PgasError:
@@ -257,11 +262,13 @@ def _where_it_ran(before: PEState, after: PEState) -> PEState:
     return replace(before, place=after.place or before.place, responsive=responsive)
 
 
-def crash_of(engines: Engines, others: str = "") -> PgasError:
+def crash_of(engines: Engines, others: str = "", states: Iterable[PEState] = ()) -> PgasError:
     """Report the engines' deaths. `others` says where the living PEs were."""
     deaths = engines.deaths
     places = {name: engines.last_words(name) for name in deaths if isinstance(name, int)}
-    return reports.crashed(deaths, places, others)
+    seen = {state.pe: f", last seen at {state.place}" for state in states if state.place}
+    where = {pe: f" at {place}" if place else seen.get(pe, "") for pe, place in places.items()}
+    return reports.crashed(deaths, where, others)
 
 
 def _reply(answer: Future[Reply]) -> Reply:

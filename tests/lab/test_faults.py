@@ -179,7 +179,7 @@ def test_a_timeout_blames_the_pes_that_were_still_working(lab):
     [
         ("input('name? ')", "no keyboard"),
         ("breakpoint()", "cannot open a debugger"),
-        ("import pdb; pdb.set_trace(); pass", "no keyboard"),
+        ("import pdb; pdb.set_trace()", "cannot open a debugger"),
         ("shmem.atomic_add(flag[0], 1, 0)", "[0:1]"),
         ("z = shmem.zeros(4)\nz = z + 1\nshmem.put(z, np.ones(4), 0)", "[:] = "),
         ("shmem.put(y, np.ones(5, 'i8'), 0, size=5)", "size"),

@@ -79,6 +79,11 @@ def test_a_function_sees_the_names_of_the_pe(lab):
     assert lab.run(lambda k: base + me * step + k, 5).values == [105, 107, 109]  # noqa: F821
 
 
+def test_a_functions_traceback_has_its_file_and_line(lab):
+    with pytest.raises(pgaslab.PEError, match=r'test_run.py", line \d+, in <lambda>\n.*1 / 0'):
+        lab.run(lambda: 1 / 0)
+
+
 def remember():
     global kept
     kept = me + OFFSET  # noqa: F821

@@ -191,7 +191,7 @@ def test_the_heap_magics(kernel):
         ("%shmem_put target = 1", "Write it like"),
         ("%shmem_get target + 1", "not an array's name"),
         ("%shmem_get target[", "cannot read"),
-        ("%shmem_atomic fetch_ad, target[0], 1, pe=0", "Did you mean 'fetch_add'"),
+        ("%shmem_atomic fetchadd, target[0], 1, pe=0", "Did you mean 'fetch_add'"),
     ],
 )
 def test_a_bad_line_is_refused_in_one_line_and_changes_nothing(kernel, code, words):
