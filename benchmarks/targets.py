@@ -1,0 +1,166 @@
+"""Measure every speed target, and print the table of docs/performance.md in Markdown.
+
+Rows are chosen by name or by pattern, such as 'barrier-*'. The exit status is 1 if a target is
+missed or a measurement fails. Run it on a quiet machine.
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from fnmatch import fnmatch
+from functools import partial
+
+from speed import Result, Unavailable, cells, idling, operations, starting
+from tqdm import tqdm
+
+from pgaslab.bench.peers import Peer, find_peers
+from pgaslab.bench.report import machine_lines
+from pgaslab.lab.sweep.hardware import cache_bytes, describe_machine
+from pgaslab.probes.cases import Case
+
+MIB = 1 << 20
+
+
+@dataclass(frozen=True)
+class Target:
+    """A figure must be at least `must`, or at most that if it is a `cost`."""
+
+    name: str
+    work: str
+    measure: Callable[[], Result]
+    must: float
+    aim: float | None = None
+    cost: bool = False
+    style: str = "{:.3g}x"
+
+    def reaches(self, figure: float, bound: float | None) -> bool:
+        return bound is not None and (figure <= bound if self.cost else figure >= bound)
+
+    def bound(self, bound: float | None) -> str:
+        return "" if bound is None else f"{'≤' if self.cost else '≥'} {self.style.format(bound)}"
+
+
+def _against_peers(peers: tuple[Peer, ...]) -> list[Target]:
+    def row(name: str, work: str, case: Case, n: int, must: float, aim: float) -> Target:
+        measure = partial(operations.against_peers, peers, case, n, 2 if n == 8 else None)
+        return Target(name, f"{work}: speed against the faster peer", measure, must, aim)
+
+    def mpi_barrier(n: int, must: float) -> Target:
+        cores = 2 if n == 8 else None
+        measure = partial(operations.against_peers, peers, barrier, n, cores, "mpi4py")
+        return Target(f"barrier-{n}-mpi", f"Barrier, {n} PEs: speed against mpi4py", measure, must)
+
+    barrier = Case("barrier", 0)
+    bulk = {"broadcast": "Broadcast", "alltoall": "All-to-all", "reduce": "Sum reduction"}
+    return [
+        row("put", "8-byte put and quiet", Case("put", target=1), 2, 6, 10),
+        row("get", "8-byte get", Case("get", target=1), 2, 8, 12),
+        row("fetch-add", "Fetch-add", Case("fetch_add", target=1), 2, 12, 20),
+        row("barrier-2", "Barrier, 2 PEs", barrier, 2, 3, 5),
+        row("barrier-8", "Barrier, 8 PEs on 2 cores", barrier, 8, 2, 4),
+        mpi_barrier(2, 3),
+        mpi_barrier(8, 2),
+        row("reduce-2", "One-element sum, 2 PEs", Case("reduce"), 2, 4, 8),
+        row("reduce-8", "One-element sum, 8 PEs on 2 cores", Case("reduce"), 8, 3, 6),
+        *(
+            row(f"{op}-1m-{n}", f"{title} of 1 MiB, {n} PEs", Case(op, MIB), n, 1, 2)
+            for op, title in bulk.items()
+            for n in (2, 4)
+        ),
+    ]
+
+
+def _against_copy() -> list[Target]:
+    def row(op: str, name: str, work: str, sizes: list[int], aim: float | None = None) -> Target:
+        work = f"{op.title()} {work}: rate against a local copy"
+        return Target(f"{op}-{name}", work, partial(operations.against_copy, op, sizes), 0.95, aim)
+
+    sizes = [1 << bits for bits in range(16, 28)]
+    beyond = [size for size in sizes if size > cache_bytes()]
+    return [
+        row("put", "1m", "of 1 MiB", [MIB]),
+        row("put", "64m", "of 64 MiB", [64 * MIB]),
+        *(row(op, "sizes", "from 64 KiB to 128 MiB", sizes) for op in ("put", "get")),
+        *(row(op, "above-cache", "above the cache", beyond, 1) for op in ("put", "get")),
+    ]
+
+
+def all_targets(peers: tuple[Peer, ...]) -> list[Target]:
+    cost = partial(Target, cost=True)
+    store, stock = "NumPy's `x[0] = 1`", "stock `ipp.Cluster`"
+    numpy, idle = "`import numpy` on 4 processes", "Idle lab, dashboard open: share of a core"
+    return [
+        cost("put-store", f"8-byte put: time against {store}", operations.put_against_store, 1.3),
+        cost("put-traced", "Traced put: time against untraced", operations.traced_put, 2),
+        *_against_peers(peers),
+        *_against_copy(),
+        cost("hello", f"Hello world on 4 PEs: time against {numpy}", starting.hello_world, 2),
+        Target("start-time", f"Starting 4 PEs: speed against {stock}", starting.start_time, 5),
+        cost("start-memory", f"Memory of 4 PEs against {stock}", starting.start_memory, 0.5),
+        cost("empty-cell", "Empty `%%spmd` cell: time against `%%px`", cells.empty_cell, 1.3),
+        cost("idle", idle, idling.idle_lab, 0.05, style="{:.1%}"),
+    ]
+
+
+def judge(target: Target) -> tuple[str, str, str]:
+    """Measure a target. Give the result, the verdict and the figures behind them."""
+    try:
+        result = target.measure()
+    except Unavailable as lack:
+        return "", "not measured", str(lack)
+    except Exception as error:
+        return "", "**failed**", " ".join(f"{type(error).__name__}: {error}".split())
+    figure, shown = result.figure, target.style.format
+    verdict = "met" if target.reaches(figure.median, target.must) else "**missed**"
+    verdict = "aim met" if target.reaches(figure.median, target.aim) else verdict
+    spread = f"{shown(figure.low)} to {shown(figure.high)}"
+    return f"**{shown(figure.median)}** ({spread})", verdict, result.detail
+
+
+def _line(*cells: str) -> str:
+    return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("rows", nargs="*", metavar="ROW", help="the rows to measure (default: all)")
+    parser.add_argument("--list", action="store_true", help="name the rows and exit")
+    parser.add_argument("--peer", action="append", default=[], metavar="ENV")
+    parser.add_argument("--peers-may-listen", action="store_true")
+    args = parser.parse_args()
+    try:
+        targets = all_targets(tuple(find_peers(args.peer, args.peers_may_listen)))
+    except ValueError as error:
+        parser.error(str(error))
+    for pattern in args.rows:
+        if not any(fnmatch(target.name, pattern) for target in targets):
+            parser.error(f"no row is called {pattern!r}; --list names them")
+    chosen = [t for t in targets if any(fnmatch(t.name, row) for row in args.rows or ["*"])]
+    if args.list:
+        print("\n".join(f"{target.name:18}{target.work}" for target in chosen))
+        return 0
+
+    # Without bytecode files, every start would time the compiler.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    print(_line("Row", "Work", "Target", "Aim", "Result (quartiles)", "Verdict", "Medians"))
+    print("|---" * 7 + "|")
+    verdicts = set()
+    for target in tqdm(chosen, unit="row", leave=False, disable=None):
+        result, verdict, detail = judge(target)
+        verdicts.add(verdict)
+        bounds = target.bound(target.must), target.bound(target.aim)
+        tqdm.write(_line(f"`{target.name}`", target.work, *bounds, result, verdict, detail))
+        sys.stdout.flush()
+    machine = describe_machine(2)
+    print("", *(f"- {line}" for line in machine_lines(machine)[:2]), sep="\n")
+    for remark in (*operations.remarks, *machine["caveats"]):
+        print(f"- {remark}")
+    return int(bool(verdicts & {"**missed**", "**failed**"}))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,99 @@
+"""Running a plan on all contenders, in interleaved rounds."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import NoReturn
+
+from tqdm import tqdm
+
+from pgaslab.bench.contender import OURS, Contender, ContenderError, cores_for, started
+from pgaslab.bench.peers import Peer
+from pgaslab.bench.plan import Plan
+from pgaslab.host.machine import available_memory, format_size
+from pgaslab.lab.sweep.hardware import describe_machine
+from pgaslab.lab.sweep.measuring import memory_needed
+from pgaslab.lab.sweep.result import Row, Sweep, row_of
+from pgaslab.probes.cases import Case, rotated
+
+
+class Race:
+    """One benchmark. `sweep` keeps every finished heat, however `run` ends."""
+
+    def __init__(self, plan: Plan, peers: Sequence[Peer] = ()) -> None:
+        needed = memory_needed(plan.cases, plan.n) * (1 + len(peers))
+        if needed > available_memory():
+            raise MemoryError(
+                f"this needs {format_size(needed)} of memory, and "
+                f"{format_size(available_memory())} is free. Try --quick, or smaller --sizes."
+            )
+        self.plan = plan
+        binding = "a core for each PE" if cores_for(plan.n) else "none"
+        self.sweep = Sweep(describe_machine(plan.n, binding), points=len(plan.cases))
+        self._peers = peers
+        self._field: list[Contender] = []
+
+    def run(self, progress: bool = True) -> Sweep:
+        """Measure. A peer that fails is dropped with a note; our failure is a ContenderError."""
+        sweep, plan = self.sweep, self.plan
+        bar = tqdm(total=len(plan.cases), unit="point", leave=False, disable=not progress)
+        try:
+            with bar, ExitStack() as jobs:
+                self._start(jobs, bar)
+                for heat in plan.heats:
+                    bar.set_description(_title(heat[0]), refresh=False)
+                    sweep._add(self._heat(heat), len(heat))
+                    bar.update(len(heat))
+        except KeyboardInterrupt:
+            sweep.notes.append(f"Interrupted after {sweep.progress[0]} of {bar.total} points.")
+            raise
+        except ContenderError as error:
+            sweep.notes.append(str(error))
+            raise
+        finally:
+            sweep.finished = True
+        return sweep
+
+    def _start(self, jobs: ExitStack, bar: tqdm[NoReturn]) -> None:
+        for peer in [None, *self._peers]:
+            name = peer.name if peer else OURS
+            bar.set_description(f"starting {name}")
+            with self._forgiving(name):
+                contender = jobs.enter_context(started(peer, self.plan.n, self.plan.heap_bytes))
+                self._field.append(contender)
+                if peer:
+                    self.sweep.machine.setdefault("peers", {})[name] = contender.versions
+
+    def _heat(self, heat: list[Case]) -> list[Row]:
+        counts: dict[tuple[Contender, Case], int] = {}
+        for case in heat:
+            for contender in self._field[:]:
+                if contender.can_run(case):
+                    with self._forgiving(contender.name):
+                        counts[contender, case] = contender.warm_up(case, self.plan.seconds)
+        rows = []
+        for repeat in range(self.plan.repeats):
+            for (contender, case), count in rotated(list(counts.items()), repeat):
+                if contender in self._field:
+                    with self._forgiving(contender.name):
+                        took = contender.sample(case, count)
+                        rows.append(row_of(case, repeat, count, took, contender.name, self.plan.n))
+        return rows
+
+    @contextmanager
+    def _forgiving(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except ContenderError as error:
+            if name == OURS:
+                raise
+            self.sweep.notes.append(f"Left out from point {self.sweep.progress[0] + 1} on: {error}")
+            for contender in [contender for contender in self._field if contender.name == name]:
+                # At once: its other PEs may be spinning in a collective.
+                contender.stop()
+                self._field.remove(contender)
+
+
+def _title(case: Case) -> str:
+    return f"{case.op} {format_size(case.nbytes)}" if case.nbytes else case.op

@@ -1,0 +1,111 @@
+"""Measure latency, bandwidth, message rate, atomics and collectives, beside the installed peers."""
+
+from __future__ import annotations
+
+import argparse
+import signal
+import sys
+
+from pgaslab.bench import report
+from pgaslab.bench.contender import ContenderError
+from pgaslab.bench.peers import Peer, find_peers
+from pgaslab.bench.plan import FULL, OPS, make_plan
+from pgaslab.bench.race import Race
+from pgaslab.host import Host
+from pgaslab.lab import archive, sweep
+
+_NO_PEERS = (
+    "No peer was found. Install mpi4py or shmem4py here, or name an environment that has one "
+    "with --peer or PGASLAB_PEERS."
+)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-n", type=int, default=2, help="the number of PEs (default: 2)")
+    parser.add_argument(
+        "--quick", action="store_true", help="three sizes, three short rounds and hot buffers"
+    )
+    sweep.add_arguments(parser, FULL, OPS)
+    parser.add_argument(
+        "--peers", action="store_true", help="take turns with mpi4py and shmem4py, where found"
+    )
+    parser.add_argument(
+        "--peer",
+        action="append",
+        default=[],
+        metavar="ENV",
+        help="an environment, or its python, that has a peer; repeatable; implies --peers",
+    )
+    parser.add_argument(
+        "--peers-may-listen",
+        action="store_true",
+        help="start peers outside a private network, though their launchers then open ports",
+    )
+    parser.add_argument("--json", action="store_true", help="print JSON in place of the tables")
+    parser.add_argument(
+        "-o",
+        dest="output",
+        metavar="FILE",
+        help="save every sample for pgaslab.load, or the JSON if FILE ends in .json",
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    race = _prepare(args)
+    # A batch system's time limit should cost no more than Ctrl-C does.
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    status = 0
+    try:
+        race.run(progress=sys.stderr.isatty())
+    except KeyboardInterrupt:
+        status = 128 + signal.SIGINT
+    except ContenderError:
+        status = 1
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+    # Saved before it is printed, since stdout may be a pipe that has closed.
+    if args.output is not None and race.sweep.progress[0] and not _save(race.sweep, args.output):
+        status = status or 1
+    print(report.as_json(race.sweep) if args.json else _printable(report.as_text(race.sweep)))
+    if status and race.sweep.notes:
+        print(f"pgaslab bench: {race.sweep.notes[-1]}", file=sys.stderr)
+    return status
+
+
+def _prepare(args: argparse.Namespace) -> Race:
+    """Refuse now whatever would otherwise fail after a minute's work."""
+    wanted = args.peers or args.peer
+    try:
+        Host(args.n).close()
+        plan = make_plan(args.n, sweep.options_from(args), args.quick)
+        if args.output is not None:
+            archive.check_writable(args.output)
+        peers: list[Peer] = find_peers(args.peer, args.peers_may_listen) if wanted else []
+        race = Race(plan, peers)
+    except (ValueError, OSError, MemoryError) as error:
+        args.refuse(str(error))
+    if wanted and not peers:
+        race.sweep.notes.append(_NO_PEERS)
+    return race
+
+
+def _save(result: sweep.Sweep, path: str) -> bool:
+    try:
+        if path.lower().endswith(".json"):
+            with archive.replacing(path) as file:
+                file.write(report.as_json(result).encode() + b"\n")
+        else:
+            result.save(path)
+    except (OSError, ValueError) as error:
+        print(f"pgaslab bench: cannot save {path}: {error}", file=sys.stderr)
+        return False
+    return True
+
+
+def _printable(text: str) -> str:
+    """Batch jobs often run in an ASCII locale."""
+    try:
+        text.encode(sys.stdout.encoding or "utf-8")
+    except UnicodeEncodeError:
+        return text.replace("µ", "u").replace("±", "~").encode("ascii", "replace").decode()
+    return text

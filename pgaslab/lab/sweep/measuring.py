@@ -1,0 +1,104 @@
+"""Running a sweep on a lab, one size at a time."""
+
+from __future__ import annotations
+
+import sys
+import warnings
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from tqdm import tqdm
+
+from pgaslab.host.machine import available_memory, format_size
+from pgaslab.lab.sweep.hardware import cache_bytes, describe_machine
+from pgaslab.lab.sweep.options import check_options
+from pgaslab.lab.sweep.result import Sweep, row_of
+from pgaslab.probes.cases import Case
+from pgaslab.probes.ours import time_cases
+
+if TYPE_CHECKING:
+    from pgaslab.lab import Lab
+
+#: Long enough for the clock, and short enough that most samples escape the scheduler.
+_SAMPLE_SECONDS = 0.002
+
+
+def measure(
+    lab: Lab, on_start: Callable[[Sweep], None], *, progress: bool = True, **given: Any
+) -> Sweep:
+    """Do the work of `Lab.bandwidth`. `on_start` is handed the sweep while it is still empty.
+
+    Each option takes one value, a list, or text with commas:
+
+    ops       "put,get" (default), "put_nbi". A local copy is always timed beside them.
+    sizes     bytes, or text such as "4K". "8..64M" (default) is every doubling in between.
+    pairs     (origin, target), by default (0, 1); or "all". Pairs take turns.
+    repeats   the samples for each point (default 5).
+    buffers   "hot" (default), "cold" (pushed out of the caches first) or "both".
+    routines  "auto" (default), names from `shmem.copy_routines()` to race, or "all".
+    loop      "python" (default), "compiled" (without the cost of a Python call) or "both".
+    progress  whether to show a progress bar.
+
+    Sizes that do not fit in the heap are left out with a warning. However a sweep ends, the heap
+    is as it was: each size is a run of its own, whose buffers are that run's local variables.
+    """
+    options = check_options(lab.n, given)
+    steps = [options.transfers(size, kind) for size in options.sizes for kind in options.buffers]
+    sweep = Sweep(describe_machine(lab.n), points=sum(map(len, steps)))
+    on_start(sweep)
+    left_out: list[tuple[Case, str]] = []
+    # A notebook paints stderr as an error, and keeps the empty box after the bar has gone.
+    stream = sys.stdout if hasattr(sys.stdout, "parent_header") else sys.stderr
+    bar = tqdm(
+        total=sweep.progress[1], unit="point", leave=False, file=stream, disable=not progress
+    )
+    try:
+        with bar:
+            for cases in steps:
+                bar.set_description(format_size(cases[0].nbytes), refresh=False)
+                if shortage := _measure_step(lab, sweep, cases, options.repeats):
+                    left_out.append((cases[0], shortage))
+                bar.update(len(cases))
+    except BaseException as error:
+        cause = "Interrupted" if isinstance(error, KeyboardInterrupt) else "Failed"
+        sweep.notes.append(f"{cause} after {sweep.progress[0]} of {sweep.progress[1]} points.")
+        raise
+    finally:
+        if left_out:
+            sweep.notes.append(_explain(left_out))
+        sweep.finished = True
+    if len(left_out) == len(steps):
+        raise MemoryError(sweep.notes[-1])
+    if left_out:
+        warnings.warn(sweep.notes[-1], stacklevel=3)
+    return sweep
+
+
+def _measure_step(lab: Lab, sweep: Sweep, cases: list[Case], repeats: int) -> str | None:
+    """Add one size's samples to the sweep, or return why there is no room for them."""
+    needed = memory_needed(cases, lab.n)
+    if needed > available_memory():
+        return f"It needs {format_size(needed)}, and {format_size(available_memory())} is free."
+    samples = lab._run_aside(time_cases, cases, repeats, _SAMPLE_SECONDS, cache_bytes())[0]
+    if isinstance(samples, str):
+        return samples
+    rows = [row_of(case, k, count, took, "pgaslab", lab.n) for case, k, count, took in samples]
+    sweep._add(rows, len(cases))
+    return None
+
+
+def memory_needed(cases: list[Case], n: int) -> int:
+    """Count the bytes that `n` PEs touch for `cases`. The heap cannot vouch for private ones."""
+    origins = {case.origin for case in cases}
+    evicting = {pe for case in cases if case.buffers == "cold" for pe in (case.origin, case.target)}
+    buffer = max(case.heap_bytes(n) for case in cases)
+    return buffer * (n + 2 * len(origins)) + 2 * cache_bytes() * len(evicting)
+
+
+def _explain(left_out: list[tuple[Case, str]]) -> str:
+    points = [
+        format_size(case.nbytes) + (" cold" if case.buffers == "cold" else "")
+        for case, _ in left_out
+    ]
+    listed = ", ".join(points if len(points) < 6 else [*points[:2], "...", points[-1]])
+    return f"Left out for want of memory: {listed}. {left_out[0][1]}"

@@ -1,0 +1,237 @@
+"""For each kind of operation: how to set its data up, time it, and see that it worked."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import cached_property
+from itertools import cycle, islice
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .buffers import Buffers, fill, is_filled, slots_of
+from .cases import ATOMICS, COLLECTIVES, TRANSFERS, Case
+from .library import Bytes, Library, Slots
+
+
+class Drill(ABC):
+    """One PE's part in a case. The caller puts a barrier between any two of its steps."""
+
+    #: Whether the data must be reset before every sample, and not only before the checked one.
+    perishable = True
+
+    def __init__(self, library: Library, buffers: Buffers, case: Case) -> None:
+        self.library: Any = library
+        self.buffers = buffers
+        self.case = case
+        self.is_origin = library.me == case.origin
+        self.is_target = library.me == case.target
+        self.word = buffers.symmetric[:8].view(np.int64)
+
+    def reset(self) -> None:
+        """Fill the sources and clear the destinations."""
+        self.word[0] = 0
+
+    @abstractmethod
+    def time(self, count: int) -> float:
+        """Do the operation `count` times. Return the seconds, or 0 on a PE that has no part."""
+
+    @abstractmethod
+    def worked(self, count: int) -> bool:
+        """Tell whether this PE's data is what `count` operations since the reset should leave."""
+
+
+def _timed(loop: Callable[..., None], slots: Slots, count: int, *arguments: int) -> float:
+    turns = list(islice(cycle(slots), count))
+    start = perf_counter()
+    loop(turns, *arguments)
+    return perf_counter() - start
+
+
+def _as_words(rows: Bytes) -> NDArray[Any]:
+    return rows if rows.shape[1] % 8 else rows.view(np.int64)
+
+
+class Transfer(Drill):
+    perishable = False
+
+    @cached_property
+    def _remote(self) -> Bytes:
+        return slots_of(self.buffers.symmetric, self.case)
+
+    @cached_property
+    def _local(self) -> Bytes:
+        return slots_of(self.buffers.private, self.case)
+
+    def _is_end(self, remote: bool) -> bool:
+        return self.is_target if remote else self.is_origin
+
+    def _end(self, remote: bool) -> Bytes:
+        return self._remote if remote else self._local
+
+    def reset(self) -> None:
+        inward = self.case.op == "get"
+        if self._is_end(inward):
+            fill(self._end(inward))
+        if self._is_end(not inward):
+            self._end(not inward)[...] = 0
+
+    def worked(self, count: int) -> bool:
+        outward = self.case.op != "get"
+        return not self._is_end(outward) or is_filled(self._end(outward)[:count])
+
+    def time(self, count: int) -> float:
+        if not self.is_origin:
+            return 0.0
+        library, case = self.library, self.case
+        remote, local = _as_words(self._remote), _as_words(self._local)
+        with library.copying_with(case.routine) if case.routine != "auto" else nullcontext():
+            if case.loop == "compiled":
+                ends = (local[0], remote[0]) if case.op == "get" else (remote[0], local[0])
+                return float(library.compiled(case.op, *ends, case, count))
+            slots = [
+                (library.remote(remote[k]), library.local(local[k]))
+                for k in range(min(count, case.slots))
+            ]
+            return _timed(getattr(library, case.op), slots, count, case.target)
+
+
+def _copy(slots: Slots) -> None:
+    for target, source in slots:
+        target[:] = source
+
+
+class Copy(Transfer):
+    """From one private buffer to another, through memoryviews: Python's thinnest `memcpy`."""
+
+    @cached_property
+    def _remote(self) -> Bytes:
+        return slots_of(self.buffers.spare, self.case)
+
+    def time(self, count: int) -> float:
+        if not self.is_origin:
+            return 0.0
+        target, source, case = self._remote, self._local, self.case
+        if case.loop == "compiled":
+            return float(self.library.compiled("copy", target[0], source[0], case, count))
+        slots = [(target[k].data, source[k].data) for k in range(min(count, case.slots))]
+        return _timed(_copy, slots, count)
+
+
+def _store(slots: Slots) -> None:
+    for x, _ in slots:
+        x[0] = 1
+
+
+class Store(Drill):
+    def time(self, count: int) -> float:
+        return _timed(_store, [(self.word, None)], count) if self.is_origin else 0.0
+
+    def worked(self, count: int) -> bool:
+        return not self.is_origin or bool(self.word[0] == 1)
+
+
+class Atomic(Drill):
+    #: Swaps count up to this and start again, so that every one of them succeeds.
+    _WRAP = 251
+
+    def time(self, count: int) -> float:
+        if not self.is_origin:
+            return 0.0
+        library, case = self.library, self.case
+        if case.loop == "compiled":
+            return float(library.compiled(case.op, self.word, np.ones(1, np.int64), case, count))
+        remote, operand = library.remote(self.word), library.operand
+        if case.op == "fetch_add":
+            slots = [(remote, operand(1))]
+        else:
+            swaps = range(self._WRAP)
+            slots = [(remote, (operand(k), operand((k + 1) % self._WRAP))) for k in swaps]
+        return _timed(getattr(library, case.op), slots, count, case.target)
+
+    def worked(self, count: int) -> bool:
+        expected = count if self.case.op == "fetch_add" else count % self._WRAP
+        return not self.is_target or bool(self.word[0] == expected)
+
+
+class PingPong(Drill):
+    """One operation is half a round trip."""
+
+    def time(self, count: int) -> float:
+        if not (self.is_origin or self.is_target):
+            return 0.0
+        library, case = self.library, self.case
+        partner = case.target if self.is_origin else case.origin
+        if case.loop == "compiled":
+            op, ball = "ping" if self.is_origin else "pong", np.zeros(1, np.int64)
+            seconds = library.compiled(op, self.word, ball, replace(case, target=partner), count)
+        else:
+            start = perf_counter()
+            library.pingpong(self.word, count, partner, self.is_origin)
+            seconds = perf_counter() - start
+        return float(seconds) / 2 if self.is_origin else 0.0
+
+    def worked(self, count: int) -> bool:
+        return not (self.is_origin or self.is_target) or bool(self.word[0] == count)
+
+
+class Barrier(Drill):
+    def time(self, count: int) -> float:
+        if self.case.loop == "compiled":
+            return float(self.library.compiled("barrier", self.word, self.word, self.case, count))
+        return _timed(self.library.barrier, [(None, None)], count)
+
+    def worked(self, count: int) -> bool:
+        return True  # It moves no data.
+
+
+class Collective(Drill):
+    """On float64s that are whole numbers, so that a sum is exact in any order."""
+
+    def __init__(self, library: Library, buffers: Buffers, case: Case) -> None:
+        super().__init__(library, buffers, case)
+        nbytes = case.nbytes * (library.npes if case.op == "alltoall" else 1)
+        half = case.heap_bytes(library.npes) // 2
+        self._source = buffers.symmetric[:nbytes].view(np.float64)
+        self._target = buffers.symmetric[half : half + nbytes].view(np.float64)
+
+    def _values(self, pe: int, start: int, size: int) -> NDArray[np.float64]:
+        return np.arange(start, start + size, dtype=np.float64) * int(self.library.npes) + (pe + 1)
+
+    def reset(self) -> None:
+        self._source[:] = self._values(self.library.me, 0, self._source.size)
+        self._target[:] = 0
+
+    def time(self, count: int) -> float:
+        slot = (self.library.local(self._target), self.library.local(self._source))
+        return _timed(getattr(self.library, self.case.op), [slot], count)
+
+    def worked(self, count: int) -> bool:
+        me, pes, size = self.library.me, range(self.library.npes), self.case.nbytes // 8
+        if self.case.op == "broadcast":
+            # MPI leaves the root's target alone.
+            return me == 0 or np.array_equal(self._target, self._values(0, 0, size))
+        if self.case.op == "alltoall":
+            blocks = [self._values(pe, me * size, size) for pe in pes]
+            return np.array_equal(self._target, np.concatenate(blocks))
+        return np.array_equal(self._target, sum(self._values(pe, 0, size) for pe in pes))
+
+
+_DRILLS: dict[str, type[Drill]] = {
+    "copy": Copy,
+    "store": Store,
+    "pingpong": PingPong,
+    "barrier": Barrier,
+    **dict.fromkeys(TRANSFERS, Transfer),
+    **dict.fromkeys(ATOMICS, Atomic),
+    **dict.fromkeys(COLLECTIVES, Collective),
+}
+
+
+def drill_for(library: Library, buffers: Buffers, case: Case) -> Drill:
+    return _DRILLS[case.op](library, buffers, case)

@@ -1,0 +1,121 @@
+"""The timed loops in mpi4py, written as someone who wants it fast would write them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import mpi4py
+import numpy as np
+from mpi4py import MPI
+from numpy.typing import NDArray
+
+from .library import Bytes, Slots
+
+
+class Mpi:
+    """One window from `Win.Allocate`, which lets MPI use shared memory, locked once for all."""
+
+    def __init__(self) -> None:
+        self._world = MPI.COMM_WORLD
+        self.me: int = self._world.Get_rank()
+        self.npes: int = self._world.Get_size()
+        self._window: Any = None
+        self._old = self.operand(0)
+
+    def versions(self) -> dict[str, str]:
+        vendor, numbers = MPI.get_vendor()
+        return {"mpi4py": mpi4py.__version__, vendor: ".".join(map(str, numbers))}
+
+    def allocate(self, nbytes: int) -> Bytes:
+        self._window = MPI.Win.Allocate(nbytes, 1, comm=self._world)
+        self._window.Lock_all(MPI.MODE_NOCHECK)
+        return np.frombuffer(self._window.tomemory(), np.uint8)
+
+    def remote(self, view: NDArray[Any]) -> Any:
+        return view.ctypes.data - self._window.tomemory().address
+
+    def local(self, array: NDArray[Any]) -> Any:
+        # Naming the datatype saves mpi4py a fifth of a small call, against a bare array.
+        return array, {"u": MPI.BYTE, "i": MPI.INT64_T, "f": MPI.DOUBLE}[array.dtype.kind]
+
+    def operand(self, value: int) -> Any:
+        return self.local(np.array([value], np.int64))
+
+    def settle(self) -> None:
+        self._window.Flush_all()
+        self._window.Sync()
+        self._world.Barrier()
+        self._window.Sync()
+
+    def maximum(self, value: float) -> float:
+        return float(self._world.allreduce(value, MPI.MAX))
+
+    def close(self) -> None:
+        if self._window is not None:
+            self._window.Unlock_all()
+            self._window.Free()
+
+    def put(self, slots: Slots, pe: int) -> None:
+        put, flush = self._window.Put, self._window.Flush
+        for remote, local in slots:
+            put(local, pe, remote)
+            flush(pe)
+
+    def put_nbi(self, slots: Slots, pe: int) -> None:
+        put = self._window.Put
+        for remote, local in slots:
+            put(local, pe, remote)
+        self._window.Flush(pe)
+
+    def get(self, slots: Slots, pe: int) -> None:
+        get, flush = self._window.Get, self._window.Flush_local
+        for remote, local in slots:
+            get(local, pe, remote)
+            flush(pe)
+
+    def fetch_add(self, slots: Slots, pe: int) -> None:
+        fetch_and_op, flush, old = self._window.Fetch_and_op, self._window.Flush_local, self._old
+        for remote, value in slots:
+            fetch_and_op(value, old, pe, remote)
+            flush(pe)
+
+    def compare_swap(self, slots: Slots, pe: int) -> None:
+        swap, flush, found = self._window.Compare_and_swap, self._window.Flush_local, self._old
+        for remote, (old, new) in slots:
+            swap(new, old, found, pe, remote)
+            flush(pe)
+
+    def pingpong(self, word: NDArray[Any], count: int, pe: int, serving: bool) -> None:
+        # MPI has no wait on a word of memory; its ping-pong is a send and a receive.
+        send, receive = self._world.Send, self._world.Recv
+        ball = np.zeros_like(word)
+        number, outgoing, incoming = ball.data, self.local(ball), self.local(word)
+        for turn in range(1, count + 1):
+            number[0] = turn
+            if serving:
+                send(outgoing, pe)
+                receive(incoming, pe)
+            else:
+                receive(incoming, pe)
+                send(outgoing, pe)
+
+    def barrier(self, slots: Slots) -> None:
+        barrier = self._world.Barrier
+        for _ in slots:
+            barrier()
+
+    def broadcast(self, slots: Slots) -> None:
+        # MPI broadcasts in place, so its root is spared the copy that OpenSHMEM's must make.
+        broadcast, root = self._world.Bcast, self.me == 0
+        for target, source in slots:
+            broadcast(source if root else target, 0)
+
+    def alltoall(self, slots: Slots) -> None:
+        alltoall = self._world.Alltoall
+        for target, source in slots:
+            alltoall(source, target)
+
+    def reduce(self, slots: Slots) -> None:
+        allreduce = self._world.Allreduce
+        for target, source in slots:
+            allreduce(source, target)

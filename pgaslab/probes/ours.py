@@ -1,0 +1,62 @@
+"""pgaslab as a library to time, and the function that a lab's PEs run for a sweep."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from numpy.typing import NDArray
+
+from pgaslab import core, shmem
+
+from .cases import Case, rotated
+from .library import Shmem
+from .probe import Probe
+
+
+class Ours(Shmem):
+    """The public functions, plus the compiled loops and the choice of copy routine."""
+
+    def __init__(self) -> None:
+        super().__init__(shmem)
+
+    def versions(self) -> dict[str, str]:
+        return {}
+
+    def compiled(
+        self, op: str, target: NDArray[Any], source: NDArray[Any], case: Case, count: int
+    ) -> float:
+        step, span = (case.step, case.slots * case.step) if case.slots > 1 else (0, 0)
+        return float(core.time_loop(op, target, source, case.target, count, step, span))
+
+    @contextmanager
+    def copying_with(self, routine: str) -> Iterator[None]:
+        previous = shmem.set_copy_routine(routine)
+        try:
+            yield
+        finally:
+            shmem.set_copy_routine(previous)
+
+
+def time_cases(
+    cases: Sequence[Case], repeats: int, seconds: float, cache_bytes: int
+) -> list[tuple[Case, int, int, float]] | str:
+    """Time `cases` in interleaved rounds, and leave nothing behind on the PE.
+
+    Return (case, repeat, count, seconds for one operation) for each sample, or the allocator's
+    message if the buffers do not fit.
+    """
+    try:
+        library = Ours()
+        probe = Probe(library, max(case.heap_bytes(library.npes) for case in cases), cache_bytes)
+    except MemoryError as error:
+        return str(error)
+    # The user may have chosen a routine; "auto" is to mean the same in every sweep.
+    with library.copying_with("auto"):
+        counts = {case: probe.warm_up(case, seconds) for case in cases}
+        return [
+            (case, repeat, counts[case], probe.sample(case, counts[case]))
+            for repeat in range(repeats)
+            for case in rotated(cases, repeat)
+        ]
