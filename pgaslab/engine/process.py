@@ -12,7 +12,7 @@ from ipyparallel.engine.app import IPEngine
 from traitlets.config import Config
 
 from pgaslab.engine import service
-from pgaslab.engine.messages import Spool
+from pgaslab.engine.messages import DIGESTS, Spool
 
 
 class _Stream(OutStream):
@@ -57,6 +57,7 @@ def main(directory: str, connection: str, fd: int, pe: int) -> None:
     config.IPEngine.enable_nanny = False
     config.IPEngine.out_stream_factory = _Stream
     config.IPEngine.timeout = 300
+    config.Session.digest_history_size = DIGESTS
     config.HistoryManager.enabled = False
     config.InteractiveShell.cache_size = 0
     engine = Engine.instance(config=config)

@@ -11,7 +11,7 @@ from concurrent.futures import Future
 from functools import partial
 from typing import Any
 
-from pgaslab.engine.messages import Spool
+from pgaslab.engine.messages import DIGESTS, Spool
 from pgaslab.errors import PgasError
 from pgaslab.host import Host, last_words
 from pgaslab.lab.engines import send
@@ -103,6 +103,7 @@ class LocalEngines:
             profile_dir=self._server.directory,
             ipython_dir=self._server.directory,
             timeout=60,
+            digest_history_size=DIGESTS,
         )
         self._await("its PEs' registration", lambda: len(client.ids) == self._host.n)
         # The controller drops a message to an engine that is still connecting, so ask until

@@ -71,7 +71,7 @@ class Screen:
         if self._shell is not None:
             update = self._status_id is not None
             self._status_id = self._status_id or uuid4().hex
-            self._publish({"text/plain": text}, {}, self._status_id, update)
+            self._publish({"text/plain": text} if text else {}, {}, self._status_id, update)
         elif text and time.monotonic() >= self._next_status:
             # A stream cannot be redrawn, so each status waits longer than the last.
             print(text, file=sys.stderr, flush=True)

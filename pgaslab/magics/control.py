@@ -13,6 +13,7 @@ from IPython.core.magic import Magics, line_magic, magics_class
 from pgaslab.host import describe, machine
 from pgaslab.lab import reports
 from pgaslab.lab.lab import Lab, current, set_current
+from pgaslab.lab.screen import notebook_shell
 from pgaslab.lab.watch import crash_of
 from pgaslab.magics import flags
 
@@ -162,12 +163,14 @@ class ControlMagics(Magics):
         _views().dashboard(lab_for(None))
 
     def _bandwidth(self, options: argparse.Namespace) -> None:
-        from pgaslab.lab.sweep import options_from
+        from pgaslab.lab.sweep.options import check_options, options_from
 
         wanted = options_from(options)
         lab = lab_for(None)
+        check_options(lab.n, wanted)
         _views().bandwidth(lab)
-        lab.bandwidth(**wanted)
+        # In a notebook the view has a progress bar of its own.
+        lab.bandwidth(**wanted, progress=notebook_shell() is None)
 
 
 def _views() -> Any:

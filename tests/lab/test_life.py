@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+from pathlib import Path
 
 import psutil
 import pytest
@@ -161,3 +162,12 @@ def test_a_gigabyte_heap_works_where_dev_shm_is_small():
     if not shutil.which("unshare") or subprocess.run([*private, mount], check=False).returncode:
         pytest.skip("needs a mount namespace of its own")
     subprocess.run([*private, f'{mount} && exec "$0" -c "$1"', sys.executable, program], check=True)
+
+
+def test_the_soak_command_runs():
+    soak = Path(__file__).parents[2] / "benchmarks/soak.py"
+    options = ["--cells", "30", "--pes", "2", "--starts", "1", "--sizes"]
+    done = subprocess.run([sys.executable, soak, *options], capture_output=True, text=True)
+    assert "1 starts and stops of 2 PEs left 0 temporary files" in done.stdout, done.stderr
+    # Its verdicts on time and memory need a quiet machine; those on values and errors do not.
+    assert " gave " not in done.stdout

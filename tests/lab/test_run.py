@@ -3,9 +3,11 @@
 import concurrent.futures
 import importlib
 import pickle
+import re
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
 import ipyparallel
 import numpy as np
@@ -240,3 +242,9 @@ def test_a_pe_imports_nothing_heavy_unasked():
 def test_importing_the_package_imports_nothing_else():
     code = "import sys, pgaslab; assert not {'numpy', 'IPython'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_the_example_in_the_docs_runs():
+    page = (Path(__file__).parents[2] / "docs/api.md").read_text()
+    (example,) = re.findall(r"```python\n(.*?)```", page, re.S)
+    subprocess.run([sys.executable, "-c", example], check=True)

@@ -63,11 +63,18 @@ class Kernel:
             elif kind == "error":
                 shown.error = plain("\n".join(content["traceback"]))
             elif kind == "status" and content["execution_state"] == "idle":
-                reply = self.client.get_shell_msg(timeout=60)["content"]
+                reply = self.reply()
                 shown.ok, self.count = reply["status"] == "ok", reply["execution_count"]
                 if until is None:
                     break
         return shown
+
+    def reply(self):
+        # A kernel that was slow to start has been greeted, and answers, more than once.
+        while True:
+            message = self.client.get_shell_msg(timeout=60)
+            if message["parent_header"]["msg_id"] == self.request:
+                return message["content"]
 
     def run(self, code):
         self.send(code)

@@ -1,7 +1,9 @@
 """`%%spmd` and the `%shmem_*` magics in a Jupyter kernel."""
 
 import base64
+import re
 import time
+from pathlib import Path
 
 import pytest
 
@@ -31,7 +33,7 @@ while not os.path.exists("go"): time.sleep(0.01)
     (kernel.folder / "go").touch()
     shown = kernel.read()
     assert shown.text == "[PE 2] early\n[PE 1] half\n"
-    assert shown.displays[-1] == {"text/plain": ""}
+    assert shown.displays[-1] == {}
 
 
 def test_plots_and_rich_values_are_shown(kernel):
@@ -43,7 +45,7 @@ if me == 1:
     print("drawn")
 HTML("<b>all</b>")
 """)
-    plot, value = (data for data in shown.displays if set(data) != {"text/plain"})
+    plot, value = (data for data in shown.displays if set(data) - {"text/plain"})
     assert base64.b64decode(plot["image/png"]).startswith(b"\x89PNG")
     assert value["text/html"] == "<b>all</b>"
     assert shown.text == "[PE 1] drawn\n[PE 1]\n[PEs 0-3]\n"
@@ -180,6 +182,8 @@ def test_the_heap_magics(kernel):
         ("%pgas restart --heap lots", "512M"),
         ("%pgas restart -n -1", "-1"),
         ("%pgas start --heap '1g", "quotation"),
+        ("%pgas bandwidth --sizes huge", "huge"),
+        ("%pgas affinity taget", "Did you mean 'target'"),
         ("%pgas strat", "Did you mean 'start'"),
         ("%pgas stop now", "unknown word 'now'"),
         ("%shmem_put target, 1", "pe="),
@@ -201,3 +205,11 @@ def test_a_bad_line_is_refused_in_one_line_and_changes_nothing(kernel, code, wor
     assert not shown.ok
     assert words in refusal
     assert kernel.run("%%spmd\nbool(target.any())").text == "[PEs 0-3] False\n"
+
+
+def test_the_examples_in_the_docs_run(kernel):
+    page = (Path(__file__).parents[2] / "docs/magics.md").read_text()
+    cells = re.findall(r"```python\n(.*?)```", page, re.S)
+    assert cells
+    for cell in cells:
+        assert kernel.run(cell).ok, kernel.shown
