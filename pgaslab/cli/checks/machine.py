@@ -1,0 +1,142 @@
+"""The survey of cores, memory, limits, Jupyter's parts and MPI."""
+
+from __future__ import annotations
+
+import importlib.util
+import os
+import platform
+import resource
+import shutil
+import sys
+from collections.abc import Iterator
+from importlib import metadata
+
+from pgaslab.cli.checks.findings import Finding, Level, guarded
+
+_LIBRARIES = ("numpy", "ipyparallel", "ipykernel", "ipywidgets", "anywidget", "bokeh", "matplotlib")
+_WIDGET_EXTENSIONS = {
+    "@jupyter-widgets/jupyterlab-manager": "jupyterlab_widgets",
+    "anywidget": "anywidget",
+}
+
+
+def survey() -> Iterator[Finding]:
+    checks = {
+        "pgaslab": _core,
+        "cores": _cores,
+        "memory": _memory,
+        "limits": _limits,
+        "libraries": _libraries,
+        "JupyterLab": _jupyterlab,
+        "kernel": _kernel,
+        "MPI": _mpi,
+    }
+    for subject, check in checks.items():
+        yield from guarded(subject, check)
+
+
+def _version(distribution: str) -> str | None:
+    try:
+        return metadata.version(distribution)
+    except metadata.PackageNotFoundError:
+        return None
+
+
+def _core() -> Iterator[Finding]:
+    python = f"Python {platform.python_version()} on {platform.system()} {platform.machine()}"
+    yield Finding(Level.OK, "pgaslab", f"{_version('pgaslab')}, {python}")
+    from pgaslab import shmem
+
+    routines = ", ".join(shmem.copy_routines())
+    yield Finding(Level.OK, "core", f"compiled; copy routines: {routines}")
+
+
+def _cores() -> Iterator[Finding]:
+    from pgaslab.host import machine
+
+    text = f"{machine.usable_cores():g} usable of {os.cpu_count()}"
+    if (quota := machine.cpu_quota()) is None:
+        yield Finding(Level.OK, "cores", f"{text}; more PEs than that work, but take turns")
+    else:
+        cure = "The quota throttles measurements. To lift it, ask whoever runs this container."
+        yield Finding(Level.NOTE, "cores", f"{text}, under a CPU quota of {quota:g}", cure)
+
+
+def _memory() -> Iterator[Finding]:
+    from pgaslab.host import machine
+
+    text = f"{machine.format_size(machine.available_memory())} available"
+    if limit := machine.memory_limit():
+        text += f", under a container limit of {machine.format_size(limit)}"
+    yield Finding(Level.OK, "memory", text)
+    if machine.portable():
+        yield Finding(Level.NOTE, "heaps", "portable path: POSIX shared memory and spawned PEs")
+    else:
+        yield Finding(Level.OK, "heaps", "anonymous shared memory, not bound by /dev/shm")
+
+
+def _limits() -> Iterator[Finding]:
+    from pgaslab.host import machine
+
+    cap = " (PGASLAB_MAX_PES)" if os.environ.get("PGASLAB_MAX_PES") else ""
+    yield Finding(Level.OK, "limits", f"at most {machine.max_pes()} PEs{cap}")
+    for kind, flag, what in (
+        (resource.RLIMIT_AS, "v", "address space"),
+        (resource.RLIMIT_FSIZE, "f", "file size"),
+    ):
+        soft, _ = resource.getrlimit(kind)
+        if soft != resource.RLIM_INFINITY:
+            cure = f"All heaps together must fit. Run `ulimit -{flag} unlimited`, or give --heap."
+            yield Finding(Level.NOTE, "limits", f"{what}: {machine.format_size(soft)}", cure)
+
+
+def _libraries() -> Iterator[Finding]:
+    versions = {name: _version(name) for name in _LIBRARIES}
+    if missing := " ".join(name for name, version in versions.items() if not version):
+        yield Finding(Level.FAIL, "libraries", f"missing: {missing}", f"Run: pip install {missing}")
+    else:
+        listing = ", ".join(f"{name} {version}" for name, version in versions.items())
+        yield Finding(Level.OK, "libraries", listing)
+
+
+def _jupyterlab() -> Iterator[Finding]:
+    if importlib.util.find_spec("jupyterlab") is None:
+        cure = "For `pgaslab lab`, run: pip install 'pgaslab[lab]'"
+        yield Finding(Level.NOTE, "JupyterLab", "not installed in this environment", cure)
+        return
+    from jupyter_core.paths import jupyter_path
+
+    missing = " ".join(
+        package
+        for extension, package in _WIDGET_EXTENSIONS.items()
+        if not any(map(os.path.isdir, jupyter_path("labextensions", extension)))
+    )
+    version = _version("jupyterlab")
+    if missing:
+        text = f"{version}, without the widget extensions, so views will be pictures"
+        cure = f"Where the Jupyter server runs, run: pip install --force-reinstall {missing}"
+        yield Finding(Level.NOTE, "JupyterLab", text, cure)
+    else:
+        yield Finding(Level.OK, "JupyterLab", f"{version}, with the widget extensions")
+
+
+def _kernel() -> Iterator[Finding]:
+    from jupyter_client.kernelspec import get_kernel_spec
+
+    python = get_kernel_spec("python3").argv[0]
+    # Jupyter replaces a bare `python` by its own interpreter.
+    if os.path.dirname(python) in ("", os.path.dirname(sys.executable)):
+        yield Finding(Level.OK, "kernel", "notebooks run in this Python")
+    else:
+        cure = f"Run: {sys.executable} -m ipykernel install --user"
+        yield Finding(Level.NOTE, "kernel", f"notebooks run in another Python, {python}", cure)
+
+
+def _mpi() -> Iterator[Finding]:
+    found = [f"{name} {version}" for name in ("mpi4py", "shmem4py") if (version := _version(name))]
+    found += filter(None, map(shutil.which, ("mpiexec", "oshrun")))
+    if found:
+        yield Finding(Level.OK, "MPI", ", ".join(found))
+    else:
+        cure = "Only `pgaslab bench --peers` needs it: install Open MPI and mpi4py."
+        yield Finding(Level.NOTE, "MPI", "not found", cure)

@@ -1,0 +1,57 @@
+"""Copy the course into a folder, never over a changed file, and open JupyterLab on it."""
+
+from __future__ import annotations
+
+import argparse
+import importlib.util
+import os
+import sys
+from pathlib import Path
+
+from pgaslab.cli import course
+
+#: JupyterLab's common flags that take no value, so that a word after one is the folder.
+_SWITCHES = ("--no-browser", "--allow-root", "--debug", "--autoreload", "-y")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [DIR] [JupyterLab's options]"
+    parser.epilog = "DIR is ./course unless given. Example: pgaslab lab my-course --port 8890"
+    parser.set_defaults(extra=[])
+
+
+def run(args: argparse.Namespace) -> int:
+    if importlib.util.find_spec("jupyterlab") is None:
+        args.refuse("JupyterLab is not installed. Run: pip install 'pgaslab[lab]'")
+    name, options = _split(args.extra)
+    folder = Path(name).expanduser().resolve()
+    if folder.exists() and not folder.is_dir():
+        args.refuse(f"{name!r} is a file; name a folder for the course")
+    try:
+        kept = course.install(course.source(), folder)
+    except OSError as error:
+        args.refuse(f"cannot copy the course into {name!r}: {error.strerror}")
+    print(f"The course is in {folder}")
+    for path in kept:
+        print(f"Kept your {path}; delete or rename it to get the original again.")
+    sys.stdout.flush()
+    # Becoming JupyterLab, rather than its parent, leaves Ctrl-C and the exit status to it.
+    os.execv(sys.executable, _jupyterlab(folder, options))
+
+
+def _split(words: list[str]) -> tuple[str, list[str]]:
+    """Tell the folder from JupyterLab's options and their values."""
+    for position, word in enumerate(words):
+        before = words[position - 1] if position else ""
+        is_value = before.startswith("-") and "=" not in before and before not in _SWITCHES
+        if not word.startswith("-") and not is_value:
+            return word, words[:position] + words[position + 1 :]
+    return "course", words
+
+
+def _jupyterlab(folder: Path, options: list[str]) -> list[str]:
+    command = [sys.executable, "-P", "-m", "jupyterlab", str(folder), *options]
+    # In a container root is often the only account.
+    if os.geteuid() == 0 and "--allow-root" not in options:
+        command.append("--allow-root")
+    return command

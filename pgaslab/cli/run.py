@@ -1,0 +1,114 @@
+"""Run a Python program on several PEs of this machine."""
+
+from __future__ import annotations
+
+import argparse
+import codecs
+import math
+import os
+import sys
+import traceback
+import warnings
+
+# `host.machine` has the same list, but importing it would load NumPy, which reads them only once.
+_BLAS_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s -n N [options] (FILE | -m MODULE) [ARGS]"
+    parser.add_argument("-n", type=_count, metavar="N", help="the number of PEs")
+    parser.add_argument(
+        "--heap", metavar="SIZE", help="each PE's heap, such as 512M (default: as memory allows)"
+    )
+    parser.add_argument(
+        "--shmem4py", action="store_true", help="let `from shmem4py import shmem` give pgaslab's"
+    )
+    parser.add_argument("--timeout", type=_seconds, metavar="S", help="stop after S seconds")
+    parser.add_argument("--label", action="store_true", help="start each line with its PE's number")
+    parser.add_argument(
+        "-m", dest="module", nargs=argparse.REMAINDER, help="run a module, as `python -m` does"
+    )
+    parser.add_argument(
+        "words", nargs=argparse.REMAINDER, metavar="FILE", help="the program, then its arguments"
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.n is None:
+        args.refuse("give the number of PEs before the program: pgaslab run -n 4 prog.py")
+    if not any(name in os.environ for name in _BLAS_VARIABLES):
+        os.environ.update(dict.fromkeys(_BLAS_VARIABLES, "1"))
+    _fill_closed_streams()
+    from pgaslab.cli.job import Job
+    from pgaslab.engine.script import Program
+    from pgaslab.host import Host
+
+    try:
+        name, *words = _words(args)
+        source = _read(name) if args.module is None else None
+        host = Host(args.n, args.heap)
+    except SyntaxError as error:
+        sys.stderr.writelines(traceback.format_exception_only(error))
+        return 1
+    except (ValueError, MemoryError) as error:
+        args.refuse(str(error))
+    program = Program(name, tuple(words), source, args.shmem4py)
+    try:
+        return Job(host, program, timeout=args.timeout, label=args.label).run()
+    except OSError as error:
+        print(f"pgaslab run: cannot run {args.n} PEs: {error}", file=sys.stderr)
+        return 1
+    finally:
+        host.close()
+
+
+def _fill_closed_streams() -> None:
+    """After `>&-`, the heaps' descriptor would take stdout's number, and get its text."""
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(descriptor, True)
+    os.close(descriptor)
+
+
+def _count(text: str) -> int:
+    try:
+        return int(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of PEs") from None
+
+
+def _seconds(text: str) -> float:
+    try:
+        seconds = float(text)
+    except ValueError:
+        seconds = math.nan
+    if not seconds > 0:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds above 0")
+    return seconds
+
+
+def _words(args: argparse.Namespace) -> list[str]:
+    """The program's name and then its arguments."""
+    words = [*(args.module or ()), *args.words]
+    if words[:1] == ["--"]:
+        del words[0]
+    if not words:
+        raise ValueError("name the program to run: a FILE, or -m MODULE")
+    return words
+
+
+def _read(path: str) -> bytes:
+    """Read a script once for all PEs, since it may be a pipe, and check its syntax."""
+    if path.endswith(".ipynb"):
+        raise ValueError(f"{path!r} is a notebook, not a script; open it with `pgaslab lab`")
+    try:
+        with open(path, "rb") as file:
+            source = file.read()
+    except OSError as error:
+        raise ValueError(f"cannot read {path!r}: {error.strerror}") from None
+    if source.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise ValueError(f"{path!r} is saved as UTF-16, which Python cannot run; save it as UTF-8")
+    if b"\0" in source:
+        raise ValueError(f"{path!r} holds null bytes, so it is not Python source text")
+    with warnings.catch_warnings(action="ignore"):
+        compile(source, os.path.abspath(path), "exec", dont_inherit=True)
+    return source

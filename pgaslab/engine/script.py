@@ -1,0 +1,204 @@
+"""One PE of `pgaslab run`: runs a script as `python` would, and tells the launcher how it ended."""
+
+from __future__ import annotations
+
+import atexit
+import builtins
+import ctypes
+import faulthandler
+import importlib.machinery
+import importlib.util
+import io
+import os
+import signal
+import sys
+import threading
+from contextlib import suppress
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+from types import CodeType, ModuleType
+from typing import Any, NoReturn
+
+from pgaslab import runtime, shmem
+from pgaslab.engine.tracebacks import format_user_traceback
+from pgaslab.errors import Cancelled
+
+#: The release of shmem4py whose interface `--shmem4py` offers.
+_SHMEM4PY_VERSION = "1.0.0"
+
+
+@dataclass(frozen=True)
+class Program:
+    """What to run: the file `name` with its `source`, or with no source the module `name`."""
+
+    name: str
+    args: tuple[str, ...]
+    source: bytes | None
+    shmem4py: bool
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """The launcher's one message to a PE. `segment` and `crash_log` are inherited descriptors."""
+
+    program: Program
+    pe: int
+    run: int
+    segment: int
+    crash_log: int
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The PE began, or ceased, to wait in `input()`."""
+
+    waiting: bool
+
+
+@dataclass(frozen=True)
+class Ending:
+    """A PE's last message. It failed if `status` is not 0; `ends_all` is `global_exit`."""
+
+    status: int = 0
+    traceback: str = ""
+    ends_all: bool = False
+
+
+def serve(channel: int) -> NoReturn:
+    """Be a PE: take an `Assignment` from the socket `channel`, carry it out, and exit."""
+    # Ctrl-C reaches the whole process group, but it is for the launcher to act on.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
+    status = 1
+    try:
+        # End of file here means that the launcher died before it could answer for this process.
+        with suppress(EOFError, ConnectionError):
+            status = _carry_out(Connection(channel))
+    except BaseException:
+        sys.excepthook(*sys.exc_info())
+    # Unlike os._exit, this flushes the files that the program left open. Unlike sys.exit, it does
+    # not unwind into the frames that a forked PE has from the launcher.
+    ctypes.pythonapi.Py_Exit(status)
+    raise AssertionError("Py_Exit returned")
+
+
+def _carry_out(launcher: Connection) -> int:
+    task: Assignment = launcher.recv()
+    for descriptor in (launcher.fileno(), task.segment, task.crash_log):
+        os.set_inheritable(descriptor, False)
+    runtime.attach(task.segment, task.pe, crash_log=f"/dev/fd/{task.crash_log}")
+    # The only way to learn the line of a PE that is stuck in foreign code and holds the GIL.
+    faulthandler.register(signal.SIGTERM, task.crash_log, all_threads=False, chain=True)
+    _prepare_streams(task.pe, launcher)
+    if task.program.shmem4py:
+        _stand_in_for_shmem4py()
+    main = _become_main(task.program)
+    pid = os.getpid()
+    try:
+        with runtime.running(task.run, trace=False, namespace=vars(main)):
+            try:
+                _execute(task.program, main)
+            finally:
+                # A child that the program forked is no PE, and must not join the last barrier.
+                if os.getpid() != pid:
+                    ctypes.pythonapi.Py_Exit(_ending(sys.exception()).status)
+            _wind_down()
+        ending = Ending()
+    except BaseException as error:
+        ending = _ending(error)
+    launcher.send(ending)
+    return ending.status
+
+
+def _ending(error: BaseException | None) -> Ending:
+    if error is None or isinstance(error, Cancelled):
+        return Ending()
+    status = 1
+    if isinstance(error, SystemExit) and isinstance(error.code, int | None):
+        # A shell sees only the low byte, and a failure must not read as success.
+        status = error.code % 256 or 1 if error.code else 0
+    return Ending(status, format_user_traceback(error), isinstance(error, runtime.GlobalExit))
+
+
+def _execute(program: Program, main: ModuleType) -> None:
+    """Run the program. One that leaves early with status 0 has finished."""
+    try:
+        exec(_load(program, main), vars(main))
+    except SystemExit as leaving:
+        if _ending(leaving).status or isinstance(leaving, runtime.GlobalExit):
+            raise
+
+
+def _wind_down() -> None:
+    """Join threads and run exit handlers as Python does, but while they can still communicate."""
+    threading._shutdown()  # type: ignore[attr-defined]
+    atexit._run_exitfuncs()
+
+
+def _become_main(program: Program) -> ModuleType:
+    main = ModuleType("__main__")
+    vars(main)["__builtins__"] = builtins
+    sys.modules["__main__"] = sys.modules["__mp_main__"] = main
+    sys.argv = [program.name, *program.args]
+    if not sys.flags.safe_path:
+        del sys.path[0]
+    home = os.path.dirname(os.path.realpath(program.name))
+    sys.path.insert(0, os.getcwd() if program.source is None else home)
+    return main
+
+
+def _load(program: Program, main: ModuleType) -> CodeType:
+    if program.source is not None:
+        main.__file__ = os.path.abspath(program.name)
+        return compile(program.source, main.__file__, "exec", dont_inherit=True)
+    # Finding a module imports its packages, which is the user's code and so belongs on the PE.
+    name = program.name
+    spec = importlib.util.find_spec(name)
+    if spec is not None and spec.submodule_search_locations is not None:
+        spec = importlib.util.find_spec(name := f"{name}.__main__")
+    if spec is None:
+        raise ModuleNotFoundError(f"No module named {name!r}")
+    code: CodeType | None = spec.loader.get_code(name)  # type: ignore[union-attr]
+    if code is None or spec.origin is None:
+        raise ImportError(f"The module {name!r} has no Python code to run")
+    main.__file__ = sys.argv[0] = spec.origin
+    main.__spec__, main.__loader__, main.__package__ = spec, spec.loader, spec.parent
+    return code
+
+
+def _prepare_streams(pe: int, launcher: Connection) -> None:
+    # Each line leaves at once, so that a crash loses none, and in one write.
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(line_buffering=True, write_through=False)
+    plain_input = builtins.input
+
+    def ask(prompt: object = "", /) -> str:
+        launcher.send(Reading(True))
+        try:
+            return plain_input(prompt)
+        finally:
+            launcher.send(Reading(False))
+
+    def refuse_input(prompt: object = "", /) -> str:
+        raise EOFError("only PE 0 has standard input: read it there, and broadcast the value")
+
+    def refuse_breakpoint(*args: Any, **options: Any) -> None:
+        raise RuntimeError("only PE 0 has standard input: call breakpoint() on that PE alone")
+
+    builtins.input = refuse_input if pe else ask
+    if pe and not os.environ.get("PYTHONBREAKPOINT"):
+        sys.breakpointhook = refuse_breakpoint
+
+
+def _stand_in_for_shmem4py() -> None:
+    spec = importlib.machinery.ModuleSpec("shmem4py", None, is_package=True)
+    package = importlib.util.module_from_spec(spec)
+    vars(package).update(__version__=_SHMEM4PY_VERSION, shmem=shmem, rc=shmem.rc, Rc=type(shmem.rc))
+    modules: dict[str, Any] = {
+        "shmem4py": package,
+        "shmem4py.shmem": shmem,
+        "shmem4py.rc": shmem.rc,
+    }
+    sys.modules.update(modules)

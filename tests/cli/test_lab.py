@@ -1,0 +1,67 @@
+"""`pgaslab lab`: the course is copied, the user's changes are safe, and JupyterLab serves it."""
+
+import json
+import signal
+import urllib.request
+
+import pytest
+
+from pgaslab.cli import course
+
+
+@pytest.fixture
+def original(tmp_path):
+    folder = tmp_path / "original"
+    (folder / "data").mkdir(parents=True)
+    (folder / ".ipynb_checkpoints").mkdir()
+    for name in ("a.ipynb", "b.ipynb", "data/c.csv", ".ipynb_checkpoints/a.ipynb"):
+        (folder / name).write_text("first")
+    return folder
+
+
+def contents(folder):
+    files = (path for path in folder.rglob("*") if path.is_file() and path.name[0] != ".")
+    return {path.relative_to(folder).as_posix(): path.read_text() for path in files}
+
+
+def test_an_upgrade_renews_only_what_the_user_left_alone(tmp_path, original):
+    folder = tmp_path / "new" / "course"
+    assert course.install(original, folder) == []
+    assert contents(folder) == {"a.ipynb": "first", "b.ipynb": "first", "data/c.csv": "first"}
+    (folder / "a.ipynb").write_text("mine")
+    (folder / "data/c.csv").unlink()
+    for name in ("a.ipynb", "b.ipynb"):
+        (original / name).write_text("second")
+    for _ in range(2):
+        assert course.install(original, folder) == ["a.ipynb"]
+        assert contents(folder) == {"a.ipynb": "mine", "b.ipynb": "second", "data/c.csv": "first"}
+
+
+@pytest.mark.parametrize("ledger", ["", "[1]", '{"a.ipynb": null}'])
+def test_files_of_unknown_origin_are_kept(tmp_path, original, ledger):
+    folder = tmp_path / "course"
+    (folder / "data/c.csv").mkdir(parents=True)
+    (folder / "a.ipynb").write_text("mine")
+    (folder / "b.ipynb").symlink_to(tmp_path / "elsewhere")
+    (folder / ".pgaslab-course.json").write_text(ledger)
+    assert course.install(original, folder) == ["a.ipynb", "b.ipynb", "data/c.csv"]
+    assert contents(folder) == {"a.ipynb": "mine"}
+
+
+@pytest.mark.parametrize(("words", "name"), [([], "course"), (["my course"], "my course")])
+def test_jupyterlab_serves_the_course_with_the_options_given(shell, words, name):
+    runtime = shell.folder / "runtime"
+    shell.env |= {"JUPYTER_RUNTIME_DIR": str(runtime), "JUPYTER_CONFIG_DIR": str(runtime)}
+    options = ["--port", "0", "--IdentityProvider.token=sesame", "--no-browser"]
+    with open(shell.folder / "log", "w") as log:
+        process = shell.start("lab", *options, *words, stdout=log, stderr=log)
+    shell.until(lambda: "is running at" in (shell.folder / "log").read_text())
+    (server,) = (json.loads(path.read_text()) for path in runtime.glob("jpserver-*.json"))
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with direct.open(f"{server['url']}api/contents?token=sesame", timeout=60) as reply:
+        served = {entry["name"] for entry in json.load(reply)["content"]}
+    lessons = {path.name for path in course.source().glob("*.ipynb")}
+    assert lessons and lessons <= served
+    assert server["root_dir"] == str(shell.folder / name)
+    process.send_signal(signal.SIGTERM)
+    assert process.wait(60) == 0
