@@ -146,15 +146,16 @@ cdef object owner_of(char* address):
                 return pe
 
 
-cdef inline Py_ssize_t bounded(object size, size_t target_room, size_t source_room) except -1:
+cdef inline Py_ssize_t bounded(object size, size_t target_room, size_t source_room,
+                               str name="size") except -1:
     """The elements to move: `size`, or by default as many as both sides have room for."""
     if size is None:
         return min(target_room, source_room)
-    cdef size_t count = at_least(size, "size", 0)
+    cdef size_t count = at_least(size, name, 0)
     if rarely(count > target_room):
-        raise refusals.too_long(count, "target", target_room)
+        raise refusals.too_long(count, "target", target_room, name)
     if rarely(count > source_room):
-        raise refusals.too_long(count, "source", source_room)
+        raise refusals.too_long(count, "source", source_room, name)
     return count
 
 

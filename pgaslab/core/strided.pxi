@@ -122,7 +122,8 @@ cdef inline size_t blocks_in(size_t count, size_t stride, size_t block) noexcept
     return (count - block) // stride + 1 if count >= block else 0
 
 
-cdef int transfer_strided(int op, target, source, pe, tst, sst, bsize, size, ctx) except -1:
+cdef int transfer_strided(int op, target, source, pe, tst, sst, bsize, size, ctx,
+                          str name="size") except -1:
     cdef Extent at
     cdef cnp.ndarray local = local_side(op, target, source, &at)
     if is_put(op):
@@ -134,7 +135,7 @@ cdef int transfer_strided(int op, target, source, pe, tst, sst, bsize, size, ctx
     cdef size_t target_step = at_least(tst, "tst", max(block, 1))
     cdef size_t source_step = at_least(sst, "sst", max(block, 1))
     cdef size_t count = bounded(size, blocks_in(count_of(target), target_step, block),
-                                blocks_in(count_of(source), source_step, block))
+                                blocks_in(count_of(source), source_step, block), name)
     cdef Runs runs = Runs(count, block * itemsize, target_step * itemsize, source_step * itemsize)
     if not is_put(op):
         runs.remote_stride, runs.local_stride = runs.local_stride, runs.remote_stride
@@ -153,9 +154,9 @@ def iget(target, source, pe, tst=1, sst=1, size=None, ctx=None):
 
 def ibput(target, source, pe, tst=1, sst=1, bsize=1, nblocks=None, ctx=None):
     """Put `nblocks` runs of `bsize` elements. Run k starts at `k * sst` and lands at `k * tst`."""
-    transfer_strided(OP_PUT, target, source, pe, tst, sst, bsize, nblocks, ctx)
+    transfer_strided(OP_PUT, target, source, pe, tst, sst, bsize, nblocks, ctx, "nblocks")
 
 
 def ibget(target, source, pe, tst=1, sst=1, bsize=1, nblocks=None, ctx=None):
     """Get `nblocks` runs of `bsize` elements. Run k starts at `k * sst` and lands at `k * tst`."""
-    transfer_strided(OP_GET, target, source, pe, tst, sst, bsize, nblocks, ctx)
+    transfer_strided(OP_GET, target, source, pe, tst, sst, bsize, nblocks, ctx, "nblocks")

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from pgaslab import runtime
+from pgaslab import core, runtime
 from pgaslab.core import refusals
 from pgaslab.records import HUGE_PAGE
 
@@ -179,7 +179,8 @@ def fromalloc(
 
 
 def _as_array(mem: Any, name: str) -> NDArray[Any]:
-    if isinstance(mem, memoryview | np.ndarray):
+    # shmem4py's arrays have a memoryview as their base, so `free(a.base)` is an idiom there.
+    if isinstance(mem, memoryview | np.ndarray | core.Memory):
         return np.asarray(mem)
     raise TypeError(f"{name} must be a symmetric array or memoryview, not {type(mem).__name__}")
 

@@ -16,8 +16,10 @@ def _units(array: Any, name: str, width: int) -> NDArray[Any]:
     """View the whole units in an array's memory."""
     if not isinstance(array, np.ndarray):
         raise refusals.not_an_array(name, array)
-    if not array.flags.forc or array.dtype.hasobject:
-        raise ValueError(f"{name} must be contiguous, and hold no Python objects")
+    if array.dtype.hasobject:
+        raise TypeError(f"{name} holds Python objects, which PEs cannot share")
+    if not array.flags.forc:
+        raise ValueError(f"{name} must be contiguous")
     raw = array.ravel("K").view("u1")
     return raw[: raw.size - raw.size % width].view(f"V{width}")
 
