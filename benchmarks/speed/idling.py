@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -24,6 +25,7 @@ _CELLS = (
     "print('all', 'done')",
 )
 _WINDOW_SECONDS = 3
+_LOOPBACK_ONLY = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
 
 
 def _notebook() -> str:
@@ -81,12 +83,16 @@ def idle_lab() -> Result:
     try:
         from playwright.sync_api import sync_playwright
     except ImportError:
-        raise Unavailable("needs Playwright and its Chromium") from None
+        raise Unavailable("needs Playwright") from None
+    names = [os.environ.get("CHROMIUM", "chromium"), "chromium-browser", "google-chrome"]
+    chromium = next(filter(None, map(shutil.which, names)), None)
+    if chromium is None:
+        raise Unavailable("needs Chromium")
     with (
         tempfile.TemporaryDirectory() as folder,
         _jupyterlab(Path(folder)) as (server, address),
         sync_playwright() as playwright,
-        playwright.chromium.launch() as browser,
+        playwright.chromium.launch(executable_path=chromium, args=[_LOOPBACK_ONLY]) as browser,
     ):
         page = browser.new_page(viewport={"width": 1400, "height": 2400})
         page.set_default_timeout(90_000)

@@ -12,7 +12,7 @@ from pgaslab.bench.contender import OURS
 from pgaslab.bench.peers import Peer
 from pgaslab.bench.plan import Plan
 from pgaslab.bench.race import Race
-from pgaslab.bench.ratios import Times, estimate, fastest, ratio, times_of
+from pgaslab.bench.ratios import Times, estimate, lead_over, ratio, times_of
 from pgaslab.bench.report import format_seconds
 from pgaslab.host.machine import format_size
 from pgaslab.lab.sweep.hardware import cache_bytes
@@ -67,7 +67,7 @@ def against_peers(
     if not rivals:
         raise Unavailable(f"needs {only or 'a peer'}")
     others = ", ".join(f"{name} {timed(times)}" for name, times in rivals.items())
-    return Result(ratio(rivals[fastest(rivals)], ours), f"{timed(ours)}; {others}")
+    return Result(lead_over(rivals, ours), f"{timed(ours)}; {others}")
 
 
 def against_copy(op: str, sizes: list[int]) -> Result:

@@ -49,5 +49,6 @@ def times_of(sweep: Sweep) -> dict[Case, dict[str, Times]]:
     }
 
 
-def fastest(libraries: dict[str, Times]) -> str:
-    return min(libraries, key=lambda name: estimate(libraries[name]).median)
+def lead_over(peers: dict[str, Times], ours: Times) -> Estimate:
+    """Say how many times as fast we are as the peer that comes closest."""
+    return min((ratio(times, ours) for times in peers.values()), key=lambda lead: lead.median)

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from pgaslab.bench.contender import OURS
-from pgaslab.bench.ratios import Estimate, Times, estimate, fastest, ratio, times_of
+from pgaslab.bench.ratios import Estimate, Times, estimate, lead_over, ratio, times_of
 from pgaslab.host.machine import format_size
 from pgaslab.lab.sweep import Sweep
 from pgaslab.probes.cases import COLLECTIVES, TRANSFERS, Case
@@ -51,7 +51,7 @@ def _points(sweep: Sweep) -> list[_Point]:
         peers = {name: times for name, times in libraries.items() if name != OURS}
         copy = cases.get(replace(case, op="copy", routine="auto", target=case.origin))
         against_copy = ratio(copy[OURS], ours) if copy and case.op in TRANSFERS else None
-        against_peer = ratio(peers[fastest(peers)], ours) if peers else None
+        against_peer = lead_over(peers, ours) if peers else None
         points.append(_Point(case, OURS, ours, against_copy, against_peer))
         points += [_Point(case, name, times) for name, times in peers.items()]
     return points

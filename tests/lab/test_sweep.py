@@ -1,5 +1,6 @@
 import argparse
 import os
+import re
 import signal
 import threading
 import time
@@ -21,7 +22,11 @@ def points(sweep, *columns):
 
 
 def user_state(lab):
-    names = lab.run("sorted(globals())").values
+    # ipyparallel keeps the call in progress under names that start with its message's id.
+    names = [
+        [name for name in names if not re.match("_[0-9a-f]{8}_", name)]
+        for names in lab.run("sorted(globals())").values
+    ]
     return names, [(a.id, a.array.offset) for a in feed_of(lab).allocations() if a.live]
 
 

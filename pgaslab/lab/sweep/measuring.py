@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from tqdm import tqdm
 
 from pgaslab.host.machine import available_memory, format_size
+from pgaslab.lab.screen import notebook_shell
 from pgaslab.lab.sweep.hardware import cache_bytes, describe_machine
 from pgaslab.lab.sweep.options import check_options
 from pgaslab.lab.sweep.result import Sweep, row_of
@@ -48,10 +49,9 @@ def measure(
     on_start(sweep)
     left_out: list[tuple[Case, str]] = []
     # A notebook paints stderr as an error, and keeps the empty box after the bar has gone.
-    stream = sys.stdout if hasattr(sys.stdout, "parent_header") else sys.stderr
-    bar = tqdm(
-        total=sweep.progress[1], unit="point", leave=False, file=stream, disable=not progress
-    )
+    stream = sys.stderr if notebook_shell() is None else sys.stdout
+    points = sweep.progress[1]
+    bar = tqdm(total=points, unit="point", leave=False, file=stream, disable=not progress)
     try:
         with bar:
             for cases in steps:
@@ -61,7 +61,7 @@ def measure(
                 bar.update(len(cases))
     except BaseException as error:
         cause = "Interrupted" if isinstance(error, KeyboardInterrupt) else "Failed"
-        sweep.notes.append(f"{cause} after {sweep.progress[0]} of {sweep.progress[1]} points.")
+        sweep.notes.append(f"{cause} after {sweep.progress[0]} of {points} points.")
         raise
     finally:
         if left_out:
