@@ -8,12 +8,12 @@ import threading
 import time
 import uuid
 from collections.abc import Hashable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from IPython.display import publish_display_data
 
-from pgaslab.views.chart import Chart, Frame
+from pgaslab.views.chart import Chart
 from pgaslab.views.picture import WIDTH, Panel, thumbnail
 from pgaslab.views.sources import Source
 from pgaslab.views.widget import Widget, pack
@@ -31,111 +31,104 @@ CAPTION = (
 )
 
 
+@dataclass(frozen=True, eq=False)
+class Drawing:
+    """A view's frames, the same as they are sent, and when they were made."""
+
+    panels: Sequence[Panel]
+    packed: bytes
+    made: float
+
+
 class Screen:
     """`cell` is the id of the notebook cell that shows it, where the front end says."""
 
     def __init__(
         self, charts: Sequence[Chart], source: Source, choice: str | None, cell: str | None
     ) -> None:
-        self.cell, self.source, self.choice = cell, source, choice
-        self._charts = charts
+        self.cell, self.choice = cell, choice
+        self._charts, self._source = charts, source
         self._slot = f"pgaslab-{uuid.uuid4().hex}"
-        self._lock = threading.Lock()
-        self._drawn: Hashable = None
-        self._panels: list[Panel] = []
-        self._frames = self._painted = self._settled = b""
+        # A picture takes ten times as long as a frame, so frames do not wait for its lock.
+        self._feeding, self._painting = threading.Lock(), threading.Lock()
+        self._moment: Hashable = None
+        self._drawing = self._painted = self._settled = Drawing((), b"", 0.0)
         self._bundle: dict[str, Any] = {}
-        self._changed = self._rested = 0.0
         self.widget = Widget(self._slot, charts, self._choose)
 
     def open(self, with_bokeh: bool) -> None:
         if with_bokeh:
             self.widget.send_bokeh()
-        with self._lock:
-            self._draw()
-            self._publish(update=False)
-            self._settled = self._frames
+        self.feed()
+        self._settled = self._publish(update=False)
 
-    def tick(self) -> None:
-        """Send a new frame if anything has changed, and a new picture if one is due."""
-        with self._lock:
-            self._draw()
-            now = time.monotonic()
-            lull = not self.source.running and now - self._changed >= LULL
-            if self._painted != self._frames and (
-                lull if self.widget.seen else now >= self._rested
-            ):
-                self._publish()
+    def feed(self) -> None:
+        """Send the widget a new frame, if anything has changed."""
+        with self._feeding:
+            choice, status = self.choice, self._source.status
+            moment = (self._source.version(), choice)
+            if moment == self._moment and not self._source.running:
+                return
+            try:
+                tables = self._source.tables()
+                panels = [(chart, chart.draw(tables, choice)) for chart in self._charts]
+            except Exception as error:
+                if not self._drawing.panels:
+                    raise
+                # A lab may stop in the middle of a frame; the next one is then right.
+                if moment != (self._source.version(), choice):
+                    return
+                notes = (f"This view is out of date: {type(error).__name__}: {error}",)
+                panels = [(chart, replace(old, notes=notes)) for chart, old in self._drawing.panels]
+            self._moment = moment
+            packed = pack(panels, status, choice)
+            if packed != self._drawing.packed:
+                self._drawing = Drawing(panels, packed, time.monotonic())
+                self.widget.send_frames(packed)
+
+    def repaint(self) -> None:
+        """Replace the picture if it is out of date: at once, if it is all that the user sees."""
+        lull = not self._source.running and time.monotonic() - self._drawing.made >= LULL
+        if self._painted is not self._drawing and (lull or not self.widget.seen):
+            self._publish()
 
     def settle(self) -> None:
-        """With no page to show the widget, bring the picture up to date before a cell ends.
+        """Send the present picture now, whether or not `repaint` has."""
+        self.feed()
+        if self._settled is not self._drawing:
+            self._settled = self._publish()
 
-        nbconvert listens only while a cell runs, so it may have missed what `tick` sent.
-        """
-        if self.widget.seen:
-            return
-        with self._lock:
-            self._draw()
-            if self._settled != self._frames:
-                self._publish()
-                self._settled = self._frames
-
-    def close(self, last_picture: bool) -> None:
-        with self._lock:
-            if last_picture and self._painted != self._frames:
-                self._publish()
+    def close(self) -> None:
+        with self._feeding:
             self.widget.layout.close()
             self.widget.close()
 
     def _choose(self, choice: str | None) -> None:
         self.choice = choice
 
-    def _draw(self) -> None:
-        choice, status = self.choice, self.source.status
-        moment = (self.source.version(), choice)
-        if moment == self._drawn and not self.source.running:
-            return
-        try:
-            tables = self.source.tables()
-            self._panels = [(chart, chart.draw(tables, choice)) for chart in self._charts]
-        except Exception as error:
-            if not self._panels:
-                raise
-            # A lab may stop or free an array in the middle of a frame; the next is then right.
-            if moment != (self.source.version(), choice):
-                return
-            note = f"This view is out of date: {type(error).__name__}: {error}"
-            self._panels = [(chart, _with_note(frame, note)) for chart, frame in self._panels]
-        self._drawn = moment
-        frames = pack(self._panels, status, choice)
-        if frames != self._frames:
-            self._frames, self._changed = frames, time.monotonic()
-            self.widget.send_frames(frames)
-
-    def _publish(self, update: bool = True) -> None:
-        if self._painted != self._frames:
-            # Marked first, so that a picture that cannot be painted is not tried for ever.
-            self._painted, began = self._frames, time.thread_time()
-            self._bundle = self._paint()
-            self._rested = time.monotonic() + max(0.5, 4 * (time.thread_time() - began))
-        publish_display_data(self._bundle, transient={"display_id": self._slot}, update=update)
-
-    def _paint(self) -> dict[str, Any]:
-        png = thumbnail(self._panels, PICTURE_BYTES)
-        encoded = base64.b64encode(png).decode()
-        words = "\n".join(f"{frame.title}. {frame.summary}" for _, frame in self._panels)
-        bundle = {
-            "text/plain": words,
-            "text/html": (
-                f'<div class="pgaslab-view {self._slot}">'
-                f'<img src="data:image/png;base64,{encoded}" alt="{html.escape(words)}" '
-                f'width="{WIDTH}" style="max-width:100%">'
-                f'<div style="color:#8c8c8c;font-size:12px">{CAPTION}</div></div>'
-            ),
-        }
-        # A second copy, if there is room, is for the exporters that cannot use HTML.
-        return {**bundle, "image/png": encoded} if 2 * len(png) <= PICTURE_BYTES else bundle
+    def _publish(self, update: bool = True) -> Drawing:
+        with self._painting:
+            drawing = self._drawing
+            if self._painted is not drawing:
+                # Marked first, so that a picture that cannot be painted is not tried for ever.
+                self._painted = drawing
+                self._bundle = _bundle(drawing.panels, self._slot)
+            publish_display_data(self._bundle, transient={"display_id": self._slot}, update=update)
+            return drawing
 
 
-def _with_note(frame: Frame, note: str) -> Frame:
-    return frame if note in frame.notes else replace(frame, notes=(*frame.notes, note))
+def _bundle(panels: Sequence[Panel], slot: str) -> dict[str, Any]:
+    png = thumbnail(panels, PICTURE_BYTES)
+    encoded = base64.b64encode(png).decode()
+    words = "\n".join(f"{frame.title}. {frame.summary}" for _, frame in panels)
+    bundle = {
+        "text/plain": words,
+        "text/html": (
+            f'<div class="pgaslab-view {slot}">'
+            f'<img src="data:image/png;base64,{encoded}" alt="{html.escape(words)}" '
+            f'width="{WIDTH}" style="max-width:100%">'
+            f'<div style="color:#8c8c8c;font-size:12px">{CAPTION}</div></div>'
+        ),
+    }
+    # A second copy, if there is room, is for the exporters that cannot use HTML.
+    return {**bundle, "image/png": encoded} if 2 * len(png) <= PICTURE_BYTES else bundle

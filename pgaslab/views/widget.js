@@ -265,6 +265,7 @@ function initialize({ model }) {
     if (!busy) [...mounts].forEach(unmount);
   };
   model.on("comm:close", close);
+  model.on("comm_live_update", () => bytes && close()); // The kernel has been restarted.
   return close;
 }
 

@@ -103,9 +103,8 @@ class Widget(anywidget.AnyWidget):
         self.send({"kind": "bokeh"}, [_bokehjs()])
 
     def send_frames(self, frames: bytes) -> None:
-        if frames != self._frames:
-            self._frames = frames
-            self.send({"kind": "frames"}, [frames])
+        self._frames = frames
+        self.send({"kind": "frames"}, [frames])
 
     def _receive(self, _: Any, message: dict[str, Any], buffers: Any) -> None:
         match message:

@@ -40,6 +40,8 @@ def draw(tables: Tables, choice: str | None) -> Frame:
     trace = tables.trace
     if trace is None or not len(trace.phases):
         summary = "No run yet. Each PE's work and waits appear here as a %%spmd cell runs."
+        if trace is not None:
+            summary = "Starting." if trace.running else "The run was cut short in its first phase."
         return Frame("Phases", summary, lambda: pd.DataFrame(columns=FIELDS))
     rows, n = close(trace), tables.n
     first = int(rows["phase"].min())
@@ -62,7 +64,7 @@ def draw(tables: Tables, choice: str | None) -> Frame:
             f"Too many phases to draw each: a bar is {duration((end - begin) / slices)}, "
             "filled by the share spent at work."
         )
-    if rows["blocked"].any():
+    if rows["blocked"].max() > (end - begin) / 2000 or rows["blocked"].sum() > (end - begin) / 100:
         legend.append(Key("other waits (share of the phase)", (SLATE,)))
     last = _last(trace.phases, n)
     if 0 < len(last) <= MOST_MARKED:
@@ -104,7 +106,7 @@ def _count(trace: Trace) -> int:
 
 def _last(phases: NDArray[np.void], n: int) -> NDArray[np.void]:
     """The row of the PE that came last, for each barrier that all have left."""
-    done = phases[~np.isnan(phases["leave"])]
+    done: NDArray[np.void] = phases[~np.isnan(phases["leave"])]
     done = done[np.lexsort((-done["arrive"], done["phase"]))]
     _, first, counts = np.unique(done["phase"], return_index=True, return_counts=True)
     return done.take(first[(counts == n) & (n > 1)])
