@@ -11,7 +11,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from pgaslab.core.frames import is_ours
+from pgaslab.core.frames import own_line
 from pgaslab.errors import DeadlockError, MismatchError, PgasError
 from pgaslab.host.agent import Host
 from pgaslab.records import Algorithm, Op, Operator, Status
@@ -253,8 +253,5 @@ def last_words(crash_log: str | os.PathLike[str]) -> Place | None:
     except OSError:
         return None
     frames = re.findall(r'File "(.*)", line (\d+)', text)
-    places = [Place(file, int(line)) for file, line in frames if not is_ours(file)]
-    # The line that called ctypes or NumPy says more than a line inside them.
-    libraries = (os.path.dirname(os.__file__), "-packages" + os.sep, "<string>")
-    own = [place for place in places if not any(part in place.file for part in libraries)]
-    return next(iter(own or places), None)
+    found = own_line((file, int(line)) for file, line in frames)
+    return Place(*found) if found else None

@@ -10,7 +10,7 @@ from types import FrameType, TracebackType
 from typing import Any
 
 from pgaslab import core
-from pgaslab.core.frames import is_ours
+from pgaslab.core.frames import own_line
 from pgaslab.errors import Cancelled
 from pgaslab.records import Op, Status
 from pgaslab.runtime.pe import current
@@ -64,11 +64,9 @@ class running:
         status = Status.FINISHED
         if error is not None:
             status = Status.CANCELLED if isinstance(error, Cancelled) else Status.FAILED
-            place = ("", 0)
-            for frame, line in traceback.walk_tb(error.__traceback__):
-                if not is_ours(frame.f_code.co_filename):
-                    place = (frame.f_code.co_filename, line or 0)
-            core.note_place(*place)
+            stack = reversed(list(traceback.walk_tb(error.__traceback__)))
+            place = own_line((frame.f_code.co_filename, line or 0) for frame, line in stack)
+            core.note_place(*(place or ("", 0)))
         try:
             current().namer.publish(self._namespace)
         finally:

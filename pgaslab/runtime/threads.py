@@ -5,10 +5,11 @@ from __future__ import annotations
 import os
 import sys
 import threading
+import traceback
 import weakref
 
 from pgaslab import core
-from pgaslab.core.frames import user_frame
+from pgaslab.core.frames import own_line
 from pgaslab.host.machine import BLAS_VARIABLES
 from pgaslab.records import Status
 from pgaslab.telemetry.window import Window
@@ -47,9 +48,10 @@ def start_sentry(window: Window) -> None:
     watched = threading.get_ident()
 
     def note_line() -> None:
-        frame = user_frame(sys._current_frames()[watched])
-        if frame is not None and window.state["status"] == Status.RUNNING:
-            core.note_place(frame.f_code.co_filename, frame.f_lineno or 0)
+        stack = traceback.walk_stack(sys._current_frames()[watched])
+        place = own_line((frame.f_code.co_filename, line or 0) for frame, line in stack)
+        if place is not None and window.state["status"] == Status.RUNNING:
+            core.note_place(*place)
 
     def answer() -> None:
         while True:
