@@ -37,6 +37,7 @@ from pgaslab.errors import Cancelled
 #: A value is sent back if its pickle fits in both limits: for one PE, and for all together.
 VALUE_BYTES = 64 << 20
 ALL_VALUES_BYTES = 256 << 20
+MESSAGE_CHARACTERS = 10_000
 
 # The records name the nearest frame that is not ours, and for a transfer this is that frame.
 _FROM_THE_NOTEBOOK = compile("issue()", "<notebook>", "eval")
@@ -210,6 +211,9 @@ def _transfer(task: Transfer) -> Any:
 
 def _failure(error: BaseException) -> Failure:
     way, ending = split_user_traceback(error)
+    if len(ending) > MESSAGE_CHARACTERS:
+        left_out = len(ending) - MESSAGE_CHARACTERS
+        ending = f"{ending[:MESSAGE_CHARACTERS]} ... {left_out:,} characters left out\n"
     kind = type(error).__name__
     message = ending.partition(": ")[2].strip()
     if isinstance(error, SystemExit):

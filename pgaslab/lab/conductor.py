@@ -194,7 +194,7 @@ class Conductor:
     def _take_next(self, engines: Engines) -> None:
         job = self.busy_with
         if job is None:
-            self._rest()
+            self._rest(engines)
             return
         try:
             self._conduct(engines, job)
@@ -213,20 +213,19 @@ class Conductor:
             self._jobs.remove(job)
         job.end()
 
-    def _rest(self) -> None:
-        """Sleep until there is a job, or the lab has been idle for too long."""
-        limit = None
+    def _rest(self, engines: Engines) -> None:
+        """Sleep for a second or until there is a job; stop if the lab has been idle too long."""
         with self._lock:
-            if self.idle_seconds is not None and not self._jobs:
-                limit = min(self._used + self.idle_seconds - time.monotonic(), 3600)
-                if limit <= 0:
-                    self.idled = True
-                    self._stopping.set()
-                    return
+            idle = 0.0 if self._jobs else time.monotonic() - self._used
+            if self.idle_seconds is not None and idle > self.idle_seconds:
+                self.idled = True
+                self._stopping.set()
+                return
         try:
-            self._bell.get(timeout=limit)
+            self._bell.get(timeout=1)
         except queue.Empty:
-            return
+            for pe in range(self.n):
+                engines.output(pe).trim()
 
     def _conduct(self, engines: Engines, job: Job) -> None:
         job.begun = True

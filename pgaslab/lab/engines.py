@@ -29,6 +29,9 @@ class Engines(Protocol):
     def last_words(self, pe: int) -> Place | None:
         """The line at which `pe` crashed, if it could tell."""
 
+    def interrupt_children(self, pe: int, since: float) -> None:
+        """Send SIGINT to the processes that `pe` has started since the `time.time()` given."""
+
     def stop(self) -> None:
         """End every process, and remove every file."""
 

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import logging
 import os
+import signal
 import threading
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -55,6 +57,15 @@ class LocalEngines:
 
     def last_words(self, pe: int) -> Place | None:
         return last_words(self._spools[pe].crash)
+
+    def interrupt_children(self, pe: int, since: float) -> None:
+        import psutil
+
+        with suppress(psutil.Error):
+            for child in psutil.Process(self._host.states()[pe].pid).children(recursive=True):
+                # The system knows a process's start only to within a second.
+                if child.create_time() > since - 1:
+                    child.send_signal(signal.SIGINT)
 
     def stop(self) -> None:
         if self.client is not None:

@@ -63,11 +63,16 @@ class _Tail:
                 with open(self.path, "rb") as file:
                     data = os.pread(file.fileno(), wanted, self.offset)
                 self.offset += len(data)
-            if size > _DISK_BYTES:
-                # An endless flood must not fill the disk, even at the price of an exact count.
-                self.lossy = True
-                self._empty()
+        if size > _DISK_BYTES:
+            self.trim()
         return data
+
+    def trim(self) -> None:
+        """Keep an endless flood from filling the disk, even at the price of an exact count."""
+        if self.size() > _DISK_BYTES:
+            self.lossy = True
+            with suppress(OSError):
+                self._empty()
 
     def rewind(self) -> None:
         """Give the disk space back, if all has been read."""
@@ -172,6 +177,11 @@ class SpoolReader:
                 Text("stdout", f"... {self._shown - MAX_DISPLAYS:,} displays left out ...\n")
             )
         return found
+
+    def trim(self) -> None:
+        """Call this now and then between runs: a thread or a child process may still write."""
+        for tail in (self.stdout, self.stderr, self._displays):
+            tail.trim()
 
     def kept(self, stream: str) -> str:
         """All that has been given of this run's "stdout" or "stderr"."""

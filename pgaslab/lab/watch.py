@@ -200,12 +200,16 @@ class Watcher:
         """Stop the PEs, and make the job's error from where they were."""
         before = self._states()
         self.host.ask()
-        began = time.monotonic()
+        began, patient = time.monotonic(), True
         while unanswered := self.unanswered():
             self.host.cancel()
             waited = time.monotonic() - began
             if waited > 0.2 and self._stopping.is_set():
                 break
+            if patient and waited > STOP_SECONDS / 2:
+                patient = False
+                before = self._with_lines(before)
+                self._interrupt_children()
             if waited > STOP_SECONDS:
                 busy = {state.pe for state in self._states() if state.status is Status.RUNNING}
                 # Only a PE that is still in the user's code can be stuck. The rest are just slow.
@@ -215,11 +219,10 @@ class Watcher:
             self._collect()
         self.host.cancel()
         self._gather()
-        after = {state.pe: state for state in self._states()}
         failed = {pe for pe, reply in self.job.replies.items() if reply.failure}
         shown = [
-            _where_it_ran(s, after[s.pe]) if s.status is Status.RUNNING else s
-            for s in before
+            s
+            for s in self._with_lines(before)
             if s.pe not in failed and s.pe not in self.engines.deaths
         ]
         where = describe(self.host, shown) if shown else ""
@@ -227,6 +230,17 @@ class Watcher:
         self.job.error = (
             crash_of(self.engines, where, before) if self.engines.deaths else verdict(where, last)
         )
+
+    def _with_lines(self, before: list[PEState]) -> list[PEState]:
+        after = {state.pe: state for state in self._states()}
+        return [_where_it_ran(s, after[s.pe]) if s.status is Status.RUNNING else s for s in before]
+
+    def _interrupt_children(self) -> None:
+        """A PE in `os.system` ignores SIGINT. In a terminal, its child would get one too."""
+        since = time.time() - (time.monotonic() - self._started)
+        for state in self._states():
+            if state.status is Status.RUNNING:
+                self.engines.interrupt_children(state.pe, since)
 
     def _raised(self, where: str, last: str) -> PgasError:
         failures = {pe: reply.failure for pe, reply in self.job.replies.items() if reply.failure}

@@ -167,11 +167,27 @@ def test_an_interrupt_shows_each_line_and_keeps_the_state(lab, until):
         assert any(f"PE {pe}" in line and f"line {pe + 2}" in line for line in lines)
 
 
+def test_a_pe_that_waits_for_a_child_process_is_stopped_too(lab):
+    code = "import os\nif me == 1: os.system('yes')"
+    error = failure(lab, pgaslab.RunTimeoutError, code, timeout=1)
+    assert "did not stop" not in str(error)
+    assert "line 2" in str(error)
+    assert "lines left out" in error.run.stdout[1]
+
+
+def test_a_huge_message_is_cut(lab):
+    message = str(failure(lab, pgaslab.PEError, "raise ValueError('x' * 10**7)"))
+    assert len(message) < 20_000
+    assert "characters left out" in message
+
+
 def test_a_timeout_blames_the_pes_that_were_still_working(lab):
-    code = "if me == 2: time.sleep(600)\nshmem.barrier_all()"
+    code = "import queue\nif me == 2: queue.Queue().get()\nshmem.barrier_all()"
     error = failure(lab, pgaslab.RunTimeoutError, code, timeout=1)
     assert error.pes == [2]
     assert "1 s" in str(error)
+    assert "line 2" in str(error)
+    assert ".py" not in str(error)
 
 
 @pytest.mark.parametrize(

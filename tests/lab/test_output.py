@@ -1,5 +1,6 @@
 """What PEs print: labelled, merged, in order, and cut when it floods."""
 
+import os
 import re
 
 import pytest
@@ -56,6 +57,13 @@ def test_one_endless_line_is_cut(lab):
     text = lab.run("print('x' * 20_000_000)").stdout[0]
     (count,) = re.findall(r"([\d,]+) bytes left out", text)
     assert text.count("x") + int(count.replace(",", "")) == 20_000_000
+
+
+def test_a_flood_between_runs_does_not_stay_on_the_disk(lab, until):
+    path = lab.run("import os; os.readlink('/proc/self/fd/1')").values[0]
+    lab.client[0].execute("import os; os.ftruncate(1, 1 << 30)", block=True)
+    until(lambda: os.path.getsize(path) == 0)
+    assert lab.run("print(me)").stdout[0] == "0\n"
 
 
 def merged(*texts):

@@ -59,7 +59,9 @@ def alive(process):
 
 
 @pytest.mark.parametrize("moment", ["importing", "forking", "running", "restart"])
-def test_nothing_outlives_the_kernel(own_kernel, moment):
+def test_nothing_outlives_the_kernel_and_other_labs_go_on(own_kernel, labs, moment):
+    other = labs(2)
+    other.run("x = shmem.full(1, 7, 'i8')")
     kernel = psutil.Process(own_kernel.pid)
     own_kernel.send("""%%spmd -n 3
 import itertools, subprocess
@@ -86,6 +88,7 @@ sum(itertools.repeat(1))
         time.sleep(0.05)
     assert not left()
     assert not any(map(alive, family))
+    assert other.run("int(shmem.g(x, 1 - me))").values == [7, 7]
 
 
 def group_of(process):
