@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from pgaslab.lab import current as current
     from pgaslab.lab.loading import load as load
     from pgaslab.lab.sweep import Sweep as Sweep
+    from pgaslab.runtime.regions import region as region
 
 __version__ = "0.1.0"
 
@@ -37,6 +38,7 @@ _HOMES = {
     "current": "pgaslab.lab",
     "load": "pgaslab.lab.loading",
     "Sweep": "pgaslab.lab.sweep",
+    "region": "pgaslab.runtime.regions",
 }
 _PACKAGES = ("kernels", "shmem", "views")
 

@@ -19,6 +19,7 @@ MAX_ALLOCATIONS = 16384
 MAX_LOCK_NODES = 1024
 MAX_FILES = 1024
 MAX_TOTALS = 16384
+MAX_REGIONS = 1024
 RING_EVENTS = 1 << 15
 HUGE_PAGE = 2 << 20
 #: The bytes that a PE can hand to its team along with a collective's signature.
@@ -29,6 +30,9 @@ class Op(IntEnum):
     """What an event or a wait is. The lower-case name is the routine's."""
 
     NONE = 0
+    # No calls: a stretch of code that the user named, and a line that a PE was found at.
+    REGION = auto()
+    SAMPLE = auto()
     PUT = auto()
     GET = auto()
     PUT_NBI = auto()
@@ -157,7 +161,8 @@ NOTE = _struct(sequence="u8", signature="u8", payload=("u1", 48))
 
 #: Times are in clock ticks. A strided transfer is runs of `width` bytes, `stride` bytes apart.
 #: In a barrier's event, `offset` and `nbytes` hold the ticks that the phase spent in other waits
-#: and in traced transfers, and `stride` the time at which it began.
+#: and in traced transfers, `stride` the time at which it began, and `width` the microseconds for
+#: which its work had no core. Another wait's `stride` is that since the last wait, in nanoseconds.
 EVENT = _struct(
     start="u8",
     end="u8",
@@ -187,6 +192,7 @@ TOTAL = _struct(
     file="u2",
     op="u1",
     size_class="u1",
+    region="u8",
 )
 
 COUNTER = _struct(calls="u8", nbytes="u8")
@@ -266,6 +272,7 @@ RECORDS = _struct(
     events=RING,
     totals=(TOTAL, MAX_TOTALS),
     files=("S256", MAX_FILES),
+    regions=("S128", MAX_REGIONS),
     allocations=(ALLOCATION, MAX_ALLOCATIONS),
     names=("u1", 1 << 20),
 )

@@ -35,6 +35,7 @@ def attach(size_t segment, int pe):
     me, npes = pe, header.npes
     crowded, portable = header.crowded, header.portable
     main_thread = PyThread_get_thread_ident()
+    watch_stalls()
     for other in range(npes):
         window[other] = <char*>(segment + header.windows[other]) if header.windows[other] else NULL
     mine = <Records*>window[me]
@@ -71,6 +72,8 @@ def start_run():
     global phase_start
     meet(&FRAME.team, OP_START)
     mine.state.started = phase_start = tick()
+    take_stall(phase_start)
+    start_regions()
 
 
 def end_run():

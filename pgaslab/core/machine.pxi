@@ -42,6 +42,8 @@ cdef extern from "frameobject.h":
     void* PyFrame_GetCode(PyFrameObject* frame)
     int PyFrame_GetLasti(PyFrameObject* frame)
     int PyFrame_GetLineNumber(PyFrameObject* frame)
+    PyThreadState* PyThreadState_Get()
+    PyFrameObject* PyThreadState_GetFrame(PyThreadState* state)
     bint PyGILState_Check() nogil
     PyThreadState* PyEval_SaveThread() nogil
     void PyEval_RestoreThread(PyThreadState* state) nogil

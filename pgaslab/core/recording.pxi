@@ -16,20 +16,21 @@ cdef enum:
 cdef uint16_t total_rows[TOTAL_SLOTS]  # a hash table of row + 1
 cdef Total no_total
 cdef Total* last_total = &no_total
-cdef uint32_t phase
+cdef uint32_t phase, region
+cdef uint64_t phase_stall_ns
 cdef uint64_t phase_start, blocked_ticks, moving_ticks
 cdef uint64_t brief_ticks, last_brief_ticks
 cdef Extent NO_EXTENT = Extent(0, 0, 0)
 
 
 cdef void clear_records() noexcept:
-    global phase, blocked_ticks, moving_ticks, last_total
+    global phase, blocked_ticks, moving_ticks, last_total, region, phase_stall_ns
     last_total = &no_total
     if mine.state.totals:
         memset(total_rows, 0, sizeof(total_rows))
     memset(mine.counters, 0, npes * sizeof(Counter))
     mine.state.totals = mine.events.head = mine.barriers.head = 0
-    phase = blocked_ticks = moving_ticks = 0
+    phase = blocked_ticks = moving_ticks = region = phase_stall_ns = 0
 
 
 cdef Total* find_total(int op, int peer, uint32_t allocation, int size_class, Place place) noexcept:
@@ -37,18 +38,30 @@ cdef Total* find_total(int op, int peer, uint32_t allocation, int size_class, Pl
         (allocation | <uint64_t>place.line << 32) * 0x9E3779B97F4A7C15ULL
         + (place.file | op << 16 | size_class << 24 | <uint64_t>peer << 32) * 0xC2B2AE3D27D4EB4FULL
     )
-    cdef size_t slot = (mixed >> 40) % TOTAL_SLOTS
+    cdef size_t slot = ((mixed >> 40) + 7919 * region) % TOTAL_SLOTS
     cdef uint32_t used = mine.state.totals
+    cdef Total* row
     while total_rows[slot]:
-        if sums(&mine.totals[total_rows[slot] - 1], op, peer, allocation, size_class, place):
-            return &mine.totals[total_rows[slot] - 1]
+        row = &mine.totals[total_rows[slot] - 1]
+        if sums(row, op, peer, allocation, size_class, place) and row.region == region:
+            return row
         slot = (slot + 1) % TOTAL_SLOTS
-    if used >= MAX_TOTALS - SPARE_TOTALS and (place.line or allocation or peer >= 0):
-        return find_total(op, -1, 0, size_class, Place(0, 0))
-    mine.totals[used] = Total(0, 0, 0, allocation, place.line, peer, place.file, op, size_class)
+    if used >= MAX_TOTALS - SPARE_TOTALS and (place.line or allocation or peer >= 0 or region):
+        return spare_total(op, size_class)
+    mine.totals[used] = Total(0, 0, 0, allocation, place.line, peer, place.file, op, size_class,
+                              region)
     total_rows[slot] = used + 1
     store_release(&mine.state.totals, used + 1)
     return &mine.totals[used]
+
+
+cdef Total* spare_total(int op, int size_class) noexcept:
+    global region
+    cdef uint32_t inside = region
+    region = 0
+    cdef Total* row = find_total(op, -1, 0, size_class, Place(0, 0))
+    region = inside
+    return row
 
 
 cdef inline bint sums(Total* row, int op, int peer, uint32_t allocation, int size_class,
@@ -122,19 +135,22 @@ cdef void trace_brief_transfer(int op, int pe, Extent* at, size_t nbytes, uint64
 
 
 cdef inline void record_wait(int op, int peer, Extent* at, size_t nbytes, uint64_t start) noexcept:
-    global blocked_ticks
-    blocked_ticks += record(op, peer, at, nbytes, start, 0, 0)
+    global blocked_ticks, phase_stall_ns
+    cdef uint64_t end = tick(), stall = take_stall(end)
+    phase_stall_ns += stall
+    blocked_ticks += record_span(op, peer, at, nbytes, start, end, stall, 0)
 
 
 cdef inline void record_barrier(int op, uint64_t start, Place place) noexcept:
     """Record a barrier of all PEs, which ends the phase."""
-    global phase, phase_start, blocked_ticks, moving_ticks
+    global phase, phase_start, blocked_ticks, moving_ticks, phase_stall_ns
     cdef uint64_t end = tick()
+    cdef uint32_t stall_us = min((phase_stall_ns + take_stall(end)) // 1000, UINT32_MAX)
     add_total(op, -1, 0, 0, end - start, place)
-    log(&mine.barriers, Event(start, end, blocked_ticks, moving_ticks, phase_start, 0, 0, phase,
-                              place.line, -1, place.file, op))
+    log(&mine.barriers, Event(start, end, blocked_ticks, moving_ticks, phase_start, stall_us, 0,
+                              phase, place.line, -1, place.file, op))
     phase, phase_start = phase + 1, end
-    blocked_ticks = moving_ticks = 0
+    blocked_ticks = moving_ticks = phase_stall_ns = 0
     if op == OP_END:
         mine.state.ended = end
 

@@ -14,6 +14,7 @@ cdef enum:
     BELL_NAP_NS = 20_000_000
     LOOK_AROUND_NS = 40_000_000
     CLEAN_UP_NS = 400_000_000
+    SAMPLE_NS = 10_000_000
 
 cdef uint64_t cancelled_at = 0
 
@@ -52,16 +53,28 @@ cdef bint poll_briefly(Condition ready, void* argument) noexcept nogil:
 cdef int wait_without_gil(Condition ready, void* argument, Bell* bell, Call* call) noexcept nogil:
     """Give -1 with an exception set. The caller must first put the GIL back as it was."""
     cdef uint64_t arrived = tick()
+    mark_waiting(True, arrived)
     if poll_briefly(ready, argument):
+        mark_waiting(False, tick())
         return 0
     cdef bint published = PyThread_get_thread_ident() == main_thread or mine.state.mismatched
     if published:
         publish_wait(call, arrived)
     cdef int status = (<Sleeper>sleep_until)(ready, argument, bell, published)
+    mark_waiting(False, tick())
+    if published and status:
+        record_abandoned(call, arrived)
     if published:
         mine.state.status = STATUS_RUNNING
         store_release(&mine.state.turn, mine.state.turn + 1)
     return status
+
+
+cdef void record_abandoned(Call* call, uint64_t arrived) noexcept with gil:
+    """A wait that was cancelled was no work, though its call will never be recorded."""
+    if mine.state.started and not mine.state.ended:
+        find_total(call.op, call.peer, call.allocation, 0,
+                   Place(mine.state.file, mine.state.line)).ticks += tick() - arrived
 
 
 cdef void publish_wait(Call* call, uint64_t arrived) noexcept with gil:
@@ -128,14 +141,27 @@ cdef inline void give_way() noexcept:
 
 
 def await_question():
-    """Sleep until the host asks where this PE is. Return the question's number."""
+    """Sleep until the host asks where this PE is, or until a traced run's line is to be sampled.
+
+    Return the last question's number, and when the sample's time began, or 0 if none is due.
+    """
     cdef uint32_t seen
+    cdef uint64_t since = 0
     with nogil:
         while True:
             seen = load_acquire(&mine.sentry_bell.rung)
             exchange_word(&mine.sentry_bell.wanted, 1)
             if load_acquire(&mine.state.asked) != mine.state.answered:
                 break
-            sleep_on(&mine.sentry_bell.rung, seen, 100_000_000 if portable else 60_000_000_000,
-                     portable)
-    return mine.state.asked
+            if wants_samples():
+                since = tick()
+                # Uneven naps, so as not to fall in step with a loop.
+                sleep_on(&mine.sentry_bell.rung, seen, SAMPLE_NS // 2 + since * 7919 % SAMPLE_NS,
+                         portable)
+                if wants_samples() and not waiting:
+                    break
+                since = 0
+            else:
+                sleep_on(&mine.sentry_bell.rung, seen,
+                         100_000_000 if portable else 60_000_000_000, portable)
+    return mine.state.asked, since

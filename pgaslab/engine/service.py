@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 
+import pgaslab
 from pgaslab import runtime, shmem
 from pgaslab.engine import parcels
 from pgaslab.engine.console import Console
@@ -55,6 +56,7 @@ class Service:
         self.names = parcels.main_namespace()
         # IPython's own `exit` would shut the engine down.
         self.names.update(np=np, shmem=shmem, me=pe, npes=npes, exit=sys.exit, quit=sys.exit)
+        self.names["pgaslab"] = pgaslab
         self.carried: dict[str, Any] = {}
         self.directory: str | None = None
         self.path: tuple[str, ...] = ()

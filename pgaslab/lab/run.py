@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -14,6 +15,8 @@ from pgaslab.telemetry.tables import Trace
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from pgaslab.analysis import Advice
 
 
 class Description(str):
@@ -44,6 +47,11 @@ class Run:
     def seconds(self) -> float:
         """The time from the first PE's start to the last PE's end."""
         return self._trace.seconds
+
+    @property
+    def setup_seconds(self) -> float:
+        """The time from the order to run until the first PE's start. It is not in `seconds`."""
+        return self._trace.setup
 
     @property
     def traffic(self) -> NDArray[np.int64]:
@@ -103,6 +111,62 @@ class Run:
                 "line": numbers("line"),
             }
         )
+
+    def profile(self, threshold: int | str | None = None) -> pd.DataFrame:
+        """Where each PE's time went: `factor, op, variable, line, pe, count, bytes, seconds`.
+
+        `factor` is "execution", "overhead", "bulk", "small", "sync", "local", "cache" or "io".
+        Each PE's `seconds` add up to the run's. `notify` and `wait` split a "sync" row's seconds,
+        `file` goes with `line`, and `region` is the name that `pgaslab.region` gave. Counts and
+        bytes are exact, whatever was dropped; execution is placed on lines by sampling, and
+        line 0 has the rest.
+
+        A transfer of under `threshold` bytes is small; the default is measured. The table's
+        `attrs` are `pes`, `setup_seconds`, `program_seconds`, `threshold`, `traced` and `notes`.
+        """
+        from pgaslab.analysis import profile
+
+        return profile(self._trace, threshold)
+
+    def advice(self) -> list[Advice]:
+        """What cost time and what to change, largest first. A clean program has none.
+
+        Each has `kind`, `message`, `pes` (those that cause it), `lines`, `seconds` and `cure`.
+        """
+        from pgaslab.analysis import advise
+
+        return advise(self._trace)
+
+    def critical_path(self) -> pd.DataFrame:
+        """The chain of work that set the run's length: `pe, start, end, work, via, file, line`.
+
+        From `start`, when the PE of the row before ended its wait in the call `via` at `line`,
+        PE `pe` carried the run until `end`, with `work` seconds of its own work. If events were
+        dropped, only barriers are followed.
+        """
+        from pgaslab.analysis import critical_path
+
+        return critical_path(self._trace)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the run to one file, for `pgaslab.load`. A failure leaves `path` as it was.
+
+        Values that are numbers, text, bytes, arrays or containers of those are kept; any other
+        becomes its description.
+        """
+        from pgaslab.lab.saved import save
+
+        save(self, path)
+
+    def export(self, path: str | os.PathLike[str], format: str | None = None) -> None:
+        """Write the run for another tool. Without `format`, the name's ending decides.
+
+        "perfetto" (.json) is a timeline for ui.perfetto.dev, "csv" (.csv) has a row for each
+        event and barrier, and "profile-csv" is `profile()`.
+        """
+        from pgaslab.lab.export import export
+
+        export(self._trace, path, format)
 
     def __repr__(self) -> str:
         n = len(self.values)

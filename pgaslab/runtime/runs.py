@@ -14,6 +14,7 @@ from pgaslab.core.frames import own_line
 from pgaslab.errors import Cancelled
 from pgaslab.records import Op, Status
 from pgaslab.runtime.pe import current
+from pgaslab.runtime.regions import forget_regions
 
 _RUNTIME = os.path.dirname(os.path.abspath(__file__)) + os.sep
 
@@ -42,6 +43,7 @@ class running:
     def __enter__(self) -> None:
         signal.signal(signal.SIGINT, _on_interrupt)
         current().heap.forget_the_dead()
+        forget_regions()
         core.begin_run(self._run, self._trace)
         try:
             core.start_run()

@@ -7,6 +7,7 @@ import sys
 import threading
 import traceback
 import weakref
+from itertools import takewhile
 
 from pgaslab import core
 from pgaslab.core.frames import own_line
@@ -14,6 +15,7 @@ from pgaslab.host.machine import BLAS_VARIABLES
 from pgaslab.records import Status
 from pgaslab.telemetry.window import Window
 
+_ENGINE = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "engine")
 _ours: weakref.WeakSet[threading.Thread] = weakref.WeakSet()
 
 
@@ -43,8 +45,20 @@ def limit_blas() -> None:
     threadpoolctl.threadpool_limits(1)
 
 
+def _sample_line(since: int) -> None:
+    frame = core.running_frame()
+    stack = [(f.f_code.co_filename, line or 0) for f, line in traceback.walk_stack(frame)]
+    # What lies outside the engine's frames is the launcher.
+    found = own_line(takewhile(lambda entry: not entry[0].startswith(_ENGINE), stack))
+    if found and found[1]:
+        core.record_sample(*found, since)
+
+
 def start_sentry(window: Window) -> None:
-    """Start the thread that tells the host, when asked, which line the calling thread is at."""
+    """Start the thread that tells the host, when asked, which line the calling thread is at.
+
+    In a traced run it also samples that line, for the profile.
+    """
     watched = threading.get_ident()
 
     def note_line() -> None:
@@ -55,9 +69,12 @@ def start_sentry(window: Window) -> None:
 
     def answer() -> None:
         while True:
-            question = core.await_question()
-            note_line()
-            window.state["answered"] = question
+            question, since = core.await_question()
+            if since:
+                _sample_line(since)
+            if question != window.state["answered"]:
+                note_line()
+                window.state["answered"] = question
 
     sentry = threading.Thread(target=answer, name="pgaslab-sentry", daemon=True)
     own_thread(sentry)

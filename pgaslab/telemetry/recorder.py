@@ -62,11 +62,15 @@ def _join(tables: list[NDArray[Any]], dtype: np.dtype[Any]) -> NDArray[Any]:
 
 
 class Recorder:
-    """Follows run number `run` on `host`. Any thread may call it."""
+    """Follows run number `run` on `host`. Any thread may call it.
 
-    def __init__(self, host: Source, run: int) -> None:
+    It keeps at most `events` events, shared evenly among the PEs.
+    """
+
+    def __init__(self, host: Source, run: int, events: int | None = None) -> None:
         self._host, self._run = host, run
-        room = KEPT_EVENTS // host.n
+        self._ordered = core.now()
+        room = -(-(events or KEPT_EVENTS) // host.n)
         self._events = [_Drain(window, "events", room) for window in host.windows]
         self._barriers = [_Drain(window, "barriers", room) for window in host.windows]
         self._lock = threading.Lock()
@@ -132,6 +136,9 @@ class Recorder:
             files=tuple(files.numbers),
             allocations=allocations,
             samples={} if running else self._samples(all_totals, allocations),
+            regions=tuple(files.regions),
+            spans={w.pe: clock.span(s) for w, s in zip(windows, states, strict=True)},
+            setup=max(clock.origin - self._ordered, 0) * clock.scale,
         )
 
     def _samples(self, totals: NDArray[Any], known: dict[int, Allocation]) -> dict[int, Sample]:
@@ -156,12 +163,26 @@ class _Clock:
     def __call__(self, ticks: Any) -> Any:
         return (ticks.astype(np.int64) - self.origin) * self.scale
 
+    def span(self, state: Any) -> tuple[float, float]:
+        if not state["started"]:
+            return 0.0, 0.0
+        end = float(self(state["ended"])) if state["ended"] else self.elapsed
+        return float(self(state["started"])), end
+
 
 class _Files:
-    """Gives the files one numbering: each PE has its own. Number 0 is no file."""
+    """Gives the files one numbering: each PE has its own. Number 0 is no file. Regions too."""
 
     def __init__(self) -> None:
         self.numbers = {"": 0}
+        self.regions = {"": 0}
+
+    def region(self, window: Window, own: NDArray[Any]) -> NDArray[Any]:
+        table = np.zeros(records.MAX_REGIONS, np.int64)
+        for number in np.unique(own[own > 0]).tolist():
+            name = bytes(window.records["regions"][number]).decode(errors="ignore")
+            table[number] = self.regions.setdefault(name, len(self.regions))
+        return table[own]
 
     def __call__(self, window: Window, file: NDArray[Any], line: NDArray[Any]) -> NDArray[Any]:
         table = np.zeros(records.MAX_FILES, np.uint16)
@@ -189,6 +210,8 @@ def _fill_events(
         table[name] = raw[name]
     table["start"], table["end"] = clock(raw["start"]), clock(raw["end"])
     table["pe"], table["file"] = window.pe, files(window, raw["file"], raw["line"])
+    named = np.flatnonzero(raw["op"] == Op.REGION)
+    table["offset"][named] = files.region(window, raw["offset"][named])
 
 
 def _phases(window: Window, raw: NDArray[Any], clock: _Clock, files: _Files) -> NDArray[Any]:
@@ -198,6 +221,7 @@ def _phases(window: Window, raw: NDArray[Any], clock: _Clock, files: _Files) -> 
     table["start"], table["arrive"] = clock(raw["stride"]), clock(raw["start"])
     table["leave"] = clock(raw["end"])
     table["blocked"], table["moving"] = raw["offset"] * clock.scale, raw["nbytes"] * clock.scale
+    table["stalled"] = raw["width"] * 1e-6
     return table
 
 
@@ -225,7 +249,8 @@ def _open_phase(
         arrive = clock(state["arrived"])
         if call["op"] != Op.END:
             line, file = state["line"], files(window, state["file"][None], state["line"][None])[0]
-    return np.array([(phase, window.pe, line, file, clock(start), arrive, np.nan, 0, 0)], PHASES)
+    row = (phase, window.pe, line, file, clock(start), arrive, np.nan, 0, 0, 0)
+    return np.array([row], PHASES)
 
 
 def _totals(window: Window, count: int, clock: _Clock, files: _Files) -> NDArray[Any]:
@@ -235,4 +260,5 @@ def _totals(window: Window, count: int, clock: _Clock, files: _Files) -> NDArray
         table[name] = raw[name]
     table["pe"], table["file"] = window.pe, files(window, raw["file"], raw["line"])
     table["seconds"] = raw["ticks"] * clock.scale
+    table["region"] = files.region(window, raw["region"])
     return table

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
 
@@ -17,6 +17,8 @@ from pgaslab.records import Status
 #: `Trace.files`, `allocation` a key of `Trace.allocations` or 0, and `peer` -1 where there is
 #: none. `offset` is in bytes from the allocation's start. A strided transfer moved `nbytes` as
 #: runs of `width` bytes that start `stride` bytes apart; a contiguous one has width 0.
+#: A wait's `stride` is the nanoseconds for which the work since the last wait had no core. A
+#: region's `offset` is its index in `Trace.regions`. Each PE's events lie together, as they ended.
 EVENTS = np.dtype(
     [
         ("start", "f8"),
@@ -36,7 +38,8 @@ EVENTS = np.dtype(
 )
 
 #: A PE works from `start` to `arrive` and waits at the barrier until `leave`. Of the work,
-#: `blocked` seconds went to other waits and `moving` seconds to traced transfers.
+#: `blocked` seconds went to other waits and `moving` seconds to traced transfers; for
+#: `stalled` seconds the PE had no core.
 PHASES = np.dtype(
     [
         ("phase", "i8"),
@@ -48,13 +51,14 @@ PHASES = np.dtype(
         ("leave", "f8"),
         ("blocked", "f8"),
         ("moving", "f8"),
+        ("stalled", "f8"),
     ]
 )
 
 #: Exact sums, whatever the rings dropped. Transfers are here only if the run was traced.
 TOTALS = np.dtype(
     [(name, "i8") for name in ("pe", "peer", "op", "file", "line", "allocation", "size_class")]
-    + [("count", "i8"), ("nbytes", "i8"), ("seconds", "f8")]
+    + [("count", "i8"), ("nbytes", "i8"), ("seconds", "f8"), ("region", "i8")]
 )
 
 
@@ -104,12 +108,21 @@ class Sample:
 
 
 @dataclass(frozen=True)
+class Curve:
+    """A transfer of under `threshold` bytes takes less than about twice `latency` seconds."""
+
+    latency: float
+    threshold: int
+
+
+@dataclass(frozen=True)
 class Trace:
     """What a run recorded, so far or in all.
 
     While the run goes on, `phases` ends with an open row for each PE that has not finished: its
     `leave` is NaN, and so is its `arrive` until the PE has waited at the barrier for a moment.
-    `samples` holds the heap's values at the end, and is empty before.
+    `samples` holds the heap's values at the end, and is empty before. `spans` has when each PE
+    began and stopped, and `setup` is the seconds from the order to run until the first began.
     """
 
     run: int
@@ -126,6 +139,10 @@ class Trace:
     files: tuple[str, ...]
     allocations: dict[int, Allocation]
     samples: dict[int, Sample]
+    regions: tuple[str, ...] = ("",)
+    spans: dict[int, tuple[float, float]] = field(default_factory=dict)
+    setup: float = 0.0
+    curve: Curve | None = None
 
 
 @dataclass(frozen=True)

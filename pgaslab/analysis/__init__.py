@@ -1,0 +1,16 @@
+"""Where a run's time went, and why: pure functions of a `Trace`.
+
+May import `host`, `telemetry`, `records` and `errors`.
+
+`constructs` says what each recorded operation is, and `factors` makes the profile of them.
+`timeline` finds who waited for whom. `waits`, `transfers` and `layouts` each look for some causes,
+which `advice` ranks.
+"""
+
+from pgaslab.analysis.advice import advise
+from pgaslab.analysis.cause import Advice
+from pgaslab.analysis.constructs import FACTORS
+from pgaslab.analysis.factors import profile
+from pgaslab.analysis.timeline import critical_path
+
+__all__ = ["FACTORS", "Advice", "advise", "critical_path", "profile"]

@@ -1,0 +1,115 @@
+"""What each recorded operation is, and which constructs of the languages record it."""
+
+from __future__ import annotations
+
+from enum import Enum, auto
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pgaslab.records import Op
+
+FACTORS = ("execution", "overhead", "bulk", "small", "sync", "local", "cache", "io")
+
+
+class Kind(Enum):
+    WORK = auto()
+    TRANSFER = auto()
+    ATOMIC = auto()
+    #: Part of a collective, whose own time includes it.
+    STEP = auto()
+    NOTIFY = auto()
+    WAIT = auto()
+    BARRIER = auto()
+    COLLECTIVE = auto()
+    #: A collective that does the runtime's own bookkeeping.
+    UPKEEP = auto()
+
+
+#: For each kind: the factor of its calls, and the manual's words for that.
+FACTOR_OF = {
+    Kind.WORK: ("execution", "execution"),
+    Kind.TRANSFER: ("bulk", "bulk or small; local on the PE's own memory"),
+    Kind.ATOMIC: ("small", "small; local on the PE's own memory"),
+    Kind.STEP: ("sync", "sync (count and bytes)"),
+    Kind.NOTIFY: ("sync", "sync (notify)"),
+    Kind.WAIT: ("sync", "sync (wait)"),
+    Kind.BARRIER: ("sync", "sync (notify and wait)"),
+    Kind.COLLECTIVE: ("sync", "sync (wait), with the bytes received"),
+    Kind.UPKEEP: ("overhead", "overhead"),
+}
+
+#: For each operation: its kind, and the constructs that record it.
+CONSTRUCTS: dict[Op, tuple[Kind, str]] = {
+    Op.SAMPLE: (Kind.WORK, "any other code"),
+    Op.REGION: (Kind.WORK, "`pgaslab.region`"),
+    Op.PUT: (Kind.TRANSFER, "`put`, `p`, `iput`, `ibput`, `putmem`, `put_signal`"),
+    Op.GET: (Kind.TRANSFER, "`get`, `g`, `iget`, `ibget`, `getmem`"),
+    Op.PUT_NBI: (Kind.TRANSFER, "`put_nbi`, `putmem_nbi`, `put_signal_nbi`"),
+    Op.GET_NBI: (Kind.TRANSFER, "`get_nbi`, `getmem_nbi`"),
+    Op.ATOMIC_FETCH: (Kind.ATOMIC, "`atomic_fetch`"),
+    Op.ATOMIC_SET: (Kind.ATOMIC, "`atomic_set`"),
+    Op.ATOMIC_SWAP: (Kind.ATOMIC, "`atomic_swap`"),
+    Op.ATOMIC_COMPARE_SWAP: (Kind.ATOMIC, "`atomic_compare_swap`"),
+    Op.ATOMIC_MASKED_SWAP: (Kind.ATOMIC, "the legacy `mswap` routines"),
+    Op.ATOMIC_ADD: (Kind.ATOMIC, "`atomic_add`, `atomic_inc`"),
+    Op.ATOMIC_AND: (Kind.ATOMIC, "`atomic_and`"),
+    Op.ATOMIC_OR: (Kind.ATOMIC, "`atomic_or`"),
+    Op.ATOMIC_XOR: (Kind.ATOMIC, "`atomic_xor`"),
+    Op.ATOMIC_FETCH_ADD: (Kind.ATOMIC, "`atomic_fetch_add`, `atomic_fetch_inc`"),
+    Op.ATOMIC_FETCH_AND: (Kind.ATOMIC, "`atomic_fetch_and`"),
+    Op.ATOMIC_FETCH_OR: (Kind.ATOMIC, "`atomic_fetch_or`"),
+    Op.ATOMIC_FETCH_XOR: (Kind.ATOMIC, "`atomic_fetch_xor`"),
+    Op.SIGNAL_SET: (Kind.ATOMIC, "`signal_set`, `put_signal`"),
+    Op.SIGNAL_ADD: (Kind.ATOMIC, "`signal_add`, `put_signal`"),
+    Op.STEP_GET: (Kind.STEP, "a collective with `algorithm=`"),
+    Op.STEP_SIGNAL: (Kind.STEP, "a barrier or collective with `algorithm=`"),
+    Op.FENCE: (Kind.NOTIFY, "`fence`"),
+    Op.QUIET: (Kind.WAIT, "`quiet`, `pe_quiet`"),
+    Op.WAIT_UNTIL: (Kind.WAIT, "`wait_until`, `wait_until_*`, `signal_wait_until`"),
+    Op.SET_LOCK: (Kind.WAIT, "`set_lock`"),
+    Op.TEST_LOCK: (Kind.WAIT, "`test_lock`"),
+    Op.CLEAR_LOCK: (Kind.NOTIFY, "`clear_lock`"),
+    Op.BARRIER_ALL: (Kind.BARRIER, "`barrier_all`"),
+    Op.SYNC_ALL: (Kind.BARRIER, "`sync_all`"),
+    Op.SYNC: (Kind.BARRIER, "`sync` on a team"),
+    Op.BROADCAST: (Kind.COLLECTIVE, "`broadcast`"),
+    Op.COLLECT: (Kind.COLLECTIVE, "`collect`"),
+    Op.FCOLLECT: (Kind.COLLECTIVE, "`fcollect`"),
+    Op.ALLTOALL: (Kind.COLLECTIVE, "`alltoall`, `alltoalls`"),
+    Op.REDUCE: (Kind.COLLECTIVE, "`reduce`, `*_reduce`"),
+    Op.SUM_INSCAN: (Kind.COLLECTIVE, "`sum_inscan`"),
+    Op.SUM_EXSCAN: (Kind.COLLECTIVE, "`sum_exscan`"),
+    Op.ALLOC: (Kind.UPKEEP, "`zeros`, `empty`, `array`, `alloc`, `new_lock` and the like"),
+    Op.FREE: (Kind.UPKEEP, "`free`"),
+    Op.TEAM_SPLIT: (Kind.UPKEEP, "`Team.split_strided`, `Team.split_2d`"),
+    Op.TEAM_DESTROY: (Kind.UPKEEP, "`Team.destroy`"),
+    Op.START: (Kind.UPKEEP, "the run's start"),
+    Op.END: (Kind.BARRIER, "the run's end"),
+}
+
+KINDS = {op: kind for op, (kind, _) in CONSTRUCTS.items()}
+#: Each operation's name in tables and files, by its number.
+NAMES = np.array([op.name.lower() for op in Op], object)
+
+
+def is_op(ops: NDArray[Any], *wanted: Op) -> NDArray[np.bool_]:
+    """Tell which of a column of operations are among `wanted`."""
+    table = np.zeros(len(Op), bool)
+    table[list(wanted)] = True
+    return table[ops]
+
+
+def is_kind(ops: NDArray[Any], *kinds: Kind) -> NDArray[np.bool_]:
+    """Tell which of a column of operations are of one of `kinds`."""
+    return is_op(ops, *(op for op, kind in KINDS.items() if kind in kinds))
+
+
+def markdown() -> str:
+    """Give the manual's table of constructs and their factors."""
+    rows = [
+        f"| {constructs} | `{'work' if kind is Kind.WORK else NAMES[op]}` | {FACTOR_OF[kind][1]} |"
+        for op, (kind, constructs) in CONSTRUCTS.items()
+    ]
+    return "\n".join(["| Construct | `op` | Factor |", "|---|---|---|", *rows])

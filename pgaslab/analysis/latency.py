@@ -1,0 +1,48 @@
+"""The latency curve, which says what a small transfer is: one that costs much what a word does."""
+
+from __future__ import annotations
+
+import functools
+import time
+from collections.abc import Mapping
+
+import numpy as np
+
+from pgaslab.telemetry.tables import Curve, Trace
+
+_LEAST_THRESHOLD = 16
+
+
+def fit(seconds: Mapping[int, float]) -> Curve | None:
+    """Read a curve off the time of each size, if they run from a few words to where time doubles.
+
+    The threshold is the power of two nearest to the size that takes twice the least time.
+    """
+    sizes = sorted(seconds)
+    if not sizes or sizes[0] > 64:
+        return None
+    # Noise only adds time, and no size is slower than a larger one.
+    times = np.minimum.accumulate([seconds[size] for size in reversed(sizes)])[::-1]
+    if not 0 < 2 * times[0] <= times[-1]:
+        return None
+    size = np.interp(2 * times[0], times, sizes)
+    return Curve(float(times[0]), max(2 ** round(np.log2(size)), _LEAST_THRESHOLD))
+
+
+@functools.cache
+def _of_this_machine() -> Curve:
+    """Time copies from Python, which is what a put between the PEs of one host is."""
+    source, target = np.ones(1 << 18, "u1"), np.ones(1 << 18, "u1")
+    seconds = {1 << k: np.inf for k in range(3, 19)}
+    for size in [*seconds] * 5:
+        here, there, calls = source[:size], target[:size], range(4 if size > 1 << 14 else 32)
+        start = time.perf_counter()
+        for _ in calls:
+            there[...] = here
+        seconds[size] = min(seconds[size], (time.perf_counter() - start) / len(calls))
+    return fit(seconds) or Curve(seconds[8], 1 << 18)
+
+
+def curve_of(trace: Trace) -> Curve:
+    """Give the curve that was measured for a run's lab, or else measure one, once."""
+    return trace.curve or _of_this_machine()

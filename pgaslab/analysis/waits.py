@@ -1,0 +1,204 @@
+"""The causes of waiting: uneven work, a contended lock, and work that is done in turn."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from pgaslab.analysis.cause import (
+    Advice,
+    advice,
+    duration,
+    name_places,
+    name_variable,
+    places_of,
+    quoted,
+)
+from pgaslab.analysis.constructs import NAMES, is_op
+from pgaslab.analysis.timeline import (
+    ATTEMPTS,
+    RELEASES,
+    TAKES,
+    Timeline,
+    follow,
+    latest,
+    number_rows,
+    own_work,
+)
+from pgaslab.records import Op
+from pgaslab.telemetry.tables import Place, Trace, name_pes
+
+#: Less than this, or than this share of the run, is within what a machine's own noise can do.
+LEAST_SECONDS = 0.015
+LEAST_SHARE = 0.1
+#: How many times the others' work makes a PE late: on cores of their own, and on shared ones.
+LATE_RATIO, CROWDED_LATE_RATIO = 1.4, 2.0
+#: A shorter excess in one phase says nothing, unless the same PE has it throughout.
+_LEAST_EXCESS = 0.003
+_LEAST_COLLISIONS = 50
+
+
+class Work:
+    """The phases that every PE finished, with a row for each and a column for each PE."""
+
+    def __init__(self, trace: Trace) -> None:
+        n = len(trace.traffic)
+        phases = trace.phases[~np.isnan(trace.phases["leave"])]
+        _, rows, counts = np.unique(phases["phase"], return_inverse=True, return_counts=True)
+        whole = phases[counts[rows] == n]
+        self.phases = whole[np.lexsort((whole["pe"], whole["phase"]))].reshape(-1, n)
+        self.own = own_work(self.phases)
+        #: How long the run would take if PEs waited only at barriers, and never for a core.
+        self.seconds = float(self.own.max(axis=1).sum())
+        self.crowded = bool(self.phases["stalled"].sum() > LEAST_SHARE * self.own.sum())
+
+    def matters(self, seconds: float) -> bool:
+        return seconds >= max(LEAST_SECONDS, LEAST_SHARE * self.seconds)
+
+
+def imbalance(trace: Trace, work: Work) -> Iterator[Advice]:
+    """Find the barriers at which some PEs had far more to do than the rest."""
+    n = len(trace.traffic)
+    if n < 2 or not len(work.own):
+        return
+    ratio = CROWDED_LATE_RATIO if work.crowded else LATE_RATIO
+    barriers = number_rows(work.phases["file"][:, 0], work.phases["line"][:, 0])
+    weights = np.bincount(barriers, work.own.max(axis=1))
+    for barrier in np.flatnonzero(weights >= LEAST_SECONDS):
+        phases, own = work.phases[barriers == barrier], work.own[barriers == barrier]
+        most = own.max(axis=1, keepdims=True)
+        others = (own.sum(axis=1, keepdims=True) - most) / (n - 1)
+        late = (own >= (most + others) / 2) & (most >= ratio * others)
+        always = own.sum(axis=0) >= ratio * (own.sum() - own.sum(axis=0)) / (n - 1)
+        late &= (most - others >= _LEAST_EXCESS) | (always & (late.mean(axis=0) > 0.5))
+        uneven = late.any(axis=1)
+        saving = float((most[:, 0] - own.mean(axis=1))[uneven].sum())
+        if not work.matters(float((most - others)[uneven].sum())):
+            continue
+        blame = (late * (own - others)).sum(axis=0)
+        pes = np.flatnonzero(blame >= blame.max() / 3).tolist()
+        at = places_of(trace, phases[["file", "line"]][0, pes].tolist())
+        code, region = _extra_work(trace, pes)
+        extra = float(np.where(late, own, 0).max(axis=1).sum())
+        fault = (
+            f"{name_pes(pes)} kept the others waiting "
+            + (f"for the barrier{name_places(at)}" if at else "until the run's end")
+            + (", taking turns" if len(pes) == n else "")
+            + f": {duration(extra)} of work, against their {duration(others[uneven].sum())}."
+        )
+        if code or region:
+            where = f" in region {region!r}" if region else ""
+            fault += f" The extra time went to the code{where}{name_places(code)}."
+        cure = (
+            "Share that work evenly, deal it out in smaller pieces, or give the others "
+            "something to do before they wait."
+        )
+        yield advice("imbalance", saving, pes, code + at, fault, cure)
+
+
+def _extra_work(trace: Trace, pes: list[int]) -> tuple[list[Place], str]:
+    """The lines, and the region, in which `pes` spent more time than the other PEs."""
+    n, totals = len(trace.traffic), trace.totals
+    sign = np.full(n, -1 / max(n - len(pes), 1))
+    sign[pes] = 1 / len(pes)
+
+    def leading(op: Op, keys: list[str]) -> list[Any]:
+        rows = pd.DataFrame(totals[totals["op"] == op])
+        lead = (rows["seconds"] * sign[rows["pe"]]).groupby([rows[key] for key in keys]).sum()
+        return list(lead[lead > max(lead.max() / 4, LEAST_SECONDS / 3)].nlargest(3).index)
+
+    regions = leading(Op.REGION, ["region"])
+    lines = places_of(trace, leading(Op.SAMPLE, ["file", "line"]))
+    return lines, trace.regions[regions[0]] if regions else ""
+
+
+def locks(trace: Trace, work: Work, run: Timeline) -> Iterator[Advice]:
+    """Find the locks that are held for much of the run, or that are mostly found taken."""
+    events = trace.events[is_op(trace.events["op"], *TAKES, *ATTEMPTS, *RELEASES)]
+    which = number_rows(events["peer"], events["allocation"], events["offset"])
+    order = np.argsort(which, kind="stable")
+    edges = np.flatnonzero(np.diff(which[order], prepend=-1, append=-1))
+    # Of very many locks, no one is contended enough to matter.
+    for k in np.argsort(-np.diff(edges), kind="stable")[:32]:
+        if found := _lock(trace, work, run, events[order[edges[k] : edges[k + 1]]]):
+            yield found
+
+
+def _lock(trace: Trace, work: Work, run: Timeline, calls: NDArray[Any]) -> Advice | None:
+    n, releases = len(trace.traffic), is_op(calls["op"], *RELEASES)
+    failed = is_op(calls["op"], *ATTEMPTS) & (calls["nbytes"] == 0)
+    follows = np.append(False, calls["pe"][1:] == calls["pe"][:-1])
+    # A PE that polls has been asking since the first of its failed attempts.
+    retry = follows & np.roll(failed, 1) & ~releases
+    asked = calls["start"][np.maximum.accumulate(np.where(retry, 0, np.arange(len(calls))))]
+    taken = np.flatnonzero(~releases & ~failed & np.roll(releases & follows, -1))
+    takes, ends = calls[taken], calls[taken + 1]
+    takes["start"] = asked[taken]
+    collided = latest(ends, takes, ["peer"], ["peer"]) >= 0
+    if not collided.any():
+        return None
+    waits = np.bincount(takes["pe"], (takes["end"] - takes["start"]) * collided, n)
+    held = np.zeros(n)
+    for pe in np.unique(takes["pe"]).tolist():
+        own = takes["pe"] == pe
+        held[pe] = (run.worked(pe, ends["start"][own]) - run.worked(pe, takes["end"][own])).sum()
+    known = trace.totals[is_op(trace.totals["op"], *RELEASES)]
+    sampled = int(is_op(trace.events["op"], *RELEASES).sum())
+    scale = max(known["count"].sum() / sampled, 1) if trace.dropped else 1
+    waited = scale * waits.max()
+    long_held = work.matters(scale * (held.sum() - held.min())) and (
+        held.sum() * scale >= work.seconds / 2
+    )
+    busy = collided.sum() >= max(_LEAST_COLLISIONS, len(takes) / 4)
+    if not (long_held or busy) or waited < LEAST_SHARE * work.seconds:
+        return None
+    lines, counts = np.unique(takes[["file", "line"]], return_counts=True)
+    places = places_of(trace, lines[np.argsort(-counts)[:3]].tolist())
+    name = name_variable(trace, int(calls["allocation"][0]))
+    pes = np.flatnonzero(held >= held.max() / 4 if long_held else np.bincount(takes["pe"]))
+    fault = (
+        f"The lock {quoted(name, 'that is taken here')}{name_places(places)} is contended: "
+        f"{collided.mean():.0%} of {round(len(takes) * scale):,} requests found it held, and a PE "
+        f"waited up to {duration(waited)} in all. "
+        f"{name_pes(pes.tolist())} held it for {duration(scale * held.sum())}."
+    )
+    cure = (
+        "Do the work before taking the lock and hold it only for the update, or use an atomic, "
+        "a reduction, or a lock for each part of the data."
+    )
+    return advice("lock", waited, pes, places, fault, cure, name)
+
+
+def serial_work(trace: Trace, work: Work, run: Timeline, explained: float) -> Iterator[Advice]:
+    """Find a critical path that is far longer than any one PE's work.
+
+    `explained` is the time that contended locks account for.
+    """
+    path = follow(run)
+    length = float(path["work"].sum())
+    excess = length - work.seconds - explained
+    if not work.matters(excess) or excess < work.seconds * (1 if work.crowded else 0.5) * 0.8:
+        return
+    shares = path.groupby("pe", sort=False)["work"].sum()
+    pes = shares[shares >= shares.max() / 4].index.tolist()
+    # A handover costs the work that was done before it.
+    hops = path.assign(work=path["work"].shift()).query("via > 0 and line > 0")
+    costs = hops.groupby(["via", "file", "line"])["work"].sum().nlargest(3)
+    chief = list(costs[costs >= costs.max() / 4].index)
+    places = places_of(trace, [(file, line) for _, file, line in chief])
+    calls = " and ".join(dict.fromkeys(f"{NAMES[via]}()" for via, _, _ in chief))
+    chain = " → ".join(map(str, pes[:8])) + " → …" * (len(pes) > 8)
+    fault = (
+        f"The PEs work in turn: the critical path has {duration(length)} of work, where the "
+        f"busiest PEs alone have {duration(work.seconds)}. It runs through PEs {chain}, which "
+        f"wait for one another in {calls or 'barriers'}{name_places(places)}."
+    )
+    cure = (
+        "Hand results on earlier or in smaller pieces, so that the stages overlap, and move work "
+        "that needs no result to before the wait."
+    )
+    yield advice("critical-path", excess, pes, places, fault, cure)
