@@ -8,7 +8,6 @@ import linecache
 import os
 import sys
 from collections.abc import Iterable
-from collections.abc import Iterable
 from itertools import islice
 from types import FrameType
 
@@ -18,7 +17,6 @@ OURS = (_PACKAGE, "<frozen ")
 #: The example programs are read and profiled like the user's own.
 KERNELS = _PACKAGE + "kernels" + os.sep
 _LIBRARIES = (os.path.dirname(os.__file__) + os.sep, "-packages" + os.sep, "<string>")
-_LIBRARIES = (os.path.dirname(os.__file__), "-packages" + os.sep, "<string>")
 
 
 def is_ours(filename: str) -> bool:
@@ -40,20 +38,6 @@ def own_line(stack: Iterable[tuple[str, int]]) -> tuple[str, int] | None:
         if line[0].startswith(KERNELS) or not any(part in line[0] for part in _LIBRARIES)
     )
     return next(own, lines[0] if lines else None)
-
-
-def own_line(stack: Iterable[tuple[str, int | None]]) -> tuple[str, int]:
-    """Pick the line to show the user from a stack of files and lines, innermost first.
-
-    The line that called NumPy or `subprocess` says more than a line inside them.
-    """
-    lines = [(file, line or 0) for file, line in stack if not is_ours(file)]
-    own = [
-        (file, line)
-        for file, line in lines
-        if file.startswith(KERNELS) or not any(part in file for part in _LIBRARIES)
-    ]
-    return next(iter(own or lines), ("", 0))
 
 
 def user_frame(frame: FrameType | None = None) -> FrameType | None:
