@@ -58,6 +58,7 @@ class Op(IntEnum):
     FENCE = auto()
     QUIET = auto()
     WAIT_UNTIL = auto()
+    TEST = auto()
     SET_LOCK = auto()
     TEST_LOCK = auto()
     CLEAR_LOCK = auto()

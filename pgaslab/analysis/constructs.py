@@ -68,6 +68,7 @@ CONSTRUCTS: dict[Op, tuple[Kind, str]] = {
     Op.FENCE: (Kind.NOTIFY, "`fence`"),
     Op.QUIET: (Kind.WAIT, "`quiet`, `pe_quiet`"),
     Op.WAIT_UNTIL: (Kind.WAIT, "`wait_until`, `wait_until_*`, `signal_wait_until`"),
+    Op.TEST: (Kind.WAIT, "`test`, `test_*`"),
     Op.SET_LOCK: (Kind.WAIT, "`set_lock`"),
     Op.TEST_LOCK: (Kind.WAIT, "`test_lock`"),
     Op.CLEAR_LOCK: (Kind.NOTIFY, "`clear_lock`"),

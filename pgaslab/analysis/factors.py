@@ -177,14 +177,15 @@ def _work(trace: Trace, calls: pd.DataFrame, spans: NDArray[Any]) -> list[dict[s
     spare = np.maximum(spare, 0)
     spare *= np.minimum(left / np.maximum(spare.sum(axis=1), 1e-12), 1)[:, None]
     spare[:, 0] = np.maximum(left - spare.sum(axis=1), 0)
-    lost = np.minimum(np.bincount(phases["pe"], phases["stalled"], n) / np.maximum(left, 1e-12), 1)
-    samples, entries = _samples(trace, calls), _grouped(named[named["count"] > 0])
+    sampled_lines = _samples(trace, calls)
+    lost = _stalled_share(trace, sampled_lines, left)
+    samples, entries = _grouped(sampled_lines), _grouped(named[named["count"] > 0])
     for pe, region in sorted({*map(tuple, np.argwhere(spare).tolist()), *entries}):
         whole, lines = spare[pe, region], samples.get((pe, region), [])
         rows.append(_row("overhead", "preempted", pe, whole * lost[pe], region=region))
         whole *= 1 - lost[pe]
         sampled = sum(line["seconds"] for line in lines)
-        scale = min(1 - lost[pe], whole / sampled) if sampled else 0
+        scale = min(1, whole / sampled) if sampled else 0
         rest = max(whole - sampled * scale, 0)
         parts = [(line, line["seconds"] * scale, 0) for line in lines]
         # What no sample placed goes to the line that opens the region.
@@ -197,7 +198,16 @@ def _work(trace: Trace, calls: pd.DataFrame, spans: NDArray[Any]) -> list[dict[s
     return rows
 
 
-def _samples(trace: Trace, calls: pd.DataFrame) -> dict[tuple[int, int], list[Any]]:
+def _stalled_share(trace: Trace, samples: NDArray[Any], outside: NDArray[Any]) -> NDArray[Any]:
+    """The share of each PE's time outside calls for which it had no core."""
+    n, phases = len(outside), trace.phases
+    stalled, moving = (np.bincount(phases["pe"], phases[name], n) for name in ("stalled", "moving"))
+    # Some of the stalls fell in transfers, whose own times have them.
+    working = np.bincount(samples["pe"], samples["seconds"], n) / np.maximum(outside, 1e-12)
+    return np.clip(np.minimum(stalled / np.maximum(outside + moving, 1e-12), 1 - working), 0, 1)  # type: ignore[no-any-return]
+
+
+def _samples(trace: Trace, calls: pd.DataFrame) -> NDArray[Any]:
     """No sample is taken in a wait, but some fall in transfers, which have their own times."""
     samples = trace.totals[is_op(trace.totals["op"], Op.SAMPLE)]
     keys = ["pe", "region", "file", "line"]
@@ -205,7 +215,7 @@ def _samples(trace: Trace, calls: pd.DataFrame) -> dict[tuple[int, int], list[An
     known = busy.to_dict()
     taken = [known.get(key, 0.0) for key in samples[keys].tolist()]
     samples["seconds"] = np.maximum(samples["seconds"] - taken, 0)
-    return _grouped(samples)
+    return samples  # type: ignore[no-any-return]
 
 
 def _grouped(totals: NDArray[Any]) -> dict[tuple[int, int], list[Any]]:

@@ -7,6 +7,7 @@ import time
 from collections.abc import Mapping
 
 import numpy as np
+import pandas as pd
 
 from pgaslab.telemetry.tables import Curve, Trace
 
@@ -27,6 +28,12 @@ def fit(seconds: Mapping[int, float]) -> Curve | None:
         return None
     size = np.interp(2 * times[0], times, sizes)
     return Curve(float(times[0]), max(2 ** round(np.log2(size)), _LEAST_THRESHOLD))
+
+
+def of_sweep(samples: pd.DataFrame) -> Curve | None:
+    """Read a curve off a sweep's puts and gets from Python."""
+    rows = samples[samples["op"].isin(["put", "get"]) & (samples["loop"] == "python")]
+    return fit(dict(rows.groupby("bytes")["seconds"].median()))
 
 
 @functools.cache

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from multiprocessing.connection import wait
+from typing import TYPE_CHECKING
 
 from pgaslab.cli import verdicts
 from pgaslab.cli.processes import Process, Processes
@@ -15,6 +16,9 @@ from pgaslab.cli.verdicts import Verdict
 from pgaslab.engine.script import Ending, Program
 from pgaslab.host import Host, Watch, describe
 from pgaslab.records import Op, Status
+
+if TYPE_CHECKING:
+    from pgaslab.cli.tracing import Tracing
 
 _TURN = 0.02
 _STATUS_AFTER = 3.0
@@ -38,12 +42,15 @@ class Job:
         self._signals: list[int] = []
         self._failures: dict[int, Ending] = {}
 
-    def run(self) -> int:
+    def run(self, tracing: Tracing | None = None) -> int:
         """Run the program to its end, report any fault on stderr, and return the exit status."""
         with self._catching_signals():
             try:
                 self._processes.start(self._host, self._program, merged=share_a_file())
-                relay = Relay([process.outputs for process in self._processes], label=self._label)
+                outputs = [process.outputs for process in self._processes]
+                relay = Relay(outputs, label=self._label, hear=tracing.hear if tracing else None)
+                if tracing:
+                    tracing.start()
                 verdict = self._watch(relay)
                 relay.status, relay.prompting = "", False
                 verdict = verdict.noting(self._stop())
@@ -53,6 +60,8 @@ class Job:
             while not relay.wait(_SETTLING):
                 if self._signals:
                     return verdict.status or 128 + self._signals[0]
+        if tracing and not tracing.save():
+            return verdict.status or 1
         if relay.failure and not verdict.status:
             return verdicts.lost_output(relay.failure).status
         return verdict.status

@@ -7,7 +7,7 @@ import select
 import selectors
 import stat
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -31,6 +31,7 @@ class _Source:
     pipe: int
     sink: int
     label: bytes
+    pe: int = -1
     unfinished: bytearray = field(default_factory=bytearray)
 
 
@@ -40,9 +41,17 @@ class Relay:
     `outputs[pe]` are the pipes from a PE's stdout and perhaps stderr. Nothing is ever dropped: when
     the reader lags, the pipes fill and the PEs wait. A terminal's last line shows `status`, or a
     line that a PE has yet to finish. While `prompting` is set, PE 0's unfinished line is a prompt.
+    `hear(pe, descriptor, data)` is told of all output.
     """
 
-    def __init__(self, outputs: Sequence[Sequence[int]], *, label: bool) -> None:
+    def __init__(
+        self,
+        outputs: Sequence[Sequence[int]],
+        *,
+        label: bool,
+        hear: Callable[[int, int, bytes], None] | None = None,
+    ) -> None:
+        self._hear = hear
         self.status = ""
         self.prompting = False
         #: Why output could not be written, once that has happened.
@@ -50,7 +59,7 @@ class Relay:
         self.on_terminal = _has_terminal()
         width = len(str(len(outputs) - 1))
         self._sources = [
-            _Source(pipe, sink, f"[{pe:{width}}] ".encode() if label else b"")
+            _Source(pipe, sink, f"[{pe:{width}}] ".encode() if label else b"", pe)
             for pe, pipes in enumerate(outputs)
             for pipe, sink in zip(pipes, (_STDOUT, _STDERR), strict=False)
         ]
@@ -104,6 +113,8 @@ class Relay:
             data = os.read(source.pipe, limit)
         except BlockingIOError:
             return True
+        if self._hear is not None:
+            self._hear(source.pe, source.sink, data)
         lines, newline, rest = data.rpartition(b"\n")
         if newline:
             source.unfinished += lines + newline

@@ -9,6 +9,13 @@ import os
 import sys
 import traceback
 import warnings
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pgaslab.cli.tracing import Tracing
+    from pgaslab.engine.script import Program
+    from pgaslab.host import Host
 
 # `host.machine` has the same list, but importing it would load NumPy, which reads them only once.
 _BLAS_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
@@ -24,6 +31,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--shmem4py", action="store_true", help="let `from shmem4py import shmem` give pgaslab's"
     )
     parser.add_argument("--timeout", type=_seconds, metavar="S", help="stop after S seconds")
+    parser.add_argument("--trace", metavar="FILE", help="trace the run, and save it in FILE")
+    parser.add_argument(
+        "--events", type=_events, metavar="N", help="with --trace, keep N events (default: 2**20)"
+    )
     parser.add_argument("--label", action="store_true", help="start each line with its PE's number")
     parser.add_argument(
         "-m", dest="module", nargs=argparse.REMAINDER, help="run a module, as `python -m` does"
@@ -36,6 +47,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if args.n is None:
         args.refuse("give the number of PEs before the program: pgaslab run -n 4 prog.py")
+    if args.events and args.trace is None:
+        args.refuse("--events needs --trace FILE")
     if not any(name in os.environ for name in _BLAS_VARIABLES):
         os.environ.update(dict.fromkeys(_BLAS_VARIABLES, "1"))
     _fill_closed_streams()
@@ -52,9 +65,10 @@ def run(args: argparse.Namespace) -> int:
         return 1
     except (ValueError, MemoryError) as error:
         args.refuse(str(error))
-    program = Program(name, tuple(words), source, args.shmem4py)
+    program = Program(name, tuple(words), source, args.shmem4py, args.trace is not None)
     try:
-        return Job(host, program, timeout=args.timeout, label=args.label).run()
+        tracing = _tracing(args, host, program) if program.trace else None
+        return Job(host, program, timeout=args.timeout, label=args.label).run(tracing)
     except OSError as error:
         print(f"pgaslab run: cannot run {args.n} PEs: {error}", file=sys.stderr)
         return 1
@@ -67,6 +81,26 @@ def _fill_closed_streams() -> None:
     while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
         os.set_inheritable(descriptor, True)
     os.close(descriptor)
+
+
+def _tracing(args: argparse.Namespace, host: Host, program: Program) -> Tracing | None:
+    from pgaslab.cli.tracing import Tracing
+
+    # `--trace prog.py data` is a slip, and the trace would take the program's place.
+    if args.trace.endswith(".py"):
+        args.refuse(f"--trace takes the file to save the run in, not {args.trace!r}")
+    try:
+        return Tracing(host, program, args.trace, args.events)
+    except (OSError, ValueError) as error:
+        args.refuse(str(error))
+        return None
+
+
+def _events(text: str) -> int:
+    with suppress(ValueError, OverflowError):
+        if (count := int(float(text))) > 0:
+            return count
+    raise argparse.ArgumentTypeError(f"{text!r} is not a number of events above 0")
 
 
 def _count(text: str) -> int:

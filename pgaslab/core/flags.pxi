@@ -103,10 +103,17 @@ cdef int await_flags(Flags* flags) except -1:
 
 
 cdef inline bint test_flags(Flags* flags) noexcept:
-    if flags_pass(flags):
-        return True
-    give_way()
-    return False
+    global blocked_ticks
+    cdef uint64_t start = trace_start(), ticks
+    cdef bint passed = flags_pass(flags)
+    if not passed:
+        give_way()
+    # A loop of tests would flood the ring, so they are only summed.
+    if start:
+        ticks = tick() - start
+        add_total(OP_TEST, me, flags.at.allocation, 0, ticks, here())
+        blocked_ticks += ticks
+    return passed
 
 
 cdef object check_set(int mode, bint block, bint vector, ivars, cmp, value, status):

@@ -2,6 +2,7 @@
 
 cdef dict region_numbers = {}
 cdef uint64_t region_since
+cdef uint64_t sample_tick, sample_ns, sample_stall
 cdef PyThreadState* main_state
 
 
@@ -58,6 +59,11 @@ cdef inline bint wants_samples() noexcept nogil:
     return tracing and mine.state.started and not mine.state.ended
 
 
+cdef void begin_sample() noexcept nogil:
+    global sample_tick, sample_ns, sample_stall
+    sample_tick, sample_ns, sample_stall = tick(), nanoseconds(), stalled_nanoseconds(False)
+
+
 def running_frame():
     """Give the innermost frame of the thread that runs the user's code, or None."""
     cdef PyObject* frame = <PyObject*>PyThreadState_GetFrame(main_state)
@@ -68,7 +74,10 @@ def running_frame():
     return found
 
 
-def record_sample(str file, int line, uint64_t since):
-    """Charge the time from `since` until now to a line that the PE was found at."""
-    if wants_samples() and since >= mine.state.started:
-        add_total(OP_SAMPLE, -1, 0, 0, tick() - since, Place(file_number(file), line))
+def record_sample(str file, int line):
+    """Charge the time since `begin_sample`, less any without a core, to the line found."""
+    cdef double stalled = stalled_nanoseconds(False) - sample_stall
+    cdef double share = max(1 - stalled / (nanoseconds() - sample_ns + 1), 0)
+    if wants_samples() and sample_tick >= mine.state.started:
+        add_total(OP_SAMPLE, -1, 0, 0, <uint64_t>(share * (tick() - sample_tick)),
+                  Place(file_number(file), line))

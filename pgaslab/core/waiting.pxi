@@ -143,10 +143,10 @@ cdef inline void give_way() noexcept:
 def await_question():
     """Sleep until the host asks where this PE is, or until a traced run's line is to be sampled.
 
-    Return the last question's number, and when the sample's time began, or 0 if none is due.
+    Return the last question's number, and whether a sample is due.
     """
     cdef uint32_t seen
-    cdef uint64_t since = 0
+    cdef bint due = False
     with nogil:
         while True:
             seen = load_acquire(&mine.sentry_bell.rung)
@@ -154,14 +154,14 @@ def await_question():
             if load_acquire(&mine.state.asked) != mine.state.answered:
                 break
             if wants_samples():
-                since = tick()
+                begin_sample()
                 # Uneven naps, so as not to fall in step with a loop.
-                sleep_on(&mine.sentry_bell.rung, seen, SAMPLE_NS // 2 + since * 7919 % SAMPLE_NS,
+                sleep_on(&mine.sentry_bell.rung, seen, SAMPLE_NS // 2 + tick() * 7919 % SAMPLE_NS,
                          portable)
-                if wants_samples() and not waiting:
+                due = wants_samples() and not waiting
+                if due:
                     break
-                since = 0
             else:
                 sleep_on(&mine.sentry_bell.rung, seen,
                          100_000_000 if portable else 60_000_000_000, portable)
-    return mine.state.asked, since
+    return mine.state.asked, due

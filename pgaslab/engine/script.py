@@ -35,6 +35,7 @@ class Program:
     args: tuple[str, ...]
     source: bytes | None
     shmem4py: bool
+    trace: bool = False
 
 
 @dataclass(frozen=True)
@@ -96,7 +97,7 @@ def _carry_out(launcher: Connection) -> int:
     main = _become_main(task.program)
     pid = os.getpid()
     try:
-        with runtime.running(task.run, trace=False, namespace=vars(main)):
+        with runtime.running(task.run, trace=task.program.trace, namespace=vars(main)):
             try:
                 _execute(task.program, main)
             finally:

@@ -22,6 +22,8 @@ from typing import IO, Any
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
+from pgaslab.host.machine import available_memory
+
 _MANIFEST = "manifest.json"
 _MANIFEST_BYTES = 16 << 20
 _ZIP_MAGIC = b"PK\x03\x04"
@@ -94,7 +96,10 @@ def write(
 ) -> None:
     """Save a file in the newest version of `kind`, unless `read` would refuse it."""
     manifest = {"format": "pgaslab", "kind": kind.name, "version": kind.version, "details": details}
-    with replacing(path) as file, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as folder:
+    with (
+        replacing(path) as file,
+        zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as folder,
+    ):
         folder.writestr(_MANIFEST, json.dumps(manifest, indent=1))
         for name, array in arrays.items():
             with folder.open(f"{name}.npy", "w", force_zip64=True) as member:
@@ -113,6 +118,8 @@ def read(path: str | os.PathLike[str], kinds: list[Kind]) -> Archive:
                 raise _Refusal("is not a pgaslab file." if file.tell() else "is empty.")
             with zipfile.ZipFile(file) as folder:
                 manifest = _manifest(folder, kinds)
+                unpacked = sum(entry.file_size for entry in folder.infolist())
+                _check_size("this machine's free memory", unpacked, available_memory() // 2)
                 arrays = {
                     entry.filename.removesuffix(".npy"): _array(folder, entry)
                     for entry in folder.infolist()

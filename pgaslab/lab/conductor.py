@@ -24,6 +24,7 @@ from pgaslab.lab.local import LocalEngines
 from pgaslab.lab.run import Run
 from pgaslab.lab.screen import Screen
 from pgaslab.lab.watch import STOP_SECONDS, TURN_SECONDS, Watcher, crash_of
+from pgaslab.telemetry.tables import Curve
 
 
 class LabStoppedError(RuntimeError):
@@ -52,6 +53,8 @@ class Conductor:
         self.pids: list[int] = []
         self.engines: Engines | None = None
         self.last_run: Run | None = None
+        #: From the latest sweep that measured one.
+        self.curve: Curve | None = None
         #: Of the run in progress, unless that is an aside.
         self.recorder: Recorder | None = None
         #: Goes up whenever there is something new for a view to show.
@@ -228,7 +231,7 @@ class Conductor:
                 engines.output(pe).trim()
 
     def _conduct(self, engines: Engines, job: Job) -> None:
-        job.begun = True
+        job.begun, job.curve = True, self.curve
         patience = time.monotonic() + STOP_SECONDS
         while self.stuck and not job.interrupted and time.monotonic() < patience:
             self._host.cancel()

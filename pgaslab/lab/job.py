@@ -14,6 +14,7 @@ from pgaslab.engine.messages import Cell, Parcel, Reply, Task
 from pgaslab.lab.merge import Said
 from pgaslab.lab.run import Run
 from pgaslab.lab.screen import Screen
+from pgaslab.telemetry.tables import Curve
 
 
 def _directory() -> str | None:
@@ -38,6 +39,7 @@ class Order:
     timeout: float | None = None
     background: bool = False
     aside: bool = False
+    events: int | None = None
     directory: str | None = field(default_factory=_directory)
     path: tuple[str, ...] = field(default_factory=lambda: tuple(map(str, sys.path)))
 
@@ -56,6 +58,7 @@ class Job:
         self.replies: dict[int, Reply] = {}
         self.values: list[Any] = []
         self.run: Run | None = None
+        self.curve: Curve | None = None
         self.error: BaseException | None = None
         self.interrupted = False
         self.begun = False

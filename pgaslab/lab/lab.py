@@ -69,17 +69,19 @@ class Lab:
         *args: Any,
         trace: bool = True,
         timeout: float | None = None,
+        events: int | None = None,
     ) -> Run:
         """Run source text, or call `code(*args)`, on every PE, and wait for the end.
 
         `np`, `shmem`, `me` and `npes` are defined, and names last from run to run. A function
         sees those names too. What the PEs print is shown as it comes. `trace=False` records no
-        single transfers, and `timeout` is in seconds.
+        single transfers, `events` is the most to keep (2**20 by default, at 64 bytes each), and
+        `timeout` is in seconds.
 
         A failed run raises a `PgasError`, and an interrupt stops the PEs and raises
         `KeyboardInterrupt`. The variables and the heap stay.
         """
-        run = self._perform(orders.for_code(code, args, trace, timeout)).run
+        run = self._perform(orders.for_code(code, args, trace, timeout, events=events)).run
         assert run is not None
         return run
 
@@ -89,13 +91,15 @@ class Lab:
         *args: Any,
         trace: bool = True,
         timeout: float | None = None,
+        events: int | None = None,
     ) -> Future[Run]:
         """As `run`, but return at once with a future of the `Run`, and print nothing.
 
         Runs take their turns in order. Meanwhile `get`, `put` and `atomic` work, so a wait for a
         flag is not taken for a deadlock. The future's `cancel()` stops the run.
         """
-        return self._submit(orders.for_code(code, args, trace, timeout, background=True))
+        order = orders.for_code(code, args, trace, timeout, events=events, background=True)
+        return self._submit(order)
 
     def put(self, name: str, value: Any, pe: int, *, index: Any = ..., origin: int = 0) -> None:
         """Do `name[index] = value` in PE `pe`'s copy of a symmetric array.
@@ -170,9 +174,12 @@ class Lab:
         The options are `ops`, `sizes`, `pairs`, `repeats`, `buffers`, `routines`, `loop` and
         `progress`: see `pgaslab.lab.sweep.measure`. Open bandwidth views draw it as it goes.
         """
+        from pgaslab.analysis.latency import of_sweep
         from pgaslab.lab.sweep import measure
 
-        return measure(self, self._feed.sweeps.append, **options)
+        sweep = measure(self, self._feed.sweeps.append, **options)
+        self._conductor.curve = of_sweep(sweep.data) or self._conductor.curve
+        return sweep
 
     def restart(self, n: int | None = None, *, heap: int | str | None = None) -> None:
         """Replace the PEs with fresh ones: their variables and heaps are lost.

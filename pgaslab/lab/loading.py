@@ -4,20 +4,28 @@ from __future__ import annotations
 
 import os
 
-from pgaslab.lab import archive
-from pgaslab.lab.sweep.result import SWEEP, Sweep, restore
+from pgaslab.lab import archive, saved
+from pgaslab.lab.run import Run
+from pgaslab.lab.sweep import result
+from pgaslab.lab.sweep.result import Sweep
 
 
-def load(path: str | os.PathLike[str]) -> Sweep:
-    """Open a file that `Sweep.save` or `pgaslab bench -o` wrote, in this or any earlier version.
+def load(path: str | os.PathLike[str]) -> Run | Sweep:
+    """Open a saved run or sweep, from this or any earlier version.
 
-    No lab is needed, and nothing in the file is executed. A file that is truncated, damaged,
-    oversized, from a newer pgaslab or not pgaslab's at all raises a ValueError that says which.
+    `Run.save`, `Sweep.save`, `pgaslab run --trace` and `pgaslab bench -o` write them. No lab is
+    needed, and nothing in the file is executed. A file that is truncated, damaged, oversized, from
+    a newer pgaslab or not pgaslab's at all raises a ValueError that says which.
     """
-    contents = archive.read(path, [SWEEP])
+    contents = archive.read(path, [saved.RUN, result.SWEEP])
     try:
-        return restore(contents)
-    except (KeyError, TypeError, ValueError) as error:
+        return (saved if contents.kind == saved.RUN.name else result).restore(contents)  # type: ignore[no-any-return]
+    except saved.UnknownOperation as error:
+        raise ValueError(
+            f"{path} was saved by a newer pgaslab: it records {error}(), which this one does not "
+            "have. Upgrade pgaslab to open it."
+        ) from None
+    except (LookupError, TypeError, ValueError, OverflowError, RecursionError) as error:
         raise ValueError(
             f"{path} is damaged: it is not laid out as a {contents.kind} is ({error})."
         ) from None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import textwrap
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
@@ -27,6 +28,12 @@ def for_code(code: Any, args: tuple[Any, ...], trace: bool, timeout: Any, **how:
         if not float(timeout) > 0:
             raise ValueError(f"timeout must be more than 0 seconds, not {timeout}.")
         timeout = float(timeout)
+    if (events := how.get("events")) is not None:
+        if isinstance(events, bool) or not isinstance(events, Real):
+            raise TypeError(f"events must be the number of events to keep, not {events!r}.")
+        if not 1 <= float(events) < math.inf:
+            raise ValueError(f"events must be 1 or more, not {events}.")
+        how["events"] = int(float(events))
     task: Task
     if isinstance(code, Cell):
         task = code

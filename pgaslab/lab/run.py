@@ -85,32 +85,10 @@ class Run:
 
         PE `pe` made the call `op` on `variable`, at `line` of `file`, from `start` to `end` in
         phase `phase`. It moved `bytes` at `offset` bytes into the allocation on PE `peer`, which
-        is -1 where there is none.
+        is -1 where there is none. The op "region" has its name as its `variable`.
         """
-        import pandas as pd
-
-        trace = self._trace
-        events = trace.events[np.argsort(trace.events["start"], kind="stable")]
-        variables = {key: block.array.name for key, block in trace.allocations.items()}
-
-        def numbers(field: str) -> NDArray[np.int64]:
-            return events[field].astype(np.int64)
-
-        return pd.DataFrame(
-            {
-                "pe": numbers("pe"),
-                "op": _named(events["op"], {int(op): op.name.lower() for op in Op}),
-                "peer": numbers("peer"),
-                "variable": _named(events["allocation"], variables),
-                "offset": numbers("offset"),
-                "bytes": numbers("nbytes"),
-                "start": events["start"],
-                "end": events["end"],
-                "phase": numbers("phase"),
-                "file": _named(events["file"], dict(enumerate(trace.files))),
-                "line": numbers("line"),
-            }
-        )
+        events = self._trace.events
+        return event_table(self._trace, events[np.argsort(events["start"], kind="stable")])
 
     def profile(self, threshold: int | str | None = None) -> pd.DataFrame:
         """Where each PE's time went: `factor, op, variable, line, pe, count, bytes, seconds`.
@@ -161,17 +139,45 @@ class Run:
     def export(self, path: str | os.PathLike[str], format: str | None = None) -> None:
         """Write the run for another tool. Without `format`, the name's ending decides.
 
-        "perfetto" (.json) is a timeline for ui.perfetto.dev, "csv" (.csv) has a row for each
-        event and barrier, and "profile-csv" is `profile()`.
+        "perfetto" (.json) is a timeline for ui.perfetto.dev, "csv" (.csv) is `events`, and
+        "profile-csv" is `profile()`; both have each line's `source` too.
         """
         from pgaslab.lab.export import export
 
-        export(self._trace, path, format)
+        export(self._trace, self._sources, path, format)
 
     def __repr__(self) -> str:
         n = len(self.values)
         moved = int(self.traffic.sum())
         return f"<Run on {n} PE{'s' * (n != 1)}: {self.seconds:.3g} s, {moved:,} bytes moved>"
+
+
+def event_table(trace: Trace, events: NDArray[Any]) -> pd.DataFrame:
+    """Lay some of a trace's events out as in `Run.events`."""
+    import pandas as pd
+
+    names = {key: block.array.name for key, block in trace.allocations.items()}
+    variables, regions = _named(events["allocation"], names), events["op"] == Op.REGION
+    variables[regions] = _named(events["offset"][regions], dict(enumerate(trace.regions)))
+
+    def numbers(field: str) -> NDArray[np.int64]:
+        return events[field].astype(np.int64)
+
+    return pd.DataFrame(
+        {
+            "pe": numbers("pe"),
+            "op": _named(events["op"], {int(op): op.name.lower() for op in Op}),
+            "peer": numbers("peer"),
+            "variable": variables,
+            "offset": np.where(regions, 0, events["offset"]),
+            "bytes": numbers("nbytes"),
+            "start": events["start"],
+            "end": events["end"],
+            "phase": numbers("phase"),
+            "file": _named(events["file"], dict(enumerate(trace.files))),
+            "line": numbers("line"),
+        }
+    )
 
 
 def _named(keys: NDArray[Any], names: dict[int, str]) -> NDArray[Any]:

@@ -20,6 +20,7 @@ from pgaslab.lab.merge import Merger
 from pgaslab.lab.run import Description, Run
 from pgaslab.lab.screen import labelled
 from pgaslab.records import Status
+from pgaslab.telemetry.recorder import POLL_SECONDS
 from pgaslab.telemetry.tables import PEState
 
 TURN_SECONDS = 0.02
@@ -42,7 +43,7 @@ class Watcher:
     def __init__(self, host: Host, engines: Engines, job: Job, stopping: threading.Event) -> None:
         self.host, self.engines, self.job = host, engines, job
         self.number = host.begin()
-        self.recorder = None if job.order.aside else Recorder(host, self.number)
+        self.recorder = None if job.order.aside else Recorder(host, self.number, job.order.events)
         self.answers: list[Future[Reply]] = []
         self.over = False
         self._stopping = stopping
@@ -104,7 +105,11 @@ class Watcher:
         return all(answer.done() for answer in self.answers)
 
     def _pause(self) -> None:
-        self.job.stirred.wait(max(self._next_look - time.monotonic(), 0))
+        pause = max(self._next_look - time.monotonic(), 0)
+        if self.job.order.events and self.recorder is not None:
+            self.recorder.poll()
+            pause = min(pause, POLL_SECONDS)
+        self.job.stirred.wait(pause)
         self.job.stirred.clear()
 
     def _collect(self) -> None:
@@ -260,7 +265,7 @@ class Watcher:
         job.said.extend(self._merger.finish(now))
         job.values = [_value(job.replies.get(pe, Reply())) for pe in pes]
         if self.recorder is not None:
-            trace = self.recorder.finish()
+            trace = replace(self.recorder.finish(), curve=job.curve)
             own = [job.order.task.file] if isinstance(job.order.task, Cell) else []
             stdout, stderr = (
                 [each.kept(name) for each in readers] for name in ("stdout", "stderr")

@@ -26,6 +26,7 @@ def _parser() -> flags.Parser:
     parser.add_argument("--pull", **names, help="bring variables out, as a list with one a PE")
     parser.add_argument("--out", type=flags.name, metavar="NAME", help="keep the Run under NAME")
     parser.add_argument("--no-trace", action="store_true", help="record no single transfers")
+    parser.add_argument("--events", type=float, metavar="N", help="keep up to N traced events")
     parser.add_argument("--timeout", type=flags.seconds, metavar="S", help="stop after S seconds")
     parser.add_argument(
         "--background", action="store_true", help="return at once; --out is then a future"
@@ -49,6 +50,7 @@ class SpmdMagics(Magics):
         --pull b      afterwards, set `b` in the notebook to a list with one entry a PE
         --out NAME    set NAME to the Run, even if it fails
         --no-trace    record no single transfers
+        --events N    keep up to N traced events, in place of 2**20
         --timeout S   stop the PEs after S seconds
         --background  return at once; NAME is then a future of the Run
         """
@@ -70,7 +72,7 @@ class SpmdMagics(Magics):
         # A blank line stands for the magic's own, so that numbers match the notebook's margin.
         text = "\n" + cell
         code = Cell(sources.name_cell(shell.displayhook.prompt_count, text), text)
-        how = {"pushed": pushed, "background": options.background}
+        how = {"pushed": pushed, "background": options.background, "events": options.events}
         order = orders.for_code(code, (), not options.no_trace, options.timeout, **how)
         if options.background:
             future = lab._submit(order)

@@ -45,13 +45,13 @@ def limit_blas() -> None:
     threadpoolctl.threadpool_limits(1)
 
 
-def _sample_line(since: int) -> None:
+def _sample_line() -> None:
     frame = core.running_frame()
     stack = [(f.f_code.co_filename, line or 0) for f, line in traceback.walk_stack(frame)]
     # What lies outside the engine's frames is the launcher.
     found = own_line(takewhile(lambda entry: not entry[0].startswith(_ENGINE), stack))
     if found and found[1]:
-        core.record_sample(*found, since)
+        core.record_sample(*found)
 
 
 def start_sentry(window: Window) -> None:
@@ -69,9 +69,9 @@ def start_sentry(window: Window) -> None:
 
     def answer() -> None:
         while True:
-            question, since = core.await_question()
-            if since:
-                _sample_line(since)
+            question, due = core.await_question()
+            if due:
+                _sample_line()
             if question != window.state["answered"]:
                 note_line()
                 window.state["answered"] = question

@@ -15,6 +15,8 @@ from pgaslab.telemetry.window import Window
 
 #: The events, and apart from them the phases, that a run keeps over all its PEs.
 KEPT_EVENTS = 1 << 20
+#: How often to poll so as to lose no events: the fastest loop takes about 4 ms to fill a ring.
+POLL_SECONDS = 0.002
 _SAMPLED_ARRAYS = 8
 _PHASE_ENDS = (Op.BARRIER_ALL, Op.SYNC_ALL, Op.SYNC, Op.END)
 

@@ -1,0 +1,62 @@
+"""`pgaslab run --trace`: records a script's run, and saves it however it ends."""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+from importlib.util import decode_source
+
+from pgaslab.engine.script import Program
+from pgaslab.host import Host, Recorder
+from pgaslab.lab import archive, sources
+from pgaslab.lab.run import Run
+from pgaslab.telemetry.recorder import POLL_SECONDS
+
+_KEPT_OUTPUT = 1 << 20
+_CUT = b"\n[the rest is left out]\n"
+
+
+class Tracing:
+    """Follows the next run on `host`. An OSError says at once if `path` cannot be written."""
+
+    def __init__(self, host: Host, program: Program, path: str, events: int | None) -> None:
+        archive.check_writable(path)
+        script = program.name if program.source is not None else ""
+        if os.path.exists(path) and os.path.exists(script) and os.path.samefile(path, script):
+            raise ValueError(f"--trace would overwrite the program, {script!r}")
+        self._program, self._path = program, path
+        self._recorder = Recorder(host, host.run + 1, events)
+        self._output = [(bytearray(), bytearray()) for _ in range(host.n)]
+        self._over = threading.Event()
+        self._thread = threading.Thread(target=self._drain, name="recorder", daemon=True)
+
+    def start(self) -> None:
+        """Call once the PEs are forked."""
+        self._thread.start()
+
+    def _drain(self) -> None:
+        while not self._over.wait(POLL_SECONDS):
+            self._recorder.poll()
+
+    def hear(self, pe: int, descriptor: int, data: bytes) -> None:
+        """Keep the beginning of what a PE writes to descriptor 1 or 2."""
+        kept = self._output[pe][descriptor - 1]
+        if (room := _KEPT_OUTPUT - len(kept)) >= 0:
+            kept += data if len(data) <= room else data[:room] + _CUT
+
+    def save(self) -> bool:
+        """Write the file, or say why not."""
+        self._over.set()
+        self._thread.join()
+        trace, program = self._recorder.finish(), self._program
+        texts = sources.texts_of(trace.files)
+        if program.source is not None:
+            texts[os.path.abspath(program.name)] = decode_source(program.source)
+        out, err = ([each[k].decode(errors="replace") for each in self._output] for k in (0, 1))
+        try:
+            Run([None] * len(out), out, err, trace, texts).save(self._path)
+        except (OSError, ValueError) as error:
+            print(f"pgaslab run: the trace is lost: {error}", file=sys.stderr)
+            return False
+        return True
