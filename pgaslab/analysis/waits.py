@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -32,14 +33,21 @@ from pgaslab.analysis.timeline import (
 from pgaslab.records import Op
 from pgaslab.telemetry.tables import Place, Trace, name_pes
 
-#: Less than this, or than this share of the run, is within what a machine's own noise can do.
-LEAST_SECONDS = 0.015
+#: A cause that costs a smaller share of the run is not reported.
 LEAST_SHARE = 0.1
-#: How many times the others' work makes a PE late: on cores of their own, and on shared ones.
-LATE_RATIO, CROWDED_LATE_RATIO = 1.4, 2.0
-#: A shorter excess in one phase says nothing, unless the same PE has it throughout.
-_LEAST_EXCESS = 0.003
 _LEAST_COLLISIONS = 50
+
+
+@dataclass(frozen=True)
+class Noise:
+    """What a machine can do by itself to equal work: so many times as long, or seconds longer."""
+
+    ratio: float
+    in_a_phase: float
+    in_a_run: float
+
+
+QUIET, CROWDED = Noise(1.4, 0.003, 0.015), Noise(2.0, 0.02, 0.04)
 
 
 class Work:
@@ -54,10 +62,11 @@ class Work:
         self.own = own_work(self.phases)
         #: How long the run would take if PEs waited only at barriers, and never for a core.
         self.seconds = float(self.own.max(axis=1).sum())
-        self.crowded = bool(self.phases["stalled"].sum() > LEAST_SHARE * self.own.sum())
+        crowded = self.phases["stalled"].sum() > LEAST_SHARE * self.own.sum()
+        self.noise = CROWDED if crowded else QUIET
 
     def matters(self, seconds: float) -> bool:
-        return seconds >= max(LEAST_SECONDS, LEAST_SHARE * self.seconds)
+        return seconds >= max(self.noise.in_a_run, LEAST_SHARE * self.seconds)
 
 
 def imbalance(trace: Trace, work: Work) -> Iterator[Advice]:
@@ -65,16 +74,17 @@ def imbalance(trace: Trace, work: Work) -> Iterator[Advice]:
     n = len(trace.traffic)
     if n < 2 or not len(work.own):
         return
-    ratio = CROWDED_LATE_RATIO if work.crowded else LATE_RATIO
+    ratio = work.noise.ratio
     barriers = number_rows(work.phases["file"][:, 0], work.phases["line"][:, 0])
     weights = np.bincount(barriers, work.own.max(axis=1))
-    for barrier in np.flatnonzero(weights >= LEAST_SECONDS):
+    for barrier in np.flatnonzero(weights >= work.noise.in_a_run):
         phases, own = work.phases[barriers == barrier], work.own[barriers == barrier]
         most = own.max(axis=1, keepdims=True)
         others = (own.sum(axis=1, keepdims=True) - most) / (n - 1)
         late = (own >= (most + others) / 2) & (most >= ratio * others)
         always = own.sum(axis=0) >= ratio * (own.sum() - own.sum(axis=0)) / (n - 1)
-        late &= (most - others >= _LEAST_EXCESS) | (always & (late.mean(axis=0) > 0.5))
+        always &= late.mean(axis=0) > 0.5
+        late &= always | (most - others >= work.noise.in_a_phase)
         uneven = late.any(axis=1)
         saving = float((most[:, 0] - own.mean(axis=1))[uneven].sum())
         if not work.matters(float((most - others)[uneven].sum())):
@@ -109,7 +119,7 @@ def _extra_work(trace: Trace, pes: list[int]) -> tuple[list[Place], str]:
     def leading(op: Op, keys: list[str]) -> list[Any]:
         rows = pd.DataFrame(totals[totals["op"] == op])
         lead = (rows["seconds"] * sign[rows["pe"]]).groupby([rows[key] for key in keys]).sum()
-        return list(lead[lead > max(lead.max() / 4, LEAST_SECONDS / 3)].nlargest(3).index)
+        return list(lead[lead > max(lead.max() / 4, QUIET.in_a_phase)].nlargest(3).index)
 
     regions = leading(Op.REGION, ["region"])
     lines = places_of(trace, leading(Op.SAMPLE, ["file", "line"]))
@@ -181,7 +191,7 @@ def serial_work(trace: Trace, work: Work, run: Timeline, explained: float) -> It
     path = follow(run)
     length = float(path["work"].sum())
     excess = length - work.seconds - explained
-    if not work.matters(excess) or excess < work.seconds * (1 if work.crowded else 0.5) * 0.8:
+    if not work.matters(excess) or excess < work.seconds * (work.noise.ratio - 1) * 0.8:
         return
     shares = path.groupby("pe", sort=False)["work"].sum()
     pes = shares[shares >= shares.max() / 4].index.tolist()

@@ -2,7 +2,8 @@
 
 cdef dict region_numbers = {}
 cdef uint64_t region_since
-cdef uint64_t sample_tick, sample_ns, sample_stall
+cdef uint64_t sample_tick, sample_ns, sample_stall, sampled_work
+cdef int64_t idle_at_request
 cdef PyThreadState* main_state
 
 
@@ -64,6 +65,15 @@ cdef void begin_sample() noexcept nogil:
     sample_tick, sample_ns, sample_stall = tick(), nanoseconds(), stalled_nanoseconds(False)
 
 
+cdef bint request_sample() noexcept nogil:
+    """Tell whether the PE is at work. The sentry then asks for the GIL."""
+    global idle_at_request, sampled_work
+    if not wants_samples() or waiting:
+        return False
+    idle_at_request, sampled_work = idle_nanoseconds(), working_since
+    return True
+
+
 def running_frame():
     """Give the innermost frame of the thread that runs the user's code, or None."""
     cdef PyObject* frame = <PyObject*>PyThreadState_GetFrame(main_state)
@@ -76,7 +86,12 @@ def running_frame():
 
 def record_sample(str file, int line):
     """Charge the time since `begin_sample`, less any without a core, to the line found."""
-    cdef double stalled = stalled_nanoseconds(False) - sample_stall
+    global work_stall_ns
+    # Once the PE has given up the GIL it stands still, for as long as the sentry has no core.
+    cdef int64_t held_up = max(idle_nanoseconds() - idle_at_request, 0)
+    if working_since and working_since == sampled_work:
+        work_stall_ns += held_up
+    cdef double stalled = stalled_nanoseconds(False) - sample_stall + held_up
     cdef double share = max(1 - stalled / (nanoseconds() - sample_ns + 1), 0)
     if wants_samples() and sample_tick >= mine.state.started:
         add_total(OP_SAMPLE, -1, 0, 0, <uint64_t>(share * (tick() - sample_tick)),

@@ -4,6 +4,7 @@
 cdef extern from "stalls.h" nogil:
     void watch_stalls()
     uint64_t stalled_nanoseconds(bint crowded)
+    int64_t idle_nanoseconds()
 
 cdef enum:
     # Asking takes a system call, so it is done at most once in about half a millisecond.

@@ -158,7 +158,7 @@ def await_question():
                 # Uneven naps, so as not to fall in step with a loop.
                 sleep_on(&mine.sentry_bell.rung, seen, SAMPLE_NS // 2 + tick() * 7919 % SAMPLE_NS,
                          portable)
-                due = wants_samples() and not waiting
+                due = request_sample()
                 if due:
                     break
             else:
