@@ -80,12 +80,13 @@ def _against_copy() -> list[Target]:
         return Target(f"{op}-{name}", work, partial(operations.against_copy, op, sizes), 0.95, aim)
 
     sizes = [1 << bits for bits in range(16, 28)]
+    ahead = 1.05  # Any less is a tie, within the noise.
     beyond = [size for size in sizes if size > cache_bytes()]
     return [
         row("put", "1m", "of 1 MiB", [MIB]),
         row("put", "64m", "of 64 MiB", [64 * MIB]),
         *(row(op, "sizes", "from 64 KiB to 128 MiB", sizes) for op in ("put", "get")),
-        *(row(op, "above-cache", "above the cache", beyond, 1) for op in ("put", "get")),
+        *(row(op, "above-cache", "above the cache", beyond, ahead) for op in ("put", "get")),
     ]
 
 

@@ -25,7 +25,11 @@ _CELLS = (
     "print('all', 'done')",
 )
 _WINDOW_SECONDS = 3
-_LOOPBACK_ONLY = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+_LOOPBACK_ONLY = [
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    "--disable-background-networking",
+    "--disable-component-update",
+]
 
 
 def _notebook() -> str:
@@ -92,7 +96,7 @@ def idle_lab() -> Result:
         tempfile.TemporaryDirectory() as folder,
         _jupyterlab(Path(folder)) as (server, address),
         sync_playwright() as playwright,
-        playwright.chromium.launch(executable_path=chromium, args=[_LOOPBACK_ONLY]) as browser,
+        playwright.chromium.launch(executable_path=chromium, args=_LOOPBACK_ONLY) as browser,
     ):
         page = browser.new_page(viewport={"width": 1400, "height": 2400})
         page.set_default_timeout(90_000)

@@ -150,7 +150,10 @@ class Contender:
         said = [f"\n  {line}" for line in lines if line.strip("- ")]
         # A launcher gives the cause first, and Python gives it last.
         said = said if len(said) < 18 else [*said[:10], "\n  ...", *said[-6:]]
-        return ContenderError(f"{self.name} ended early.{''.join(said)}")
+        status = self._process.returncode
+        how = "a PE has gone" if status is None else f"its launcher's status was {status}"
+        how = f"its launcher died of signal {-status}" if status and status < 0 else how
+        return ContenderError(f"{self.name} ended early: {how}.{''.join(said)}")
 
 
 @contextmanager

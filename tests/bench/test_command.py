@@ -1,5 +1,3 @@
-"""`pgaslab bench` from the outside. The peers' tests need PGASLAB_PEERS, or a peer installed."""
-
 import json
 import os
 import signal
@@ -69,12 +67,13 @@ def test_a_bad_request_is_refused_in_one_line(flags, message, capsys):
 
 
 def busy_family(bench):
-    """Wait until the bench's PEs have done half a second of measuring."""
+    """Wait until the bench's PEs are well into the work."""
     while bench.poll() is None:
         family = psutil.Process(bench.pid).children(recursive=True)
-        # A PE is a grandchild, and has used no time for imports unless it was spawned.
-        if any(p.ppid() != bench.pid and p.cpu_times().user > 0.5 for p in family):
-            return family
+        # A PE is a grandchild, and sleeps once for each order.
+        for process in family:
+            if process.ppid() != bench.pid and process.num_ctx_switches().voluntary > 300:
+                return family, process
         time.sleep(0.05)
     pytest.fail("The bench ended by itself.")
 
@@ -84,10 +83,10 @@ def test_a_bench_that_is_cut_short_keeps_its_results_and_leaves_no_process(tmp_p
     sizes = ",".join(map(str, range(8, 4000, 8)))
     flags = ["--quick", "--ops", "put", "--sizes", sizes, "-o", tmp_path / "partial"]
     with subprocess.Popen([*BENCH, *flags], stdout=subprocess.PIPE, text=True) as bench:
-        family = busy_family(bench)
+        family, pe = busy_family(bench)
         folder = family[0].cwd()
         if ending == "loses a PE":
-            max(family[1:], key=lambda process: process.cpu_times().user).kill()
+            pe.kill()
         else:
             bench.send_signal(signal.SIGINT if ending == "interrupted" else signal.SIGKILL)
         printed = bench.communicate(timeout=60)[0]

@@ -10,7 +10,7 @@ from itertools import groupby
 import psutil
 import pytest
 
-from pgaslab.bench import report
+from pgaslab.bench import offline, report
 from pgaslab.bench.contender import started
 from pgaslab.bench.peers import find_peers
 from pgaslab.bench.plan import OPS, make_plan
@@ -20,7 +20,7 @@ from pgaslab.probes.cases import Case
 
 @pytest.fixture(scope="module")
 def peers():
-    return find_peers(may_listen=False) or pytest.skip("PGASLAB_PEERS names no peer")
+    return find_peers() or pytest.skip("PGASLAB_PEERS names no peer")
 
 
 def cpu_seconds(processes):
@@ -74,12 +74,11 @@ def test_a_peer_that_cannot_start_is_left_out_with_its_own_words(tmp_path, monke
     broken = find_peers(may_listen=True)[:1]
     sweep = Race(make_plan(1, {"ops": "barrier"}, quick=True), broken).run(progress=False)
     assert set(sweep.data.library) == {"pgaslab"}
-    assert "mpi4py ended early.\n  the licence has expired" in report.as_text(sweep)
+    text = report.as_text(sweep)
+    assert "mpi4py ended early: its launcher's status was 3.\n  the licence has expired" in text
 
 
 def test_a_launcher_runs_with_only_a_loopback_or_not_at_all():
-    from pgaslab.bench import offline
-
     look = "import socket; print(socket.create_server(('127.0.0.1', 0)).getsockname()[0])"
     look += "; import os; print(os.readlink('/proc/self/ns/net'))"
     command = [sys.executable, "-I", offline.__file__, sys.executable, "-c", look]
