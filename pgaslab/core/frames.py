@@ -14,8 +14,9 @@ from types import FrameType
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__))) + os.sep
 #: How the names of our files start.
 OURS = (_PACKAGE, "<frozen ")
-#: The example programs are read and profiled like the user's own.
-KERNELS = _PACKAGE + "kernels" + os.sep
+#: The example programs are read and profiled like the user's own. So are the benchmarks' loops,
+#: whose calls would otherwise pay for a walk up the stack that a user's never take.
+KERNELS = (_PACKAGE + "kernels" + os.sep, _PACKAGE + "probes" + os.sep)
 _LIBRARIES = (os.path.dirname(os.__file__) + os.sep, "-packages" + os.sep, "<string>")
 
 
