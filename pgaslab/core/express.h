@@ -26,6 +26,7 @@ static PyObject *open_lane(Lane *lane, PyObject *routine, Entry express) {
 #define plain_dtype(a) PyArray_DESCR(plain(a))
 #define plain_itemsize(a) ((size_t)PyArray_ITEMSIZE(plain(a)))
 #define holds_int64(a) (PyArray_TYPE(plain(a)) == NPY_INT64 && PyArray_ISNOTSWAPPED(plain(a)))
+#define holds_float64(a) (PyArray_TYPE(plain(a)) == NPY_FLOAT64 && PyArray_ISNOTSWAPPED(plain(a)))
 #define new_none() Py_NewRef(Py_None)
 
 static inline size_t plain_count(PyObject *array) {

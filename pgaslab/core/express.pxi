@@ -17,6 +17,7 @@ cdef extern from "express.h":
     void* plain_dtype(PyObject* array)
     size_t plain_itemsize(PyObject* array)
     bint holds_int64(PyObject* array)
+    bint holds_float64(PyObject* array)
     bint is_small_int(PyObject* value)
     int64_t small_int(PyObject* value)
     PyObject* new_none()
@@ -24,7 +25,7 @@ cdef extern from "express.h":
 
 cdef enum:
     LANE_PUT, LANE_GET, LANE_PUT_NBI, LANE_GET_NBI, LANE_QUIET, LANE_FETCH_ADD, LANE_BARRIER
-    LANES
+    LANE_SUM, LANES
 
 cdef Lane lanes[LANES]
 
@@ -132,6 +133,31 @@ cdef PyObject* express_barrier(PyObject* module, PyObject** args, Py_ssize_t cou
     return new_none()
 
 
+cdef PyObject* express_sum(PyObject* module, PyObject** args, Py_ssize_t count,
+                           PyObject* keywords) except NULL:
+    cdef Extent target, source
+    cdef Team* team = &WORLD.team
+    cdef char kind = 0
+    if (count == 2 and keywords == NULL and not has_transport
+            and is_plain_array(args[0], cnp.NPY_ARRAY_WRITEABLE) and is_plain_array(args[1], 0)
+            and plain_dtype(args[0]) == plain_dtype(args[1])
+            and plain_count(args[0]) == plain_count(args[1]) == 1):
+        kind = 102 if holds_float64(args[0]) else 105 if holds_int64(args[0]) else 0  # "f", "i"
+    if not (kind and express_extent(args[0], 8, &target) and express_extent(args[1], 8, &source)
+            and (target.offset | source.offset) % 8 == 0):
+        return lanes[LANE_SUM].full(module, args, count, keywords)
+    cdef Call call = describe(team, OP_REDUCE)
+    call.reduction, call.count, call.kind, call.itemsize = OPERATOR_SUM, 1, kind, 8
+    cdef uint64_t start = tick()
+    post(team, &call, own(source.offset), 8)
+    cdef Place place = here()
+    cdef Combine add = find_combine(OPERATOR_SUM, kind, 8)
+    await_posts(team, &call)
+    fold_letters(team, team.size, add, own(target.offset), 1, 8)
+    record_wait_at(OP_REDUCE, -1, &target, 8, start, place)
+    return new_none()
+
+
 cdef reroute(str name, int lane, Entry express):
     globals()[name] = open_lane(&lanes[lane], globals()[name], express)
 
@@ -141,5 +167,6 @@ reroute("get", LANE_GET, express_get)
 reroute("put_nbi", LANE_PUT_NBI, express_put_nbi)
 reroute("get_nbi", LANE_GET_NBI, express_get_nbi)
 reroute("barrier_all", LANE_BARRIER, <Entry>express_barrier)
+reroute("sum_reduce", LANE_SUM, <Entry>express_sum)
 reroute("quiet", LANE_QUIET, express_quiet)
 reroute("atomic_fetch_add", LANE_FETCH_ADD, express_fetch_add)

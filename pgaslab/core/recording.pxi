@@ -122,8 +122,17 @@ cdef void trace_brief_transfer(int op, int pe, Extent* at, size_t nbytes, uint64
 
 
 cdef inline void record_wait(int op, int peer, Extent* at, size_t nbytes, uint64_t start) noexcept:
+    record_wait_at(op, peer, at, nbytes, start, here())
+
+
+cdef inline void record_wait_at(int op, int peer, Extent* at, size_t nbytes, uint64_t start,
+                                Place place) noexcept:
     global blocked_ticks
-    blocked_ticks += record(op, peer, at, nbytes, start, 0, 0)
+    cdef uint64_t end = tick()
+    add_total(op, peer, at.allocation, nbytes, end - start, place)
+    log(&mine.events, Event(start, end, at.within, nbytes, 0, 0, at.allocation, phase, place.line,
+                            peer, place.file, op))
+    blocked_ticks += end - start
 
 
 cdef inline void record_barrier(int op, uint64_t start, Place place) noexcept:

@@ -19,20 +19,25 @@ cdef inline size_t share_start(Collective* job, int rank) noexcept nogil:
     return job.call.count * rank // job.team.size * job.call.itemsize
 
 
+cdef inline void fold_letters(Team* team, int terms, Combine combine, char* target, size_t count,
+                              size_t nbytes) noexcept nogil:
+    """Combine the first `terms` members' payloads."""
+    cdef int rank
+    if terms == 0:
+        memset(target, 0, nbytes)
+    elif terms == 1:
+        copy_small(target, payload_of(team, 0), nbytes)
+    for rank in range(1, terms):
+        combine(target, payload_of(team, 0) if rank == 1 else target, payload_of(team, rank), count)
+
+
 cdef int reduce_in_letters(Collective* job) except -1 nogil:
     cdef Team* team = job.team
-    cdef char* target = own(job.own.target)
-    cdef int rank, terms = team.size
+    cdef int terms = team.size
     if job.call.op != OP_REDUCE:
         terms = team.rank + (job.call.op == OP_SUM_INSCAN)
     exchange(team, &job.call, own(job.own.source), job.own.nbytes)
-    if terms == 0:
-        memset(target, 0, job.own.nbytes)
-    elif terms == 1:
-        copy_small(target, payload_of(team, 0), job.own.nbytes)
-    for rank in range(1, terms):
-        job.combine(target, payload_of(team, 0) if rank == 1 else target, payload_of(team, rank),
-                    job.call.count)
+    fold_letters(team, terms, job.combine, own(job.own.target), job.call.count, job.own.nbytes)
     return 0
 
 
