@@ -31,7 +31,8 @@ def main() -> None:
         browser["chromium"]() as chromium,
     ):
         path = notebook.write(Path(folder, "heat.ipynb"))
-        book = notebook(chromium, url_of, path, size=(1280, 1240))
+        book = notebook(chromium, url_of, path, size=(1280, 1400))
+        book.command("application:toggle-left-area")
         book.run(0, START)
         book.run(2, "%pgas dashboard")
         book.start(1, SOLVE)

@@ -71,7 +71,9 @@ def jupyterlab(folder):
         while "is running at" not in log.read_text():
             assert server.poll() is None and time.monotonic() < deadline, log.read_text()
             time.sleep(0.1)
-        yield lambda name: f"http://127.0.0.1:{port}/doc/tree/{name}?token={token}"
+        # With a workspace each, a reloaded page does not come back with another page's notebook.
+        base = f"http://127.0.0.1:{port}/lab/workspaces"
+        yield lambda name: f"{base}/{Path(name).stem}/tree/{name}?token={token}"
     finally:
         kernels = psutil.Process(server.pid).children() if server.poll() is None else []
         server.terminate()

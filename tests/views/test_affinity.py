@@ -156,6 +156,17 @@ def test_a_mark_lies_over_its_elements_in_its_writers_colour():
     assert mark["lines"] == "cell 1, line 2: second_line()"
 
 
+def test_rows_that_the_same_pes_read_are_one_patch_with_a_stripe_for_each():
+    gets = [transfer(pe, 0, 40, 120, Op.GET) for pe in (0, 1)] + [transfer(1, 0, 160, 40, Op.GET)]
+    read = draw(tables(2, [np.zeros((6, 5))] * 2, gets), None).layers["read"]
+    assert list(zip(read["by"], read["elements"], strict=True)) == [
+        ("PE 0", "x[1, 0] to x[3, 4]"),
+        ("PE 1", "x[1, 0] to x[3, 4]"),
+        ("PE 1", "x[4, 0] to x[4, 4]"),
+    ]
+    assert read["bottom"][:2] == pytest.approx(read["top"][1:])
+
+
 def test_a_fortran_matrix_is_drawn_the_same_way_up():
     def corners(order):
         array = np.arange(6).reshape(2, 3).copy(order)

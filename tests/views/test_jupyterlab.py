@@ -143,6 +143,19 @@ def test_an_idle_lab_with_its_dashboard_open_uses_under_5_percent_of_a_core(book
     assert (used() - before) / 4 < 0.05
 
 
+def test_a_docked_copy_of_the_output_is_live_too(book):
+    book.page.locator(".pgaslab-title").first.click(button="right")
+    book.page.get_by_text("Create New View for Cell Output").click()
+    docked = book.page.locator(".jp-LinkedOutputView .pgaslab-affinity .pgaslab-title")
+    docked.wait_for(state="attached")
+    book.command("docmanager:open", path=book.path.name)
+    book.run(1, "%%spmd\ndocked = shmem.zeros(9)")
+    docked.filter(has_text="Affinity of docked").wait_for(state="attached")
+    tab = book.page.locator(".lm-TabBar-tab", has_text="Output View")
+    tab.locator(".lm-TabBar-tabCloseIcon").click()
+    book.page.wait_for_function("Bokeh.documents.length == 3")
+
+
 def test_a_saved_view_is_small_and_reopens_as_its_picture_without_a_kernel(book, open_notebook):
     book.run(1, "%%spmd\nnoise = shmem.array(np.random.random((200, 200)))")
     wait_for_text(book, "Affinity of noise")

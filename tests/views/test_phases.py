@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from pgaslab import views
+from pgaslab import PEError, views
 from pgaslab.views.charts.phases import CHART, MOST_BARS, TALL, draw
 
 from .made_up import lockstep, tables
@@ -16,6 +16,12 @@ def test_the_table_splits_a_real_runs_phases_into_work_and_wait(labs):
     np.testing.assert_allclose(data["wait"], phases["leave"] - phases["arrive"])
     np.testing.assert_allclose(data["work"] + data["blocked"], phases["arrive"] - phases["start"])
     assert (data.query("pe == phase")["work"] > 0.019).all()
+
+
+def test_a_run_that_fails_at_once_is_not_called_no_run(labs):
+    with pytest.raises(PEError) as failure:
+        labs(2).run("1 / 0")
+    assert "cut short" in views.phases(failure.value.run).figure.below[-1].text
 
 
 def test_bars_span_the_work_and_the_wait_in_the_axis_unit():

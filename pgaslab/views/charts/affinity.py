@@ -15,7 +15,7 @@ from pgaslab.lab.colours import pe_colour
 from pgaslab.records import READS, WRITES, Op
 from pgaslab.telemetry import Allocation, Variable, name_pes
 from pgaslab.views.chart import SLATE, Chart, Columns, Frame, Key, Layer, ink_on, join
-from pgaslab.views.charts.grid import Grid, Integers, cut, memory_order, pick, touched
+from pgaslab.views.charts.grid import Grid, Integers, cut, memory_order, patches, pick, touched
 from pgaslab.views.charts.shades import RAMP, shade, spell
 from pgaslab.views.charts.tiles import READ, VALUES, WRITTEN, Tiles
 from pgaslab.views.charts.words import counted, pe_keys, quote
@@ -190,7 +190,7 @@ def _names(grid: Grid, positions: Integers) -> list[str]:
 def _cells(chart: Map, tiles: Tiles, colours: NDArray[np.str_] | None) -> Columns:
     pe, row, column = np.indices((tiles.n, *chart.grid.shape)).reshape(3, -1)
     return {
-        **tiles.boxes(VALUES, pe, row, column, column),
+        **tiles.boxes(VALUES, pe, (row, column), (row, column)),
         "colour": np.full(len(pe), RAMP[0]) if colours is None else colours,
         "element": _names(chart.grid, chart.positions) * tiles.n,
         "on": [f"PE {on}" for on in pe.tolist()],
@@ -201,31 +201,27 @@ def _cells(chart: Map, tiles: Tiles, colours: NDArray[np.str_] | None) -> Column
 def _marks(
     tables: Tables, tiles: Tiles, marks: NDArray[np.bool_], lane: int, ops: tuple[Op, ...]
 ) -> Columns:
-    """A box for each stretch of a row that the same PEs touched, with a stripe for each PE."""
+    """A box for each patch that the same PEs touched, with a stripe for each PE."""
     grid = tiles.grid
-    changes = (marks[:, :, 1:] != marks[:, :, :-1]).any(axis=3)
-    rim = np.ones((*changes.shape[:2], 1), bool)
-    visited = marks.any(axis=3)
-    on, row, first = np.nonzero(visited & np.concatenate([rim, changes], axis=2))
-    last = np.nonzero(visited & np.concatenate([changes, rim], axis=2))[2]
+    on, row, last_row, first, last = patches(marks)
     visitors = marks[on, row, first]
     counts = visitors.sum(axis=1)
     crowded = counts > (MOST_STRIPES if counts.sum() <= MOST_MARKS else 1)
     rank = visitors.cumsum(axis=1) - 1
-    stretch, by = np.nonzero(visitors & (~crowded[:, None] | (rank == 0)))
-    many = crowded[stretch]
-    on, row, first, last = on[stretch], row[stretch], first[stretch], last[stretch]
+    patch, by = np.nonzero(visitors & (~crowded[:, None] | (rank == 0)))
+    many = crowded[patch]
+    on, row, last_row, first, last = (each[patch] for each in (on, row, last_row, first, last))
 
-    boxes = tiles.boxes(lane, on, row, first, last)
-    share = (boxes["bottom"] - boxes["top"]) / np.where(many, 1, counts[stretch])
-    boxes["top"] = boxes["top"] + share * rank[stretch, by]
+    boxes = tiles.boxes(lane, on, (row, first), (last_row, last))
+    share = (boxes["bottom"] - boxes["top"]) / np.where(many, 1, counts[patch])
+    boxes["top"] = boxes["top"] + share * rank[patch, by]
     boxes["bottom"] = boxes["top"] + share
     top, _, left, _ = grid.bounds(row, first)
-    _, bottom, _, right = grid.bounds(row, last)
+    _, bottom, _, right = grid.bounds(last_row, last)
     begins = _names(grid, top * grid.columns + left)
     ends = _names(grid, (bottom - 1) * grid.columns + right - 1)
     lines: dict[tuple[int, int], dict[tuple[int, int], None]] = {}
-    if len(stretch):
+    if len(patch):
         totals = _totals(tables, grid.variable.allocation, ops)
         for pe, peer, file, line in totals[["pe", "peer", "file", "line"]].tolist():
             lines.setdefault((pe, peer), {})[file, line] = None
@@ -237,7 +233,7 @@ def _marks(
         "on": [f"PE {pe}" for pe in on.tolist()],
         "by": [
             name_pes(np.flatnonzero(visitors[k]).tolist()) if crowd else f"PE {pe}"
-            for k, pe, crowd in zip(stretch.tolist(), by.tolist(), many.tolist(), strict=True)
+            for k, pe, crowd in zip(patch.tolist(), by.tolist(), many.tolist(), strict=True)
         ],
         "lines": [
             "; ".join(quotes[place] for place in list(lines.get(pair, ()))[:3])

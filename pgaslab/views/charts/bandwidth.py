@@ -28,7 +28,7 @@ COLOURS = ("#2f7ed8", "#e8820c", "#18a37a", "#c9579d", "#8a6fdf", "#b3a000", "#3
 OWN = "#e5484d"
 OWN_OPS = {"put": (Op.PUT, Op.PUT_NBI), "get": (Op.GET, Op.GET_NBI)}
 MOST_KEYS = 12
-FLOOR = 2e-3
+FLOOR = 5e-4
 
 
 def curves(sweeps: Sequence[Sweep]) -> pd.DataFrame:

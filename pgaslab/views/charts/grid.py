@@ -132,6 +132,26 @@ def touched(grid: Grid, events: NDArray[np.void], n: int) -> NDArray[np.bool_]:
     return marks
 
 
+def patches(marks: NDArray[np.bool_]) -> tuple[Integers, ...]:
+    """Join what `touched` gives into rectangles of cells that the same PEs touched.
+
+    Each is the PE that it is on, its first and last rows, and its first and last columns.
+    """
+    changes = (marks[:, :, 1:] != marks[:, :, :-1]).any(axis=3)
+    rim = np.ones((*changes.shape[:2], 1), bool)
+    visited = marks.any(axis=3)
+    on, row, first = np.nonzero(visited & np.concatenate([rim, changes], axis=2))
+    last = np.nonzero(visited & np.concatenate([changes, rim], axis=2))[2]
+    order = np.lexsort((row, last, first, on))
+    on, row, first, last = on[order], row[order], first[order], last[order]
+    visitors = marks[on, row, first]
+    joined = (np.diff(row) == 1) & (visitors[1:] == visitors[:-1]).all(axis=1)
+    joined &= ~np.diff([on, first, last]).any(axis=0)
+    opens, closes = np.ones((2, len(on)), bool)
+    opens[1:] = closes[:-1] = ~joined
+    return on[opens], row[opens], row[closes], first[opens], last[opens]
+
+
 def _runs(events: NDArray[np.void]) -> tuple[Integers, Integers, Integers]:
     """Each contiguous run of bytes that the events moved: its event, its start and its end."""
     (plain,) = np.nonzero(events["width"] == 0)

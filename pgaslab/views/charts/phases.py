@@ -106,10 +106,10 @@ def _count(trace: Trace) -> int:
 
 def _last(phases: NDArray[np.void], n: int) -> NDArray[np.void]:
     """The row of the PE that came last, for each barrier that all have left."""
-    done: NDArray[np.void] = phases[~np.isnan(phases["leave"])]
+    done = phases[~np.isnan(phases["leave"])]
     done = done[np.lexsort((-done["arrive"], done["phase"]))]
     _, first, counts = np.unique(done["phase"], return_index=True, return_counts=True)
-    return done.take(first[(counts == n) & (n > 1)])
+    return np.asarray(done[first[(counts == n) & (n > 1)]])
 
 
 def _summary(trace: Trace, rows: NDArray[np.void], last: NDArray[np.void]) -> str:

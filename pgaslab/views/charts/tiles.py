@@ -11,6 +11,9 @@ from pgaslab.views.chart import GREY, Axis, Columns, join, round_ticks
 from pgaslab.views.charts.grid import Grid, Integers
 from pgaslab.views.charts.words import pe_axis
 
+#: Rows and columns of a grid.
+Cells = tuple[Integers, Integers]
+
 VALUES, WRITTEN, READ = range(3)
 HEADINGS = ("values", "written by", "read by")
 
@@ -68,12 +71,10 @@ class Tiles:
             return min(60 * self.n + 20, 560)
         return min(14 * self.n + 30, 520) if self.grid.rows == 1 else min(200 + 20 * self.n, 400)
 
-    def boxes(
-        self, lane: int, pe: Integers, row: Integers, first: Integers, last: Integers
-    ) -> dict[str, Any]:
-        """The boxes that cover cells `first` to `last` of some rows of some PEs' lanes."""
-        top, bottom, left, _ = self.grid.bounds(row, first)
-        right = self.grid.bounds(row, last)[3]
+    def boxes(self, lane: int, pe: Integers, first: Cells, last: Cells) -> dict[str, Any]:
+        """The boxes that reach from cells `first` to cells `last` in some PEs' lanes."""
+        top, _, left, _ = self.grid.bounds(*first)
+        _, bottom, _, right = self.grid.bounds(*last)
         if self.turned:
             top, bottom, left, right = left, right, top, bottom
         return self._place(lane, pe, top, bottom, left, right)
