@@ -15,6 +15,7 @@ from pgaslab.cli.verdicts import Verdict
 from pgaslab.engine.script import Ending, Program
 from pgaslab.host import Host, Watch, describe
 from pgaslab.records import Op, Status
+from pgaslab.telemetry import PEState
 
 _TURN = 0.02
 _STATUS_AFTER = 3.0
@@ -37,16 +38,22 @@ class Job:
         #: The signals that the launcher has had, and the PEs' failures, in order of arrival.
         self._signals: list[int] = []
         self._failures: dict[int, Ending] = {}
+        self._stalled: list[PEState] = []
 
     def run(self) -> int:
         """Run the program to its end, report any fault on stderr, and return the exit status."""
         with self._catching_signals():
             try:
                 self._processes.start(self._host, self._program, merged=share_a_file())
-                relay = Relay([process.outputs for process in self._processes], label=self._label)
+                outputs = [process.outputs for process in self._processes]
+                relay = Relay(outputs, self._prompting, label=self._label)
                 verdict = self._watch(relay)
-                relay.status, relay.prompting = "", False
-                verdict = verdict.noting(self._stop())
+                relay.status = ""
+                a_pe_failed, note = bool(self._failures) and not self._signals, self._stop()
+                if a_pe_failed:
+                    # PEs that were about to meet the same error have met it by now.
+                    verdict = verdicts.failed(self._failures)
+                verdict = verdict.noting(note)
             finally:
                 self._processes.close()
             relay.finish(verdict.message)
@@ -88,7 +95,6 @@ class Job:
                     return verdicts.proved(error)
             if self._timeout is not None and now - started > self._timeout:
                 return verdicts.timed_out(self._timeout, self._whereabouts())
-            relay.prompting = any(process.reading for process in self._processes)
             if relay.on_terminal and now > next_status - _STATUS_EVERY:
                 if now > next_status:
                     relay.status = verdicts.status_line(now - started, describe(self._host))
@@ -109,13 +115,19 @@ class Job:
         return None
 
     def _after_vanishing(self) -> Verdict | None:
-        """A PE left by `os._exit(0)`. That is a fault only if another PE needs it."""
-        if self._running():
-            return None
-        calls = [state.call for state in self._host.states() if state.status == Status.WAITING]
-        if any(call and call.op != Op.END for call in calls):
+        """A PE left by `os._exit(0)`. That is a fault only if the others cannot do without it."""
+        states = self._working_states()
+        if all(state.call and state.call.op == Op.END for state in states):
+            return Verdict(0)
+        before, turns = self._stalled, [state.turn for state in states]
+        if not all(state.status == Status.WAITING and state.alone for state in states):
+            self._stalled = []
+        elif [state.turn for state in before] != turns:
+            self._stalled = states
+        # A PE that shows as waiting may only have yet to wake, so each must have looked again.
+        elif all(now.polls > then.polls + 2 for now, then in zip(states, before, strict=True)):
             return self._crash(self._vanished())
-        return Verdict(0)
+        return None
 
     def _crash(self, dead: list[Process]) -> Verdict:
         return verdicts.crashed(
@@ -162,14 +174,20 @@ class Job:
         while not condition() and time.monotonic() < deadline:
             self._turn()
 
+    def _prompting(self) -> bool:
+        return any(process.reading for process in self._processes)
+
     def _working(self) -> list[Process]:
         return [process for process in self._processes.living() if process.ending is None]
 
+    def _working_states(self) -> list[PEState]:
+        states = self._host.states()
+        return [states[process.pe] for process in self._working()]
+
     def _running(self) -> bool:
         """Whether any PE can yet do something new, without the help of another."""
-        states = self._host.states()
         settled = (Status.WAITING, Status.FINISHED)
-        return any(states[process.pe].status not in settled for process in self._working())
+        return any(state.status not in settled for state in self._working_states())
 
     def _vanished(self) -> list[Process]:
         return [p for p in self._processes if p.exit_code == 0 and p.ending is None]

@@ -60,7 +60,9 @@ class Process:
                 message = self.channel.recv()
                 if isinstance(message, script.Reading):
                     self.reading = message.waiting
-                else:
+                    if message.confirm:
+                        self.channel.send(None)
+                elif self.ending is None:
                     self.ending = message
         except (EOFError, OSError):
             self.channel.close()

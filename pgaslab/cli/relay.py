@@ -7,7 +7,7 @@ import select
 import selectors
 import stat
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -39,12 +39,14 @@ class Relay:
 
     `outputs[pe]` are the pipes from a PE's stdout and perhaps stderr. Nothing is ever dropped: when
     the reader lags, the pipes fill and the PEs wait. A terminal's last line shows `status`, or a
-    line that a PE has yet to finish. While `prompting` is set, PE 0's unfinished line is a prompt.
+    line that a PE has yet to finish. While `prompting()` holds, PE 0's unfinished line is a prompt.
     """
 
-    def __init__(self, outputs: Sequence[Sequence[int]], *, label: bool) -> None:
+    def __init__(
+        self, outputs: Sequence[Sequence[int]], prompting: Callable[[], bool], *, label: bool
+    ) -> None:
         self.status = ""
-        self.prompting = False
+        self._prompting = prompting
         #: Why output could not be written, once that has happened.
         self.failure: OSError | None = None
         self.on_terminal = _has_terminal()
@@ -83,7 +85,7 @@ class Relay:
                 for source in ready:
                     if not self._read(source, _CHUNK):
                         selector.unregister(source.pipe)
-                if self.prompting and self._sources[0] not in ready:
+                if self._prompting() and self._sources[0] not in ready:
                     self._release(self._sources[0])
                 if self.on_terminal:
                     self._show_footer(self._wanted_footer())
@@ -130,7 +132,7 @@ class Relay:
         self._write(source.sink, data)
 
     def _wanted_footer(self) -> bytes:
-        if self.prompting or any(map(os.isatty, self._mid_line)) or not _in_foreground():
+        if self._prompting() or any(map(os.isatty, self._mid_line)) or not _in_foreground():
             return b""
         text = self.status
         for source in reversed(self._sources):

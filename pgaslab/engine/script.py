@@ -50,14 +50,15 @@ class Assignment:
 
 @dataclass(frozen=True)
 class Reading:
-    """The PE began, or ceased, to wait in `input()`."""
+    """The PE began, or ceased, to wait in `input()`. With `confirm`, it awaits a reply."""
 
     waiting: bool
+    confirm: bool = False
 
 
 @dataclass(frozen=True)
 class Ending:
-    """A PE's last message. It failed if `status` is not 0; `ends_all` is `global_exit`."""
+    """How a PE's part ended. It failed if `status` is not 0; `ends_all` is `global_exit`."""
 
     status: int = 0
     traceback: str = ""
@@ -91,6 +92,7 @@ def _carry_out(launcher: Connection) -> int:
     # The only way to learn the line of a PE that is stuck in foreign code and holds the GIL.
     faulthandler.register(signal.SIGTERM, task.crash_log, all_threads=False, chain=True)
     _prepare_streams(task.pe, launcher)
+    _heed_threads(launcher)
     if task.program.shmem4py:
         _stand_in_for_shmem4py()
     main = _become_main(task.program)
@@ -175,8 +177,12 @@ def _prepare_streams(pe: int, launcher: Connection) -> None:
     plain_input = builtins.input
 
     def ask(prompt: object = "", /) -> str:
-        launcher.send(Reading(True))
+        # At a keyboard, the launcher must know a prompt for what it is before it shows it.
+        at_keyboard = os.isatty(0)
+        launcher.send(Reading(True, confirm=at_keyboard))
         try:
+            if at_keyboard:
+                launcher.recv()
             return plain_input(prompt)
         finally:
             launcher.send(Reading(False))
@@ -190,6 +196,19 @@ def _prepare_streams(pe: int, launcher: Connection) -> None:
     builtins.input = refuse_input if pe else ask
     if pe and not os.environ.get("PYTHONBREAKPOINT"):
         sys.breakpointhook = refuse_breakpoint
+
+
+def _heed_threads(launcher: Connection) -> None:
+    """Let `global_exit` end the job from any thread, not only from the main one."""
+    report = threading.excepthook
+
+    def hook(failure: threading.ExceptHookArgs) -> None:
+        if isinstance(failure.exc_value, runtime.GlobalExit):
+            launcher.send(_ending(failure.exc_value))
+        else:
+            report(failure)
+
+    threading.excepthook = hook
 
 
 def _stand_in_for_shmem4py() -> None:

@@ -11,7 +11,7 @@ def test_a_sound_installation_passes_its_self_test(shell):
     assert {"core", "cores", "memory", "limits", "JupyterLab", "MPI"} <= set(subjects)
     assert subjects[-3:] == ["self-test"] * 3
     assert "at most 3 PEs (PGASLAB_MAX_PES)" in done.stdout
-    assert len(done.stdout.split("self-test")[-1].splitlines()) == 3
+    assert re.fullmatch(r"((ok|note| ) .*\n)+\npgaslab works on this machine.\n", done.stdout)
 
 
 def test_a_broken_installation_is_reported_with_a_cure_and_no_traceback(shell):

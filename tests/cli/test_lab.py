@@ -2,6 +2,7 @@
 
 import json
 import signal
+import socket
 import urllib.request
 
 import pytest
@@ -52,7 +53,9 @@ def test_files_of_unknown_origin_are_kept(tmp_path, original, ledger):
 def test_jupyterlab_serves_the_course_with_the_options_given(shell, words, name):
     runtime = shell.folder / "runtime"
     shell.env |= {"JUPYTER_RUNTIME_DIR": str(runtime), "JUPYTER_CONFIG_DIR": str(runtime)}
-    options = ["--port", "0", "--IdentityProvider.token=sesame", "--no-browser"]
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    options = ["--port", port, "--IdentityProvider.token=sesame", "--no-browser"]
     with open(shell.folder / "log", "w") as log:
         process = shell.start("lab", *options, *words, stdout=log, stderr=log)
     shell.until(lambda: "is running at" in (shell.folder / "log").read_text())

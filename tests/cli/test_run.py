@@ -107,6 +107,11 @@ def test_a_pe_that_leaves_early_with_status_0_has_finished(shell, leave):
     assert lines(shell.run(3, program)) == ["1", "1"]
 
 
+def test_all_pes_may_skip_pythons_clean_up(shell):
+    program = "time.sleep(0.02 * me); shmem.barrier_all(); print(me); os._exit(0)"
+    assert len(lines(shell.run(8, program))) == 8
+
+
 def test_threads_exit_handlers_and_open_files_are_seen_through(shell, either_path):
     program = """
         import atexit, threading

@@ -75,6 +75,11 @@ def test_global_exit_ends_every_pe_with_its_status(shell, status):
     assert done.stderr == ("PE 1 called global_exit(5).\n" if status else "")
 
 
+def test_global_exit_works_from_a_thread(shell):
+    program = "import threading; me and threading.Timer(0, shmem.global_exit, [6]).start()"
+    expect(shell.run(2, f"{program}\ntime.sleep(600)"), 6, r"^PE 1 called global_exit\(6\).\n$")
+
+
 DEADLOCKS = {
     "barrier": ("if me == 0: shmem.barrier_all()", r"PE 0 +waits? in barrier_all\(\).*line 2"),
     "early exit": ("me and sys.exit(0)\nshmem.barrier_all()", r"PE 1 +finished"),
@@ -134,13 +139,15 @@ def test_other_pes_are_refused_standard_input_at_once(shell, call):
 
 
 @pytest.mark.parametrize(
-    ("death", "status", "pattern"),
+    ("either_path", "death", "status", "pattern"),
     [
-        ("ctypes.string_at(0)", 139, "SIGSEGV.*prog.py, line 4"),
-        ("os.kill(os.getpid(), 9)", 137, "SIGKILL"),
-        ("os._exit(3)", 3, "status 3"),
-        ("os._exit(0)", 1, "status 0"),
+        ("forked", "ctypes.string_at(0)", 139, "SIGSEGV.*prog.py, line 4"),
+        ("spawned", "ctypes.string_at(0)", 139, "SIGSEGV.*prog.py, line 4"),
+        ("forked", "os.kill(os.getpid(), 9)", 137, "SIGKILL"),
+        ("forked", "os._exit(3)", 3, "status 3"),
+        ("forked", "os._exit(0)", 1, "status 0"),
     ],
+    indirect=["either_path"],
 )
 def test_a_crash_names_the_pe_and_the_cause(shell, either_path, death, status, pattern):
     done = shell.run(3, f"if me == 1:\n print('last words')\n {death}\nshmem.barrier_all()")
@@ -169,8 +176,14 @@ def until_busy(shell, process, n):
 
 
 @pytest.mark.parametrize(
-    ("send", "number"),
-    [(os.killpg, signal.SIGINT), (os.kill, signal.SIGINT), (os.kill, signal.SIGTERM)],
+    ("either_path", "send", "number"),
+    [
+        ("forked", os.killpg, signal.SIGINT),
+        ("spawned", os.killpg, signal.SIGINT),
+        ("forked", os.kill, signal.SIGINT),
+        ("forked", os.kill, signal.SIGTERM),
+    ],
+    indirect=["either_path"],
 )
 def test_an_interrupt_stops_every_pe_and_shows_its_line(shell, either_path, send, number):
     process = shell.launch(3, BUSY)

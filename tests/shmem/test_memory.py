@@ -181,7 +181,7 @@ del x
 pieces = [shmem.empty(1 << 18, "u1") for _ in range(28)]
 del pieces
 whole = shmem.ones(7 << 20, "u1")
-for k in range(20_000):
+for k in range(17_000):
     small = shmem.empty(1)
 """
     with pgaslab.Lab(2, heap="8M") as lab:

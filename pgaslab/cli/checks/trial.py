@@ -26,7 +26,6 @@ for _ in range({_INCREMENTS}):
 shmem.barrier_all()
 assert (block == np.arange(block.size) + (me - 1) % npes).all(), "a put delivered wrong data"
 shmem.sum_reduce(counter, counter)
-print(counter[0])
 """
 
 
@@ -51,7 +50,7 @@ def _script() -> Iterator[Finding]:
     n, started = _size(), time.monotonic()
     with tempfile.TemporaryDirectory() as folder:
         program = Path(folder, "self_test.py")
-        program.write_text(_EXCHANGE)
+        program.write_text(f"{_EXCHANGE}print(counter[0])")
         command = [sys.executable, "-P", "-m", "pgaslab", "run", "-n", str(n), str(program)]
         done = subprocess.run(command, capture_output=True, text=True, timeout=_PATIENCE)
     passed = done.returncode == 0 and done.stdout.split() == [str(n * _INCREMENTS)] * n
@@ -64,9 +63,9 @@ def _lab() -> Iterator[Finding]:
     from pgaslab.lab import Lab
 
     with Lab(n) as lab:
-        printed = "".join(lab.run(_EXCHANGE, timeout=_PATIENCE).stdout)
-        passed = printed.split() == [str(n * _INCREMENTS)] * n
-        yield _outcome(f"the same in a lab of {n} engines", passed, printed, started)
+        totals = lab.run(f"{_EXCHANGE}int(counter[0])", timeout=_PATIENCE).values
+        passed = totals == [n * _INCREMENTS] * n
+        yield _outcome(f"the same in a lab of {n} engines", passed, str(totals), started)
         started, caught = time.monotonic(), False
         try:
             lab.run("shmem.wait_until(counter, '<', 0)", timeout=_PATIENCE)
