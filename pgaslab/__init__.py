@@ -40,7 +40,7 @@ _HOMES = {
     "Sweep": "pgaslab.lab.sweep",
     "region": "pgaslab.runtime.regions",
 }
-_PACKAGES = ("kernels", "shmem", "views")
+_PACKAGES = ("kernels", "shmem", "upc", "views")
 
 __all__ = sorted(_HOMES)
 

@@ -140,11 +140,12 @@ cdef inline void record_wait(int op, int peer, Extent* at, size_t nbytes, uint64
 
 cdef inline void record_wait_at(int op, int peer, Extent* at, size_t nbytes, uint64_t start,
                                 Place place) noexcept:
-    global blocked_ticks
-    cdef uint64_t end = tick()
+    global blocked_ticks, phase_stall_ns
+    cdef uint64_t end = tick(), stall = take_stall(end)
+    phase_stall_ns += stall
     add_total(op, peer, at.allocation, nbytes, end - start, place)
-    log(&mine.events, Event(start, end, at.within, nbytes, 0, 0, at.allocation, phase, place.line,
-                            peer, place.file, op))
+    log(&mine.events, Event(start, end, at.within, nbytes, stall, 0, at.allocation, phase,
+                            place.line, peer, place.file, op))
     blocked_ticks += end - start
 
 

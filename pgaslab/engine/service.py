@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 import pgaslab
-from pgaslab import runtime, shmem
+from pgaslab import runtime, shmem, upc
 from pgaslab.engine import parcels
 from pgaslab.engine.console import Console
 from pgaslab.engine.messages import (
@@ -56,7 +56,7 @@ class Service:
         self.names = parcels.main_namespace()
         # IPython's own `exit` would shut the engine down.
         self.names.update(np=np, shmem=shmem, me=pe, npes=npes, exit=sys.exit, quit=sys.exit)
-        self.names["pgaslab"] = pgaslab
+        self.names.update(upc=upc, pgaslab=pgaslab)
         self.carried: dict[str, Any] = {}
         self.directory: str | None = None
         self.path: tuple[str, ...] = ()

@@ -18,7 +18,7 @@ KEPT_EVENTS = 1 << 20
 #: How often to poll so as to lose no events: the fastest loop takes about 4 ms to fill a ring.
 POLL_SECONDS = 0.002
 _SAMPLED_ARRAYS = 8
-_PHASE_ENDS = (Op.BARRIER_ALL, Op.SYNC_ALL, Op.SYNC, Op.END)
+_PHASE_ENDS = (Op.BARRIER_ALL, Op.SYNC_ALL, Op.SYNC, Op.UPC_BARRIER, Op.UPC_WAIT, Op.END)
 
 
 class Source(Protocol):
