@@ -1,6 +1,6 @@
 """Where a run's time went, and why: pure functions of a `Trace`.
 
-May import `host`, `telemetry`, `records` and `errors`.
+May import `host`, `telemetry`, `records`, `layouts` and `errors`.
 
 `constructs` says what each recorded operation is, and `factors` makes the profile of them.
 `timeline` finds who waited for whom. `waits`, `transfers` and `layouts` each look for some causes,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from pgaslab.analysis import transfers, waits
+from pgaslab.analysis import layouts, transfers, waits
 from pgaslab.analysis.cause import Advice
 from pgaslab.analysis.timeline import timeline
 from pgaslab.telemetry.tables import Trace
@@ -19,7 +19,7 @@ def advise(trace: Trace) -> list[Advice]:
         locked = sum(each.seconds for each in found if each.kind == "lock")
         found += waits.serial_work(trace, work, run, locked)
     traffic = transfers.Traffic(trace, work.seconds)
-    found += transfers.false_sharing(traffic)
+    found += [*layouts.layouts(traffic), *transfers.false_sharing(traffic)]
     # Those causes show as many small transfers or as a hot spot too, but have the better cure.
     claimed = {each.variable for each in found if each.variable}
     symptoms = [*transfers.small_transfers(traffic), *transfers.hot_spot(traffic)]

@@ -25,6 +25,9 @@ class Kind(Enum):
     COLLECTIVE = auto()
     #: A collective that does the runtime's own bookkeeping.
     UPKEEP = auto()
+    LOCAL = auto()
+    CACHE = auto()
+    IO = auto()
 
 
 #: For each kind: the factor of its calls, and the manual's words for that.
@@ -38,14 +41,17 @@ FACTOR_OF = {
     Kind.BARRIER: ("sync", "sync (notify and wait)"),
     Kind.COLLECTIVE: ("sync", "sync (wait), with the bytes received"),
     Kind.UPKEEP: ("overhead", "overhead"),
+    Kind.LOCAL: ("local", "local"),
+    Kind.CACHE: ("cache", "cache"),
+    Kind.IO: ("io", "io"),
 }
 
 #: For each operation: its kind, and the constructs that record it.
 CONSTRUCTS: dict[Op, tuple[Kind, str]] = {
     Op.SAMPLE: (Kind.WORK, "any other code"),
     Op.REGION: (Kind.WORK, "`pgaslab.region`"),
-    Op.PUT: (Kind.TRANSFER, "`put`, `p`, `iput`, `ibput`, `putmem`, `put_signal`"),
-    Op.GET: (Kind.TRANSFER, "`get`, `g`, `iget`, `ibget`, `getmem`"),
+    Op.PUT: (Kind.TRANSFER, "`put`, `p`, `iput`, `ibput`, `putmem`, `put_signal`; `A[i] = v`, `upc.mem*`"),
+    Op.GET: (Kind.TRANSFER, "`get`, `g`, `iget`, `ibget`, `getmem`; `A[i]`, `p[i]`, `upc.mem*`"),
     Op.PUT_NBI: (Kind.TRANSFER, "`put_nbi`, `putmem_nbi`, `put_signal_nbi`"),
     Op.GET_NBI: (Kind.TRANSFER, "`get_nbi`, `getmem_nbi`"),
     Op.ATOMIC_FETCH: (Kind.ATOMIC, "`atomic_fetch`"),
@@ -65,7 +71,7 @@ CONSTRUCTS: dict[Op, tuple[Kind, str]] = {
     Op.SIGNAL_ADD: (Kind.ATOMIC, "`signal_add`, `put_signal`"),
     Op.STEP_GET: (Kind.STEP, "a collective with `algorithm=`"),
     Op.STEP_SIGNAL: (Kind.STEP, "a barrier or collective with `algorithm=`"),
-    Op.FENCE: (Kind.NOTIFY, "`fence`"),
+    Op.FENCE: (Kind.NOTIFY, "`fence`; `upc.fence`"),
     Op.QUIET: (Kind.WAIT, "`quiet`, `pe_quiet`"),
     Op.WAIT_UNTIL: (Kind.WAIT, "`wait_until`, `wait_until_*`, `signal_wait_until`"),
     Op.TEST: (Kind.WAIT, "`test`, `test_*`"),
@@ -82,10 +88,33 @@ CONSTRUCTS: dict[Op, tuple[Kind, str]] = {
     Op.REDUCE: (Kind.COLLECTIVE, "`reduce`, `*_reduce`"),
     Op.SUM_INSCAN: (Kind.COLLECTIVE, "`sum_inscan`"),
     Op.SUM_EXSCAN: (Kind.COLLECTIVE, "`sum_exscan`"),
-    Op.ALLOC: (Kind.UPKEEP, "`zeros`, `empty`, `array`, `alloc`, `new_lock` and the like"),
+    Op.ALLOC: (Kind.UPKEEP, "`zeros`, `empty`, `array`, `new_lock` and the like; `upc.shared`"),
     Op.FREE: (Kind.UPKEEP, "`free`"),
     Op.TEAM_SPLIT: (Kind.UPKEEP, "`Team.split_strided`, `Team.split_2d`"),
     Op.TEAM_DESTROY: (Kind.UPKEEP, "`Team.destroy`"),
+    Op.LOCAL_PUT: (Kind.LOCAL, "`A[i] = v` and `upc.memput` on the thread's own elements"),
+    Op.LOCAL_GET: (Kind.LOCAL, "`A[i]` and `upc.memget` on the thread's own elements"),
+    Op.CACHE_HIT: (Kind.CACHE, "`A[i]`, found in the software cache"),
+    Op.CACHE_MISS: (Kind.CACHE, "`A[i]`, fetching a line for the software cache"),
+    Op.UPC_NOTIFY: (Kind.NOTIFY, "`upc.notify`"),
+    Op.UPC_WAIT: (Kind.WAIT, "`upc.wait`"),
+    Op.UPC_BARRIER: (Kind.BARRIER, "`upc.barrier`"),
+    Op.UPC_LOCK: (Kind.WAIT, "`upc.lock`"),
+    Op.UPC_LOCK_ATTEMPT: (Kind.WAIT, "`upc.lock_attempt`"),
+    Op.UPC_UNLOCK: (Kind.NOTIFY, "`upc.unlock`"),
+    Op.UPC_ALL_ALLOC: (Kind.UPKEEP, "`upc.all_alloc`, `upc.all_lock_alloc`"),
+    Op.UPC_ALL_FREE: (Kind.UPKEEP, "`upc.all_free`, `upc.all_lock_free`"),
+    Op.UPC_ALL_BROADCAST: (Kind.COLLECTIVE, "`upc.all_broadcast`"),
+    Op.UPC_ALL_SCATTER: (Kind.COLLECTIVE, "`upc.all_scatter`"),
+    Op.UPC_ALL_GATHER: (Kind.COLLECTIVE, "`upc.all_gather`"),
+    Op.UPC_ALL_GATHER_ALL: (Kind.COLLECTIVE, "`upc.all_gather_all`"),
+    Op.UPC_ALL_EXCHANGE: (Kind.COLLECTIVE, "`upc.all_exchange`"),
+    Op.UPC_ALL_PERMUTE: (Kind.COLLECTIVE, "`upc.all_permute`"),
+    Op.UPC_ALL_REDUCE: (Kind.COLLECTIVE, "`upc.all_reduce`"),
+    Op.UPC_ALL_PREFIX_REDUCE: (Kind.COLLECTIVE, "`upc.all_prefix_reduce`"),
+    Op.UPC_READ: (Kind.IO, "`upc.load` and a file's reads"),
+    Op.UPC_WRITE: (Kind.IO, "`A.save` and a file's writes"),
+    Op.UPC_FILE: (Kind.IO, "opening, seeking, syncing and closing a file"),
     Op.START: (Kind.UPKEEP, "the run's start"),
     Op.END: (Kind.BARRIER, "the run's end"),
 }

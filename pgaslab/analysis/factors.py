@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from pgaslab.analysis.constructs import FACTOR_OF, FACTORS, KINDS, NAMES, Kind, is_kind, is_op
 from pgaslab.analysis.latency import curve_of
 from pgaslab.host.machine import parse_size
-from pgaslab.records import Op
+from pgaslab.records import READS, WRITES, Op
 from pgaslab.telemetry.tables import Trace
 
 COLUMNS = (
@@ -144,7 +144,7 @@ def _margins(trace: Trace, spans: NDArray[Any]) -> list[dict[str, Any]]:
 
 def _untraced(trace: Trace, threshold: int) -> list[dict[str, Any]]:
     """The transfers that only the counters saw: all of them, or those after `pcontrol(0)`."""
-    totals = trace.totals[is_kind(trace.totals["op"], Kind.TRANSFER, Kind.ATOMIC)]
+    totals = trace.totals[is_op(trace.totals["op"], *READS, *WRITES)]
     calls, nbytes = trace.calls.copy(), trace.traffic.copy()
     np.subtract.at(calls, (totals["pe"], totals["peer"]), totals["count"])
     np.subtract.at(nbytes, (totals["pe"], totals["peer"]), totals["nbytes"])

@@ -23,8 +23,12 @@ WAITS = np.dtype(
     [(name, "f8") for name in ("start", "end", "stalled", "worked", "at")]
     + [(name, "i4") for name in ("pe", "by", "op", "file", "line")]
 )
-TAKES, ATTEMPTS, RELEASES = (Op.SET_LOCK,), (Op.TEST_LOCK,), (Op.CLEAR_LOCK,)
-_MEETINGS = (Kind.BARRIER, Kind.COLLECTIVE, Kind.UPKEEP)
+TAKES = (Op.SET_LOCK, Op.UPC_LOCK)
+ATTEMPTS = (Op.TEST_LOCK, Op.UPC_LOCK_ATTEMPT)
+RELEASES = (Op.CLEAR_LOCK, Op.UPC_UNLOCK)
+#: Two cores' readings of one moment may differ by this much.
+_SKEW = 1e-6
+_MEETINGS = (Kind.BARRIER, Kind.COLLECTIVE, Kind.UPKEEP, Kind.IO)
 
 
 def own_work(phases: NDArray[Any]) -> NDArray[np.float64]:
@@ -33,9 +37,19 @@ def own_work(phases: NDArray[Any]) -> NDArray[np.float64]:
     return np.maximum(np.nan_to_num(busy), 0)  # type: ignore[no-any-return]
 
 
+def departures(phases: NDArray[Any]) -> NDArray[np.float64]:
+    """When each row's PE went on. After a `upc.notify`, that can be before the last PE's `wait`."""
+    order = np.lexsort((phases["phase"], phases["pe"]))
+    here, after = order[:-1], order[1:]
+    follows = (np.diff(phases["pe"][order]) == 0) & (np.diff(phases["phase"][order]) == 1)
+    left = phases["leave"].copy()
+    left[here[follows]] = np.minimum(left[here], phases["start"][after])[follows]
+    return left  # type: ignore[no-any-return]
+
+
 def is_wait(ops: NDArray[Any]) -> NDArray[np.bool_]:
     """Tell the calls in which a PE can be held up by another."""
-    return is_kind(ops, *_MEETINGS) | is_op(ops, Op.WAIT_UNTIL, *TAKES, *ATTEMPTS, *RELEASES)
+    return is_kind(ops, *_MEETINGS) | is_op(ops, Op.WAIT_UNTIL, Op.UPC_NOTIFY, *TAKES, *ATTEMPTS, *RELEASES)
 
 
 def number_rows(*columns: NDArray[Any]) -> NDArray[np.int64]:
@@ -81,8 +95,9 @@ class Timeline:
 
 def timeline(trace: Trace, events: bool = True) -> Timeline:
     """Follow a run's barriers, and with `events` its other waits."""
-    parts = [_barriers(trace.phases, events), *([_other_waits(trace.events)] if events else [])]
-    table = np.concatenate(parts)
+    table = _barriers(trace.phases, trace.events if events else None)
+    if events:
+        table = np.concatenate([table, _other_waits(trace.events)])
     table = table[np.lexsort((table["start"], table["pe"]))]
     n, lanes = len(trace.traffic), []
     for pe, waits in enumerate(np.split(table, np.searchsorted(table["pe"], np.arange(1, n)))):
@@ -107,19 +122,31 @@ def _as_waits(rows: NDArray[Any], **columns: Any) -> NDArray[Any]:
     return waits
 
 
-def _barriers(phases: NDArray[Any], events: bool) -> NDArray[Any]:
+def _barriers(phases: NDArray[Any], events: NDArray[Any] | None) -> NDArray[Any]:
     phases = phases[~np.isnan(phases["leave"])]
     op = np.where(phases["line"], Op.BARRIER_ALL, Op.END)
-    waits = _as_waits(phases, start=phases["arrive"], end=phases["leave"], op=op)
+    waits = _as_waits(phases, start=phases["arrive"], end=departures(phases), op=op)
     # Where the other waits are not followed, they are left out of the work all the same.
-    waits["stalled"] = phases["stalled"] + (0 if events else phases["blocked"])
+    waits["stalled"] = phases["stalled"] + (phases["blocked"] if events is None else 0)
     if len(phases):
+        ready = _ready(phases, events)
         firsts = np.flatnonzero(np.diff(phases["phase"], prepend=-1))
         counts = np.diff(firsts, append=len(phases))
-        waits["at"] = np.repeat(np.maximum.reduceat(phases["arrive"], firsts), counts)
-        last = np.where(phases["arrive"] == waits["at"], phases["pe"], -1)
+        waits["at"] = np.repeat(np.maximum.reduceat(ready, firsts), counts)
+        last = np.where(ready == waits["at"], phases["pe"], -1)
         waits["by"] = np.where(last < 0, np.repeat(np.maximum.reduceat(last, firsts), counts), -1)
+        waits["by"][(waits["at"] < waits["start"]) | (waits["at"] > waits["end"] + _SKEW)] = -1
     return waits
+
+
+def _ready(phases: NDArray[Any], events: NDArray[Any] | None) -> NDArray[Any]:
+    """When each row's PE let the others go: at its `upc.notify`, if it made one."""
+    ready = phases["arrive"].copy()
+    if events is not None and len(notes := events[events["op"] == Op.UPC_NOTIFY]):
+        keys = number_rows(*(np.concatenate([phases[k], notes[k]]) for k in ("phase", "pe")))
+        rows = keys[len(phases) :]
+        ready[rows[rows < len(phases)]] = notes["start"][rows < len(phases)]
+    return ready
 
 
 def _other_waits(events: NDArray[Any]) -> NDArray[Any]:

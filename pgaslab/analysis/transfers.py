@@ -25,7 +25,7 @@ from pgaslab.analysis.constructs import NAMES, Kind, is_kind, is_op
 from pgaslab.analysis.latency import curve_of
 from pgaslab.analysis.timeline import is_wait, number_rows
 from pgaslab.host.machine import format_size
-from pgaslab.records import WRITES
+from pgaslab.records import READS, WRITES
 from pgaslab.telemetry.tables import Place, Trace, name_pes
 
 CACHE_LINE = 64
@@ -45,13 +45,12 @@ class Traffic:
 
     def __init__(self, trace: Trace, work: float) -> None:
         self.trace, self.curve, self.least = trace, curve_of(trace), LEAST_SHARE * work
-        moving = (Kind.TRANSFER, Kind.ATOMIC)
-        totals = pd.DataFrame(trace.totals[is_kind(trace.totals["op"], *moving)])
+        totals = pd.DataFrame(trace.totals[is_op(trace.totals["op"], *READS, *WRITES)])
         # A transfer's recorded time leaves out the call that made it.
         self.totals = totals.assign(cost=totals["seconds"] + totals["count"] * self.curve.latency)
         events = _sample(trace.events, len(trace.traffic))
         stretch = np.cumsum(is_wait(events["op"]) | (np.diff(events["phase"], prepend=0) != 0))
-        kept = is_kind(events["op"], *moving)
+        kept = is_op(events["op"], *READS, *WRITES)
         self.events, self.stretch = events[kept], stretch[kept]
 
     def cost(self, rows: pd.DataFrame) -> float:

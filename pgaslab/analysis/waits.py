@@ -25,6 +25,7 @@ from pgaslab.analysis.timeline import (
     RELEASES,
     TAKES,
     Timeline,
+    departures,
     follow,
     latest,
     number_rows,
@@ -60,6 +61,8 @@ class Work:
         whole = phases[counts[rows] == n]
         self.phases = whole[np.lexsort((whole["pe"], whole["phase"]))].reshape(-1, n)
         self.own = own_work(self.phases)
+        left = departures(self.phases.ravel()).reshape(-1, n)
+        self.waited = left - self.phases["arrive"] + self.phases["blocked"]
         #: How long the run would take if PEs waited only at barriers, and never for a core.
         self.seconds = float(self.own.max(axis=1).sum())
         crowded = self.phases["stalled"].sum() > LEAST_SHARE * self.own.sum()
@@ -87,7 +90,9 @@ def imbalance(trace: Trace, work: Work) -> Iterator[Advice]:
         late &= always | (most - others >= work.noise.in_a_phase)
         uneven = late.any(axis=1)
         saving = float((most[:, 0] - own.mean(axis=1))[uneven].sum())
-        if not work.matters(float((most - others)[uneven].sum())):
+        # With `upc.notify`, the others may have had work of their own to do meanwhile.
+        waited = work.waited[barriers == barrier].max(axis=1, keepdims=True)
+        if not work.matters(float(np.minimum(most - others, waited)[uneven].sum())):
             continue
         blame = (late * (own - others)).sum(axis=0)
         pes = np.flatnonzero(blame >= blame.max() / 3).tolist()
