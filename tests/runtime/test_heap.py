@@ -46,3 +46,18 @@ def test_a_block_stays_while_any_one_pe_holds_it(labs):
     assert run.values == [None, 7]
     lab.run("if me: del x")
     assert lab.heap().name.tolist() == ["y"]
+
+
+def test_a_containers_limit_is_a_memory_error_on_every_pe(labs, tmp_path):
+    (tmp_path / "memory.max").write_text(str(1 << 30))
+    (tmp_path / "memory.current").write_text(str(700 << 20))
+    with pytest.raises(pgaslab.PEError) as caught:
+        labs(2).run(
+            "import pathlib, unittest.mock\n"
+            f"group = [pathlib.Path({str(tmp_path)!r})]\n"
+            "with unittest.mock.patch('pgaslab.host.machine._cgroups', lambda _: group):\n"
+            "    shmem.zeros(200 << 20, 'u1')"
+        )
+    assert caught.value.pes == [0, 1]
+    assert "MemoryError: cannot allocate 200 MiB on each PE" in str(caught.value)
+    assert "400 MiB in all, and the container (limit 1 GiB)" in str(caught.value)
