@@ -49,6 +49,11 @@ def test_files_of_unknown_origin_are_kept(tmp_path, original, ledger):
     assert contents(folder) == {"a.ipynb": "mine"}
 
 
+def listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 @pytest.mark.parametrize(("words", "name"), [([], "course"), (["my course"], "my course")])
 def test_jupyterlab_serves_the_course_with_the_options_given(shell, words, name):
     runtime = shell.folder / "runtime"
@@ -60,6 +65,8 @@ def test_jupyterlab_serves_the_course_with_the_options_given(shell, words, name)
         process = shell.start("lab", *options, *words, stdout=log, stderr=log)
     shell.until(lambda: "is running at" in (shell.folder / "log").read_text())
     (server,) = (json.loads(path.read_text()) for path in runtime.glob("jpserver-*.json"))
+    # JupyterLab announces itself a moment before it listens.
+    shell.until(lambda: listens(server["port"]))
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with direct.open(f"{server['url']}api/contents?token=sesame", timeout=60) as reply:
         served = {entry["name"] for entry in json.load(reply)["content"]}
