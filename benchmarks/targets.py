@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatch
 from functools import partial
 
-from speed import Result, Unavailable, cells, idling, operations, starting
+from speed import Result, Unavailable, cells, idling, operations, profiling, starting
 from tqdm import tqdm
 
 from pgaslab.bench.peers import Peer, find_peers
@@ -90,6 +90,21 @@ def _against_copy() -> list[Target]:
     ]
 
 
+def _of_the_profiler() -> list[Target]:
+    cost = partial(Target, cost=True)
+    big = "Ten million events on 32 PEs: profile, advice and views"
+    return [
+        *(
+            cost(f"traced-{name}", f"NAS {name.upper()}: traced against untraced", measure, 1.03)
+            for name in profiling.NAS
+            for measure in [partial(profiling.traced_kernel, name)]
+        ),
+        cost("dashboard", "A run with the dashboard open against closed", profiling.watched, 1.05),
+        cost("big-trace", f"{big} against loading", profiling.big_trace, 10),
+        cost("big-trace-growth", f"{big} against one million", profiling.growth, 13),
+    ]
+
+
 def all_targets(peers: tuple[Peer, ...]) -> list[Target]:
     cost = partial(Target, cost=True)
     store, stock = "NumPy's `x[0] = 1`", "stock `ipp.Cluster`"
@@ -104,6 +119,7 @@ def all_targets(peers: tuple[Peer, ...]) -> list[Target]:
         cost("start-memory", f"Memory of 4 PEs against {stock}", starting.start_memory, 0.5),
         cost("empty-cell", "Empty `%%spmd` cell: time against `%%px`", cells.empty_cell, 1.3),
         cost("idle", idle, idling.idle_lab, 0.05, style="{:.1%}"),
+        *_of_the_profiler(),
     ]
 
 

@@ -9,9 +9,10 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import psutil
 
@@ -32,11 +33,11 @@ _LOOPBACK_ONLY = [
 ]
 
 
-def _notebook() -> str:
+def _notebook(cells: Sequence[str]) -> str:
     blank = {"cell_type": "code", "metadata": {}, "outputs": [], "execution_count": None}
     return json.dumps(
         {
-            "cells": [blank | {"source": cell} for cell in _CELLS],
+            "cells": [blank | {"source": cell} for cell in cells],
             "metadata": {"kernelspec": {"name": "python3", "display_name": "Python 3"}},
             "nbformat": 4,
             "nbformat_minor": 4,
@@ -45,9 +46,9 @@ def _notebook() -> str:
 
 
 @contextmanager
-def _jupyterlab(folder: Path) -> Iterator[tuple[psutil.Process, str]]:
+def _jupyterlab(folder: Path, cells: Sequence[str]) -> Iterator[tuple[psutil.Process, str]]:
     """Serve `folder` on loopback, with none of the user's settings. Give the notebook's address."""
-    (folder / "idle.ipynb").write_text(_notebook())
+    (folder / "idle.ipynb").write_text(_notebook(cells))
     homes = ("JUPYTER_CONFIG_DIR", "JUPYTER_RUNTIME_DIR", "JUPYTER_DATA_DIR", "IPYTHONDIR")
     flags = ["--no-browser", "--allow-root", "--ip=127.0.0.1", "--LabApp.expose_app_in_browser=1"]
     offline = ["--LabApp.news_url=None", "--LabApp.extension_manager=readonly"]
@@ -83,7 +84,9 @@ def _share_of_a_core(processes: list[psutil.Process]) -> float:
     return (used() - before) / (time.perf_counter() - start)
 
 
-def idle_lab() -> Result:
+@contextmanager
+def open_notebook(cells: Sequence[str]) -> Iterator[tuple[psutil.Process, Any]]:
+    """Open `cells` in JupyterLab in a browser. Give the server, and Playwright's page."""
     try:
         from playwright.sync_api import sync_playwright
     except ImportError:
@@ -94,7 +97,7 @@ def idle_lab() -> Result:
         raise Unavailable("needs Chromium")
     with (
         tempfile.TemporaryDirectory() as folder,
-        _jupyterlab(Path(folder)) as (server, address),
+        _jupyterlab(Path(folder), cells) as (server, address),
         sync_playwright() as playwright,
         playwright.chromium.launch(executable_path=chromium, args=_LOOPBACK_ONLY) as browser,
     ):
@@ -105,6 +108,11 @@ def idle_lab() -> Result:
             "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status"
             " === 'idle'"
         )
+        yield server, page
+
+
+def idle_lab() -> Result:
+    with open_notebook(_CELLS) as (server, page):
         page.evaluate("() => { jupyterapp.commands.execute('notebook:run-all-cells') }")
         page.get_by_text("all done").wait_for()
         page.locator(".jp-OutputArea canvas").first.wait_for(state="attached")

@@ -50,7 +50,10 @@ FACTOR_OF = {
 CONSTRUCTS: dict[Op, tuple[Kind, str]] = {
     Op.SAMPLE: (Kind.WORK, "any other code"),
     Op.REGION: (Kind.WORK, "`pgaslab.region`"),
-    Op.PUT: (Kind.TRANSFER, "`put`, `p`, `iput`, `ibput`, `putmem`, `put_signal`; `A[i] = v`, `upc.mem*`"),
+    Op.PUT: (
+        Kind.TRANSFER,
+        "`put`, `p`, `iput`, `ibput`, `putmem`, `put_signal`; `A[i] = v`, `upc.mem*`",
+    ),
     Op.GET: (Kind.TRANSFER, "`get`, `g`, `iget`, `ibget`, `getmem`; `A[i]`, `p[i]`, `upc.mem*`"),
     Op.PUT_NBI: (Kind.TRANSFER, "`put_nbi`, `putmem_nbi`, `put_signal_nbi`"),
     Op.GET_NBI: (Kind.TRANSFER, "`get_nbi`, `getmem_nbi`"),
@@ -128,7 +131,7 @@ def is_op(ops: NDArray[Any], *wanted: Op) -> NDArray[np.bool_]:
     """Tell which of a column of operations are among `wanted`."""
     table = np.zeros(len(Op), bool)
     table[list(wanted)] = True
-    return table[ops]
+    return np.asarray(table[ops])
 
 
 def is_kind(ops: NDArray[Any], *kinds: Kind) -> NDArray[np.bool_]:

@@ -204,7 +204,8 @@ def _stalled_share(trace: Trace, samples: NDArray[Any], outside: NDArray[Any]) -
     stalled, moving = (np.bincount(phases["pe"], phases[name], n) for name in ("stalled", "moving"))
     # Some of the stalls fell in transfers, whose own times have them.
     working = np.bincount(samples["pe"], samples["seconds"], n) / np.maximum(outside, 1e-12)
-    return np.clip(np.minimum(stalled / np.maximum(outside + moving, 1e-12), 1 - working), 0, 1)  # type: ignore[no-any-return]
+    share = np.minimum(stalled / np.maximum(outside + moving, 1e-12), 1 - working)
+    return np.asarray(np.clip(share, 0, 1))
 
 
 def _samples(trace: Trace, calls: pd.DataFrame) -> NDArray[Any]:
@@ -215,7 +216,7 @@ def _samples(trace: Trace, calls: pd.DataFrame) -> NDArray[Any]:
     known = busy.to_dict()
     taken = [known.get(key, 0.0) for key in samples[keys].tolist()]
     samples["seconds"] = np.maximum(samples["seconds"] - taken, 0)
-    return samples  # type: ignore[no-any-return]
+    return samples
 
 
 def _grouped(totals: NDArray[Any]) -> dict[tuple[int, int], list[Any]]:

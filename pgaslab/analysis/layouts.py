@@ -77,7 +77,9 @@ def layouts(traffic: Traffic) -> Iterator[Advice]:
         cure += ", and let the loop follow its affinity" * following
         cure += f": {share:.0%} would then be local."
         saving = cost * (share - now) / (1 - now)
-        yield replace(advice("layout", saving, pes, places, fault, cure, array.name), block=best.block)
+        yield replace(
+            advice("layout", saving, pes, places, fault, cure, array.name), block=best.block
+        )
 
 
 def _indices(array: Variable, events: NDArray[Any], within: Any = 0) -> NDArray[Any]:
@@ -152,7 +154,9 @@ def _candidates(layout: Layout, accesses: _Accesses) -> list[Layout]:
     lengths, counts = np.unique(np.diff(index[np.diff(pe, prepend=-1) != 0]), return_counts=True)
     blocks += lengths[np.argsort(-counts)[:3]].tolist()
     pes, firsts = np.unique(pe, return_index=True)
-    blocks += [round(index[first] / each) for each, first in zip(pes, firsts, strict=True) if each][-2:]
+    blocks += [round(index[first] / each) for each, first in zip(pes, firsts, strict=True) if each][
+        -2:
+    ]
     blocks += [unit << k for unit in {1, row} for k in range(longest.bit_length())]
     most = by_rows if shape[0] >= threads else longest
     found = [Layout(shape, threads, int(b)) for b in dict.fromkeys(blocks) if 0 < b <= most]

@@ -34,7 +34,7 @@ _MEETINGS = (Kind.BARRIER, Kind.COLLECTIVE, Kind.UPKEEP, Kind.IO)
 def own_work(phases: NDArray[Any]) -> NDArray[np.float64]:
     """Each row's own work in its phase."""
     busy = phases["arrive"] - phases["start"] - phases["blocked"] - phases["stalled"]
-    return np.maximum(np.nan_to_num(busy), 0)  # type: ignore[no-any-return]
+    return np.asarray(np.maximum(np.nan_to_num(busy), 0))
 
 
 def departures(phases: NDArray[Any]) -> NDArray[np.float64]:
@@ -44,12 +44,14 @@ def departures(phases: NDArray[Any]) -> NDArray[np.float64]:
     follows = (np.diff(phases["pe"][order]) == 0) & (np.diff(phases["phase"][order]) == 1)
     left = phases["leave"].copy()
     left[here[follows]] = np.minimum(left[here], phases["start"][after])[follows]
-    return left  # type: ignore[no-any-return]
+    return left
 
 
 def is_wait(ops: NDArray[Any]) -> NDArray[np.bool_]:
     """Tell the calls in which a PE can be held up by another."""
-    return is_kind(ops, *_MEETINGS) | is_op(ops, Op.WAIT_UNTIL, Op.UPC_NOTIFY, *TAKES, *ATTEMPTS, *RELEASES)
+    return is_kind(ops, *_MEETINGS) | is_op(
+        ops, Op.WAIT_UNTIL, Op.UPC_NOTIFY, *TAKES, *ATTEMPTS, *RELEASES
+    )
 
 
 def number_rows(*columns: NDArray[Any]) -> NDArray[np.int64]:
@@ -90,7 +92,7 @@ class Timeline:
         """PE `pe`'s own work until each of `times`."""
         waits = self.waits[pe]
         edges = np.maximum.accumulate(np.column_stack([waits["start"], waits["end"]]).ravel())
-        return np.interp(times, edges, np.repeat(waits["worked"], 2))
+        return np.asarray(np.interp(times, edges, np.repeat(waits["worked"], 2)))
 
 
 def timeline(trace: Trace, events: bool = True) -> Timeline:

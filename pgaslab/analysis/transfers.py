@@ -79,11 +79,11 @@ def small_transfers(traffic: Traffic) -> Iterator[Advice]:
     candidates = totals[small & plain]
     costs = candidates.groupby(keys)["cost"].transform("sum")
     candidates = candidates[costs.rank(method="dense", ascending=False) <= 16]
-    for key, rows in candidates.groupby(keys):
+    for _, rows in candidates.groupby(keys):
         counts = rows.groupby("pe")["count"].sum()
         if counts.max() < LEAST_CALLS or (cost := traffic.cost(rows)) < traffic.least:
             continue
-        op, allocation, file, line = map(int, key)  # type: ignore[call-overload]
+        op, allocation, file, line = rows[keys].iloc[0].tolist()
         here = np.flatnonzero((events["line"] == line) & (events["op"] == op))
         here = here[(events["allocation"][here] == allocation) & (events["file"][here] == file)]
         batch, cure = _batches(events[here], traffic.stretch[here], op)
@@ -147,7 +147,7 @@ def hot_spot(traffic: Traffic) -> Iterator[Advice]:
         return
     if by_origin.max() < LEAST_CALLS or rows["count"].sum() < _LEAST_BATCH * len(origins):
         return
-    name = name_variable(trace, int(rows.groupby("allocation")["cost"].sum().idxmax()))
+    name = name_variable(trace, rows.groupby("allocation")["cost"].sum().nlargest(1).index[0])
     places = traffic.places(rows)
     fault = (
         f"PE {peer} is a hot spot: it is the target of {most / by_peer.sum():.0%} of all remote "
@@ -174,8 +174,8 @@ def false_sharing(traffic: Traffic) -> Iterator[Advice]:
     # Allocations start on a cache line.
     lines = words.groupby([*(words[key] for key in keys[:3]), words["offset"] // CACHE_LINE])
     words = words[lines["pe"].transform("nunique") > 1]
-    for key, shared in words.groupby("allocation"):
-        allocation, pes = int(key), shared["pe"].unique().tolist()  # type: ignore[call-overload]
+    for _, shared in words.groupby("allocation"):
+        allocation, pes = int(shared["allocation"].iloc[0]), shared["pe"].unique().tolist()
         ours = writes[writes["allocation"] == allocation]
         share = shared["size"].sum() / len(ours)
         rows = traffic.totals[traffic.totals["allocation"] == allocation]

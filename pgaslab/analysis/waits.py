@@ -200,6 +200,9 @@ def serial_work(trace: Trace, work: Work, run: Timeline, explained: float) -> It
         return
     shares = path.groupby("pe", sort=False)["work"].sum()
     pes = shares[shares >= shares.max() / 4].index.tolist()
+    # A PE that polls seems to work, and nobody seems to end its wait.
+    if len(pes) < 2:
+        return
     # A handover costs the work that was done before it.
     hops = path.assign(work=path["work"].shift()).query("via > 0 and line > 0")
     costs = hops.groupby(["via", "file", "line"])["work"].sum().nlargest(3)

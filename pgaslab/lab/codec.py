@@ -13,6 +13,7 @@ import math
 import reprlib
 import types
 import typing
+from collections.abc import Callable
 from enum import Enum
 from typing import Any
 
@@ -23,7 +24,7 @@ from pgaslab.lab.run import Description
 
 _CONTAINERS = {kind.__name__: kind for kind in (list, tuple, set, frozenset)}
 _DEEPEST = 40
-_hints = functools.cache(typing.get_type_hints)
+_hints: Callable[[Any], dict[str, Any]] = functools.cache(typing.get_type_hints)
 
 
 class Encoder:
@@ -74,17 +75,13 @@ class Encoder:
 
 def _is_plain(dtype: np.dtype[Any]) -> bool:
     try:
-        described = np.lib.format.descr_to_dtype(dtype.descr if dtype.names else dtype.str)
+        described = _dtype(repr(dtype.descr if dtype.names else dtype.str))
     except (TypeError, ValueError):
         return False
-    return not dtype.hasobject and dtype.itemsize > 0 and described == dtype
+    return dtype.itemsize > 0 and described == dtype
 
 
 def _describe(value: Any) -> str:
-    return reprlib.repr(value) if isinstance(value, list | dict) else _brief(value)
-
-
-def _brief(value: Any) -> str:
     brief = reprlib.Repr()
     brief.maxother = 2000
     return brief.repr(value)

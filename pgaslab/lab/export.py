@@ -105,7 +105,8 @@ def _track(pe: int, track: int) -> dict[str, int]:
 
 def _nanoseconds(seconds: Any) -> list[int]:
     """Whole numbers, so that slices that touch do not come to overlap by a rounding."""
-    return np.maximum(np.rint(np.asarray(seconds) * 1e9), 0).astype(np.int64).tolist()  # type: ignore[no-any-return]
+    whole: list[int] = np.maximum(np.rint(np.asarray(seconds) * 1e9), 0).astype(int).tolist()
+    return whole
 
 
 def _slices(trace: Trace, pe: int) -> Iterator[tuple[int, int, int, dict[str, Any]]]:

@@ -19,7 +19,7 @@ def load(path: str | os.PathLike[str]) -> Run | Sweep:
     """
     contents = archive.read(path, [saved.RUN, result.SWEEP])
     try:
-        return (saved if contents.kind == saved.RUN.name else result).restore(contents)  # type: ignore[no-any-return]
+        return saved.restore(contents) if contents.kind == "run" else result.restore(contents)
     except saved.UnknownOperation as error:
         raise ValueError(
             f"{path} was saved by a newer pgaslab: it records {error}(), which this one does not "

@@ -61,22 +61,16 @@ def restore(contents: archive.Archive) -> Run:
 
 
 def _table(contents: archive.Archive, name: str, dtype: np.dtype[Any]) -> NDArray[Any]:
-    """A column that a later version adds is zero in an older file."""
     length = len(contents.arrays[f"{name}/pe"])
     if contents.arrays[f"{name}/pe"].dtype != dtype["pe"]:
         raise TypeError(f"{name}/pe is not a column of {dtype['pe']}")
     table = np.zeros(length, dtype)
     for field in dtype.names or ():
-        column = contents.arrays.pop(f"{name}/{field}", None)
-        if column is None and field not in _REQUIRED:
-            continue
-        if column is None or column.shape != (length,) or column.dtype != dtype[field]:
+        column = contents.arrays.pop(f"{name}/{field}")
+        if column.shape != (length,) or column.dtype != dtype[field]:
             raise TypeError(f"{name}/{field} is not a column of {length} {dtype[field]}")
         table[field] = _numbered(column, contents.details["ops"]) if field == "op" else column
     return table
-
-
-_REQUIRED = {*"pe peer op file line start end arrive leave phase count nbytes seconds".split()}
 
 
 def _numbered(ops: NDArray[Any], names: list[str]) -> NDArray[Any]:
@@ -84,7 +78,7 @@ def _numbered(ops: NDArray[Any], names: list[str]) -> NDArray[Any]:
     for used in np.flatnonzero(np.bincount(ops)).tolist():
         if names[used] not in _OPS:
             raise UnknownOperation(str(names[used])[:40])
-    return np.array([_OPS.get(name, 0) for name in names], ops.dtype)[ops]
+    return np.array([_OPS.get(name, 0) for name in names], ops.dtype).take(ops)
 
 
 def _require_within(what: str, column: NDArray[Any], low: float, end: float) -> None:

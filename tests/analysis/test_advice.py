@@ -180,7 +180,9 @@ def test_the_critical_path_goes_through_a_signal_a_lock_and_a_barrier(labs):
     assert (path["end"] - path["start"]).sum() == pytest.approx(run.seconds)
 
 
-@pytest.mark.parametrize("take", ["shmem.set_lock(guard)", "while shmem.test_lock(guard): work(1e-4)"])
+@pytest.mark.parametrize(
+    "take", ["shmem.set_lock(guard)", "while shmem.test_lock(guard): work(1e-4)"]
+)
 def test_a_lock_that_is_held_for_long_is_contended(advise, take):
     found = advise(
         f"""

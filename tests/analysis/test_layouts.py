@@ -75,9 +75,13 @@ def test_no_layout_is_advised_for_random_accesses(labs):
 
 
 def test_a_late_thread_keeps_nobody_waiting_once_it_has_notified(labs):
-    early = "import time\nupc.notify()\ntime.sleep(0.1 * (me == 0))\nupc.wait()\ntime.sleep(0.1 * (me > 0))"
+    early = "import time
+upc.notify()
+time.sleep(0.1 * (me == 0))
+upc.wait()
+"
     late = "import time\ntime.sleep(0.1 * (me == 0))\nupc.notify()\nupc.wait()"
-    assert labs(2).run(early.replace("(me > 0)", "(me > 0) * 0.9")).advice() == []
+    assert labs(2).run(early + "time.sleep(0.09 * me)").advice() == []
     [found] = labs(2).run(late).advice()
     assert (found.kind, found.pes, found.lines) == ("imbalance", [0], [2, 4])
     path = labs(2).run(late + "\ntime.sleep(0.05 * me)").critical_path()

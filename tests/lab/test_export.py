@@ -37,7 +37,9 @@ def test_perfetto_gets_every_event_and_phase_in_microseconds(run, records):
     slices = [each for each in records if each["ph"] == "X"]
     assert all({"name", "cat", "pid", "tid", "ts", "dur"} <= each.keys() for each in slices)
     assert len(slices) == len(run.events) + 2 * len(run.phases)
-    names = {each["pid"]: each["args"]["name"] for each in records if each["name"] == "process_name"}
+    names = {
+        each["pid"]: each["args"]["name"] for each in records if each["name"] == "process_name"
+    }
     [get] = [each for each in slices if each["name"] == "get" and names[each["pid"]] == "PE 1"]
     [event] = run.events.query("op == 'get' and pe == 1").itertuples()
     assert get["ts"] == pytest.approx(event.start * 1e6, abs=1e-3)
@@ -56,7 +58,9 @@ def test_perfettos_slices_nest_and_its_arrows_end_in_slices(records):
     arrows = [each for each in records if each["ph"] in "sf"]
     assert set(Counter(each["id"] for each in arrows).values()) == {2}
     for arrow in arrows:
-        assert any(a <= round(arrow["ts"] * 1000) <= b for a, b in tracks[arrow["pid"], arrow["tid"]])
+        assert any(
+            a <= round(arrow["ts"] * 1000) <= b for a, b in tracks[arrow["pid"], arrow["tid"]]
+        )
 
 
 @pytest.mark.parametrize("format", ["csv", "profile-csv"])

@@ -90,7 +90,11 @@ def test_a_file_of_the_first_version_opens():
     assert run.values[1]["sum"] == 44850 and run.values[1]["pe"] == (1, 2.5)
     assert run.traffic.tolist() == [[8, 2400], [2408, 0]]
     counts = run.profile().groupby(["op", "region"])["count"].sum()
-    assert (counts["put", "halo"], counts["local_put", ""], counts["upc_barrier", ""]) == (600, 1, 2)
+    assert (counts["put", "halo"], counts["local_put", ""], counts["upc_barrier", ""]) == (
+        600,
+        1,
+        2,
+    )
     assert run.events.query("op == 'put' and variable == 'x'")["line"].unique().tolist() == [5]
     assert [(each.kind, each.lines) for each in run.advice()] == [("small-transfers", [5])]
 
