@@ -38,7 +38,7 @@ _HOMES = {
     "load": "pgaslab.lab.loading",
     "Sweep": "pgaslab.lab.sweep",
 }
-_PACKAGES = ("kernels", "shmem", "views")
+_PACKAGES = ("kernels", "shmem", "upc", "views")
 
 __all__ = sorted(_HOMES)
 

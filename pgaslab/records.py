@@ -33,6 +33,10 @@ class Op(IntEnum):
     GET = auto()
     PUT_NBI = auto()
     GET_NBI = auto()
+    # UPC: accesses to shared data that is the thread's own, and a line fetched for its cache.
+    LOCAL_PUT = auto()
+    LOCAL_GET = auto()
+    CACHE_MISS = auto()
     ATOMIC_FETCH = auto()
     ATOMIC_SET = auto()
     ATOMIC_SWAP = auto()
@@ -51,12 +55,17 @@ class Op(IntEnum):
     # The steps inside a collective whose algorithm the user picked. They are not traffic.
     STEP_GET = auto()
     STEP_SIGNAL = auto()
+    CACHE_HIT = auto()
     FENCE = auto()
     QUIET = auto()
     WAIT_UNTIL = auto()
     SET_LOCK = auto()
     TEST_LOCK = auto()
     CLEAR_LOCK = auto()
+    UPC_LOCK = auto()
+    UPC_LOCK_ATTEMPT = auto()
+    UPC_UNLOCK = auto()
+    UPC_NOTIFY = auto()
     # Collectives, from here on.
     BARRIER_ALL = auto()
     SYNC_ALL = auto()
@@ -72,12 +81,28 @@ class Op(IntEnum):
     FREE = auto()
     TEAM_SPLIT = auto()
     TEAM_DESTROY = auto()
+    UPC_WAIT = auto()
+    UPC_BARRIER = auto()
+    UPC_ALL_ALLOC = auto()
+    UPC_ALL_FREE = auto()
+    UPC_ALL_BROADCAST = auto()
+    UPC_ALL_SCATTER = auto()
+    UPC_ALL_GATHER = auto()
+    UPC_ALL_GATHER_ALL = auto()
+    UPC_ALL_EXCHANGE = auto()
+    UPC_ALL_PERMUTE = auto()
+    UPC_ALL_REDUCE = auto()
+    UPC_ALL_PREFIX_REDUCE = auto()
+    # Parallel I/O. `UPC_FILE` is all but reading and writing: opening, seeking, syncing.
+    UPC_READ = auto()
+    UPC_WRITE = auto()
+    UPC_FILE = auto()
     START = auto()
     END = auto()
 
 
 #: The operations that count as traffic, by what they do to the remote elements.
-READS = (Op.GET, Op.GET_NBI, Op.ATOMIC_FETCH)
+READS = (Op.GET, Op.GET_NBI, Op.LOCAL_GET, Op.CACHE_MISS, Op.ATOMIC_FETCH)
 WRITES = tuple(op for op in Op if Op.PUT <= op <= Op.SIGNAL_ADD and op not in READS)
 
 
@@ -273,6 +298,7 @@ RECORDS = _struct(
 #: `windows[pe]` is where a PE's window starts in the segment, or 0 if it is on another host.
 #: `cancelled` is the number of the last run that was ended early. A heap holds `heap_bytes`
 #: within `heap_span` bytes of addresses, the rest being for freed blocks that still have views.
+#: The span ends with two arenas of `arena` bytes, for UPC's one-sided allocations.
 HEADER = _struct(
     cancelled="u8",
     npes="u8",
@@ -281,7 +307,7 @@ HEADER = _struct(
     crowded="u8",
     portable="u8",
     unwatched="u8",
-    gap=("u1", 8),
+    arena="u8",
     bells=(BELL, MAX_TEAMS),
     windows=("u8", MAX_PES),
     multiple=4096,

@@ -42,7 +42,7 @@ def find_room(size_t lowest, size_t span, size_t align):
         if at + span <= blocks[k].offset:
             break
         at = max(at, (blocks[k].offset + blocks[k].span + align - 1) // align * align)
-    return at - HEAP_START if at + span <= HEAP_START + header.heap_span else -1
+    return at - HEAP_START if at + span <= HEAP_START + header.heap_span - 2 * header.arena else -1
 
 
 def add_block(size_t offset, size_t nbytes, size_t span, uint32_t id):

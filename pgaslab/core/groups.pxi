@@ -21,6 +21,7 @@ cdef uint8_t board_use[MAX_TEAMS]
 cdef uint64_t board_sequence[MAX_TEAMS]
 cdef uint64_t notes_sent[MAX_PES]
 cdef uint64_t notes_read[MAX_PES]
+cdef bint notified = False  # between upc.notify and upc.wait
 
 
 @cython.final
@@ -244,9 +245,15 @@ cdef int await_note(int pe, Call* call) except -1 nogil:
     return wait(all_agree, &meeting, &mine.bell, call)
 
 
+cdef int refuse_before_wait(int op) except -1 with gil:
+    raise refusals.before_wait(op)
+
+
 cdef inline int post(Team* team, Call* call, const void* payload, size_t nbytes) except -1 nogil:
     """The first half of an exchange: hand the members the caller's signature and payload."""
     cdef int rank
+    if rarely(notified):
+        return refuse_before_wait(call.op)
     sign(call)
     if team.board == NO_BOARD:
         for rank in range(team.size):

@@ -53,7 +53,8 @@ def use_transport(new, pes):
 
 def begin_run(uint64_t run, bint trace):
     """Clear the last run's records and leftovers. Nobody may communicate until `start_run`."""
-    global tracing, epoch, cancelled_at
+    global tracing, epoch, cancelled_at, notified
+    notified = False
     if header.cancelled >= mine.state.run:
         open_locks()
     tracing, epoch, cancelled_at = trace, run << 40, 0

@@ -30,7 +30,7 @@ cdef inline Call describe_lock(LockNode* node, int op) noexcept nogil:
     return call
 
 
-cdef int acquire(LockNode* node, bint block) except -1 nogil:
+cdef int acquire(LockNode* node, bint block, int op=OP_SET_LOCK) except -1 nogil:
     """Give 1 with the lock held, or 0 if it is busy and the caller will not wait."""
     cdef uint64_t tail
     cdef Call call
@@ -41,7 +41,7 @@ cdef int acquire(LockNode* node, bint block) except -1 nogil:
         return 0
     if tail:
         tell_node(tail, False, ticket_of(node))
-        call = describe_lock(node, OP_SET_LOCK)
+        call = describe_lock(node, op)
         wait(is_set, &node.granted, &mine.bell, &call)
     store_release(&node.hold, HOLD_HELD)
     return 1

@@ -138,6 +138,15 @@ def overlapping() -> ValueError:
     return ValueError("target and source overlap: this collective needs two separate arrays")
 
 
+def before_wait(op: int) -> RuntimeError:
+    if op == Op.END:
+        return RuntimeError("the code ended after upc.notify(): every notify needs its upc.wait()")
+    return RuntimeError(
+        "upc.wait() must come first: no barrier, allocation or other collective may lie between "
+        "upc.notify() and upc.wait()"
+    )
+
+
 def freed(name: str) -> ValueError:
     return ValueError(f"{name} has been freed: allocate it again before you use it")
 

@@ -51,7 +51,8 @@ def _anonymous_file() -> int:
 
 
 def _create(n: int, heap: int) -> tuple[int, Segment]:
-    span = _round_up(2 * heap + _SPARE_SPAN)
+    arena = _round_up(heap + heap // 4)
+    span = _round_up(2 * heap + _SPARE_SPAN) + 2 * arena
     first = _round_up(records.HEADER.itemsize + 2 * records.MAX_TEAMS * n * records.LETTER.itemsize)
     fd = _anonymous_file()
     try:
@@ -62,6 +63,7 @@ def _create(n: int, heap: int) -> tuple[int, Segment]:
         raise
     header = segment.header
     header["npes"], header["heap_bytes"], header["heap_span"] = n, heap, span
+    header["arena"] = arena
     header["crowded"], header["portable"] = n > machine.usable_cores(), machine.portable()
     header["windows"][:n] = first + np.arange(n) * (records.HEAP_START + span)
     return fd, segment

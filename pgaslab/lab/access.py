@@ -85,7 +85,7 @@ def heap_table(allocations: Iterable[Allocation]) -> pd.DataFrame:
     rows = [
         (
             *(block.array.name, block.array.offset, block.nbytes),
-            *(str(block.array.dtype), block.array.shape),
+            *(str(block.array.dtype), (block.array.layout or block.array).shape),
             *((block.place.file, block.place.line) if block.place else ("", 0)),
         )
         for block in sorted(allocations, key=lambda block: block.array.offset)

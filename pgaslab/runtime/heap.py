@@ -10,14 +10,15 @@ from __future__ import annotations
 import gc
 import struct
 import weakref
+import zlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pgaslab import core, records
+from pgaslab import core, layouts, records
 from pgaslab.core import frames
 from pgaslab.host import machine
 from pgaslab.host.machine import format_size
@@ -68,27 +69,37 @@ class Heap:
         strides: tuple[int, ...],
         align: int | None,
         fill: Any = None,
+        layout: layouts.Layout | None = None,
     ) -> NDArray[Any]:
-        """Allocate a dense array on every PE. `fill` is its value, or a function that sets it."""
+        """Allocate a dense array on every PE. `fill` is its value, or a function that sets it.
+
+        For a shared array of some `layout`, each PE takes memory only for its own part.
+        """
         start, count = core.now(), 1
         for extent in shape:
             count *= extent
         nbytes = count * dtype.itemsize
+        need, mark = nbytes * self._neighbours, align or 0
+        if layout is not None:
+            count, need = layout.size, min(need, layout.size * dtype.itemsize)
+            mark = ~(zlib.crc32(repr(layout).encode()) >> 1)
 
         def gather(data: bytes) -> list[bytes]:
-            return core.world_group.allgather(Op.ALLOC, data, count % 2**64, dtype, align or 0)
+            return core.world_group.allgather(Op.ALLOC, data, count % 2**64, dtype, mark)
 
         span = max(-(-nbytes // _LINE), 1) * _LINE
         boundary = max(align or 0, records.HUGE_PAGE if span >= records.HUGE_PAGE else _LINE)
         self.reclaim(gather)
-        offset, id, lack = self._agree(gather, nbytes, span, boundary)
+        offset, id, lack = self._agree(gather, nbytes, need, span, boundary)
         if lack:
             gc.collect()
             self.reclaim(gather)
-            offset, id, lack = self._agree(gather, nbytes, span, boundary)
+            offset, id, lack = self._agree(gather, nbytes, need, span, boundary)
         if lack:
             raise MemoryError(f"cannot allocate {format_size(nbytes)} on each PE: {lack}")
-        array = self._enter(Variable("", id, offset, dtype, shape, strides), nbytes, span)
+        array = self._enter(Variable("", id, offset, dtype, shape, strides, layout), nbytes, span)
+        if layout is not None and not layouts.affinity_size(layout, self._window.pe):
+            span = _LINE
         committed = self._window.mapping.commit(self._window.heap_offset + offset, span)
         if committed and callable(fill):
             fill(array)
@@ -102,9 +113,11 @@ class Heap:
         core.record_call(Op.ALLOC, start, id, nbytes)
         return array
 
-    def _agree(self, gather: Gather, nbytes: int, span: int, align: int) -> tuple[int, int, str]:
+    def _agree(
+        self, gather: Gather, nbytes: int, need: int, span: int, align: int
+    ) -> tuple[int, int, str]:
         """Find an offset and an id that suit every PE, or else what one of them lacks."""
-        lack, lowest = self._lack(nbytes), 0
+        lack, lowest = self._lack(nbytes, need), 0
         while True:
             offset = -1 if lack else core.find_room(lowest, span, align)
             if offset < 0 and not lack:
@@ -117,13 +130,12 @@ class Heap:
             if lowest == min(offsets):
                 return lowest, max(ids), ""
 
-    def _lack(self, nbytes: int) -> str:
-        """Say what stands in the way of an allocation here, if anything does."""
+    def _lack(self, nbytes: int, need: int) -> str:
+        """Say what, if anything, stands in the way of `nbytes` here and `need` on the host."""
         if len(self._blocks) >= records.MAX_ALLOCATIONS:
             return (
                 f"a heap holds at most {records.MAX_ALLOCATIONS} arrays. Join some, or free them."
             )
-        need = nbytes * self._neighbours
         self._unchecked += need
         if self._used + nbytes > self._limit and self._limit != machine.total_memory():
             return (
@@ -160,8 +172,7 @@ class Heap:
         place = Place(frame.f_code.co_filename, frame.f_lineno) if frame else None
         name = (frames.current_call(frame)[1] or str(place or f"array {id}"))[:80]
         self._new_names.add(name)
-        named = Variable(name, id, offset, layout.dtype, layout.shape, layout.strides)
-        write_allocation(self._window, row, named, nbytes, place)
+        write_allocation(self._window, row, replace(layout, name=name), nbytes, place)
         return np.ndarray(layout.shape, layout.dtype, memory, 0, layout.strides)
 
     def identify(self, array: NDArray[Any], name: str) -> int:

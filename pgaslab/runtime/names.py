@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,10 @@ class Namer:
                     )
                 elif name in before:
                     private.append(name)
+            elif isinstance(name, str) and issubclass(type(value), core.Shared):
+                variables |= (
+                    {} if value._fixed[0] else {name: replace(value._whole.room, name=name)}
+                )
         names = Names(variables, private, self._heap.next_id)
         if names != self._last:
             write_names(self._window, names)

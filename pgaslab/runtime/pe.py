@@ -33,6 +33,7 @@ class PE:
     window: Window
     heap: Heap
     namer: Namer
+    segment: Segment
 
 
 class _Process:
@@ -50,7 +51,7 @@ class _Process:
         window = segment.window(number)
         window.state["pid"] = os.getpid()
         heap = Heap(segment, window, fd)
-        self.pe = PE(window, heap, Namer(window, heap))
+        self.pe = PE(window, heap, Namer(window, heap), segment)
         core.attach(segment.mapping.address, number)
         return self.pe
 

@@ -8,12 +8,12 @@ from __future__ import annotations
 import ast
 import functools
 import json
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from pgaslab import records
+from pgaslab import layouts, records
 from pgaslab.records import Life
 from pgaslab.telemetry.tables import Allocation, Place, Variable
 from pgaslab.telemetry.window import Window
@@ -42,13 +42,15 @@ def _spell(dtype: np.dtype[Any]) -> str:
 
 def _pack(variable: Variable) -> list[Any]:
     v = variable
-    return [v.name, v.allocation, v.offset, _spell(v.dtype), v.shape, v.strides]
+    layout = astuple(v.layout) if v.layout else None
+    return [v.name, v.allocation, v.offset, _spell(v.dtype), v.shape, v.strides, layout]
 
 
 def _unpack(fields: list[Any]) -> Variable:
-    name, allocation, offset, descr, shape, strides = fields
+    name, allocation, offset, descr, shape, strides, layout = fields
     dtype = np.lib.format.descr_to_dtype(ast.literal_eval(descr))
-    return Variable(name, allocation, offset, dtype, tuple(shape), tuple(strides))
+    spread = layouts.from_fields(layout) if layout else None
+    return Variable(name, allocation, offset, dtype, tuple(shape), tuple(strides), spread)
 
 
 def write_allocation(

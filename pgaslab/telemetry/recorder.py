@@ -16,7 +16,7 @@ from pgaslab.telemetry.window import Window
 #: The events, and apart from them the phases, that a run keeps over all its PEs.
 KEPT_EVENTS = 1 << 20
 _SAMPLED_ARRAYS = 8
-_PHASE_ENDS = (Op.BARRIER_ALL, Op.SYNC_ALL, Op.SYNC, Op.END)
+_PHASE_ENDS = (Op.BARRIER_ALL, Op.SYNC_ALL, Op.SYNC, Op.UPC_BARRIER, Op.UPC_WAIT, Op.END)
 
 
 class Source(Protocol):

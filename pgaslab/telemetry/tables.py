@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pgaslab.layouts import Layout
 from pgaslab.records import Status
 
 #: Times are seconds from the run's start. `op` is a `records.Op`, `file` an index into
@@ -73,7 +74,8 @@ class Place:
 class Variable:
     """An array in the symmetric heap: a whole allocation, or a view that has a name.
 
-    `offset` is where its first element lies, in bytes from the heap's start.
+    `offset` is where its first element lies, in bytes from the heap's start. A UPC shared array
+    has a `layout`, and the other fields then describe the room that each PE has for its part.
     """
 
     name: str
@@ -82,6 +84,7 @@ class Variable:
     dtype: np.dtype[Any]
     shape: tuple[int, ...]
     strides: tuple[int, ...]
+    layout: Layout | None = None
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,125 @@
+# UPC's synchronisation: barriers in two halves that may carry a value, and locks on any thread.
+
+cdef struct Value:
+    int64_t given, number
+
+cdef Value notified_value
+
+
+cdef inline Value barrier_value(object value) except *:
+    return Value(0, 0) if value is None else Value(1, integer(value, "value"))
+
+
+cdef int notify_all(Value value) except -1:
+    global notified, notified_value
+    cdef Call call = describe(&WORLD.team, OP_UPC_BARRIER)
+    if rarely(has_transport):
+        complete()
+    post(&WORLD.team, &call, &value, sizeof(value))
+    notified, notified_value = True, value
+    return 0
+
+
+cdef bint never(void* argument) noexcept nogil:
+    return False
+
+
+cdef int await_all(int op, Value value, uint64_t start) except -1:
+    global notified
+    cdef Call call = describe(&WORLD.team, OP_UPC_BARRIER)
+    cdef Value agreed = Value(0, 0), theirs
+    cdef Value own = value if value.given else notified_value
+    cdef Place place = here()
+    cdef bint differ = False
+    cdef int rank
+    # One thread's barrier matches another's notify and wait, so only messages tell them apart.
+    sign(&call)
+    call.op, call.count, call.value = op, own.given, own.number
+    notified = False
+    await_posts(&WORLD.team, &call)
+    for rank in range(npes):
+        memcpy(&theirs, payload_of(&WORLD.team, rank), sizeof(theirs))
+        if theirs.given:
+            differ |= agreed.given and agreed.number != theirs.number
+            agreed = theirs
+    if rarely(differ or (value.given and agreed.given and value.number != agreed.number)):
+        if differ and notified_value.given:
+            call.value = notified_value.number
+        # As in any mismatch, the wait never ends: the host tells the user and cancels the run.
+        call.compare, call.offset = 1 if differ else 2, agreed.number
+        mine.state.mismatched = True
+        wait(never, NULL, &mine.bell, &call)
+    record_barrier(op, start, place)
+    return 0
+
+
+def upc_notify(value=None):
+    """Say that this thread has reached a barrier, and go on. `wait` is the barrier's other half.
+
+    Its shared accesses so far are complete. No collective may come before the `wait`. The threads
+    that give an integer `value` must give the same one, or the run ends with a `MismatchError`.
+    """
+    require_job()
+    cdef uint64_t start = tick()
+    notify_all(barrier_value(value))
+    if WORLD.team.board != NO_BOARD:
+        # The others may be asleep, and this thread's own wait, which would ring, a long way off.
+        complete_stores()
+        ring(&header.bells[WORLD.team.board])
+    record_wait(OP_UPC_NOTIFY, -1, &NO_EXTENT, 0, start)
+
+
+def upc_wait(value=None):
+    """Wait until every thread has called `notify`. A `value` must equal any that they gave it."""
+    require_job()
+    if not notified:
+        raise RuntimeError("upc.wait() must follow a upc.notify(); upc.barrier() does both")
+    await_all(OP_UPC_WAIT, barrier_value(value), tick())
+
+
+def upc_barrier(value=None):
+    """Wait for every thread, and for their shared accesses: `notify(value)`, then `wait(value)`."""
+    require_job()
+    cdef uint64_t start = tick()
+    cdef Value given = barrier_value(value)
+    notify_all(given)
+    await_all(OP_UPC_BARRIER, given, start)
+
+
+def upc_lock(int home, Extent at, bint block, bint recorded=True):
+    """Take the lock whose word is at `at` on PE `home`. Give False if busy and not to `block`."""
+    global fences
+    require_in_window(home, at.offset, 8)
+    cdef uint64_t start = tick()
+    cdef int taken = acquire(new_node(home, at.offset), block, OP_UPC_LOCK)
+    fences += 1
+    if recorded:
+        record_wait(OP_UPC_LOCK if block else OP_UPC_LOCK_ATTEMPT, home, &at, 8 * taken, start)
+    if not taken:
+        give_way()
+    return taken != 0
+
+
+def upc_unlock(int home, Extent at, bint recorded=True):
+    """Complete this PE's transfers, and release that lock."""
+    cdef uint64_t start = tick()
+    release(held_node(home, at.offset))
+    if recorded:
+        record_wait(OP_UPC_UNLOCK, home, &at, 8, start)
+
+
+def abandon_lock(int home, size_t offset):
+    """Open a lock that is being freed, and have its holder, if there is one, forget it."""
+    cdef uint64_t tail
+    require_in_window(home, offset, 8)
+    update(WORD_SWAP, home, offset, 8, 0, 0, &tail)
+    cdef uint64_t pe = (tail >> 32) - 1, number = tail & UINT32_MAX
+    if pe < <uint64_t>npes and number < MAX_LOCK_NODES:
+        update(WORD_SWAP, pe, <char*>&mine.lock_nodes[number].hold - <char*>mine, 4, HOLD_UNUSED, 0,
+               &tail)
+
+
+def run_number():
+    """Give the number of the run in progress."""
+    require_job()
+    return mine.state.run

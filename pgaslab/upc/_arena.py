@@ -1,0 +1,133 @@
+"""One-sided allocation, in two arenas at the end of each thread's window.
+
+The first arena is the thread's own. The second is laid out alike on all threads, and thread 0 keeps
+its books. Books and chunks change only by atomics, so any thread can free any chunk, no owner has
+to take part, and an interrupted run leaves nothing locked. A freed chunk waits on a stack of its
+size for the next request.
+"""
+
+from __future__ import annotations
+
+import functools
+import struct
+
+import numpy as np
+
+from pgaslab import core, runtime
+from pgaslab.host import machine
+from pgaslab.host.machine import format_size
+from pgaslab.records import HEAP_START, HUGE_PAGE, Op
+
+_LOAD, _SWAP, _COMPARE_SWAP = (core.UPDATES[how] for how in ("load", "swap", "compare_swap"))
+_GRAIN = 16
+# A chunk's head: whether it is taken, its size class, and the next on its stack.
+_HEAD = 32
+_STATE, _CLASS, _NEXT = 0, 8, 16
+_TAKEN, _FREE = struct.unpack("2Q", b"upc:liveupc:free")
+# The books: the bytes handed out, a lock for atomics on pointers, and each stack's top.
+_USED, _GUARD, _TOPS, _BOOKS = 0, 64, 128, 2048
+# A top is a chunk's number, under a count of changes that keeps a stale swap from succeeding.
+_CHANGE = 1 << 44
+_SIZES = [(4 + k % 4) * _GRAIN << k // 4 for k in range(160)]
+
+
+@functools.cache
+def _bounds() -> tuple[int, int]:
+    """Give the first arena's offset in the heap, and each arena's size."""
+    header = runtime.current().segment.header
+    return int(header["heap_span"] - 2 * header["arena"]), int(header["arena"])
+
+
+def extent(address: int, origin: int = 0, allocation: int = 0) -> dict[str, int]:
+    """Say where an offset in the heap is, as the core wants it."""
+    return {"offset": HEAP_START + address, "within": address - origin, "allocation": allocation}
+
+
+def _word(how: int, thread: int, address: int, value: int = 0, other: int = 0) -> int:
+    return core.shared_update(how, thread, HEAP_START + address, 8, value, other)
+
+
+def _replace(thread: int, address: int, old: int, new: int) -> bool:
+    return _word(_COMPARE_SWAP, thread, address, new % 2**64, old) == old
+
+
+def guard() -> dict[str, int]:
+    """Locate the lock, on any thread, under which pointers that lie there change atomically."""
+    return extent(_bounds()[0] + _GUARD)
+
+
+def _pop(home: int, arena: int, size_class: int) -> int:
+    stack = arena + _TOPS + 8 * size_class
+    while chunk := (top := _word(_LOAD, home, stack)) % _CHANGE * _GRAIN:
+        below = _word(_LOAD, home, arena + chunk + _NEXT) % _CHANGE
+        if _replace(home, stack, top, top - top % _CHANGE + _CHANGE + below):
+            break
+    return chunk
+
+
+def _carve(home: int, arena: int, size_class: int) -> int:
+    while _BOOKS + (used := _word(_LOAD, home, arena + _USED)) + _SIZES[size_class] <= _bounds()[1]:
+        if _replace(home, arena + _USED, used, used + _SIZES[size_class]):
+            _word(_SWAP, home, arena + _BOOKS + used + _CLASS, size_class)
+            return _BOOKS + used
+    return 0
+
+
+def take(nbytes: int, everywhere: bool, total: int = 0) -> int:
+    """Allocate `nbytes` on this thread, or on each and `total` in all. Give their heap offset."""
+    first, size = _bounds()
+    home, arena = (0, first + size) if everywhere else (core.my_pe(), first)
+    need = max(nbytes, total)
+    if need >= HUGE_PAGE and need > (spare := machine.available_memory()):
+        raise MemoryError(
+            f"cannot allocate {format_size(need)}: the machine has {format_size(spare)} to spare"
+        )
+    chunk = 0
+    if nbytes + _HEAD <= size:
+        fitting = next(k for k, room in enumerate(_SIZES) if room >= nbytes + _HEAD)
+        chunk = _pop(home, arena, fitting) or _carve(home, arena, fitting)
+        larger = (k for k in range(fitting + 1, len(_SIZES)) if _SIZES[k] <= size)
+        chunk = chunk or next(filter(None, (_pop(home, arena, k) for k in larger)), 0)
+    if not chunk:
+        raise MemoryError(
+            f"cannot allocate {format_size(nbytes)}{' on each thread' * everywhere}: the "
+            f"{format_size(size)} for such allocations is used up. Call upc.free, or start with a "
+            "larger --heap."
+        )
+    _word(_SWAP, home, arena + chunk + _STATE, _TAKEN)
+    return arena + chunk + _HEAD
+
+
+def _home(thread: int, address: int) -> tuple[int, int]:
+    first, size = _bounds()
+    return (0, first + size) if address >= first + size else (thread, first)
+
+
+def is_taken_here(thread: int, address: int) -> bool:
+    """Tell whether a chunk is allocated. Only its home knows for free, so others presume so."""
+    home = _home(thread, address)[0]
+    if home != core.my_pe():
+        return True
+    state = np.empty((), "u8")
+    core.shared_bytes(Op.GET, home, extent(address - _HEAD), state, False)
+    return int(state) == _TAKEN
+
+
+def give_back(thread: int, address: int) -> None:
+    """Free the chunk whose bytes start at `address` on `thread`."""
+    (home, arena), head = _home(thread, address), address - _HEAD
+    core.complete_all()
+    if not _replace(home, head + _STATE, _TAKEN, _FREE):
+        raise ValueError("this memory has been freed already")
+    size_class = _word(_LOAD, home, head + _CLASS)
+    if _SIZES[size_class] >= HUGE_PAGE:
+        segment = runtime.current().segment
+        for pe in range(core.n_pes()) if arena != _bounds()[0] else [home]:
+            if window := int(segment.header["windows"][pe]):
+                segment.mapping.release(window + HEAP_START + address, _SIZES[size_class] - _HEAD)
+    stack = arena + _TOPS + 8 * size_class
+    while True:
+        top = _word(_LOAD, home, stack)
+        _word(_SWAP, home, head + _NEXT, top % _CHANGE)
+        if _replace(home, stack, top, top - top % _CHANGE + _CHANGE + (head - arena) // _GRAIN):
+            return

@@ -1,0 +1,332 @@
+"""Shared arrays. The core serves integer indices, and this file the others."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+from numpy.typing import DTypeLike, NDArray
+
+from pgaslab import core, layouts, runtime
+from pgaslab.core import frames, refusals
+from pgaslab.layouts import Layout
+from pgaslab.records import HEAP_START
+from pgaslab.telemetry import Variable
+from pgaslab.upc import _arguments, _descriptor, _selection, _stored
+from pgaslab.upc._pointers import Pointer, Region
+
+
+@dataclass(frozen=True)
+class Whole:
+    """What an array and its sub-arrays have in common. `storage` keeps the allocation alive."""
+
+    name: str
+    layout: Layout
+    room: Variable
+    storage: NDArray[Any]
+
+
+@dataclass(frozen=True, repr=False)
+class Description:
+    """What a shared array becomes when it is pickled, as a cell's value is: only its `repr`."""
+
+    text: str
+
+    def __repr__(self) -> str:
+        return self.text
+
+
+class SharedArray(core.Shared, NDArrayOperatorsMixin):
+    """One array over all threads, from `upc.shared`. Any thread can read or write any part.
+
+    Indexing is NumPy's. Too few integers give a shared sub-array, so `M[i][j] = v` writes; any
+    other index that selects several elements reads a private copy, as arithmetic does.
+    """
+
+    __slots__ = ()
+    _whole: Whole
+    dtype: np.dtype[Any]
+
+    @property
+    def name(self) -> str:
+        """The name that the allocating line gave the array."""
+        return self._whole.name + "".join(f"[{index}]" for index in self._leading())
+
+    @property
+    def layout(self) -> Layout:
+        """The whole array's `shape`, `threads`, `block`, `grid` and `owner`."""
+        return self._whole.layout
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._whole.layout.shape[self._fixed[0] :]
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.itemsize
+
+    @property
+    def block(self) -> int | tuple[int, ...]:
+        """The block size: 0 if indefinite, and a tile's shape in a checkerboard."""
+        return self.layout.block
+
+    @property
+    def grid(self) -> tuple[int, ...] | None:
+        """The shape of a checkerboard's grid of threads."""
+        return self.layout.grid
+
+    @property
+    def strict(self) -> bool:
+        """Whether each access is ordered with all others, as if between two fences."""
+        return bool(self._descriptor[_descriptor.STRICT])
+
+    @property
+    def value(self) -> Any:
+        """A shared scalar's value, which can be assigned to: the same as `s[()]`."""
+        return self[self._only_element()]
+
+    @value.setter
+    def value(self, value: Any) -> None:
+        self[self._only_element()] = value
+
+    @property
+    def local(self) -> NDArray[Any]:
+        """This thread's elements, in index order, as a plain array on the same memory.
+
+        In a checkerboard it is the owned rows by the owned columns; otherwise it has one axis.
+        Accesses through it cost what private ones do, and are relaxed and not recorded.
+        """
+        self._require_live()
+        layout, me = self.layout, core.my_pe()
+        shape = layouts.local_shape(layout, me)
+        part = self._whole.storage[: math.prod(shape)].reshape(shape)
+        if not self._fixed[0]:
+            return part
+        axes, places = layouts.dealt_axes(layout), layouts.grid_place(layout, me)
+        if layout.grid is None:
+            ends = (layouts.Axis(n, axes[0].block, axes[0].grid) for n in self._bounds())
+            return part[slice(*(layouts.held(before, places[0]) for before in ends))]
+        for index, axis, place in zip(self._leading(), axes, places, strict=False):
+            if index // axis.block % axis.grid != place:
+                return np.empty((0, *shape[self._fixed[0] + 1 :]), self.dtype)
+            part = part[layouts.held(layouts.Axis(index, axis.block, axis.grid), place)]
+        return part
+
+    @local.setter
+    def local(self, value: Any) -> None:
+        # `A.local += 1` ends by assigning the view to the attribute.
+        self.local[...] = value
+
+    def owner(self, *index: Any) -> Any:
+        """Give the thread that has an element. Slices and arrays of indices give an array."""
+        chosen = self._select(index[0] if len(index) == 1 else index)
+        flat = np.add.outer(chosen.starts, np.arange(chosen.count) * chosen.step)
+        threads = (layouts.locate(self.layout, flat)[0] if flat.size else flat).reshape(
+            chosen.shape
+        )
+        return threads[chosen.turn] if threads.ndim else int(threads)
+
+    def ptr(self, *index: Any) -> Pointer:
+        """Point to an element, as `&A[i][j]` does. Indices that are left out are 0.
+
+        A pointer into a checkerboard has no block size: it walks along its own thread's part.
+        """
+        self._require_live()
+        index = index[0] if len(index) == 1 and isinstance(index[0], tuple) else index
+        if len(index) > self.ndim:
+            raise IndexError(f"{self.name} has {self.ndim} axes, and got {len(index)} indices")
+        flat = self._fixed[1]
+        for axis, extent in enumerate(self.shape):
+            at = _arguments.integer(index[axis], "index") if axis < len(index) else 0
+            if axis < len(index) and not -extent <= at < extent:
+                raise self._out_of_range(at, axis)
+            flat = flat * extent + (at + extent if at < 0 else at)
+        layout, room = self.layout, self._whole.room
+        thread, phase, offset = (
+            layouts.locate(layout, flat) if layout.size else (layout.owner, 0, 0)
+        )
+        if isinstance(layout.block, int):
+            block, count = layout.block, layout.size
+        else:
+            block, phase, count = 0, 0, layouts.affinity_size(layout, thread)
+        region = Region(room.offset, count * self.itemsize, block * self.itemsize, room.allocation)
+        address = room.offset + offset * self.itemsize
+        return Pointer(thread, phase, address, self.dtype, block, region, self.strict, self)
+
+    def save(self, path: Any) -> None:
+        """Write the array as a `.npy` file, each thread a part. Every thread must call this.
+
+        If anything fails, every thread raises, and a file that was at `path` is left as it was.
+        """
+        from pgaslab.upc._npy import save
+
+        save(self, path)
+
+    def _leading(self) -> list[int]:
+        """Give the indices that lead from the whole array to this sub-array."""
+        fixed, lead = self._fixed
+        return [int(k) for k in np.unravel_index(lead, self.layout.shape[:fixed])] if fixed else []
+
+    def _bounds(self) -> tuple[int, int]:
+        """Give where the elements start and end in the whole array, counted row by row."""
+        size = self.size
+        return self._fixed[1] * size, (self._fixed[1] + 1) * size
+
+    def _only_element(self) -> tuple[int, ...]:
+        if self.size != 1:
+            raise TypeError(f"{self.name} has {self.size} elements, so it has no single value")
+        return (0,) * self.ndim
+
+    def _require_live(self) -> None:
+        if self._descriptor[_descriptor.FREED]:
+            raise refusals.freed(self._whole.name)
+
+    def _out_of_range(self, index: int, axis: int) -> IndexError:
+        return IndexError(
+            f"index {index} is out of bounds for axis {axis} of {self.name}, "
+            f"which has size {self.shape[axis]}"
+        )
+
+    def _select(self, index: Any) -> _selection.Selection:
+        try:
+            return _selection.select(self.shape, self._bounds()[0], index)
+        except IndexError as error:
+            raise IndexError(f"{self.name} has shape {self.shape}: {error}") from None
+
+    def _read(self, index: Any) -> Any:
+        if isinstance(index, str) and self.dtype.names:
+            return self[...][index]
+        values = _selection.read(self, self._select(index))
+        parts = index if isinstance(index, tuple) else (index,)
+        return values if values.ndim or any(part is ... for part in parts) else self._unpack(values)
+
+    def _write(self, index: Any, value: Any) -> None:
+        if isinstance(index, str) and self.dtype.names:
+            raise IndexError(f"assign to a field through a pointer: {self.name}.ptr(i)[{index!r}]")
+        if isinstance(value, SharedArray):
+            value = value[...]
+        _selection.write(self, self._select(index), _stored.storable(value, self.dtype))
+
+    def _unpack(self, record: NDArray[Any]) -> Any:
+        return Pointer.value_of(record)
+
+    def _pack(self, value: Any) -> NDArray[Any]:
+        return _stored.record_of(value, self.dtype)
+
+    def __len__(self) -> int:
+        if not self.ndim:
+            raise TypeError(f"{self.name} is a shared scalar, which has no length")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __bool__(self) -> bool:
+        return bool(self.value)
+
+    def __int__(self) -> int:
+        return int(self.value)
+
+    def __float__(self) -> float:
+        return float(self.value)
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise ValueError(f"{self.name} is spread over the threads, so it can only be copied")
+        return np.asarray(self[...], dtype)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        if method == "at":
+            raise TypeError(f"{ufunc.__name__}.at would change only a private copy: use atomics")
+        targets = options.get("out", ())
+        copies = {id(x): x[...] for x in (*inputs, *targets) if isinstance(x, SharedArray)}
+        if targets:
+            options["out"] = tuple(copies.get(id(x), x) for x in targets)
+        if isinstance(options.get("where"), SharedArray):
+            options["where"] = options["where"][...]
+        result = getattr(ufunc, method)(*(copies.get(id(x), x) for x in inputs), **options)
+        for target in targets:
+            if isinstance(target, SharedArray):
+                target[...] = copies[id(target)]
+        return targets[0] if len(targets) == 1 else result
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Description, (repr(self),)
+
+    def __copy__(self) -> Any:
+        return self[...]
+
+    def __deepcopy__(self, memo: Any) -> Any:
+        return self[...]
+
+    def __repr__(self) -> str:
+        layout = self.layout
+        words = [f"shape={self.shape}", f"dtype={_stored.spell(self.dtype)}", f"block={self.block}"]
+        words += [f"grid={layout.grid}"] * (layout.grid is not None) + ["strict=True"] * self.strict
+        text = f"<shared {self.name}: {', '.join(words)}; {layouts.describe(layout)}"
+        if layout.block != 0 and self.ndim <= 2 and self.size:
+            with np.printoptions(threshold=144, edgeitems=6, linewidth=100):
+                text += "\nowners:" + (" " if self.ndim < 2 else "\n") + _corner_owners(self)
+        return text + ">"
+
+
+def _corner_owners(array: SharedArray) -> str:
+    """Print the owners as NumPy would, finding only those that it shows."""
+    long = array.size > 144
+    shown = [np.r_[:7, n - 7 : n] if long and n > 14 else np.arange(n) for n in array.shape]
+    owners = array.owner(np.ix_(*shown))
+    return np.array2string(np.asarray(owners), threshold=0 if long else 144)
+
+
+def shared(
+    shape: int | Sequence[int] = (),
+    dtype: DTypeLike = float,
+    block: int | str | Sequence[int | str] = 1,
+    *,
+    grid: Sequence[int] | None = None,
+    owner: int | None = None,
+    strict: bool = False,
+) -> SharedArray:
+    """Allocate one array of zeros over all threads. Every thread must make the same call.
+
+    `block` elements, counted row by row, go to each thread in turn: 1 is cyclic, "*" gives each
+    thread one block, and 0 puts all on thread `owner`, by default 0. A `block` for each axis
+    makes a checkerboard, on a `grid` of threads that is by default as square as can be. Shape ()
+    is a shared scalar. Accesses to a `strict` array are ordered with all of the thread's others.
+    The memory is given back once no thread refers to the array.
+    """
+    layout = _arguments.layout_of(shape, block, grid, owner, core.n_pes())
+    element = _arguments.element_type(dtype)
+    own = layouts.affinity_size(layout, core.my_pe()) * element.itemsize
+    storage = runtime.current().heap.allocate(
+        (layouts.largest_part(layout),),
+        element,
+        (element.itemsize,),
+        None,
+        lambda room: np.frombuffer(room.base, "u1", own).fill(0),
+        layout,
+    )
+    allocation, offset = core.locate(storage) or (0, 0)
+    name = frames.current_call(frames.user_frame())[1] or "array"
+    room = Variable(name, allocation, offset, element, storage.shape, (element.itemsize,), layout)
+    start = HEAP_START + offset
+    words = _descriptor.descriptor(layout, element.itemsize, start, start, allocation, bool(strict))
+    array = SharedArray(words, element, Whole(name, layout, room, storage))
+    _stored.note_array(array)
+    return array

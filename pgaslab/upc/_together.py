@@ -1,0 +1,45 @@
+"""The steps that collectives written in Python are made of.
+
+Each step is an exchange under the call's `op`, signed with a `key`: the arguments on which all
+threads must agree. If they do not, the run ends with a `MismatchError`.
+"""
+
+from __future__ import annotations
+
+import pickle
+import zlib
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from pgaslab import core
+from pgaslab.records import Op
+
+_Result = TypeVar("_Result")
+
+
+def gather(op: Op, key: Any, value: Any = None) -> list[Any]:
+    """Complete this thread's accesses, wait for all threads, and give each one's value."""
+    core.complete_all()
+    payload = b"" if value is None else pickle.dumps(value)
+    parts = core.world_group.allgather(op, payload, zlib.crc32(repr(key).encode()))
+    core.forget_cached()
+    return [pickle.loads(part) if part else None for part in parts]
+
+
+def on_each(op: Op, key: Any, step: Callable[[], _Result]) -> list[_Result]:
+    """Take a step on every thread, and give all results. If it fails on any, all threads raise."""
+    try:
+        outcome = (step(), None)
+    except (OSError, MemoryError, ValueError, TypeError, IndexError) as error:
+        outcome = (None, error)  # type: ignore[assignment]
+    outcomes = gather(op, key, outcome)
+    for _, failure in outcomes:
+        if failure is not None:
+            raise failure
+    return [result for result, _ in outcomes]
+
+
+def on_thread_0(op: Op, key: Any, step: Callable[[], _Result]) -> _Result:
+    """Take a step on thread 0 once all have come, and give all its result or its failure."""
+    gather(op, key)
+    return on_each(op, key, step if core.my_pe() == 0 else lambda: None)[0]  # type: ignore[arg-type, return-value]
