@@ -7,6 +7,8 @@ cdef struct Stretch:
 # What this PE has put through the transport, and not yet completed, in each PE's window.
 cdef Stretch unsettled[MAX_PES]
 cdef uint64_t fences = 0
+# Set within a collective, whose bulk transfers are no traffic of the caller's own.
+cdef bint unrecorded = False
 
 
 cdef inline int shared_fence() except -1 nogil:
@@ -170,6 +172,25 @@ def holds_block(size_t offset, uint32_t id):
     return block != NULL and block.id == id and not block.freed
 
 
+def own_bytes(size_t offset, size_t nbytes):
+    """View part of this PE's window. The view keeps no block alive."""
+    require_in_window(me, offset, nbytes)
+    cdef cnp.npy_intp length = nbytes
+    return cnp.PyArray_SimpleNewFromData(1, &length, cnp.NPY_UINT8, <char*>mine + offset)
+
+
+def pause_records():
+    """Leave this PE's UPC transfers out of the records. Give what `resume_records` needs."""
+    global unrecorded
+    before, unrecorded = unrecorded, True
+    return before
+
+
+def resume_records(bint before):
+    global unrecorded
+    unrecorded = before
+
+
 def shared_element(bint putting, int pe, Extent at, cnp.ndarray local, bint strict):
     """Move the one element in `local` to or from `at`: a dict of offset, within and allocation."""
     require_in_window(pe, at.offset, cnp.PyArray_NBYTES(local))
@@ -190,7 +211,7 @@ def shared_bytes(int op, int pe, Extent at, cnp.ndarray local, bint recorded=Tru
             transport.hold(local)
     with nogil:
         move(op, pe, at.offset, data, nbytes)
-    if recorded:
+    if recorded and not unrecorded:
         record_transfer(shared_op(is_put(op), pe) if pe == me else op, pe, &at, nbytes, start)
 
 

@@ -189,6 +189,8 @@ cdef void record_shares(Selection* job, uint64_t start) noexcept:
         if job.putting and window[pe] != NULL:
             ring(&(<Records*>window[pe]).bell)
         at = Extent(share.low, share.low - job.array.origin, job.array.allocation)
+        if unrecorded:
+            continue
         record_transfer(OP_NONE, pe, &at, share.nbytes, 0)
         if not start:
             continue

@@ -218,7 +218,7 @@ def _failure(error: BaseException) -> Failure:
     kind = type(error).__name__
     message = ending.partition(": ")[2].strip()
     if isinstance(error, SystemExit):
-        routine = "shmem.global_exit" if isinstance(error, runtime.GlobalExit) else "sys.exit"
+        routine = error.routine if isinstance(error, runtime.GlobalExit) else "sys.exit"
         kind = "SystemExit"
         ending = f"SystemExit: {routine}({'' if error.code is None else repr(error.code)})\n"
     # The frames' locals would keep symmetric arrays alive.

@@ -20,6 +20,11 @@ from pgaslab.telemetry import Call, HeldLock, PEState, Place, name_pes
 _Key = TypeVar("_Key")
 _SYMBOLS = ("==", "!=", ">", "<=", "<", ">=")
 _ROUTINES = {Op.TEAM_SPLIT: "Team.split", Op.TEAM_DESTROY: "Team.destroy"}
+_ROUTINES |= {op: op.name.lower().replace("_", ".", 1) for op in Op if op.name.startswith("UPC_")}
+_ROUTINES |= {Op.UPC_READ: "a upc.all_fread", Op.UPC_WRITE: "a upc.all_fwrite or save"}
+_ROUTINES |= {Op.UPC_FILE: "a upc file routine"}
+_LOCKINGS = (Op.SET_LOCK, Op.UPC_LOCK)
+_UPC_BARRIERS = (Op.UPC_BARRIER, Op.UPC_WAIT)
 
 
 def _grouped(states: Iterable[PEState], key: Callable[[PEState], _Key]) -> dict[_Key, list[int]]:
@@ -68,7 +73,7 @@ class _Scene:
 
     def holder(self, state: PEState) -> HeldLock | None:
         call = state.call
-        return self.locks.get((call.peer, call.offset)) if call and call.op == Op.SET_LOCK else None
+        return self.locks.get((call.peer, call.offset)) if call and call.op in _LOCKINGS else None
 
     def spell(self, call: Call, fully: bool) -> str:
         """Write a call much as the user did; `fully`, with all that PEs must agree on."""
@@ -81,6 +86,17 @@ class _Scene:
             return f"wait_until({flags}{test})"
         if op in (Op.SET_LOCK, Op.CLEAR_LOCK):
             return f"{op.name.lower()}({self.element(call.offset)})"
+        if op is Op.UPC_LOCK:
+            lock = self.element(call.offset)
+            return f"upc.lock({f'a lock on thread {call.peer}' if lock == '?' else lock})"
+        if op in _UPC_BARRIERS:
+            return f"{_ROUTINES[op]}({call.value if call.count else ''})"
+        if op is Op.ALLOC and call.root < 0:
+            layouts = list(
+                dict.fromkeys(s.call.root for s in self.states if s.call and s.call.root < 0)
+            )
+            which = f", layout {layouts.index(call.root) + 1}" if fully and len(layouts) > 1 else ""
+            return f"a shared array of {call.count} x {_elements(call)}{which}"
         if op is Op.ALLOC:
             aligned = f", align={call.root}" if call.root else ""
             return f"an allocation of {call.count} x {_elements(call)}{aligned}"
@@ -100,6 +116,8 @@ class _Scene:
             parts.append(f"{start=}, {stride=}, {size=}" if size else f"xrange={start}")
         if call.algorithm:
             parts.append(f'algorithm="{Algorithm(call.algorithm).name.lower()}"')
+        if " " in name:
+            return name
         team = f" with {name_pes(call.team)}" if call.team_size < self.n else ""
         return f"{name}({', '.join(parts)}){team}"
 
@@ -149,6 +167,8 @@ def diagnose(host: Host, states: list[PEState]) -> PgasError:
     """Explain why PEs in these states cannot go on."""
     scene = _Scene(host, states)
     calls = {state.pe: call for state in states if (call := _collective(state))}
+    if objecting := {pe: c for pe, c in calls.items() if c.op in _UPC_BARRIERS and c.compare}:
+        return _barrier_values(scene, objecting)
     for call in calls.values():
         team = [states[pe] for pe in call.team if pe in calls and calls[pe].team == call.team]
         sides = _grouped(team, lambda state: calls[state.pe].signature)
@@ -159,6 +179,21 @@ def diagnose(host: Host, states: list[PEState]) -> PgasError:
     return _deadlock(scene, calls)
 
 
+def _barrier_values(scene: _Scene, calls: dict[int, Call]) -> MismatchError:
+    """`compare` is 1 if the values for notify differ, or 2 if that for wait is not `offset`."""
+    call = next(iter(calls.values()))
+    given = (state for state in scene.states if state.pe in calls and calls[state.pe].count)
+    sides = sorted(_grouped(given, lambda state: calls[state.pe].value).values(), key=len)
+    cure = "The threads that give a barrier a value must all give the same one."
+    if call.compare == 2:
+        notified = (call.offset + 2**63) % 2**64 - 2**63
+        cure = f"A value for upc.wait() must be the one that upc.notify() got, which is {notified}."
+    elif len(sides) > 1 and len(sides[-1]) > len(sides[-2]):
+        sides.pop()
+    message = f"the threads disagree on a barrier's value.\n{scene.table(True)}\n{cure}"
+    return MismatchError(message, [pe for side in sides for pe in side])
+
+
 def _mismatch(scene: _Scene, sides: list[list[int]], calls: dict[int, Call]) -> MismatchError:
     ops = {calls[side[0]].op if side[0] in calls else Op.END for side in sides}
     if ops & {Op.ALLOC, Op.FREE}:
@@ -166,6 +201,8 @@ def _mismatch(scene: _Scene, sides: list[list[int]], calls: dict[int, Call]) -> 
         cure = (
             "Every PE must allocate and free the same arrays, of one size and dtype, in one order."
         )
+        if any(call.op == Op.ALLOC and call.root < 0 for call in calls.values()):
+            cure += " A shared array's shape, block, grid and owner must be the same too."
     elif len(ops) > 1:
         what, cure = "a collective", "Every PE must call the same collectives in the same order."
     else:
@@ -184,17 +221,19 @@ def _deadlock(scene: _Scene, calls: dict[int, Call]) -> DeadlockError:
     flagged = [state.pe for state in states if state.call and state.call.op == Op.WAIT_UNTIL]
     cycle = {pe for pe in locked if _in_cycle(pe, locked)}
     keepers = {lock.pe for lock in locked.values()} - set(locked) - set(flagged)
+    in_upc = any(state.call and state.call.op == Op.UPC_LOCK for state in states)
+    take, release = ("upc.lock()", "upc.unlock()") if in_upc else ("set_lock()", "clear_lock()")
     if twice := [pe for pe, lock in locked.items() if lock.pe == pe]:
         pes, cure = (
             twice,
-            "A lock cannot be taken twice: call clear_lock() before set_lock() again.",
+            f"A lock cannot be taken twice: call {release} before {take} again.",
         )
     elif cycle:
         pes = sorted(cycle)
         cure = f"{name_pes(pes)} each hold a lock that another needs. Take locks in one order."
     elif keepers:
         pes = sorted(keepers)
-        cure = f"{name_pes(pes)} must call clear_lock() before finishing or waiting for the others."
+        cure = f"{name_pes(pes)} must call {release} before finishing or waiting for the others."
     elif flagged or not calls:
         pes = flagged or [state.pe for state in states if not _finished(state)]
         cure = (
@@ -203,7 +242,11 @@ def _deadlock(scene: _Scene, calls: dict[int, Call]) -> DeadlockError:
         )
     else:
         pe, call = next(iter(calls.items()))
-        pes = [other for other in call.team if calls.get(other) != call]
+        pes = [
+            other
+            for other in call.team
+            if other not in calls or calls[other].signature != call.signature
+        ]
         who = "Every PE" if call.team_size == len(states) else "Every PE of the team"
         cure = f"{who} must call {scene.spell(call, False)}.{_guard(states[pe].place)}"
     return DeadlockError(f"no PE can go on.\n{scene.table()}\n{cure}", pes)

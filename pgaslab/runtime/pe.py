@@ -25,6 +25,8 @@ from pgaslab.telemetry.window import Window
 class GlobalExit(SystemExit):
     """Raised by `shmem.global_exit`: the whole job is to end, with this status."""
 
+    routine = "shmem.global_exit"
+
 
 @dataclass(frozen=True)
 class PE:

@@ -115,7 +115,8 @@ class Recorder:
         for window, (raw, _) in zip(windows, events, strict=True):
             _fill_events(table[at : at + len(raw)], window, raw, clock, files)
             at += len(raw)
-        all_phases, all_totals = _in_order(_join(phases, PHASES)), _join(totals, TOTALS)
+        split = [ends["phase"][ends["op"] == Op.UPC_WAIT] for ends, _ in barriers]
+        all_phases, all_totals = _in_order(_join(phases, PHASES), split), _join(totals, TOTALS)
         allocations = {allocation.id: allocation for allocation in host.allocations()}
         return Trace(
             run=self._run,
@@ -201,13 +202,15 @@ def _phases(window: Window, raw: NDArray[Any], clock: _Clock, files: _Files) -> 
     return table
 
 
-def _in_order(phases: NDArray[Any]) -> NDArray[Any]:
+def _in_order(phases: NDArray[Any], split: list[NDArray[Any]]) -> NDArray[Any]:
     """Sort by phase, and let nobody leave before the last arrival, as a CPU that reads its clock
-    ahead of a load can make it seem by some nanoseconds."""
+    ahead of a load can make it seem by some nanoseconds. In the `split` phases, a PE arrives
+    at its wait, and others rightly leave as soon as it has notified."""
     phases = phases[np.argsort(phases["phase"], kind="stable")]
     _, first, counts = np.unique(phases["phase"], return_index=True, return_counts=True)
     if len(phases):
         last = np.repeat(np.fmax.reduceat(phases["arrive"], first), counts)
+        last[np.isin(phases["phase"], np.concatenate(split))] = np.nan
         phases["leave"] = np.where(phases["leave"] < last, last, phases["leave"])
     return phases
 

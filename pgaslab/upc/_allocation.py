@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from pgaslab.upc import _arena, _descriptor, _stored
 from pgaslab.upc._arguments import at_least
 from pgaslab.upc._arrays import SharedArray, shared
 from pgaslab.upc._pointers import BYTE, NULL, Lock, Pointer, Region, pointer_to
-from pgaslab.upc._together import on_thread_0
+from pgaslab.upc._together import collective, on_thread_0
 
 _WORD = np.dtype("i8")
 
@@ -50,12 +51,9 @@ def global_alloc(nblocks: int, nbytes: int) -> Pointer:
 def all_alloc(nblocks: int, nbytes: int) -> Pointer:
     """Do one `global_alloc` for all threads. Every thread must call, and gets the same pointer."""
     nblocks, nbytes = at_least(nblocks, "nblocks"), at_least(nbytes, "nbytes")
-    start = core.now()
-    pointer = on_thread_0(
-        Op.UPC_ALL_ALLOC, (nblocks, nbytes), lambda: global_alloc(nblocks, nbytes)
-    )
-    core.record_call(Op.UPC_ALL_ALLOC, start, 0, nblocks * nbytes)
-    return pointer
+    with collective(Op.UPC_ALL_ALLOC, 0, nblocks * nbytes):
+        key = (nblocks, nbytes)
+        return on_thread_0(Op.UPC_ALL_ALLOC, key, lambda: global_alloc(nblocks, nbytes))
 
 
 def _require_start(pointer: Pointer) -> None:
@@ -87,10 +85,9 @@ def all_free(p: Pointer | SharedArray | None) -> None:
         runtime.current().heap.free(allocation)
         _forget(allocation)
         return
-    start = core.now()
-    step = lock_free if isinstance(pointer, Lock) else free
-    on_thread_0(Op.UPC_ALL_FREE, pointer._place(), lambda: step(pointer))  # type: ignore[arg-type]
-    core.record_call(Op.UPC_ALL_FREE, start)
+    step: Callable[[Any], None] = lock_free if isinstance(pointer, Lock) else free
+    with collective(Op.UPC_ALL_FREE):
+        on_thread_0(Op.UPC_ALL_FREE, pointer._place(), lambda: step(pointer))
 
 
 def _forget(allocation: int) -> None:

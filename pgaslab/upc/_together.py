@@ -8,13 +8,34 @@ from __future__ import annotations
 
 import pickle
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from pgaslab import core
 from pgaslab.records import Op
 
 _Result = TypeVar("_Result")
+
+
+@dataclass
+class Record:
+    """What a collective will be recorded with."""
+
+    nbytes: int
+
+
+@contextmanager
+def collective(op: Op, allocation: int = 0, nbytes: int = 0) -> Iterator[Record]:
+    """Record the block as one call. As in SHMEM's collectives, its transfers are not traffic."""
+    start, record = core.now(), Record(nbytes)
+    before = core.pause_records()
+    try:
+        yield record
+    finally:
+        core.resume_records(before)
+    core.record_call(op, start, allocation, record.nbytes)
 
 
 def gather(op: Op, key: Any, value: Any = None) -> list[Any]:

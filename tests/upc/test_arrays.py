@@ -210,7 +210,13 @@ def test_an_index_out_of_range_is_an_index_error_that_names_the_array(me, npes):
 @pytest.mark.parametrize("npes", [3])
 def test_a_bad_value_writes_nothing(me, npes):
     A = upc.shared(6, "u1")
-    for index, value in [(0, 256), (0, "x"), (0, [1, 2]), (slice(None), [1, 2]), (..., [1] * 5 + [-1])]:
+    for index, value in [
+        (0, 256),
+        (0, "x"),
+        (0, [1, 2]),
+        (slice(None), [1, 2]),
+        (..., [1] * 5 + [-1]),
+    ]:
         with pytest.raises((ValueError, OverflowError, TypeError)):
             A[index] = value
     assert not A[:].any()

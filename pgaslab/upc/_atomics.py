@@ -1,0 +1,181 @@
+"""Atomic operations on shared elements, through atomic domains."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from pgaslab import core
+from pgaslab.core import refusals
+from pgaslab.records import Op
+from pgaslab.upc import _arena, _stored, _together
+from pgaslab.upc._operators import BITWISE, UFUNCS, Operator, operator_among, spell
+from pgaslab.upc._pointers import Pointer, pointer_to
+from pgaslab.upc._queries import Target
+from pgaslab.upc._stored import POINTER
+
+_O = Operator
+_MOVES = _O.GET | _O.SET | _O.CSWAP
+_SUMS = _O.ADD | _O.SUB | _O.INC | _O.DEC
+_ARITHMETIC = _SUMS | _O.MULT | _O.MIN | _O.MAX
+_OPERANDS = {_O.GET: 0, _O.INC: 0, _O.DEC: 0, _O.CSWAP: 2}
+# How the word is updated in one step, and what that is recorded as.
+_NATIVE = {
+    _O.GET: ("load", Op.ATOMIC_FETCH),
+    _O.SET: ("swap", Op.ATOMIC_SWAP),
+    _O.CSWAP: ("compare_swap", Op.ATOMIC_COMPARE_SWAP),
+    _O.AND: ("and", Op.ATOMIC_FETCH_AND),
+    _O.OR: ("or", Op.ATOMIC_FETCH_OR),
+    _O.XOR: ("xor", Op.ATOMIC_FETCH_XOR),
+    **dict.fromkeys(_SUMS, ("add", Op.ATOMIC_FETCH_ADD)),
+}
+
+
+@dataclass(eq=False)
+class AtomicDomain:
+    """The element type and the operators that `all_atomicdomain_alloc` was given."""
+
+    dtype: np.dtype[Any]
+    ops: Operator
+    freed: bool = False
+
+
+def _supported(dtype: np.dtype[Any]) -> Operator:
+    if dtype == POINTER:
+        return _MOVES
+    if dtype.kind not in "iuf" or dtype.itemsize not in (4, 8) or not dtype.isnative:
+        raise TypeError(f"dtype must be an integer or float of 32 or 64 bits, or POINTER: {dtype}")
+    return _MOVES | _ARITHMETIC if dtype.kind == "f" else _MOVES | _ARITHMETIC | BITWISE
+
+
+def _operators(dtype: np.dtype[Any], ops: Any) -> Operator:
+    supported, found = _supported(dtype), Operator(0)
+    for op in supported if ops is None else [ops] if isinstance(ops, str) else ops:
+        found |= operator_among(op, supported, f"for {_stored.spell(dtype)}")
+    return found
+
+
+def all_atomicdomain_alloc(dtype: DTypeLike, ops: Any = None, hints: Any = None) -> AtomicDomain:
+    """Make a domain for atomics on elements of `dtype`. Every thread must make the same call.
+
+    `ops`, such as `upc.ADD | upc.CSWAP`, are by default all that the type has. `hints` is ignored.
+    """
+    domain = AtomicDomain(np.dtype(dtype), _operators(np.dtype(dtype), ops))
+    with _together.collective(Op.UPC_ALL_ALLOC):
+        _together.gather(Op.UPC_ALL_ALLOC, (domain.dtype, domain.ops))
+    return domain
+
+
+def all_atomicdomain_free(domain: AtomicDomain | None) -> None:
+    """Give a domain up, once every thread has made this call."""
+    if domain is not None:
+        with _together.collective(Op.UPC_ALL_FREE):
+            _together.gather(Op.UPC_ALL_FREE, (_live(domain).dtype, domain.ops))
+        domain.freed = True
+
+
+def _live(domain: Any) -> AtomicDomain:
+    if not isinstance(domain, AtomicDomain):
+        raise TypeError(f"domain must come from upc.all_atomicdomain_alloc, not be {domain!r}")
+    if domain.freed:
+        raise refusals.freed("domain")
+    return domain
+
+
+def _is_native(dtype: np.dtype[Any], op: Operator) -> bool:
+    return op in _NATIVE and (dtype.kind in "iu" or (dtype.kind == "f" and op in _O.GET | _O.SET))
+
+
+def atomic_isfast(dtype: DTypeLike, ops: Any, target: Target | None = None) -> bool:
+    """Tell whether all of `ops` are single instructions, on `target`'s memory if that is given."""
+    element = np.dtype(dtype)
+    near = target is None or core.is_mapped(pointer_to(target, "target").thread)
+    return near and all(_is_native(element, op) for op in _operators(element, ops))
+
+
+def atomic_relaxed(
+    domain: AtomicDomain, op: Any, target: Target, operand1: Any = None, operand2: Any = None
+) -> Any:
+    """Apply `op` to the element that `target` points to in one step, and return its old value.
+
+    GET, INC and DEC take no operand. CSWAP writes `operand2` if the element equals `operand1`.
+    The others take one: SET, ADD, SUB, MULT, MIN, MAX, and for integers AND, OR and XOR.
+    """
+    dtype, pointer = _live(domain).dtype, pointer_to(target, "target")
+    op = operator_among(op, domain.ops, "in this domain")
+    at = pointer._extent(dtype.itemsize)
+    if pointer.dtype != dtype:
+        raise TypeError(
+            f"target points to {_stored.spell(pointer.dtype)}, and the domain is for "
+            f"{_stored.spell(dtype)}"
+        )
+    if pointer.address % dtype.alignment:
+        raise ValueError(
+            f"target is misaligned: its address must be a multiple of {dtype.alignment}"
+        )
+    given = [operand for operand in (operand1, operand2) if operand is not None]
+    if len(given) != (wanted := _OPERANDS.get(op, 1)):
+        raise TypeError(
+            f"{spell(op)} takes {wanted} operand{'s' * (wanted != 1)}, not {len(given)}"
+        )
+    start = core.now()
+    if dtype == POINTER:
+        old = _update_pointer(op, pointer.thread, at, [pointer_to(p, "operand") for p in given])
+    else:
+        model = np.empty((), dtype)
+        operands = [refusals.as_element(x, model).reshape(()) for x in given or [1]]
+        old = _update_number(op, pointer.thread, at["offset"], operands)
+    recorded = _NATIVE[op][1] if op in _NATIVE else Op.ATOMIC_COMPARE_SWAP
+    core.record_atomic(recorded, pointer.thread, at, dtype.itemsize, start)
+    return old
+
+
+def atomic_strict(
+    domain: AtomicDomain, op: Any, target: Target, operand1: Any = None, operand2: Any = None
+) -> Any:
+    """Do `atomic_relaxed`, ordered with all of this thread's other shared accesses."""
+    core.complete_all()
+    old = atomic_relaxed(domain, op, target, operand1, operand2)
+    core.complete_all()
+    return old
+
+
+def _update_number(op: Operator, thread: int, offset: int, operands: list[NDArray[Any]]) -> Any:
+    dtype = operands[0].dtype
+    word = np.dtype(f"u{dtype.itemsize}")
+
+    def update(how: str, value: int = 0, other: int = 0) -> int:
+        return core.shared_update(core.UPDATES[how], thread, offset, word.itemsize, value, other)
+
+    bits = [int(operand.view(word)) for operand in operands]
+    if _is_native(dtype, op):
+        value = -bits[-1] % 2**64 if op in _O.SUB | _O.DEC else bits[-1]
+        return word.type(update(_NATIVE[op][0], value, bits[0])).view(dtype)
+    ufunc = np.subtract if op in _O.SUB | _O.DEC else UFUNCS.get(op, np.add)
+    seen = update("load")
+    while True:
+        old = word.type(seen).view(dtype)
+        if op is _O.CSWAP and old != operands[0]:
+            return old
+        new = operands[1] if op is _O.CSWAP else ufunc(old, operands[0])
+        expected, seen = seen, update("compare_swap", int(new.view(word)), seen)
+        if seen == expected:
+            return old
+
+
+def _update_pointer(op: Operator, thread: int, at: dict[str, int], operands: list[Pointer]) -> Any:
+    """A stored pointer is wider than any atomic word, so its owner has a lock for them all."""
+    record = np.empty((), POINTER)
+    new = _stored.record_of(operands[-1], POINTER) if operands else None
+    core.upc_lock(thread, _arena.guard(), True, False)
+    try:
+        core.shared_bytes(Op.GET, thread, at, record, False)
+        old = Pointer.value_of(record)
+        if new is not None and (op is _O.SET or old == operands[0]):
+            core.shared_bytes(Op.PUT, thread, at, new, False)
+    finally:
+        core.upc_unlock(thread, _arena.guard(), False)
+    return old

@@ -1,0 +1,179 @@
+"""Copies of bytes, blocking and not. A shared side is one thread's contiguous memory."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pgaslab import core
+from pgaslab.records import Op
+from pgaslab.upc import _arguments
+from pgaslab.upc._pointers import Pointer, pointer_to
+from pgaslab.upc._queries import Target
+
+
+def private_bytes(buffer: Any, name: str, nbytes: int | None, written: bool) -> NDArray[np.uint8]:
+    """View the first `nbytes` of a private buffer, by default all of it."""
+    if isinstance(buffer, Pointer | core.Shared):
+        raise TypeError(f"{name} must be private memory, such as a NumPy array, and it is shared")
+    try:
+        array = buffer if isinstance(buffer, np.ndarray) else np.asarray(memoryview(buffer))
+    except TypeError:
+        raise TypeError(f"{name} must be an array or bytes, not {type(buffer).__name__}") from None
+    if array.dtype.hasobject:
+        raise TypeError(f"{name} holds Python objects, whose bytes mean nothing to another thread")
+    if written and not (array.flags.writeable and array.flags.c_contiguous):
+        raise ValueError(f"{name} must be writable and contiguous, since this call fills it")
+    data: NDArray[np.uint8] = np.ascontiguousarray(array).reshape(-1).view("u1")
+    if nbytes is not None and _arguments.at_least(nbytes, "nbytes") > data.size:
+        raise ValueError(f"{nbytes} bytes are past the end of {name}, which has {data.size}")
+    return data[:nbytes]
+
+
+def move(op: Op, pointer: Pointer, data: NDArray[Any]) -> None:
+    """Put `data` where `pointer` points, or get it from there."""
+    if data.size:
+        core.shared_bytes(op, pointer.thread, pointer._extent(data.nbytes), data)
+
+
+def _get(op: Op, dst: Any, src: Target, nbytes: int | None) -> None:
+    move(op, pointer_to(src, "src"), private_bytes(dst, "dst", nbytes, True))
+
+
+def _put(op: Op, dst: Target, src: Any, nbytes: int | None) -> None:
+    move(op, pointer_to(dst, "dst"), private_bytes(src, "src", nbytes, False))
+
+
+def _set(op: Op, dst: Target, value: int, nbytes: int) -> None:
+    target, nbytes = pointer_to(dst, "dst"), _arguments.at_least(nbytes, "nbytes")
+    if nbytes:
+        target._extent(nbytes)
+        move(op, target, np.full(nbytes, _arguments.integer(value, "value") % 256, "u1"))
+
+
+def copy(dst: Pointer, src: Pointer, nbytes: int, blocking: bool) -> None:
+    """Copy between two threads' memory, in one step if either of them is the caller."""
+    if not nbytes:
+        return
+    get, put = (Op.GET, Op.PUT) if blocking else (Op.GET_NBI, Op.PUT_NBI)
+    source, target, me = src._extent(nbytes), dst._extent(nbytes), core.my_pe()
+    if src.thread == me:
+        move(put, dst, core.own_bytes(source["offset"], nbytes))
+    elif dst.thread == me:
+        move(get, src, core.own_bytes(target["offset"], nbytes))
+    else:
+        staging = np.empty(nbytes, "u1")
+        move(Op.GET, src, staging)
+        move(put, dst, staging)
+
+
+def _copy(dst: Target, src: Target, nbytes: int, blocking: bool) -> None:
+    nbytes = _arguments.at_least(nbytes, "nbytes")
+    copy(pointer_to(dst, "dst"), pointer_to(src, "src"), nbytes, blocking)
+
+
+def memget(dst: Any, src: Target, nbytes: int | None = None) -> None:
+    """Copy `nbytes`, by default enough to fill it, into the private array `dst`.
+
+    They come from the memory of the one thread that `src` points into, not block by block.
+    """
+    _get(Op.GET, dst, src, nbytes)
+
+
+def memput(dst: Target, src: Any, nbytes: int | None = None) -> None:
+    """Copy `nbytes` of the private array `src`, by default all, to one thread's memory at `dst`."""
+    _put(Op.PUT, dst, src, nbytes)
+
+
+def memcpy(dst: Target, src: Target, nbytes: int) -> None:
+    """Copy `nbytes` from one thread's memory to one thread's. Neither need be the caller."""
+    _copy(dst, src, nbytes, True)
+
+
+def memset(dst: Target, value: int, nbytes: int) -> None:
+    """Set `nbytes` of one thread's memory to the byte `value`."""
+    _set(Op.PUT, dst, value, nbytes)
+
+
+def memget_nbi(dst: Any, src: Target, nbytes: int | None = None) -> None:
+    """Start a `memget`. Do not read `dst` until `synci`."""
+    _get(Op.GET_NBI, dst, src, nbytes)
+
+
+def memput_nbi(dst: Target, src: Any, nbytes: int | None = None) -> None:
+    """Start a `memput`. Leave `src` unchanged until `synci`."""
+    _put(Op.PUT_NBI, dst, src, nbytes)
+
+
+def memcpy_nbi(dst: Target, src: Target, nbytes: int) -> None:
+    """Start a `memcpy`, which `synci` completes."""
+    _copy(dst, src, nbytes, False)
+
+
+def memset_nbi(dst: Target, value: int, nbytes: int) -> None:
+    """Start a `memset`, which `synci` completes."""
+    _set(Op.PUT_NBI, dst, value, nbytes)
+
+
+@dataclass(frozen=True)
+class Handle:
+    """A copy that has been started. Pass it to `sync` or `sync_attempt`."""
+
+    pending: bool
+
+
+#: A handle whose copy is always complete.
+COMPLETE_HANDLE = Handle(pending=False)
+_STARTED = Handle(pending=True)
+
+
+def memget_nb(dst: Any, src: Target, nbytes: int | None = None) -> Handle:
+    """Start a `memget`. Do not read `dst` until `sync` of the handle."""
+    memget_nbi(dst, src, nbytes)
+    return _STARTED
+
+
+def memput_nb(dst: Target, src: Any, nbytes: int | None = None) -> Handle:
+    """Start a `memput`. Leave `src` unchanged until `sync` of the handle."""
+    memput_nbi(dst, src, nbytes)
+    return _STARTED
+
+
+def memcpy_nb(dst: Target, src: Target, nbytes: int) -> Handle:
+    """Start a `memcpy`, which `sync` of the handle completes."""
+    memcpy_nbi(dst, src, nbytes)
+    return _STARTED
+
+
+def memset_nb(dst: Target, value: int, nbytes: int) -> Handle:
+    """Start a `memset`, which `sync` of the handle completes."""
+    memset_nbi(dst, value, nbytes)
+    return _STARTED
+
+
+def sync(handle: Handle) -> None:
+    """Wait for a copy. A transport completes a thread's copies together, so this waits for all."""
+    if not isinstance(handle, Handle):
+        raise TypeError(f"handle must come from a routine such as memget_nb, not be {handle!r}")
+    if handle.pending:
+        core.quiet()
+
+
+def sync_attempt(handle: Handle) -> bool:
+    """Tell whether a copy is complete. This completes it, as `sync` does, so it always is."""
+    sync(handle)
+    return True
+
+
+def synci() -> None:
+    """Wait for every copy that an `_nbi` routine started."""
+    core.quiet()
+
+
+def synci_attempt() -> bool:
+    """Tell whether all `_nbi` copies are complete. This completes them, so they always are."""
+    synci()
+    return True

@@ -1,0 +1,142 @@
+"""Reductions and prefix reductions over shared elements, in index order."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pgaslab import core
+from pgaslab.records import Op
+from pgaslab.upc import _stored, _together
+from pgaslab.upc._collectives import synchronised
+from pgaslab.upc._operators import BITWISE, UFUNCS, Operator, operator_among
+from pgaslab.upc._pointers import pointer_to
+from pgaslab.upc._queries import Target
+from pgaslab.upc._spans import Span, span_of
+
+Function = Callable[[Any, Any], Any]
+_USERS = Operator.FUNC | Operator.NONCOMM_FUNC
+_BUILT_IN = functools.reduce(Operator.__or__, UFUNCS)
+
+
+@dataclass(frozen=True)
+class _Rule:
+    """How two elements combine. Every result is an array of `dtype`."""
+
+    op: Operator
+    func: Function
+    dtype: np.dtype[Any]
+
+    def _array(self, values: Any) -> NDArray[Any]:
+        if isinstance(values, np.ndarray):
+            return values.astype(self.dtype, copy=False)
+        return np.array(list(values), self.dtype)
+
+    def fold(self, values: NDArray[Any]) -> NDArray[Any]:
+        """Give the one result, or none for no values."""
+        if not len(values):
+            return values
+        if isinstance(self.func, np.ufunc):
+            return self._array(self.func.reduce(values, keepdims=True))
+        return self._array([functools.reduce(self.func, values)])
+
+    def scan(self, values: NDArray[Any]) -> NDArray[Any]:
+        if isinstance(self.func, np.ufunc):
+            return self._array(self.func.accumulate(values))
+        return self._array(itertools.accumulate(values, self.func))
+
+    def after(self, before: Any, values: NDArray[Any]) -> NDArray[Any]:
+        """Combine `before`, on the left, with each value."""
+        if isinstance(self.func, np.ufunc):
+            return self._array(self.func(before, values))
+        return self._array(self.func(before, value) for value in values)
+
+
+def _rule(op: Any, func: Function | None, dtype: np.dtype[Any]) -> _Rule:
+    if callable(op):
+        op, func = Operator.NONCOMM_FUNC, op
+    allowed = _USERS | _BUILT_IN if dtype.kind in "biufc" else _USERS
+    allowed &= ~BITWISE if dtype.kind in "fc" else allowed
+    op = operator_among(op, allowed, f"for {_stored.spell(dtype)}")
+    if op not in _USERS:
+        return _Rule(op, UFUNCS[op], dtype)
+    if not callable(func):
+        raise TypeError(f"func must be a function of two elements when op is {op.name}")
+    return _Rule(op, func, dtype)
+
+
+def _same_type(dst: np.dtype[Any], src: Span) -> None:
+    if dst != src.dtype:
+        raise TypeError(f"dst's dtype is {dst} and src's is {src.dtype}: they must be the same")
+
+
+def _totals(op: Op, key: Any, total: NDArray[Any]) -> list[NDArray[Any]]:
+    return [np.frombuffer(part, total.dtype) for part in _together.gather(op, key, total.tobytes())]
+
+
+def all_reduce(
+    dst: Target | None,
+    src: Target,
+    op: Any = Operator.ADD,
+    nelems: int | None = None,
+    blk_size: int | None = None,
+    func: Function | None = None,
+    flags: int = 0,
+) -> Any:
+    """Combine `nelems` elements of `src` into the element at `dst`. Every thread must call.
+
+    Every thread also gets the result, and `dst` may be None. By default all of an array is taken,
+    with its own block size. `op` is ADD, MULT, AND, OR, XOR, LOGAND, LOGOR, MIN or MAX; or FUNC for
+    a `func(a, b)` that commutes, or NONCOMM_FUNC for one that must see the elements in order. A
+    function in the place of `op` means the last. It must be associative.
+    """
+    source = span_of(src, "src", nelems, blk_size)
+    rule, start = _rule(op, func, source.dtype), pointer_to(src, "src")
+    target = None if dst is None else pointer_to(dst, "dst")
+    if target is not None:
+        _same_type(target.dtype, source)
+        target._extent(target.dtype.itemsize)
+    if not source.count:
+        raise ValueError("nelems must be at least 1: there is nothing to reduce")
+    key = (target and target._place(), start._place(), rule.op, source.count, source.source.block)
+    with synchronised(Op.UPC_ALL_REDUCE, key, flags, start, source.dtype.itemsize):
+        values = None if rule.op is Operator.NONCOMM_FUNC else source.own()
+        total = rule.fold(source.read(source.share()) if values is None else values)
+        result = rule.fold(np.concatenate(_totals(Op.UPC_ALL_REDUCE, key, total)))[0]
+        if target is not None and target.thread == core.my_pe():
+            target[:1] = result
+    return result
+
+
+def all_prefix_reduce(
+    dst: Target,
+    src: Target,
+    op: Any = Operator.ADD,
+    nelems: int | None = None,
+    blk_size: int | None = None,
+    func: Function | None = None,
+    flags: int = 0,
+) -> None:
+    """Set each `dst[i]` to the combination of `src[0]` to `src[i]`. Every thread must call.
+
+    The other arguments are those of `all_reduce`. `dst` may be `src`, or have another layout.
+    """
+    source = span_of(src, "src", nelems, blk_size)
+    target = span_of(dst, "dst", source.count, blk_size)
+    _same_type(target.dtype, source)
+    rule, start, share = _rule(op, func, source.dtype), pointer_to(src, "src"), source.share()
+    key = (pointer_to(dst, "dst")._place(), start._place(), rule.op, source.count, blk_size)
+    with synchronised(
+        Op.UPC_ALL_PREFIX_REDUCE, key, flags, start, len(share) * start.dtype.itemsize
+    ):
+        values = rule.scan(source.read(share))
+        totals = _totals(Op.UPC_ALL_PREFIX_REDUCE, key, values[-1:])
+        if len(values) and core.my_pe():
+            values = rule.after(rule.fold(np.concatenate(totals[: core.my_pe()]))[0], values)
+        target.write(share.start, values)
