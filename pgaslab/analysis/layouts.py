@@ -24,6 +24,7 @@ from pgaslab.telemetry.tables import Variable, name_pes
 _MOST, _LEAST_GAIN = 0.6, 0.25
 _TRIED_ACCESSES = 20_000
 _ARRAYS = 8
+_NEIGHBOURS = 26
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,7 @@ def _indices(array: Variable, events: NDArray[Any], within: Any = 0) -> NDArray[
     """The row-by-row index of the element `within` bytes into what each event moved, or -1."""
     layout, peers = array.layout, events["peer"].astype(np.int64)
     assert layout is not None
-    runs, rest = divmod(within, np.where(events["width"], events["width"], 1 << 62))
+    runs, rest = divmod(within, np.where(events["width"], events["width"], np.int64(1 << 62)))
     offsets = (events["offset"] + runs * events["stride"] + rest) // array.dtype.itemsize
     sizes = np.array([affinity_size(layout, pe) for pe in range(layout.threads)])
     known = (offsets >= 0) & (offsets < sizes[peers])
@@ -126,6 +127,10 @@ def _accesses(
         near = anchors[np.clip([after, after - 1], 0, len(anchors) - 1)]
         near = near[np.abs(held[near] - index).argmin(axis=0), np.arange(len(own))]
         fits = (events["pe"][near] == events["pe"][own]) & (np.abs(near - own) <= 32)
+        # Only neighbours at a few fixed distances, as in a stencil, would move with it.
+        far = ~local[own]
+        distances = np.unique((index - held[near])[fits & far], return_counts=True)[1]
+        fits &= np.sort(distances)[-_NEIGHBOURS:].sum() >= 0.8 * far.sum()
         about = np.where(fits, held[near], -1)
         guides = [arrays[id].name for id in np.unique(events["allocation"][near[fits]]).tolist()]
     return _Accesses(events["pe"][own].astype(np.int64), index, about), guides

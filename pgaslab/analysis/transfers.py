@@ -33,6 +33,7 @@ CACHE_LINE = 64
 LEAST_CALLS = 200
 LEAST_SHARE = 0.002
 _LEAST_BATCH = 16
+_COMPILED_SECONDS = 2e-9
 #: Patterns are looked for in about this many events, which bounds the time and the memory.
 _SAMPLE = 1 << 20
 
@@ -46,8 +47,9 @@ class Traffic:
     def __init__(self, trace: Trace, work: float) -> None:
         self.trace, self.curve, self.least = trace, curve_of(trace), LEAST_SHARE * work
         totals = pd.DataFrame(trace.totals[is_op(trace.totals["op"], *READS, *WRITES)])
-        # A transfer's recorded time leaves out the call that made it.
-        self.totals = totals.assign(cost=totals["seconds"] + totals["count"] * self.curve.latency)
+        # A transfer's recorded time leaves out the call that made it. A compiled one has neither.
+        call = np.where(totals["seconds"] > 0, self.curve.latency, _COMPILED_SECONDS)
+        self.totals = totals.assign(cost=totals["seconds"] + totals["count"] * call)
         events = _sample(trace.events, len(trace.traffic))
         stretch = np.cumsum(is_wait(events["op"]) | (np.diff(events["phase"], prepend=0) != 0))
         kept = is_op(events["op"], *READS, *WRITES)
@@ -55,7 +57,9 @@ class Traffic:
 
     def cost(self, rows: pd.DataFrame) -> float:
         """What some totals cost the PE that they cost most."""
-        return float(rows.groupby("pe")["cost"].sum().max()) if len(rows) else 0.0
+        return min(
+            float(rows.groupby("pe")["cost"].sum().to_numpy().max(initial=0)), self.trace.seconds
+        )
 
     def places(self, rows: pd.DataFrame) -> list[Place]:
         costs = rows.groupby(["file", "line"])["cost"].sum().nlargest(3)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import functools
 import linecache
 import os
@@ -12,8 +13,8 @@ from itertools import islice
 from types import FrameType
 
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__))) + os.sep
-#: How the names of our files start.
-OURS = (_PACKAGE, "<frozen ")
+#: How the names of our files start. `contextlib` stands between the user and our context managers.
+OURS = (_PACKAGE, "<frozen ", contextlib.__file__)
 #: The example programs are read and profiled like the user's own. So are the benchmarks' loops,
 #: whose calls would otherwise pay for a walk up the stack that a user's never take.
 KERNELS = (_PACKAGE + "kernels" + os.sep, _PACKAGE + "probes" + os.sep)

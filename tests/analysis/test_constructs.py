@@ -72,7 +72,7 @@ LINES = {
     "upc.load(path)": "alloc:overhead upc_read:io",
 }
 #: What no line of a program records.
-UNCALLED = {Op.NONE, Op.HOLD, Op.SAMPLE, Op.REGION, Op.START, Op.END}
+UNCALLED = {Op.NONE, Op.SAMPLE, Op.REGION, Op.START, Op.END}
 
 
 @pytest.fixture(scope="module")
@@ -88,7 +88,7 @@ def test_the_manual_has_the_table_that_the_code_gives():
 
 
 def test_every_operation_has_a_row_and_a_line_that_tests_it():
-    assert set(Op) - set(constructs.CONSTRUCTS) == {Op.NONE, Op.HOLD}
+    assert set(Op) - set(constructs.CONSTRUCTS) == {Op.NONE}
     tested = set(re.findall(r"(\w+):", " ".join(LINES.values())))
     assert {op.name.lower() for op in set(Op) - UNCALLED} == tested
 

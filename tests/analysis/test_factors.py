@@ -116,6 +116,7 @@ def test_regions_have_their_own_time_and_calls(labs):
     profile = run.profile()
     puts = profile.query("op == 'put' and pe == 1").set_index("region")["count"]
     assert puts.to_dict() == {"": 1, "step/halo": 6, "only on 1": 1}
+    assert set(profile["file"]) == {"", run.events["file"][0]}
     step = profile.query("region == 'step' and pe == 0")
     assert step["count"].sum() == 3
     spans = run.events.query("op == 'region' and pe == 0 and variable == 'step'")

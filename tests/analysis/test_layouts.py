@@ -75,11 +75,7 @@ def test_no_layout_is_advised_for_random_accesses(labs):
 
 
 def test_a_late_thread_keeps_nobody_waiting_once_it_has_notified(labs):
-    early = "import time
-upc.notify()
-time.sleep(0.1 * (me == 0))
-upc.wait()
-"
+    early = "import time\nupc.notify()\ntime.sleep(0.1 * (me == 0))\nupc.wait()\n"
     late = "import time\ntime.sleep(0.1 * (me == 0))\nupc.notify()\nupc.wait()"
     assert labs(2).run(early + "time.sleep(0.09 * me)").advice() == []
     [found] = labs(2).run(late).advice()
