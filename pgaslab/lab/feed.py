@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from pgaslab.engine.messages import Cell
 from pgaslab.lab import sources
@@ -80,6 +80,11 @@ class Feed:
             return host.sample(allocation_id, limit)
         trace = self.trace()
         return ({} if trace is None else trace.samples)[allocation_id]
+
+    def read(self, variable: Variable, pe: int, index: Any) -> Any:
+        """Copy elements of one PE's array. The lab must not have stopped."""
+        with self._conductor.host() as host:
+            return host.read(variable, pe, index)
 
     def _move_to(self, conductor: Conductor) -> None:
         """Stop the lab's old life and start its new one, without ever seeming closed."""

@@ -78,10 +78,20 @@ class Key:
 
 
 @dataclass(frozen=True)
+class Slider:
+    """A slider that stands `at` one of its `stops`."""
+
+    name: str
+    stops: tuple[str, ...]
+    at: str
+
+
+@dataclass(frozen=True)
 class Frame:
     """One moment of a chart. With no `layers`, the summary says why there is nothing to see.
 
     `choices` fill a menu, from which `draw` gets its `choice`. `table` makes `View.data`.
+    A frame with a `subject` is drawn afresh for each zoom and each move of its `sliders`.
     """
 
     title: str
@@ -95,6 +105,8 @@ class Frame:
     notes: tuple[str, ...] = ()
     progress: float | None = None
     choices: tuple[str, ...] = ()
+    sliders: tuple[Slider, ...] = ()
+    subject: int | None = None
 
     def columns(self, layer: Layer) -> dict[str, Any]:
         """The columns of `layer`: empty ones if this frame does not use it."""

@@ -66,17 +66,17 @@ class Screen:
         """Send the widget a new frame, if anything has changed."""
         with self._feeding:
             choice, status = self.choice, self._source.status
-            moment = (self._source.version(), choice)
+            moment = (self._source.version(), choice, focus := self.widget.focus)
             if moment == self._moment and not self._source.running:
                 return
             try:
-                tables = self._source.tables()
+                tables = replace(self._source.tables(), focus=focus)
                 panels = [(chart, chart.draw(tables, choice)) for chart in self._charts]
             except Exception as error:
                 if not self._drawing.panels:
                     raise
                 # A lab may stop in the middle of a frame; the next one is then right.
-                if moment != (self._source.version(), choice):
+                if moment[0] != self._source.version():
                     return
                 notes = (f"This view is out of date: {type(error).__name__}: {error}",)
                 panels = [(chart, replace(old, notes=notes)) for chart, old in self._drawing.panels]

@@ -19,11 +19,21 @@ LIVE_SWEEPS = 3
 
 
 @dataclass(frozen=True)
+class Focus:
+    """Where the user has zoomed to (x0, x1, y0, y1), and set the sliders of a frame's `subject`."""
+
+    zoom: tuple[float, ...] | None = None
+    subject: int | None = None
+    sliders: tuple[tuple[str, str], ...] = ()
+
+
+@dataclass(frozen=True)
 class Tables:
     """All that a chart may look at.
 
     `sample` takes an allocation's id and a limit, and `variable` a name; they give None for what
-    is not there. `texts` has the source of the cells.
+    is not there. `texts` has the source of the cells. While there is a heap, `read` copies
+    from it: it takes a variable, a PE and an index.
     """
 
     n: int = 0
@@ -33,6 +43,8 @@ class Tables:
     variable: Callable[[str], Variable | None] = lambda name: None
     texts: Mapping[str, str] = field(default_factory=dict)
     sweeps: Sequence[Sweep] = ()
+    read: Callable[[Variable, int, Any], Any] | None = None
+    focus: Focus = Focus()
 
 
 def recorded(trace: Trace, texts: Mapping[str, str]) -> Tables:
@@ -101,4 +113,5 @@ class Source:
         if trace is not None and len(trace.traffic) != feed.n:
             trace = None
         allocations = feed.allocations()
-        return Tables(feed.n, trace, allocations, feed.sample, variable, feed.sources(), sweeps)
+        live = Tables(feed.n, trace, allocations, feed.sample, variable, feed.sources(), sweeps)
+        return replace(live, read=feed.read)

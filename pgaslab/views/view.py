@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +15,7 @@ from pgaslab.views import picture
 from pgaslab.views.chart import Chart
 from pgaslab.views.feeder import feeder_of
 from pgaslab.views.figure import standalone
-from pgaslab.views.sources import Source
+from pgaslab.views.sources import Focus, Source
 
 if TYPE_CHECKING:
     from pgaslab.views.screen import Screen
@@ -38,7 +39,7 @@ class View:
     def figure(self) -> Any:
         """The Bokeh figure; a dashboard's is a column of them. It stays the same object until
         the data changes, and is yours to restyle, show or embed."""
-        moment = (self._source.version(), self._chosen)
+        moment = (self._source.version(), self._chosen, self._focus)
         if self._figure[0] != moment or self._source.running:
             plots = [standalone(chart, frame) for chart, frame in self._panels()]
             self._figure = moment, plots[0] if len(plots) == 1 else column(*plots)
@@ -71,8 +72,13 @@ class View:
     def _chosen(self) -> str | None:
         return self._screens[-1].choice if self._screens else self._choice
 
+    @property
+    def _focus(self) -> Focus:
+        """The sliders as they stand. A figure or a file shows the whole, whatever the zoom."""
+        return replace(self._screens[-1].widget.focus, zoom=None) if self._screens else Focus()
+
     def _panels(self) -> list[picture.Panel]:
-        tables = self._source.tables()
+        tables = replace(self._source.tables(), focus=self._focus)
         return [(chart, chart.draw(tables, self._chosen)) for chart in self._charts]
 
     def _show(self) -> bool:

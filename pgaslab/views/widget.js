@@ -67,11 +67,12 @@ class Panel {
     this.menu.onchange = () => model.send({ kind: "choose", choice: this.menu.value || null });
     this.status = element("span", "pgaslab-status");
     this.progress = element("progress", "");
-    for (const part of ["summary", "legend", "plot", "notes"])
+    for (const part of ["summary", "legend", "sliders", "plot", "notes"])
       this[part] = element("div", `pgaslab-${part}`);
     const head = element("div", "pgaslab-head", this.title, this.menu, this.progress, this.status);
     const kind = `pgaslab-panel pgaslab-${blueprint.name}${blueprint.wide ? " pgaslab-wide" : ""}`;
-    this.node = element("section", kind, head, this.summary, this.legend, this.plot, this.notes);
+    const parts = [this.summary, this.legend, this.sliders, this.plot, this.notes];
+    this.node = element("section", kind, head, ...parts);
   }
 
   async embed(Bokeh, item) {
@@ -88,6 +89,40 @@ class Panel {
     const { x_range, y_range, properties } = this.figure;
     for (const change of [x_range.change, y_range.change, properties.inner_width.change])
       change.connect(() => this.label());
+    for (const range of [x_range, y_range]) range.change.connect(() => this.refine());
+  }
+
+  // A frame with a subject is binned, so the kernel draws it again once a zoom has come to rest.
+  refine() {
+    clearTimeout(this.resting);
+    this.resting = setTimeout(() => {
+      const { x_range: x, y_range: y } = this.figure;
+      const moved = [x, y].some((r) => r.start !== r.reset_start || r.end !== r.reset_end);
+      const to = moved && this.frame.subject !== null ? [x.start, x.end, y.start, y.end] : null;
+      if (to || this.zoomed) this.model.send({ kind: "zoom", to });
+      this.zoomed = Boolean(to);
+    }, 120);
+  }
+
+  // The sliders are made once for each subject, so that a frame never moves one that is in hand.
+  slide({ sliders, subject }) {
+    const send = (to) => this.model.send({ kind: "slide", subject, to });
+    const inputs = sliders.map(({ name, stops, at }) => {
+      const input = element("input", "");
+      Object.assign(input, { type: "range", name, max: stops.length - 1, value: stops.indexOf(at) });
+      input.oninput = () =>
+        send(Object.fromEntries(sliders.map((s, k) => [s.name, s.stops[inputs[k].value]])));
+      return input;
+    });
+    const labels = sliders.map(({ name }, k) => element("label", "", name, inputs[k], element("output", "")));
+    const back = element("button", "pgaslab-menu", "real layout");
+    back.onclick = () => send({});
+    this.sliders.replaceChildren(...(sliders.length ? ["Preview:", ...labels, back] : []));
+    this.stand = (now) =>
+      now.forEach(({ stops, at }, k) => {
+        labels[k].lastChild.textContent = at;
+        if (!inputs[k].matches(":active")) inputs[k].value = stops.indexOf(at);
+      });
   }
 
   // Touching only what has changed keeps a zoom, a selection and an open menu.
@@ -113,6 +148,8 @@ class Panel {
       this.menu.value = choice ?? "";
       this.menu.hidden = frame.choices.length === 0;
     });
+    this.update("subject", frame.subject, () => this.slide(frame));
+    this.update("sliders", [frame.subject, frame.sliders], () => this.stand(frame.sliders));
     this.progress.hidden = frame.progress === null;
     this.progress.value = frame.progress ?? 0;
     this.plot.hidden = frame.empty;

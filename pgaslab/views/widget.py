@@ -11,7 +11,7 @@ import functools
 import gzip
 import json
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,7 @@ from bokeh.embed import json_item
 
 from pgaslab.views.chart import LETTER_HEIGHT, LETTER_WIDTH, Axis, Chart, Frame
 from pgaslab.views.figure import build
+from pgaslab.views.sources import Focus
 
 
 @functools.cache
@@ -58,6 +59,7 @@ def pack(panels: Sequence[tuple[Chart, Frame]], status: str, choice: str | None)
             "x": axis(frame.x),
             "y": axis(frame.y),
             "legend": [asdict(key) for key in frame.legend],
+            "sliders": [asdict(slider) for slider in frame.sliders],
             "empty": not frame.layers,
             "layers": {
                 layer.name: {name: column(values) for name, values in frame.columns(layer).items()}
@@ -93,6 +95,7 @@ class Widget(anywidget.AnyWidget):
     ) -> None:
         super().__init__(slot=slot)
         self.seen = False
+        self.focus = Focus()
         self._choose = choose
         self._figures = f"[{','.join(map(_blueprint, charts))}]".encode()
         self._frames = b""
@@ -117,3 +120,9 @@ class Widget(anywidget.AnyWidget):
                 self.send_bokeh()
             case {"kind": "choose", "choice": str() | None as choice}:
                 self._choose(choice)
+            case {"kind": "zoom", "to": [float() | int(), *_] as zoom} if len(zoom) == 4:
+                self.focus = replace(self.focus, zoom=tuple(map(float, zoom)))
+            case {"kind": "zoom"}:
+                self.focus = replace(self.focus, zoom=None)
+            case {"kind": "slide", "subject": int(subject), "to": dict(stops)}:
+                self.focus = replace(self.focus, subject=subject, sliders=tuple(stops.items()))

@@ -13,9 +13,10 @@ from numpy.typing import NDArray
 from pgaslab.host.machine import format_size
 from pgaslab.lab.colours import pe_colour
 from pgaslab.records import READS, WRITES, Op
-from pgaslab.telemetry import Allocation, Variable, name_pes
+from pgaslab.telemetry import EVENTS, Allocation, Variable, name_pes
 from pgaslab.views.chart import SLATE, Chart, Columns, Frame, Key, Layer, ink_on, join
 from pgaslab.views.charts.grid import Grid, Integers, cut, memory_order, patches, pick, touched
+from pgaslab.views.charts.owners import LAYERS, draw_shared
 from pgaslab.views.charts.shades import RAMP, shade, spell
 from pgaslab.views.charts.tiles import READ, VALUES, WRITTEN, Tiles
 from pgaslab.views.charts.words import counted, pe_keys, quote
@@ -91,26 +92,30 @@ def survey(tables: Tables, block: Allocation, array: Variable) -> Map:
             "It has the value of one, and is marked if any was touched."
         )
 
-    trace = tables.trace
-    written = read = np.zeros((tables.n, *grid.shape, tables.n), bool)
-    if trace is not None:
-        events = trace.events[
-            (trace.events["allocation"] == block.id) & (trace.events["peer"] >= 0)
-        ]
-        events = events[np.isin(events["op"], READS + WRITES)]
-        if len(events) > MOST_EVENTS:
-            events = events[np.argpartition(events["start"], -MOST_EVENTS)[-MOST_EVENTS:]]
-        reads = np.isin(events["op"], READS)
-        written, read = (touched(grid, events[kind], tables.n) for kind in (~reads, reads))
-        made = int(_totals(tables, block.id, READS + WRITES)["count"].sum())
-        if not trace.traced:
-            notes.append("The run was not traced, so writers and readers are not marked.")
-        elif made > len(events) and not trace.running:
-            notes.append(f"This is a sample: {len(events):,} of {made:,} transfers are marked.")
-        elif made > 1.1 * len(events) + tables.n:
-            # In a run the totals are a moment newer than the events, which is no sample.
-            notes.append("This is a sample: only the newest transfers are marked.")
-    return Map(grid, positions, values, written, read, tuple(notes))
+    events, caveats = _transfers(tables, block)
+    reads = np.isin(events["op"], READS)
+    written, read = (touched(grid, events[kind], tables.n) for kind in (~reads, reads))
+    return Map(grid, positions, values, written, read, (*notes, *caveats))
+
+
+def _transfers(tables: Tables, block: Allocation) -> tuple[NDArray[np.void], list[str]]:
+    """The transfers to mark on an array, and what must be said of those that are missing."""
+    trace, notes = tables.trace, []
+    if trace is None:
+        return np.empty(0, EVENTS), []
+    events = trace.events[(trace.events["allocation"] == block.id) & (trace.events["peer"] >= 0)]
+    events = events[np.isin(events["op"], READS + WRITES)]
+    if len(events) > MOST_EVENTS:
+        events = events[np.argpartition(events["start"], -MOST_EVENTS)[-MOST_EVENTS:]]
+    made = int(_totals(tables, block.id, READS + WRITES)["count"].sum())
+    if not trace.traced:
+        notes.append("The run was not traced, so writers and readers are not marked.")
+    elif made > len(events) and not trace.running:
+        notes.append(f"This is a sample: {len(events):,} of {made:,} transfers are marked.")
+    elif made > 1.1 * len(events) + tables.n:
+        # In a run the totals are a moment newer than the events, which is no sample.
+        notes.append("This is a sample: only the newest transfers are marked.")
+    return events, notes
 
 
 def draw(tables: Tables, choice: str | None) -> Frame:
@@ -124,6 +129,10 @@ def draw(tables: Tables, choice: str | None) -> Frame:
     block, array = found
     if 0 in array.shape or not array.dtype.itemsize:
         return replace(empty, summary=f"{array.name} has no elements.")
+
+    if block.array.layout is not None:
+        named = replace(block, array=array) if array.layout else block
+        return replace(draw_shared(tables, named, *_transfers(tables, block)), choices=choices)
 
     chart = survey(tables, block, array)
     array = chart.grid.variable
@@ -285,6 +294,7 @@ CHART = Chart(
         Layer("values", "boxes", (("element", "element"), ("on", "on"), ("value", "value"))),
         _mark_layer("written"),
         _mark_layer("read"),
+        *LAYERS,
         Layer("labels", "labels"),
     ),
     wide=True,

@@ -64,9 +64,9 @@ def memory_order(variable: Variable) -> tuple[int, ...] | None:
     return tuple(axes)
 
 
-def cut(variable: Variable, start: int, cells: int) -> Grid:
+def cut(variable: Variable, start: int, cells: int, axes: tuple[int, ...] = ()) -> Grid:
     """Cut a contiguous array into at most `cells` cells, as nearly square as can be."""
-    axes = memory_order(variable) or ()
+    axes = axes or memory_order(variable) or ()
     size = math.prod(variable.shape)
     columns = variable.shape[axes[-1]] if axes else size
     rows = size // columns
@@ -105,7 +105,7 @@ def _fill(picks: Integers) -> Integers:
 def touched(grid: Grid, events: NDArray[np.void], n: int) -> NDArray[np.bool_]:
     """Whether PE `by` touched a cell of the copy on PE `on`, indexed [on, row, column, by]."""
     down, across = grid.shape
-    which, begin, end = _runs(events)
+    which, begin, end = runs(events)
     itemsize = grid.variable.dtype.itemsize
     first = np.maximum((begin - grid.start) // itemsize, 0)
     last = np.minimum((end - 1 - grid.start) // itemsize, grid.rows * grid.columns - 1)
@@ -152,7 +152,7 @@ def patches(marks: NDArray[np.bool_]) -> tuple[Integers, ...]:
     return on[opens], row[opens], row[closes], first[opens], last[opens]
 
 
-def _runs(events: NDArray[np.void]) -> tuple[Integers, Integers, Integers]:
+def runs(events: NDArray[np.void]) -> tuple[Integers, Integers, Integers]:
     """Each contiguous run of bytes that the events moved: its event, its start and its end."""
     (plain,) = np.nonzero(events["width"] == 0)
     (strided,) = np.nonzero(events["width"])

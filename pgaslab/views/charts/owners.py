@@ -1,0 +1,348 @@
+"""The affinity map of a UPC shared array: one picture of the whole, coloured by owner."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from pgaslab import layouts
+from pgaslab.host.machine import format_size
+from pgaslab.lab.colours import pe_colour
+from pgaslab.layouts import Layout
+from pgaslab.records import READS, WRITES, Op
+from pgaslab.telemetry import Allocation, Variable, name_pes
+from pgaslab.views.chart import (
+    GREY,
+    SLATE,
+    Axis,
+    Columns,
+    Frame,
+    Key,
+    Layer,
+    Slider,
+    ink_on,
+    join,
+    round_ticks,
+)
+from pgaslab.views.charts.cells import MIXED, Window, extent, owners, visitors, window_on
+from pgaslab.views.charts.grid import Integers
+from pgaslab.views.charts.shades import spell
+from pgaslab.views.charts.words import counted
+from pgaslab.views.sources import Tables
+
+MOST_CELLS = 4096
+MOST_LABELS = 1024
+#: A row's mixed bins show each owner's share, for up to this many threads.
+MOST_BANDS = 16
+#: A bar for remote writes takes this share of a cell from its top, and one for reads its bottom.
+BAR = 0.24
+
+_TIPS = ("element", "thread", "phase", "offset", "value", "written by", "read by")
+LAYERS = (
+    Layer("owners", "boxes", tuple((tip, tip.replace(" ", "_")) for tip in _TIPS)),
+    Layer("remote", "boxes"),
+)
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What is known of each cell. `index` is the element that stands for it, and `known` says if
+    `values` has that. `written` and `read` are as `visitors` gives them."""
+
+    array: Variable
+    layout: Layout
+    window: Window
+    owner: Integers
+    index: Integers
+    values: NDArray[Any]
+    known: NDArray[np.bool_]
+    written: tuple[NDArray[np.bool_], NDArray[np.bool_]]
+    read: tuple[NDArray[np.bool_], NDArray[np.bool_]]
+
+
+def _values(
+    tables: Tables, block: Allocation, layout: Layout, window: Window
+) -> tuple[Integers, NDArray[Any], NDArray[np.bool_]]:
+    """Read each cell's first element from the heap, or else take any that a run has kept."""
+    top, _, left, _ = window.bounds()
+    index = top * window.columns + left
+    values, known = np.zeros(len(index), block.array.dtype), np.zeros(len(index), bool)
+    if not block.live:
+        return index, values, known
+    if tables.read is not None:
+        thread, _, offset = layouts.locate(layout, index)
+        for pe in np.unique(thread).tolist():
+            values[thread == pe] = tables.read(block.array, pe, offset[thread == pe])
+        return index, values, ~known
+    if (sample := tables.sample(block.id, 0)) is not None:
+        for pe, kept in enumerate(sample.values):
+            offsets = np.arange(0, layouts.affinity_size(layout, pe), sample.step)
+            found = layouts.index_at(layout, pe, offsets) if offsets.size else offsets
+            cell = window.cell_of(found)
+            (seen,) = np.nonzero(cell >= 0)
+            index[cell[seen]], values[cell[seen]], known[cell[seen]] = found[seen], kept[seen], True
+    return index, values, known
+
+
+def _block_stops(layout: Layout) -> tuple[str, ...]:
+    sizes = layout.block if isinstance(layout.block, tuple) else (layout.block,)
+    longest = max(layout.shape) if layout.grid else layout.size
+    steps = {*range(1, 17), *(1 << k for k in range(62)), *layout.shape[-1:]}
+    stops = {(k,) * len(sizes) for k in steps if k <= longest} | {sizes}
+    words = [" x ".join(map(str, stop)) for stop in sorted(stops) if any(stop)]
+    return (*words, "*") if layout.grid else (*words, "*", "0")
+
+
+def _sliders(layout: Layout, chosen: dict[str, str]) -> tuple[Slider, ...]:
+    counts = sorted({*range(1, 17), 24, 32, 48, 64, layout.threads})
+    sizes = layout.block if isinstance(layout.block, tuple) else (layout.block,)
+    sliders = (
+        Slider("threads", tuple(map(str, counts)), str(layout.threads)),
+        Slider("block", _block_stops(layout), " x ".join(map(str, sizes))),
+    )
+    return tuple(
+        replace(s, at=chosen[s.name]) if chosen.get(s.name) in s.stops else s for s in sliders
+    )
+
+
+def _previewed(layout: Layout, threads: int, block: str) -> Layout:
+    """Give the layout that the sliders ask for."""
+    if layout.grid is None:
+        length = -(-layout.size // threads) if block == "*" else int(block)
+        owner = layout.owner if length == 0 and layout.owner < threads else 0
+        return Layout(layout.shape, threads, length, None, owner)
+    axes = len(layout.shape)
+    grid = layout.grid if threads == layout.threads else layouts.squarest_grid(threads, axes)
+    whole = [-(-n // places) for n, places in zip(layout.shape, grid, strict=True)]
+    tile = whole if block == "*" else map(int, block.split(" x "))
+    return Layout(layout.shape, threads, tuple(tile), grid)
+
+
+def draw_shared(
+    tables: Tables, block: Allocation, events: NDArray[np.void], notes: list[str]
+) -> Frame:
+    """Draw a shared array that has elements. `events` are the transfers to mark."""
+    array, focus, real = block.array, tables.focus, block.array.layout
+    assert real is not None
+    sliders = _sliders(real, dict(focus.sliders) if focus.subject == block.id else {})
+    layout = _previewed(real, int(sliders[0].at), sliders[1].at)
+    preview = layout != real
+    window = window_on(real, focus.zoom, min(MOST_CELLS, (1 << 24) // real.threads**2))
+    owner = owners(layout, window)
+    reads = np.isin(events["op"], READS) & (not preview)
+    writes = np.isin(events["op"], WRITES) & (not preview)
+    written, read = (visitors(array, window, owner, events[kind]) for kind in (writes, reads))
+    index, values, known = _values(tables, block, real, window)
+    survey = Survey(array, layout, window, owner, index, values, known, written, read)
+
+    if preview:
+        notes = [f"This is a preview: {array.name} is really {_in_words(real)}. Nothing has run."]
+    if window.binned:
+        count = counted(window.grid.tall * window.grid.wide, "element")
+        notes = [*notes, f"A cell is a bin of {count}, lit if any was touched. Zoom in for more."]
+    if not block.live:
+        notes = [*notes, "The array has been freed."]
+    rows, columns = extent(real)
+    boxes = _boxes(survey)
+    cells, bars = _cells(survey, boxes), _bars(survey, boxes)
+    layers = {"owners": cells, "remote": bars}
+    if len(index) <= MOST_LABELS and not window.binned:
+        layers["labels"] = _labels(survey, boxes, cells)
+    shape = " \N{MULTIPLICATION SIGN} ".join(f"{n:,}" for n in real.shape or (1,))
+    size = format_size(real.size * array.dtype.itemsize)
+    kind = "records" if array.dtype.names else array.dtype
+    down = _ticks(window.top, window.grid.rows, 10) if rows > 1 else {}
+    return Frame(
+        title=f"{'Preview' if preview else 'Affinity'} of {array.name}",
+        summary=f"Shared {shape} {kind} ({size}), {_in_words(layout)}. "
+        + ("" if preview else _visits(tables, block)),
+        table=lambda: _table(survey),
+        layers=layers,
+        x=Axis(
+            f"{'index into' if len(real.shape) < 2 else 'column of'} {array.name} (elements)",
+            -0.5,
+            columns - 0.5,
+            _ticks(window.left, window.grid.columns, 16 if columns < 10_000 else 7),
+        ),
+        y=Axis("row" * (rows > 1), rows - 0.5, -0.5, down),
+        height=min(44 * rows + 46, 460),
+        legend=_legend(survey, cells, bars),
+        notes=tuple(notes),
+        sliders=sliders,
+        subject=block.id,
+    )
+
+
+def _in_words(layout: Layout) -> str:
+    blocks = isinstance(layout.block, int) and layout.block > 1
+    return layouts.describe(layout) + (f", in blocks of {layout.block:,}" if blocks else "")
+
+
+def _visits(tables: Tables, block: Allocation) -> str:
+    if tables.trace is None or not tables.trace.traced:
+        return ""
+    totals = tables.trace.totals
+    totals = totals[totals["allocation"] == block.id]
+    totals = totals[np.isin(totals["op"], (*READS, *WRITES, Op.CACHE_HIT))]
+    own = totals["pe"] == totals["peer"]
+    local, remote = (int(totals["count"][which].sum()) for which in (own, ~own))
+    run = "This run" if tables.trace.running else "The run"
+    return f"{run} made {local:,} local and {remote:,} remote accesses to it."
+
+
+def _ticks(first: int, count: int, most: int) -> dict[float, str]:
+    step = round_ticks(count, most).step
+    return {float(at): f"{at:,}" for at in range(first + -first % step, first + count, step)}
+
+
+def _pale(colour: str) -> str:
+    return "#" + bytes(round(0.36 * part + 163) for part in bytes.fromhex(colour[1:])).hex()
+
+
+def _boxes(survey: Survey) -> dict[str, NDArray[Any]]:
+    top, bottom, left, right = (side - 0.5 for side in survey.window.bounds())
+    # A few elements are set apart, so that neighbours with one owner can be counted.
+    down, across = survey.window.grid.shape
+    few = not survey.window.binned and across <= 128 and down <= 64
+    x, y = across * 0.0012 * few, down * 0.0024 * few * (down > 1)
+    return {"left": left + x, "right": right - x, "top": top + y, "bottom": bottom - y}
+
+
+def _element_names(survey: Survey, index: Integers) -> list[str]:
+    name = survey.array.name
+    return [f"{name}[{', '.join(map(str, at))}]" if at else name for at in _indices(survey, index)]
+
+
+def _indices(survey: Survey, index: Integers) -> list[tuple[int, ...]]:
+    shape = survey.layout.shape
+    found = np.unravel_index(index, shape) if shape else ()
+    return list(zip(*(axis.tolist() for axis in found), strict=True)) or [()] * len(index)
+
+
+def _who(local: NDArray[np.bool_], remote: NDArray[np.bool_]) -> NDArray[np.str_]:
+    """Put each cell's visitors into words. Few cells differ, so each kind is worded once."""
+    both = np.ascontiguousarray(np.hstack([local, remote]))
+    _, first, which = np.unique(both.view(f"V{both.shape[1]}"), True, True)
+    words = []
+    for cell in first.tolist():
+        parts = [
+            name_pes(np.flatnonzero(marks[cell]).tolist()).replace("PE", "thread") + f" ({kind})"
+            for marks, kind in ((local, "local"), (remote, "remote"))
+            if marks[cell].any()
+        ]
+        words.append("; ".join(parts) or "none")
+    return np.array(words)[which.ravel()]
+
+
+def _cells(survey: Survey, boxes: Columns) -> Columns:
+    window, layout, owner = survey.window, survey.layout, survey.owner
+    thread, phase, offset = layouts.locate(layout, survey.index)
+    names = _element_names(survey, survey.index)
+    if window.binned:
+        top, bottom, left, right = window.bounds()
+        firsts = _element_names(survey, top * window.columns + left)
+        lasts = _element_names(survey, (bottom - 1) * window.columns + right - 1)
+        names = [f"{at}, of {a} to {b}" for at, a, b in zip(names, firsts, lasts, strict=True)]
+    words = {
+        "element": np.array(names),
+        "thread": np.char.add(thread.astype(str), np.where(owner == MIXED, ", among others", "")),
+        "phase": phase.astype(str),
+        "offset": offset.astype(str),
+        "value": np.where(survey.known, spell(survey.values, 8), "not known"),
+        "written_by": _who(*survey.written),
+        "read_by": _who(*survey.read),
+    }
+    local = survey.written[0] | survey.read[0]
+    resting = not (local.any() or survey.written[1].any() or survey.read[1].any())
+    bright = [*map(pe_colour, range(layout.threads)), GREY]
+    palette = np.array([list(map(_pale, bright)), bright])
+    if (
+        not (window.binned and len(layout.shape) == 1 and layout.threads <= MOST_BANDS)
+        or layout.block == 0
+    ):
+        return {**boxes, **words, "colour": palette[(local.any(axis=1) | resting) * 1, owner]}
+    # A bin of a row has a band for each owner, as tall as its share.
+    (axis,), (_, _, left, right) = layouts.dealt_axes(layout), window.bounds()
+    threads = np.arange(layout.threads)
+    before, through = (
+        layouts.held(replace(axis, extent=n[:, None]), threads) for n in (left, right)
+    )
+    share = (through - before) / (right - left)[:, None]
+    cell, by = np.nonzero(share)
+    bottom = share.cumsum(axis=1)[cell, by] - 0.5
+    lit = (local[cell, by] if layout.threads == local.shape[1] else by < 0) | resting
+    bands = {name: column[cell] for name, column in {**boxes, **words}.items()}
+    return {
+        **bands,
+        "top": bottom - share[cell, by],
+        "bottom": bottom,
+        "colour": palette[lit * 1, by],
+    }
+
+
+def _bars(survey: Survey, boxes: Columns) -> Columns:
+    """Bars in the colour of the thread that came from afar: above to write, below to read."""
+    colours = np.array([pe_colour(pe) for pe in range(survey.read[1].shape[1])])
+    parts = []
+    for remote, start in ((survey.written[1], 0.0), (survey.read[1], 1 - BAR)):
+        (cell,) = np.nonzero(remote.any(axis=1))
+        height = (boxes["bottom"] - boxes["top"])[cell]
+        top = boxes["top"][cell] + start * height
+        colour = np.where(remote[cell].sum(axis=1) > 1, SLATE, colours[remote[cell].argmax(axis=1)])
+        sides = {"left": boxes["left"][cell], "right": boxes["right"][cell]}
+        parts.append({**sides, "top": top, "bottom": top + BAR * height, "colour": colour})
+    return join(*parts)
+
+
+def _labels(survey: Survey, boxes: Columns, cells: Columns) -> Columns:
+    return {
+        "x": (boxes["left"] + boxes["right"]) / 2,
+        "y": (boxes["top"] + boxes["bottom"]) / 2,
+        "text": np.where(survey.known, spell(survey.values, 3), ""),
+        "colour": np.array([ink_on(colour) for colour in cells["colour"]], str),
+        "width": boxes["right"] - boxes["left"],
+        "height": (boxes["bottom"] - boxes["top"]) * (1 - BAR),
+    }
+
+
+def _legend(survey: Survey, cells: Columns, bars: Columns) -> tuple[Key, ...]:
+    threads, used = survey.layout.threads, set(cells["colour"].tolist())
+    keys = [Key(f"thread {thread}", (pe_colour(thread),)) for thread in range(threads)]
+    if threads > 8:
+        keys = [Key(f"{threads} threads: hover to tell which", tuple(map(pe_colour, range(8))))]
+    if used & {GREY, _pale(GREY)}:
+        keys.append(Key("several owners", (GREY,)))
+    if len(bars["colour"]) or survey.written[0].any() or survey.read[0].any():
+        keys.append(Key("bright: local access; pale: none", (pe_colour(0), _pale(pe_colour(0)))))
+    if len(bars["colour"]):
+        keys.append(Key("bar: that thread's remote write (top) or read (bottom)", (GREY,), "line"))
+    if SLATE in bars["colour"]:
+        keys.append(Key("several remote threads", (SLATE,), "line"))
+    return tuple(keys)
+
+
+def _table(survey: Survey) -> pd.DataFrame:
+    thread, phase, offset = layouts.locate(survey.layout, survey.index)
+    top, bottom, left, right = survey.window.bounds()
+    values = zip(survey.values.tolist(), survey.known, strict=True)
+    written, read = (
+        [tuple(np.flatnonzero(cell).tolist()) for cell in local | remote]
+        for local, remote in (survey.written, survey.read)
+    )
+    return pd.DataFrame(
+        {
+            "index": [at[0] if len(at) == 1 else at for at in _indices(survey, survey.index)],
+            "elements": (bottom - top) * (right - left),
+            "thread": thread,
+            "phase": phase,
+            "offset": offset,
+            "value": [value if known else None for value, known in values],
+            "written_by": written,
+            "read_by": read,
+            "remote": (survey.written[1] | survey.read[1]).any(axis=1),
+        }
+    )
