@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatch
 from functools import partial
 
-from speed import Result, Unavailable, cells, idling, operations, starting
+from speed import Result, Unavailable, cells, idling, operations, shared, starting
 from tqdm import tqdm
 
 from pgaslab.bench.peers import Peer, find_peers
@@ -90,6 +90,20 @@ def _against_copy() -> list[Target]:
     ]
 
 
+def _shared_arrays() -> list[Target]:
+    def row(name: str, work: str, must: float, cost: bool = False) -> Target:
+        return Target(
+            f"upc-{name}", work, partial(shared.against_numpy, name, cost), must, None, cost
+        )
+
+    return [
+        row("read", "UPC read of a remote element: time against NumPy's `a[i]`", 2, cost=True),
+        row("write", "UPC write of a remote element: time against `a[i] = v`", 2, cost=True),
+        row("blocked", "UPC `A[:]`, blocked, 16 MiB: rate against a local copy", 0.9),
+        row("cyclic", "UPC `A[:]`, cyclic, 16 MiB: rate against NumPy's strided copies", 1),
+    ]
+
+
 def all_targets(peers: tuple[Peer, ...]) -> list[Target]:
     cost = partial(Target, cost=True)
     store, stock = "NumPy's `x[0] = 1`", "stock `ipp.Cluster`"
@@ -99,6 +113,7 @@ def all_targets(peers: tuple[Peer, ...]) -> list[Target]:
         cost("put-traced", "Traced put: time against untraced", operations.traced_put, 2),
         *_against_peers(peers),
         *_against_copy(),
+        *_shared_arrays(),
         cost("hello", f"Hello world on 4 PEs: time against {numpy}", starting.hello_world, 2),
         Target("start-time", f"Starting 4 PEs: speed against {stock}", starting.start_time, 5),
         cost("start-memory", f"Memory of 4 PEs against {stock}", starting.start_memory, 0.5),

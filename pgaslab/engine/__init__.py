@@ -1,5 +1,5 @@
 """What runs a cell or a script on a PE, and the processes of a lab.
 
-May import `shmem`, `runtime` and the layers below them. This file imports nothing, because
+May import `shmem`, `upc` and the layers below them. This file imports nothing, because
 `pgaslab run` passes through it and must not pay for ipyparallel.
 """

@@ -72,7 +72,7 @@ class Lab:
     ) -> Run:
         """Run source text, or call `code(*args)`, on every PE, and wait for the end.
 
-        `np`, `shmem`, `me` and `npes` are defined, and names last from run to run. A function
+        `np`, `shmem`, `upc`, `me` and `npes` are defined, and names last between runs. A function
         sees those names too. What the PEs print is shown as it comes. `trace=False` records no
         single transfers, and `timeout` is in seconds.
 

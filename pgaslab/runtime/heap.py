@@ -131,7 +131,7 @@ class Heap:
                 return lowest, max(ids), ""
 
     def _lack(self, nbytes: int, need: int) -> str:
-        """Say what, if anything, stands in the way of `nbytes` here and `need` on the host."""
+        """Say what stands in the way of `nbytes` here and `need` on the host, if anything."""
         if len(self._blocks) >= records.MAX_ALLOCATIONS:
             return (
                 f"a heap holds at most {records.MAX_ALLOCATIONS} arrays. Join some, or free them."

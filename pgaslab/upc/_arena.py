@@ -9,7 +9,6 @@ size for the next request.
 from __future__ import annotations
 
 import functools
-import struct
 
 import numpy as np
 
@@ -23,7 +22,7 @@ _GRAIN = 16
 # A chunk's head: whether it is taken, its size class, and the next on its stack.
 _HEAD = 32
 _STATE, _CLASS, _NEXT = 0, 8, 16
-_TAKEN, _FREE = struct.unpack("2Q", b"upc:liveupc:free")
+_TAKEN, _FREE = int.from_bytes(b"upc:live"), int.from_bytes(b"upc:free")
 # The books: the bytes handed out, a lock for atomics on pointers, and each stack's top.
 _USED, _GUARD, _TOPS, _BOOKS = 0, 64, 128, 2048
 # A top is a chunk's number, under a count of changes that keeps a stale swap from succeeding.
@@ -110,7 +109,7 @@ def is_taken_here(thread: int, address: int) -> bool:
         return True
     state = np.empty((), "u8")
     core.shared_bytes(Op.GET, home, extent(address - _HEAD), state, False)
-    return int(state) == _TAKEN
+    return bool(state == _TAKEN)
 
 
 def give_back(thread: int, address: int) -> None:

@@ -24,7 +24,7 @@ from pgaslab.upc._together import collective, gather, on_each
 
 def move_bytes(op: Op, number: int, data: NDArray[Any], position: int) -> int:
     """Read or write all of `data` at `position`, and count the bytes. A read stops at the end."""
-    view, done = memoryview(data.view("u1")), 0
+    view, done = data.view("u1").data, 0
     while done < len(view):
         if op is Op.UPC_WRITE:
             done += os.pwrite(number, view[done:], position + done)

@@ -126,7 +126,8 @@ def all_fsync(fd: File) -> None:
     """Have every thread's writes reach the disk and the other threads."""
     number = descriptor_of(fd)
     with collective(Op.UPC_FILE):
-        on_each(Op.UPC_FILE, ("sync", fd.name), lambda: Mode.RDONLY in fd.flags or os.fsync(number))
+        writes = Mode.RDONLY not in fd.flags
+        on_each(Op.UPC_FILE, ("sync", fd.name), lambda: os.fsync(number) if writes else None)
 
 
 def all_fclose(fd: File) -> None:

@@ -142,7 +142,8 @@ class Pointer:
 
     def _field(self, name: str) -> tuple[np.dtype[Any], int]:
         self._require_live()
-        if name not in (fields := self.dtype.fields or {}):
+        fields: Any = self.dtype.fields or {}
+        if name not in fields:
             raise KeyError(f"{_stored.spell(self.dtype)} has no field {name!r}")
         return fields[name][0], fields[name][1]
 
@@ -233,7 +234,7 @@ class Pointer:
     def __iter__(self) -> Any:
         raise TypeError("a pointer has no length, so it cannot be looped over: use p[:n]")
 
-    def _stored(self) -> np.void:
+    def _stored(self) -> Any:
         record, region = np.zeros((), POINTER), self._region
         if self:
             if self._array is not None:
@@ -243,8 +244,7 @@ class Pointer:
                 *(region.start, region.nbytes, region.stripe, region.allocation),
                 *(self.thread, self.strict, isinstance(self, Lock)),
             )
-        stored: np.void = record[()]
-        return stored
+        return record[()]
 
     @staticmethod
     def value_of(record: NDArray[Any]) -> Any:

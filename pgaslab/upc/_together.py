@@ -63,4 +63,4 @@ def on_each(op: Op, key: Any, step: Callable[[], _Result]) -> list[_Result]:
 def on_thread_0(op: Op, key: Any, step: Callable[[], _Result]) -> _Result:
     """Take a step on thread 0 once all have come, and give all its result or its failure."""
     gather(op, key)
-    return on_each(op, key, step if core.my_pe() == 0 else lambda: None)[0]  # type: ignore[arg-type, return-value]
+    return on_each(op, key, step if core.my_pe() == 0 else lambda: None)[0]  # type: ignore[return-value]

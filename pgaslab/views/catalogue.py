@@ -20,6 +20,9 @@ def affinity(source: Lab | Run, name: str | None = None) -> View:
     Without `name`, the view follows the array that the run moved most bytes of. Marks are for
     puts, gets and atomics, not for NumPy's own loads and stores. `.data` has a row for each PE
     and cell: `pe, index, elements, value, written_by, read_by`.
+
+    A UPC shared array is drawn whole, coloured by owner, and `.data` has a row for each cell:
+    `index, elements, thread, phase, offset, value, written_by, read_by, remote`.
     """
     origin = _lab_or_run(source)
     if name is not None:

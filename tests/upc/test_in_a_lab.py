@@ -1,5 +1,8 @@
 """UPC as the notebook sees it: names, records, and errors in UPC's own words."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -51,7 +54,8 @@ def test_a_slice_costs_one_transfer_for_each_owner(lab, block, index):
 def test_each_kind_of_access_has_totals_of_its_own(lab, tmp_path):
     lab.run("A = upc.shared(30)")
     run = lab.run(
-        "A[me] = A[me + 1]\nupc.notify()\nupc.wait()\nupc.cache()\nA[me + 1], A[me + 4], A[me]\n"
+        "A[me] = A[me + 1]\nupc.notify()\nupc.wait()\n"
+        "upc.cache()\nA[me + 1], A[me + 4], A[me]\n"
         f"upc.cache(0)\nA.save({str(tmp_path / 'a.npy')!r})\nupc.all_reduce(None, A)"
     )
     on_a = "GET LOCAL_PUT LOCAL_GET CACHE_MISS CACHE_HIT UPC_WRITE UPC_ALL_REDUCE"
@@ -63,8 +67,8 @@ def test_each_kind_of_access_has_totals_of_its_own(lab, tmp_path):
 
 
 def test_work_between_notify_and_wait_holds_nobody_up(lab):
-    lab.run("import time\nflag = upc.shared((), strict=True)")
-    code = "upc.notify()\nwhile me == 0 and not flag.value: time.sleep(0.001)\nupc.wait()\nflag.value = 1"
+    lab.run("flag = upc.shared((), strict=True)")
+    code = "upc.notify()\nwhile me == 0 and not flag.value: pass\nupc.wait()\nflag.value = 1"
     first = lab.run(code).phases.query("phase == 0").set_index("pe")
     assert first["leave"][1:].min() < first["arrive"][0]
 
@@ -91,7 +95,8 @@ def test_work_between_notify_and_wait_holds_nobody_up(lab):
             "upc.all_reduce()",
         ),
         (
-            "door = upc.all_lock_alloc()\nif me == 1: upc.lock(door)\nupc.barrier()\nif me == 2: upc.lock(door)",
+            "door = upc.all_lock_alloc()\nif me == 1: upc.lock(door)\n"
+            "upc.barrier()\nif me == 2: upc.lock(door)",
             DeadlockError,
             [1],
             "upc.lock(door), held by PE 1 since line 2",
@@ -116,3 +121,12 @@ def test_a_mistake_is_explained_and_the_lab_goes_on(lab, code, error, pes, words
         lab.run(code, timeout=60)
     assert words in str(caught.value) and caught.value.pes == pes, caught.value
     assert lab.run("upc.barrier(1)\nlist(upc.forall(3))").values == [[0], [1], [2]]
+
+
+def test_the_manuals_examples_run(lab, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    manual = (Path(__file__).parents[2] / "docs" / "upc.md").read_text()
+    examples = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
+    assert len(examples) > 4
+    for example in examples:
+        lab.run(example)

@@ -99,7 +99,18 @@ def test_in_a_notebook_elements_light_up_and_zooming_refines_a_hundred_million(o
     x, y = box["x"] + box["width"] * 0.43, box["y"] + 50
     page.mouse.move(x, y)
     tip = page.locator(".bk-tooltip-content").last.inner_text().split()
-    assert tip[:10] == ["element:", "A[3]", "thread:", "1", "phase:", "1", "offset:", "1", "value:", "7"]
+    assert tip[:10] == [
+        "element:",
+        "A[3]",
+        "thread:",
+        "1",
+        "phase:",
+        "1",
+        "offset:",
+        "1",
+        "value:",
+        "7",
+    ]
 
     page.locator(".pgaslab-sliders input[name=threads]").fill("2")
     book.wait_for("affinity", "owners", "data.thread.join('') == '00112200'")

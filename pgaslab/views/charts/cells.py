@@ -75,7 +75,7 @@ def window_on(layout: Layout, zoom: tuple[float, ...] | None, cells: int) -> Win
 
 
 def owners(layout: Layout, window: Window) -> Integers:
-    """Give each cell's owner, or `MIXED`. A bin is judged by its corners and a scatter of others."""
+    """Give each cell's owner, or `MIXED`. A bin is judged by its corners and a scatter within."""
     top, bottom, left, right = window.bounds()
     shares = np.zeros((2, 1, 1))
     if window.binned:
@@ -107,4 +107,4 @@ def visitors(
     marks = touched(window.grid, spans, n).reshape(n, -1, n)
     marks &= ((owner == np.arange(n)[:, None]) | (owner == MIXED))[:, :, None]
     own = np.eye(n, dtype=bool)[:, None, :]
-    return (marks & own).any(axis=0), (marks & ~own).any(axis=0)
+    return np.asarray((marks & own).any(axis=0)), np.asarray((marks & ~own).any(axis=0))

@@ -51,7 +51,8 @@ LAYERS = (
 @dataclass(frozen=True)
 class Survey:
     """What is known of each cell. `index` is the element that stands for it, and `known` says if
-    `values` has that. `written` and `read` are as `visitors` gives them."""
+    `values` has that. `written` and `read` are as `visitors` gives them. Until anything in the
+    array is `marked`, all cells are bright."""
 
     array: Variable
     layout: Layout
@@ -62,6 +63,7 @@ class Survey:
     known: NDArray[np.bool_]
     written: tuple[NDArray[np.bool_], NDArray[np.bool_]]
     read: tuple[NDArray[np.bool_], NDArray[np.bool_]]
+    marked: bool
 
 
 def _values(
@@ -137,7 +139,8 @@ def draw_shared(
     writes = np.isin(events["op"], WRITES) & (not preview)
     written, read = (visitors(array, window, owner, events[kind]) for kind in (writes, reads))
     index, values, known = _values(tables, block, real, window)
-    survey = Survey(array, layout, window, owner, index, values, known, written, read)
+    marked = bool(reads.any() or writes.any())
+    survey = Survey(array, layout, window, owner, index, values, known, written, read, marked)
 
     if preview:
         notes = [f"This is a preview: {array.name} is really {_in_words(real)}. Nothing has run."]
@@ -257,7 +260,7 @@ def _cells(survey: Survey, boxes: Columns) -> Columns:
         "read_by": _who(*survey.read),
     }
     local = survey.written[0] | survey.read[0]
-    resting = not (local.any() or survey.written[1].any() or survey.read[1].any())
+    resting = not survey.marked
     bright = [*map(pe_colour, range(layout.threads)), GREY]
     palette = np.array([list(map(_pale, bright)), bright])
     if (
@@ -268,9 +271,8 @@ def _cells(survey: Survey, boxes: Columns) -> Columns:
     # A bin of a row has a band for each owner, as tall as its share.
     (axis,), (_, _, left, right) = layouts.dealt_axes(layout), window.bounds()
     threads = np.arange(layout.threads)
-    before, through = (
-        layouts.held(replace(axis, extent=n[:, None]), threads) for n in (left, right)
-    )
+    ends: tuple[Any, Any] = left[:, None], right[:, None]
+    before, through = (layouts.held(replace(axis, extent=n), threads) for n in ends)
     share = (through - before) / (right - left)[:, None]
     cell, by = np.nonzero(share)
     bottom = share.cumsum(axis=1)[cell, by] - 0.5
@@ -288,13 +290,20 @@ def _bars(survey: Survey, boxes: Columns) -> Columns:
     """Bars in the colour of the thread that came from afar: above to write, below to read."""
     colours = np.array([pe_colour(pe) for pe in range(survey.read[1].shape[1])])
     parts = []
-    for remote, start in ((survey.written[1], 0.0), (survey.read[1], 1 - BAR)):
+    # A margin keeps a bar from running into the next cell, which often has its colour.
+    margin = 0.0 if survey.window.binned else 0.08
+    thick = BAR / 2 if survey.window.grid.rows == 1 else BAR - margin / 2
+    for remote, start in (
+        (survey.written[1], margin / 2),
+        (survey.read[1], 1 - thick - margin / 2),
+    ):
         (cell,) = np.nonzero(remote.any(axis=1))
         height = (boxes["bottom"] - boxes["top"])[cell]
         top = boxes["top"][cell] + start * height
         colour = np.where(remote[cell].sum(axis=1) > 1, SLATE, colours[remote[cell].argmax(axis=1)])
-        sides = {"left": boxes["left"][cell], "right": boxes["right"][cell]}
-        parts.append({**sides, "top": top, "bottom": top + BAR * height, "colour": colour})
+        inset = (boxes["right"] - boxes["left"])[cell] * 2 * margin
+        sides = {"left": boxes["left"][cell] + inset, "right": boxes["right"][cell] - inset}
+        parts.append({**sides, "top": top, "bottom": top + thick * height, "colour": colour})
     return join(*parts)
 
 
@@ -316,7 +325,7 @@ def _legend(survey: Survey, cells: Columns, bars: Columns) -> tuple[Key, ...]:
         keys = [Key(f"{threads} threads: hover to tell which", tuple(map(pe_colour, range(8))))]
     if used & {GREY, _pale(GREY)}:
         keys.append(Key("several owners", (GREY,)))
-    if len(bars["colour"]) or survey.written[0].any() or survey.read[0].any():
+    if survey.marked:
         keys.append(Key("bright: local access; pale: none", (pe_colour(0), _pale(pe_colour(0)))))
     if len(bars["colour"]):
         keys.append(Key("bar: that thread's remote write (top) or read (bottom)", (GREY,), "line"))
