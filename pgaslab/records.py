@@ -71,6 +71,8 @@ class Op(IntEnum):
     UPC_LOCK_ATTEMPT = auto()
     UPC_UNLOCK = auto()
     UPC_NOTIFY = auto()
+    UPC_ALLOC = auto()
+    UPC_FREE = auto()
     # Collectives, from here on.
     BARRIER_ALL = auto()
     SYNC_ALL = auto()

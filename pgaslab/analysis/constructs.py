@@ -25,6 +25,8 @@ class Kind(Enum):
     COLLECTIVE = auto()
     #: A collective that does the runtime's own bookkeeping.
     UPKEEP = auto()
+    #: Bookkeeping that one PE does alone.
+    MEMORY = auto()
     LOCAL = auto()
     CACHE = auto()
     IO = auto()
@@ -41,6 +43,7 @@ FACTOR_OF = {
     Kind.BARRIER: ("sync", "sync (notify and wait)"),
     Kind.COLLECTIVE: ("sync", "sync (wait), with the bytes received"),
     Kind.UPKEEP: ("overhead", "overhead"),
+    Kind.MEMORY: ("overhead", "overhead"),
     Kind.LOCAL: ("local", "local"),
     Kind.CACHE: ("cache", "cache"),
     Kind.IO: ("io", "io"),
@@ -74,8 +77,8 @@ CONSTRUCTS: dict[Op, tuple[Kind, str]] = {
     Op.SIGNAL_ADD: (Kind.ATOMIC, "`signal_add`, `put_signal`"),
     Op.STEP_GET: (Kind.STEP, "a collective with `algorithm=`"),
     Op.STEP_SIGNAL: (Kind.STEP, "a barrier or collective with `algorithm=`"),
-    Op.FENCE: (Kind.NOTIFY, "`fence`; `upc.fence`"),
-    Op.QUIET: (Kind.WAIT, "`quiet`, `pe_quiet`"),
+    Op.FENCE: (Kind.NOTIFY, "`fence`"),
+    Op.QUIET: (Kind.WAIT, "`quiet`, `pe_quiet`; `upc.fence`"),
     Op.WAIT_UNTIL: (Kind.WAIT, "`wait_until`, `wait_until_*`, `signal_wait_until`"),
     Op.TEST: (Kind.WAIT, "`test`, `test_*`"),
     Op.SET_LOCK: (Kind.WAIT, "`set_lock`"),
@@ -105,6 +108,8 @@ CONSTRUCTS: dict[Op, tuple[Kind, str]] = {
     Op.UPC_LOCK: (Kind.WAIT, "`upc.lock`"),
     Op.UPC_LOCK_ATTEMPT: (Kind.WAIT, "`upc.lock_attempt`"),
     Op.UPC_UNLOCK: (Kind.NOTIFY, "`upc.unlock`"),
+    Op.UPC_ALLOC: (Kind.MEMORY, "`upc.alloc`, `upc.local_alloc`, `upc.global_alloc`"),
+    Op.UPC_FREE: (Kind.MEMORY, "`upc.free`"),
     Op.UPC_ALL_ALLOC: (Kind.UPKEEP, "`upc.all_alloc`, `upc.all_lock_alloc`"),
     Op.UPC_ALL_FREE: (Kind.UPKEEP, "`upc.all_free`, `upc.all_lock_free`"),
     Op.UPC_ALL_BROADCAST: (Kind.COLLECTIVE, "`upc.all_broadcast`"),

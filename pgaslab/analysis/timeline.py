@@ -49,7 +49,7 @@ def departures(phases: NDArray[Any]) -> NDArray[np.float64]:
 
 def is_wait(ops: NDArray[Any]) -> NDArray[np.bool_]:
     """Tell the calls in which a PE can be held up by another."""
-    return is_kind(ops, *_MEETINGS) | is_op(
+    return is_kind(ops, *_MEETINGS, Kind.MEMORY) | is_op(
         ops, Op.WAIT_UNTIL, Op.UPC_NOTIFY, *TAKES, *ATTEMPTS, *RELEASES
     )
 

@@ -27,7 +27,8 @@ def alloc(nbytes: int) -> Pointer:
     nbytes = at_least(nbytes, "nbytes")
     if not nbytes:
         return NULL
-    start = _arena.take(nbytes, everywhere=False)
+    with collective(Op.UPC_ALLOC, 0, nbytes):
+        start = _arena.take(nbytes, everywhere=False)
     return Pointer(core.my_pe(), 0, start, BYTE, 0, Region(start, nbytes))
 
 
@@ -44,7 +45,8 @@ def global_alloc(nblocks: int, nbytes: int) -> Pointer:
     nblocks, nbytes = at_least(nblocks, "nblocks"), at_least(nbytes, "nbytes")
     if not (total := nblocks * nbytes):
         return NULL
-    start = _arena.take(-(-nblocks // core.n_pes()) * nbytes, everywhere=True, total=total)
+    with collective(Op.UPC_ALLOC, 0, total):
+        start = _arena.take(-(-nblocks // core.n_pes()) * nbytes, everywhere=True, total=total)
     return Pointer(0, 0, start, BYTE, nbytes, Region(start, total, nbytes))
 
 
@@ -71,7 +73,8 @@ def free(p: Pointer | None) -> None:
         )
     if pointer:
         _require_start(pointer)
-        _arena.give_back(pointer.thread, pointer.address)
+        with collective(Op.UPC_FREE):
+            _arena.give_back(pointer.thread, pointer.address)
 
 
 def all_free(p: Pointer | SharedArray | None) -> None:

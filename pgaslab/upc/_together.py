@@ -35,7 +35,8 @@ def collective(op: Op, allocation: int = 0, nbytes: int = 0) -> Iterator[Record]
         yield record
     finally:
         core.resume_records(before)
-    core.record_call(op, start, allocation, record.nbytes)
+    if not before:
+        core.record_call(op, start, allocation, record.nbytes)
 
 
 def gather(op: Op, key: Any, value: Any = None) -> list[Any]:

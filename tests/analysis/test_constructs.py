@@ -50,7 +50,7 @@ LINES = {
     "A[me] = A[other]": "local_put:local get:small",
     "A[other] = A[me]": "local_get:local put:small",
     "upc.notify(), upc.wait(), upc.barrier()": "upc_notify:sync upc_wait:sync upc_barrier:sync",
-    "upc.lock(guard), upc.unlock(guard), upc.fence()": "upc_lock:sync upc_unlock:sync fence:sync",
+    "upc.lock(guard), upc.unlock(guard), upc.fence()": "upc_lock:sync upc_unlock:sync quiet:sync",
     "while not upc.lock_attempt(guard): pass": "upc_lock_attempt:sync",
     "upc.unlock(guard)": "upc_unlock:sync",
     "upc.all_free(upc.all_alloc(2, 8))": "upc_all_alloc:overhead upc_all_free:overhead",
@@ -58,6 +58,10 @@ LINES = {
         "get:small local_put:local"
     ),
     "upc.cache(), A[other], A[other], upc.cache(None)": "cache_miss:cache cache_hit:cache",
+    "upc.free(upc.alloc(8)), upc.free(upc.global_alloc(2, 8))": (
+        "upc_alloc:overhead upc_free:overhead"
+    ),
+    "upc.atomic_fetch_add(A.ptr(other), 1)": "atomic_fetch_add:small",
     "upc.all_broadcast(A, B, 8)": "upc_all_broadcast:sync",
     "upc.all_scatter(A, C, 8)": "upc_all_scatter:sync",
     "upc.all_gather(C, A, 8)": "upc_all_gather:sync",
@@ -69,7 +73,7 @@ LINES = {
     "file = upc.all_fopen(path, upc.RDWR | upc.CREATE | upc.INDIVIDUAL_FP)": "upc_file:io",
     "upc.all_fwrite_local(file, y), upc.all_fread_local(file, y)": "upc_write:io upc_read:io",
     "upc.all_fclose(file), C.save(path)": "upc_file:io upc_write:io",
-    "upc.load(path)": "alloc:overhead upc_read:io",
+    "upc.load(path)": "upc_file:io alloc:overhead upc_read:io",
 }
 #: What no line of a program records.
 UNCALLED = {Op.NONE, Op.SAMPLE, Op.REGION, Op.START, Op.END}
