@@ -15,6 +15,8 @@ import numpy as np
 MAX_PES = 4096
 MAX_HOST_PES = 256
 MAX_TEAMS = 256
+#: Pairs of a team and a sender, for notes.
+MAX_CHANNELS = 16 * MAX_PES
 MAX_ALLOCATIONS = 16384
 MAX_LOCK_NODES = 1024
 MAX_FILES = 1024
@@ -259,7 +261,8 @@ RECORDS = _struct(
     state=STATE,
     bell=BELL,
     sentry_bell=BELL,
-    notes=(NOTE, 2 * MAX_PES),
+    notes=(NOTE, 2 * MAX_CHANNELS),
+    wide_lock=("u8", 8),
     lock_nodes=(LOCK_NODE, MAX_LOCK_NODES),
     counters=(COUNTER, MAX_PES),
     barriers=RING,

@@ -16,14 +16,14 @@ cdef void trace_step(int op, int pe, Extent at, size_t nbytes, uint64_t start) n
 
 cdef int step_signal(Team* team, int rank, Call* call) except -1 nogil:
     cdef uint64_t start = tick()
-    send_note(member(team, rank), call.signature, NULL, 0)
+    send_note(member(team, rank), call.signature, NULL, 0, first_channel(team))
     if tracing:
         trace_step(OP_STEP_SIGNAL, member(team, rank), NO_EXTENT, 0, start)
     return 0
 
 
 cdef inline int step_await(Team* team, int rank, Call* call) except -1 nogil:
-    return await_note(member(team, rank), call)
+    return await_note(first_channel(team) + member(team, rank), call)
 
 
 cdef int tree_barrier(Team* team, Call* call, int fan) except -1 nogil:

@@ -80,24 +80,25 @@ cdef inline int perform(Performer performer, Collective* job, size_t written) ex
     return 0
 
 
-# Steps between pairs reuse the notes that the sides may have come in, so they are kept here.
-# Like the notes, this serves one textbook collective at a time.
+# A team with no board takes its steps by the notes that the sides came in, so they are kept here.
 cdef Sides kept_sides[MAX_PES]
 
 
 cdef int keep_sides(Collective* job) except -1 nogil:
     cdef int rank
+    if job.team.board != NO_BOARD:
+        return 0
     for rank in range(job.team.size):
         kept_sides[rank] = sides_of(job, rank)
     # No step's note may land on sides that a member has yet to keep.
-    return close_collective(job) if job.team.board == NO_BOARD else 0
+    return close_collective(job)
 
 
 cdef int step_get(Collective* job, int rank, bint from_target, size_t skip, char* into,
                   size_t nbytes) except -1 nogil:
     """One traced step of a textbook algorithm: read from a member's target or source."""
     cdef uint64_t start = tick()
-    cdef Sides sides = kept_sides[rank]
+    cdef Sides sides = kept_sides[rank] if job.team.board == NO_BOARD else sides_of(job, rank)
     cdef Extent at = job.target if from_target else job.source
     cdef int pe = member(job.team, rank)
     get_bytes(pe, (sides.target if from_target else sides.source) + skip, into, nbytes, True)

@@ -19,8 +19,8 @@ cdef enum:
 
 cdef uint8_t board_use[MAX_TEAMS]
 cdef uint64_t board_sequence[MAX_TEAMS]
-cdef uint64_t notes_sent[MAX_PES]
-cdef uint64_t notes_read[MAX_PES]
+cdef uint64_t notes_sent[MAX_CHANNELS]
+cdef uint64_t notes_read[MAX_CHANNELS]
 
 
 @cython.final
@@ -184,8 +184,13 @@ cdef inline Letter* letter_of(Team* team, int rank, int ahead=0) noexcept nogil:
     return &boards[row * npes + member(team, rank)]
 
 
-cdef inline Note* note_from(int pe) noexcept nogil:
-    return &mine.notes[2 * pe + (notes_read[pe] & 1)]
+cdef inline int first_channel(Team* team) noexcept nogil:
+    """A PE's channel is this plus its number. Each board has its own, for threads' sake."""
+    return (team.board + 1) % (MAX_CHANNELS // npes) * npes
+
+
+cdef inline Note* note_from(int channel) noexcept nogil:
+    return &mine.notes[2 * channel + (notes_read[channel] & 1)]
 
 
 cdef inline const char* payload_of(Team* team, int rank) noexcept nogil:
@@ -200,11 +205,12 @@ cdef inline uint64_t advance(uint64_t* sequence) noexcept nogil:
     return sequence[0]
 
 
-cdef int send_note(int pe, uint64_t signature, const void* payload, size_t nbytes) except -1 nogil:
+cdef int send_note(int pe, uint64_t signature, const void* payload, size_t nbytes,
+                   int first=0) except -1 nogil:
     cdef Note note
-    note.sequence, note.signature = advance(&notes_sent[pe]), signature
+    note.sequence, note.signature = advance(&notes_sent[first + pe]), signature
     memcpy(note.payload, payload, nbytes)
-    cdef size_t offset = <char*>&mine.notes[2 * me + (note.sequence & 1)] - <char*>mine
+    cdef size_t offset = <char*>&mine.notes[2 * (first + me) + (note.sequence & 1)] - <char*>mine
     put_bytes(pe, offset + 8, <char*>&note.signature, 8 + nbytes, True)
     order()
     return update(WORD_SWAP, pe, offset, 8, note.sequence, 0, NULL)
@@ -237,10 +243,10 @@ cdef bint all_agree(void* argument) noexcept nogil:
     return meeting.next == meeting.end
 
 
-cdef int await_note(int pe, Call* call) except -1 nogil:
-    cdef Team sender = Team(pe, 1, 1, 0, NO_BOARD)
+cdef int await_note(int channel, Call* call) except -1 nogil:
+    cdef Team sender = Team(channel, 1, 1, 0, NO_BOARD)
     cdef Meeting meeting = Meeting(&sender, call.signature, 0, 1)
-    advance(&notes_read[pe])
+    advance(&notes_read[channel])
     return wait(all_agree, &meeting, &mine.bell, call)
 
 

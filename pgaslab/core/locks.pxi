@@ -142,3 +142,20 @@ def clear_lock(lock):
     cdef uint64_t start = tick()
     release(held_node(LOCK_HOME, word.at.offset))
     record_wait(OP_CLEAR_LOCK, LOCK_HOME, &word.at, 8, start)
+
+
+def swap_wide(target, value, pe):
+    """Swap an element that is too wide for an atomic, under a lock in its PE's records."""
+    cdef Word word
+    word_of(target, "target", &word)
+    require_writable(target, "target")
+    cdef cnp.ndarray new = refusals.as_element(value, target), old = np.empty((), target.dtype)
+    cdef int owner = peer(pe, None)
+    cdef uint64_t start = trace_start()
+    cdef LockNode* node = new_node(owner, <char*>mine.wide_lock - <char*>mine)
+    acquire(node, True)
+    get_bytes(owner, word.at.offset, data_of(old), word.width, True)
+    put_bytes(owner, word.at.offset, data_of(new), word.width, True)
+    release(node)
+    record_transfer(OP_ATOMIC_SWAP, owner, &word.at, word.width, start)
+    return old[()]

@@ -127,8 +127,8 @@ class Heap:
         self._unchecked += need
         if self._used + nbytes > self._limit and self._limit != machine.total_memory():
             return (
-                f"the heap holds {format_size(self._limit)}, and {format_size(self._used)} of it is "
-                "in use. Free or `del` arrays, or start with a larger --heap."
+                f"the heap holds {format_size(self._limit)}, and {format_size(self._used)} of it "
+                "is in use. Free or `del` arrays, or start with a larger --heap."
             )
         if self._unchecked < _UNCHECKED_BYTES:
             return ""

@@ -26,7 +26,7 @@ T3 = "{short,int,long,longlong}"
 NAMES = f"""
 start_pes num_pes my_pe shmem_{{init,barrier,barrier_all,fence,quiet,wait,wait_until,swap,sync}}
 shmem_{T1}_{{p,g}} shmem_{{,i}}{{put,get}}{{,32,64,128}} shmem_{{put,get}}mem
-shmem_{T2}_{{put,get,iput,iget}} shmem_{{short,int,long,longlong,float,double}}_swap
+shmem_{T2}_{{put,get,iput,iget}} shmem_{T2}_swap
 shmem_{{broadcast,collect,fcollect}}{{,32,64}}
 shmem_alltoall{{,s}}{{32,64}} shmem_{T3}_{{wait,wait_until,cswap,fadd,finc}} shmem_short_{{add,inc}}
 shmem_{T3}_{{and,or,xor}}_to_all shmem_{T2}_{{max,min,sum,prod}}_to_all
@@ -260,3 +260,28 @@ def test_a_bad_active_set_is_refused(me):
         legacy.barrier((me + 1) % 3, 0, 1, None)
     with pytest.raises(ValueError, match="logPE_stride"):
         legacy.barrier(0, -1, 3, None)
+
+
+def test_contended_long_double_swaps_lose_nothing(me, npes):
+    word, seen = shmem.zeros(1, "g"), shmem.zeros(1, "g")
+    third = np.longdouble(1) / 3
+    olds = [legacy.longdouble_swap(word, 1 + k * npes + me + third, 0) for k in range(200)]
+    assert all(old == 0 or old == int(old) + third for old in olds)
+    seen[0] = sum(map(int, olds))
+    shmem.sum_reduce(seen, seen)
+    assert seen[0] + int(shmem.g(word, 0)) == sum(range(200 * npes + 1))
+
+
+@pytest.mark.parametrize("npes", [3])
+def test_a_second_thread_is_refused_an_active_set(me, npes):
+    from concurrent.futures import ThreadPoolExecutor, as_completed
+
+    go = shmem.zeros(1, "i8")
+    if me == 0:
+        with ThreadPoolExecutor(2) as pool:
+            calls = [pool.submit(legacy.barrier, 0, 0, 2, None) for _ in range(2)]
+            assert "another thread" in str(next(as_completed(calls)).exception())
+            shmem.atomic_set(go, 1, 1)
+    elif me == 1:
+        shmem.wait_until(go, "==", 1)
+        legacy.barrier(0, 0, 2, None)

@@ -183,3 +183,21 @@ def test_back_to_back_collectives_on_overlapping_teams(me, npes):
             assert (target == k * len(members) + sum(members)).all()
     for team in teams:
         team.destroy()
+
+
+@pytest.mark.parametrize("npes", [3])
+@pytest.mark.parametrize("algorithm", ["tree", "ring"])
+def test_threads_run_textbook_collectives_on_different_teams_at_once(me, npes, algorithm):
+    from concurrent.futures import ThreadPoolExecutor
+
+    teams = [shmem.TEAM_WORLD.split_strided() for _ in range(3)]
+    buffers = [shmem.zeros((2, size), int) for size in (1, 40, 5000)]
+
+    def work(team, buffer):
+        for k in range(30):
+            buffer[1] = k + me
+            shmem.sum_reduce(buffer[0], buffer[1], team=team, algorithm=algorithm)
+            assert (buffer[0] == k * npes + sum(range(npes))).all()
+
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(work, teams, buffers))

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import operator
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +13,7 @@ from pgaslab.shmem._teams import active_set
 from pgaslab.shmem.legacy._units import Array, Unit
 
 Routine = Callable[..., Any]
+_callers: dict[str, int] = {}
 
 _ACTIVE_SET = """
 
@@ -27,10 +30,24 @@ def _team(start: int, stride: int, size: int, plain_stride: bool) -> shmem.Team:
     return active_set(start, stride, size)
 
 
-def _documented(routine: Routine, plain_stride: bool) -> Routine:
+def _finished(routine: Routine, plain_stride: bool) -> Routine:
     step = "stride" if plain_stride else "2**stride"
     routine.__doc__ = (routine.__doc__ or "").rstrip() + _ACTIVE_SET.format(step=step)
-    return routine
+
+    @functools.wraps(routine)
+    def one_at_a_time(*args: Any, **kwargs: Any) -> None:
+        # Active sets have no handle to tell one thread's messages from another's.
+        if _callers.setdefault("thread", threading.get_ident()) != threading.get_ident():
+            raise RuntimeError(
+                "another thread of this PE is in a collective on an active set: "
+                "give each thread a shmem.Team of its own"
+            )
+        try:
+            routine(*args, **kwargs)
+        finally:
+            _callers.clear()
+
+    return one_at_a_time
 
 
 def meet(complete: bool, unit: Unit, plain_stride: bool = False) -> Routine:
@@ -41,7 +58,7 @@ def meet(complete: bool, unit: Unit, plain_stride: bool = False) -> Routine:
             shmem.quiet()
         shmem.sync(team)
 
-    return _documented(routine, plain_stride)
+    return _finished(routine, plain_stride)
 
 
 def broadcast(unit: Unit, plain_stride: bool = False) -> Routine:
@@ -64,7 +81,7 @@ def broadcast(unit: Unit, plain_stride: bool = False) -> Routine:
         is_root = team.my_pe() == PE_root
         shmem.broadcast(source if is_root else target, source, PE_root, nelems, team)
 
-    return _documented(routine, plain_stride)
+    return _finished(routine, plain_stride)
 
 
 def blocks(exchange: Routine, unit: Unit, plain_stride: bool = False) -> Routine:
@@ -84,7 +101,7 @@ def blocks(exchange: Routine, unit: Unit, plain_stride: bool = False) -> Routine
         team = _team(PE_start, stride, PE_size, plain_stride)
         exchange(unit.run(target, "target"), unit.run(source, "source"), nelems, team)
 
-    return _documented(routine, plain_stride)
+    return _finished(routine, plain_stride)
 
 
 def strided_alltoall(unit: Unit) -> Routine:
@@ -104,7 +121,7 @@ def strided_alltoall(unit: Unit) -> Routine:
         target, source = unit.run(target, "target"), unit.run(source, "source")
         shmem.alltoalls(target, source, tst, sst, nelems, team)
 
-    return _documented(routine, False)
+    return _finished(routine, False)
 
 
 def to_all(op: str, unit: Unit, plain_stride: bool = False) -> Routine:
@@ -122,4 +139,4 @@ def to_all(op: str, unit: Unit, plain_stride: bool = False) -> Routine:
         team = _team(PE_start, stride, PE_size, plain_stride)
         shmem.reduce(unit.run(target, "target"), unit.run(source, "source"), op, nreduce, team)
 
-    return _documented(routine, plain_stride)
+    return _finished(routine, plain_stride)

@@ -100,7 +100,10 @@ def _indices(
 def swap(unit: Unit) -> Routine:
     def routine(target: Array, value: Any, pe: int) -> Any:
         """Atomically store `value` in `target` on `pe`, and return what was there."""
-        return core.atomic_any_width(Op.ATOMIC_SWAP, unit.typed(target, "target"), value, pe)
+        word = unit.typed(target, "target")
+        if word.itemsize > 8:
+            return core.swap_wide(word, value, pe)
+        return core.atomic_any_width(Op.ATOMIC_SWAP, word, value, pe)
 
     return routine
 

@@ -48,8 +48,7 @@ ROWS = (
     Row("iget", partial(one_sided.strided, shmem.iget), f"- {_ALL} 32 64 128", "- 32"),
     Row("ixput", one_sided.scatter, gpshmem="- 32"),
     Row("ixget", one_sided.gather, gpshmem="- 32"),
-    # No long double: it is wider than any word that the core can swap atomically.
-    Row("swap", one_sided.swap, f"- {_INTEGERS} float double", "- int long"),
+    Row("swap", one_sided.swap, f"- {_ALL}", "- int long"),
     Row("cswap", one_sided.compare_swap, _INTEGERS),
     Row("mswap", one_sided.masked_swap, "- short int long"),
     Row("fadd", partial(one_sided.add, Op.ATOMIC_FETCH_ADD), _INTEGERS),
