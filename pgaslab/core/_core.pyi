@@ -438,6 +438,7 @@ def time_loop(
     step: int = 0,
     span: int = 0,
 ) -> float: ...
+def swap_wide(target: NDArray[Any], value: Any, pe: _Integer) -> Any: ...
 
 class Shared:
     dtype: Any
