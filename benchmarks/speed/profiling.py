@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 import pgaslab
-from pgaslab import views
+from pgaslab import kernels, views
 from pgaslab.bench.ratios import Times, ratio
 from speed import Result
 from speed.idling import open_notebook
@@ -55,7 +55,17 @@ for step in range(1, {steps} + 1):
 
 
 def traced_kernel(name: str) -> Result:
-    raise NotImplementedError
+    """By the kernel's own clock, on class W, after a run that compiles it."""
+    module = kernels.MODULES[name]
+    code = f"from pgaslab.kernels import {module}\n{module}.run('W').seconds"
+    times: dict[bool, Times] = {True: [], False: []}
+    with pgaslab.Lab(2) as lab:
+        lab.run(code)
+        for repeat in range(9):
+            for trace in rotated(list(times), repeat):
+                times[trace].append(max(lab.run(code, trace=trace).values))
+    traced, untraced = times[True], times[False]
+    return Result(ratio(traced, untraced), f"{timed(traced)}; untraced {timed(untraced)}")
 
 
 def watched() -> Result:

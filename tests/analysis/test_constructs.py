@@ -16,6 +16,7 @@ x, y, wide = shmem.zeros(8, "u8"), shmem.zeros(8, "u8"), shmem.zeros(1 << 20, "u
 word, other, lock, signal = x[:1], 1 - me, shmem.new_lock(), shmem.new_signal()
 A, B, C = upc.shared(2, "i8"), upc.shared(2, "i8"), upc.shared(4, "i8", block=2)
 D, guard = upc.shared(4, "i8", block=2), upc.all_lock_alloc()
+domain = upc.all_atomicdomain_alloc("i8")
 """
 #: Each line of a program, with the operations that it must record and their factors.
 LINES = {
@@ -61,7 +62,7 @@ LINES = {
     "upc.free(upc.alloc(8)), upc.free(upc.global_alloc(2, 8))": (
         "upc_alloc:overhead upc_free:overhead"
     ),
-    "upc.atomic_fetch_add(A.ptr(other), 1)": "atomic_fetch_add:small",
+    "upc.atomic_relaxed(domain, upc.ADD, A.ptr(other), 1)": "atomic_fetch_add:small",
     "upc.all_broadcast(A, B, 8)": "upc_all_broadcast:sync",
     "upc.all_scatter(A, C, 8)": "upc_all_scatter:sync",
     "upc.all_gather(C, A, 8)": "upc_all_gather:sync",
@@ -76,7 +77,8 @@ LINES = {
     "upc.load(path)": "upc_file:io alloc:overhead upc_read:io",
 }
 #: What no line of a program records.
-UNCALLED = {Op.NONE, Op.SAMPLE, Op.REGION, Op.START, Op.END}
+UNRECORDED = {"none", "hold"}
+UNCALLED = {*UNRECORDED, "sample", "region", "start", "end"}
 
 
 @pytest.fixture(scope="module")
@@ -92,9 +94,9 @@ def test_the_manual_has_the_table_that_the_code_gives():
 
 
 def test_every_operation_has_a_row_and_a_line_that_tests_it():
-    assert set(Op) - set(constructs.CONSTRUCTS) == {Op.NONE}
+    assert {op.name.lower() for op in set(Op) - set(constructs.CONSTRUCTS)} <= UNRECORDED
     tested = set(re.findall(r"(\w+):", " ".join(LINES.values())))
-    assert {op.name.lower() for op in set(Op) - UNCALLED} == tested
+    assert set(constructs.NAMES) - UNCALLED == tested
 
 
 def test_every_construct_is_recorded_with_the_factor_that_the_table_gives(run):
