@@ -97,8 +97,12 @@ def test_in_a_notebook_elements_light_up_and_zooming_refines_a_hundred_million(o
     plot = page.locator(".pgaslab-live .pgaslab-plot")
     box = plot.bounding_box()
     x, y = box["x"] + box["width"] * 0.43, box["y"] + 50
-    page.mouse.move(x, y)
-    tip = page.locator(".bk-tooltip-content").last.inner_text().split()
+    tips = page.locator(".bk-tooltip-content")
+    while not tips.count():
+        # A frame that arrives after the pointer has come to rest takes the tip away.
+        page.mouse.move(x - 3, y)
+        page.mouse.move(x, y)
+    tip = "".join(tips.all_inner_texts()).split()
     assert tip[:10] == [
         "element:",
         "A[3]",
