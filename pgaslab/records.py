@@ -213,6 +213,7 @@ CALL = _struct(
 
 #: `turn` changes whenever a wait begins or ends, and `polls` whenever its condition is found
 #: false. `alone` is set once the PE has seen that none of the user's threads lives.
+#: `posted` and `delivered` count its messages to and from other hosts.
 STATE = _struct(
     run="u8",
     started="u8",
@@ -222,6 +223,8 @@ STATE = _struct(
     polls="u8",
     asked="u8",
     answered="u8",
+    posted="u8",
+    delivered="u8",
     call=CALL,
     status="u4",
     pid="u4",
@@ -259,6 +262,7 @@ RECORDS = _struct(
     state=STATE,
     bell=BELL,
     sentry_bell=BELL,
+    letter_bytes=("u2", 2 * MAX_TEAMS),
     notes=(NOTE, 2 * MAX_PES),
     lock_nodes=(LOCK_NODE, MAX_LOCK_NODES),
     counters=(COUNTER, MAX_PES),
@@ -273,6 +277,7 @@ RECORDS = _struct(
 #: `windows[pe]` is where a PE's window starts in the segment, or 0 if it is on another host.
 #: `cancelled` is the number of the last run that was ended early. A heap holds `heap_bytes`
 #: within `heap_span` bytes of addresses, the rest being for freed blocks that still have views.
+#: `hosts[pe]` numbers a PE's host. In an `emulated` job each PE counts as a host of its own.
 HEADER = _struct(
     cancelled="u8",
     npes="u8",
@@ -281,9 +286,13 @@ HEADER = _struct(
     crowded="u8",
     portable="u8",
     unwatched="u8",
-    gap=("u1", 8),
+    emulated="u8",
+    latency_ns="u8",
+    byte_ns="f8",
+    gap=("u1", 48),
     bells=(BELL, MAX_TEAMS),
     windows=("u8", MAX_PES),
+    hosts=("u2", MAX_PES),
     multiple=4096,
 )
 

@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.20)
 project(pgaslab LANGUAGES C)
 
 find_package(Python REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+find_package(Threads REQUIRED)
 set(here ${CMAKE_CURRENT_SOURCE_DIR})
 set(made ${CMAKE_CURRENT_BINARY_DIR})
 file(GLOB parts CONFIGURE_DEPENDS ${here}/*.pxi)
@@ -20,7 +21,7 @@ add_custom_command(
 
 python_add_library(_core MODULE ${made}/_core.c WITH_SOABI)
 target_include_directories(_core PRIVATE ${here})
-target_link_libraries(_core PRIVATE Python::NumPy)
+target_link_libraries(_core PRIVATE Python::NumPy Threads::Threads)
 target_compile_definitions(_core PRIVATE NPY_NO_DEPRECATED_API=NPY_2_0_API_VERSION
                                          NPY_TARGET_VERSION=NPY_2_0_API_VERSION)
 # Fused multiply-adds would make a reduction's bits depend on the compiler's choice of loop.

@@ -4,6 +4,7 @@
 
 cimport cython
 cimport numpy as cnp
+from cpython.buffer cimport PyBuffer_Release, PyObject_GetBuffer
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.ref cimport PyObject, Py_INCREF, Py_XDECREF, Py_XINCREF
 from libc.stdint cimport *
@@ -26,8 +27,12 @@ include "recording.pxi"
 include "blocks.pxi"
 include "copying.pxi"
 include "access.pxi"
+include "remote.pxi"
+include "progress.pxi"
 include "waiting.pxi"
 include "groups.pxi"
+include "mail.pxi"
+include "emulation.pxi"
 include "arguments.pxi"
 include "transfers.pxi"
 include "strided.pxi"
@@ -38,5 +43,6 @@ include "locks.pxi"
 include "barriers.pxi"
 include "collectives.pxi"
 include "reductions.pxi"
+include "hierarchy.pxi"
 include "loops.pxi"
 include "express.pxi"

@@ -9,32 +9,9 @@ cdef inline void ring(Bell* bell) noexcept nogil:
             wake_all(&bell.rung)
 
 
-cdef int put_remote(int pe, size_t offset, const char* source, size_t nbytes,
-                    bint blocking) except -1 with gil:
-    transport.put(pe, offset, <size_t>source, nbytes, blocking)
-    return 0
-
-
-cdef int get_remote(int pe, size_t offset, char* target, size_t nbytes,
-                    bint blocking) except -1 with gil:
-    transport.get(pe, offset, <size_t>target, nbytes, blocking)
-    return 0
-
-
-cdef int update_remote(int how, int pe, size_t offset, int width, uint64_t value, uint64_t other,
-                       uint64_t* old) except -1 with gil:
-    result = transport.update(how, pe, offset, width, value, other, old != NULL)
-    if old != NULL:
-        old[0] = result
-    return 0
-
-
-cdef int order_remote(bint finish) except -1 with gil:
-    if finish:
-        transport.quiet()
-    else:
-        transport.fence()
-    return 0
+cdef struct Runs:
+    size_t count, width  # so many runs of so many bytes
+    Py_ssize_t remote_stride, local_stride
 
 
 cdef inline int put_bytes(int pe, size_t offset, const char* source, size_t nbytes,
@@ -57,7 +34,7 @@ cdef inline int get_bytes(int pe, size_t offset, char* target, size_t nbytes,
 cdef inline int update(int how, int pe, size_t offset, int width, uint64_t value, uint64_t other,
                        uint64_t* old) except -1 nogil:
     """Update a word atomically. Its old bits go to `old`, unless that is NULL."""
-    if rarely(window[pe] == NULL):
+    if rarely(window[pe] == NULL or atomics_by_transport):
         return update_remote(how, pe, offset, width, value, other, old)
     cdef uint64_t bits = update_word(how, window[pe] + offset, width, value, other)
     if old != NULL:
@@ -70,13 +47,13 @@ cdef inline int update(int how, int pe, size_t offset, int width, uint64_t value
 cdef inline int order() except -1 nogil:
     """Deliver this PE's earlier updates to each PE before its later ones."""
     order_stores()
-    return order_remote(False) if rarely(has_transport) else 0
+    return order_remote(False) if rarely(issued != finished) else 0
 
 
 cdef inline int complete() except -1 nogil:
     """Complete all of this PE's operations."""
     complete_stores()
-    return order_remote(True) if rarely(has_transport) else 0
+    return order_remote(True) if rarely(issued != finished) else 0
 
 
 def ring_at(size_t address):

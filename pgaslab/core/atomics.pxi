@@ -17,8 +17,11 @@ cdef inline int update_for(int op) noexcept:
 
 
 cdef inline int atomic(int op, object target, object value, object other, object pe, object ctx,
-                       Word* word, uint64_t* old, int narrowest=4) except -1:
-    """Check, perform and record an atomic. `other` is the condition or the mask."""
+                       Word* word, uint64_t* old, int narrowest=4, object fetch=None) except -1:
+    """Check, perform and record an atomic. `other` is the condition or the mask.
+
+    Give 1 if it is left in flight, to put the old value in the array `fetch`.
+    """
     cdef int how = update_for(op)
     cdef uint64_t operand = 0, second = 0
     cdef str name = "source" if how == WORD_LOAD else "target"
@@ -35,9 +38,14 @@ cdef inline int atomic(int op, object target, object value, object other, object
         bits_of(other, "cond" if how == WORD_COMPARE_SWAP else "mask", word.kind, word.width, &second)
     cdef int owner = peer(pe, ctx)
     cdef uint64_t start = trace_start()
-    update(how, owner, word.at.offset, word.width, operand, second, old)
+    cdef bint in_flight = fetch is not None and window[owner] == NULL
+    if in_flight:
+        start_update(how, owner, word.at.offset, word.width, operand, second, data_of(fetch), False)
+        hold(fetch)
+    else:
+        update(how, owner, word.at.offset, word.width, operand, second, old)
     record_transfer(op, owner, &word.at, word.width, start)
-    return 0
+    return in_flight
 
 
 cdef inline int atomic_only(int op, target, value, pe, ctx) except -1:
@@ -61,9 +69,8 @@ cdef int atomic_into(fetch, int op, target, value, other, pe, ctx) except -1:
         raise refusals.not_one_element("fetch", fetch)
     if cnp.PyArray_Check(target) and cnp.PyArray_DESCR(fetch) != cnp.PyArray_DESCR(target):
         refusals.check_same_dtype(target, fetch, "fetch")
-    atomic(op, target, value, other, pe, ctx, &word, &old)
-    cdef uint32_t low = old
-    memcpy(data_of(fetch), <void*>&old if word.width == 8 else <void*>&low, word.width)
+    if not atomic(op, target, value, other, pe, ctx, &word, &old, 4, fetch):
+        memcpy(data_of(fetch), low_bytes(&old, word.width), word.width)
     return 0
 
 

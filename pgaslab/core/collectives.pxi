@@ -35,7 +35,7 @@ cdef inline int open_collective(Collective* job) except -1 nogil:
 
 
 cdef inline int close_collective(Collective* job) except -1 nogil:
-    if rarely(has_transport):
+    if rarely(issued != finished):
         complete()
     return exchange(job.team, &job.call, NULL, 0)
 
@@ -140,9 +140,11 @@ cdef int run_broadcast(Collective* job) except -1 nogil:
     if job.call.algorithm != ALGORITHM_AUTO:
         keep_sides(job)
         broadcast_by_steps(job, root, True)
+    elif not is_direct(team):
+        return broadcast_across_hosts(job)
     else:
         # A root with no copy of its own to make takes its share of the others'.
-        if origin.target == origin.source and nbytes >= RACED_COPY and is_direct(team):
+        if origin.target == origin.source and nbytes >= RACED_COPY:
             pushed = nbytes // team.size // 64 * 64
         if team.rank != root:
             get_bytes(member(team, root), origin.source + pushed, target + pushed, nbytes - pushed,
@@ -175,12 +177,14 @@ cdef int gather(Collective* job) except -1 nogil:
     cdef size_t at = job.own.target
     cdef Sides sides
     cdef int rank
+    cdef bint direct = is_direct(job.team)
+    cdef bint fetches = direct or next_neighbour(job.team, 0) == job.team.rank
     for rank in range(job.team.size):
         sides = sides_of(job, rank)
-        if rank != job.team.rank or at != sides.source:
+        if fetches and (rank != job.team.rank or at != sides.source):
             get_bytes(member(job.team, rank), sides.source, own(at), sides.nbytes, False)
         at += sides.nbytes
-    return close_collective(job)
+    return close_collective(job) if direct else copy_from_leader(job, at - job.own.target, True)
 
 
 cdef int run_fcollect(Collective* job) except -1 nogil:
@@ -240,6 +244,8 @@ cdef int run_alltoall(Collective* job) except -1 nogil:
     cdef Team* team = job.team
     cdef size_t count = job.call.count, itemsize = job.call.itemsize, nbytes = job.own.nbytes
     cdef size_t target_step = job.target_step * itemsize, source_step = job.source_step * itemsize
+    cdef size_t offset
+    cdef char* into
     cdef int step, rank
     if target_step == source_step == itemsize and nbytes * team.size <= capacity(team):
         exchange(team, &job.call, own(job.own.source), nbytes * team.size)
@@ -251,10 +257,13 @@ cdef int run_alltoall(Collective* job) except -1 nogil:
     for step in range(team.size):
         # Each member starts with a different partner, so that no one heap is read by all at once.
         rank = (team.rank + step) % team.size
-        move_runs(False, member(team, rank),
-                  sides_of(job, rank).source + team.rank * count * source_step,
-                  own(job.own.target + rank * count * target_step),
-                  Runs(count, itemsize, source_step, target_step))
+        offset = sides_of(job, rank).source + team.rank * count * source_step
+        into = own(job.own.target + rank * count * target_step)
+        if target_step == source_step == itemsize:
+            get_bytes(member(team, rank), offset, into, nbytes, False)
+        else:
+            move_runs(False, member(team, rank), offset, into,
+                      Runs(count, itemsize, source_step, target_step))
     return close_collective(job)
 
 

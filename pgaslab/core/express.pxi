@@ -96,7 +96,7 @@ cdef PyObject* express_get_nbi(PyObject* module, PyObject** args, Py_ssize_t cou
 
 cdef PyObject* express_quiet(PyObject* module, PyObject** args, Py_ssize_t count,
                              PyObject* keywords) noexcept:
-    if count or keywords != NULL or tracing or has_transport:
+    if count or keywords != NULL or tracing or issued != finished:
         return lanes[LANE_QUIET].full(module, args, count, keywords)
     complete_stores()
     return new_none()
@@ -106,7 +106,7 @@ cdef PyObject* express_fetch_add(PyObject* module, PyObject** args, Py_ssize_t c
                                  PyObject* keywords) noexcept:
     cdef Extent at
     cdef int pe = express_peer(args[2]) if count == 3 and keywords == NULL else -1
-    if not (pe >= 0 and not has_transport and is_small_int(args[1])
+    if not (pe >= 0 and not atomics_by_transport and is_small_int(args[1])
             and is_plain_array(args[0], cnp.NPY_ARRAY_WRITEABLE) and holds_int64(args[0])
             and plain_count(args[0]) == 1 and express_extent(args[0], 8, &at)
             and at.offset % 8 == 0):

@@ -22,6 +22,8 @@ def declare_struct(dtype: np.dtype[Any], structs: dict[np.dtype[Any], str]) -> I
             ctype = structs[base]
         elif base.kind == "S":
             ctype, shape = "char", (*shape, base.itemsize)
+        elif base == np.float64:
+            ctype = "double"
         else:
             ctype = f"{base.name}_t"
         yield f"    {ctype} {name}" + "".join(f"[{extent}]" for extent in shape)

@@ -4,6 +4,7 @@
 # With a board, a member writes one letter that all read: a single round, so a PE that shares its
 # core is scheduled once. Without one, it sends a note to each. Letters and notes alternate between
 # two slots, which is enough: nobody is two exchanges ahead of a member that is still reading.
+# Each host has a copy of every board, which `mail.pxi` keeps in step.
 
 cdef struct Team:
     int start, stride, size  # the members, as PE numbers
@@ -19,6 +20,7 @@ cdef enum:
 
 cdef uint8_t board_use[MAX_TEAMS]
 cdef uint64_t board_sequence[MAX_TEAMS]
+cdef bint board_spans[MAX_TEAMS]  # whether its team is on several hosts
 cdef uint64_t notes_sent[MAX_PES]
 cdef uint64_t notes_read[MAX_PES]
 
@@ -37,6 +39,7 @@ cdef class Group:
         self.valid = True
         if board != NO_BOARD:
             board_use[board], board_sequence[board] = BOARD_TAKEN, sequence
+            board_spans[board] = not is_direct(&self.team)
 
     def __dealloc__(self):
         self.retire()
@@ -54,11 +57,6 @@ cdef class Group:
     def members(self):
         require_job()
         return range(self.team.start, member(&self.team, self.team.size), self.team.stride)
-
-    @property
-    def direct(self):
-        """Whether every member's window is mapped here."""
-        return is_direct(&self.team)
 
     def spare_boards(self):
         """Give the boards that a child could take, as bits, and a sequence number none has seen."""
@@ -119,15 +117,14 @@ world_group, shared_group, frame_group = WORLD, SHARED, FRAME
 
 
 cdef void form_first_groups() noexcept:
-    cdef int first = me, last = me
-    while first > 0 and window[first - 1] != NULL:
-        first -= 1
-    while last + 1 < npes and window[last + 1] != NULL:
-        last += 1
-    cdef bint direct = last - first + 1 == npes
-    WORLD.team = Team(0, 1, npes, me, 0 if direct else NO_BOARD)
-    FRAME.team = Team(0, 1, npes, me, 1 if direct else NO_BOARD)
-    SHARED.team = Team(first, 1, last - first + 1, me - first, 2)
+    WORLD.team, FRAME.team = Team(0, 1, npes, me, 0), Team(0, 1, npes, me, 1)
+    # PEs are numbered so that those of a host are evenly spaced.
+    cdef int first = next_neighbour(&WORLD.team, 0), size = 0, pe
+    cdef int stride = next_neighbour(&WORLD.team, first + 1) - first
+    for pe in range(npes):
+        size += window[pe] != NULL
+    SHARED.team = Team(first, stride if size > 1 else 1, size, (me - first) // stride, 2)
+    board_spans[0] = board_spans[1] = size < npes
 
 
 cdef void release_retired_boards() noexcept:
@@ -142,7 +139,7 @@ cdef inline int member(Team* team, int rank) noexcept nogil:
 
 cdef bint is_direct(Team* team) noexcept nogil:
     cdef int rank
-    for rank in range(team.size if has_transport else 0):
+    for rank in range(team.size if SHARED.team.size < npes else 0):
         if window[member(team, rank)] == NULL:
             return False
     return True
@@ -205,9 +202,15 @@ cdef int send_note(int pe, uint64_t signature, const void* payload, size_t nbyte
     note.sequence, note.signature = advance(&notes_sent[pe]), signature
     memcpy(note.payload, payload, nbytes)
     cdef size_t offset = <char*>&mine.notes[2 * me + (note.sequence & 1)] - <char*>mine
+    if window[pe] == NULL and not emulating:
+        mail_note(pe, offset, &note, nbytes)
+        return 0
     put_bytes(pe, offset + 8, <char*>&note.signature, 8 + nbytes, True)
-    order()
-    return update(WORD_SWAP, pe, offset, 8, note.sequence, 0, NULL)
+    if window[pe] == NULL:
+        return update(WORD_SWAP, pe, offset, 8, note.sequence, 0, NULL)
+    exchange_word(<uint64_t*>(window[pe] + offset), note.sequence)
+    ring(&(<Records*>window[pe]).bell)
+    return 0
 
 
 cdef struct Meeting:
@@ -259,8 +262,19 @@ cdef inline int post(Team* team, Call* call, const void* payload, size_t nbytes)
     if nbytes:
         copy_small(<char*>letter.payload, <const char*>payload, nbytes)
     letter.signature = call.signature
+    if rarely(board_spans[team.board]):
+        return post_across_hosts(team, call, sequence, nbytes)
     store_release(&letter.sequence, sequence)
     return 0
+
+
+cdef int post_across_hosts(Team* team, Call* call, uint64_t sequence,
+                           size_t nbytes) except -1 nogil:
+    if emulating:
+        delay_letter(nbytes)
+    mine.letter_bytes[2 * team.board + (sequence & 1)] = nbytes
+    store_release(&letter_of(team, team.rank).sequence, sequence)
+    return 0 if emulating else forward_letters(team, call)
 
 
 cdef inline int await_posts(Team* team, Call* call) except -1 nogil:

@@ -12,7 +12,7 @@ cdef uint64_t epoch
 
 cdef object runtime = None
 cdef object transport = None
-cdef bint has_transport = False
+cdef bint has_transport = False, emulating = False, atomics_by_transport = False
 
 
 def serve(hooks):
@@ -29,31 +29,33 @@ cdef inline int require_job() except -1:
 
 def attach(size_t segment, int pe):
     """Become PE `pe` of the job whose segment is mapped at address `segment`."""
-    global header, boards, mine, me, npes, crowded, portable, main_thread
+    global header, boards, mine, me, npes, crowded, portable, main_thread, emulating
     header = <Header*>segment
     boards = <Letter*>(header + 1)
     me, npes = pe, header.npes
     crowded, portable = header.crowded, header.portable
     main_thread = PyThread_get_thread_ident()
     for other in range(npes):
-        window[other] = <char*>(segment + header.windows[other]) if header.windows[other] else NULL
+        if header.hosts[other] == header.hosts[me]:
+            window[other] = <char*>(segment + header.windows[other])
     mine = <Records*>window[me]
+    emulating = header.emulated
+    if emulating:
+        use_transport(Emulator())
+        start_progress(land_flights)
     form_first_groups()
 
 
-def use_transport(new, pes):
-    """Reach `pes` through the transport `new` from now on, and not through their windows."""
+def use_transport(new):
+    """Reach the PEs of other hosts through `new`, whose methods `remote.pxi` lists."""
     global transport, has_transport
     transport, has_transport = new, True
-    for pe in pes:
-        if pe != me:
-            window[<int>pe] = NULL
-    form_first_groups()
 
 
 def begin_run(uint64_t run, bint trace):
     """Clear the last run's records and leftovers. Nobody may communicate until `start_run`."""
-    global tracing, epoch, cancelled_at
+    global tracing, epoch, cancelled_at, interrupt_pending
+    interrupt_pending = False
     if header.cancelled >= mine.state.run:
         open_locks()
     tracing, epoch, cancelled_at = trace, run << 40, 0
@@ -64,6 +66,7 @@ def begin_run(uint64_t run, bint trace):
     mine.state.started = mine.state.arrived = mine.state.ended = 0
     mine.state.status = STATUS_RUNNING
     store_release(&mine.state.run, run)
+    ring(&progress_bell)
 
 
 def start_run():
@@ -86,6 +89,8 @@ def stop_run(int status):
     """Publish how this PE's part in the run ended."""
     if not mine.state.ended:
         mine.state.ended = tick()
+    # Nothing of a failed run may land in the next.
+    complete()
     store_release(&mine.state.status, status)
 
 

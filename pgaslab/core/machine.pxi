@@ -23,6 +23,13 @@ cdef extern from "machine.h" nogil:
         WORD_ADD, WORD_AND, WORD_OR, WORD_XOR
     uint64_t update_word(int how, void* word, int width, uint64_t value, uint64_t other)
 
+cdef extern from "threads.h" nogil:
+    ctypedef struct pthread_t:
+        pass
+    int start_thread(pthread_t* thread, void* (*body)(void*) noexcept nogil)
+    int pthread_join(pthread_t thread, void** result)
+    void wake_promptly()
+
 cdef extern from "copy.h" nogil:
     enum:
         COPY_AUTO, COPY_MEMCPY, COPY_MOVSB, COPY_SSE2, COPY_AVX2, COPY_AVX512, COPY_ROUTINES

@@ -52,33 +52,34 @@ cdef inline int deliver(Collective* job, int rank, size_t at, char* data,
     return put_bytes(member(job.team, rank), sides_of(job, rank).target + at, data, nbytes, True)
 
 
-cdef int reduce_own_share(Collective* job) except -1 nogil:
+cdef int reduce_own_share(Collective* job, char* scratch, size_t piece) except -1 nogil:
     """Reduce one share of the elements for the whole team. Nobody else touches that share, so
     the target may be the source."""
-    cdef Piece total, spare, last
+    cdef char* total = scratch
+    cdef char* spare = scratch + piece
+    cdef char* last = scratch + 2 * piece
     cdef Team* team = job.team
     cdef int rank, op = job.call.op
     cdef size_t at = share_start(job, team.rank), end = share_start(job, team.rank + 1), nbytes
     cdef const char* so_far
     while at < end:
-        nbytes = min(<size_t>PIECE, end - at)
-        so_far = piece_of(job, 0, at, nbytes, total.bytes)
+        nbytes = min(piece, end - at)
+        so_far = piece_of(job, 0, at, nbytes, total)
         if op != OP_REDUCE or team.size == 1:
-            so_far = <char*>memmove(total.bytes, so_far, nbytes)
+            so_far = <char*>memmove(total, so_far, nbytes)
         if op == OP_SUM_EXSCAN:
-            memset(last.bytes, 0, nbytes)
+            memset(last, 0, nbytes)
         for rank in range(team.size):
             if rank:
                 if op == OP_SUM_EXSCAN:
-                    memcpy(last.bytes, so_far, nbytes)
-                job.combine(total.bytes, so_far, piece_of(job, rank, at, nbytes, spare.bytes),
+                    memcpy(last, so_far, nbytes)
+                job.combine(total, so_far, piece_of(job, rank, at, nbytes, spare),
                             nbytes // job.call.itemsize)
-                so_far = total.bytes
+                so_far = total
             if op != OP_REDUCE:
-                deliver(job, rank, at, &last.bytes[0] if op == OP_SUM_EXSCAN else &total.bytes[0],
-                        nbytes)
+                deliver(job, rank, at, last if op == OP_SUM_EXSCAN else total, nbytes)
         for rank in range(team.size if op == OP_REDUCE else 0):
-            deliver(job, rank, at, total.bytes, nbytes)
+            deliver(job, rank, at, total, nbytes)
         at += nbytes
     return 0
 
@@ -128,11 +129,14 @@ cdef int reduce_round_ring(Collective* job) except -1 nogil:
 
 
 cdef int run_reduction(Collective* job) except -1 nogil:
+    cdef Piece scratch[3]
     if job.call.algorithm == ALGORITHM_AUTO:
         if job.own.nbytes <= capacity(job.team):
             return reduce_in_letters(job)
         open_collective(job)
-        reduce_own_share(job)
+        if not is_direct(job.team):
+            return reduce_across_hosts(job)
+        reduce_own_share(job, scratch[0].bytes, PIECE)
         return close_collective(job)
     open_collective(job)
     keep_sides(job)

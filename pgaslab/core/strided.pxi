@@ -1,9 +1,5 @@
 # Transfers that are not one stretch of bytes: strides, blocks and NumPy's views.
 
-cdef struct Runs:
-    size_t count, width  # so many runs of so many bytes
-    Py_ssize_t remote_stride, local_stride
-
 
 cdef inline void copy_runs(char* target, Py_ssize_t target_stride, const char* source,
                            Py_ssize_t source_stride, size_t count, size_t width) noexcept nogil:
@@ -18,14 +14,10 @@ cdef inline void copy_runs(char* target, Py_ssize_t target_stride, const char* s
 
 cdef int move_runs(bint putting, int pe, size_t offset, char* local, Runs runs) except -1 nogil:
     """Move the runs as a blocking put or get would."""
-    cdef Py_ssize_t k
     if runs.remote_stride == runs.local_stride == <Py_ssize_t>runs.width:
         return move(OP_PUT if putting else OP_GET, pe, offset, local, runs.count * runs.width)
     if window[pe] == NULL:
-        for k in range(<Py_ssize_t>runs.count):
-            move(OP_PUT_NBI if putting else OP_GET_NBI, pe, offset + k * runs.remote_stride,
-                 local + k * runs.local_stride, runs.width)
-        return complete()
+        return move_runs_remote(putting, pe, offset, local, runs)
     if putting:
         copy_runs(window[pe] + offset, runs.remote_stride, local, runs.local_stride, runs.count,
                   runs.width)

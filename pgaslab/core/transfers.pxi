@@ -43,13 +43,13 @@ cdef inline int transfer(int op, object target, object source, object pe, object
     cdef size_t nbytes = count * cnp.PyArray_ITEMSIZE(<cnp.ndarray>local)
     cdef char* data = data_of(<cnp.ndarray>local)
     cdef uint64_t start = trace_start()
-    if (op == OP_PUT_NBI or op == OP_GET_NBI) and rarely(window[other] == NULL):
-        transport.hold(local)
     if nbytes < LONG_COPY:
         move(op, other, at.offset, data, nbytes)
     else:
         with nogil:
             move(op, other, at.offset, data, nbytes)
+    if (op == OP_PUT_NBI or op == OP_GET_NBI) and rarely(window[other] == NULL):
+        hold(local)
     record_transfer(op, other, &at, nbytes, start)
     return 0
 

@@ -21,7 +21,7 @@ cdef uint64_t cancelled_at = 0
 cdef inline int wait(Condition ready, void* argument, Bell* bell, Call* call) except -1 nogil:
     """Return once `ready(argument)`. Whoever makes it true should ring `bell`."""
     cdef int spin
-    for spin in range(1 if crowded else SPINS_WITH_GIL):
+    for spin in range(1 if crowded or has_transport else SPINS_WITH_GIL):
         if ready(argument):
             return 0
         relax()
@@ -35,14 +35,20 @@ cdef bint poll_briefly(Condition ready, void* argument) noexcept nogil:
     """Spin while each PE has a core, and then offer the core to others, for a moment."""
     cdef uint64_t began = nanoseconds()
     cdef int turn
+    if rarely(has_transport):
+        poll_transport()
+        if ready(argument):
+            return True
     while not crowded and nanoseconds() - began < SPIN_NS:
         for turn in range(16):
+            poll_transport()
             if ready(argument):
                 return True
             relax()
     while True:
         for turn in range(4):
             sched_yield()
+            poll_transport()
             if ready(argument):
                 return True
         if nanoseconds() - began > YIELD_NS:
@@ -92,6 +98,11 @@ cdef int sleep_until(Condition ready, void* argument, Bell* bell, bint published
         if now - looked > LOOK_AROUND_NS:
             looked = now
             look_around(ready, argument, published)
+        if is_awake() and not crowded:
+            # This core has nothing better to do than to serve the others' operations.
+            if poll_briefly(ready, argument):
+                return 0
+            continue
         sleep_on(&bell.rung, seen, min(SHORTEST_NAP_NS + (now - began) // 8, longest), portable)
         # More is likely to follow what rang, and its sender should not pay to ring each time.
         if load_acquire(&bell.rung) != seen and poll_briefly(ready, argument):

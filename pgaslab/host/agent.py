@@ -12,8 +12,10 @@ import numpy as np
 from pgaslab import core
 from pgaslab.host import machine, segment
 from pgaslab.host.heaps import Heaps
+from pgaslab.host.network import Network
 from pgaslab.records import Status
 from pgaslab.telemetry import HeldLock, PEState
+from pgaslab.telemetry.recorder import Recorder
 
 # When one PE fails, the others get this long to reach the same error before they are interrupted.
 _GRACE = 0.15
@@ -23,13 +25,32 @@ _INTERRUPT_EVERY = 0.5
 class Host(Heaps):
     """Heaps and records for `n` PEs, which attach by inheriting `fd`.
 
-    `heap` is the most that each PE may allocate; by default, as much as the machine has.
+    `heap` is the most that each PE may allocate; by default, as much as the machine has. With a
+    `network`, the PEs reach each other through an emulation of it.
     """
 
-    def __init__(self, n: int, heap: int | str | None = None) -> None:
+    def __init__(
+        self, n: int, heap: int | str | None = None, network: Network | None = None
+    ) -> None:
         n = machine.check_pes(n)
-        self.fd, self._segment = segment.create(n, heap)
-        super().__init__([self._segment.window(pe) for pe in range(n)])
+        self._own(*segment.create(n, heap, range(n)))
+        self.network = network
+        if network is not None:
+            self._header["emulated"], self._header["hosts"][:n] = True, range(n)
+            self._header["latency_ns"] = round(network.latency * 1e9)
+            self._header["byte_ns"] = 1e9 / network.bandwidth
+
+    @classmethod
+    def adopt(cls, fd: int) -> Host:
+        """Own a segment that has only some of a job's PEs. A `Cluster` joins such hosts."""
+        host = cls.__new__(cls)
+        host._own(fd, segment.Segment(fd))
+        host.network = None
+        return host
+
+    def _own(self, fd: int, mapped: segment.Segment) -> None:
+        self.fd, self._segment = fd, mapped
+        super().__init__([mapped.window(pe) for pe in mapped.pes], int(mapped.header["npes"]))
         self._header = self._segment.header
         self.heap_bytes = int(self._header["heap_bytes"])
         self.run = 0
@@ -56,7 +77,7 @@ class Host(Heaps):
         self._interrupt_at = None
         return self.run
 
-    def cancel(self) -> None:
+    def cancel(self, failed_elsewhere: bool = False) -> None:
         """End the current run. Call it over and over until every PE has stopped."""
         self._header["cancelled"] = self.run
         bells = self._header["bells"]
@@ -66,7 +87,8 @@ class Host(Heaps):
             window.ring()
         now, states = time.monotonic(), self.states()
         if self._interrupt_at is None:
-            self._interrupt_at = now + _GRACE * any(s.status is Status.FAILED for s in states)
+            failed = failed_elsewhere or any(s.status is Status.FAILED for s in states)
+            self._interrupt_at = now + _GRACE * failed
         running = [s.pid for s in states if s.status is Status.RUNNING and s.run == self.run]
         if running and now >= self._interrupt_at:
             self._interrupt_at = now + _INTERRUPT_EVERY
@@ -76,7 +98,7 @@ class Host(Heaps):
 
     def mark_dead(self, pe: int) -> None:
         """Note that a PE's process has ended."""
-        self.windows[pe].state["status"] = Status.DEAD
+        self._window(pe).state["status"] = Status.DEAD
 
     def ask(self) -> None:
         """Have each running PE note its line. The answers show in `states` a moment later."""
@@ -90,6 +112,10 @@ class Host(Heaps):
 
     def held_locks(self) -> list[HeldLock]:
         return [lock for window in self.windows for lock in window.held_locks()]
+
+    def recorder(self, run: int) -> Recorder:
+        """Start to follow run number `run`."""
+        return Recorder(self, run)
 
     def seconds_per_tick(self) -> float:
         """Measure the rate of the PEs' clock, over the segment's whole life."""

@@ -14,6 +14,7 @@ import numpy as np
 from pgaslab.core.frames import own_line
 from pgaslab.errors import DeadlockError, MismatchError, PgasError
 from pgaslab.host.agent import Host
+from pgaslab.host.cluster import Cluster
 from pgaslab.records import Algorithm, Op, Operator, Status
 from pgaslab.telemetry import Call, HeldLock, PEState, Place, name_pes
 
@@ -47,7 +48,7 @@ def _elements(call: Call) -> str:
 class _Scene:
     """The PEs at one moment, with the names and locks that their calls refer to."""
 
-    def __init__(self, host: Host, states: list[PEState]) -> None:
+    def __init__(self, host: Host | Cluster, states: list[PEState]) -> None:
         self.states, self.run, self.n = states, host.run, host.n
         self.allocations = {entry.id: entry for entry in host.allocations()}
         self.locks = {(lock.home, lock.offset): lock for lock in host.held_locks()}
@@ -140,12 +141,12 @@ class _Scene:
         return "\n".join(f"  {a:{who}}  {b:{what}}    {c}".rstrip() for a, b, c in rows)
 
 
-def describe(host: Host, states: list[PEState] | None = None) -> str:
+def describe(host: Host | Cluster, states: list[PEState] | None = None) -> str:
     """Say where each PE is, one line for each group of PEs that do the same."""
     return _Scene(host, states or host.states()).table()
 
 
-def diagnose(host: Host, states: list[PEState]) -> PgasError:
+def diagnose(host: Host | Cluster, states: list[PEState]) -> PgasError:
     """Explain why PEs in these states cannot go on."""
     scene = _Scene(host, states)
     calls = {state.pe: call for state in states if (call := _collective(state))}

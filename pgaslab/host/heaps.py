@@ -29,12 +29,21 @@ _ATOMICS = {
 }
 
 
-class Heaps:
-    """Names, reads and writes the arrays in `windows`."""
+def check_pe(pe: int, n: int) -> int:
+    """Refuse what is not the number of one of `n` PEs."""
+    number = refusals.integer(pe, "pe", -(2**63), 2**63)
+    if not 0 <= number < n:
+        raise ValueError(f"pe is {pe}, which is out of range: the lab has PEs 0 to {n - 1}")
+    return number
 
-    def __init__(self, windows: list[Window]) -> None:
-        self.n = len(windows)
+
+class Heaps:
+    """Names, reads and writes the arrays in `windows`: those here, of a job of `n` PEs."""
+
+    def __init__(self, windows: list[Window], n: int) -> None:
+        self.n = n
         self.windows = windows
+        self._windows_by_pe = {window.pe: window for window in windows}
         self._catalogues = [Catalogue(window) for window in windows]
 
     def allocations(self) -> list[Allocation]:
@@ -91,12 +100,7 @@ class Heaps:
         raise NameError(f"the PEs have no symmetric array named {name!r}. {hint}")
 
     def _window(self, pe: int) -> Window:
-        number = refusals.integer(pe, "pe", -(2**63), 2**63)
-        if not 0 <= number < self.n:
-            raise ValueError(
-                f"pe is {pe}, which is out of range: the lab has PEs 0 to {self.n - 1}"
-            )
-        return self.windows[number]
+        return self._windows_by_pe[check_pe(pe, self.n)]
 
     def read(self, variable: Variable, pe: int, index: Any = ...) -> Any:
         """Copy part of one PE's array."""
@@ -139,7 +143,8 @@ class Heaps:
         """Copy at most `limit` evenly spaced elements of each PE's copy of an allocation."""
         entry = self._catalogues[0].allocations().get(allocation)
         if entry is None or not entry.live:
-            return Sample(1, np.empty((self.n, 0), entry.array.dtype if entry else float))
+            dtype = entry.array.dtype if entry else float
+            return Sample(1, np.empty((len(self.windows), 0), dtype))
         array = entry.array
         size = math.prod(array.shape)
         step = max(-(-size // max(limit, 1)), 1)

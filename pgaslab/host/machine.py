@@ -82,8 +82,14 @@ def cpu_quota() -> float | None:
     return min(quotas, default=None)
 
 
+def cores() -> frozenset[int]:
+    """Give the cores that this process may run on."""
+    linux = hasattr(os, "sched_getaffinity")
+    return frozenset(os.sched_getaffinity(0) if linux else range(os.cpu_count() or 1))
+
+
 def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return len(cores())
 
 
 def usable_cores() -> float:

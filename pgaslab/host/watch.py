@@ -6,6 +6,7 @@ import time
 
 from pgaslab.errors import PgasError
 from pgaslab.host.agent import Host
+from pgaslab.host.cluster import Cluster
 from pgaslab.host.diagnosis import diagnose
 from pgaslab.records import Op, Status
 from pgaslab.telemetry import PEState
@@ -17,7 +18,7 @@ _LATECOMERS = 0.3
 class Watch:
     """Watches one run. With `open_flags`, somebody outside the job may yet set a flag."""
 
-    def __init__(self, host: Host, open_flags: bool = False) -> None:
+    def __init__(self, host: Host | Cluster, open_flags: bool = False) -> None:
         self._host, self._open_flags = host, open_flags
         self._before: list[PEState] | None = None
         self._mismatch_seen: float | None = None
@@ -41,8 +42,9 @@ class Watch:
     def _stuck(self, states: list[PEState]) -> bool:
         """Tell whether every PE found its condition false at a time when all were waiting.
 
-        From then on nobody was left to change anything. A PE's first poll after our earlier look
-        may have begun before it, so the proof takes two.
+        From then on nobody was left to change anything: a PE completes its transfers before it
+        says that it is alone, and no mail between hosts was on its way. A PE's first poll after
+        our earlier look may have begun before it, so the proof takes two.
         """
         if not all(map(self._helpless, states)):
             self._before = None
@@ -52,7 +54,7 @@ class Watch:
             # Read again, so that every count of polls is from after all were seen waiting.
             again = self._host.states()
             same = [s.turn for s in again] == [s.turn for s in states]
-            self._before = again if same else None
+            self._before = again if same and not sum(s.mail for s in again) else None
             return False
         return all(now.polls >= then.polls + 2 for now, then in zip(states, before, strict=True))
 

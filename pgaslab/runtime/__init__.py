@@ -1,6 +1,6 @@
 """One PE's life: attach to a job, run, allocate and name arrays.
 
-May import `host`, `telemetry`, `core`, `records` and `errors`.
+May import `transport`, `host`, `telemetry`, `core`, `records` and `errors`.
 """
 
 from pgaslab.core.frames import is_ours

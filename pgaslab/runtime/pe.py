@@ -30,6 +30,7 @@ class GlobalExit(SystemExit):
 class PE:
     """What this process holds as a PE."""
 
+    segment: Segment
     window: Window
     heap: Heap
     namer: Namer
@@ -50,7 +51,7 @@ class _Process:
         window = segment.window(number)
         window.state["pid"] = os.getpid()
         heap = Heap(segment, window, fd)
-        self.pe = PE(window, heap, Namer(window, heap))
+        self.pe = PE(segment, window, heap, Namer(window, heap))
         core.attach(segment.mapping.address, number)
         return self.pe
 

@@ -9,20 +9,25 @@ from collections.abc import Mapping
 from types import FrameType, TracebackType
 from typing import Any
 
-from pgaslab import core
+from pgaslab import core, transport
 from pgaslab.core.frames import own_line
 from pgaslab.errors import Cancelled
 from pgaslab.records import Op, Status
 from pgaslab.runtime.pe import current
 
 _RUNTIME = os.path.dirname(os.path.abspath(__file__)) + os.sep
+_TRANSPORT = os.path.dirname(os.path.abspath(transport.__file__)) + os.sep
 
 
 def _on_interrupt(number: int, frame: FrameType | None) -> None:
     # The runtime's own bookkeeping is never cut short. Its waits notice a cancelled run by
     # themselves, and the host repeats the signal.
-    stack = traceback.walk_stack(frame)
-    if not any(caller.f_code.co_filename.startswith(_RUNTIME) for caller, _ in stack):
+    files = [caller.f_code.co_filename for caller, _ in traceback.walk_stack(frame)]
+    if any(file.startswith(_RUNTIME) for file in files):
+        return
+    if any(file.startswith(_TRANSPORT) for file in files):
+        core.interrupt_later()
+    else:
         core.interrupt()
 
 

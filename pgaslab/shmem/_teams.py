@@ -153,7 +153,7 @@ class Team(Handle, core.TeamHandle):
         if self.my_pe() not in ranks:
             return Team()
         # With no board to be had the team still works, by notes between pairs.
-        board = (spare & -spare).bit_length() - 1 if parent.direct else -1
+        board = (spare & -spare).bit_length() - 1
         stride = parent.members.step * ranks.step if len(ranks) > 1 else 1
         group = core.Group(parent.members[ranks[0]], stride, len(ranks), board, sequence)
         group.details = config

@@ -62,13 +62,16 @@ def _join(tables: list[NDArray[Any]], dtype: np.dtype[Any]) -> NDArray[Any]:
 
 
 class Recorder:
-    """Follows run number `run` on `host`. Any thread may call it."""
+    """Follows run number `run` on `host`. Any thread may call it.
+
+    Of a job on several hosts it has only the PEs here: see `joining`.
+    """
 
     def __init__(self, host: Source, run: int) -> None:
         self._host, self._run = host, run
         room = KEPT_EVENTS // host.n
-        self._events = [_Drain(window, "events", room) for window in host.windows]
-        self._barriers = [_Drain(window, "barriers", room) for window in host.windows]
+        self._events = {window.pe: _Drain(window, "events", room) for window in host.windows}
+        self._barriers = {window.pe: _Drain(window, "barriers", room) for window in host.windows}
         self._lock = threading.Lock()
         self._final: Trace | None = None
 
@@ -92,7 +95,7 @@ class Recorder:
         """Give the whole run, once every PE has stopped."""
         with self._lock:
             self._final = self._final or self._build(None, running=False)
-            self._events = self._barriers = []
+            self._events = self._barriers = {}
             return self._final
 
     def _build(self, recent: int | None, running: bool) -> Trace:
@@ -102,10 +105,10 @@ class Recorder:
         states = [window.state.copy() for window in windows]
         clock = _Clock(states, host.seconds_per_tick())
         files = _Files()
-        counters = np.zeros((host.n, host.n), records.COUNTER)
+        counters = np.zeros((len(host.windows), host.n), records.COUNTER)
         phases, totals = [], []
         for window, state, (ends, _) in zip(windows, states, barriers, strict=True):
-            counters[window.pe] = window.records["counters"][: host.n]
+            counters[host.windows.index(window)] = window.records["counters"][: host.n]
             phases.append(_phases(window, ends, clock, files))
             if running and state["started"] and not state["ended"]:
                 phases.append(_open_phase(window, state, ends, clock, files, host.n))
@@ -115,7 +118,7 @@ class Recorder:
         for window, (raw, _) in zip(windows, events, strict=True):
             _fill_events(table[at : at + len(raw)], window, raw, clock, files)
             at += len(raw)
-        all_phases, all_totals = _in_order(_join(phases, PHASES)), _join(totals, TOTALS)
+        all_phases, all_totals = in_order(_join(phases, PHASES)), _join(totals, TOTALS)
         allocations = {allocation.id: allocation for allocation in host.allocations()}
         return Trace(
             run=self._run,
@@ -201,7 +204,7 @@ def _phases(window: Window, raw: NDArray[Any], clock: _Clock, files: _Files) -> 
     return table
 
 
-def _in_order(phases: NDArray[Any]) -> NDArray[Any]:
+def in_order(phases: NDArray[Any]) -> NDArray[Any]:
     """Sort by phase, and let nobody leave before the last arrival, as a CPU that reads its clock
     ahead of a load can make it seem by some nanoseconds."""
     phases = phases[np.argsort(phases["phase"], kind="stable")]

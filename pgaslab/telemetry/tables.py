@@ -104,12 +104,22 @@ class Sample:
 
 
 @dataclass(frozen=True)
+class Seat:
+    """Where a PE runs: its host, the cores that it may use, and their NUMA nodes, if known."""
+
+    host: str
+    cores: tuple[int, ...]
+    numa: tuple[int, ...]
+
+
+@dataclass(frozen=True)
 class Trace:
     """What a run recorded, so far or in all.
 
     While the run goes on, `phases` ends with an open row for each PE that has not finished: its
     `leave` is NaN, and so is its `arrive` until the PE has waited at the barrier for a moment.
-    `samples` holds the heap's values at the end, and is empty before.
+    `samples` holds the heap's values at the end, and is empty before. A lab adds each PE's
+    seat, and the label of the network if that is `emulated`.
     """
 
     run: int
@@ -126,6 +136,8 @@ class Trace:
     files: tuple[str, ...]
     allocations: dict[int, Allocation]
     samples: dict[int, Sample]
+    seats: tuple[Seat, ...] = ()
+    emulated: str = ""
 
 
 @dataclass(frozen=True)
@@ -158,7 +170,8 @@ class Call:
 class PEState:
     """One PE at one moment. `place` is where it waits or stopped, or was last seen.
 
-    A PE is not `responsive` while it leaves the last `Host.ask` unanswered.
+    A PE is not `responsive` while it leaves the last `Host.ask` unanswered. `mail` counts
+    the messages that it has sent to other hosts, less those that it has had from them.
     """
 
     pe: int
@@ -172,6 +185,7 @@ class PEState:
     alone: bool
     mismatched: bool
     responsive: bool
+    mail: int = 0
 
 
 @dataclass(frozen=True)

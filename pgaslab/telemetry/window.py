@@ -54,6 +54,7 @@ class Window:
             alone=bool(state["alone"]),
             mismatched=bool(state["mismatched"]),
             responsive=bool(state["asked"] == state["answered"]),
+            mail=int(state["posted"]) - int(state["delivered"]),
         )
 
     def held_locks(self) -> list[HeldLock]:

@@ -1,0 +1,127 @@
+"""The agents of several hosts, joined so that they can be used as one `Host` is."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from pgaslab.host.agent import Host
+from pgaslab.host.heaps import check_pe
+from pgaslab.host.placement import Placement
+from pgaslab.records import Status
+from pgaslab.telemetry import Allocation, HeldLock, PEState, Sample, Trace, Variable
+from pgaslab.telemetry.joining import join_samples, join_traces
+from pgaslab.telemetry.recorder import Recorder
+
+#: `ask(hosts, name, arguments)` has each of those hosts' agents `answer(name, arguments)`, and
+#: lists the results or raises the first error. Any thread may call it.
+Ask = Callable[[Sequence[int], str, tuple[Any, ...]], list[Any]]
+
+_OF_THE_HOST = frozenset(
+    {"begin", "cancel", "mark_dead", "ask", "states", "held_locks"}
+    | {"allocations", "variables", "variable", "read", "write", "atomic", "sample"}
+)
+_OF_A_RECORDER = frozenset({"poll", "trace", "finish"})
+
+
+class Agent:
+    """One host's end: it answers a `Cluster`. Arguments and results can be pickled."""
+
+    def __init__(self, host: Host) -> None:
+        self.host = host
+        self._recorder: tuple[int, Recorder] | None = None
+
+    def answer(self, name: str, arguments: tuple[Any, ...]) -> Any:
+        if name in _OF_THE_HOST:
+            return getattr(self.host, name)(*arguments)
+        if name not in _OF_A_RECORDER:
+            raise ValueError(f"an agent has no {name!r}")
+        run, *rest = arguments
+        if self._recorder is None or self._recorder[0] != run:
+            self._recorder = run, self.host.recorder(run)
+        return getattr(self._recorder[1], name)(*rest)
+
+
+class Cluster:
+    """The watcher's end. Each method is the one of that name on `Host`, for all the PEs."""
+
+    network = None
+
+    def __init__(self, placement: Placement, ask: Ask) -> None:
+        self.placement, self.n, self.run = placement, placement.n, 0
+        self._ask = ask
+        self._failed = False
+
+    def _ask_all(self, name: str, *arguments: Any) -> list[Any]:
+        return self._ask(range(len(self.placement.names)), name, arguments)
+
+    def _ask_about(self, pe: int, name: str, *arguments: Any) -> Any:
+        return self._ask([self.placement.hosts[check_pe(pe, self.n)]], name, arguments)[0]
+
+    def begin(self) -> int:
+        self.run, self._failed = self._ask_all("begin")[0], False
+        return self.run
+
+    def cancel(self) -> None:
+        self._ask_all("cancel", self._failed)
+
+    def mark_dead(self, pe: int) -> None:
+        self._ask_about(pe, "mark_dead", pe)
+
+    def ask(self) -> None:
+        self._ask_all("ask")
+
+    def states(self) -> list[PEState]:
+        states = sorted((s for part in self._ask_all("states") for s in part), key=lambda s: s.pe)
+        self._failed = any(state.status is Status.FAILED for state in states)
+        return states
+
+    def held_locks(self) -> list[HeldLock]:
+        return [lock for part in self._ask_all("held_locks") for lock in part]
+
+    def allocations(self) -> list[Allocation]:
+        return list(self._ask_about(0, "allocations"))
+
+    def variables(self) -> dict[str, Variable]:
+        return {k: v for part in reversed(self._ask_all("variables")) for k, v in part.items()}
+
+    def variable(self, name: str) -> Variable:
+        found: Variable = self.variables().get(name) or self._ask_about(0, "variable", name)
+        return found
+
+    def read(self, variable: Variable, pe: int, index: Any = ...) -> Any:
+        return self._ask_about(pe, "read", variable, pe, index)
+
+    def write(self, variable: Variable, pe: int, index: Any, value: Any) -> None:
+        self._ask_about(pe, "write", variable, pe, index, value)
+
+    def atomic(self, op: str, variable: Variable, pe: int, index: Any, *values: Any) -> Any:
+        return self._ask_about(pe, "atomic", op, variable, pe, index, *values)
+
+    def sample(self, allocation: int, limit: int = 1024) -> Sample:
+        return join_samples(self._ask_all("sample", allocation, limit), self.placement.hosts)
+
+    def recorder(self, run: int) -> ClusterRecorder:
+        return ClusterRecorder(self, run)
+
+
+class ClusterRecorder:
+    """A `Recorder` for all hosts. Events stay where they are until a trace is asked for."""
+
+    def __init__(self, cluster: Cluster, run: int) -> None:
+        self._cluster, self._run = cluster, run
+        self._final: Trace | None = None
+
+    def poll(self) -> None:
+        if self._final is None:
+            self._cluster._ask_all("poll", self._run)
+
+    def trace(self, recent: int | None = None) -> Trace:
+        return self._final or self._join(self._cluster._ask_all("trace", self._run, recent))
+
+    def finish(self) -> Trace:
+        self._final = self._final or self._join(self._cluster._ask_all("finish", self._run))
+        return self._final
+
+    def _join(self, parts: list[Trace]) -> Trace:
+        return join_traces(parts, self._cluster.placement.hosts)

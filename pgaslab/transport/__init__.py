@@ -1,0 +1,5 @@
+"""Other ways to reach a heap. `core/remote.pxi` lists what a transport must do.
+
+May import `core`, `records` and `errors`. The emulated network is in the core, since it must
+deliver without the GIL.
+"""
