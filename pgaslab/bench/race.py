@@ -9,30 +9,36 @@ from typing import NoReturn
 from tqdm import tqdm
 
 from pgaslab.bench.contender import OURS, Contender, ContenderError, cores_for, started
+from pgaslab.bench.in_lab import InLab
 from pgaslab.bench.peers import Peer
 from pgaslab.bench.plan import Plan
 from pgaslab.host.machine import available_memory, format_size
-from pgaslab.lab.sweep.hardware import describe_machine
+from pgaslab.lab import Lab
+from pgaslab.lab.sweep.hardware import describe_lab, describe_machine
 from pgaslab.lab.sweep.measuring import memory_needed
 from pgaslab.lab.sweep.result import Row, Sweep, row_of
 from pgaslab.probes.cases import Case, rotated
 
 
 class Race:
-    """One benchmark. `sweep` keeps every finished heat, however `run` ends."""
+    """One benchmark. `sweep` keeps every finished heat, however `run` ends.
 
-    def __init__(self, plan: Plan, peers: Sequence[Peer] = ()) -> None:
+    Given a `lab`, it times that lab's PEs, and starts none of its own.
+    """
+
+    def __init__(self, plan: Plan, peers: Sequence[Peer] = (), lab: Lab | None = None) -> None:
         needed = memory_needed(plan.cases, plan.n) * (1 + len(peers))
-        if needed > available_memory():
+        if needed > available_memory() and not (lab and lab._conductor.layout.remote):
             raise MemoryError(
                 f"this needs {format_size(needed)} of memory, and "
                 f"{format_size(available_memory())} is free. Try --quick, or smaller --sizes."
             )
         self.plan = plan
         binding = "a core for each PE" if cores_for(plan.n) else "none"
-        self.sweep = Sweep(describe_machine(plan.n, binding), points=len(plan.cases))
-        self._peers = peers
-        self._field: list[Contender] = []
+        machine = describe_lab(lab._conductor.layout) if lab else describe_machine(plan.n, binding)
+        self.sweep = Sweep(machine, points=len(plan.cases))
+        self._peers, self._lab = peers, lab
+        self._field: list[Contender | InLab] = []
 
     def run(self, progress: bool = True) -> Sweep:
         """Measure. A peer that fails is dropped with a note; our failure is a ContenderError."""
@@ -56,6 +62,9 @@ class Race:
         return sweep
 
     def _start(self, jobs: ExitStack, bar: tqdm[NoReturn]) -> None:
+        if self._lab is not None:
+            self._field.append(InLab(self._lab, self.plan.heap_bytes))
+            return
         for peer in [None, *self._peers]:
             name = peer.name if peer else OURS
             bar.set_description(f"starting {name}")
@@ -66,7 +75,7 @@ class Race:
                     self.sweep.machine.setdefault("peers", {})[name] = contender.versions
 
     def _heat(self, heat: list[Case]) -> list[Row]:
-        counts: dict[tuple[Contender, Case], int] = {}
+        counts: dict[tuple[Contender | InLab, Case], int] = {}
         for case in heat:
             for contender in self._field[:]:
                 if contender.can_run(case):

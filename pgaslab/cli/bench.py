@@ -5,15 +5,19 @@ from __future__ import annotations
 import argparse
 import signal
 import sys
+from contextlib import ExitStack
 
 from pgaslab.bench import report
 from pgaslab.bench.contender import ContenderError
 from pgaslab.bench.peers import Peer, find_peers
 from pgaslab.bench.plan import FULL, OPS, make_plan
 from pgaslab.bench.race import Race
+from pgaslab.errors import PgasError
 from pgaslab.host import Host
-from pgaslab.lab import archive, sweep
+from pgaslab.lab import Lab, archive, flags, options, sweep
+from pgaslab.lab.sweep.measuring import with_pairs
 
+_USUAL_PES = 2
 _NO_PEERS = (
     "No peer was found. Install mpi4py or shmem4py here, or name an environment that has one "
     "with --peer or PGASLAB_PEERS."
@@ -21,7 +25,7 @@ _NO_PEERS = (
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("-n", type=int, default=2, help="the number of PEs (default: 2)")
+    parser.add_argument("-n", type=int, help="the number of PEs (default: 2, or a launcher's own)")
     parser.add_argument(
         "--quick", action="store_true", help="three sizes, three short rounds and hot buffers"
     )
@@ -48,12 +52,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="save every sample for pgaslab.load, or the JSON if FILE ends in .json",
     )
+    flags.add_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    race = _prepare(args)
-    # A batch system's time limit should cost no more than Ctrl-C does.
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with ExitStack() as stack:
+        # A batch system's time limit should cost no more than Ctrl-C does.
+        previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+        stack.callback(signal.signal, signal.SIGTERM, previous)
+        try:
+            race = _prepare(args, stack)
+        except PgasError as error:
+            print(f"pgaslab bench: {error}", file=sys.stderr)
+            return 1
+        return _race(race, args)
+
+
+def _race(race: Race, args: argparse.Namespace) -> int:
     status = 0
     try:
         race.run(progress=sys.stderr.isatty())
@@ -61,8 +76,6 @@ def run(args: argparse.Namespace) -> int:
         status = 128 + signal.SIGINT
     except ContenderError:
         status = 1
-    finally:
-        signal.signal(signal.SIGTERM, previous)
     # Saved before it is printed, since stdout may be a pipe that has closed.
     if args.output is not None and race.sweep.progress[0] and not _save(race.sweep, args.output):
         status = status or 1
@@ -72,14 +85,17 @@ def run(args: argparse.Namespace) -> int:
     return status
 
 
-def _prepare(args: argparse.Namespace) -> Race:
+def _prepare(args: argparse.Namespace, stack: ExitStack) -> Race:
     """Refuse now whatever would otherwise fail after a minute's work."""
     wanted = args.peers or args.peer
     try:
-        Host(args.n).close()
-        plan = make_plan(args.n, sweep.options_from(args), args.quick)
         if args.output is not None:
             archive.check_writable(args.output)
+        if flags.options_from(args):
+            return _race_in_a_lab(args, stack)
+        n = _USUAL_PES if args.n is None else args.n
+        Host(n).close()
+        plan = make_plan(n, sweep.options_from(args), args.quick)
         peers: list[Peer] = find_peers(args.peer, args.peers_may_listen) if wanted else []
         race = Race(plan, peers)
     except (ValueError, OSError, MemoryError) as error:
@@ -87,6 +103,21 @@ def _prepare(args: argparse.Namespace) -> Race:
     if wanted and not peers:
         race.sweep.notes.append(_NO_PEERS)
     return race
+
+
+def _race_in_a_lab(args: argparse.Namespace, stack: ExitStack) -> Race:
+    if args.peers or args.peer:
+        raise ValueError("peers run on this machine alone: leave out --peers, or the lab's flags.")
+    where, given = (
+        options.updated({}, {"n": args.n, **flags.options_from(args)}),
+        sweep.options_from(args),
+    )
+    if (asked := options.plan_of(where)).way == "local":
+        where.setdefault("n", _USUAL_PES)
+    # Once beforehand, since the lab may take hours to get through a queue.
+    make_plan(asked.n or 2, given if asked.n else given | {"pairs": None}, args.quick)
+    lab = stack.enter_context(Lab(**where))
+    return Race(make_plan(lab.n, with_pairs(given, lab._conductor.layout), args.quick), lab=lab)
 
 
 def _save(result: sweep.Sweep, path: str) -> bool:

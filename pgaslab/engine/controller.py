@@ -1,4 +1,4 @@
-"""The ipyparallel controller of a lab on one machine: one quiet process."""
+"""The ipyparallel controller of a lab: one quiet process."""
 
 from __future__ import annotations
 
@@ -32,10 +32,11 @@ class Controller(app.IPController):
         self.hub.finish_registration(message["content"]["uuid"].encode())
 
 
-def main(directory: str) -> None:
-    """Run a controller that only the owner of `directory` can reach."""
+def main(directory: str, address: str) -> None:
+    """Run a controller at `address`, whose keys only the owner of `directory` can read."""
     config = Config()
-    config.IPController.ip = config.IPController.location = "127.0.0.1"
+    config.IPController.engine_ip = config.IPController.client_ip = address
+    config.IPController.monitor_ip = config.IPController.location = "127.0.0.1"
     config.IPController.enable_curve = True
     # Without a key of our own, encryption would turn signing off.
     config.Session.key = secrets.token_hex(32).encode()

@@ -25,7 +25,7 @@ class _Stream(OutStream):
 class Engine(IPEngine):
     """An engine that joins the host once it has registered, and has no heartbeat."""
 
-    joining: tuple[int, int, Spool]
+    joining: tuple[int, int, Spool] | None
 
     def initialize(self, argv: Any = None) -> None:
         # A `random.py` beside the notebook must not shadow what the engine has yet to import.
@@ -42,15 +42,19 @@ class Engine(IPEngine):
 
     async def complete_registration(self, *arguments: Any) -> None:
         await super().complete_registration(*arguments)
-        service.join(self.kernel.shell, *self.joining)
+        if self.joining is not None:
+            service.join(self.kernel.shell, *self.joining)
 
     async def _start(self) -> None:
         await self.register()
         await asyncio.Future()
 
 
-def main(directory: str, connection: str, fd: int, pe: int) -> None:
-    """Be PE `pe` until killed. `connection` is the controller's JSON file for engines."""
+def main(directory: str, connection: str, fd: int | None, pe: int) -> None:
+    """Be PE `pe` until killed. `connection` is the controller's JSON file for engines.
+
+    With no `fd` of a segment, the engine waits to be made a PE: see `member`.
+    """
     config = Config()
     config.IPEngine.id = pe
     config.IPEngine.url_file = connection
@@ -61,6 +65,6 @@ def main(directory: str, connection: str, fd: int, pe: int) -> None:
     config.HistoryManager.enabled = False
     config.InteractiveShell.cache_size = 0
     engine = Engine.instance(config=config)
-    engine.joining = (fd, pe, Spool.of(directory, pe))
+    engine.joining = None if fd is None else (fd, pe, Spool.of(directory, pe))
     engine.initialize([f"--profile-dir={directory}", "--log-level=ERROR"])
     engine.start()

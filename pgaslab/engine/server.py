@@ -14,16 +14,19 @@ import select
 import shutil
 import signal
 import sys
+import time
 import traceback
 from contextlib import suppress
 from importlib import import_module
 from typing import Any, NoReturn
 
 #: A signal that asks the server to end is answered by the same cleaning up as a closed stdin.
-_ENDINGS = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
+ENDINGS = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
 
 #: What each engine would otherwise import for itself while it starts.
 _ENGINE_IMPORTS = ("pgaslab.engine.process", "ipykernel.debugger", "numpy.random")
+
+_QUIET = ((os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0), (os.POSIX_SPAWN_DUP2, 2, 1))
 
 
 def command(function: str, *arguments: Any) -> list[str]:
@@ -40,10 +43,10 @@ def command(function: str, *arguments: Any) -> list[str]:
 
 def child(module: str, *arguments: Any) -> None:
     """Run a controller or an engine."""
-    _import(module).main(*arguments)
+    without_debugger(module).main(*arguments)
 
 
-def _import(module: str) -> Any:
+def without_debugger(module: str) -> Any:
     """Import `module` without the debugger, which ipykernel would load and a PE cannot use."""
     modules: dict[str, Any] = sys.modules
     modules["debugpy"] = None
@@ -53,6 +56,25 @@ def _import(module: str) -> Any:
         del modules["debugpy"]
 
 
+def tail(fd: int) -> str:
+    """The end of a log."""
+    size = os.fstat(fd).st_size
+    return os.pread(fd, 2000, max(size - 2000, 0)).decode(errors="replace")
+
+
+def _end_launcher(pid: int, linger: float, patience: float) -> None:
+    """Let a launcher end by itself, then ask it to: only it can give back what it holds."""
+    with suppress(OSError):
+        for seconds, number in ((linger, signal.SIGTERM), (patience, signal.SIGKILL)):
+            deadline = time.monotonic() + seconds
+            while time.monotonic() < deadline:
+                if os.waitpid(pid, os.WNOHANG)[0]:
+                    return
+                time.sleep(0.01)
+            os.kill(pid, number)
+        os.waitpid(pid, 0)
+
+
 class _Server:
     def __init__(self, directory: str, fd: int, notebook: int, spawn: bool) -> None:
         self.directory = directory
@@ -60,6 +82,7 @@ class _Server:
         self.notebook = notebook
         self.spawn = spawn
         self.children: dict[int, int | str] = {}
+        self.launchers: dict[int, tuple[float, float]] = {}
         self.woken, self.wake = os.pipe()
         os.set_blocking(self.wake, False)
         signal.set_wakeup_fd(self.wake, warn_on_full_buffer=False)
@@ -86,8 +109,12 @@ class _Server:
 
     def _obey(self, order: str, *details: Any) -> None:
         if order == "controller":
-            self._start("controller", "pgaslab.engine.controller", self.directory)
+            self._start("controller", "pgaslab.engine.controller", self.directory, *details)
             self.preload(*_ENGINE_IMPORTS)
+        elif order == "launch":
+            name, words, environment, linger, patience = details
+            pid = os.posix_spawn(words[0], words, environment, file_actions=_QUIET, setsid=True)
+            self.children[pid], self.launchers[pid] = name, (linger, patience)
         elif order == "engines":
             n, connection = details
             for pe in range(n):
@@ -99,7 +126,7 @@ class _Server:
         gc.disable()
         for module in modules:
             if self._wanted():
-                _import(module)
+                without_debugger(module)
         # A child's collector would otherwise write to, and so copy, every page that it shares.
         gc.freeze()
         gc.enable()
@@ -108,11 +135,10 @@ class _Server:
         if not self._wanted():
             sys.exit()
         if self.spawn:
-            os.set_inheritable(self.fd, name != "controller")
-            streams = [(os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0)]
-            actions = [*streams, (os.POSIX_SPAWN_DUP2, 2, 1)]
+            if self.fd >= 0:
+                os.set_inheritable(self.fd, name != "controller")
             words = command("child", *call)
-            pid = os.posix_spawn(words[0], words, os.environ, file_actions=actions)
+            pid = os.posix_spawn(words[0], words, os.environ, file_actions=_QUIET)
         elif (pid := os.fork()) == 0:
             self._become(name, call)
         self.children[pid] = name
@@ -120,7 +146,7 @@ class _Server:
     def _become(self, name: int | str, call: tuple[Any, ...]) -> NoReturn:
         try:
             signal.set_wakeup_fd(-1)
-            for number in (signal.SIGCHLD, *_ENDINGS):
+            for number in (signal.SIGCHLD, *ENDINGS):
                 signal.signal(number, signal.SIG_DFL)
             nothing = os.open(os.devnull, os.O_RDONLY)
             os.dup2(nothing, 0)
@@ -142,6 +168,12 @@ class _Server:
             os.write(1, json.dumps(death).encode() + b"\n")
 
     def kill_children(self) -> None:
+        for pid, times in self.launchers.items():
+            if self.children.pop(pid, None) is not None:
+                _end_launcher(pid, *times)
+            # Its ssh processes may be waiting for a host that will never answer.
+            with suppress(OSError):
+                os.killpg(pid, signal.SIGKILL)
         for pid in self.children:
             with suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
@@ -154,7 +186,7 @@ def serve(directory: str, fd: int, notebook: int, spawn: bool) -> None:
     """Serve the process `notebook`. This process must lead a process group of its own."""
     assert os.getpgrp() == os.getpid()
     server = _Server(directory, fd, notebook, spawn)
-    for number in _ENDINGS:
+    for number in ENDINGS:
         signal.signal(number, lambda *_: sys.exit())
     # Made here, not in the notebook, so that it never exists without somebody to remove it.
     os.mkdir(directory, 0o700)
@@ -165,7 +197,7 @@ def serve(directory: str, fd: int, notebook: int, spawn: bool) -> None:
         with suppress(OSError):
             traceback.print_exc()
     finally:
-        for number in _ENDINGS:
+        for number in ENDINGS:
             signal.signal(number, signal.SIG_IGN)
         server.kill_children()
         shutil.rmtree(directory, ignore_errors=True)

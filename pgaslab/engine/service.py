@@ -46,10 +46,11 @@ _FROM_THE_NOTEBOOK = compile("issue()", "<notebook>", "eval")
 class Service:
     """Makes an IPython engine a PE. Its cells share the engine's own namespace."""
 
-    def __init__(self, shell: Any, fd: int, pe: int, spool: Spool) -> None:
+    def __init__(self, shell: Any, fd: int | None, pe: int, spool: Spool) -> None:
         self.shell = shell
         self.console = Console(shell, spool)
-        runtime.attach(fd, pe, crash_log=spool.crash)
+        if fd is not None:
+            runtime.attach(fd, pe, crash_log=spool.crash)
         npes = shmem.n_pes()
         self.value_limit = min(VALUE_BYTES, ALL_VALUES_BYTES // npes)
         self.names = parcels.main_namespace()
@@ -229,8 +230,8 @@ def _failure(error: BaseException) -> Failure:
 _service: Service | None = None
 
 
-def join(shell: Any, fd: int, pe: int, spool: Spool) -> None:
-    """Become PE `pe` of the host whose segment is open as `fd`."""
+def join(shell: Any, fd: int | None, pe: int, spool: Spool) -> None:
+    """Become PE `pe` of the host whose segment is open as `fd`; None if already attached."""
     global _service
     _service = Service(shell, fd, pe, spool)
 

@@ -11,19 +11,26 @@ import os
 import queue
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Literal
+from functools import partial
+from typing import TYPE_CHECKING, Literal
 
 from pgaslab.errors import PgasError
 from pgaslab.host import Host, Recorder
+from pgaslab.host.cluster import ClusterRecorder
 from pgaslab.lab import reports
-from pgaslab.lab.engines import Engines
+from pgaslab.lab.engines import Engines, Start
 from pgaslab.lab.job import Job
 from pgaslab.lab.local import LocalEngines
+from pgaslab.lab.options import Plan
+from pgaslab.lab.placement import Layout
 from pgaslab.lab.run import Run
 from pgaslab.lab.screen import Screen
 from pgaslab.lab.watch import STOP_SECONDS, TURN_SECONDS, Watcher, crash_of
+
+if TYPE_CHECKING:
+    from pgaslab.lab.cluster.span import Span
 
 
 class LabStoppedError(RuntimeError):
@@ -42,21 +49,34 @@ def idle_limit() -> float | None:
     return minutes * 60 or None
 
 
-class Conductor:
-    """One life of a lab, from its start to its stop. It takes over `host` and closes it."""
+def _prepare(plan: Plan) -> tuple[Host | Span, Callable[[Start], Engines]]:
+    """Give the hosts' side of a lab, and what starts its engines."""
+    if plan.way == "local":
+        host = Host(plan.n, plan.heap, plan.network)
+        return host, partial(LocalEngines, host, plan)
+    from pgaslab.lab.cluster import borrowed, launched, span
 
-    def __init__(self, host: Host, idle_seconds: float | None) -> None:
-        self.n, self.heap_bytes = host.n, host.heap_bytes
+    hosts = span.Span(plan.n)
+    ways = {"client": borrowed.Borrowed, "ipp_profile": borrowed.FromProfile}
+    return hosts, partial(ways.get(plan.way, launched.Launched), hosts, plan)
+
+
+class Conductor:
+    """One life of a lab, from its start to its stop."""
+
+    def __init__(self, plan: Plan, idle_seconds: float | None) -> None:
+        self.plan = plan
         self.idle_seconds = idle_seconds
         self.idled = False
         self.pids: list[int] = []
         self.engines: Engines | None = None
         self.last_run: Run | None = None
         #: Of the run in progress, unless that is an aside.
-        self.recorder: Recorder | None = None
+        self.recorder: Recorder | ClusterRecorder | None = None
         #: Goes up whenever there is something new for a view to show.
         self.changes = 0
-        self._host = host
+        self._host, self._start_engines = _prepare(plan)
+        self._waiting_for = ""
         self._lock = threading.RLock()
         self._jobs: list[Job] = []
         self._bell: queue.SimpleQueue[None] = queue.SimpleQueue()
@@ -67,14 +87,29 @@ class Conductor:
         self._used = time.monotonic()
         self._thread = threading.Thread(target=self._live, name="pgaslab conductor", daemon=True)
 
+    @property
+    def n(self) -> int:
+        return self._host.n
+
+    @property
+    def heap_bytes(self) -> int:
+        return self._host.heap_bytes
+
+    @property
+    def layout(self) -> Layout:
+        return Layout() if self.engines is None else self.engines.layout
+
     def start(self) -> None:
+        screen = Screen()
         try:
             self._thread.start()
             while not self._ready.wait(0.1):
-                pass
+                screen.status(self._waiting_for)
         except BaseException:
             self.stop()
             raise
+        finally:
+            screen.status("")
         if self._start_error is not None:
             raise reports.without_frames(self._start_error)
 
@@ -112,7 +147,7 @@ class Conductor:
         return "stuck" if self.stuck else "busy" if self._jobs else "ready"
 
     @contextmanager
-    def host(self, use: bool = False) -> Iterator[Host]:
+    def host(self, use: bool = False) -> Iterator[Host | Span]:
         """Lend the host, which stays open meanwhile. Only a `use` keeps the lab from idling."""
         with self._lock:
             self._require_running()
@@ -176,7 +211,8 @@ class Conductor:
 
     def _live(self) -> None:
         try:
-            self.engines = LocalEngines(self._host, self._stopping)
+            start = Start(self._stopping, partial(setattr, self, "_waiting_for"))
+            self.engines = self._start_engines(start)
             self.pids = [state.pid for state in self._host.states()]
         except BaseException as error:
             self._start_error = error
@@ -224,8 +260,7 @@ class Conductor:
         try:
             self._bell.get(timeout=1)
         except queue.Empty:
-            for pe in range(self.n):
-                engines.output(pe).trim()
+            engines.output.trim()
 
     def _conduct(self, engines: Engines, job: Job) -> None:
         job.begun = True

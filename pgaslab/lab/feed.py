@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from pgaslab.engine.messages import Cell
 from pgaslab.lab import sources
 from pgaslab.lab.conductor import Conductor, LabStoppedError
+from pgaslab.lab.placement import Layout
 from pgaslab.lab.run import Run
 from pgaslab.telemetry.tables import Allocation, Sample, Trace, Variable
 
@@ -32,6 +33,10 @@ class Feed:
         return self._conductor.n
 
     @property
+    def layout(self) -> Layout:
+        return self._conductor.layout
+
+    @property
     def closed(self) -> bool:
         return self._conductor.stopped and not self._restarting
 
@@ -51,7 +56,7 @@ class Feed:
         conductor = self._conductor
         with suppress(LabStoppedError), conductor.host():
             if conductor.recorder is not None:
-                return conductor.recorder.trace(recent)
+                return conductor.layout.stamp(conductor.recorder.trace(recent))
         return None if conductor.last_run is None else trace_of(conductor.last_run)
 
     def sources(self) -> dict[str, str]:

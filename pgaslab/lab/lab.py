@@ -4,20 +4,21 @@ from __future__ import annotations
 
 import builtins
 import math
+import os
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from pgaslab.engine.messages import Transfer
-from pgaslab.host import Host
 from pgaslab.host.machine import format_size
 from pgaslab.lab import access, orders
 from pgaslab.lab.conductor import Conductor, idle_limit
 from pgaslab.lab.feed import Feed
 from pgaslab.lab.job import Job, Order, RunFuture
+from pgaslab.lab.options import NAMES, plan_of, updated
 from pgaslab.lab.run import Run
 
 if TYPE_CHECKING:
@@ -27,18 +28,57 @@ if TYPE_CHECKING:
 
 
 class Lab:
-    """`n` PEs on this machine, each with a symmetric heap, started at once.
+    """`n` PEs, each with a symmetric heap, started at once: on this machine unless told otherwise.
+
+    `n` is 4, or as many as the hosts' slots, the allocation, the profile or the client gives.
 
     `heap` is the most that each PE may allocate: bytes, or text such as "512M" or "2 GiB". By
     default it is as much as the machine has; memory is only taken as arrays are allocated.
+
+    `bind` is "core", "socket" or "none". `emulate="latency=20us,bandwidth=1GB/s"` delays remote
+    operations on this machine as that network would.
+
+    For other hosts, give one of these:
+
+    - `hosts` ("a,b" or "a:4,b:4"), `hostfile`, or just `launcher="mpi"`, to start with mpiexec.
+    - `launcher="slurm"`, with any of `nodes`, `pes_per_node`, `partition`, `account` and `time`.
+      An allocation that this process is in is reused.
+    - `ipp_profile`, the name of an ipyparallel profile whose cluster is to be started.
+    - `client`, an `ipyparallel.Client` whose engines are running. They outlive the lab.
+
+    With mpiexec and Slurm, `setup` is shell lines to run before each PE, and `launcher_args` more
+    arguments for the launcher. `address` is this machine's, if the other hosts need telling.
 
     `stop()` ends the lab. So does leaving a `with` block, dropping the last reference to it, or
     the end of this process.
     """
 
-    def __init__(self, n: int = 4, *, heap: int | str | None = None) -> None:
-        self._heap = heap
-        self._feed = Feed(self._new_life(n, heap))
+    def __init__(
+        self,
+        n: int | None = None,
+        *,
+        heap: int | str | None = None,
+        bind: str | None = None,
+        emulate: str | None = None,
+        launcher: str | None = None,
+        hosts: str | Sequence[str] | Mapping[str, int] | None = None,
+        hostfile: str | os.PathLike[str] | None = None,
+        ipp_profile: str | None = None,
+        client: Any = None,
+        nodes: int | None = None,
+        pes_per_node: int | None = None,
+        partition: str | None = None,
+        account: str | None = None,
+        time: int | str | None = None,
+        setup: str | Sequence[str] | None = None,
+        launcher_args: str | Sequence[str] | None = None,
+        address: str | None = None,
+    ) -> None:
+        given = locals()
+        self._options: dict[str, Any] = {}
+        self._feed = Feed(self._new_life({name: given.pop(name) for name in NAMES}))
+        # It would hold `self`, and a lab is to stop as soon as its last reference goes.
+        given.clear()
         self._conductor.start()
 
     @property
@@ -48,8 +88,17 @@ class Lab:
 
     @property
     def pids(self) -> list[int]:
-        """Each PE's process id."""
+        """Each PE's process id, on its own host."""
         return list(self._conductor.pids)
+
+    @property
+    def placement(self) -> pd.DataFrame:
+        """A row for each PE: `pe, host, cores, numa, pid`. `cores` are those it may run on."""
+        import pandas as pd
+
+        seats = zip(self._conductor.layout.seats, self.pids, strict=True)
+        rows = [(pe, at.host, at.cores, at.numa, pid) for pe, (at, pid) in enumerate(seats)]
+        return pd.DataFrame(rows, columns=["pe", "host", "cores", "numa", "pid"])
 
     @property
     def client(self) -> Any:
@@ -174,15 +223,14 @@ class Lab:
 
         return measure(self, self._feed.sweeps.append, **options)
 
-    def restart(self, n: int | None = None, *, heap: int | str | None = None) -> None:
+    def restart(self, n: int | None = None, **options: Any) -> None:
         """Replace the PEs with fresh ones: their variables and heaps are lost.
 
-        What is not given stays as it was. If an option is refused, the lab is left alone.
+        The options are `Lab`'s. What is not given stays as it was, as far as it applies:
+        `launcher="local"` comes back to this machine, and `emulate="none"` ends an emulation.
+        If an option is refused, the lab is left alone.
         """
-        heap = self._heap if heap is None else heap
-        conductor = self._new_life(self.n if n is None else n, heap)
-        self._heap = heap
-        self._feed._move_to(conductor)
+        self._feed._move_to(self._new_life({"n": n, **options}))
 
     def stop(self) -> None:
         """End the PEs and free their heaps. Stopping twice is harmless."""
@@ -196,15 +244,17 @@ class Lab:
 
     def __repr__(self) -> str:
         heap = format_size(self._conductor.heap_bytes)
-        return f"<Lab of {self.n} PE{'s' * (self.n != 1)}, heap {heap}: {self._conductor.state}>"
+        pes = f"{self.n} PE{'s' * (self.n != 1)}{self._conductor.layout.phrase()}"
+        return f"<Lab of {pes}, heap {heap}: {self._conductor.state}>"
 
     @property
     def _conductor(self) -> Conductor:
         return self._feed._conductor
 
-    def _new_life(self, n: int, heap: int | str | None) -> Conductor:
-        idle_seconds = idle_limit()
-        conductor = Conductor(Host(n, heap), idle_seconds)
+    def _new_life(self, changes: dict[str, Any]) -> Conductor:
+        options = updated(self._options, changes)
+        conductor = Conductor(plan_of(options), idle_limit())
+        self._options = options
         if hasattr(self, "_finaliser"):
             self._finaliser.detach()
         self._finaliser: weakref.finalize[Any, Any] = weakref.finalize(self, conductor.stop, False)

@@ -1,16 +1,17 @@
-"""ipyparallel launchers on the fork server, so that a local lab is an `ipp.Cluster`."""
+"""ipyparallel launchers on the fork server, so that a lab is an `ipp.Cluster`."""
 
 from __future__ import annotations
 
 import asyncio
 import json
+import os
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from ipyparallel import Client
-from ipyparallel.cluster.launcher import ControllerLauncher, EngineLauncher
-from traitlets import Instance
+from ipyparallel.cluster.launcher import ControllerLauncher, EngineLauncher, MPIEngineSetLauncher
+from traitlets import Instance, Unicode
 
 from pgaslab.lab.forkserver import ForkServer
 
@@ -32,12 +33,13 @@ class ForkControllerLauncher(ControllerLauncher):
     """Has the fork server start the controller. Stopping it stops the whole cluster."""
 
     server = Instance(ForkServer)
+    address = Unicode()
 
     def find_args(self) -> list[str]:
         return ["controller"]
 
     def start(self) -> None:
-        self.server.order("controller")
+        self.server.order("controller", self.address)
         self.notify_start(None)
 
     def connection_info(self) -> dict[str, Any] | None:
@@ -70,6 +72,28 @@ class ForkEngineSetLauncher(EngineLauncher):
         self.n = n
         self.server.order("engines", n, self.connection_files["engine"])
         self.notify_start(None)
+
+    async def stop(self) -> None:
+        self.server.stop()
+        self.notify_stop(None)
+
+
+class RanksLauncher(MPIEngineSetLauncher):
+    """ipyparallel's launcher for mpiexec, which serves for srun too.
+
+    The fork server runs the command, and so ends it even if the notebook is killed.
+    """
+
+    server = Instance(ForkServer)
+
+    def start(self, n: int) -> None:
+        self.n = n
+        name = os.path.basename(self.mpi_cmd[0])
+        self.server.launch(name, self.args, self.environment, linger=1.5, patience=3)
+        self.notify_start(None)
+
+    def get_output(self, remove: bool = False) -> str:
+        return ""
 
     async def stop(self) -> None:
         self.server.stop()

@@ -61,25 +61,42 @@ def raised(failures: Mapping[int, Failure], others: str, ending: str) -> PEError
     return PEError(lines(*parts, ending), failures)
 
 
+class Loss(str):
+    """In place of a PE's exit status: the sentence that says how its whole host was lost."""
+
+    __slots__ = ()
+
+
 def crashed(
-    deaths: Mapping[int | str, int], places: Mapping[int, str], others: str
+    deaths: Mapping[int | str, int | str], places: Mapping[int, str], others: str, said: str = ""
 ) -> PECrashError:
-    """Report deaths: of PEs, each with words for its place, or of a process that they need."""
-    alike = _group(places, lambda pe: (deaths[pe], places[pe]))
+    """Report deaths: of PEs, each with words for its place, or of a process that they need.
+
+    `said` is what a launcher had to say.
+    """
+    lost = [status for status in dict.fromkeys(deaths.values()) if isinstance(status, Loss)]
+    died = [pe for pe in places if deaths[pe] not in lost]
+    alike = _group(died, lambda pe: (deaths[pe], places[pe]))
     parts = [f"{how_it_died(pes, status)}{where}." for (status, where), pes in alike.items()]
+    parts += [f"{loss}." for loss in lost]
     parts += [f"{how_it_died([k], deaths[k])}." for k in deaths if isinstance(k, str)]
     if any(deaths.get(pe) == -signal.SIGKILL for pe in places):
         parts.append("If nobody killed it, the machine may have run out of memory.")
+    if said:
+        parts += ["The launcher said:", said]
     if others:
         parts += ["The other PEs were released from here:", others]
-    cure = f"Every heap can still be read with %shmem_get. {RESTART} gives a working lab."
+    heaps = "The heaps of hosts that still answer can" if lost else "Every heap can still"
+    cure = f"{heaps} be read with %shmem_get. {RESTART} gives a working lab."
     return PECrashError(lines(*parts, cure), places)
 
 
-def how_it_died(names: Sequence[int | str], status: int) -> str:
+def how_it_died(names: Sequence[int | str], status: int | str) -> str:
     """Say "PE 1 was killed by SIGSEGV (Segmentation fault)" or "PEs 0-3 exited with status 3"."""
     pes = [name for name in names if isinstance(name, int)]
     who = name_pes(pes) if pes else f"the lab's {names[0]}"
+    if isinstance(status, str):
+        return status if isinstance(status, Loss) else f"{who} {status}"
     if status >= 0:
         return f"{who} exited with status {status}"
     known = {int(number): number.name for number in signal.Signals}

@@ -54,6 +54,11 @@ class Run:
         return self._trace.traffic
 
     @property
+    def emulated(self) -> str:
+        """The settings of the emulated network that shaped this run's times, if there was one."""
+        return self._trace.emulated
+
+    @property
     def dropped(self) -> int:
         """How many traced events did not fit in `events`."""
         return self._trace.dropped
@@ -107,7 +112,10 @@ class Run:
     def __repr__(self) -> str:
         n = len(self.values)
         moved = int(self.traffic.sum())
-        return f"<Run on {n} PE{'s' * (n != 1)}: {self.seconds:.3g} s, {moved:,} bytes moved>"
+        label = f" ({self.emulated})" * bool(self.emulated)
+        return (
+            f"<Run on {n} PE{'s' * (n != 1)}{label}: {self.seconds:.3g} s, {moved:,} bytes moved>"
+        )
 
 
 def _named(keys: NDArray[Any], names: dict[int, str]) -> NDArray[Any]:

@@ -5,11 +5,14 @@ from __future__ import annotations
 import codecs
 import json
 import os
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from pgaslab.engine.messages import Spool
+from pgaslab.host import last_words
+from pgaslab.telemetry.tables import Place
 
 #: Of each stream, a run keeps the first so many lines and bytes, shared out among the PEs, and
 #: the last so many of each PE. More would pass the rate at which Jupyter stops all output.
@@ -200,3 +203,32 @@ class SpoolReader:
         key = json.dumps([record["data"], record["id"]], sort_keys=True)
         display = Display(key, record["data"], record["metadata"], record["id"], record["update"])
         return [*self._text("stdout", self.stdout.read(record["after"])), display]
+
+
+class Spools:
+    """The output of those of `n` PEs that write to `directory`. See `SpoolReader`."""
+
+    def __init__(self, directory: str, pes: Iterable[int], n: int) -> None:
+        self._directory = directory
+        self.readers = {pe: SpoolReader(Spool.of(directory, pe), n) for pe in pes}
+
+    def begin(self) -> None:
+        for reader in self.readers.values():
+            reader.begin()
+
+    def read(self) -> list[tuple[int, Text | Display]]:
+        return [(pe, each) for pe, reader in self.readers.items() for each in reader.read()]
+
+    def finish(self) -> list[tuple[int, Text | Display]]:
+        return [(pe, each) for pe, reader in self.readers.items() for each in reader.finish()]
+
+    def trim(self) -> None:
+        for reader in self.readers.values():
+            reader.trim()
+
+    def kept(self, pe: int, stream: str) -> str:
+        return self.readers[pe].kept(stream)
+
+    def last_words(self, pe: int) -> Place | None:
+        """The line at which `pe` crashed, if it could tell."""
+        return last_words(Spool.of(self._directory, pe).crash)

@@ -8,11 +8,11 @@ import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pgaslab.engine.messages import Cell, Failure, Reply, Request
 from pgaslab.errors import PgasError, RunTimeoutError
-from pgaslab.host import Host, Recorder, Watch, describe
+from pgaslab.host import Host, Watch, describe
 from pgaslab.lab import reports, sources
 from pgaslab.lab.engines import Engines, send
 from pgaslab.lab.job import Job
@@ -21,6 +21,9 @@ from pgaslab.lab.run import Description, Run
 from pgaslab.lab.screen import labelled
 from pgaslab.records import Status
 from pgaslab.telemetry.tables import PEState
+
+if TYPE_CHECKING:
+    from pgaslab.lab.cluster.span import Span
 
 TURN_SECONDS = 0.02
 STATUS_AFTER_SECONDS = 3.0
@@ -39,10 +42,12 @@ _Verdict = Callable[[str, str], BaseException]
 class Watcher:
     """Sends a job to the PEs, follows it, and fills in its results."""
 
-    def __init__(self, host: Host, engines: Engines, job: Job, stopping: threading.Event) -> None:
+    def __init__(
+        self, host: Host | Span, engines: Engines, job: Job, stopping: threading.Event
+    ) -> None:
         self.host, self.engines, self.job = host, engines, job
         self.number = host.begin()
-        self.recorder = None if job.order.aside else Recorder(host, self.number)
+        self.recorder = None if job.order.aside else host.recorder(self.number)
         self.answers: list[Future[Reply]] = []
         self.over = False
         self._stopping = stopping
@@ -82,14 +87,13 @@ class Watcher:
 
     def _send(self) -> None:
         order, n = self.job.order, self.host.n
-        for pe in range(n):
-            self.engines.output(pe).begin()
+        self.engines.output.begin()
         request = Request(
             self.number, order.trace, order.task, order.pushed, order.directory, order.path
         )
         idle = replace(request, task=None)
         requests = [request if order.origin in (None, pe) else idle for pe in range(n)]
-        self.answers = send(self.engines.client, requests)
+        self.answers = send(self.engines.client, self.engines.ids, requests)
         self._next_look = time.monotonic() + TURN_SECONDS
         stirred, answers = self.job.stirred, self.answers
 
@@ -111,9 +115,8 @@ class Watcher:
         now = time.monotonic()
         if self.recorder is not None:
             self.recorder.poll()
-        for pe in range(self.host.n):
-            for output in self.engines.output(pe).read():
-                self._merger.add(pe, output, now)
+        for pe, output in self.engines.output.read():
+            self._merger.add(pe, output, now)
         if said := self._merger.take(now):
             self.job.said.extend(said)
             self.job.news.set()
@@ -237,10 +240,10 @@ class Watcher:
 
     def _interrupt_children(self) -> None:
         """A PE in `os.system` ignores SIGINT. In a terminal, its child would get one too."""
-        since = time.time() - (time.monotonic() - self._started)
+        seconds = time.monotonic() - self._started
         for state in self._states():
             if state.status is Status.RUNNING:
-                self.engines.interrupt_children(state.pe, since)
+                self.engines.interrupt_children(state.pe, seconds)
 
     def _raised(self, where: str, last: str) -> PgasError:
         failures = {pe: reply.failure for pe, reply in self.job.replies.items() if reply.failure}
@@ -253,17 +256,16 @@ class Watcher:
 
     def _finish(self) -> None:
         job, pes, now = self.job, range(self.host.n), time.monotonic()
-        readers = [self.engines.output(pe) for pe in pes]
-        for pe, reader in enumerate(readers):
-            for output in reader.finish():
-                self._merger.add(pe, output, now)
+        spools = self.engines.output
+        for pe, output in spools.finish():
+            self._merger.add(pe, output, now)
         job.said.extend(self._merger.finish(now))
         job.values = [_value(job.replies.get(pe, Reply())) for pe in pes]
         if self.recorder is not None:
-            trace = self.recorder.finish()
+            trace = self.engines.layout.stamp(self.recorder.finish())
             own = [job.order.task.file] if isinstance(job.order.task, Cell) else []
             stdout, stderr = (
-                [each.kept(name) for each in readers] for name in ("stdout", "stderr")
+                [spools.kept(pe, name) for pe in pes] for name in ("stdout", "stderr")
             )
             job.run = Run(job.values, stdout, stderr, trace, sources.texts_of([*own, *trace.files]))
         if job.error is not None:
@@ -279,10 +281,13 @@ def _where_it_ran(before: PEState, after: PEState) -> PEState:
 def crash_of(engines: Engines, others: str = "", states: Iterable[PEState] = ()) -> PgasError:
     """Report the engines' deaths. `others` says where the living PEs were."""
     deaths = engines.deaths
-    places = {name: engines.last_words(name) for name in deaths if isinstance(name, int)}
+    places = {name: engines.output.last_words(name) for name in deaths if isinstance(name, int)}
     seen = {state.pe: f", last seen at {state.place}" for state in states if state.place}
     where = {pe: f" at {place}" if place else seen.get(pe, "") for pe, place in places.items()}
-    return reports.crashed(deaths, where, others)
+    if engines.layout.mpi:
+        seats = engines.layout.seats
+        where = {pe: f" on host {seats[pe].host}{words}" for pe, words in where.items()}
+    return reports.crashed(deaths, where, others, engines.epitaph())
 
 
 def _reply(answer: Future[Reply]) -> Reply:

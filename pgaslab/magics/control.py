@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import time
+from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
@@ -11,8 +12,11 @@ from IPython.core.error import UsageError
 from IPython.core.magic import Magics, line_magic, magics_class
 
 from pgaslab.host import describe, machine
+from pgaslab.lab import flags as lab_flags
 from pgaslab.lab import reports
 from pgaslab.lab.lab import Lab, current, set_current
+from pgaslab.lab.options import plan_of, updated
+from pgaslab.lab.placement import table_of
 from pgaslab.lab.screen import notebook_shell
 from pgaslab.lab.watch import crash_of
 from pgaslab.magics import flags
@@ -48,38 +52,38 @@ def running_lab() -> Lab:
     return lab
 
 
-def lab_for(n: int | None, heap: str | None = None) -> Lab:
+def lab_for(n: int | None, **options: Any) -> Lab:
     """The magics' lab, started if need be. A lab that differs is never discarded unasked."""
     lab = current()
     if lab is None:
-        lab = Lab(4 if n is None else n, heap=heap)
+        lab = Lab(n, **options)
         set_current(lab)
         print(f"Started {_summary(lab)}.")
     elif lab._conductor.stopped:
         idled = lab._conductor.idled
-        lab.restart(n, heap=heap)
+        lab.restart(n, **options)
         why = "was idle for too long (PGASLAB_IDLE_MINUTES)" if idled else "had been stopped"
         print(f"The last lab {why}, so its variables are gone. Started {_summary(lab)}.")
-    elif n not in (None, lab.n) or not _has_heap(lab, heap):
-        wanted = f" -n {n}" * (n is not None) + f" --heap {heap}" * (heap is not None)
-        machine.check_pes(lab.n if n is None else n)
+    elif not _is_as_asked(lab, n, options):
         raise UsageError(
-            f"{_summary(lab)} is running. `%pgas restart{wanted}` replaces it, "
-            "and its variables are lost."
+            f"{_summary(lab)} is running. `%pgas restart {lab_flags.spell({'n': n, **options})}` "
+            "replaces it, and its variables are lost."
         )
     return lab
 
 
-def _has_heap(lab: Lab, heap: str | None) -> bool:
-    if heap is None:
+def _is_as_asked(lab: Lab, n: int | None, options: dict[str, Any]) -> bool:
+    if n in (None, lab.n) and not options:
         return True
-    asked = machine.parse_size(heap)
-    return lab._heap is not None and asked == machine.parse_size(lab._heap)
+    asked, has = plan_of(updated(lab._options, {"n": n, **options})), lab._conductor.plan
+    heaps = [None if plan.heap is None else machine.parse_size(plan.heap) for plan in (asked, has)]
+    return replace(asked, n=asked.n or lab.n) == replace(has, n=lab.n) and heaps[0] == heaps[1]
 
 
 def _summary(lab: Lab) -> str:
-    size = machine.format_size(lab._conductor.heap_bytes)
-    return f"a lab of {lab.n} PE{'s' * (lab.n != 1)}" + f" with {size} heaps" * bool(lab._heap)
+    conductor = lab._conductor
+    heaps = f" with {machine.format_size(conductor.heap_bytes)} heaps" * bool(conductor.plan.heap)
+    return f"a lab of {lab.n} PE{'s' * (lab.n != 1)}{heaps}{conductor.layout.phrase()}"
 
 
 def _parser(command: str) -> flags.Parser:
@@ -89,6 +93,7 @@ def _parser(command: str) -> flags.Parser:
         parser.add_argument(
             "--heap", nargs="+", metavar="SIZE", help="the most that a PE may allocate, as 512M"
         )
+        lab_flags.add_arguments(parser)
     elif command == "affinity":
         parser.add_argument("name", nargs="?", help="a symmetric array")
     elif command == "bandwidth":
@@ -102,8 +107,8 @@ class ControlMagics(Magics):
     def pgas(self, line: str) -> None:
         """Start, stop and look at the lab. `%pgas help` lists the commands.
 
-        %pgas start [-n N] [--heap SIZE]
-        %pgas restart [-n N] [--heap SIZE]
+        %pgas start [-n N] [--heap SIZE] [--bind HOW] [--emulate NETWORK] [--hosts A,B] ...
+        %pgas restart [the same flags]
         %pgas stop | status | help
         %pgas affinity [NAME] | phases | bandwidth [FLAGS] | dashboard
         """
@@ -120,16 +125,16 @@ class ControlMagics(Magics):
     def _start(self, options: argparse.Namespace) -> None:
         before = current()
         running = before is not None and not before._conductor.stopped
-        lab = lab_for(options.n, _heap_of(options))
+        lab = lab_for(options.n, **_lab_options(options))
         if running:
             print(f"Already running {_summary(lab)}.{_trouble(lab)}")
 
     def _restart(self, options: argparse.Namespace) -> None:
         lab = current()
         if lab is None:
-            lab_for(options.n, _heap_of(options))
+            lab_for(options.n, **_lab_options(options))
         else:
-            lab.restart(options.n, heap=_heap_of(options))
+            lab.restart(options.n, **_lab_options(options))
             print(f"Restarted as {_summary(lab)}.")
 
     def _stop(self, options: argparse.Namespace) -> None:
@@ -178,8 +183,9 @@ def _views() -> Any:
     return import_module("pgaslab.views")
 
 
-def _heap_of(options: argparse.Namespace) -> str | None:
-    return None if options.heap is None else " ".join(options.heap)
+def _lab_options(options: argparse.Namespace) -> dict[str, Any]:
+    heap = {} if options.heap is None else {"heap": " ".join(options.heap)}
+    return heap | lab_flags.options_from(options)
 
 
 def _trouble(lab: Lab) -> str:
@@ -203,13 +209,13 @@ def _status_of(lab: Lab) -> str:
     used = machine.format_size(sum(block.nbytes for block in blocks))
     size = machine.format_size(conductor.heap_bytes)
     state = conductor.state + (f" with {job.order.name}" if job is not None else "")
-    idle = conductor.idle_seconds
+    idle, layout = conductor.idle_seconds, conductor.layout
     allocations = f"{len(blocks)} allocation{'s' * (len(blocks) != 1)}"
     return reports.lines(
-        f"A lab of {lab.n} PE{'s' * (lab.n != 1)}: {state}.{_trouble(lab)}",
+        f"A lab of {lab.n} PE{'s' * (lab.n != 1)}{layout.phrase()}: {state}.{_trouble(lab)}",
         where,
         f"Heap: {used} of {size} on each PE, in {allocations}.",
-        f"Processes: {', '.join(map(str, lab.pids))}.",
+        table_of(layout.seats, lab.pids),
         f"It stops after {idle / 60:g} idle minutes (PGASLAB_IDLE_MINUTES)." if idle else "",
-        *(f"Note: {caveat}." for caveat in machine.caveats(lab.n)),
+        *(f"Note: {caveat}." for caveat in layout.caveats),
     )

@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 
 from IPython.core.error import UsageError
 
+from pgaslab.lab.flags import attach_raw_arguments
 from pgaslab.lab.reports import nearest, without_frames
 
 
@@ -30,7 +31,7 @@ class Parser(argparse.ArgumentParser):
             words = shlex.split(line, comments=True)
         except ValueError as error:
             self.error(f"{str(error).lower()}.")
-        options, unknown = self.parse_known_args(words)
+        options, unknown = self.parse_known_args(attach_raw_arguments(words))
         if unknown:
             word = unknown[0].partition("=")[0]
             flags = [flag for action in self._actions for flag in action.option_strings]

@@ -39,6 +39,18 @@ class Ours(Shmem):
             shmem.set_copy_routine(previous)
 
 
+_held: list[Probe] = []
+
+
+def hold_probe(nbytes: int, cache_bytes: int) -> None:
+    """Keep a probe on this PE from one run to the next, for `use_probe`."""
+    _held[:] = [Probe(Ours(), nbytes, cache_bytes)]
+
+
+def use_probe(method: str, case: Case, amount: float) -> Any:
+    return getattr(_held[0], method)(case, amount)
+
+
 def time_cases(
     cases: Sequence[Case], repeats: int, seconds: float, cache_bytes: int
 ) -> list[tuple[Case, int, int, float]] | str:

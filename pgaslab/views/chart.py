@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -112,6 +112,15 @@ class Chart:
     log: bool = False
     free_x: bool = False
     wide: bool = False
+
+    def frame(self, tables: Tables, choice: str | None) -> Frame:
+        """Draw one moment, and say in its title if the network was emulated."""
+        frame = self.draw(tables, choice)
+        labels = [tables.emulated]
+        if self.name == "bandwidth":
+            labels += [str(sweep.machine.get("emulated", "")) for sweep in tables.sweeps]
+        label = "; ".join(filter(None, dict.fromkeys(labels)))
+        return replace(frame, title=f"{frame.title} ({label})") if label else frame
 
 
 def legible(labels: Columns, frame: Frame, width: float) -> list[str]:

@@ -71,7 +71,7 @@ class Screen:
                 return
             try:
                 tables = self._source.tables()
-                panels = [(chart, chart.draw(tables, choice)) for chart in self._charts]
+                panels = [(chart, chart.frame(tables, choice)) for chart in self._charts]
             except Exception as error:
                 if not self._drawing.panels:
                     raise

@@ -10,6 +10,7 @@ from pgaslab.lab import Lab, Run
 from pgaslab.lab.feed import feed_of, sources_of, trace_of
 from pgaslab.lab.sweep import Sweep
 from pgaslab.telemetry import Allocation, Sample, Trace, Variable
+from pgaslab.telemetry.tables import Seat
 
 #: A frame of a run in progress is made from about this many events and phases, of all PEs.
 LIVE_ROWS = 1 << 15
@@ -33,6 +34,8 @@ class Tables:
     variable: Callable[[str], Variable | None] = lambda name: None
     texts: Mapping[str, str] = field(default_factory=dict)
     sweeps: Sequence[Sweep] = ()
+    seats: Sequence[Seat] = ()
+    emulated: str = ""
 
 
 def recorded(trace: Trace, texts: Mapping[str, str]) -> Tables:
@@ -43,6 +46,8 @@ def recorded(trace: Trace, texts: Mapping[str, str]) -> Tables:
         allocations=list(trace.allocations.values()),
         sample=lambda allocation, limit: trace.samples.get(allocation),
         texts=texts,
+        seats=trace.seats,
+        emulated=trace.emulated,
     )
 
 
@@ -101,4 +106,5 @@ class Source:
         if trace is not None and len(trace.traffic) != feed.n:
             trace = None
         allocations = feed.allocations()
-        return Tables(feed.n, trace, allocations, feed.sample, variable, feed.sources(), sweeps)
+        live = Tables(feed.n, trace, allocations, feed.sample, variable, feed.sources(), sweeps)
+        return replace(live, seats=feed.layout.seats, emulated=feed.layout.emulated)

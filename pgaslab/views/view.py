@@ -73,7 +73,7 @@ class View:
 
     def _panels(self) -> list[picture.Panel]:
         tables = self._source.tables()
-        return [(chart, chart.draw(tables, self._chosen)) for chart in self._charts]
+        return [(chart, chart.frame(tables, self._chosen)) for chart in self._charts]
 
     def _show(self) -> bool:
         """Display the view, unless this cell has already. False where there is no notebook."""

@@ -14,6 +14,7 @@ import numpy as np
 import psutil
 
 from pgaslab.host import machine
+from pgaslab.lab.placement import Layout
 
 #: Where the system does not tell, assume a large cache: cold buffers must be cold.
 _ASSUMED_CACHE = 64 << 20
@@ -42,6 +43,21 @@ def _caches() -> dict[str, int]:
 def cache_bytes() -> int:
     """Give the size of the CPU's largest cache."""
     return max(_caches().values(), default=_ASSUMED_CACHE)
+
+
+def describe_lab(layout: Layout) -> dict[str, Any]:
+    """Describe a lab for a measurement. The CPU and the memory are those of this machine."""
+    found = describe_machine(len(layout.seats), layout.bind)
+    found["caveats"] = list(layout.caveats)
+    found["hosts"] = [seat.host for seat in layout.seats]
+    if layout.emulated:
+        found["transport"] = found["emulated"] = layout.emulated
+        found["caveats"].insert(0, f"remote times are not this machine's ({layout.emulated})")
+    elif layout.mpi:
+        found["transport"] = "shared memory within a host, MPI across hosts"
+    if layout.remote:
+        found["caveats"].append(f"the PEs ran{layout.phrase()}; the CPU named is the launcher's")
+    return found
 
 
 def describe_machine(n: int, binding: str = "none") -> dict[str, Any]:

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any
 from tqdm import tqdm
 
 from pgaslab.host.machine import available_memory, format_size
+from pgaslab.lab.placement import Layout
 from pgaslab.lab.screen import notebook_shell
-from pgaslab.lab.sweep.hardware import cache_bytes, describe_machine
+from pgaslab.lab.sweep.hardware import cache_bytes, describe_lab
 from pgaslab.lab.sweep.options import check_options
 from pgaslab.lab.sweep.result import Sweep, row_of
 from pgaslab.probes.cases import Case
@@ -43,9 +44,10 @@ def measure(
     Sizes that do not fit in the heap are left out with a warning. However a sweep ends, the heap
     is as it was: each size is a run of its own, whose buffers are that run's local variables.
     """
-    options = check_options(lab.n, given)
+    layout = lab._conductor.layout
+    options = check_options(lab.n, with_pairs(given, layout))
     steps = [options.transfers(size, kind) for size in options.sizes for kind in options.buffers]
-    sweep = Sweep(describe_machine(lab.n), points=sum(map(len, steps)))
+    sweep = Sweep(describe_lab(layout), points=sum(map(len, steps)))
     on_start(sweep)
     left_out: list[tuple[Case, str]] = []
     # A notebook paints stderr as an error, and keeps the empty box after the bar has gone.
@@ -74,10 +76,19 @@ def measure(
     return sweep
 
 
+def with_pairs(given: dict[str, Any], layout: Layout) -> dict[str, Any]:
+    """On several hosts, measure by default one pair within a host and one across hosts."""
+    if given.get("pairs") is not None or len(layout.hosts) < 2:
+        return given
+    hosts = [seat.host for seat in layout.seats]
+    within = [(hosts.index(host), pe) for pe, host in enumerate(hosts) if hosts.index(host) < pe]
+    return given | {"pairs": [*within[:1], (0, hosts.index(layout.hosts[1]))]}
+
+
 def _measure_step(lab: Lab, sweep: Sweep, cases: list[Case], repeats: int) -> str | None:
     """Add one size's samples to the sweep, or return why there is no room for them."""
     needed = memory_needed(cases, lab.n)
-    if needed > available_memory():
+    if needed > available_memory() and not lab._conductor.layout.remote:
         return f"It needs {format_size(needed)}, and {format_size(available_memory())} is free."
     samples = lab._run_aside(time_cases, cases, repeats, _SAMPLE_SECONDS, cache_bytes())[0]
     if isinstance(samples, str):

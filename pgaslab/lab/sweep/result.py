@@ -98,6 +98,22 @@ class Sweep:
         table["spread"] = (times.quantile(0.75) - times.quantile(0.25)) / table["seconds"]
         return table.reset_index()
 
+    def fit(self) -> pd.DataFrame:
+        """Fit `seconds = latency + bytes / bandwidth` to each curve of puts or gets.
+
+        Gives a row for each curve with two sizes or more: `latency` in seconds, and `bandwidth`
+        in GB/s. Every size counts alike, since errors are taken relative to its median time.
+        """
+        import pandas as pd
+
+        points, curve, rows = self.summary(), POINT[:-1], []
+        for key, sizes in points[points["op"].isin(["put", "get"])].groupby(curve, sort=False):
+            if len(sizes) > 1:
+                nbytes, seconds = sizes["bytes"].to_numpy(float), sizes["seconds"].to_numpy(float)
+                slope, latency = np.polyfit(nbytes, seconds, 1, w=1 / seconds)
+                rows.append((*key, latency, 1e-9 / slope if slope > 0 else np.inf))
+        return pd.DataFrame(rows, columns=[*curve, "latency", "bandwidth"])
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the sweep to one file, for `pgaslab.load`. A failure leaves `path` as it was."""
         rows = self._rows[:]

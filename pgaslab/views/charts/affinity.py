@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 
 from pgaslab.host.machine import format_size
 from pgaslab.lab.colours import pe_colour
+from pgaslab.lab.placement import name_seat, seating
 from pgaslab.records import READS, WRITES, Op
 from pgaslab.telemetry import Allocation, Variable, name_pes
-from pgaslab.views.chart import SLATE, Chart, Columns, Frame, Key, Layer, ink_on, join
+from pgaslab.views.chart import SLATE, Axis, Chart, Columns, Frame, Key, Layer, ink_on, join
 from pgaslab.views.charts.grid import Grid, Integers, cut, memory_order, patches, pick, touched
 from pgaslab.views.charts.shades import RAMP, shade, spell
 from pgaslab.views.charts.tiles import READ, VALUES, WRITTEN, Tiles
@@ -129,7 +130,7 @@ def draw(tables: Tables, choice: str | None) -> Frame:
     array = chart.grid.variable
     tiles = Tiles(chart.grid, tables.n)
     shades = None if chart.values is None else shade(chart.values)
-    cells = _cells(chart, tiles, None if shades is None else shades.colours.ravel())
+    cells = _cells(tables, chart, tiles, None if shades is None else shades.colours.ravel())
     written = _marks(tables, tiles, chart.written, WRITTEN, WRITES)
     read = _marks(tables, tiles, chart.read, READ, READS)
     labels = [tiles.headings()]
@@ -158,12 +159,34 @@ def draw(tables: Tables, choice: str | None) -> Frame:
             "labels": join(*labels),
         },
         x=tiles.x_axis(),
-        y=tiles.y_axis(),
+        y=_seated(tiles, tables),
         height=tiles.height,
         legend=legend,
-        notes=chart.notes,
+        notes=chart.notes + _seating(tiles, tables),
         choices=choices,
     )
+
+
+def _whereabouts(tables: Tables) -> list[str]:
+    named = [f"PE {pe}: {name_seat(seat)}" for pe, seat in enumerate(tables.seats)]
+    return named or [f"PE {pe}" for pe in range(tables.n)]
+
+
+def _seats_fit(tiles: Tiles, tables: Tables) -> bool:
+    """Whether the PEs sit apart, and each has a row of its own to say where."""
+    rows = len(tiles.y_axis().ticks)
+    return len(set(tables.seats)) > 1 and rows == tables.n
+
+
+def _seated(tiles: Tiles, tables: Tables) -> Axis:
+    axis = tiles.y_axis()
+    if not _seats_fit(tiles, tables):
+        return axis
+    return replace(axis, ticks=dict(zip(axis.ticks, _whereabouts(tables), strict=True)))
+
+
+def _seating(tiles: Tiles, tables: Tables) -> tuple[str, ...]:
+    return (seating(tables.seats),) if tables.seats and not _seats_fit(tiles, tables) else ()
 
 
 def _totals(tables: Tables, allocation: int, ops: tuple[Op, ...]) -> NDArray[np.void]:
@@ -187,13 +210,13 @@ def _names(grid: Grid, positions: Integers) -> list[str]:
     return [f"{name}[{', '.join(map(str, at))}]" if at else name for at in grid.indices(positions)]
 
 
-def _cells(chart: Map, tiles: Tiles, colours: NDArray[np.str_] | None) -> Columns:
+def _cells(tables: Tables, chart: Map, tiles: Tiles, colours: NDArray[np.str_] | None) -> Columns:
     pe, row, column = np.indices((tiles.n, *chart.grid.shape)).reshape(3, -1)
     return {
         **tiles.boxes(VALUES, pe, (row, column), (row, column)),
         "colour": np.full(len(pe), RAMP[0]) if colours is None else colours,
         "element": _names(chart.grid, chart.positions) * tiles.n,
-        "on": [f"PE {on}" for on in pe.tolist()],
+        "on": np.array(_whereabouts(tables))[pe].tolist(),
         "value": ["not known"] * len(pe) if chart.values is None else spell(chart.values, 8),
     }
 
@@ -230,7 +253,7 @@ def _marks(
         **boxes,
         "colour": np.where(many, SLATE, np.array([pe_colour(pe) for pe in range(tiles.n)])[by]),
         "elements": [a if a == b else f"{a} to {b}" for a, b in zip(begins, ends, strict=True)],
-        "on": [f"PE {pe}" for pe in on.tolist()],
+        "on": np.array(_whereabouts(tables))[on].tolist(),
         "by": [
             name_pes(np.flatnonzero(visitors[k]).tolist()) if crowd else f"PE {pe}"
             for k, pe, crowd in zip(patch.tolist(), by.tolist(), many.tolist(), strict=True)

@@ -49,14 +49,15 @@ def _medians(sweep: Sweep, progress: tuple[int, int]) -> pd.DataFrame:
     data = data[data["op"].isin(OPS) & (data["rate"] > 0) & np.isfinite(data["rate"])]
     groups = data.groupby([*CURVE, "bytes"], sort=False, dropna=False)["rate"]
     points = groups.agg(rate="median", low="min", high="max", samples="size").reset_index()
-    points = points.assign(curve=_names(points), order=points["op"].map(OPS.index))
+    points = points.assign(curve=_names(points, sweep.machine), order=points["op"].map(OPS.index))
     return pd.DataFrame(points.sort_values(["order", "curve", "bytes"]), columns=FIELDS)
 
 
-def _names(points: pd.DataFrame) -> list[str]:
+def _names(points: pd.DataFrame, machine: dict[str, Any]) -> list[str]:
     """Name each point's curve by its operation, and by whatever else differs within the sweep."""
     remote = points[points["op"] != "copy"]
     differs = {column for column in CURVE if remote[column].nunique() > 1}
+    hosts = machine.get("hosts", ())
     names = []
     for point in points[CURVE].to_dict("records"):
         copy = point["op"] == "copy"
@@ -66,6 +67,10 @@ def _names(points: pd.DataFrame) -> list[str]:
         elif not copy:
             arrow = "→" if point["op"] == "put" else "←"
             words[0] += f", PE {point['origin']} {arrow} {point['target']}"
+            if len(set(hosts)) > 1:
+                near = hosts[point["origin"]] == hosts[point["target"]]
+                words.append("within a host" if near else "across hosts")
+            words += ["emulated"] * ("emulated" in machine)
         wanted = ["library", "buffers", "loop"] + ([] if copy else ["routine"])
         words += [str(point[column]) for column in wanted if column in differs]
         names.append(", ".join(words))

@@ -1,0 +1,106 @@
+"""The line from a process on some host to the notebook: a ZeroMQ socket under CURVE.
+
+ZeroMQ's own thread sends the heartbeats, so a busy end is never taken for a lost one. This file
+must stay quick to import: every rank's keeper does.
+"""
+
+from __future__ import annotations
+
+import os
+import pickle
+import platform
+import socket
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import zmq
+
+import pgaslab
+
+#: The variable in which a launcher carries the ticket to each rank.
+TICKET = "PGASLAB_TICKET"
+EVERYWHERE = "0.0.0.0"
+#: Only a whole frame counts as a sign of life, so a large message goes as many.
+_FRAME_BYTES = 1 << 18
+
+
+@dataclass(frozen=True)
+class Ticket:
+    """Where to call, and the key without which nobody answers.
+
+    If the notebook listens `EVERYWHERE`, `name` is its host's. `patience` is the seconds of
+    silence after which either end gives the other up.
+    """
+
+    address: str
+    port: int
+    key: str
+    name: str
+    patience: float
+
+    def reachable_address(self) -> str:
+        """The notebook's address from here. Slurm tells each task where its srun is."""
+        if self.address != EVERYWHERE:
+            return self.address
+        return os.environ.get("SLURM_LAUNCH_NODE_IPADDR") or self.name
+
+
+def versions() -> str:
+    """What must be alike at both ends: pickles carry our classes, and Python's bytecode."""
+    python = ".".join(platform.python_version_tuple()[:2])
+    return f"pgaslab {pgaslab.__version__} on Python {python}"
+
+
+def address_towards(host: str) -> str:
+    """This machine's address on the way to `host`. Nothing is sent. May raise `OSError`."""
+    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
+        probe.connect((host, 9))
+        address: str = probe.getsockname()[0]
+        return address
+
+
+def beating(context: zmq.Context[Any], kind: int, patience: float) -> zmq.Socket[bytes]:
+    """Make a socket that drops a connection which has been silent for `patience` seconds."""
+    line: zmq.Socket[bytes] = context.socket(kind)
+    line.linger = line.sndhwm = line.rcvhwm = 0
+    line.heartbeat_ivl = int(min(patience / 4, 1) * 1000)
+    line.heartbeat_timeout = int(patience * 1000)
+    return line
+
+
+def listen(line: zmq.Socket[bytes], address: str, patience: float) -> Ticket:
+    """Bind `line`, and give the ticket to it."""
+    public, line.curve_secretkey = zmq.curve_keypair()
+    line.curve_server = True
+    line.bind(f"tcp://{address}:*")
+    # Read back, since `address` may be an interface's name.
+    address, port = line.getsockopt_string(zmq.LAST_ENDPOINT).removeprefix("tcp://").rsplit(":", 1)
+    return Ticket(address, int(port), public.decode(), socket.gethostname(), patience)
+
+
+def dial(context: zmq.Context[Any], ticket: Ticket) -> tuple[zmq.Socket[bytes], zmq.Socket[bytes]]:
+    """Connect. The second socket reports a handshake that succeeded, and the connection's end."""
+    line = beating(context, zmq.DEALER, ticket.patience)
+    line.curve_publickey, line.curve_secretkey = zmq.curve_keypair()
+    line.curve_serverkey = ticket.key.encode()
+    news = line.get_monitor_socket(zmq.EVENT_HANDSHAKE_SUCCEEDED | zmq.EVENT_DISCONNECTED)
+    line.connect(f"tcp://{ticket.reachable_address()}:{ticket.port}")
+    return line, news
+
+
+def hung_up(news: zmq.Socket[bytes]) -> bool:
+    """Take the next report of `dial`'s: is it of the connection's end?"""
+    from zmq.utils.monitor import recv_monitor_message
+
+    return bool(recv_monitor_message(news)["event"] == zmq.EVENT_DISCONNECTED)
+
+
+def frames(*message: Any) -> list[memoryview]:
+    data = memoryview(pickle.dumps(message, 5))
+    return [data[at : at + _FRAME_BYTES] for at in range(0, len(data), _FRAME_BYTES)]
+
+
+def message(parts: Sequence[bytes]) -> tuple[Any, ...]:
+    found: tuple[Any, ...] = pickle.loads(b"".join(parts))
+    return found

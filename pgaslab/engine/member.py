@@ -1,0 +1,120 @@
+"""Making PEs of engines that are already running, whoever started them.
+
+The lab has every engine call `survey`, `enlist` and `settle`, in that order.
+"""
+
+from __future__ import annotations
+
+import faulthandler
+import os
+import pickle
+import socket
+import subprocess
+import sys
+from dataclasses import dataclass
+
+from pgaslab import runtime
+from pgaslab.engine import link
+from pgaslab.engine.messages import Spool
+from pgaslab.host import Host
+from pgaslab.runtime import rendezvous
+
+_AGENT = "pgaslab.lab.cluster.agent"
+_SIZES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
+
+
+@dataclass(frozen=True)
+class Survey:
+    """An engine before it joins. `ranks` is the size of the MPI job that it seems to be in."""
+
+    host: str
+    ranks: int
+    taken: bool
+
+
+@dataclass(frozen=True)
+class Posting:
+    """What an engine became. The `first` PE of each host gives its agent's `directory`."""
+
+    pe: int
+    n: int
+    first: int
+    directory: str | None
+
+
+_pe: int | None = None
+_attached = False
+# Kept, since dropping a process that still runs gives a warning.
+_agents: list[subprocess.Popen[bytes]] = []
+
+
+def survey() -> Survey:
+    mpi = sys.modules.get("mpi4py.MPI")
+    if mpi is not None and mpi.Is_initialized():
+        ranks = mpi.COMM_WORLD.size
+    else:
+        ranks = int(next((os.environ[name] for name in _SIZES if name in os.environ), 1))
+    return Survey(socket.gethostname(), ranks, _pe is not None)
+
+
+def enlist(
+    ticket: link.Ticket, heap: int | None, owned: bool, seat: tuple[int, int] | None
+) -> Posting:
+    """Make each host's segment and start its agent. Without MPI, `seat` is this PE and the size.
+
+    If the engines are `owned`, the agent ends them when the notebook goes.
+    """
+    global _pe, _attached
+    if seat is None:
+        joined = rendezvous.meet(heap, share_memory=os.environ.get("PGASLAB_SHARE_MEMORY") != "0")
+        runtime.attach(joined.fd, joined.pe)
+        rendezvous.connect(joined)
+        pe, n, fd, _attached = joined.pe, joined.placement.n, joined.fd, True
+        first = joined.placement.hosts.index(joined.placement.hosts[pe])
+    else:
+        (pe, n), first = seat, 0
+        fd = Host(n, heap).fd if pe == first else -1
+    _pe = pe
+    directory = _start_agent(ticket, fd, owned) if pe == first else None
+    if seat is not None and pe == first:
+        os.close(fd)
+    return Posting(pe, n, first, directory)
+
+
+def _start_agent(ticket: link.Ticket, fd: int, owned: bool) -> str:
+    # In a session of its own, so that it outlives the PEs and can tell of their end.
+    agent = subprocess.Popen(
+        [sys.executable, "-P", "-m", _AGENT],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        pass_fds=[fd],
+        start_new_session=True,
+    )
+    assert agent.stdin is not None
+    assert agent.stdout is not None
+    with agent.stdin, agent.stdout:
+        pickle.dump((ticket, fd, owned), agent.stdin)
+        agent.stdin.flush()
+        said = agent.stdout.read().decode(errors="replace").splitlines()
+    if not said or not os.path.isdir(said[-1]):
+        raise RuntimeError(f"the host's agent did not start: {''.join(said[-1:])}")
+    _agents.append(agent)
+    return said[-1]
+
+
+def settle(directory: str) -> None:
+    """Send output to the agent's `directory`, and from now on serve the lab's requests."""
+    from IPython.core.getipython import get_ipython
+
+    from pgaslab.engine import service
+
+    assert _pe is not None
+    spool = Spool.of(directory, _pe)
+    if not _attached:
+        with socket.socket(socket.AF_UNIX) as door:
+            door.connect(os.path.join(directory, "door"))
+            runtime.attach(socket.recv_fds(door, 1, 1)[1][0], _pe)
+    log = os.open(spool.crash, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+    faulthandler.enable(log, all_threads=False)
+    service.join(get_ipython(), None, _pe, spool)

@@ -1,0 +1,157 @@
+"""What to say to mpiexec and to srun. Every command is a list of words: no shell reads a name."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from importlib.util import find_spec
+
+from pgaslab.engine import keeper, link
+from pgaslab.errors import PgasError
+from pgaslab.host.machine import BLAS_VARIABLES
+from pgaslab.lab.options import Plan
+
+INSTALL_MPI = (
+    "Load the site's MPI and run `pip install mpi4py`, or else `pip install mpi4py mpich`."
+)
+# With no terminal to ask on, ssh should fail at once.
+_SSH = "-oBatchMode=yes -oConnectTimeout=15"
+#: Open MPI gives the ranks on other hosts only the variables that it is told to.
+_PASSED_ON = ("PGASLAB_", "PYTHON", "UCX_", "FI_", "LD_LIBRARY_PATH", *BLAS_VARIABLES)
+_ALLOCATIONS = ("SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "PE_HOSTFILE")
+#: These ask for an allocation, so they mean nothing inside one.
+REQUESTS = ("partition", "account", "time")
+
+
+@dataclass(frozen=True)
+class Command:
+    """`program -n N *arguments`, with `variables` added to the environment."""
+
+    program: str
+    arguments: list[str]
+    variables: dict[str, str] = field(default_factory=dict)
+
+
+def find(program: str) -> str | None:
+    """Prefer the program beside this Python: a kernel's PATH often lacks its own environment."""
+    path = os.pathsep.join([os.path.dirname(sys.executable), os.environ.get("PATH", os.defpath)])
+    return shutil.which(program, path=path)
+
+
+def output_of(*words: str) -> str:
+    """What a quick command prints, or nothing if it cannot be run."""
+    try:
+        done = subprocess.run(words, stdin=subprocess.DEVNULL, capture_output=True, timeout=10)
+    except (OSError, subprocess.TimeoutExpired):
+        return ""
+    return (done.stdout + done.stderr).decode(errors="replace")
+
+
+def is_open_mpi(mpiexec: str) -> bool:
+    return bool(re.search(r"Open ?(MPI|RTE)|PRTE", output_of(mpiexec, "--version")))
+
+
+def allocation() -> str | None:
+    """The Slurm job that this process is in."""
+    return os.environ.get("SLURM_JOB_ID") or None
+
+
+def require(plan: Plan) -> str:
+    """Give the launcher's path, or say what this machine lacks."""
+    here = os.uname().nodename
+    if plan.way == "slurm":
+        if (srun := find("srun")) is None:
+            raise PgasError(f"{here} has no srun. Start the notebook on the cluster's login node.")
+        return srun
+    if (mpiexec := find("mpiexec")) is None:
+        raise PgasError(f"{here} has no MPI: mpiexec was not found. {INSTALL_MPI}")
+    if find_spec("mpi4py") is None:
+        raise PgasError(f"{here} has no mpi4py in {sys.executable}. {INSTALL_MPI}")
+    return mpiexec
+
+
+def address_for(plan: Plan) -> str:
+    """Where to listen: on no more of this machine's addresses than the PEs need."""
+    if plan.address is not None:
+        return plan.address
+    if plan.shares:
+        return address_towards(list(plan.shares))
+    elsewhere = plan.launcher_args or any(name in os.environ for name in _ALLOCATIONS)
+    return link.EVERYWHERE if plan.way == "slurm" or elsewhere else "127.0.0.1"
+
+
+def address_towards(hosts: list[str]) -> str:
+    """The one address of ours that `hosts` reach, if the routes show one."""
+    here = os.uname().nodename
+    try:
+        found = {link.address_towards(name.rpartition("@")[2]) for name in hosts if name != here}
+    except (OSError, UnicodeError):
+        # Perhaps an alias that only ssh knows.
+        return link.EVERYWHERE
+    found = {address for address in found if not address.startswith("127.")} or {"127.0.0.1"}
+    return found.pop() if len(found) == 1 else link.EVERYWHERE
+
+
+def rank_program(plan: Plan) -> list[str]:
+    python = [sys.executable, "-P", "-c", keeper.PROGRAM]
+    if not plan.setup:
+        return python
+    complain = 'echo "the set-up lines failed on $(uname -n), with status $?" >&2'
+    script = "\n".join([f"trap '{complain}' EXIT", "set -e", *plan.setup, 'exec "$@"'])
+    return ["bash", "-c", script, "setup", *python]
+
+
+def mpiexec(plan: Plan, program: str, address: str, environment: Mapping[str, str]) -> Command:
+    hosts = ",".join(f"{name}:{count}" for name, count in plan.shares.items())
+    if is_open_mpi(program):
+        arguments = ["--host", hosts] * bool(hosts) + ["--oversubscribe", "--bind-to", "none"]
+        for name in sorted({link.TICKET, *environment}):
+            arguments += ["-x", name] * name.startswith(_PASSED_ON)
+        ssh = ["PRTE_MCA_plm_ssh_args", "OMPI_MCA_plm_rsh_args"]
+    else:
+        arguments = ["-hosts", hosts] * bool(hosts)
+        # Hydra's helpers would call back by this machine's name, which few other hosts know.
+        if hosts and address != link.EVERYWHERE and "HYDRA_IFACE" not in environment:
+            arguments += ["-localhost", address]
+        ssh = ["HYDRA_LAUNCHER_EXTRA_ARGS"] * (bool(hosts) and allocation() is None)
+    variables = {name: f"{environment.get(name, '')} {_SSH}".strip() for name in ssh}
+    return Command(program, [*arguments, *plan.launcher_args], variables)
+
+
+def srun(plan: Plan, program: str) -> Command:
+    """Outside an allocation srun asks for one, which then lasts just as long as the lab."""
+    inside = allocation() is not None
+    arguments = [
+        *("--job-name=pgaslab", "--export=ALL", "--cpu-bind=none", "--kill-on-bad-exit=1"),
+        *(f"--{k}={v}" for k, v in plan.slurm.items() if not (inside and k in REQUESTS)),
+        # The notebook may be a step of the job itself, holding all its CPUs.
+        *["--overlap"] * inside,
+    ]
+    if not any(word.startswith("--mpi") for word in plan.launcher_args):
+        arguments += [f"--mpi={plugin}" for plugin in filter(None, [mpi_plugin(program)])]
+    return Command(program, [*arguments, *plan.launcher_args])
+
+
+def mpi_plugin(program: str) -> str | None:
+    """The plug-in through which srun must start our MPI, unless the site or the user has chosen."""
+    settings = output_of(os.path.join(os.path.dirname(program), "scontrol"), "show", "config")
+    chosen = re.search(r"^MpiDefault\s*=\s*(\w+)", settings, re.MULTILINE)
+    if "SLURM_MPI_TYPE" in os.environ or (chosen and chosen[1] != "none"):
+        return None
+    launcher = find("mpiexec")
+    return "pmix" if launcher is not None and is_open_mpi(launcher) else "pmi2"
+
+
+def queue_state(program: str, job: str) -> str:
+    """Slurm's reason for a job's wait, with its guess at the start. Empty once it is running."""
+    squeue = os.path.join(os.path.dirname(program), "squeue")
+    words = output_of(squeue, "--noheader", f"--jobs={job}", "--format=%T|%r|%S").strip().split("|")
+    if len(words) != 3 or words[0] != "PENDING":
+        return ""
+    start = f", expected to start at {words[2].replace('T', ' ')}" * words[2][:1].isdigit()
+    return f"reason: {words[1]}{start}"

@@ -1,0 +1,144 @@
+"""Pinning a host's PEs to cores, and saying where they sit."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+from pathlib import Path
+
+from pgaslab.telemetry.tables import Seat, Trace, name_pes
+
+BINDINGS = ("core", "socket", "none")
+_MOST_ROWS = 32
+_SYSTEM = Path("/sys/devices/system")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where a lab's PEs are and what joins them: what its figures must be read with."""
+
+    seats: tuple[Seat, ...] = ()
+    bind: str = "none"
+    caveats: tuple[str, ...] = ()
+    #: Whether MPI carries data between some of the PEs.
+    mpi: bool = False
+    emulated: str = ""
+
+    @property
+    def hosts(self) -> list[str]:
+        return list(dict.fromkeys(seat.host for seat in self.seats))
+
+    @property
+    def remote(self) -> bool:
+        return self.hosts not in ([], [os.uname().nodename])
+
+    def phrase(self) -> str:
+        """Words to follow "4 PEs". There are none for a plain lab on this machine."""
+        if self.emulated:
+            return f" ({self.emulated})"
+        return f" on {name_hosts(self.hosts)}" * self.remote
+
+    def stamp(self, trace: Trace) -> Trace:
+        return replace(trace, seats=self.seats, emulated=self.emulated)
+
+
+def name_hosts(names: Sequence[str]) -> str:
+    distinct = dict.fromkeys(names)
+    return ", ".join(distinct) if len(distinct) <= 4 else f"{len(distinct)} hosts"
+
+
+def _ranges(numbers: Sequence[int]) -> str:
+    return name_pes(numbers).partition(" ")[2] or "?"
+
+
+def name_seat(seat: Seat) -> str:
+    """Say "node1, core 3, NUMA 0", as far as that is known."""
+    cores = [f"core{'s' * (len(seat.cores) > 1)} {_ranges(seat.cores)}"] * bool(seat.cores)
+    return ", ".join([seat.host, *cores, *[f"NUMA {_ranges(seat.numa)}"] * bool(seat.numa)])
+
+
+def _by_host(seats: Sequence[Seat]) -> dict[str, list[int]]:
+    groups: dict[str, list[int]] = {}
+    for pe, each in enumerate(seats):
+        groups.setdefault(each.host, []).append(pe)
+    return groups
+
+
+def _together(seats: Sequence[Seat], pes: Sequence[int]) -> Seat:
+    cores, numa = ({k for pe in pes for k in getattr(seats[pe], f)} for f in ("cores", "numa"))
+    return Seat(seats[pes[0]].host, tuple(sorted(cores)), tuple(sorted(numa)))
+
+
+def seating(seats: Sequence[Seat]) -> str:
+    """Say in one line which PEs each host has, and on which cores."""
+    groups = list(_by_host(seats).values())
+    parts = [f"{name_pes(pes)}: {name_seat(_together(seats, pes))}." for pes in groups[:6]]
+    return " ".join(parts + [f"And {len(groups) - 6} more hosts."] * (len(groups) > 6))
+
+
+def table_of(seats: Sequence[Seat], pids: Sequence[int]) -> str:
+    """Lay out a row for each PE; for a crowd, a row for each host."""
+    crowd = len(seats) > _MOST_ROWS
+    groups = _by_host(seats).values() if crowd else [[pe] for pe in range(len(seats))]
+    rows = [("PE", "host", "core", "NUMA node", "process")]
+    for pes in groups:
+        at, process = _together(seats, pes), f"{pids[pes[0]]}{', ...' * (len(pes) > 1)}"
+        rows.append((_ranges(pes), at.host, _ranges(at.cores), _ranges(at.numa), process))
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def can_bind() -> bool:
+    return hasattr(os, "sched_setaffinity")
+
+
+def seat(host: str, pids: Sequence[int], bind: str, system: Path = _SYSTEM) -> list[Seat]:
+    """Pin the processes of this machine as `bind` says, and give their seats.
+
+    Only a PE's main thread is pinned, with the threads that it starts later. So MPI's progress
+    thread does not have to take turns with it.
+    """
+    if not can_bind():
+        return [Seat(host, (), ())] * len(pids)
+    if bind != "none":
+        allowed = set().union(*map(os.sched_getaffinity, pids))
+        for pid, cores in zip(pids, share_out(allowed, len(pids), bind, system), strict=True):
+            os.sched_setaffinity(pid, cores)
+    nodes = {int(node.name[4:]): _numbers(node / "cpulist") for node in system.glob("node/node*")}
+    masks = map(os.sched_getaffinity, pids)
+    return [
+        Seat(host, tuple(sorted(mask)), tuple(k for k in sorted(nodes) if nodes[k] & mask))
+        for mask in masks
+    ]
+
+
+def share_out(allowed: set[int], n: int, bind: str, system: Path = _SYSTEM) -> list[set[int]]:
+    """Give each of `n` PEs its CPUs. Neighbours stay close, and too many PEs go round again."""
+    topology = {cpu: system / f"cpu/cpu{cpu}/topology" for cpu in sorted(allowed)}
+    sockets = {
+        cpu: min(_numbers(path / "physical_package_id"), default=0)
+        for cpu, path in topology.items()
+    }
+    if bind == "socket":
+        ordered = sorted(allowed, key=sockets.__getitem__)
+        groups = [set(cpus) for _, cpus in groupby(ordered, sockets.__getitem__)]
+        return [groups[pe * len(groups) // n] for pe in range(n)]
+
+    def turn(cpu: int) -> tuple[int, int, int]:
+        """A core's second hardware thread is used only when every core has a PE."""
+        siblings = _numbers(topology[cpu] / "thread_siblings_list") & allowed
+        return sum(other < cpu for other in siblings), sockets[cpu], cpu
+
+    ordered = sorted(allowed, key=turn)
+    return [{ordered[pe % len(ordered)]} for pe in range(n)]
+
+
+def _numbers(path: Path) -> set[int]:
+    """Read the kernel's "0-3,8"."""
+    try:
+        ranges = [part.split("-") for part in path.read_text().strip().split(",") if part]
+        return {k for ends in ranges for k in range(int(ends[0]), int(ends[-1]) + 1)}
+    except (OSError, ValueError):
+        return set()

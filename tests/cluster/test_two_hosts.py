@@ -1,0 +1,149 @@
+"""One lab over real ssh, two PEs on each of two hosts: everything that holds on one machine."""
+
+import numpy as np
+import pytest
+
+
+@pytest.fixture(scope="module")
+def cell(site, open_notebook):
+    hostfile = site.folder / "two hosts"
+    hostfile.write_bytes(b"# ours\r\nnode1:2\r\n\r\nnode2 slots=2\r\n")
+    notebook = open_notebook()
+    try:
+        started = notebook(f"%pgas start --hostfile '{hostfile}' --bind core")
+        assert "Started a lab of 4 PEs on node1, node2." in started.text
+        notebook("lab = pgaslab.current()")
+        yield notebook
+        notebook("%pgas stop")
+        site.assert_clean()
+    finally:
+        notebook.close()
+
+
+def test_data_crosses_the_link_and_is_counted_exactly(cell, site):
+    before = site.hosts.traffic("node2")[0]
+    cell("""%%spmd --out run
+x = shmem.zeros(1 << 19, "i8")
+shmem.put(x, np.full(x.size, me + 1), (me + 1) % npes)
+shmem.barrier_all()
+int(x[-1])""")
+    assert cell("run.values").value == [4, 1, 2, 3]
+    assert (cell("run.traffic").value == np.roll(np.eye(4), 1, axis=1) * (4 << 20)).all()
+    assert site.hosts.traffic("node2")[0] - before > 4 << 20
+    events = cell("run.events.query('op == \"put\"').sort_values('pe')").value
+    assert events[["pe", "peer", "line"]].values.tolist() == [[k, (k + 1) % 4, 3] for k in range(4)]
+
+
+def test_phases_of_all_hosts_share_one_clock(cell):
+    phases = cell("lab.run('import time; time.sleep(0.3 * (me == 3))').phases").value
+    assert phases["leave"].min() >= phases["arrive"].max() >= 0.3
+
+
+def test_the_heap_magics_reach_every_host(cell):
+    cell("%%spmd\ny = shmem.zeros(4, 'i8')")
+    cell("%shmem_put y[1:3], [7, 8], pe=3")
+    assert cell("%shmem_atomic fetch_add, y[1], 2, pe=3").value == 7
+    assert cell("%shmem_get y").value.tolist() == [[0] * 4] * 3 + [[0, 9, 8, 0]]
+    assert "y" in cell("lab.heap()['name'].tolist()").value
+    assert "Did you mean 'y'" in cell.attempt("lab.get('yy')").message
+    assert cell("lab.push(k=5); lab.run('k *= me'); lab.pull('k')").value == [0, 5, 10, 15]
+
+
+def test_output_comes_from_other_hosts_even_from_their_children(cell):
+    said = cell("lab.run('import os; print(me); os.system(\"uname -n\")').stdout")
+    assert said.value == ["0\nnode1\n", "1\nnode1\n", "2\nnode2\n", "3\nnode2\n"]
+    assert "[PE 3] 3" in said.text
+
+
+def test_busy_pes_can_be_watched_and_released(cell):
+    cell("""
+from pgaslab.lab.feed import feed_of
+future = lab.submit('''
+flag = shmem.zeros(1, "i8")
+print("waiting")
+shmem.g(flag, (me + 2) % npes)
+shmem.wait_until(flag, "==", 1)''')
+def seen():
+    trace = feed_of(lab).trace(100)
+    return trace and trace.running and trace.traffic.sum() == 32 and future._job.said
+while not seen():
+    time.sleep(0.02)""")
+    assert cell("pgaslab.views.affinity(lab, 'flag').data['read_by'].tolist()").value == [
+        ((pe + 2) % 4,) for pe in range(4)
+    ]
+    assert "wait in wait_until(flag == 1)" in cell("%pgas status").text
+    cell("for pe in range(4): lab.put('flag', 1, pe)\nfuture.result(60)")
+
+
+def test_a_deadlock_and_a_mismatch_are_explained(cell):
+    stuck = cell.attempt("%%spmd\nif me != 3:\n    shmem.barrier_all()")
+    assert (stuck.kind, stuck.pes) == ("DeadlockError", [3])
+    assert "Line 3 is inside `if me != 3:`" in stuck.message
+    odd = cell.attempt("%%spmd\nz = shmem.zeros(8 + (me == 2))")
+    assert (odd.kind, odd.pes) == ("MismatchError", [2])
+    failed = cell.attempt("%%spmd\n1 / (me - 3)\nshmem.barrier_all()")
+    assert (failed.kind, failed.pes) == ("PEError", [3])
+    assert cell("lab.run('shmem.barrier_all(); me').values").value == [0, 1, 2, 3]
+
+
+def test_an_interrupt_stops_every_host_and_keeps_the_variables(cell):
+    stopped = cell.attempt("""
+import signal, threading
+def interrupt():
+    while not feed.running or feed.trace(1).traffic.sum() < 32 or not feed.trace(1).running:
+        time.sleep(0.02)
+    os.kill(os.getpid(), signal.SIGINT)
+feed = pgaslab.lab.feed.feed_of(lab)
+threading.Thread(target=interrupt).start()
+lab.run('''
+kept = shmem.full(1, me, "i8")
+shmem.g(kept, 0)
+while me == 3: pass
+shmem.barrier_all()''')""")
+    assert stopped.kind == "KeyboardInterrupt"
+    assert cell("lab.run('int(kept[0])').values").value == [0, 1, 2, 3]
+
+
+def test_status_and_the_affinity_view_say_where_the_pes_are_pinned(cell):
+    real = cell("lab.run('import os; os.uname()[1], *os.sched_getaffinity(0)').values").value
+    status = [line.split()[:3] for line in cell("%pgas status").text.splitlines()]
+    cell("lab.run('w = shmem.zeros(4)')")
+    ticks = cell("pgaslab.views.affinity(lab, 'w')._panels()[0][1].y.ticks").value
+    for pe, (host, core) in enumerate(real):
+        assert [str(pe), host, str(core)] in status
+        assert ticks[pe + 0.5].startswith(f"PE {pe}: {host}, core {core}")
+
+
+def test_the_bandwidth_view_sets_pairs_within_a_host_beside_pairs_across(cell):
+    cell("sweep = lab.bandwidth(ops='put', sizes='8,4K', repeats=1, progress=False)")
+    curves = cell("set(pgaslab.views.bandwidth(sweep).data['curve'])").value
+    assert curves == {"put, PE 0 → 1, within a host", "put, PE 0 → 2, across hosts", "local copy"}
+
+
+def test_repeating_the_start_is_harmless_and_another_is_refused(cell):
+    assert "Already running" in cell("%pgas start --hosts node1,node2 --bind core").text
+    assert "%pgas restart --hosts node1`" in cell.attempt("%pgas start --hosts node1").message
+
+
+def test_nothing_but_mpi_crosses_the_link_in_the_clear(cell):
+    # On the login node's own bridge, which carries only these hosts' traffic.
+    seen = cell("""
+import socket
+tap = socket.socket(socket.AF_PACKET, socket.SOCK_RAW, socket.htons(3))
+tap.setsockopt(socket.SOL_SOCKET, 33, 1 << 25)
+tap.bind(("node2", 0))
+lab.run("s = shmem.zeros(64, 'u1'); print('private words'); 'private words'")
+lab.put("s", np.frombuffer(b"private words".ljust(64), "u1"), 3, origin=3)
+lab.get("s", 3)
+shmem_bytes = "np.frombuffer(b'public words'.ljust(64), 'u1')"
+lab.run(f"if me == 0: shmem.put(s, {shmem_bytes}, 2)")
+tap.setblocking(False)
+packets = []
+while True:
+    try:
+        packets.append(tap.recv(1 << 17))
+    except BlockingIOError:
+        break
+b"".join(packets)""").value
+    assert b"public words" in seen
+    assert b"private words" not in seen
