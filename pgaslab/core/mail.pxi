@@ -5,8 +5,8 @@
 # The core is built without MPI. It is handed the addresses of three functions, and MPI's handles.
 
 ctypedef int (*MpiSend)(const void*, int, uintptr_t, int, int, uintptr_t) noexcept nogil
-ctypedef int (*MpiTest)(void* request, int* done, void* status) noexcept nogil
-ctypedef int (*MpiIrecv)(void*, int, uintptr_t, int, int, uintptr_t, void* request) noexcept nogil
+ctypedef int (*MpiImprobe)(int, int, uintptr_t, int* found, void* message, void* status) noexcept nogil
+ctypedef int (*MpiMrecv)(void*, int, uintptr_t, void* message, void* status) noexcept nogil
 
 cdef enum:
     # Short enough for MPI to send without waiting for the receiver.
@@ -27,11 +27,10 @@ cdef struct Bag:
 
 cdef struct PostOffice:
     MpiSend send
-    MpiTest test
-    MpiIrecv receive
+    MpiImprobe probe
+    MpiMrecv receive
     uintptr_t comm, byte
     int any_source
-    uint64_t request  # of the receive into `inbox`
 
 cdef PostOffice office
 cdef Bag inbox
@@ -39,31 +38,14 @@ cdef uint32_t sorting_mail = False
 cdef uint64_t nudged_until[MAX_PES]
 
 
-def open_post_office(size_t send, size_t test, size_t receive, uintptr_t comm, uintptr_t byte,
+def open_post_office(size_t send, size_t probe, size_t receive, uintptr_t comm, uintptr_t byte,
                      int any_source):
     """Start polling MPI. Ranks in `comm` are PE numbers."""
     global office, atomics_by_transport
-    office = PostOffice(<MpiSend>send, <MpiTest>test, <MpiIrecv>receive, comm, byte, any_source, 0)
+    office = PostOffice(<MpiSend>send, <MpiImprobe>probe, <MpiMrecv>receive, comm, byte, any_source)
     # The CPU's atomics and MPI's do not exclude each other.
     atomics_by_transport = True
-    expect_mail()
     start_progress(sort_mail)
-
-
-def close_post_office():
-    """Stop polling, and leave MPI no receive that is still open."""
-    cdef uint64_t status[16]
-    cdef int arrived = 0
-    stop_progress()
-    office.send(NULL, 0, office.byte, me, 0, office.comm)
-    while not arrived:
-        office.test(&office.request, &arrived, status)
-
-
-cdef void expect_mail() noexcept nogil:
-    # Not a persistent request: with UCX, MPICH 5.0 loses messages that come before it is started.
-    office.receive(&inbox, sizeof(inbox), office.byte, office.any_source, 0, office.comm,
-                   &office.request)
 
 
 cdef inline size_t item_bytes(size_t payload) noexcept nogil:
@@ -98,12 +80,15 @@ cdef void unpack(Label* label) noexcept nogil:
 cdef void sort_mail() noexcept nogil:
     """Let MPI make progress, and deliver a bag if one has come."""
     cdef uint64_t status[16]
+    cdef uint64_t message = 0
     cdef size_t at = 0
     cdef int arrived = 0
     if exchange_word(&sorting_mail, True):
         return
-    office.test(&office.request, &arrived, status)
+    # A probe, not a standing receive: with UCX, MPICH 5.0 can leave one from any source unanswered.
+    office.probe(office.any_source, 0, office.comm, &arrived, &message, status)
     if arrived:
+        office.receive(&inbox, sizeof(inbox), office.byte, &message, status)
         while at < inbox.used:
             unpack(<Label*>(inbox.items + at))
             at += item_bytes((<Label*>(inbox.items + at)).nbytes)
@@ -111,7 +96,6 @@ cdef void sort_mail() noexcept nogil:
             add_word(&mine.state.delivered, 1)
         else:
             stay_awake(nanoseconds() + inbox.awake_ns)
-        expect_mail()
     store_release(&sorting_mail, False)
 
 

@@ -57,18 +57,18 @@ class Mpi:
         # The core polls without the GIL, where an error could not be raised.
         self._post.Set_errhandler(mpi.ERRORS_ARE_FATAL)
         library = ctypes.CDLL(mpi.__file__)
-        send, test, receive = (
+        send, probe, receive = (
             ctypes.cast(library[f"MPI_{name}"], ctypes.c_void_p).value or 0
-            for name in ("Send", "Test", "Irecv")
+            for name in ("Send", "Improbe", "Mrecv")
         )
         handles = self._post.handle, mpi.BYTE.handle
-        core.open_post_office(send, test, receive, *handles, mpi.ANY_SOURCE)
+        core.open_post_office(send, probe, receive, *handles, mpi.ANY_SOURCE)
 
     def close(self) -> None:
         """Give MPI its resources back. Every PE must call, with nothing in flight."""
         self._window.Unlock_all()
         self._window.Free()
-        core.close_post_office()
+        core.stop_progress()
 
     def put(self, pe: int, offset: int, data: Any, wait: bool) -> None:
         nbytes = len(data)
