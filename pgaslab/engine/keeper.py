@@ -36,7 +36,7 @@ import socket, sys
 try:
     from pgaslab.engine.keeper import main
 except ImportError as error:
-    sys.exit(f"{socket.gethostname()} lacks this version of pgaslab in {sys.executable}: {error}")
+    sys.exit(f"pgaslab: {socket.gethostname()} lacks this version in {sys.executable}: {error}")
 main()
 """
 
@@ -102,7 +102,8 @@ def _keep(ticket: link.Ticket, rank: int, engine: int, tell: int, log: int) -> N
     line, news = link.dial(zmq.Context(), ticket)
     here = socket.gethostname()
     if not news.poll(int(_CALL_SECONDS * 1000)) or link.hung_up(news):
-        sys.exit(f"{here} cannot reach the notebook at {ticket.reachable_address()}:{ticket.port}")
+        where = f"{ticket.reachable_address()}:{ticket.port}"
+        sys.exit(f"pgaslab: {here} cannot reach the notebook at {where}. Try another --address.")
     hello = {"rank": rank, "host": here, "versions": link.versions()}
     line.send_multipart(link.frames("keeper", hello | {"mpi4py": bool(find_spec("mpi4py"))}))
     waiting = zmq.Poller()

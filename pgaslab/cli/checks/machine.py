@@ -1,4 +1,4 @@
-"""The survey of cores, memory, limits, Jupyter's parts and MPI."""
+"""The survey of cores, memory, limits, Jupyter's parts, MPI and Slurm."""
 
 from __future__ import annotations
 
@@ -6,11 +6,11 @@ import importlib.util
 import os
 import platform
 import resource
-import shutil
 import sys
 from collections.abc import Iterator
 from importlib import metadata
 
+from pgaslab.cli.checks import cluster
 from pgaslab.cli.checks.findings import Finding, Level, guarded
 
 _LIBRARIES = ("numpy", "ipyparallel", "ipykernel", "ipywidgets", "anywidget", "bokeh", "matplotlib")
@@ -29,7 +29,8 @@ def survey() -> Iterator[Finding]:
         "libraries": _libraries,
         "JupyterLab": _jupyterlab,
         "kernel": _kernel,
-        "MPI": _mpi,
+        "MPI": cluster.mpi,
+        "Slurm": cluster.slurm,
     }
     for subject, check in checks.items():
         yield from guarded(subject, check)
@@ -130,13 +131,3 @@ def _kernel() -> Iterator[Finding]:
     else:
         cure = f"Run: {sys.executable} -m ipykernel install --user"
         yield Finding(Level.NOTE, "kernel", f"notebooks run in another Python, {python}", cure)
-
-
-def _mpi() -> Iterator[Finding]:
-    found = [f"{name} {version}" for name in ("mpi4py", "shmem4py") if (version := _version(name))]
-    found += filter(None, map(shutil.which, ("mpiexec", "oshrun")))
-    if found:
-        yield Finding(Level.OK, "MPI", ", ".join(found))
-    else:
-        cure = "Only `pgaslab bench --peers` needs it: install Open MPI and mpi4py."
-        yield Finding(Level.NOTE, "MPI", "not found", cure)

@@ -22,7 +22,7 @@ INSTALL_MPI = (
 # With no terminal to ask on, ssh should fail at once.
 _SSH = "-oBatchMode=yes -oConnectTimeout=15"
 #: Open MPI gives the ranks on other hosts only the variables that it is told to.
-_PASSED_ON = ("PGASLAB_", "PYTHON", "UCX_", "FI_", "LD_LIBRARY_PATH", *BLAS_VARIABLES)
+_PASSED_ON = ("PGASLAB_", "PYTHON", "MPI4PY_", "UCX_", "FI_", "LD_LIBRARY_PATH", *BLAS_VARIABLES)
 _ALLOCATIONS = ("SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "PE_HOSTFILE")
 #: These ask for an allocation, so they mean nothing inside one.
 REQUESTS = ("partition", "account", "time")
@@ -101,7 +101,7 @@ def rank_program(plan: Plan) -> list[str]:
     python = [sys.executable, "-P", "-c", keeper.PROGRAM]
     if not plan.setup:
         return python
-    complain = 'echo "the set-up lines failed on $(uname -n), with status $?" >&2'
+    complain = 'echo "pgaslab: the set-up lines failed on $(uname -n), with status $?" >&2'
     script = "\n".join([f"trap '{complain}' EXIT", "set -e", *plan.setup, 'exec "$@"'])
     return ["bash", "-c", script, "setup", *python]
 

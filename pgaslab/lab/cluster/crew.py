@@ -149,7 +149,8 @@ class Crew:
 
     def _enlist(self, board: Switchboard, mpi: bool) -> None:
         n, heap = len(self.ids), self._plan.heap
-        enlist = partial(member.enlist, board.ticket, heap and parse_size(heap), self.owned)
+        size = None if heap is None else parse_size(heap)
+        enlist = partial(member.enlist, board.ticket, size, self.owned)
         calls = [partial(enlist, None if mpi else (k, n)) for k in range(n)]
         postings = self._on_each(calls, "start MPI and its agent" if mpi else "start its agent")
         if odd := [k for k, posting in enumerate(postings) if posting.n != n]:

@@ -25,7 +25,8 @@ _CALL_SECONDS = 60.0
 _QUEUED = re.compile(r"job (\d+) queued")
 _LEFT_THE_QUEUE = re.compile(r"job \d+ has been allocated")
 _ROUTINE = re.compile(f"{_QUEUED.pattern}|{_LEFT_THE_QUEUE.pattern}|new CURVE credentials")
-# Some launchers wait for ever for a host that ssh has given up.
+# Some launchers wait for ever for a rank that has given up, or a host that ssh has.
+_RANK_FAILED = re.compile(r"^pgaslab: |execvp error", re.MULTILINE)
 _SSH_FAILED = re.compile(
     r"^ssh: |Permission denied \(|Host key verification failed|^Connection closed by", re.MULTILINE
 )
@@ -133,7 +134,8 @@ class Launched(Crew):
     def _trouble(self) -> str:
         if len(self._keepers) >= self._plan.n or self._server is None:
             return super()._trouble()
-        if self._server.deaths.keys() - {"controller"} or _SSH_FAILED.search(self._server.log()):
+        said, ended = self._server.log(), self._server.deaths.keys() - {"controller"}
+        if ended or _SSH_FAILED.search(said) or _RANK_FAILED.search(said):
             # Time for the sound hosts to call, and for the rest of the complaint.
             deadline = time.monotonic() + 3
             while not self._blamed() and self._plan.shares and time.monotonic() < deadline:
