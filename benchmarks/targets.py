@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatch
 from functools import partial
 
-from speed import Result, Unavailable, cells, idling, operations, starting
+from speed import Result, Unavailable, across_hosts, cells, idling, operations, starting
 from tqdm import tqdm
 
 from pgaslab.bench.peers import Peer, find_peers
@@ -90,6 +90,35 @@ def _against_copy() -> list[Target]:
     ]
 
 
+def _across_hosts() -> list[Target]:
+    def cost(name: str, work: str, must: float, *case: str | int) -> Target:
+        measure = partial(across_hosts.time_against_mpi, *case)
+        work = f"Across hosts, {work}: time against mpi4py"
+        return Target(f"hosts-{name}", work, measure, must, cost=True)
+
+    def rate(op: str, mib: int) -> Target:
+        measure = partial(across_hosts.rate_against_mpi, op, mib * MIB)
+        work = f"Across hosts, {op} of {mib} MiB: rate against mpi4py"
+        return Target(f"hosts-{op}-{mib}m", work, measure, 0.9)
+
+    def near(op: str) -> Target:
+        measure = partial(across_hosts.within_a_host, op)
+        work = f"8-byte {op} within a host of several: time against a one-host job"
+        return Target(f"hosts-near-{op}", work, measure, 1.2, cost=True)
+
+    return [
+        cost("put", "8-byte put and quiet", 1.3, "put"),
+        cost("get", "8-byte get", 1.3, "get"),
+        cost("fetch-add", "fetch-add", 1.3, "fetch_add"),
+        *(rate(op, mib) for op in ("put", "get") for mib in (1, 16)),
+        *map(near, ("put", "get")),
+        cost("barrier", "barrier", 1.5, "barrier"),
+        cost("reduce", "one-element sum", 1.5, "reduce"),
+        cost("reduce-16k", "sum of 16 KiB", 1.5, "reduce", 16 << 10),
+        cost("reduce-1m", "sum of 1 MiB", 1.5, "reduce", MIB),
+    ]
+
+
 def all_targets(peers: tuple[Peer, ...]) -> list[Target]:
     cost = partial(Target, cost=True)
     store, stock = "NumPy's `x[0] = 1`", "stock `ipp.Cluster`"
@@ -99,6 +128,7 @@ def all_targets(peers: tuple[Peer, ...]) -> list[Target]:
         cost("put-traced", "Traced put: time against untraced", operations.traced_put, 2),
         *_against_peers(peers),
         *_against_copy(),
+        *_across_hosts(),
         cost("hello", f"Hello world on 4 PEs: time against {numpy}", starting.hello_world, 2),
         Target("start-time", f"Starting 4 PEs: speed against {stock}", starting.start_time, 5),
         cost("start-memory", f"Memory of 4 PEs against {stock}", starting.start_memory, 0.5),

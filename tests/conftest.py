@@ -1,8 +1,12 @@
 """Fixtures for every test: labs are slow to start, so they are shared."""
 
+import os
+
 import pytest
 
 import pgaslab
+from tests.hosts import Hosts, why_not
+from tests.ranks import Ranks
 
 FORGET = """
 for _ in [name for name in globals() if name not in _at_start]:
@@ -38,3 +42,28 @@ def labs():
     yield lab_of
     for lab in started.values():
         lab.stop()
+
+
+@pytest.fixture(scope="session")
+def hosts():
+    """Four test hosts. Without root the test is skipped, except in CI."""
+    if why := why_not():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(why)
+    with Hosts(4) as made:
+        yield made
+
+
+@pytest.fixture(scope="session")
+def ranks(hosts):
+    """`ranks(places)` is a working job under MPI, with rank k on host number `places[k]`."""
+    started = {}
+
+    def ranks_on(places, share_memory=True):
+        key = (*places, share_memory)
+        if key not in started or not started[key].lines:
+            started[key] = Ranks(hosts, places, share_memory)
+        return started[key]
+
+    yield ranks_on
+    for job in started.values():
+        job.close()

@@ -8,7 +8,6 @@ pipe from the process that made it, however that process ends.
 """
 
 import os
-import shlex
 import shutil
 import subprocess
 import sys
@@ -16,6 +15,9 @@ import tempfile
 from pathlib import Path
 
 FRONT = "front"
+#: The prefix of an MPI to test with, in place of the MPICH that is installed beside Python.
+OTHER_MPI = os.environ.get("PGASLAB_TEST_MPI")
+MPIEXEC = Path(OTHER_MPI or sys.prefix, "bin", "mpiexec")
 _SET_UP = """
 set -e
 hostname "$1"
@@ -106,31 +108,33 @@ class Hosts:
         spaces = ["-n", "-u", "-m"] + ["-p"] * (name != FRONT)
         return ["nsenter", "-t", str(self._pids[name]), *spaces, f"--wd={os.getcwd()}"]
 
-    def environment(self, python=sys.executable):
-        """Give an environment in which the MPI beside `python` uses the links, through `enter`."""
-        return os.environ | {
-            "PATH": os.pathsep.join([os.path.dirname(python), os.environ["PATH"]]),
-            # Left alone, UCX sees that the hosts share a kernel, and goes round the links.
-            "UCX_TLS": "tcp,self",
-            "UCX_NET_DEVICES": "eth0",
-            "HYDRA_LAUNCHER": "ssh",
-            "HYDRA_LAUNCHER_EXEC": str(self.enter),
-            "HYDRA_IFACE": "eth0",
-            "PRTE_MCA_plm_ssh_agent": str(self.enter),
-            "PRTE_MCA_plm_ssh_no_tree_spawn": "1",
-            "OMPI_ALLOW_RUN_AS_ROOT": "1",
-            "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
-        }
-
-    def mpiexec(self, places, *command, python=sys.executable, env=(), **options):
-        """Start `command` from the front, with rank k on host number `places[k]`."""
-        hosts = ",".join(self.names[place] for place in places)
-        launcher = Path(python).with_name("mpiexec")
-        words = [launcher, "-n", str(len(places)), "-host", hosts, python, *command]
-        print(shlex.join(map(str, words)))
-        return subprocess.Popen(
-            [*self.on(), *words], env=self.environment(python) | dict(env), **options
+    def environment(self):
+        """Give an environment in which MPI uses the links, and starts ranks through `enter`."""
+        library = {"MPI4PY_LIBMPI": f"{OTHER_MPI}/lib/libmpi.so"} if OTHER_MPI else {}
+        return (
+            os.environ
+            | library
+            | {
+                "PATH": os.pathsep.join([str(MPIEXEC.parent), os.environ["PATH"]]),
+                # Left alone, UCX sees that the hosts share a kernel, and goes round the links.
+                "UCX_TLS": "tcp,self",
+                "UCX_NET_DEVICES": "eth0",
+                "HYDRA_LAUNCHER": "ssh",
+                "HYDRA_LAUNCHER_EXEC": str(self.enter),
+                "HYDRA_IFACE": "eth0",
+                "PRTE_MCA_plm_ssh_agent": str(self.enter),
+                "PRTE_MCA_plm_ssh_no_tree_spawn": "1",
+                "PRTE_MCA_hwloc_default_binding_policy": "none",
+                "OMPI_ALLOW_RUN_AS_ROOT": "1",
+                "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+            }
         )
+
+    def mpiexec(self, places, *command, env=(), **options):
+        """Start Python with `command` from the front, with rank k on host number `places[k]`."""
+        hosts = ",".join(self.names[place] for place in places)
+        words = [MPIEXEC, "-n", str(len(places)), "-host", hosts, sys.executable, *command]
+        return subprocess.Popen([*self.on(), *words], env=self.environment() | dict(env), **options)
 
     def traffic(self, name):
         """Count the bytes that a host has (received, sent) over its link."""

@@ -23,6 +23,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--shmem4py", action="store_true", help="let `from shmem4py import shmem` give pgaslab's"
     )
+    parser.add_argument(
+        "--emulate",
+        metavar="NETWORK",
+        help="delay remote operations as a network would: latency=20us,bandwidth=1GB/s",
+    )
     parser.add_argument("--timeout", type=_seconds, metavar="S", help="stop after S seconds")
     parser.add_argument("--label", action="store_true", help="start each line with its PE's number")
     parser.add_argument(
@@ -41,17 +46,21 @@ def run(args: argparse.Namespace) -> int:
     _fill_closed_streams()
     from pgaslab.cli.job import Job
     from pgaslab.engine.script import Program
-    from pgaslab.host import Host
+    from pgaslab.host import Host, parse_network
 
     try:
         name, *words = _words(args)
         source = _read(name) if args.module is None else None
-        host = Host(args.n, args.heap)
+        host = Host(
+            args.n, args.heap, None if args.emulate is None else parse_network(args.emulate)
+        )
     except SyntaxError as error:
         sys.stderr.writelines(traceback.format_exception_only(error))
         return 1
     except (ValueError, MemoryError) as error:
         args.refuse(str(error))
+    if host.network is not None:
+        print(f"Note: {host.network}.", file=sys.stderr)
     program = Program(name, tuple(words), source, args.shmem4py)
     try:
         return Job(host, program, timeout=args.timeout, label=args.label).run()

@@ -7,7 +7,7 @@ import os
 import sys
 import threading
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from numpy.typing import NDArray
 
@@ -20,10 +20,18 @@ from pgaslab.runtime.heap import Heap
 from pgaslab.runtime.names import Namer
 from pgaslab.telemetry import Variable
 from pgaslab.telemetry.window import Window
+from pgaslab.transport import mpi
 
 
 class GlobalExit(SystemExit):
     """Raised by `shmem.global_exit`: the whole job is to end, with this status."""
+
+    #: Python tells exit handlers nothing of why it exits.
+    last_status: ClassVar[int | None] = None
+
+    def __init__(self, status: int = 0) -> None:
+        super().__init__(status)
+        GlobalExit.last_status = status
 
 
 @dataclass(frozen=True)
@@ -56,9 +64,13 @@ class _Process:
         return self.pe
 
     def start(self) -> None:
-        """Make a job of one PE, for a program that nothing launched."""
+        """Join the job that `mpiexec` started, or make one of one PE if nothing launched any."""
         with self._starting:
-            if self.pe is None:
+            if self.pe is None and (ranks := mpi.launched_ranks()) > 1:
+                from pgaslab.runtime import unattended
+
+                unattended.start(ranks)
+            elif self.pe is None:
                 self._own_host = host = Host(1, os.environ.get("SHMEM_SYMMETRIC_SIZE"))
                 host.leave_unwatched()
                 self.join(host.fd, 0)
@@ -88,13 +100,16 @@ def current() -> PE:
     return _process.pe
 
 
-def attach(fd: int, pe: int, *, crash_log: str | os.PathLike[str] | None = None) -> None:
+def attach(
+    fd: int, pe: int, *, crash_log: str | os.PathLike[str] | None = None, claim_threads: bool = True
+) -> None:
     """Become PE `pe` of the job whose segment is `fd`, on the thread that will run its code.
 
-    If the process crashes, its Python stack goes to the file `crash_log`.
+    If the process crashes, its Python stack goes to the file `crash_log`. With `claim_threads`,
+    the threads that are alive now are not the user's.
     """
     os.set_inheritable(fd, False)
-    for thread in threading.enumerate():
+    for thread in threading.enumerate() if claim_threads else []:
         threads.own_thread(thread)
     threads.start_sentry(_process.join(fd, pe).window)
     threads.limit_blas()

@@ -76,8 +76,9 @@ def connect(membership: Membership) -> mpi.Mpi | None:
     """Open the way to the other hosts, if there are any. Every PE must call, once attached."""
     if len(membership.placement.names) == 1:
         return None
-    window = current().segment.memory_of(membership.pe)
-    transport = _together(membership.comm, lambda: mpi.Mpi(membership.comm, window))
+    own = current().segment
+    window, crowded = own.memory_of(membership.pe), bool(own.header["crowded"])
+    transport = _together(membership.comm, lambda: mpi.Mpi(membership.comm, window, crowded))
     core.use_transport(transport)
     # mpi4py ends MPI after the exit handlers, and nothing may poll it then.
     atexit.register(core.stop_progress)

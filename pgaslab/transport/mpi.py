@@ -13,9 +13,17 @@ from pgaslab.errors import PgasError
 
 # MPI counts in C ints.
 _LONGEST = 1 << 30
-_LOAD, _COMPARE_SWAP, _MASKED_SWAP = (
-    core.UPDATES[name] for name in ("load", "compare_swap", "masked_swap")
-)
+# Tells a PE's children, which inherit the launcher's variables, that they are no ranks.
+_TAKEN = "_PGASLAB_RANK_TAKEN"
+_COMPARE_SWAP, _MASKED_SWAP = core.UPDATES["compare_swap"], core.UPDATES["masked_swap"]
+
+
+def launched_ranks() -> int:
+    """Count the ranks of the job that an MPI launcher started this process in: 1 if none did."""
+    sizes = ["PMI_SIZE", "OMPI_COMM_WORLD_SIZE"]
+    sizes += ["SLURM_STEP_NUM_TASKS"] * ("PMIX_RANK" in os.environ)
+    size = next(filter(None, map(os.environ.get, sizes)), "")
+    return int(size) if size.isdigit() and _TAKEN not in os.environ else 1
 
 
 def load() -> Any:
@@ -28,6 +36,7 @@ def load() -> Any:
             f"MPI cannot be loaded on {os.uname().nodename} ({cause}). "
             "Install mpi4py and an MPI library there: pip install 'pgaslab[mpi]' mpich"
         ) from None
+    os.environ[_TAKEN] = "1"
     if not MPI.Is_initialized():
         MPI.Init_thread(MPI.THREAD_MULTIPLE)
     if MPI.Query_thread() < MPI.THREAD_MULTIPLE:
@@ -38,10 +47,19 @@ def load() -> Any:
     return MPI
 
 
-class Mpi:
-    """Exposes `memory` to the PEs of `comm`, whose ranks are their numbers. All must call."""
+def _yield_until(request: Any) -> None:
+    while not request.Test():
+        os.sched_yield()
 
-    def __init__(self, comm: Any, memory: memoryview) -> None:
+
+class Mpi:
+    """Exposes `memory` to the PEs of `comm`, whose ranks are their numbers. All must call.
+
+    If the PEs are `crowded`, it waits by offering its core, where MPI would spin on it.
+    """
+
+    def __init__(self, comm: Any, memory: memoryview, crowded: bool) -> None:
+        self._crowded = crowded
         mpi = self._mpi = load()
         self._window = mpi.Win.Create(memory, 1, comm=comm)
         self._window.Lock_all(mpi.MODE_NOCHECK)
@@ -69,6 +87,8 @@ class Mpi:
         self._window.Unlock_all()
         self._window.Free()
         core.stop_progress()
+        while (late := self._post.Improbe()) is not None:
+            late.Recv(bytearray(64))
 
     def put(self, pe: int, offset: int, data: Any, wait: bool) -> None:
         nbytes = len(data)
@@ -87,9 +107,13 @@ class Mpi:
 
     def get(self, pe: int, offset: int, data: Any, wait: bool) -> None:
         nudge(pe, len(data))
+        whole = len(data) <= _LONGEST
         while len(data) > _LONGEST:
             self._window.Get(data[:_LONGEST], pe, offset)
             data, offset = data[_LONGEST:], offset + _LONGEST
+        if wait and self._crowded and whole:
+            _yield_until(self._window.Rget(data, pe, offset))
+            return
         self._window.Get(data, pe, offset)
         if wait:
             self._window.Flush_local(pe)
@@ -133,10 +157,14 @@ class Mpi:
             window.Accumulate((value, kind), pe, offset, self._operations[how])
         else:
             window.Fetch_and_op((value, kind), (old, kind), pe, offset, self._operations[how])
-        if wait:
-            window.Flush(pe)
-        else:
+        if not wait:
             self._dirty.add(pe)
+            return
+        if self._crowded:
+            # Atomics on one word keep their order, so the flush after this has little to wait for.
+            seen = (bytearray(len(value)), kind)
+            _yield_until(window.Rget_accumulate(seen, seen, pe, offset, self._mpi.NO_OP))
+        window.Flush(pe)
 
     def _swap_masked(self, pe: int, offset: int, value: bytes, mask: bytes, old: Any) -> None:
         expected = bytes(len(value))

@@ -106,8 +106,8 @@ def gathered(values, npes):
 
 
 @pytest.mark.parametrize("npes", [1, 2, 3, 8])
-def test_contended_atomics_lose_no_update(me, npes):
-    rounds = 40_000 // max(npes, 2)
+def test_contended_atomics_lose_no_update(me, npes, laps):
+    rounds = laps(40_000) // max(npes, 2)
     for dtype in "il":
         tickets, total, by_swap, token, bits = (shmem.zeros(1, dtype) for _ in range(5))
         drawn, caught = [], []

@@ -38,15 +38,14 @@ def close(got, expected, note):
 
 @pytest.mark.parametrize("npes", [1, 2, 3, 5, 8])
 @pytest.mark.parametrize("algorithm", [None, "central", "tree", "dissemination"])
-def test_nobody_leaves_a_barrier_before_all_have_come(me, npes, algorithm):
+def test_nobody_leaves_a_barrier_before_all_have_come(me, npes, algorithm, laps):
     arrived = shmem.zeros(1, int)
-    copies = [shmem.ptr(arrived, pe) for pe in range(npes)]
-    for k in range(1, 150):
+    for k in range(1, laps(150)):
         if k % 20 == me:
             time.sleep(0.002)
         arrived[0] = k
         (shmem.barrier_all, shmem.sync_all, shmem.sync)[k % 3](**chosen(algorithm))
-        assert all(copy[0] in (k, k + 1) for copy in copies)
+        assert all(shmem.g(arrived, pe) in (k, k + 1) for pe in range(npes))
 
 
 def test_broadcast_fills_every_target_with_every_dtype(me, npes, noise):
@@ -186,12 +185,12 @@ def test_scans_are_running_sums_over_the_pes(me, npes, noise):
 
 
 @pytest.mark.parametrize("npes", [2, 3, 8])
-def test_buffers_are_free_as_soon_as_a_collective_returns(me, npes):
+def test_buffers_are_free_as_soon_as_a_collective_returns(me, npes, laps):
     """No barriers: each call follows at once on a store over the last one's source and target."""
     rng = np.random.default_rng(5)
     sources, targets = shmem.zeros(3000 * npes, int), shmem.zeros((2, 3000 * npes), int)
     ranks = np.arange(npes)
-    for k in range(400):
+    for k in range(laps(400)):
         size, kind, root = rng.choice([1, 50, 3000]), rng.integers(5), rng.integers(npes)
         source, target = sources[:size], targets[k % 2]
         sources[:] = k + me

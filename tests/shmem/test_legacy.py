@@ -157,15 +157,15 @@ def test_single_values_and_atomics(me, npes):
 
 
 @pytest.mark.parametrize("npes", [8])
-def test_contended_masked_swaps_and_short_adds_lose_nothing(me):
+def test_contended_masked_swaps_and_short_adds_lose_nothing(me, laps):
     word, shorts = shmem.zeros(1, "l"), shmem.zeros(2, "h")
     mask, shift = 0xFF << 8 * me, 8 * me
-    for k in range(1, 4001):
+    for k in range(1, laps(4000) + 1):
         old = legacy.long_mswap(word, mask, k % 256 << shift, 0)
         assert (old >> shift) & 0xFF == (k - 1) % 256
         legacy.short_inc(shorts[..., me % 2], 0)
     shmem.barrier_all()
-    assert shmem.ptr(shorts, 0).tolist() == [16_000, 16_000]
+    assert [shmem.g(shorts[k : k + 1], 0) for k in (0, 1)] == [4 * laps(4000)] * 2
 
 
 @pytest.mark.parametrize("npes", [2])

@@ -18,30 +18,30 @@ def increment(counter):
 
 
 @pytest.mark.parametrize("npes", [1, 2, 3, 5, 8])
-def test_a_contended_lock_admits_one_pe_at_a_time(me, npes):
+def test_a_contended_lock_admits_one_pe_at_a_time(me, npes, laps):
     lock, counter = shmem.new_lock(), shmem.zeros(1, int)
-    for k in range(400):
+    for k in range(laps(400)):
         if k % 3 or shmem.test_lock(lock):
             shmem.set_lock(lock)
         increment(counter)
         shmem.clear_lock(lock)
     shmem.barrier_all()
-    assert shmem.g(counter, 0) == 400 * npes
+    assert shmem.g(counter, 0) == laps(400) * npes
     shmem.del_lock(lock)
 
 
 @pytest.mark.parametrize("npes", [3, 8])
-def test_nested_locks_may_be_released_in_any_order(me, npes):
+def test_nested_locks_may_be_released_in_any_order(me, npes, laps):
     locks, counters = [shmem.Lock() for _ in range(4)], shmem.zeros(4, int)
     rng = np.random.default_rng(me)
-    for _ in range(100):
+    for _ in range(laps(100)):
         for lock in locks:
             assert lock.acquire() is True
         for k in rng.permutation(4):
             increment(counters[k : k + 1])
             locks[k].release()
     shmem.barrier_all()
-    assert shmem.ptr(counters, 0).tolist() == [100 * npes] * 4
+    assert [shmem.g(counters[k : k + 1], 0) for k in range(4)] == [laps(100) * npes] * 4
 
 
 def test_trying_a_lock_tells_whether_it_was_taken(me, npes):

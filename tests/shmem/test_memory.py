@@ -115,7 +115,8 @@ def test_free_takes_only_a_whole_live_block(me):
 @pytest.mark.parametrize("size", [4, 1 << 19])
 def test_a_freed_array_never_touches_a_newer_one(me, npes, size):
     old = shmem.ones(size, int)
-    stale = [old, old[1:], shmem.ptr(old, (me + 1) % npes), np.asarray(memoryview(old))]
+    neighbour = shmem.TEAM_SHARED.translate_pe((me + 1) % shmem.TEAM_SHARED.n_pes())
+    stale = [old, old[1:], shmem.ptr(old, neighbour), np.asarray(memoryview(old))]
     shmem.free(old)
     del old
     while stale:
@@ -130,6 +131,7 @@ def test_a_freed_array_never_touches_a_newer_one(me, npes, size):
 
 @pytest.mark.parametrize("npes", [2])
 @pytest.mark.parametrize("keep", ["slice", "ptr", "memoryview"])
+@pytest.mark.shared_memory
 def test_one_view_on_one_pe_keeps_a_block_from_reuse(me, keep):
     x = shmem.full(1000, 7)
     views = {"slice": lambda a: a[5:], "ptr": lambda a: shmem.ptr(a, 0), "memoryview": memoryview}

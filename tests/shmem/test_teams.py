@@ -21,7 +21,10 @@ def check_team(team, members, me):
     assert (team.my_pe(), team.n_pes(), team.translate_pe()) == (rank, n, me)
     assert [team.translate_pe(k) for k in range(n)] == members
     assert shmem.TEAM_WORLD.translate_pe(members[-1], team) == n - 1
-    assert [shmem.team_ptr(team, mine, k)[0] for k in range(n)] == members
+    near = [shmem.TEAM_SHARED.translate_pe(k) for k in range(shmem.TEAM_SHARED.n_pes())]
+    for k, pe in enumerate(members):
+        view = shmem.team_ptr(team, mine, k)
+        assert view[0] == pe if pe in near else view is None
     shmem.fcollect(gathered, mine, team=team)
     shmem.sum_reduce(total[:1], mine, team=team)
     shmem.broadcast(total[1:2], mine, n - 1, team=team)
@@ -117,10 +120,12 @@ def test_handles_compare_alias_and_die_as_in_shmem4py(me, kind):
             misuse()
 
 
-def test_the_predefined_teams(me, npes):
+def test_the_predefined_teams(me, npes, reach):
     assert shmem.CTX_DEFAULT.get_team() == shmem.TEAM_WORLD != shmem.TEAM_SHARED
     check_team(shmem.TEAM_WORLD, list(range(npes)), me)
-    check_team(shmem.TEAM_SHARED, list(range(npes)), me)
+    on_a_host = {"shared": npes, "mixed": 2}.get(reach, 1)
+    first = me - me % on_a_host
+    check_team(shmem.TEAM_SHARED, list(range(first, first + on_a_host)), me)
     for call in (shmem.TEAM_INVALID.my_pe, shmem.TEAM_INVALID.n_pes, shmem.CTX_INVALID.get_team):
         with pytest.raises(RuntimeError):
             call()
@@ -159,12 +164,12 @@ def test_teams_can_be_made_and_destroyed_without_end(me):
 
 
 @pytest.mark.parametrize("npes", [5, 8])
-def test_back_to_back_collectives_on_overlapping_teams(me, npes):
+def test_back_to_back_collectives_on_overlapping_teams(me, npes, laps):
     layouts = [range(npes), range(0, npes, 2), range(1, npes), range(npes - 1, -1, -3), range(3)]
     teams = [shmem.TEAM_WORLD.split_strided(r.start, r.step, len(r)) for r in layouts]
     buffers = shmem.zeros((len(teams), 3, 2000), int)
     rng = np.random.default_rng(npes)
-    for k in range(600):
+    for k in range(max(laps(600), 150)):
         t, kind, variant, pick = rng.integers([len(teams), 3, 4, 100])
         size, team, members = rng.choice([1, 100, 2000]), teams[t], layouts[t]
         if not team:

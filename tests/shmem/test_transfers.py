@@ -190,6 +190,7 @@ def test_untyped_transfers_count_in_their_own_units(me, npes, noise, suffix):
             assert back.tobytes() == sent.tobytes()[:nbytes].ljust(64, b"\0")
 
 
+@pytest.mark.shared_memory
 def test_ptr_is_a_live_view_of_the_other_copy(me, npes):
     right, left = (me + 1) % npes, (me - 1) % npes
     for shape, order in [((), "C"), (5, "C"), ((2, 3), "C"), ((2, 3), "F")]:
@@ -204,6 +205,7 @@ def test_ptr_is_a_live_view_of_the_other_copy(me, npes):
 
 
 @pytest.mark.parametrize("npes", [2])
+@pytest.mark.shared_memory
 def test_every_copy_routine_is_exact_at_odd_sizes_and_alignments(me, noise):
     routines = list(shmem.copy_routines())
     assert "memcpy" in routines

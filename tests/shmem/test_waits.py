@@ -76,9 +76,11 @@ WAKERS = {
 
 @pytest.mark.parametrize("npes", [2])
 @pytest.mark.parametrize("how", WAKERS)
-def test_a_sleeping_waiter_wakes_for_any_write(me, how):
+def test_a_sleeping_waiter_wakes_for_any_write(me, how, reach):
     flag = shmem.zeros(1, int)
-    if me == 0:
+    if how == "store" and reach != "shared":
+        assert shmem.ptr(flag, 1 - me) is None
+    elif me == 0:
         time.sleep(0.15)
         WAKERS[how](flag, 1)
     else:
@@ -103,9 +105,9 @@ def test_waits_on_sets_block_until_the_others_write(me, npes):
 
 
 @pytest.mark.parametrize("npes", [2, 3, 8])
-def test_a_fence_keeps_data_ahead_of_its_flag(me, npes):
+def test_a_fence_keeps_data_ahead_of_its_flag(me, npes, laps):
     data, flag, right = shmem.zeros(3000, int), shmem.zeros(1, int), (me + 1) % npes
-    for lap in range(1, 200):
+    for lap in range(1, laps(200)):
         if me:
             shmem.wait_until(flag, "==", lap)
             assert (data == lap).all()
@@ -133,14 +135,15 @@ def test_a_signal_proves_its_payload(me, npes, noise, name):
 
 
 @pytest.mark.parametrize("npes", [1, 3, 8])
-def test_signals_add_up_and_use_all_64_bits(me, npes):
+def test_signals_add_up_and_use_all_64_bits(me, npes, laps):
     signal, x = shmem.new_signal(), shmem.zeros(npes, int)
-    for k in range(1000):
+    count = laps(1000)
+    for k in range(count):
         shmem.put_signal(x[me : me + 1], np.array([k]), 0, signal, 2, shmem.SIGNAL_ADD)
         shmem.signal_add(signal, 1, 0)
     if me == 0:
-        assert shmem.signal_wait_until(signal, "==", 3000 * npes) == 3000 * npes
-        assert (x == 999).all()
+        assert shmem.signal_wait_until(signal, "==", 3 * count * npes) == 3 * count * npes
+        assert (x == count - 1).all()
     shmem.barrier_all()
     shmem.signal_set(signal, 2**64 - 1, (me + 1) % npes)
     assert shmem.signal_wait_until(signal, ">", 2**63) == shmem.signal_fetch(signal) == 2**64 - 1

@@ -1,0 +1,75 @@
+"""PEs on the test hosts that call whatever they are sent. Run as a script, this is one of them."""
+
+import pickle
+import subprocess
+import sys
+import time
+import traceback
+from multiprocessing.connection import Client, Listener, wait
+
+import cloudpickle
+
+
+class Ranks:
+    """A job with rank k on host number `places[k]`. A call that fails ends it."""
+
+    def __init__(self, hosts, places, share_memory=True, **options):
+        path = str(hosts.directory / f"ranks-{time.monotonic_ns()}")
+        self.lines = []
+        with Listener(path) as listener:
+            words = (__file__, path, "share" * share_memory or "apart")
+            self._job = hosts.mpiexec(places, *words, stdin=subprocess.DEVNULL, **options)
+            while len(self.lines) < len(places):
+                assert self._job.poll() is None, "the ranks did not start"
+                if wait([listener._listener._socket], 0.1):
+                    self.lines.append(listener.accept())
+        self.lines.sort(key=lambda line: line.recv())
+
+    def run(self, function, *args, timeout=100):
+        """Call `function(*args)` on every PE, and list the results."""
+        results, deadline = {}, time.monotonic() + timeout
+        try:
+            for line in self.lines:
+                line.send_bytes(cloudpickle.dumps((function, args)))
+            while missing := [line for line in self.lines if line not in results]:
+                ready = wait(missing, deadline - time.monotonic())
+                assert ready, f"PEs {list(map(self.lines.index, missing))} did not finish in time"
+                failure, results[ready[0]] = ready[0].recv()
+                assert not failure, f"PE {self.lines.index(ready[0])} failed:\n{failure}"
+        except BaseException:
+            self.close()
+            raise
+        return [results[line] for line in self.lines]
+
+    def close(self):
+        while self.lines:
+            self.lines.pop().close()
+        self._job.terminate()
+        self._job.wait(30)
+
+
+def serve(path, sharing):
+    from pgaslab import runtime
+    from pgaslab.runtime import rendezvous
+
+    line = Client(path)
+    member = rendezvous.meet(share_memory=sharing == "share")
+    runtime.attach(member.fd, member.pe)
+    rendezvous.connect(member)
+    line.send(member.pe)
+    for run in range(1, sys.maxsize):
+        try:
+            task = line.recv_bytes()
+        except EOFError:
+            member.comm.Abort(0)
+        try:
+            with runtime.running(run):
+                function, args = pickle.loads(task)
+                result = function(*args)
+            line.send((None, result))
+        except BaseException:
+            line.send((traceback.format_exc(), None))
+
+
+if __name__ == "__main__":
+    serve(*sys.argv[1:])
