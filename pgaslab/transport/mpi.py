@@ -61,7 +61,12 @@ class Mpi:
     def __init__(self, comm: Any, memory: memoryview, crowded: bool) -> None:
         self._crowded = crowded
         mpi = self._mpi = load()
-        self._window = mpi.Win.Create(memory, 1, comm=comm)
+        hints = mpi.Info.Create()
+        # Open MPI takes a lock on the target for each atomic, unless told that all are on one word.
+        hints["acc_single_intrinsic"] = "true"
+        self._window = mpi.Win.Create(memory, 1, hints, comm)
+        # Open MPI has no atomic that returns without waiting.
+        self._yields_in_atomics = crowded and mpi.get_vendor()[0] != "Open MPI"
         self._window.Lock_all(mpi.MODE_NOCHECK)
         self._types = {2: mpi.UINT16_T, 4: mpi.UINT32_T, 8: mpi.UINT64_T}
         operations = {"load": mpi.NO_OP, "swap": mpi.REPLACE, "add": mpi.SUM}
@@ -160,7 +165,7 @@ class Mpi:
         if not wait:
             self._dirty.add(pe)
             return
-        if self._crowded:
+        if self._yields_in_atomics:
             # Atomics on one word keep their order, so the flush after this has little to wait for.
             seen = (bytearray(len(value)), kind)
             _yield_until(window.Rget_accumulate(seen, seen, pe, offset, self._mpi.NO_OP))

@@ -97,8 +97,11 @@ def test_settings_are_read_and_labelled(settings, network, label):
 
 @pytest.mark.parametrize(
     "settings",
-    ["", "fast", "latency=20", "latency=-1us", "latency=1h", "latency=99s", "bandwidth=1GB", True]
-    + ["bandwidth=0B/s", "latency=1us,latency=2us", "jitter=1us", {"latency": math.nan}],
+    [
+        *["", "fast", "jitter=1us", "latency=1us,latency=2us", True, {"latency": math.nan}],
+        *["latency=20", "latency=-1us", "latency=1h", "latency=99s"],
+        *["bandwidth=1GB", "bandwidth=0B/s"],
+    ],
 )
 def test_bad_settings_are_refused(settings):
     with pytest.raises(ValueError, match="emulate"):
