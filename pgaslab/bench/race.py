@@ -35,7 +35,7 @@ class Race:
             )
         self.plan = plan
         binding = "a core for each PE" if cores_for(plan.n) else "none"
-        machine = describe_lab(lab._conductor.layout) if lab else describe_machine(plan.n, binding)
+        machine = describe_lab(lab) if lab else describe_machine(plan.n, binding)
         self.sweep = Sweep(machine, points=len(plan.cases))
         self._peers, self._lab = peers, lab
         self._field: list[Contender | InLab] = []

@@ -99,6 +99,7 @@ def machine_lines(machine: dict[str, Any]) -> list[str]:
         f"{listed(machine['versions'])}",
         *(f"peer: {listed(versions)}" for versions in machine.get("peers", {}).values()),
         f"PEs: {machine['pes']}; transport: {machine['transport']}; binding: {machine['binding']}",
+        *[f"hosts: {', '.join(dict.fromkeys(machine.get('hosts', ())))}"] * ("hosts" in machine),
         *machine["caveats"],
     ]
 

@@ -114,13 +114,14 @@ class Chart:
     wide: bool = False
 
     def frame(self, tables: Tables, choice: str | None) -> Frame:
-        """Draw one moment, and say in its title if the network was emulated."""
+        """Draw one moment, and say so if the network was emulated."""
         frame = self.draw(tables, choice)
-        labels = [tables.emulated]
-        if self.name == "bandwidth":
-            labels += [str(sweep.machine.get("emulated", "")) for sweep in tables.sweeps]
-        label = "; ".join(filter(None, dict.fromkeys(labels)))
-        return replace(frame, title=f"{frame.title} ({label})") if label else frame
+        swept = tables.sweeps if self.name == "bandwidth" else ()
+        labels = [tables.emulated, *(str(sweep.machine.get("emulated", "")) for sweep in swept)]
+        if not any(labels):
+            return frame
+        notes = tuple(filter(None, dict.fromkeys([*labels, *frame.notes])))
+        return replace(frame, title=f"{frame.title} (emulated)", notes=notes)
 
 
 def legible(labels: Columns, frame: Frame, width: float) -> list[str]:

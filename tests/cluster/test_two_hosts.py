@@ -10,6 +10,8 @@ def cell(site, open_notebook):
     hostfile.write_bytes(b"# ours\r\nnode1:2\r\n\r\nnode2 slots=2\r\n")
     notebook = open_notebook()
     try:
+        # A folder that the other hosts do not have.
+        notebook("os.chdir(__import__('tempfile').mkdtemp())")
         started = notebook(f"%pgas start --hostfile '{hostfile}' --bind core")
         assert "Started a lab of 4 PEs on node1, node2." in started.text
         notebook("lab = pgaslab.current()")

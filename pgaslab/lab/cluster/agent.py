@@ -62,6 +62,11 @@ class Deputy:
         )
         return seats, machine.caveats(len(self.pes))
 
+    def describe(self, bind: str) -> dict[str, Any]:
+        from pgaslab.lab.sweep.hardware import describe_machine
+
+        return describe_machine(self.host.n, bind)
+
     def listen(self) -> link.Ticket:
         """Let another host's agent keep an eye on its link to this one."""
         self._lines.append(link.beating(self._context, zmq.ROUTER, self._ticket.patience * 2))

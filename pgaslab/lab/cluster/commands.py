@@ -102,8 +102,9 @@ def rank_program(plan: Plan) -> list[str]:
     if not plan.setup:
         return python
     complain = 'echo "pgaslab: the set-up lines failed on $(uname -n), with status $?" >&2'
-    script = "\n".join([f"trap '{complain}' EXIT", "set -e", *plan.setup, 'exec "$@"'])
-    return ["bash", "-c", script, "setup", *python]
+    first = ['cd "$1" 2>/dev/null; shift', f"trap '{complain}' EXIT", "set -e"]
+    script = "\n".join([*first, *plan.setup, 'exec "$@"'])
+    return ["bash", "-c", script, "setup", os.getcwd(), *python]
 
 
 def mpiexec(plan: Plan, program: str, address: str, environment: Mapping[str, str]) -> Command:
@@ -120,7 +121,8 @@ def mpiexec(plan: Plan, program: str, address: str, environment: Mapping[str, st
             arguments += ["-localhost", address]
         ssh = ["HYDRA_LAUNCHER_EXTRA_ARGS"] * (bool(hosts) and allocation() is None)
     variables = {name: f"{environment.get(name, '')} {_SSH}".strip() for name in ssh}
-    return Command(program, [*arguments, *plan.launcher_args], variables)
+    # Hydra dies without a word on a host that lacks our folder. PEs go there later, if they can.
+    return Command(program, [*arguments, "-wdir", "/", *plan.launcher_args], variables)
 
 
 def srun(plan: Plan, program: str) -> Command:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import math
 import re
+import resource
 import sys
 import time
 from dataclasses import asdict
@@ -30,6 +31,16 @@ _RANK_FAILED = re.compile(r"^pgaslab: |execvp error", re.MULTILINE)
 _SSH_FAILED = re.compile(
     r"^ssh: |Permission denied \(|Host key verification failed|^Connection closed by", re.MULTILINE
 )
+
+
+def _allow_connections(n: int) -> None:
+    """The controller inherits our limit on open files, and each engine takes several of them."""
+    needed = 8 * n + 256
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= hard < needed:
+        raise failure(f"{n} PEs need {needed} open files, and `ulimit -Hn` here is {hard}.")
+    if 0 <= soft < needed:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (needed, hard))
 
 
 class Launched(Crew):
@@ -64,6 +75,7 @@ class Launched(Crew):
         names = [name for name, count in plan.shares.items() for _ in range(count)]
         self._names = dict(enumerate(names))
         self.ids = range(plan.n)
+        _allow_connections(plan.n)
         board = self._open(commands.address_for(plan))
         self._server = ForkServer()
         cluster = self._cluster = OwnCluster(self._server, plan.n, board.ticket.address)

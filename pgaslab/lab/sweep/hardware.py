@@ -8,13 +8,15 @@ import re
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import psutil
 
-from pgaslab.host import machine
-from pgaslab.lab.placement import Layout
+from pgaslab.host import Host, machine
+
+if TYPE_CHECKING:
+    from pgaslab.lab import Lab
 
 #: Where the system does not tell, assume a large cache: cold buffers must be cold.
 _ASSUMED_CACHE = 64 << 20
@@ -45,18 +47,19 @@ def cache_bytes() -> int:
     return max(_caches().values(), default=_ASSUMED_CACHE)
 
 
-def describe_lab(layout: Layout) -> dict[str, Any]:
-    """Describe a lab for a measurement. The CPU and the memory are those of this machine."""
-    found = describe_machine(len(layout.seats), layout.bind)
-    found["caveats"] = list(layout.caveats)
+def describe_lab(lab: Lab) -> dict[str, Any]:
+    """Describe a lab for a measurement. The CPU and the memory are those of PE 0's host."""
+    layout = lab._conductor.layout
+    found = describe_machine(lab.n, layout.bind)
+    with lab._conductor.host() as host:
+        if not isinstance(host, Host):
+            found = host.gather("describe", layout.bind, hosts=[0]).get(0, found)
+    found["caveats"] = [layout.emulated] * bool(layout.emulated) + list(layout.caveats)
     found["hosts"] = [seat.host for seat in layout.seats]
     if layout.emulated:
-        found["transport"] = found["emulated"] = layout.emulated
-        found["caveats"].insert(0, f"remote times are not this machine's ({layout.emulated})")
+        found["transport"], found["emulated"] = "emulated", layout.emulated
     elif layout.mpi:
         found["transport"] = "shared memory within a host, MPI across hosts"
-    if layout.remote:
-        found["caveats"].append(f"the PEs ran{layout.phrase()}; the CPU named is the launcher's")
     return found
 
 

@@ -44,10 +44,9 @@ def measure(
     Sizes that do not fit in the heap are left out with a warning. However a sweep ends, the heap
     is as it was: each size is a run of its own, whose buffers are that run's local variables.
     """
-    layout = lab._conductor.layout
-    options = check_options(lab.n, with_pairs(given, layout))
+    options = check_options(lab.n, with_pairs(given, lab._conductor.layout))
     steps = [options.transfers(size, kind) for size in options.sizes for kind in options.buffers]
-    sweep = Sweep(describe_lab(layout), points=sum(map(len, steps)))
+    sweep = Sweep(describe_lab(lab), points=sum(map(len, steps)))
     on_start(sweep)
     left_out: list[tuple[Case, str]] = []
     # A notebook paints stderr as an error, and keeps the empty box after the bar has gone.
