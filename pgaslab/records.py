@@ -240,6 +240,7 @@ CALL = _struct(
 
 #: `turn` changes whenever a wait begins or ends, and `polls` whenever its condition is found
 #: false. `alone` is set once the PE has seen that none of the user's threads lives.
+#: `posted` and `delivered` count its messages to and from other hosts.
 STATE = _struct(
     run="u8",
     started="u8",
@@ -249,6 +250,8 @@ STATE = _struct(
     polls="u8",
     asked="u8",
     answered="u8",
+    posted="u8",
+    delivered="u8",
     call=CALL,
     status="u4",
     pid="u4",
@@ -286,6 +289,7 @@ RECORDS = _struct(
     state=STATE,
     bell=BELL,
     sentry_bell=BELL,
+    letter_bytes=("u2", 2 * MAX_TEAMS),
     notes=(NOTE, 2 * MAX_CHANNELS),
     wide_lock=("u8", 8),
     lock_nodes=(LOCK_NODE, MAX_LOCK_NODES),
@@ -302,6 +306,7 @@ RECORDS = _struct(
 #: `cancelled` is the number of the last run that was ended early. A heap holds `heap_bytes`
 #: within `heap_span` bytes of addresses, the rest being for freed blocks that still have views.
 #: The span ends with two arenas of `arena` bytes, for UPC's one-sided allocations.
+#: `hosts[pe]` numbers a PE's host. In an `emulated` job each PE counts as a host of its own.
 HEADER = _struct(
     cancelled="u8",
     npes="u8",
@@ -311,8 +316,13 @@ HEADER = _struct(
     portable="u8",
     unwatched="u8",
     arena="u8",
+    emulated="u8",
+    latency_ns="u8",
+    byte_ns="f8",
+    gap=("u1", 40),
     bells=(BELL, MAX_TEAMS),
     windows=("u8", MAX_PES),
+    hosts=("u2", MAX_PES),
     multiple=4096,
 )
 

@@ -208,7 +208,7 @@ def shared_bytes(int op, int pe, Extent at, cnp.ndarray local, bint recorded=Tru
     if window[pe] == NULL:
         settle(pe, at.offset, nbytes, is_put(op))
         if op == OP_PUT_NBI or op == OP_GET_NBI:
-            transport.hold(local)
+            hold(local)
     with nogil:
         move(op, pe, at.offset, data, nbytes)
     if recorded and not unrecorded:

@@ -10,6 +10,7 @@ from pgaslab.lab import Lab, Run
 from pgaslab.lab.feed import feed_of, sources_of, trace_of
 from pgaslab.lab.sweep import Sweep
 from pgaslab.telemetry import Allocation, Sample, Trace, Variable
+from pgaslab.telemetry.tables import Seat
 
 #: A frame of a run in progress is made from about this many events and phases, of all PEs.
 LIVE_ROWS = 1 << 15
@@ -45,6 +46,8 @@ class Tables:
     sweeps: Sequence[Sweep] = ()
     read: Callable[[Variable, int, Any], Any] | None = None
     focus: Focus = Focus()
+    seats: Sequence[Seat] = ()
+    emulated: str = ""
 
 
 def recorded(trace: Trace, texts: Mapping[str, str]) -> Tables:
@@ -55,6 +58,8 @@ def recorded(trace: Trace, texts: Mapping[str, str]) -> Tables:
         allocations=list(trace.allocations.values()),
         sample=lambda allocation, limit: trace.samples.get(allocation),
         texts=texts,
+        seats=trace.seats,
+        emulated=trace.emulated,
     )
 
 
@@ -114,4 +119,4 @@ class Source:
             trace = None
         allocations = feed.allocations()
         live = Tables(feed.n, trace, allocations, feed.sample, variable, feed.sources(), sweeps)
-        return replace(live, read=feed.read)
+        return replace(live, read=feed.read, seats=feed.layout.seats, emulated=feed.layout.emulated)
