@@ -119,6 +119,15 @@ class Curve:
 
 
 @dataclass(frozen=True)
+class Seat:
+    """Where a PE runs: its host, the cores that it may use, and their NUMA nodes, if known."""
+
+    host: str
+    cores: tuple[int, ...]
+    numa: tuple[int, ...]
+
+
+@dataclass(frozen=True)
 class Trace:
     """What a run recorded, so far or in all.
 
@@ -126,6 +135,7 @@ class Trace:
     `leave` is NaN, and so is its `arrive` until the PE has waited at the barrier for a moment.
     `samples` holds the heap's values at the end, and is empty before. `spans` has when each PE
     began and stopped, and `setup` is the seconds from the order to run until the first began.
+    A lab adds each PE's seat, and the label of the network if that is `emulated`.
     """
 
     run: int
@@ -142,6 +152,8 @@ class Trace:
     files: tuple[str, ...]
     allocations: dict[int, Allocation]
     samples: dict[int, Sample]
+    seats: tuple[Seat, ...] = ()
+    emulated: str = ""
     regions: tuple[str, ...] = ("",)
     spans: dict[int, tuple[float, float]] = field(default_factory=dict)
     setup: float = 0.0
@@ -178,7 +190,8 @@ class Call:
 class PEState:
     """One PE at one moment. `place` is where it waits or stopped, or was last seen.
 
-    A PE is not `responsive` while it leaves the last `Host.ask` unanswered.
+    A PE is not `responsive` while it leaves the last `Host.ask` unanswered. `mail` counts
+    the messages that it has sent to other hosts, less those that it has had from them.
     """
 
     pe: int
@@ -192,6 +205,7 @@ class PEState:
     alone: bool
     mismatched: bool
     responsive: bool
+    mail: int = 0
 
 
 @dataclass(frozen=True)

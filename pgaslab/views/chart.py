@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -124,6 +124,16 @@ class Chart:
     log: bool = False
     free_x: bool = False
     wide: bool = False
+
+    def frame(self, tables: Tables, choice: str | None) -> Frame:
+        """Draw one moment, and say so if the network was emulated."""
+        frame = self.draw(tables, choice)
+        swept = tables.sweeps if self.name == "bandwidth" else ()
+        labels = [tables.emulated, *(str(sweep.machine.get("emulated", "")) for sweep in swept)]
+        if not any(labels):
+            return frame
+        notes = tuple(filter(None, dict.fromkeys([*labels, *frame.notes])))
+        return replace(frame, title=f"{frame.title} (emulated)", notes=notes)
 
 
 def legible(labels: Columns, frame: Frame, width: float) -> list[str]:

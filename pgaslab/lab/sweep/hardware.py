@@ -8,12 +8,15 @@ import re
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import psutil
 
-from pgaslab.host import machine
+from pgaslab.host import Host, machine
+
+if TYPE_CHECKING:
+    from pgaslab.lab import Lab
 
 #: Where the system does not tell, assume a large cache: cold buffers must be cold.
 _ASSUMED_CACHE = 64 << 20
@@ -42,6 +45,22 @@ def _caches() -> dict[str, int]:
 def cache_bytes() -> int:
     """Give the size of the CPU's largest cache."""
     return max(_caches().values(), default=_ASSUMED_CACHE)
+
+
+def describe_lab(lab: Lab) -> dict[str, Any]:
+    """Describe a lab for a measurement. The CPU and the memory are those of PE 0's host."""
+    layout = lab._conductor.layout
+    found = describe_machine(lab.n, layout.bind)
+    with lab._conductor.host() as host:
+        if not isinstance(host, Host):
+            found = host.gather("describe", layout.bind, hosts=[0]).get(0, found)
+    found["caveats"] = [layout.emulated] * bool(layout.emulated) + list(layout.caveats)
+    found["hosts"] = [seat.host for seat in layout.seats]
+    if layout.emulated:
+        found["transport"], found["emulated"] = "emulated", layout.emulated
+    elif layout.mpi:
+        found["transport"] = "shared memory within a host, MPI across hosts"
+    return found
 
 
 def describe_machine(n: int, binding: str = "none") -> dict[str, Any]:
