@@ -47,7 +47,7 @@ class SharedArray(core.Shared, NDArrayOperatorsMixin):
     other index that selects several elements reads a private copy, as arithmetic does.
     """
 
-    __slots__ = ()
+    __slots__ = ("__weakref__",)
     _whole: Whole
     dtype: np.dtype[Any]
 
