@@ -16,7 +16,7 @@ On every PE:
     u = heat.solve(heat.hot_spots(256), steps=1000)
     plate = heat.gather(u, 256)
 
-From a shell: `pgaslab run -n 4 -m pgaslab.kernels.heat`.
+From a shell: `pgaslab kernel heat -n 4`.
 """
 
 from __future__ import annotations
@@ -27,6 +27,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pgaslab import shmem
+from pgaslab.kernels.report import Report, Stopwatch, check_size
 
 Plate = NDArray[np.float64]
 
@@ -97,14 +98,17 @@ def reference(plate: Plate, steps: int) -> Plate:
     return u[1:-1, 1:-1]
 
 
-def main(size: int = 128, steps: int = 500) -> None:
-    """Solve one plate, and have PE 0 check it against NumPy."""
+def run(size: int = 128, steps: int = 500) -> Report:
+    """Solve a plate of `size` by `size` cells. The result is its mean temperature at the end."""
+    check_size(size, "the plate's side", most=2**20)
     start = hot_spots(size)
-    plate = gather(solve(start, steps), size)
-    if shmem.my_pe() == 0:
-        np.testing.assert_allclose(plate, reference(start, steps), atol=1e-9)
-        print(f"{size} x {size} cells, {steps} steps, {shmem.n_pes()} PEs: agrees with NumPy")
+    with Stopwatch() as watch:
+        u = solve(start, steps)
+    plate = gather(u, size)
+    verified = np.allclose(plate, reference(start, steps), rtol=1e-7, atol=1e-9)
+    work = steps * size**2 / 1e6
+    return Report("heat", size, watch.seconds, float(plate.mean()), verified, work, "Mcell")
 
 
 if __name__ == "__main__":
-    main()
+    run().show()

@@ -19,6 +19,7 @@ from pgaslab import __version__
 _COMMANDS = {
     "lab": "copy the course into a folder and open JupyterLab on it",
     "run": "run a program on several PEs",
+    "kernel": "run and verify one of the kernels",
     "bench": "measure latency, bandwidth, atomics and collectives",
     "doctor": "say what this machine offers, and test the installation",
 }

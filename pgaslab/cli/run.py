@@ -36,8 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if args.n is None:
         args.refuse("give the number of PEs before the program: pgaslab run -n 4 prog.py")
-    if not any(name in os.environ for name in _BLAS_VARIABLES):
-        os.environ.update(dict.fromkeys(_BLAS_VARIABLES, "1"))
+    limit_blas_threads()
     _fill_closed_streams()
     from pgaslab.cli.job import Job
     from pgaslab.engine.script import Program
@@ -112,3 +111,9 @@ def _read(path: str) -> bytes:
     with warnings.catch_warnings(action="ignore"):
         compile(source, os.path.abspath(path), "exec", dont_inherit=True)
     return source
+
+
+def limit_blas_threads() -> None:
+    """Give each PE one BLAS thread, unless the user has chosen. Call before NumPy is imported."""
+    if not any(name in os.environ for name in _BLAS_VARIABLES):
+        os.environ.update(dict.fromkeys(_BLAS_VARIABLES, "1"))

@@ -51,4 +51,4 @@ def test_it_runs_as_a_program(tmp_path):
     command = [sys.executable, "-m", "pgaslab", "run", "-n", "3", "-m", "pgaslab.kernels.heat"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=60)
     assert (done.returncode, done.stderr) == (0, "")
-    assert done.stdout == "128 x 128 cells, 500 steps, 3 PEs: agrees with NumPy\n"
+    assert done.stdout.startswith("heat, size 128, 3 PEs: verified\n")
