@@ -13,9 +13,10 @@ from numpy.typing import NDArray
 from pgaslab.host.machine import format_size
 from pgaslab.lab.colours import pe_colour
 from pgaslab.records import READS, WRITES, Op
-from pgaslab.telemetry import Allocation, Variable, name_pes
+from pgaslab.telemetry import EVENTS, Allocation, Variable, name_pes
 from pgaslab.views.chart import SLATE, Chart, Columns, Frame, Key, Layer, ink_on, join
-from pgaslab.views.charts.grid import Grid, Integers, cut, memory_order, pick, touched
+from pgaslab.views.charts.grid import Grid, Integers, cut, memory_order, patches, pick, touched
+from pgaslab.views.charts.owners import LAYERS, draw_shared
 from pgaslab.views.charts.shades import RAMP, shade, spell
 from pgaslab.views.charts.tiles import READ, VALUES, WRITTEN, Tiles
 from pgaslab.views.charts.words import counted, pe_keys, quote
@@ -91,26 +92,30 @@ def survey(tables: Tables, block: Allocation, array: Variable) -> Map:
             "It has the value of one, and is marked if any was touched."
         )
 
-    trace = tables.trace
-    written = read = np.zeros((tables.n, *grid.shape, tables.n), bool)
-    if trace is not None:
-        events = trace.events[
-            (trace.events["allocation"] == block.id) & (trace.events["peer"] >= 0)
-        ]
-        events = events[np.isin(events["op"], READS + WRITES)]
-        if len(events) > MOST_EVENTS:
-            events = events[np.argpartition(events["start"], -MOST_EVENTS)[-MOST_EVENTS:]]
-        reads = np.isin(events["op"], READS)
-        written, read = (touched(grid, events[kind], tables.n) for kind in (~reads, reads))
-        made = int(_totals(tables, block.id, READS + WRITES)["count"].sum())
-        if not trace.traced:
-            notes.append("The run was not traced, so writers and readers are not marked.")
-        elif made > len(events) and not trace.running:
-            notes.append(f"This is a sample: {len(events):,} of {made:,} transfers are marked.")
-        elif made > 1.1 * len(events) + tables.n:
-            # In a run the totals are a moment newer than the events, which is no sample.
-            notes.append("This is a sample: only the newest transfers are marked.")
-    return Map(grid, positions, values, written, read, tuple(notes))
+    events, caveats = _transfers(tables, block)
+    reads = np.isin(events["op"], READS)
+    written, read = (touched(grid, events[kind], tables.n) for kind in (~reads, reads))
+    return Map(grid, positions, values, written, read, (*notes, *caveats))
+
+
+def _transfers(tables: Tables, block: Allocation) -> tuple[NDArray[np.void], list[str]]:
+    """The transfers to mark on an array, and what must be said of those that are missing."""
+    trace, notes = tables.trace, []
+    if trace is None:
+        return np.empty(0, EVENTS), []
+    events = trace.events[(trace.events["allocation"] == block.id) & (trace.events["peer"] >= 0)]
+    events = events[np.isin(events["op"], READS + WRITES)]
+    if len(events) > MOST_EVENTS:
+        events = events[np.argpartition(events["start"], -MOST_EVENTS)[-MOST_EVENTS:]]
+    made = int(_totals(tables, block.id, READS + WRITES)["count"].sum())
+    if not trace.traced:
+        notes.append("The run was not traced, so writers and readers are not marked.")
+    elif made > len(events) and not trace.running:
+        notes.append(f"This is a sample: {len(events):,} of {made:,} transfers are marked.")
+    elif made > 1.1 * len(events) + tables.n:
+        # In a run the totals are a moment newer than the events, which is no sample.
+        notes.append("This is a sample: only the newest transfers are marked.")
+    return events, notes
 
 
 def draw(tables: Tables, choice: str | None) -> Frame:
@@ -124,6 +129,10 @@ def draw(tables: Tables, choice: str | None) -> Frame:
     block, array = found
     if 0 in array.shape or not array.dtype.itemsize:
         return replace(empty, summary=f"{array.name} has no elements.")
+
+    if block.array.layout is not None:
+        named = replace(block, array=array) if array.layout else block
+        return replace(draw_shared(tables, named, *_transfers(tables, block)), choices=choices)
 
     chart = survey(tables, block, array)
     array = chart.grid.variable
@@ -190,7 +199,7 @@ def _names(grid: Grid, positions: Integers) -> list[str]:
 def _cells(chart: Map, tiles: Tiles, colours: NDArray[np.str_] | None) -> Columns:
     pe, row, column = np.indices((tiles.n, *chart.grid.shape)).reshape(3, -1)
     return {
-        **tiles.boxes(VALUES, pe, row, column, column),
+        **tiles.boxes(VALUES, pe, (row, column), (row, column)),
         "colour": np.full(len(pe), RAMP[0]) if colours is None else colours,
         "element": _names(chart.grid, chart.positions) * tiles.n,
         "on": [f"PE {on}" for on in pe.tolist()],
@@ -201,31 +210,27 @@ def _cells(chart: Map, tiles: Tiles, colours: NDArray[np.str_] | None) -> Column
 def _marks(
     tables: Tables, tiles: Tiles, marks: NDArray[np.bool_], lane: int, ops: tuple[Op, ...]
 ) -> Columns:
-    """A box for each stretch of a row that the same PEs touched, with a stripe for each PE."""
+    """A box for each patch that the same PEs touched, with a stripe for each PE."""
     grid = tiles.grid
-    changes = (marks[:, :, 1:] != marks[:, :, :-1]).any(axis=3)
-    rim = np.ones((*changes.shape[:2], 1), bool)
-    visited = marks.any(axis=3)
-    on, row, first = np.nonzero(visited & np.concatenate([rim, changes], axis=2))
-    last = np.nonzero(visited & np.concatenate([changes, rim], axis=2))[2]
+    on, row, last_row, first, last = patches(marks)
     visitors = marks[on, row, first]
     counts = visitors.sum(axis=1)
     crowded = counts > (MOST_STRIPES if counts.sum() <= MOST_MARKS else 1)
     rank = visitors.cumsum(axis=1) - 1
-    stretch, by = np.nonzero(visitors & (~crowded[:, None] | (rank == 0)))
-    many = crowded[stretch]
-    on, row, first, last = on[stretch], row[stretch], first[stretch], last[stretch]
+    patch, by = np.nonzero(visitors & (~crowded[:, None] | (rank == 0)))
+    many = crowded[patch]
+    on, row, last_row, first, last = (each[patch] for each in (on, row, last_row, first, last))
 
-    boxes = tiles.boxes(lane, on, row, first, last)
-    share = (boxes["bottom"] - boxes["top"]) / np.where(many, 1, counts[stretch])
-    boxes["top"] = boxes["top"] + share * rank[stretch, by]
+    boxes = tiles.boxes(lane, on, (row, first), (last_row, last))
+    share = (boxes["bottom"] - boxes["top"]) / np.where(many, 1, counts[patch])
+    boxes["top"] = boxes["top"] + share * rank[patch, by]
     boxes["bottom"] = boxes["top"] + share
     top, _, left, _ = grid.bounds(row, first)
-    _, bottom, _, right = grid.bounds(row, last)
+    _, bottom, _, right = grid.bounds(last_row, last)
     begins = _names(grid, top * grid.columns + left)
     ends = _names(grid, (bottom - 1) * grid.columns + right - 1)
     lines: dict[tuple[int, int], dict[tuple[int, int], None]] = {}
-    if len(stretch):
+    if len(patch):
         totals = _totals(tables, grid.variable.allocation, ops)
         for pe, peer, file, line in totals[["pe", "peer", "file", "line"]].tolist():
             lines.setdefault((pe, peer), {})[file, line] = None
@@ -237,7 +242,7 @@ def _marks(
         "on": [f"PE {pe}" for pe in on.tolist()],
         "by": [
             name_pes(np.flatnonzero(visitors[k]).tolist()) if crowd else f"PE {pe}"
-            for k, pe, crowd in zip(stretch.tolist(), by.tolist(), many.tolist(), strict=True)
+            for k, pe, crowd in zip(patch.tolist(), by.tolist(), many.tolist(), strict=True)
         ],
         "lines": [
             "; ".join(quotes[place] for place in list(lines.get(pair, ()))[:3])
@@ -289,6 +294,7 @@ CHART = Chart(
         Layer("values", "boxes", (("element", "element"), ("on", "on"), ("value", "value"))),
         _mark_layer("written"),
         _mark_layer("read"),
+        *LAYERS,
         Layer("labels", "labels"),
     ),
     wide=True,
