@@ -126,7 +126,7 @@ def _line(*cells: str) -> str:
     return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
 
 
-def main() -> int:
+def main(listing: Callable[[tuple[Peer, ...]], list[Target]] = all_targets) -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="*", metavar="ROW", help="the rows to measure (default: all)")
     parser.add_argument("--list", action="store_true", help="name the rows and exit")
@@ -134,7 +134,7 @@ def main() -> int:
     parser.add_argument("--peers-may-listen", action="store_true")
     args = parser.parse_args()
     try:
-        targets = all_targets(tuple(find_peers(args.peer, args.peers_may_listen)))
+        targets = listing(tuple(find_peers(args.peer, args.peers_may_listen)))
     except ValueError as error:
         parser.error(str(error))
     for pattern in args.rows:

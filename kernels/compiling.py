@@ -12,7 +12,6 @@ from functools import cache
 from typing import Any
 
 import pgaslab
-from pgaslab.kernels.report import InputError
 from pgaslab.kernels.spread import gather
 
 LEVELS = (0, 1, 2, 3)
@@ -21,8 +20,6 @@ LEVELS = (0, 1, 2, 3)
 @cache
 def jitted(function: Callable[..., Any], opt: int) -> Any:
     """`function` under `pgaslab.jit`. It is kept, so a second run does not compile again."""
-    if opt not in LEVELS:
-        raise InputError(f"opt must be 0, 1, 2 or 3, not {opt!r}")
     return pgaslab.jit(opt=opt)(function)
 
 

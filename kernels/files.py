@@ -1,4 +1,4 @@
-"""Users' images and matrices. A file gives the right values, or an `InputError` that says why not."""
+"""Reads images and matrices. A file gives the right values, or an `InputError` with the cause."""
 
 from __future__ import annotations
 
@@ -135,6 +135,11 @@ def read_matrix(file: Name) -> sparse.csr_array:
     # Blank lines take the place of comments, so that a message's line numbers are the file's.
     body = "\n" * (banner.group().count("\n") - 1) + re.sub(r"%.*", "", text[banner.end() :])
     _check_lines(file, body, form, field)
+    rows, columns = map(int, body.split(maxsplit=2)[:2])
+    if not rows or not columns:
+        raise InputError(f"{file} has no rows or no columns")
+    if symmetry != "general" and rows != columns:
+        raise InputError(f"{file} is {symmetry}, but not square: it is {rows} x {columns}")
     try:
         entries = sparse.coo_array(scipy.io.mmread(io.StringIO(header + body.replace("+", ""))))
     except (ValueError, OverflowError) as error:
@@ -142,8 +147,6 @@ def read_matrix(file: Name) -> sparse.csr_array:
     matrix = entries.astype(float).tocsr()
     if not np.isfinite(matrix.data).all():
         raise InputError(f"{file} has a value that is too large for a float")
-    if not all(matrix.shape):
-        raise InputError(f"{file} has no rows or no columns")
     if symmetry != "general" and matrix.nnz < entries.nnz:
         raise InputError(
             f"{file} is {symmetry}, yet lists an entry twice or in both triangles: "

@@ -26,7 +26,7 @@ def check_size(size: object, what: str, least: int = 1, most: int = 2**40) -> No
 
 
 def on_pe_0(step: Callable[..., Any], *arguments: object) -> Any:
-    """Have PE 0 alone take a step, and give it the result. All PEs call, and all share a refusal."""
+    """Have PE 0 alone take a step and get its result. All PEs call, and all share a refusal."""
     result, refusal = None, b""
     if shmem.my_pe() == 0:
         try:

@@ -5,8 +5,7 @@ neighbours as if all were near, though the rows just outside a band belong to ot
 that fast is the optimiser's job. To see what it does:
 
     from pgaslab.kernels import sobel
-    sobel.run(opt=0), sobel.run(opt=3)
-    jit(sobel.find_edges).explain()
+    jit(sobel.find_edges).explain(sobel.rings(64), sobel.bands(64, 64))
 """
 
 from __future__ import annotations

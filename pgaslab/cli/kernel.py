@@ -47,10 +47,7 @@ def run(args: argparse.Namespace) -> int:
         args.refuse_unknown("kernel", args.name, MODULES)
     run_command.limit_blas_threads()
     # Importing here, before the fork, spares every PE the time.
-    try:
-        kernel = import_module(f"pgaslab.kernels.{modules[args.name.lower()]}")
-    except ImportError as error:
-        args.refuse(str(error))
+    kernel = import_module(f"pgaslab.kernels.{modules[args.name.lower()]}")
     options = _options(args, inspect.signature(kernel.run).parameters)
     # Not a TemporaryDirectory, which a forked PE would remove as it exits.
     folder = tempfile.mkdtemp(prefix="pgaslab-kernel-")
@@ -134,7 +131,7 @@ def _serve(module: str, options: str, path: str) -> None:
 
     try:
         leave(import_module(module).run(**json.loads(options)))
-    except InputError as error:
+    except (InputError, ImportError) as error:
         leave(str(error))
     except MemoryError as error:
         leave(" ".join(["there is not enough memory for this size.", *str(error).split()]))
