@@ -11,6 +11,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from pgaslab.compiler import jit as jit
     from pgaslab.errors import DeadlockError as DeadlockError
     from pgaslab.errors import MismatchError as MismatchError
     from pgaslab.errors import PECrashError as PECrashError
@@ -35,6 +36,7 @@ _HOMES = {
     "Lab": "pgaslab.lab",
     "Run": "pgaslab.lab",
     "current": "pgaslab.lab",
+    "jit": "pgaslab.compiler",
     "load": "pgaslab.lab.loading",
     "Sweep": "pgaslab.lab.sweep",
 }

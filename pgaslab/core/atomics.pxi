@@ -1,6 +1,6 @@
 # Atomic operations on one symmetric element.
 
-cdef inline int update_for(int op) noexcept:
+cdef inline int update_for(int op) noexcept nogil:
     if op == OP_ATOMIC_FETCH:
         return WORD_LOAD
     if op == OP_ATOMIC_SET or op == OP_ATOMIC_SWAP:

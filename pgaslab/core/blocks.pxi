@@ -12,7 +12,7 @@ cdef int block_count = 0
 cdef Block* last_block = blocks
 
 
-cdef inline int first_block_after(size_t offset) noexcept:
+cdef inline int first_block_after(size_t offset) noexcept nogil:
     cdef int low = 0, high = block_count, middle
     while low < high:
         middle = (low + high) // 2

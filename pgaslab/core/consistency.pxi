@@ -121,7 +121,7 @@ cdef void write_cached(int pe, size_t offset, const char* source, size_t nbytes)
         memcpy(data_of(cache.data) + slot * length + within, source, nbytes)
 
 
-cdef inline int shared_op(bint putting, int pe) noexcept:
+cdef inline int shared_op(bint putting, int pe) noexcept nogil:
     if pe == me:
         return OP_LOCAL_PUT if putting else OP_LOCAL_GET
     return OP_PUT if putting else OP_GET

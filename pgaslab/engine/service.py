@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from pgaslab import runtime, shmem, upc
+from pgaslab.compiler import jit
 from pgaslab.engine import parcels
 from pgaslab.engine.console import Console
 from pgaslab.engine.messages import (
@@ -55,7 +56,7 @@ class Service:
         self.names = parcels.main_namespace()
         # IPython's own `exit` would shut the engine down.
         self.names.update(np=np, shmem=shmem, me=pe, npes=npes, exit=sys.exit, quit=sys.exit)
-        self.names.update(upc=upc)
+        self.names.update(upc=upc, jit=jit)
         self.carried: dict[str, Any] = {}
         self.directory: str | None = None
         self.path: tuple[str, ...] = ()

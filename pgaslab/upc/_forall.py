@@ -157,6 +157,11 @@ class _Nesting(threading.local):
 _nesting = _Nesting()
 
 
+def is_controlled() -> bool:
+    """Tell whether the caller is in the body of a `forall` that has an affinity."""
+    return _nesting.control is not None and _nesting.control.is_open()
+
+
 class forall:
     """Loop over the `indices` that have affinity to this thread. No barrier is implied.
 
@@ -224,8 +229,7 @@ class forall:
         return self._every() if _thread_for(affinity)(0) == me else ()
 
     def __iter__(self) -> Iterator[Any]:
-        outer = _nesting.control
-        if isinstance(self._affinity, str) or (outer is not None and outer.is_open()):
+        if isinstance(self._affinity, str) or is_controlled():
             yield from self._every()
             return
         frame = sys._getframe(1)

@@ -1,0 +1,202 @@
+"""Rewrites each use of a shared array, of the library or of another compiled function."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numba.core import types
+
+from pgaslab import core, upc
+from pgaslab.compiler import library, primitives, routines
+from pgaslab.compiler.function import Compiled
+from pgaslab.compiler.scope import Scope, moved_names
+from pgaslab.compiler.templates import components, expression, is_single, statements
+from pgaslab.compiler.words import TRANSFERS, Word, bound, is_shmem, word_of
+
+#: Routines that only answer a question, so that accesses may move across them.
+QUERIES = {"my_pe", "n_pes", "threadof", "phaseof", "blocksizeof", "elemsizeof", ".owner", ".ptr"}
+_CURES = {
+    "forall": "it can only stand in `for ... in upc.forall(...)`",
+    ".ptr": "a pointer cannot be kept in a variable: index the array, or pass the pointer in",
+}
+
+
+class Expressions(ast.NodeTransformer):
+    """`link(callee, call)` gives the call of another compiled function."""
+
+    def __init__(self, scope: Scope, link: Callable[[Compiled, ast.Call], ast.Call]) -> None:
+        self.scope, self.link = scope, link
+        #: What stands for each access that a loop's plan serves, by the identity of its node.
+        self.planned: dict[int, Callable[..., Any]] = {}
+
+    def rewritten(self, node: ast.expr) -> ast.expr:
+        result: ast.expr = self.visit(node)
+        return result
+
+    def visit_Name(self, node: ast.Name) -> ast.expr:
+        scope, name = self.scope, node.id
+        if scope.shared(node):
+            scope.source.refuse(
+                node,
+                f"{name} is a shared array, which compiled code can only index or pass on: "
+                f"{name}[...] is a private copy, and {name}.local this thread's part",
+            )
+        if scope.is_object(node):
+            scope.source.refuse(node, f"compiled code can only pass {name} to shmem or upc")
+        known = name in scope.kinds or name in scope.locals or name in scope.namespace
+        if not known and not name.startswith("_"):
+            scope.source.refuse(node, f"name {name!r} is not defined", NameError)
+        return node
+
+    def visit_Assign(self, node: ast.Assign) -> Any:
+        scope, target = self.scope, node.targets[0]
+        moves = [[scope.is_object(ast.Name(name)) for name in move] for move in moved_names(node)]
+        if any(map(any, moves)) and all(to == of for to, of in moves):
+            return node
+        if not (isinstance(target, ast.Subscript) and scope.is_object(target.value)):
+            node.value = self.visit(node.value)
+            node.targets = list(map(self.visit, node.targets))
+            return node
+        if scope.is_element(target):
+            call = self._element(target, self.rewritten(node.value))
+        else:
+            scope.note(target, "one call of the library, with a transfer for each owner")
+            call = routines.ordinary(scope, target, types.none, self.rewritten, node.value)
+        return ast.copy_location(ast.Expr(call), node)
+
+    def _element(self, node: ast.Subscript, *value: ast.expr) -> ast.expr:
+        scope, name = self.scope, ast.unparse(node.value)
+        array = scope.shared(node.value)
+        assert array is not None
+        if array.strict:
+            scope.note(node, f"left alone: {name} is strict")
+        elif scope.opt < 2:
+            scope.note(node, f"left alone: at opt={scope.opt} every access translates its address")
+        scope.note(node, "left alone: it is not in an innermost for loop over a range")
+        plain = (primitives.put if value else primitives.get)(name, array)
+        args = [*value, node.value, *map(self.visit, components(node.slice))]
+        if id(node) in self.planned:
+            return self.planned[id(node)](plain, args)  # type: ignore[no-any-return]
+        return scope.call(plain, node, *args)
+
+    def visit_Subscript(self, node: ast.Subscript) -> Any:
+        scope = self.scope
+        if not scope.is_object(node.value):
+            self.generic_visit(node)
+            return self.planned[id(node)](node) if id(node) in self.planned else node
+        text, array = ast.unparse(node), scope.shared(node.value)
+        if not isinstance(node.ctx, ast.Load):
+            scope.source.refuse(node, f"compiled code can write {text} only by an assignment")
+        if scope.is_element(node):
+            return self._element(node)
+        if array and sum(map(is_single, components(node.slice))) > array.ndim:
+            scope.source.refuse(node, f"too many indices in {text}", IndexError)
+        result = routines.result_of(scope, node)
+        if result is None:
+            cure = ": give it an index for each axis, or a slice for a private copy" * bool(array)
+            scope.source.refuse(node, f"compiled code cannot hold {text}{cure}")
+        scope.note(node, "one call of the library, with a transfer for each owner")
+        return routines.ordinary(scope, node, result, self.rewritten)
+
+    def visit_Attribute(self, node: ast.Attribute) -> Any:
+        scope, owner = self.scope, node.value
+        if not scope.is_object(owner):
+            return self.generic_visit(node)
+        array = scope.shared(owner)
+        if array and isinstance(node.ctx, ast.Load):
+            if node.attr in ("shape", "size", "local"):
+                return scope.call(getattr(primitives, node.attr)(array), node, owner)
+            if node.attr in ("ndim", "dtype", "strict"):
+                return expression(scope.name_for(node.attr, getattr(array, node.attr)), node)
+        if node.attr == "thread" and (thread := self._thread_of(owner)):
+            return thread
+        result = routines.result_of(scope, node)
+        if result is None or not isinstance(node.ctx, ast.Load):
+            cure = ": write to .local[:]" * (node.attr == "local")
+            scope.source.refuse(node, f"compiled code cannot use {ast.unparse(node)} here{cure}")
+        return routines.ordinary(scope, node, result, self.rewritten)
+
+    def _thread_of(self, node: ast.expr) -> ast.expr | None:
+        """Rewrite the owner of `A.ptr(...)`, or `A.owner(...)`, whose missing indices are 0."""
+        if not (isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute)):
+            return None
+        name, array = node.func.value, self.scope.shared(node.func.value)
+        indices = components(node.args[0]) if len(node.args) == 1 else node.args
+        if not array or len(indices) > array.ndim or not all(map(is_single, indices)):
+            return None
+        if node.func.attr != "ptr" and len(indices) < array.ndim:
+            return None
+        zeros = [expression("0", node)] * (array.ndim - len(indices))
+        primitive = primitives.owner(ast.unparse(name))
+        return self.scope.call(primitive, node, name, *map(self.visit, indices), *zeros)
+
+    def visit_Expr(self, node: ast.Expr) -> Any:
+        if isinstance(node.value, ast.Call) and (name := self.scope.routine(node.value)):
+            node.value = self._routine(node.value, name, types.none)
+            return node
+        return self.generic_visit(node)
+
+    def visit_Call(self, node: ast.Call) -> Any:
+        scope, function = self.scope, self.scope.resolve(node.func)
+        if name := scope.routine(node):
+            return self._routine(node, name, routines.result_of(scope, node))
+        if isinstance(function, Compiled):
+            node = self.link(function, node)
+            node.args = [
+                arg if scope.is_object(arg) and isinstance(arg, ast.Name) else self.visit(arg)
+                for arg in node.args
+            ]
+            return node
+        only = node.args[0] if len(node.args) == 1 and not node.keywords else None
+        if only and scope.shared(only) and function in (len, np.asarray, np.array, int, float):
+            text = {len: "A.shape[0]", int: "F(A[()])", float: "F(A[()])"}.get(function, "A[...]")
+            return self.visit(expression(text, node, A=only, F=node.func))
+        if only and function is int:
+            return scope.call(primitives.INT, node, self.visit(only))
+        return self.generic_visit(node)
+
+    def _routine(self, node: ast.Call, name: str, result: Any) -> ast.expr:
+        scope = self.scope
+        if name in ("my_pe", "n_pes") and not node.args:
+            return expression(str(getattr(core, name)()), node)
+        asked = (
+            node if name == ".owner" else node.args[0] if name == "threadof" and node.args else None
+        )
+        if asked and (thread := self._thread_of(asked)):
+            return thread
+        if name in ("fence", "quiet") and not (node.args or node.keywords):
+            full = name == "quiet" or scope.resolve(node.func) is upc.fence
+            return scope.call(primitives.QUIET if full else primitives.FENCE, node)
+        if word := word_of(scope, node):
+            return self._word(node, word)
+        if name in TRANSFERS and is_shmem(scope, node, name):
+            names = ("target", "source", "pe")
+            args = bound(node, names) or bound(node, (*names, "size"))
+            if args and not any(map(scope.is_object, args)):
+                names = (*names, "size")[: len(args)]  # type: ignore[assignment]
+                function = self._function(node, list(names), ", ".join(names))
+                return scope.call(
+                    library.transfer(TRANSFERS[name], function), node, *map(self.visit, args)
+                )
+        if result is None:
+            cure = _CURES.get(name, "make this call outside the function, and pass its result in")
+            scope.source.refuse(node, f"compiled code cannot hold {ast.unparse(node)}: {cure}")
+        return routines.ordinary(scope, node, result, self.rewritten)
+
+    def _function(self, node: ast.Call, names: list[str], arguments: str) -> Any:
+        routine = self.scope.name_for("routine", self.scope.resolve(node.func))
+        body = statements(f"return {routine}({arguments})", node)
+        return routines.function_of(self.scope, names, body)
+
+    def _word(self, node: ast.Call, word: Word) -> ast.expr:
+        indices = [f"index{k}" for k in range(len(word.indices))]
+        rest = [*(f"operand{k}" for k in range(len(word.operands))), "pe"]
+        element = f"x[{', '.join(indices)}:{indices[-1]} + 1]" if indices else "x"
+        function = self._function(node, ["x", *indices, *rest], ", ".join([element, *rest]))
+        args = list(map(self.visit, (word.array, *word.indices, *word.operands, word.pe)))
+        if id(node) in self.planned:
+            return self.planned[id(node)](word, args)  # type: ignore[no-any-return]
+        return self.scope.call(library.on_word(word, function), node, *args)

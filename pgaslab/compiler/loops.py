@@ -1,0 +1,355 @@
+"""Rewrites loops: `forall` into runs, innermost loops into a fast and a careful form, and polls."""
+
+from __future__ import annotations
+
+import ast
+import copy
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from pgaslab.compiler import primitives, runs
+from pgaslab.compiler.affine import linear, substitute
+from pgaslab.compiler.backend import Primitive
+from pgaslab.compiler.expressions import QUERIES, Expressions
+from pgaslab.compiler.function import Compiled
+from pgaslab.compiler.normal import Forall
+from pgaslab.compiler.scope import Scope
+from pgaslab.compiler.streams import (
+    LIMITS,
+    Access,
+    Plan,
+    Surroundings,
+    keeps_patches,
+    plan_loop,
+)
+from pgaslab.compiler.templates import (
+    expression,
+    has_loop,
+    joined,
+    jumps,
+    literal,
+    statements,
+    walk,
+)
+from pgaslab.compiler.words import Word, word_of
+
+_READS = {"g", "atomic_fetch", "test", "test_all", "signal_fetch", "my_pe", "n_pes"}
+
+
+@dataclass(frozen=True)
+class _Run:
+    """The variables of a loop's current run: `count` of the `left` iterations from `first`."""
+
+    variable: str
+    first: str
+    step: str
+    left: str
+    count: str
+    turn: str
+    stop: str | None
+
+
+class _Exits(ast.NodeTransformer):
+    """Has a loop's own `break` set `stop`, and has a `return` in it first do `finish`."""
+
+    def __init__(self, scope: Scope, stop: str | None, finish: Primitive | None) -> None:
+        self.scope, self.stop, self.finish = scope, stop, finish
+
+    def visit_For(self, node: ast.For | ast.While) -> ast.stmt:
+        node.orelse = self.block(node.orelse)
+        return node
+
+    visit_While = visit_Forall = visit_For
+
+    def block(self, body: list[ast.stmt]) -> list[ast.stmt]:
+        return self.generic_visit(ast.Module(body, [])).body  # type: ignore[attr-defined, no-any-return]
+
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.stmt:
+        return node
+
+    def visit_Break(self, node: ast.Break) -> Any:
+        return statements(f"{self.stop} = True\nbreak", node) if self.stop else node
+
+    def visit_Return(self, node: ast.Return) -> Any:
+        if self.finish is None:
+            return node
+        holes = {
+            "V": node.value or expression("None", node),
+            "F": self.scope.call(self.finish, node),
+        }
+        return statements("R = V\nF\nreturn R", node, R=self.scope.fresh("result"), **holes)
+
+
+class Loops(Expressions):
+    """`communicates(callee, call)` tells whether that call may touch another thread's memory."""
+
+    def __init__(
+        self,
+        scope: Scope,
+        link: Callable[[Compiled, ast.Call], ast.Call],
+        communicates: Callable[[Compiled, ast.Call], bool],
+        foreign: bool,
+    ) -> None:
+        super().__init__(scope, link)
+        self._communicates = communicates
+        self._around = Surroundings(scope, self.obstacle, [], foreign)
+        #: The enclosing loops as they were written, and those that must begin with no patches.
+        self._enclosing: list[ast.For | ast.While] = []
+        self._forgetting: list[ast.AST] = []
+
+    def block(self, body: list[ast.stmt]) -> list[ast.stmt]:
+        return self.generic_visit(ast.Module(body, [])).body  # type: ignore[attr-defined, no-any-return]
+
+    def obstacle(self, nodes: Iterable[ast.AST]) -> str | None:
+        """Name something in the nodes that no shared access may be moved across."""
+        scope = self.scope
+        for node in walk(nodes):
+            if isinstance(node, ast.Subscript) and scope.is_object(node.value):
+                if getattr(scope.shared(node.value), "strict", False):
+                    return f"the strict access {ast.unparse(node)}"
+                if not scope.is_element(node):
+                    return f"the transfer {ast.unparse(node)}"
+            elif isinstance(node, ast.Call):
+                name, callee = scope.routine(node), scope.resolve(node.func)
+                if name in ("p", "g") and word_of(scope, node):
+                    continue
+                if name in (".__enter__", ".__exit__"):
+                    return "a lock"
+                if isinstance(callee, Compiled):
+                    if self._communicates(callee, node):
+                        return f"a call of {ast.unparse(node.func)}(), which communicates"
+                elif name not in (None, *QUERIES):
+                    return f"a call of {ast.unparse(node.func)}()"
+                elif name is None and callee is not len and any(map(scope.shared, node.args)):
+                    return f"the transfer {ast.unparse(node)}"
+        return None
+
+    def touches_memory(self, nodes: list[Any]) -> bool:
+        return any(
+            self.scope.is_element(n) or self.scope.routine(n) not in (None, *QUERIES)
+            for n in walk(nodes)
+        )
+
+    def _call(self, primitive: Primitive, at: ast.AST, *args: ast.expr) -> list[ast.stmt]:
+        return statements("C", at, C=self.scope.call(primitive, at, *args))
+
+    def _within(self, node: ast.For | ast.While, rewrite: Callable[[Any], list[ast.stmt]]) -> Any:
+        """Rewrite a loop, and put round it what prefetching and recording need."""
+        whole = not self._enclosing and self.touches_memory([node])
+        written = copy.deepcopy(node)
+        self._enclosing.append(written)
+        if isinstance(written, Forall):
+            self._around.foralls.append(written)
+        body = rewrite(node)
+        if isinstance(written, Forall):
+            self._around.foralls.pop()
+        if self._enclosing.pop() in self._forgetting:
+            body = self._call(primitives.FORGET, node) + body
+        return body + (self._call(primitives.RECORD, node) if whole else [])
+
+    def visit_While(self, node: ast.While) -> Any:
+        return self._within(node, self._while)
+
+    def visit_For(self, node: ast.For) -> Any:
+        return self._within(node, self._for)
+
+    visit_Forall = visit_For
+
+    def _while(self, node: ast.While) -> list[ast.stmt]:
+        flag = self._awaited(node)
+        self.generic_visit(node)
+        if flag is None:
+            node.body[:0] = self._call(primitives.POLL, node)
+            return [node]
+        node.body += self._call(primitives.spin(bool(self.scope.shared(flag))), node, flag)
+        return [node, *self._call(primitives.END_SPIN, node)]
+
+    def _awaited(self, node: ast.While) -> ast.expr | None:
+        """Give the array that a loop tests, if the loop can do nothing until another changes it."""
+        scope = self.scope
+        for statement in node.body:
+            fence = isinstance(statement, ast.Expr) and scope.routine(statement.value) in (
+                "fence",
+                "quiet",
+            )
+            if not (fence or isinstance(statement, ast.Pass)):
+                return None
+        parts = list(ast.walk(node.test))
+        if node.orelse or any(isinstance(part, ast.NamedExpr) for part in parts):
+            return None
+        if any(isinstance(part, ast.Call) and scope.routine(part) not in _READS for part in parts):
+            return None
+        arrays = (
+            p for p in parts if isinstance(p, ast.Name) and (scope.shared(p) or scope.is_private(p))
+        )
+        return copy.copy(next(arrays, None))
+
+    def _for(self, node: ast.For) -> list[ast.stmt]:
+        scope, bounds = self.scope, self.scope.range_of(node.iter)
+        innermost, outermost = not has_loop(node.body), len(self._enclosing) == 1
+        plan, calm = Plan(), innermost and not self.obstacle(node.body)
+        if bounds and isinstance(node.target, ast.Name) and innermost:
+            plan = plan_loop(node, node.target.id, self._around)
+        in_runs = plan.streams or plan.checked or isinstance(node, Forall) or (calm and outermost)
+        if not (in_runs and bounds and isinstance(node.target, ast.Name)):
+            self.generic_visit(node)
+            if not calm or outermost:
+                node.body[:0] = self._call(primitives.POLL, node)
+            return [node]
+        name, step = node.target.id, literal(bounds[2])
+        first, stride, left, count, turn = map(scope.fresh, ("first", "step", "left", "count", "k"))
+        stop = scope.fresh("stop") if jumps(node.body, ast.Break) else None
+        fixed = step is not None and not isinstance(node, Forall)
+        run = _Run(name, first, str(step) if fixed else stride, left, count, turn, stop)
+        bounds = list(map(self.rewritten, bounds))
+        if not calm:
+            body = self._call(primitives.POLL, node) + self.block(
+                _Exits(scope, stop, None).block(node.body)
+            )
+            loop = self._turns(run, left, body, node)
+        else:
+            loop = self._planned(node, plan, run, chunked=bool(plan.streams) or outermost)
+        variables = f"{first}, {stride}, {left}"
+        if isinstance(node, Forall):
+            deal, more, own = runs.own_runs(node.axis, len(node.names))
+            outer = [expression(outer, node) for outer in node.names[: node.axis]]
+            begin = self._call(
+                deal, node, *bounds, *([node.affinity, *outer] if node.affinity else [])
+            )
+            text = f"while MORE:\n {variables} = OWN\n LOOP" + f"\n if {stop}: break" * bool(stop)
+            holes = {"MORE": scope.call(more, node), "OWN": scope.call(own, node)}
+            loop = begin + statements(text, node, LOOP=loop, **holes)
+        else:
+            loop = (
+                statements(f"{variables} = S", node, S=scope.call(runs.SPAN, node, *bounds)) + loop
+            )
+        otherwise = self.block(node.orelse)
+        if stop and otherwise:
+            otherwise = statements(f"if not {stop}: BODY", node, BODY=otherwise)
+        return (statements(f"{stop} = False", node) if stop else []) + loop + otherwise
+
+    def _turns(self, run: _Run, count: str, body: list[ast.stmt], at: ast.AST) -> list[ast.stmt]:
+        step = "" if run.step == "1" else f" * {run.step}"
+        text = f"for {run.turn} in R({count}):\n {run.variable} = {run.first} + {run.turn}{step}\n BODY"
+        return statements(text, at, R=self.scope.builtin(range), BODY=body)
+
+    def _index(self, access: Access, run: _Run, value: str) -> ast.expr:
+        """Give an access's index in the iteration where the loop's variable is `value`."""
+        values = {run.variable: expression(value, access.node)}
+        parts = [self.rewritten(substitute(index, values)) for index in access.indices or []]
+        return joined(parts, access.node)
+
+    def _planned(self, node: ast.For, plan: Plan, run: _Run, chunked: bool) -> list[ast.stmt]:
+        """Give the loop over a stretch of iterations, which `chunked` cuts into shorter runs."""
+        scope, count = self.scope, run.count if chunked else run.left
+        streams = runs.Streams(plan, range(node.lineno, (node.end_lineno or node.lineno) + 1))
+        finish = streams.finish if plan.streams else None
+        tests = [scope.call(streams.direct, node)] if plan.streams else []
+        last = f"{run.first} + ({count} - 1)" + f" * {run.step}" * (run.step != "1")
+        for access in {(a.array, *map(linear, a.indices or [])): a for a in plan.checked}.values():
+            ends = (self._index(access, run, value) for value in (run.first, last))
+            tests.append(scope.call(primitives.FITS, node, expression(access.array, node), *ends))
+        forms = []
+        for fast in (True, False) if tests else (False,):
+            body = _Exits(scope, run.stop, finish).block(
+                self._version(node, plan, streams, run, fast)
+            )
+            forms.append(self._turns(run, count, body, node))
+        loop = forms[0]
+        if tests:
+            test = (
+                tests[0]
+                if len(tests) == 1
+                else ast.copy_location(ast.BoolOp(ast.And(), tests), node)
+            )
+            loop = statements(
+                "if T: FAST\nelse: CAREFUL", node, T=test, FAST=loop, CAREFUL=forms[1]
+            )
+        if not chunked:
+            return loop
+        if finish:
+            length = scope.call(streams.plan, node, expression(run.left, node))
+            loop = [
+                *self._requests(node, plan, streams, run),
+                *statements(f"{count} = N", node, N=length),
+                *loop,
+            ]
+            loop += self._call(finish, node)
+            self._forget_before(plan)
+        else:
+            text = f"{count} = MIN({run.left}, {LIMITS['longest_run']})"
+            loop = statements(text, node, MIN=scope.builtin(min)) + loop
+        if run.stop:
+            loop += statements(f"if {run.stop}: break", node)
+        step = "" if run.step == "1" else f" * {run.step}"
+        text = f"while {run.left} > 0:\n LOOP\n {run.first} += {count}{step}\n {run.left} -= {count}\n POLL"
+        return statements(text, node, LOOP=loop, POLL=self._call(primitives.POLL, node))
+
+    def _forget_before(self, plan: Plan) -> None:
+        """Keep what is prefetched for as many of the enclosing loops as cannot change it."""
+        if any(stream.flags == LIMITS["fetch"] for stream in plan.streams):
+            loops = self._enclosing
+            kept = (loop for loop in loops[:-1] if keeps_patches(loop, plan, self._around))
+            self._forgetting.append(next(kept, loops[-1]))
+
+    def _requests(
+        self, node: ast.For, plan: Plan, streams: runs.Streams, run: _Run
+    ) -> list[ast.stmt]:
+        body = []
+        for number, stream in enumerate(plan.streams):
+            access = stream.accesses[0]
+            at, array = access.node, expression(access.array, access.node)
+            if access.pe and (word := word_of(self.scope, at)):
+                pe = self.rewritten(copy.deepcopy(access.pe))
+                call = self.scope.call(streams.aim(number, word), at, array, pe)
+            else:
+                values = (run.first, f"{run.first} + {run.step}")
+                indices = (self._index(access, run, value) for value in values)
+                call = self.scope.call(streams.follow(number, access.array), at, array, *indices)
+            body += statements("C", node, C=call)
+        return body
+
+    def _version(
+        self, node: ast.For, plan: Plan, streams: runs.Streams, run: _Run, fast: bool
+    ) -> list[ast.stmt]:
+        """Rewrite a copy of the body. In the `fast` one, every planned access is a plain one."""
+        scope, copies = self.scope, dict[int, Any]()
+        body = copy.deepcopy(node.body, copies)
+
+        def unchecked(access: ast.Subscript) -> ast.expr:
+            access.slice = scope.call(primitives.UNCHECKED, access, access.value, access.slice)
+            return access
+
+        def element(number: int, access: Access) -> Callable[..., ast.expr]:
+            moves = any(
+                isinstance(n, ast.Name) and n.id == run.variable for n in walk(access.indices or [])
+            )
+            direct = streams.element(number, access, scope.arrays()[access.array], moves)
+            turn = expression(run.turn, access.node)
+
+            def call(plain: Primitive, args: list[ast.expr]) -> ast.expr:
+                if fast:
+                    return scope.call(direct, access.node, *args[: access.writes], turn)
+                return scope.call(
+                    streams.element_or(number, direct, plain), access.node, *args, turn
+                )
+
+            return call
+
+        def word(number: int, access: Access) -> Callable[[Word, list[ast.expr]], ast.expr]:
+            return lambda call, args: scope.call(
+                streams.word(number, access, call), access.node, *args
+            )
+
+        served: list[tuple[Access, Any]] = [
+            (a, unchecked) for a in plan.checked if fast and not a.pe
+        ]
+        for number, stream in enumerate(plan.streams):
+            for access in stream.accesses:
+                if fast or not access.pe:
+                    served.append((access, (word if access.pe else element)(number, access)))
+        self.planned = {id(copies[id(access.node)]): how for access, how in served}
+        body = self.block(body)
+        self.planned = {}
+        return body

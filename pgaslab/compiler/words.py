@@ -1,0 +1,82 @@
+"""Reads the SHMEM calls that compiled code makes without the interpreter's help."""
+
+from __future__ import annotations
+
+import ast
+from dataclasses import dataclass
+
+from pgaslab import shmem
+from pgaslab.compiler.affine import linear
+from pgaslab.compiler.scope import Scope
+from pgaslab.compiler.templates import components, expression, is_single
+from pgaslab.records import Op
+
+TRANSFERS = {op.name.lower(): op for op in (Op.PUT, Op.GET, Op.PUT_NBI, Op.GET_NBI)}
+#: For each routine on one element: what it does, and its arguments between the element and the PE.
+_WORDS: dict[str, tuple[Op, tuple[str, ...]]] = {
+    **{
+        op.name.lower(): (op, ("value",))
+        for op in Op
+        if Op.ATOMIC_SET <= op <= Op.ATOMIC_FETCH_XOR and op is not Op.ATOMIC_MASKED_SWAP
+    },
+    "p": (Op.PUT, ("value",)),
+    "g": (Op.GET, ()),
+    "atomic_fetch": (Op.ATOMIC_FETCH, ()),
+    "atomic_inc": (Op.ATOMIC_ADD, ()),
+    "atomic_fetch_inc": (Op.ATOMIC_FETCH_ADD, ()),
+    "atomic_compare_swap": (Op.ATOMIC_COMPARE_SWAP, ("cond", "value")),
+}
+
+
+@dataclass(frozen=True)
+class Word:
+    """A call on `array[indices]`, or on all of an array of one element if there are no indices."""
+
+    name: str
+    op: Op
+    array: ast.expr
+    indices: list[ast.expr]
+    operands: list[ast.expr]
+    pe: ast.expr
+
+
+def bound(call: ast.Call, names: tuple[str, ...]) -> list[ast.expr] | None:
+    """Give a call's arguments in order, if they are exactly `names`."""
+    keywords = {keyword.arg: keyword.value for keyword in call.keywords}
+    rest = names[len(call.args) :]
+    if len(call.args) > len(names) or set(rest) != set(keywords):
+        return None
+    if any(isinstance(arg, ast.Starred) for arg in call.args):
+        return None
+    return [*call.args, *(keywords[name] for name in rest)]
+
+
+def is_shmem(scope: Scope, call: ast.Call, name: str) -> bool:
+    return scope.resolve(call.func) is getattr(shmem, name, False)
+
+
+def word_of(scope: Scope, call: ast.AST) -> Word | None:
+    name = scope.routine(call)
+    if not isinstance(call, ast.Call) or name not in _WORDS or not is_shmem(scope, call, name):
+        return None
+    op, operands = _WORDS[name]
+    first = "source" if op in (Op.GET, Op.ATOMIC_FETCH) else "target"
+    args = bound(call, (first, *operands, "pe"))
+    if args is None or any(map(scope.is_object, args)):
+        return None
+    array, indices = args[0], []
+    if isinstance(array, ast.Subscript) and not scope.is_object(array.value):
+        *leading, last = components(array.slice) or [array]
+        if all(map(is_single, leading)) and (index := _only_index(last)):
+            array, indices = array.value, [*leading, index]
+    return Word(name, op, array, indices, args[1:-1], args[-1])
+
+
+def _only_index(part: ast.expr) -> ast.expr | None:
+    """Give `k` for the slice `k:k + 1`."""
+    if not isinstance(part, ast.Slice) or part.step or part.upper is None:
+        return None
+    lower = part.lower or expression("0", part)
+    (low_terms, low), (high_terms, high) = linear(lower), linear(part.upper)
+    calls = any(isinstance(node, ast.Call) for node in ast.walk(lower))
+    return lower if low_terms == high_terms and high == low + 1 and not calls else None

@@ -1,0 +1,337 @@
+# What compiled functions call, without the GIL: single accesses, atomics, polls, and the tallies
+# that become records. A `where` is a line, plus a file's number in `compiled_files` times 2 ** 32.
+# A shared array is the address of its object, which the caller keeps alive.
+
+cdef enum:
+    MAX_STREAMS = 32
+    MAX_COUNTERS = 64
+    STREAM_AXES = 4
+    TALLIES = 1024
+    SIGNALS_NS = 200_000_000
+
+cdef struct Tally:
+    uint64_t where, what, count, nbytes, ticks
+    size_t low, high
+
+cdef struct Request:
+    # What a loop says of one access: its indices in the next two iterations.
+    int64_t array, pe, nbytes, itemsize
+    int64_t first[STREAM_AXES]
+    int64_t second[STREAM_AXES]
+
+cdef struct Patch:
+    # Remote elements in a buffer: `rows` runs of `width`, `pitch` apart in their owner's part.
+    int64_t allocation, pe, first, width, rows, pitch
+
+cdef struct Stream:
+    Descriptor* array
+    int way
+    int64_t pe, offset, stride, room, period
+    int64_t first[STREAM_AXES]
+    int64_t step[STREAM_AXES]
+    Extent at
+    Patch patch
+
+cdef struct Desk:
+    # One thread's scratch space. Compiled code reads and writes the words up to `requests`.
+    int64_t failed_at, cancelled, run, direct
+    int64_t counts[MAX_COUNTERS]
+    int64_t addresses[MAX_STREAMS]
+    int64_t strides[MAX_STREAMS]
+    Request requests[MAX_STREAMS]
+    Stream streams[MAX_STREAMS]
+    const int64_t* loop
+    int64_t planned
+    char* buffers
+    uint64_t looked, spinning, spin_tick
+    bint asleep
+    int used
+    uint16_t order[TALLIES]
+    Tally tallies[2 * TALLIES]
+
+#: The files that compiled code comes from.
+compiled_files = []
+
+
+cdef Place place_of(uint64_t where) noexcept:
+    return Place(file_number(compiled_files[where >> 32]), where & UINT32_MAX)
+
+
+cdef void record_tallies(Desk* desk) noexcept with gil:
+    global moving_ticks, fences
+    cdef uint64_t end = trace_start(), each
+    cdef Tally* tally
+    cdef Total* total
+    cdef Place place
+    cdef int k, op, pe
+    cdef uint32_t allocation
+    # The software cache has seen none of these accesses.
+    fences += 1
+    for k in range(desk.used):
+        tally = &desk.tallies[desk.order[k]]
+        op, pe, allocation = tally.what & 255, <int>(tally.what >> 16 & 65535) - 1, tally.what >> 32
+        if pe >= 0:
+            mine.counters[pe].calls += tally.count
+            mine.counters[pe].nbytes += tally.nbytes
+        if end:
+            place, each = place_of(tally.where), tally.nbytes // tally.count
+            total = find_total(op, pe, allocation, tally.what >> 8 & 255, place)
+            total.count += tally.count
+            total.nbytes += tally.nbytes
+            total.ticks += tally.ticks
+            moving_ticks += tally.ticks
+            log_tally(tally, op, pe, allocation, place, end)
+        tally.what = 0
+    desk.used = 0
+
+
+cdef void log_tally(Tally* tally, int op, int pe, uint32_t allocation, Place place,
+                    uint64_t end) noexcept:
+    """Log one event for all the calls, as if evenly spread over the bytes that they touched."""
+    cdef uint64_t width = max(tally.nbytes // tally.count, 1), stride = 0
+    if tally.count > 1:
+        stride = (tally.high - tally.low - min(width, tally.high - tally.low)) // (tally.count - 1)
+        stride -= stride % width
+    if tally.nbytes <= width or stride == width or width > UINT32_MAX:
+        stride = width = 0
+    log(&mine.events, Event(end - tally.ticks, end, tally.low, tally.nbytes, stride, width,
+                            allocation, phase, place.line, pe, place.file, op))
+
+
+cdef int64_t publish_tallies(Desk* desk) noexcept nogil:
+    if desk.used:
+        record_tallies(desk)
+    return 0
+
+
+cdef void add_tally(Desk* desk, uint64_t where, int op, int pe, uint32_t allocation, size_t low,
+                    size_t high, uint64_t count, size_t each, uint64_t ticks) noexcept nogil:
+    """Count calls of `each` bytes, which lie from `low` to `high` in their allocation."""
+    cdef uint64_t what = <uint64_t>allocation << 32 | (pe + 1) << 16 | bit_length(each) << 8 | op
+    cdef size_t slot = ((what + (where << 44)) * 0x9E3779B97F4A7C15ULL) >> 53
+    cdef Tally* tally = &desk.tallies[slot]
+    while tally.what and (tally.what != what or tally.where != where):
+        slot = (slot + 1) % (2 * TALLIES)
+        tally = &desk.tallies[slot]
+    if rarely(not tally.what):
+        tally[0] = Tally(where, what, 0, 0, 0, low, high)
+        desk.order[desk.used] = slot
+        desk.used += 1
+    tally.count += count
+    tally.nbytes += count * each
+    tally.ticks += ticks
+    tally.low, tally.high = min(tally.low, low), max(tally.high, high)
+    if rarely(desk.used == TALLIES):
+        record_tallies(desk)
+
+
+cdef inline uint64_t transport_start(int pe) noexcept nogil:
+    # A direct access is quicker than the clock, and counts as part of the computing around it.
+    return tick() if rarely(window[pe] == NULL) and tracing else 0
+
+
+cdef inline uint64_t ticks_since(uint64_t start) noexcept nogil:
+    return tick() - start if start else 0
+
+
+cdef inline Descriptor* descriptor_of(PyObject* array) noexcept nogil:
+    return (<Shared>array).descriptor
+
+
+cdef int refuse_index(PyObject* array, int64_t index, int axis) except -1 with gil:
+    if descriptor_of(array).freed:
+        raise refusals.freed((<object>array).name)
+    raise (<object>array)._out_of_range(index, axis)
+
+
+cdef inline int translate(PyObject* array, const int64_t* indices, Cursor* cursor) except -1 nogil:
+    cdef Descriptor* layout = descriptor_of(array)
+    cdef int64_t at, extent
+    cdef int axis
+    cursor[0] = Cursor(0, 0, 0, 0)
+    if rarely(layout.freed):
+        return refuse_index(array, 0, 0)
+    for axis in range(layout.ndim):
+        extent = layout.axes[axis].extent
+        at = indices[axis] + extent if indices[axis] < 0 else indices[axis]
+        if rarely(<uint64_t>at >= <uint64_t>extent):
+            return refuse_index(array, indices[axis], axis)
+        cursor.lead = cursor.lead * extent + at
+        if layout.tiled:
+            deal(&layout.axes[axis], at, cursor)
+    if not layout.tiled:
+        deal(&layout.flat, cursor.lead, cursor)
+    cursor.thread += layout.owner
+    return 0
+
+
+cdef int64_t native_owner(PyObject* array, const int64_t* indices) except -1 nogil:
+    cdef Cursor cursor
+    translate(array, indices, &cursor)
+    return cursor.thread
+
+
+cdef int64_t native_extent(PyObject* array, int64_t axis) noexcept nogil:
+    return descriptor_of(array).axes[axis].extent
+
+
+cdef int64_t native_part(PyObject* array, int64_t* shape) except -1 nogil:
+    """Give the address of `A.local`, and its shape."""
+    cdef Descriptor* layout = descriptor_of(array)
+    cdef int64_t thread = me - layout.owner
+    cdef int axis
+    if rarely(layout.freed):
+        return refuse_index(array, 0, 0)
+    shape[0] = held(&layout.flat, thread) if 0 <= thread < layout.flat.grid else 0
+    for axis in range(layout.ndim - 1 if layout.tiled else -1, -1, -1):
+        shape[axis] = held(&layout.axes[axis], thread % layout.axes[axis].grid)
+        thread //= layout.axes[axis].grid
+    return <int64_t>(<char*>mine + layout.offset)
+
+
+cdef int64_t native_element(Desk* desk, uint64_t where, int64_t putting, PyObject* array,
+                            const int64_t* indices, char* local) except -1 nogil:
+    cdef Descriptor* layout = descriptor_of(array)
+    cdef Cursor cursor
+    translate(array, indices, &cursor)
+    cdef int pe = cursor.thread
+    cdef size_t width = layout.itemsize, offset = layout.offset + cursor.offset * width
+    cdef uint64_t start = transport_start(pe)
+    if rarely(layout.strict):
+        shared_fence()
+    if rarely(window[pe] == NULL):
+        settle(pe, offset, width, putting)
+    move(OP_PUT if putting else OP_GET, pe, offset, local, width)
+    if rarely(layout.strict):
+        shared_fence()
+    offset -= layout.origin
+    add_tally(desk, where, shared_op(putting, pe), pe, layout.allocation, offset, offset + width,
+              1, width, ticks_since(start))
+    return 0
+
+
+cdef inline bint find_extent(char* address, int64_t nbytes, int64_t pe, Extent* at) noexcept nogil:
+    """Tell whether `pe` exists and the bytes are symmetric."""
+    cdef size_t offset = address - <char*>mine
+    cdef int after = first_block_after(offset)
+    if after == 0 or nbytes < 0 or <uint64_t>pe >= <uint64_t>npes:
+        return False
+    cdef Block* block = &blocks[after - 1]
+    at[0] = Extent(offset, offset - block.offset, block.id)
+    return not block.freed and at.within < block.span and at.within + nbytes <= block.nbytes
+
+
+# The next two give 0 if they decline. The caller then makes the ordinary call, which either knows
+# how to do it or words the refusal.
+
+cdef int64_t native_transfer(Desk* desk, uint64_t where, int64_t op, char* symmetric,
+                             int64_t room, char* local, int64_t nbytes, int64_t pe) except -1 nogil:
+    cdef Extent at
+    if not (0 <= nbytes <= room and find_extent(symmetric, room, pe, &at)):
+        return 0
+    if (op == OP_PUT_NBI or op == OP_GET_NBI) and window[pe] == NULL:
+        return 0
+    cdef uint64_t start = tick() if nbytes > 256 and tracing else transport_start(pe)
+    move(op, pe, at.offset, local, nbytes)
+    add_tally(desk, where, op, pe, at.allocation, at.within, at.within + nbytes, 1, nbytes,
+              ticks_since(start))
+    return 1
+
+
+cdef int64_t native_atomic(Desk* desk, uint64_t where, int64_t op, char* word, int64_t width,
+                           uint64_t value, uint64_t other, int64_t pe,
+                           uint64_t* old) except -1 nogil:
+    cdef Extent at
+    if <size_t>word & (width - 1) or not find_extent(word, width, pe, &at):
+        return 0
+    cdef uint64_t start = transport_start(pe)
+    update(update_for(op), pe, at.offset, width, value, other, old)
+    add_tally(desk, where, op, pe, at.allocation, at.within, at.within + width, 1, width,
+              ticks_since(start))
+    return 1
+
+
+cdef int64_t native_order(Desk* desk, uint64_t where, int64_t op) except -1 nogil:
+    cdef uint64_t start = tick() if has_transport and tracing else 0
+    if op == OP_QUIET:
+        shared_fence()
+    else:
+        order()
+    add_tally(desk, where, op, -1, 0, 0, 0, 1, 0, ticks_since(start))
+    return 0
+
+
+cdef int check_signals() except -1 with gil:
+    return PyErr_CheckSignals()
+
+
+cdef int64_t native_poll(Desk* desk) except -1 nogil:
+    """Raise if the run is cancelled. Now and then, run the handlers of signals."""
+    if load_acquire(&header.cancelled) == <uint64_t>desk.run:
+        return cancel()
+    cdef uint64_t now = nanoseconds()
+    if not desk.looked:
+        desk.looked = now
+    elif now - desk.looked > SIGNALS_NS:
+        desk.looked = now
+        check_signals()
+    return 0
+
+
+cdef void publish_spin(Desk* desk, uint64_t where, char* flag, PyObject* array) noexcept with gil:
+    cdef Call call = describe(NULL, OP_WAIT_UNTIL)
+    cdef Extent at
+    call.compare, call.count = -1, 1
+    if array != NULL:
+        call.allocation = descriptor_of(array).allocation
+        call.count = max(held(&descriptor_of(array).flat, 0), 1)
+    elif find_extent(flag, 1, me, &at):
+        call.allocation, call.offset = at.allocation, at.within
+    record_tallies(desk)
+    publish_wait(&call, desk.spin_tick)
+    publish_place(place_of(where))
+
+
+cdef int64_t native_spin(Desk* desk, uint64_t where, char* flag, PyObject* array) except -1 nogil:
+    """One turn of a loop that does nothing but test a flag: a wait, as far as others can tell."""
+    cdef uint64_t now = nanoseconds()
+    if not desk.spinning:
+        desk.spinning, desk.spin_tick = now, tick()
+    if now - desk.spinning < YIELD_NS:
+        if crowded or now - desk.spinning > SPIN_NS:
+            sched_yield()
+        return 0
+    if not desk.asleep and PyThread_get_thread_ident() == main_thread:
+        complete()
+        publish_spin(desk, where, flag, array)
+        desk.asleep = True
+    if load_acquire(&header.cancelled) == <uint64_t>desk.run:
+        return cancel()
+    if desk.asleep:
+        store_release(&mine.state.polls, mine.state.polls + 1)
+    if now - desk.looked > LOOK_AROUND_NS:
+        desk.looked = now
+        look_around(never, NULL, desk.asleep)
+    sleep_on(&mine.bell.rung, load_acquire(&mine.bell.rung),
+             min((now - desk.spinning) // 8, FLAG_NAP_NS), portable)
+    return 0
+
+
+cdef int64_t end_spin(Desk* desk, uint64_t where) noexcept nogil:
+    if desk.asleep:
+        mine.state.status = STATUS_RUNNING
+        store_release(&mine.state.turn, mine.state.turn + 1)
+    if desk.spinning and where:
+        record_spin(desk, where)
+    desk.spinning = desk.asleep = 0
+    return 0
+
+
+cdef void record_spin(Desk* desk, uint64_t where) noexcept with gil:
+    global blocked_ticks
+    cdef uint64_t end = tick()
+    cdef Place place = place_of(where)
+    blocked_ticks += end - desk.spin_tick
+    add_total(OP_WAIT_UNTIL, me, 0, 0, end - desk.spin_tick, place)
+    log(&mine.events, Event(desk.spin_tick, end, 0, 0, 0, 0, 0, phase, place.line, me, place.file,
+                            OP_WAIT_UNTIL))

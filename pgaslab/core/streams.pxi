@@ -1,0 +1,285 @@
+# The run-time half of the optimiser. An access whose indices are affine in a loop's variable is a
+# stream: for a run of iterations it stays with one owner and moves by a fixed stride. A loop asks
+# for a plan, goes through that run on plain addresses, says how many accesses it made, and repeats.
+#
+# A loop is described by int64s: its numbers of streams and counters; (flags, reach) for each
+# stream; and (stream, where, putting) for each counter.
+
+cdef enum:
+    # A stream's flags.
+    STREAM_SYMMETRIC = 1  # `shmem.p` or `g` on one PE, at any index
+    STREAM_FETCH = 2  # remote elements may be read ahead of the run
+    STREAM_FLUSH = 4  # remote elements may be written after it
+
+cdef enum:
+    # The ways that a stream's run is served.
+    BY_ELEMENT, IN_PLACE, BUFFERED, INTERLEAVED
+
+cdef enum:
+    BUFFER_BYTES = 1 << 17
+    LONGEST_RUN = 1 << 20
+    SHORT_LEG = 4
+    LONGEST_PERIOD = 256
+    NARROW_PATCH = 16
+
+cdef struct Leg:
+    # `count` iterations on one owner. The next `room` indices lie side by side there. If the
+    # owner changes every few iterations, it is `choppy`, and comes round again after `period`.
+    int64_t pe, offset, stride, count, room, period
+    bint choppy
+
+
+cdef inline int64_t magnitude(int64_t number) noexcept nogil:
+    return -number if number < 0 else number
+
+
+cdef inline int64_t steps_within(int64_t at, int64_t step, int64_t extent) noexcept nogil:
+    """Count the terms of `at, at + step, ...` until one leaves `range(extent)`."""
+    cdef int64_t ahead = extent - 1 - at if step > 0 else at
+    return 1 + (ahead if magnitude(step) == 1 else ahead // magnitude(step))
+
+
+cdef inline void follow_axis(Axis* axis, int64_t at, int64_t step, Leg* leg) noexcept nogil:
+    cdef int64_t number = at // axis.block, within = at - number * axis.block
+    cdef int64_t turn = 0 if number < axis.grid else number // axis.grid
+    cdef int64_t place = number - turn * axis.grid, lap = axis.block * axis.grid
+    cdef int64_t size = held(axis, place) if leg.offset or leg.stride else 0
+    leg.pe = leg.pe * axis.grid + place
+    leg.offset = leg.offset * size + turn * axis.block + within
+    leg.room = min(axis.block - within, axis.extent - at)
+    leg.stride *= size
+    if step == 0 or axis.grid == 1:
+        leg.stride += step
+    elif magnitude(step) >= lap and step % lap == 0:
+        leg.stride += step // axis.grid
+    else:
+        leg.stride += step
+        leg.count = min(leg.count, steps_within(within, step, axis.block))
+        if axis.block < 2 * SHORT_LEG * magnitude(step):
+            leg.choppy = True
+            leg.period *= min(lap // common_divisor(lap, magnitude(step)), LONGEST_PERIOD + 1)
+        else:
+            leg.period *= LONGEST_PERIOD + 1
+
+
+cdef inline Leg find_leg(Stream* stream, int64_t skip, int64_t every, int64_t count) noexcept nogil:
+    """Follow iterations `skip`, `skip + every`, ... of a stream, at most `count` of them."""
+    cdef Descriptor* array = stream.array
+    cdef Leg leg = Leg(0, 0, 0, count, 1, 1, False)
+    cdef int64_t lead = 0, step = 0, at
+    cdef int axis
+    for axis in range(array.ndim):
+        at = stream.first[axis] + skip * stream.step[axis]
+        if array.tiled:
+            follow_axis(&array.axes[axis], at, every * stream.step[axis], &leg)
+        lead = lead * array.axes[axis].extent + at
+        step = step * array.axes[axis].extent + every * stream.step[axis]
+    if not array.tiled:
+        follow_axis(&array.flat, lead, step, &leg)
+    leg.pe += array.owner
+    return leg
+
+
+cdef int64_t choose_way(Stream* stream, Request* request, int64_t flags, int64_t n) noexcept nogil:
+    """Settle how to serve a shared array's stream, and give for how many iterations that holds."""
+    cdef Descriptor* array = descriptor_of(<PyObject*>request.array)
+    cdef int64_t at, step, extent
+    cdef int axis
+    stream.array, stream.way = array, BY_ELEMENT
+    if array.freed:
+        return n
+    for axis in range(array.ndim):
+        at, extent = request.first[axis], array.axes[axis].extent
+        step = request.second[axis] - at
+        if not -extent <= at < extent:
+            # The access raises if it is reached. If not, it may yet come into range.
+            return n if step == 0 or (at < 0) == (step < 0) else 1
+        stream.first[axis], stream.step[axis] = at + extent if at < 0 else at, step
+        if step:
+            n = min(n, steps_within(stream.first[axis], step, extent))
+    cdef Leg leg = find_leg(stream, 0, 1, n)
+    cdef bint bulk = flags & (STREAM_FETCH | STREAM_FLUSH)
+    stream.pe, stream.offset, stream.stride = leg.pe, leg.offset, leg.stride
+    stream.room, stream.period = leg.room, leg.period
+    if leg.choppy and leg.count < n and n > 4 * SHORT_LEG:
+        if not bulk or leg.period > LONGEST_PERIOD or n < SHORT_LEG * leg.period:
+            return n
+        stream.way = INTERLEAVED
+        return min(n, BUFFER_BYTES // array.itemsize)
+    if leg.pe == me:
+        stream.way = IN_PLACE
+    elif bulk:
+        stream.way = BUFFERED
+        return min(leg.count, BUFFER_BYTES // array.itemsize)
+    return leg.count
+
+
+cdef int carry(Desk* desk, uint64_t where, bint putting, Descriptor* array, int pe, int64_t first,
+               char* local, Runs runs) except -1 nogil:
+    """Make one bulk transfer, from element `first` of `pe`'s part on."""
+    cdef size_t offset = array.offset + first * array.itemsize
+    cdef int64_t reach = (<int64_t>runs.count - 1) * runs.remote_stride
+    cdef size_t low = offset + min(reach, 0), high = offset + max(reach, 0) + runs.width
+    cdef uint64_t start = tick() if tracing else 0
+    if runs.count == 1:
+        runs.remote_stride = runs.local_stride = runs.width
+    if window[pe] == NULL:
+        settle(pe, low, high - low, putting)
+    move_runs(putting, pe, offset, local, runs)
+    add_tally(desk, where, shared_op(putting, pe), pe, array.allocation, low - array.origin,
+              high - array.origin, 1, runs.count * runs.width, ticks_since(start))
+    return 0
+
+
+cdef int carry_run(Desk* desk, uint64_t where, bint putting, int number, int64_t n) except -1 nogil:
+    """Move `n` iterations' elements to or from a stream's buffer: a transfer for each owner."""
+    cdef Stream* stream = &desk.streams[number]
+    cdef int64_t size = stream.array.itemsize, skip
+    cdef int64_t every = stream.period if stream.way == INTERLEAVED else 1
+    cdef Leg leg
+    stream.patch.rows = 0
+    for skip in range(min(every, n)):
+        leg = find_leg(stream, skip, every, (n - skip - 1) // every + 1)
+        carry(desk, where, putting, stream.array, leg.pe, leg.offset,
+              desk.buffers + number * BUFFER_BYTES + skip * size,
+              Runs(leg.count if leg.stride else 1, size, leg.stride * size, every * size))
+    return 0
+
+
+cdef inline int64_t find_in_patch(Patch* patch, Stream* stream, int64_t n) noexcept nogil:
+    """Give where in a patch a stream's next `n` adjacent elements are, or -1."""
+    cdef int64_t column = stream.offset - patch.first, row = 0
+    if (not patch.rows or column < 0 or patch.pe != stream.pe
+            or patch.allocation != stream.array.allocation):
+        return -1
+    if patch.rows > 1:
+        row = column // patch.pitch
+        column -= row * patch.pitch
+    return row * patch.width + column if row < patch.rows and column + n <= patch.width else -1
+
+
+cdef int64_t part_size(Descriptor* array, int64_t thread) noexcept nogil:
+    cdef int64_t size = 1 if array.tiled else held(&array.flat, thread)
+    cdef int axis
+    for axis in range(array.ndim - 1 if array.tiled else -1, -1, -1):
+        size *= held(&array.axes[axis], thread % array.axes[axis].grid)
+        thread //= array.axes[axis].grid
+    return size
+
+
+cdef int fetch_patch(Desk* desk, uint64_t where, int number, int64_t n,
+                     int64_t reach) except -1 nogil:
+    """Serve `n` adjacent elements that the loop only reads, fetching them if no stream has."""
+    cdef Stream* stream = &desk.streams[number]
+    cdef Patch* patch = &stream.patch
+    cdef Descriptor* array = stream.array
+    cdef int64_t size = array.itemsize, at, rows = 1, pitch = 0, room = BUFFER_BYTES // size
+    cdef int other
+    # Later streams may still refill their buffers for this run, so only earlier ones can lend.
+    for other in range(number, -1, -1):
+        at = find_in_patch(&desk.streams[other].patch, stream, n)
+        if at >= 0:
+            desk.addresses[number] = <int64_t>(desk.buffers + other * BUFFER_BYTES + at * size)
+            return 0
+    cdef int64_t width = max(n, min(n + reach, stream.room, room))
+    if (patch.rows and width == patch.width and width <= NARROW_PATCH and patch.pe == stream.pe
+            and patch.allocation == array.allocation):
+        # A ghost column is met a few elements a row. Each miss fetches more of the rows to come.
+        pitch = stream.offset - (patch.first + (patch.rows - 1) * patch.pitch)
+        if pitch >= width and (patch.rows == 1 or pitch == patch.pitch):
+            at = part_size(array, stream.pe - array.owner) - stream.offset - width
+            rows = min(8 * patch.rows, room // width, at // pitch + 1)
+    patch.rows = 0
+    carry(desk, where, False, array, stream.pe, stream.offset,
+          desk.buffers + number * BUFFER_BYTES, Runs(rows, width * size, pitch * size, width * size))
+    patch[0] = Patch(array.allocation, stream.pe, stream.offset, width, rows, pitch)
+    return 0
+
+
+cdef inline uint64_t first_read(const int64_t* loop, int number) noexcept nogil:
+    cdef const int64_t* counter = loop + 2 + 2 * loop[0]
+    while counter[0] != number or counter[2]:
+        counter += 3
+    return counter[1]
+
+
+cdef int64_t plan_run(Desk* desk, const int64_t* loop, int64_t left) except -1 nogil:
+    """Give each stream an address and a stride, or address 0, and give the run's length."""
+    cdef int64_t n = min(left, LONGEST_RUN), flags
+    cdef Stream* stream
+    cdef Request* request
+    cdef int k
+    for k in range(loop[0]):
+        stream, request, flags = &desk.streams[k], &desk.requests[k], loop[2 + 2 * k]
+        if not flags & STREAM_SYMMETRIC:
+            n = choose_way(stream, request, flags, n)
+        elif (find_extent(<char*>request.array, request.nbytes, request.pe, &stream.at)
+              and window[request.pe] != NULL):
+            stream.way, stream.pe = IN_PLACE, request.pe
+        else:
+            stream.way = BY_ELEMENT
+    desk.direct = True
+    for k in range(loop[0]):
+        stream, flags = &desk.streams[k], loop[2 + 2 * k]
+        if stream.way == BY_ELEMENT:
+            desk.addresses[k] = desk.direct = 0
+        elif flags & STREAM_SYMMETRIC:
+            desk.addresses[k] = <int64_t>(window[stream.pe] + stream.at.offset)
+        elif stream.way == IN_PLACE:
+            desk.strides[k] = stream.stride
+            desk.addresses[k] = (<int64_t>mine + stream.array.offset
+                                 + stream.offset * stream.array.itemsize)
+        else:
+            desk.strides[k] = stream.stride != 0 or stream.way == INTERLEAVED
+            desk.addresses[k] = <int64_t>(desk.buffers + k * BUFFER_BYTES)
+            if flags == STREAM_FETCH and stream.way == BUFFERED and (n == 1 or stream.stride == 1):
+                fetch_patch(desk, first_read(loop, k), k, n, loop[3 + 2 * k])
+            elif flags == STREAM_FETCH and desk.strides[k] == 0:
+                fetch_patch(desk, first_read(loop, k), k, 1, 0)
+            elif flags & STREAM_FETCH:
+                carry_run(desk, first_read(loop, k), False, k, n)
+            else:
+                stream.patch.rows = 0
+    memset(desk.counts, 0, loop[1] * sizeof(int64_t))
+    desk.loop, desk.planned = loop, n
+    return n
+
+
+cdef int64_t finish_run(Desk* desk) except -1 nogil:
+    """Tally the accesses that the loop has counted, and send the writes that were held back."""
+    cdef const int64_t* loop = desk.loop
+    cdef const int64_t* counter
+    cdef Stream* stream
+    cdef Descriptor* array
+    cdef int64_t count, low, reach
+    cdef int k
+    desk.loop = NULL
+    for k in range(loop[1] if loop != NULL else 0):
+        counter, count = loop + 2 + 2 * loop[0] + 3 * k, desk.counts[k]
+        stream = &desk.streams[counter[0]]
+        if count == 0:
+            continue
+        if loop[2 + 2 * counter[0]] & STREAM_SYMMETRIC:
+            add_tally(desk, counter[1], OP_PUT if counter[2] else OP_GET, stream.pe,
+                      stream.at.allocation, stream.at.within,
+                      stream.at.within + desk.requests[counter[0]].nbytes, count,
+                      desk.requests[counter[0]].itemsize, 0)
+            if counter[2]:
+                ring(&(<Records*>window[stream.pe]).bell)
+        elif stream.way == IN_PLACE:
+            array = stream.array
+            low = array.offset - array.origin + stream.offset * array.itemsize
+            reach = (min(count, desk.planned) - 1) * stream.stride * array.itemsize
+            add_tally(desk, counter[1], shared_op(counter[2], me), me, array.allocation,
+                      low + min(reach, 0), low + max(reach, 0) + array.itemsize, count,
+                      array.itemsize, 0)
+        elif counter[2]:
+            carry_run(desk, counter[1], True, counter[0], count)
+    return 0
+
+
+cdef int64_t forget_patches(Desk* desk) noexcept nogil:
+    cdef int k
+    for k in range(MAX_STREAMS):
+        desk.streams[k].patch.rows = 0
+    return 0
