@@ -18,6 +18,7 @@ import numpy as np
 
 import pgaslab
 from pgaslab import runtime, shmem, upc
+from pgaslab.compiler import jit
 from pgaslab.engine import parcels
 from pgaslab.engine.console import Console
 from pgaslab.engine.messages import (
@@ -57,7 +58,7 @@ class Service:
         self.names = parcels.main_namespace()
         # IPython's own `exit` would shut the engine down.
         self.names.update(np=np, shmem=shmem, me=pe, npes=npes, exit=sys.exit, quit=sys.exit)
-        self.names.update(upc=upc, pgaslab=pgaslab)
+        self.names.update(upc=upc, jit=jit, pgaslab=pgaslab)
         self.carried: dict[str, Any] = {}
         self.directory: str | None = None
         self.path: tuple[str, ...] = ()
