@@ -104,6 +104,8 @@ class Op(IntEnum):
     UPC_FILE = auto()
     START = auto()
     END = auto()
+    # A wait that is never recorded: a stepped run's, after a barrier.
+    HOLD = auto()
 
 
 #: The operations that count as traffic, by what they do to the remote elements.
@@ -301,6 +303,8 @@ RECORDS = _struct(
     regions=("S128", MAX_REGIONS),
     allocations=(ALLOCATION, MAX_ALLOCATIONS),
     names=("u1", 1 << 20),
+    # Where this PE has the segment mapped.
+    segment="u8",
 )
 
 #: `windows[pe]` is where a PE's window starts in the segment, or 0 if it is on another host.
@@ -318,6 +322,10 @@ HEADER = _struct(
     arena="u8",
     bells=(BELL, MAX_TEAMS),
     windows=("u8", MAX_PES),
+    # Run number `stepped` may pass `released` barriers, and waits on `gate` after the next.
+    stepped="u8",
+    released="u8",
+    gate=BELL,
     multiple=4096,
 )
 

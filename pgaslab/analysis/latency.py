@@ -33,6 +33,7 @@ def fit(seconds: Mapping[int, float]) -> Curve | None:
 def of_sweep(samples: pd.DataFrame) -> Curve | None:
     """Read a curve off a sweep's puts and gets from Python."""
     rows = samples[samples["op"].isin(["put", "get"]) & (samples["loop"] == "python")]
+    rows = rows[(rows["stride"] == 1) & (rows["pairs"] == 1)]
     return fit(dict(rows.groupby("bytes")["seconds"].median()))
 
 

@@ -20,6 +20,7 @@ _COMMANDS = {
     "lab": "copy the course into a folder and open JupyterLab on it",
     "run": "run a program on several PEs",
     "bench": "measure latency, bandwidth, atomics and collectives",
+    "report": "write the HTML report of a saved run",
     "doctor": "say what this machine offers, and test the installation",
 }
 

@@ -6,6 +6,7 @@ cdef Records* mine
 cdef char* window[MAX_PES]  # each PE's window; NULL if only the transport reaches it
 cdef int me = 0, npes = 0
 cdef bint tracing, crowded, portable
+cdef bint stepping
 cdef unsigned long main_thread
 # Sequence numbers start afresh from here in each run, so a failed run leaves none to repair.
 cdef uint64_t epoch
@@ -39,6 +40,7 @@ def attach(size_t segment, int pe):
     for other in range(npes):
         window[other] = <char*>(segment + header.windows[other]) if header.windows[other] else NULL
     mine = <Records*>window[me]
+    mine.segment = segment
     form_first_groups()
 
 
@@ -70,7 +72,8 @@ def begin_run(uint64_t run, bint trace):
 
 def start_run():
     """Wait for every PE, so that the time that the code took to reach them is not measured."""
-    global phase_start
+    global phase_start, stepping
+    stepping = header.stepped == mine.state.run
     meet(&FRAME.team, OP_START)
     mine.state.started = phase_start = tick()
     take_stall(phase_start)

@@ -149,7 +149,7 @@ cdef inline void record_wait_at(int op, int peer, Extent* at, size_t nbytes, uin
     blocked_ticks += end - start
 
 
-cdef inline void record_barrier(int op, uint64_t start, Place place) noexcept:
+cdef inline int record_barrier(int op, uint64_t start, Place place) except -1:
     """Record a barrier of all PEs, which ends the phase."""
     global phase, phase_start, blocked_ticks, moving_ticks, phase_stall_ns
     cdef uint64_t end = tick()
@@ -161,6 +161,9 @@ cdef inline void record_barrier(int op, uint64_t start, Place place) noexcept:
     blocked_ticks = moving_ticks = phase_stall_ns = 0
     if op == OP_END:
         mine.state.ended = end
+    elif rarely(stepping):
+        hold()
+    return 0
 
 
 def now():

@@ -12,7 +12,7 @@ import numpy as np
 from pgaslab import core
 from pgaslab.host import machine, segment
 from pgaslab.host.heaps import Heaps
-from pgaslab.records import Status
+from pgaslab.records import Op, Status
 from pgaslab.telemetry import HeldLock, PEState
 
 # When one PE fails, the others get this long to reach the same error before they are interrupted.
@@ -34,6 +34,7 @@ class Host(Heaps):
         self.heap_bytes = int(self._header["heap_bytes"])
         self.run = 0
         self._born = core.clock()
+        self._pauses: list[tuple[int, int]] = []
         self._interrupt_at: float | None = None
 
     def close(self) -> None:
@@ -53,6 +54,7 @@ class Host(Heaps):
         if any(window.state["status"] != Status.FINISHED for window in self.windows):
             self._header["cancelled"] = self.run
         self.run += 1
+        self._pauses = []
         self._interrupt_at = None
         return self.run
 
@@ -84,6 +86,24 @@ class Host(Heaps):
             if window.state["status"] == Status.RUNNING:
                 window.state["asked"] = window.state["answered"] + 1
                 window.ring("sentry_bell")
+
+    def release(self, barriers: int) -> None:
+        """Let the current run pass that many barriers, and hold it after the next.
+
+        A run is stepped if this is called before it is sent.
+        """
+        self._pauses = self.pauses()
+        self._header["stepped"], self._header["released"] = self.run, barriers
+        core.ring_at(self._header["gate"].ctypes.data)
+
+    def pauses(self) -> list[tuple[int, int]]:
+        """The ticks from and until which all PEs have been held, in the current run."""
+        if self._header["stepped"] != self.run:
+            return []
+        at = (Op.HOLD, self._header["released"] + 1)
+        if all(s.call is not None and (s.call.op, s.call.count) == at for s in self.states()):
+            return [*self._pauses, (max(int(w.state["arrived"]) for w in self.windows), core.now())]
+        return self._pauses
 
     def states(self) -> list[PEState]:
         return [window.read_state() for window in self.windows]

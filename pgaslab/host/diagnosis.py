@@ -113,6 +113,9 @@ class _Scene:
         if _finished(state):
             done = "finished the cell" if self.in_cell else "finished"
             return done, done, ""
+        if state.call is not None and state.call.op == Op.HOLD:
+            held = f"held after barrier {state.call.count}"
+            return f"is {held}", f"are {held}", where
         if state.call is not None:
             call = self.spell(state.call, fully)
             if lock := self.holder(state):

@@ -59,4 +59,6 @@ class Watch:
     def _helpless(self, state: PEState) -> bool:
         if state.status is not Status.WAITING or not state.alone or state.call is None:
             return False
+        if state.call.op == Op.HOLD:
+            return False
         return not (self._open_flags and state.call.op == Op.WAIT_UNTIL)

@@ -136,6 +136,7 @@ class Conductor:
         """
         if threading.current_thread() is self._thread:
             raise RuntimeError("a future's callback cannot wait for a run; use lab.submit() there.")
+        self.refuse_if_stepping()
         screen = Screen()
         try:
             self.enqueue(job)
@@ -153,6 +154,15 @@ class Conductor:
         except BaseException:
             job.interrupt()
             raise
+
+    def refuse_if_stepping(self) -> None:
+        """Whoever waited behind a stepped run could not press its buttons."""
+        for job in list(self._jobs):
+            if job.stepper is not None and job.stepper.holding:
+                raise RuntimeError(
+                    f"the PEs are being stepped through {job.order.name}. Let it end first: with "
+                    "its Continue or Stop button, `%pgas continue`, or its future's resume()."
+                )
 
     def _attend(self, job: Job, screen: Screen) -> None:
         asked = time.monotonic()

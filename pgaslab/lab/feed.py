@@ -41,10 +41,17 @@ class Feed:
         job = self._conductor.busy_with
         return job is not None and not job.order.aside
 
+    @property
+    def held(self) -> int | None:
+        """The number of the barrier after which a stepped run is being held."""
+        job = self._conductor.busy_with
+        halt = job and job.stepper and job.stepper.halt
+        return halt.barrier if halt else None
+
     def version(self) -> Hashable:
         """Changes when a run starts or ends, the notebook writes the heap, or a sweep grows."""
         sweep = [(each.progress, each.finished) for each in self.sweeps[-1:]]
-        return (self._life, self._conductor.changes, len(self.sweeps), *sweep)
+        return (self._life, self._conductor.changes, self.held, len(self.sweeps), *sweep)
 
     def trace(self, recent: int | None = None) -> Trace | None:
         """The trace of the run in progress, or else of the last. See `Recorder.trace`."""

@@ -8,13 +8,16 @@ import threading
 from collections import deque
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pgaslab.engine.messages import Cell, Parcel, Reply, Task
 from pgaslab.lab.merge import Said
 from pgaslab.lab.run import Run
 from pgaslab.lab.screen import Screen
 from pgaslab.telemetry.tables import Curve
+
+if TYPE_CHECKING:
+    from pgaslab.lab.stepping import Stepper
 
 
 def _directory() -> str | None:
@@ -64,6 +67,7 @@ class Job:
         self.begun = False
         self.done = False
         self.future: RunFuture | None = None
+        self.stepper: Stepper | None = None
         #: Set for the caller when there is more to show, and for the conductor when to look.
         self.news = threading.Event()
         self.stirred = threading.Event()

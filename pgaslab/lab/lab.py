@@ -19,6 +19,7 @@ from pgaslab.lab.conductor import Conductor, idle_limit
 from pgaslab.lab.feed import Feed
 from pgaslab.lab.job import Job, Order, RunFuture
 from pgaslab.lab.run import Run
+from pgaslab.lab.stepping import SteppedRun
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -92,14 +93,18 @@ class Lab:
         trace: bool = True,
         timeout: float | None = None,
         events: int | None = None,
+        step: bool = False,
     ) -> Future[Run]:
         """As `run`, but return at once with a future of the `Run`, and print nothing.
 
         Runs take their turns in order. Meanwhile `get`, `put` and `atomic` work, so a wait for a
         flag is not taken for a deadlock. The future's `cancel()` stops the run.
+
+        With `step`, the PEs are held after each barrier. The future's `wait()` returns when they
+        are, `step()` takes them to the next barrier, and `resume()` lets them run to the end.
         """
         order = orders.for_code(code, args, trace, timeout, events=events, background=True)
-        return self._submit(order)
+        return self._submit(order, step)
 
     def put(self, name: str, value: Any, pe: int, *, index: Any = ..., origin: int = 0) -> None:
         """Do `name[index] = value` in PE `pe`'s copy of a symmetric array.
@@ -171,8 +176,9 @@ class Lab:
     def bandwidth(self, **options: Any) -> Sweep:
         """Measure puts and gets from 8 bytes to 64 MiB, beside a local copy.
 
-        The options are `ops`, `sizes`, `pairs`, `repeats`, `buffers`, `routines`, `loop` and
-        `progress`: see `pgaslab.lab.sweep.measure`. Open bandwidth views draw it as it goes.
+        The options are `ops`, `sizes`, `pairs`, `repeats`, `buffers`, `routines`, `loop`,
+        `strides`, `together` and `progress`: see `pgaslab.lab.sweep.measure`.
+        Open bandwidth views draw it as it goes.
         """
         from pgaslab.analysis.latency import of_sweep
         from pgaslab.lab.sweep import measure
@@ -224,9 +230,9 @@ class Lab:
             raise job.error from None
         return job
 
-    def _submit(self, order: Order) -> RunFuture:
+    def _submit(self, order: Order, step: bool = False) -> RunFuture:
         job = Job(order)
-        future = RunFuture(job, self)
+        future = (SteppedRun if step else RunFuture)(job, self)
         self._conductor.enqueue(job)
         return future
 

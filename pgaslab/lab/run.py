@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from dataclasses import dataclass
 from functools import cached_property
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -145,6 +146,14 @@ class Run:
         from pgaslab.lab.export import export
 
         export(self._trace, self._sources, path, format)
+
+    def report(self, path: str | os.PathLike[str]) -> None:
+        """Write one HTML page with the profile, the advice, the views and the output.
+
+        It works offline, with nothing installed. A failure leaves `path` as it was.
+        """
+        # The views lie above the lab, and take a second to import.
+        import_module("pgaslab.views.report").write(self, path)
 
     def __repr__(self) -> str:
         n = len(self.values)

@@ -46,6 +46,8 @@ class Watcher:
         self.recorder = None if job.order.aside else Recorder(host, self.number, job.order.events)
         self.answers: list[Future[Reply]] = []
         self.over = False
+        if job.stepper is not None:
+            host.release(0)
         self._stopping = stopping
         self._watch = Watch(host, open_flags=job.order.background)
         self._merger = Merger(host.n)
@@ -64,6 +66,8 @@ class Watcher:
         verdict = None
         while verdict is None and not self._answered():
             self._pause()
+            if self.job.stepper is not None:
+                self.job.stepper.tend(self.host, self._states())
             if self.job.interrupted or time.monotonic() >= self._next_look:
                 self._collect()
                 self._update_status()
@@ -127,7 +131,12 @@ class Watcher:
     def _update_status(self) -> None:
         """Say where the PEs are, after a while, and show the lines that they have begun."""
         now = time.monotonic()
-        elapsed = now - self._started
+        elapsed = self._elapsed()
+        if self.job.stepper is not None and self.job.stepper.halt:
+            if self.job.status:
+                self.job.status = ""
+                self.job.news.set()
+            return
         if now < self._next_status or elapsed < 0.5:
             return
         self._next_status = now + 0.5
@@ -157,7 +166,7 @@ class Watcher:
         proof = self._watch.check()
         if proof is not None:
             return lambda where, last: type(proof)(reports.lines(str(proof), last), proof.pes)
-        if timeout is not None and time.monotonic() - self._started > timeout:
+        if timeout is not None and self._elapsed() > timeout:
             late = [s.pe for s in states if s.status is Status.RUNNING]
             late = late or [s.pe for s in states if s.status is Status.WAITING]
             return lambda where, last: RunTimeoutError(
@@ -165,6 +174,10 @@ class Watcher:
                 late or self.unanswered(),
             )
         return None
+
+    def _elapsed(self) -> float:
+        held = 0.0 if self.job.stepper is None else self.job.stepper.rested
+        return time.monotonic() - self._started - held
 
     def _states(self) -> list[PEState]:
         """The states of the PEs that have begun this run."""

@@ -17,6 +17,9 @@ from pgaslab.magics.values import said_of
 def follow(job: Job) -> None:
     """Keep the cell's output up to date with `job`. In a terminal, print it at the end."""
     running = f"{job.order.name.capitalize()} is running in the background."
+    if job.stepper is not None:
+        how = "`%pgas step` and `%pgas continue` move it on"
+        running = f"{job.order.name.capitalize()} is held after each barrier; {how}."
     handle = None
     if notebook_shell() is None:
         print(running)

@@ -14,6 +14,7 @@ from pgaslab.host import describe, machine
 from pgaslab.lab import reports
 from pgaslab.lab.lab import Lab, current, set_current
 from pgaslab.lab.screen import notebook_shell
+from pgaslab.lab.stepping import SteppedRun
 from pgaslab.lab.watch import crash_of
 from pgaslab.magics import flags
 
@@ -25,12 +26,19 @@ COMMANDS = {
     "affinity": "show an array's copies, and who reads and writes them",
     "phases": "show each PE's work and wait at each barrier",
     "bandwidth": "measure puts and gets, and plot them",
-    "dashboard": "show the three views together",
+    "traffic": "show the bytes between each two PEs",
+    "profile": "show the time and bytes of each line, and advice",
+    "heap": "show the allocations, and how a remote address is found",
+    "replay": "go through the last run transfer by transfer",
+    "dashboard": "show the views together",
+    "step": "take a `%%spmd --step` cell to its next barrier",
+    "continue": "let it run to its end",
     "help": "show this",
 }
 
 OTHER_MAGICS = """
-%%spmd [-n N] [--push A,B] [--pull A,B] [--out NAME] [--no-trace] [--timeout S] [--background]
+%%spmd [-n N] [--push A,B] [--pull A,B] [--out NAME] [--no-trace] [--timeout S]
+       [--background | --step]
     Run the cell on every PE, where np, shmem, me and npes are defined.
 %shmem_put x[2:5], [7, 8, 9], pe=2             write to a PE's copy of a symmetric array
 %shmem_get x, pe=2                             read it; without pe, read every PE's
@@ -91,8 +99,15 @@ def _parser(command: str) -> flags.Parser:
         )
     elif command == "affinity":
         parser.add_argument("name", nargs="?", help="a symmetric array")
+    elif command in ("traffic", "profile", "replay", "dashboard"):
+        parser.add_argument("--variable", metavar="NAME", help="only calls on this array")
+        parser.add_argument("--op", help="only put, get or atomic, or the call of this name")
+        parser.add_argument("--phase", type=flags.count, metavar="K", help="only this phase")
+        parser.add_argument("--pe", type=flags.count, metavar="P", help="only this PE's calls")
     elif command == "bandwidth":
-        import_module("pgaslab.lab.sweep").add_arguments(parser)
+        options = import_module("pgaslab.lab.sweep.options")
+        options.add_arguments(parser)
+        options.add_lab_arguments(parser)
     return parser
 
 
@@ -105,7 +120,9 @@ class ControlMagics(Magics):
         %pgas start [-n N] [--heap SIZE]
         %pgas restart [-n N] [--heap SIZE]
         %pgas stop | status | help
-        %pgas affinity [NAME] | phases | bandwidth [FLAGS] | dashboard
+        %pgas affinity [NAME] | phases | heap | bandwidth [FLAGS]
+        %pgas traffic | profile | replay | dashboard [FILTERS]
+        %pgas step | continue
         """
         command, *rest = line.split(None, 1) or ["help"]
         command = "help" if command in ("-h", "--help") else command
@@ -160,7 +177,33 @@ class ControlMagics(Magics):
         _views().phases(lab_for(None))
 
     def _dashboard(self, options: argparse.Namespace) -> None:
-        _views().dashboard(lab_for(None))
+        _views().dashboard(lab_for(None), **_filters(options))
+
+    def _traffic(self, options: argparse.Namespace) -> None:
+        _views().traffic(lab_for(None), **_filters(options))
+
+    def _profile(self, options: argparse.Namespace) -> None:
+        _views().profile(lab_for(None), **_filters(options))
+
+    def _replay(self, options: argparse.Namespace) -> None:
+        _views().replay(lab_for(None), **_filters(options))
+
+    def _heap(self, options: argparse.Namespace) -> None:
+        _views().heap(lab_for(None))
+
+    def _step(self, options: argparse.Namespace) -> None:
+        future = _stepped_run()
+        if future.step():
+            with running_lab()._conductor.host(use=True) as host:
+                print(describe(host))
+        else:
+            print("The run has ended.")
+
+    def _continue(self, options: argparse.Namespace) -> None:
+        future = _stepped_run()
+        future.resume()
+        future.wait()
+        print("The run has ended.")
 
     def _bandwidth(self, options: argparse.Namespace) -> None:
         from pgaslab.lab.sweep.options import check_options, options_from
@@ -171,6 +214,17 @@ class ControlMagics(Magics):
         _views().bandwidth(lab)
         # In a notebook the view has a progress bar of its own.
         lab.bandwidth(**wanted, progress=notebook_shell() is None)
+
+
+def _stepped_run() -> SteppedRun:
+    job = running_lab()._conductor.busy_with
+    if job is None or not isinstance(job.future, SteppedRun):
+        raise UsageError("no cell is being stepped. `%%spmd --step` starts one.")
+    return job.future
+
+
+def _filters(options: argparse.Namespace) -> dict[str, Any]:
+    return {name: getattr(options, name) for name in ("variable", "op", "phase", "pe")}
 
 
 def _views() -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+from importlib import import_module
 from typing import Any
 
 from IPython.core.error import UsageError
@@ -12,6 +13,7 @@ from pgaslab.engine.messages import Cell
 from pgaslab.errors import PgasError
 from pgaslab.lab import orders, sources
 from pgaslab.lab.reports import nearest
+from pgaslab.lab.screen import notebook_shell
 from pgaslab.magics import flags
 from pgaslab.magics.background import follow
 from pgaslab.magics.control import lab_for
@@ -31,6 +33,7 @@ def _parser() -> flags.Parser:
     parser.add_argument(
         "--background", action="store_true", help="return at once; --out is then a future"
     )
+    parser.add_argument("--step", action="store_true", help="hold the PEs after each barrier")
     return parser
 
 
@@ -53,6 +56,7 @@ class SpmdMagics(Magics):
         --events N    keep up to N traced events, in place of 2**20
         --timeout S   stop the PEs after S seconds
         --background  return at once; NAME is then a future of the Run
+        --step        the same, and hold the PEs after each barrier, with Step and Continue buttons
         """
         with flags.plain_errors():
             options = _PARSER.read(line)
@@ -65,6 +69,7 @@ class SpmdMagics(Magics):
         for name in options.push:
             if name not in names:
                 raise UsageError(f"--push: the notebook has no {name!r}.{nearest(name, names)}")
+        options.background |= options.step
         if options.pull and options.background:
             raise UsageError("--pull would have to wait for the run. Pull in a later cell.")
         pushed = orders.parcel_of({k: names[k] for k in options.push}) if options.push else None
@@ -75,9 +80,13 @@ class SpmdMagics(Magics):
         how = {"pushed": pushed, "background": options.background, "events": options.events}
         order = orders.for_code(code, (), not options.no_trace, options.timeout, **how)
         if options.background:
-            future = lab._submit(order)
+            if options.step:
+                lab._conductor.refuse_if_stepping()
+            future = lab._submit(order, options.step)
             if options.out:
                 names[options.out] = future
+            if options.step and notebook_shell() is not None:
+                import_module("pgaslab.views.stepping").show(future)
             follow(future._job)
             return
         try:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeVar
@@ -27,7 +28,11 @@ COLD_SPAN = 16 << 20
 
 @dataclass(frozen=True)
 class Case:
-    """One operation of one size, issued by PE `origin` to PE `target`, or by all PEs together."""
+    """One operation of one size, issued by PE `origin` to PE `target`, or by all PEs together.
+
+    With a `stride`, the remote words lie that many apart. The pairs of origin and target in
+    `together` all run at once, and have a `lane` each of their target's memory.
+    """
 
     op: str
     nbytes: int = 8
@@ -36,11 +41,14 @@ class Case:
     routine: str = "auto"
     origin: int = 0
     target: int = 0
+    stride: int = 1
+    together: tuple[tuple[int, int], ...] = ()
+    lane: int = 0
 
     @property
     def step(self) -> int:
         """The bytes from one slot to the next: whole pages, which prefetchers do not leave."""
-        return -(-self.nbytes // PAGE) * PAGE
+        return -(-self.nbytes * self.stride // PAGE) * PAGE
 
     @property
     def slots(self) -> int:
@@ -51,7 +59,8 @@ class Case:
         """Count the symmetric bytes that each PE needs."""
         if self.op in COLLECTIVES:
             return 2 * self.step * (npes if self.op == "alltoall" else 1)
-        return max(self.slots * self.step, PAGE)
+        lanes = max(Counter(target for _, target in self.together).values(), default=1)
+        return max(self.slots * self.step * lanes, PAGE)
 
 
 def rotated(turns: Sequence[T], repeat: int) -> list[T]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
@@ -62,7 +63,8 @@ class Transfer(Drill):
 
     @cached_property
     def _remote(self) -> Bytes:
-        return slots_of(self.buffers.symmetric, self.case)
+        case = self.case
+        return slots_of(self.buffers.symmetric[case.lane * case.slots * case.step :], case)
 
     @cached_property
     def _local(self) -> Bytes:
@@ -99,6 +101,77 @@ class Transfer(Drill):
                 for k in range(min(count, case.slots))
             ]
             return _timed(getattr(library, case.op), slots, count, case.target)
+
+
+class Strided(Transfer):
+    """Words that lie side by side at the origin, and `stride` words apart at the target."""
+
+    @cached_property
+    def _words(self) -> NDArray[np.int64]:
+        case = self.case
+        lane = self.buffers.symmetric[case.lane * case.slots * case.step :]
+        return slots_of(lane, replace(case, nbytes=case.nbytes * case.stride, stride=1)).view("i8")
+
+    def reset(self) -> None:
+        inward, words = self.case.op == "get", self._words[:, :: self.case.stride]
+        if self.is_origin:
+            self._local[...] = 0
+            if not inward:
+                fill(self._local)
+        if self.is_target:
+            packed = np.zeros(words.shape, words.dtype)
+            if inward:
+                fill(packed.view("u1"))
+            words[...] = packed
+
+    def worked(self, count: int) -> bool:
+        if self.case.op == "get":
+            return super().worked(count)
+        landed = self._words[:count, :: self.case.stride]
+        return not self.is_target or is_filled(np.ascontiguousarray(landed).view("u1"))
+
+    def time(self, count: int) -> float:
+        if not self.is_origin:
+            return 0.0
+        case, local = self.case, _as_words(self._local)
+        slots = [(self._words[k], local[k]) for k in range(min(count, case.slots))]
+        loop = getattr(self.library, f"strided_{case.op}")
+        return _timed(loop, slots, count, case.target, case.stride)
+
+
+class Together(Drill):
+    """Several pairs at once. An origin with several targets takes the nearest after it first."""
+
+    perishable = False
+
+    def __init__(self, library: Library, buffers: Buffers, case: Case) -> None:
+        super().__init__(library, buffers, case)
+        self._parts = []
+        lanes: Counter[int] = Counter()
+        for origin, target in sorted(case.together, key=lambda p: (p[1] - p[0]) % library.npes):
+            part = replace(case, origin=origin, target=target, together=(), lane=lanes[target])
+            lanes[target] += 1
+            if library.me in (origin, target):
+                self._parts.append(drill_for(library, buffers, part))
+        self.is_origin = any(part.is_origin for part in self._parts)
+        self.is_target = any(part.is_target for part in self._parts)
+
+    def reset(self) -> None:
+        for part in self._parts:
+            part.reset()
+
+    def worked(self, count: int) -> bool:
+        return all(part.worked(count) for part in self._parts)
+
+    def time(self, count: int) -> float:
+        """From barrier to barrier: PEs that took turns on a core did not run at once."""
+        self.library.settle()
+        timed = sum(part.time(count) for part in self._parts)
+        done = perf_counter()
+        self.library.settle()
+        # The loops' preparation is left out, as it is for one pair.
+        whole = perf_counter() - done + timed if self.is_origin else 0.0
+        return whole / len(self.case.together)
 
 
 def _copy(slots: Slots) -> None:
@@ -234,4 +307,6 @@ _DRILLS: dict[str, type[Drill]] = {
 
 
 def drill_for(library: Library, buffers: Buffers, case: Case) -> Drill:
-    return _DRILLS[case.op](library, buffers, case)
+    if case.together:
+        return Together(library, buffers, case)
+    return (Strided if case.stride > 1 else _DRILLS[case.op])(library, buffers, case)

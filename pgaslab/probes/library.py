@@ -109,6 +109,17 @@ class Shmem:
         for remote, local in slots:
             get(local, remote, pe)
 
+    def strided_put(self, slots: Slots, pe: int, stride: int) -> None:
+        iput, quiet = self._shmem.iput, self._shmem.quiet
+        for remote, local in slots:
+            iput(remote, local, pe, stride, 1, local.size)
+            quiet()
+
+    def strided_get(self, slots: Slots, pe: int, stride: int) -> None:
+        iget = self._shmem.iget
+        for remote, local in slots:
+            iget(local, remote, pe, 1, stride, local.size)
+
     def fetch_add(self, slots: Slots, pe: int) -> None:
         fetch_add = self._shmem.atomic_fetch_add
         for remote, value in slots:

@@ -45,6 +45,7 @@ class Probe:
             if took > seconds / 8 or count >= _LARGEST_COUNT:
                 break
             count *= 8
+        took *= len(case.together) or 1
         return max(1, min(round(count * seconds / max(took, 1e-9)), _LARGEST_COUNT))
 
     def sample(self, case: Case, count: int) -> float:

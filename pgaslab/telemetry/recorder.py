@@ -28,6 +28,7 @@ class Source(Protocol):
     windows: list[Window]
 
     def seconds_per_tick(self) -> float: ...
+    def pauses(self) -> list[tuple[int, int]]: ...
     def allocations(self) -> list[Allocation]: ...
     def sample(self, allocation: int, limit: int) -> Sample: ...
 
@@ -106,7 +107,7 @@ class Recorder:
         events = [self._events[window.pe].read(recent) for window in windows]
         barriers = [self._barriers[window.pe].read(recent) for window in windows]
         states = [window.state.copy() for window in windows]
-        clock = _Clock(states, host.seconds_per_tick())
+        clock = _Clock(states, host.seconds_per_tick(), host.pauses())
         files = _Files()
         counters = np.zeros((host.n, host.n), records.COUNTER)
         phases, totals = [], []
@@ -139,6 +140,7 @@ class Recorder:
             allocations=allocations,
             samples={} if running else self._samples(all_totals, allocations),
             regions=tuple(files.regions),
+            heaps={w.pe: (int(w.records["segment"]), w.heap_offset) for w in host.windows},
             spans={w.pe: clock.span(s) for w, s in zip(windows, states, strict=True)},
             setup=max(clock.origin - self._ordered, 0) * clock.scale,
         )
@@ -153,17 +155,28 @@ class Recorder:
 
 
 class _Clock:
-    """Turns ticks into seconds from the first PE's start."""
+    """Turns ticks into seconds from the first PE's start. It stands still during `pauses`."""
 
-    def __init__(self, states: list[Any], scale: float) -> None:
+    def __init__(self, states: list[Any], scale: float, pauses: list[tuple[int, int]]) -> None:
         started = [state for state in states if state["started"]]
         self.scale = scale
         self.origin = min((int(state["started"]) for state in started), default=0)
         end = max((int(state["ended"]) or core.now() for state in started), default=0)
-        self.elapsed = (end - self.origin) * scale
+        self._edges = np.array(pauses, np.int64).reshape(-1, 2) - self.origin
+        # A pause that is still going on reaches the present, which has moved on a little since.
+        if pauses and all(state["call"]["op"] == Op.HOLD for state in started):
+            held = max(int(state["arrived"]) for state in started)
+            if held == pauses[-1][0] and all(s["status"] == Status.WAITING for s in started):
+                end = held
+        self.elapsed = float(self(np.int64(end)))
 
     def __call__(self, ticks: Any) -> Any:
-        return (ticks.astype(np.int64) - self.origin) * self.scale
+        ticks = ticks.astype(np.int64) - self.origin
+        if len(self._edges):
+            lengths = np.diff(self._edges).ravel()
+            paused = np.column_stack([lengths.cumsum() - lengths, lengths.cumsum()])
+            ticks = ticks - np.interp(ticks, self._edges.ravel(), paused.ravel())
+        return ticks * self.scale
 
     def span(self, state: Any) -> tuple[float, float]:
         if not state["started"]:
@@ -184,7 +197,7 @@ class _Files:
         for number in np.unique(own[own > 0]).tolist():
             name = bytes(window.records["regions"][number]).decode(errors="ignore")
             table[number] = self.regions.setdefault(name, len(self.regions))
-        return table[own]
+        return table.take(own)
 
     def __call__(self, window: Window, file: NDArray[Any], line: NDArray[Any]) -> NDArray[Any]:
         table = np.zeros(records.MAX_FILES, np.uint16)

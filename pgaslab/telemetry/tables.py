@@ -146,6 +146,8 @@ class Trace:
     spans: dict[int, tuple[float, float]] = field(default_factory=dict)
     setup: float = 0.0
     curve: Curve | None = None
+    #: For each PE: the address at which it maps its host's segment, and its heap's place in that.
+    heaps: dict[int, tuple[int, int]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

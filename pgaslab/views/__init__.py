@@ -1,12 +1,32 @@
 """Live views of a lab, and the same views of a finished run.
 
-Each of `affinity`, `phases`, `bandwidth` and `dashboard` displays itself and returns a `View`.
+Each function here displays itself and returns a `View`.
 
 `charts/` holds what each view shows, as pure functions. The rest draws any chart: `figure` in
-Bokeh and `picture` in Matplotlib. May import: lab, host, telemetry, records, errors.
+Bokeh and `picture` in Matplotlib. `focus` narrows a run to what has been picked.
+May import: lab, analysis, host, telemetry, records, errors.
 """
 
-from pgaslab.views.catalogue import affinity, bandwidth, dashboard, phases
+from pgaslab.views.catalogue import (
+    affinity,
+    bandwidth,
+    dashboard,
+    heap,
+    phases,
+    profile,
+    replay,
+    traffic,
+)
 from pgaslab.views.view import View
 
-__all__ = ["View", "affinity", "bandwidth", "dashboard", "phases"]
+__all__ = [
+    "View",
+    "affinity",
+    "bandwidth",
+    "dashboard",
+    "heap",
+    "phases",
+    "profile",
+    "replay",
+    "traffic",
+]

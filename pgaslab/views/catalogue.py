@@ -3,15 +3,23 @@
 from __future__ import annotations
 
 from difflib import get_close_matches
+from typing import Any
 
 from pgaslab.lab import Lab, Run
 from pgaslab.lab.sweep import Sweep
-from pgaslab.views.charts.affinity import CHART as AFFINITY
 from pgaslab.views.charts.affinity import find
-from pgaslab.views.charts.bandwidth import CHART as BANDWIDTH
+from pgaslab.views.charts.heap import CHART as HEAP
+from pgaslab.views.charts.linked import AFFINITY, BANDWIDTH
 from pgaslab.views.charts.phases import CHART as PHASES
+from pgaslab.views.charts.profile import CHART as PROFILE
+from pgaslab.views.charts.profile import PAIR
+from pgaslab.views.charts.replay import CHART as REPLAY
+from pgaslab.views.charts.traffic import CHART as TRAFFIC
+from pgaslab.views.focus import Focus
 from pgaslab.views.sources import Source
 from pgaslab.views.view import View
+
+DASHBOARD = (AFFINITY, PHASES, TRAFFIC, PROFILE, BANDWIDTH, HEAP)
 
 
 def affinity(source: Lab | Run, name: str | None = None) -> View:
@@ -22,47 +30,120 @@ def affinity(source: Lab | Run, name: str | None = None) -> View:
     and cell: `pe, index, elements, value, written_by, read_by`.
     """
     origin = _lab_or_run(source)
-    if name is not None:
-        if not isinstance(name, str):
-            raise TypeError(f"Give the array's name as text, such as 'x', not {name!r:.40}.")
-        tables = origin.tables()
-        # A cell that is running may be about to allocate it.
-        if find(tables, name) is None and not origin.running:
-            if origin.feed is not None and not origin.feed.closed:
-                origin.feed.variable(name)
-            names = [block.array.name for block in tables.allocations]
-            hint = "".join(f" Did you mean {near!r}?" for near in get_close_matches(name, names, 1))
-            raise NameError(f"The run has no symmetric array called {name!r}.{hint}")
-    return View([AFFINITY], origin, name)
+    return View([AFFINITY], origin, _focus(origin, variable=name))
 
 
-def phases(source: Lab | Run) -> View:
-    """Show each PE's work, and its wait at each barrier, along the time of a run.
+def phases(source: Lab | Run, *, window: tuple[float, float] | None = None) -> View:
+    """Show each PE's work, transfers, notifying and waiting, along the time of a run.
 
-    `.data` has a row for each PE and phase: those of `run.phases`, and the seconds of `work`,
-    of `wait` at the barrier, and `blocked` in other waits.
+    `window` zooms in on the time between two moments, in seconds from the run's start. `.data` has
+    a row for each PE and phase: those of `run.phases`; the seconds of `work`, of which `transfer`
+    went to transfers; of `wait` at the barrier, of which `notify` is the barrier's own cost; and
+    those `blocked` in other waits.
     """
-    return View([PHASES], _lab_or_run(source))
+    origin = _lab_or_run(source)
+    return View([PHASES], origin, _focus(origin, window=window))
+
+
+def traffic(
+    source: Lab | Run,
+    *,
+    variable: str | None = None,
+    op: str | None = None,
+    phase: int | None = None,
+    pe: int | None = None,
+) -> View:
+    """Show the bytes that each PE's puts, gets and atomics moved to or from each PE.
+
+    Only calls count that are on `variable`, in `phase`, by `pe`, and of the kind `op`: "put",
+    "get", "atomic", or a name in `run.events`. `.data` has `pe, peer, bytes, calls`.
+    """
+    origin = _lab_or_run(source)
+    return View([TRAFFIC], origin, _focus(origin, variable=variable, op=op, phase=phase, pe=pe))
+
+
+def profile(source: Lab | Run, other: Lab | Run | None = None, **filters: Any) -> View:
+    """Show each PE's time by factor, the source with each line's time and bytes, and the advice.
+
+    With `other`, the two are side by side on one scale, as "before" and "after". `filters` are
+    those of `traffic`. `.data` has the rows of `run.profile()`; for two, it is a dict of both.
+    """
+    origin = _lab_or_run(source)
+    if other is not None:
+        origin.other = _lab_or_run(other)
+    return View([PROFILE] if other is None else PAIR, origin, _filters(origin, filters))
+
+
+def heap(source: Lab | Run) -> View:
+    """Show every PE's allocations, and the address equation for the element under the pointer.
+
+    `.data` is as `lab.heap()`.
+    """
+    return View([HEAP], _lab_or_run(source))
+
+
+def replay(source: Lab | Run, *, step: int = 0, **filters: Any) -> View:
+    """Go through a finished run transfer by transfer, with a slider and a play button.
+
+    It opens at transfer number `step`, from 0. `filters` are those of `traffic`. `.data` has the
+    transfers in order, as rows of `run.events`.
+    """
+    origin = _lab_or_run(source)
+    return View([REPLAY], origin, _filters(origin, filters).changed({"step": step}))
 
 
 def bandwidth(*sources: Lab | Run | Sweep) -> View:
     """Show sweeps of put and get beside a local copy, and the rate of a run's own transfers.
 
     Give any number of sweeps, and at most one lab or run. A lab brings its last three sweeps,
-    which grow as `lab.bandwidth()` measures. `.data` has a row for each point: `curve, op, bytes`,
-    the median `rate` in GB/s, its `low` and `high`, and the number of `samples`.
+    which grow as `lab.bandwidth()` measures. Under the chart are the figures of `sweep.fit()`.
+    `.data` has a row for each point: `curve, op, bytes`, the median `rate` in GB/s, its `low` and
+    `high`, and the number of `samples`.
     """
     if not sources:
         raise TypeError("bandwidth() needs a Lab, a Run or a Sweep to show.")
     return View([BANDWIDTH], Source(*sources))
 
 
-def dashboard(source: Lab | Run) -> View:
-    """Show the affinity map, the phases and the bandwidth together."""
-    return View([AFFINITY, PHASES, BANDWIDTH], _lab_or_run(source))
+def dashboard(source: Lab | Run, **filters: Any) -> View:
+    """Show the affinity map, phases, traffic, profile, bandwidth and heap together.
+
+    A phase, PE or variable that is picked in one filters the others. `filters`, which are those
+    of `traffic`, pick some to begin with.
+    """
+    origin = _lab_or_run(source)
+    return View(DASHBOARD, origin, _filters(origin, filters))
 
 
 def _lab_or_run(source: Lab | Run) -> Source:
     if isinstance(source, Sweep):
         raise TypeError("This view shows a Lab or a Run. views.bandwidth() shows a Sweep.")
     return Source(source)
+
+
+def _filters(origin: Source, given: dict[str, Any]) -> Focus:
+    for name in given.keys() - {"variable", "op", "phase", "pe"}:
+        raise TypeError(f"There is no filter {name!r}. There are variable, op, phase and pe.")
+    return _focus(origin, **given)
+
+
+def _focus(origin: Source, **given: Any) -> Focus:
+    """Refuse what the run does not have. A cell that is running may be about to make it."""
+    focus = Focus().changed(given)
+    if not focus.words or origin.running:
+        return focus
+    tables, name = origin.tables(), focus.variable
+    both = [tables, *([tables.other] if tables.other else [])]
+    if name is not None and all(find(each, name) is None for each in both):
+        if origin.feed is not None and not origin.feed.closed:
+            origin.feed.variable(name)
+        names = [block.array.name for block in tables.allocations]
+        hint = "".join(f" Did you mean {near!r}?" for near in get_close_matches(name, names, 1))
+        raise NameError(f"The run has no symmetric array called {name!r}.{hint}")
+    if focus.pe is not None and focus.pe >= (n := max(each.n for each in both)):
+        raise ValueError(f"There is no PE {focus.pe}. The PEs are 0 to {n - 1}.")
+    if focus.phase is not None and origin.feed is None:
+        last = max(int(each.trace.phases["phase"].max(initial=0)) for each in both if each.trace)
+        if focus.phase > last:
+            raise ValueError(f"There is no phase {focus.phase}. The run has phases 0 to {last}.")
+    return focus

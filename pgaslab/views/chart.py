@@ -24,6 +24,8 @@ Columns = Mapping[str, Any]
 GREY = "#8c8c8c"
 #: For what belongs to no one PE. It is darker than any PE's colour.
 SLATE = "#56606b"
+#: The colour of text. A page puts its theme's own in its place.
+INK = "#212121"
 
 #: The columns that each kind of layer needs. A label shows only while it fits in `width` by
 #: `height`, which are in the axes' units.
@@ -37,12 +39,16 @@ COLUMNS = {
 #: The pixels that one character of a label takes.
 LETTER_WIDTH, LETTER_HEIGHT = 7.5, 11.0
 
-Marker = Literal["circle", "diamond"]
+Marker = Literal["circle", "diamond", "triangle", "inverted_triangle"]
 
 
 @dataclass(frozen=True)
 class Layer:
-    """One kind of mark. `tips` pairs each heading of the hover box with a column of text."""
+    """One kind of mark. `tips` pairs each heading of the hover box with a column of text.
+
+    A click on a box sets the field `picks` of the view's `Focus` to its column "pick". Of a `timed`
+    layer, only the rows show whose column "step" is the frame's step, or else lies before it.
+    """
 
     name: str
     kind: Literal["boxes", "lines", "points", "labels"]
@@ -51,20 +57,30 @@ class Layer:
     size: float = 2.0
     dashed: bool = False
     marker: Marker = "circle"
+    picks: Literal["", "pe", "phase", "variable"] = ""
+    timed: Literal["", "now", "past"] = ""
+    extra: tuple[str, ...] = ()
 
     @property
     def columns(self) -> tuple[str, ...]:
-        return COLUMNS[self.kind] + tuple(column for _, column in self.tips)
+        special = ("pick",) * bool(self.picks) + ("step",) * bool(self.timed) + self.extra
+        return COLUMNS[self.kind] + tuple(column for _, column in self.tips) + special
 
 
 @dataclass(frozen=True)
 class Axis:
-    """An axis from `start` to `end`. An empty `ticks` has none."""
+    """An axis from `start` to `end`. An empty `ticks` has none.
+
+    An axis of time that is drawn anew for each zoom has the `whole` range to go back to, and
+    `scale` units to a second.
+    """
 
     label: str = ""
     start: float = 1.0
     end: float = 10.0
     ticks: Mapping[float, str] = field(default_factory=dict)
+    whole: tuple[float, float] | None = None
+    scale: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -78,10 +94,39 @@ class Key:
 
 
 @dataclass(frozen=True)
+class Row:
+    """A row of a sheet. `bar` has colours and their shares; a step names the row by `key`."""
+
+    cells: tuple[str, ...]
+    key: str = ""
+    bar: tuple[tuple[str, float], ...] = ()
+    lit: bool = False
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """A table under a plot: some columns of figures, and a last one of words or of `code`."""
+
+    headings: tuple[str, ...]
+    rows: tuple[Row, ...]
+    code: bool = False
+
+
+@dataclass(frozen=True)
+class Step:
+    """A moment of a replay, which lights the rows that have its `key`."""
+
+    caption: str
+    key: str
+    colour: str
+
+
+@dataclass(frozen=True)
 class Frame:
     """One moment of a chart. With no `layers`, the summary says why there is nothing to see.
 
     `choices` fill a menu, from which `draw` gets its `choice`. `table` makes `View.data`.
+    `buttons` pairs each label with whether it can be pressed, and `readout` is fixed-width text.
     """
 
     title: str
@@ -95,16 +140,34 @@ class Frame:
     notes: tuple[str, ...] = ()
     progress: float | None = None
     choices: tuple[str, ...] = ()
+    sheets: tuple[Sheet, ...] = ()
+    steps: tuple[Step, ...] = ()
+    step: int = 0
+    buttons: tuple[tuple[str, bool], ...] = ()
+    readout: str = ""
 
     def columns(self, layer: Layer) -> dict[str, Any]:
         """The columns of `layer`: empty ones if this frame does not use it."""
         given = self.layers.get(layer.name)
         return {name: [] if given is None else given[name] for name in layer.columns}
 
+    def showing(self, layer: Layer) -> dict[str, Any]:
+        """The same, with only the rows that show at this frame's step."""
+        columns = self.columns(layer)
+        if not layer.timed:
+            return columns
+        steps = np.asarray(columns["step"])
+        rows = np.flatnonzero(steps == self.step if layer.timed == "now" else steps < self.step)
+        return {name: [column[k] for k in rows] for name, column in columns.items()}
+
 
 @dataclass(frozen=True)
 class Chart:
-    """A kind of view. With `free_x`, the x axis picks its own ticks, and so follows a zoom."""
+    """A kind of view. With `free_x`, the x axis picks its own ticks, and so follows a zoom.
+
+    A `filtered` chart brings the menus of filters. With `pe_rows`, a click on a label at the left
+    picks that PE.
+    """
 
     name: str
     draw: Callable[[Tables, str | None], Frame]
@@ -112,6 +175,8 @@ class Chart:
     log: bool = False
     free_x: bool = False
     wide: bool = False
+    filtered: bool = False
+    pe_rows: bool = False
 
 
 def legible(labels: Columns, frame: Frame, width: float) -> list[str]:
@@ -128,6 +193,23 @@ def ink_on(colour: str) -> str:
     """Black or white, whichever reads better on `colour`."""
     red, green, blue = bytes.fromhex(colour[1:])
     return "#000000" if 0.299 * red + 0.587 * green + 0.114 * blue > 135 else "#ffffff"
+
+
+def tint(colour: str) -> str:
+    """A paler shade of `colour`."""
+    return "#" + bytes((channel + 255) // 2 for channel in bytes.fromhex(colour[1:])).hex()
+
+
+def labels_on(boxes: Columns, text: list[str]) -> Columns:
+    """A label in the middle of each box."""
+    return {
+        "x": (boxes["left"] + boxes["right"]) / 2,
+        "y": (boxes["top"] + boxes["bottom"]) / 2,
+        "text": np.array(text, str),
+        "colour": np.array([ink_on(colour) for colour in boxes["colour"]], str),
+        "width": boxes["right"] - boxes["left"],
+        "height": boxes["bottom"] - boxes["top"],
+    }
 
 
 def round_ticks(stop: int, most: int) -> range:

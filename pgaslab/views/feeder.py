@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from pgaslab.views.chart import Chart
+from pgaslab.views.focus import Focus
 from pgaslab.views.screen import Screen
 from pgaslab.views.sources import Source
 
@@ -38,9 +39,9 @@ class Feeder:
         for job in PERIODS.items():
             threading.Thread(target=self._run, args=job, name="pgaslab views", daemon=True).start()
 
-    def show(self, charts: Sequence[Chart], source: Source, choice: str | None) -> Screen:
+    def show(self, charts: Sequence[Chart], source: Source, focus: Focus) -> Screen:
         """Display a view in the running cell, and feed it from now on."""
-        screen = Screen(charts, source, choice, self._request("metadata").get("cellId"))
+        screen = Screen(charts, source, focus, self._request("metadata").get("cellId"))
         try:
             screen.open(with_bokeh=not any(other.widget.seen for other in self._screens))
         except BaseException:

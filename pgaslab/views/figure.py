@@ -65,14 +65,17 @@ def standalone(chart: Chart, frame: Frame) -> Any:
     _aim(plot.x_range, plot.xaxis[0], frame.x)
     _aim(plot.y_range, plot.yaxis[0], frame.y)
     for layer in chart.layers:
-        columns = frame.columns(layer)
+        columns = frame.showing(layer)
+        for name in layer.extra:
+            del columns[name]
         if layer.kind == "labels":
             columns["text"] = legible(columns, frame, WIDTH)
         plot.select_one({"type": models.ColumnDataSource, "name": layer.name}).data = columns
     items = [LegendItem(label=key.label, renderers=[_swatch(plot, key)]) for key in frame.legend]
     if items:
         plot.add_layout(Legend(items=items, ncols=4, border_line_color=None), "below")
-    for line in (frame.summary, *frame.notes):
+    captions = [step.caption for step in frame.steps[frame.step : frame.step + 1]]
+    for line in (frame.summary, *captions, *frame.notes):
         plot.add_layout(Title(text=line, text_font_style="normal"), "below")
     return plot
 
@@ -90,7 +93,7 @@ def _add(plot: Any, layer: Layer, source: Any) -> Any:
             "xs", "ys", color="colour", line_width=layer.size, line_dash=dash, **style
         )
     if layer.kind == "points":
-        rim = "white" if layer.marker != "circle" else "colour"
+        rim = "white" if layer.marker == "diamond" else "colour"
         return plot.scatter(
             "x", "y", marker=layer.marker, size=layer.size, color="colour", line_color=rim, **style
         )

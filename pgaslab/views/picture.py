@@ -3,150 +3,137 @@
 from __future__ import annotations
 
 import io
-import textwrap
+import math
 import threading
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import matplotlib
 import numpy as np
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
-from matplotlib.patches import Rectangle
+from matplotlib.ticker import MaxNLocator
 from PIL import Image
 
-from pgaslab.views.chart import GREY, Chart, Frame, Key, Layer, legible
+from pgaslab.lab.archive import replacing
+from pgaslab.views.chart import GREY, INK, LETTER_WIDTH, Axis, Chart, Frame, Layer, legible
+from pgaslab.views.page import DPI, LINE, MARKERS, POINTS, Page, printable
 
 Panel = tuple[Chart, Frame]
 
 FORMATS = (".png", ".svg", ".pdf")
 
 #: The layout is in the browser's pixels, so that both draw a frame alike.
-WIDTH, LEFT, RIGHT, LINE, DPI = 900, 78, 14, 19, 96
-POINTS = 72 / DPI
-INK = "#212121"
-MARKERS = {"circle": "o", "diamond": "d"}
+WIDTH, LEFT, RIGHT = 900, 70, 14
+COLUMN_INCHES = 3.5
 
 # Matplotlib's text caches are shared, and the feeder paints on a thread of its own.
 _painting = threading.Lock()
 
 
-def save(panels: Sequence[Panel], path: Path) -> None:
+def save(panels: Sequence[Panel], path: Path, inches: float | None = None) -> None:
     if path.suffix.lower() not in FORMATS:
         raise ValueError(f"Cannot tell the format of {str(path)!r}: end it in .png, .svg or .pdf.")
-    # Painting first means that a failure leaves an older file as it was.
-    buffer = io.BytesIO()
-    with _painting:
-        _paint(panels).savefig(buffer, format=path.suffix[1:].lower(), dpi=200, facecolor="white")
-    path.write_bytes(buffer.getvalue())
+    if inches is None:
+        listed = any(sheet.code for _, frame in panels for sheet in frame.sheets)
+        inches = COLUMN_INCHES * (2 if listed else 1)
+    if not isinstance(inches, int | float) or not 2 <= inches <= 20:
+        raise ValueError(f"width must be from 2 to 20 inches, not {inches!r}.")
+    # Publishers refuse the Type 3 fonts that are Matplotlib's default.
+    with _painting, matplotlib.rc_context({"pdf.fonttype": 42}), replacing(path) as file:
+        figure = _paint(panels, round(inches * DPI))
+        figure.savefig(file, format=path.suffix[1:].lower(), dpi=3 * DPI, facecolor="white")
 
 
 def thumbnail(panels: Sequence[Panel], limit: int) -> bytes:
     """A PNG of at most `limit` bytes, as sharp as that allows."""
     with _painting:
-        canvas = FigureCanvasAgg(_paint(panels))
+        canvas = FigureCanvasAgg(_paint(panels, WIDTH))
         canvas.draw()
         image = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
     while True:
-        buffer = io.BytesIO()
-        image.quantize(128, Image.Quantize.FASTOCTREE).save(buffer, "PNG")
-        if buffer.tell() <= limit:
-            return buffer.getvalue()
+        for colours in (128, 48):
+            buffer = io.BytesIO()
+            image.quantize(colours, Image.Quantize.FASTOCTREE).save(buffer, "PNG")
+            if buffer.tell() <= limit:
+                return buffer.getvalue()
         image = image.resize((image.width * 4 // 5, image.height * 4 // 5), Image.Resampling.BOX)
 
 
-def _paint(panels: Sequence[Panel]) -> Figure:
-    """Stack the panels. `y` runs down the page, whose height is known only at the end."""
+def _paint(panels: Sequence[Panel], width: int) -> Figure:
+    """Stack the panels. The page's height is known only once all their words are placed."""
     figure = Figure(dpi=DPI, facecolor="white")
     figure.set_layout_engine("none")
-    texts: list[tuple[float, float, str, dict[str, Any]]] = []
-    keys: list[tuple[float, float, Key]] = []
+    page = Page(figure.add_axes((0, 0, 1, 1)), width)
     plots: list[tuple[float, Chart, Frame]] = []
-    y = 0.0
     for chart, frame in panels:
-        y += LINE
-        texts.append((8, y, frame.title, {"size": 16 * POINTS, "weight": "bold"}))
-        for line in textwrap.wrap(frame.summary, 122):
-            y += LINE
-            texts.append((8, y, line, {}))
-        x: float = WIDTH
-        for key in frame.legend:
-            width = _key_width(key) + 22 + 7 * len(key.label)
-            if x + width > WIDTH:
-                x, y = 8, y + LINE + 2
-            keys.append((x, y, key))
-            texts.append((x + _key_width(key) + 6, y, key.label, {}))
-            x += width
+        page.write(frame.title, size=16, weight="bold")
+        page.write(frame.summary)
+        for step in frame.steps[frame.step : frame.step + 1]:
+            page.write(f"{frame.step + 1} of {len(frame.steps)}. {step.caption}")
+        page.legend(frame.legend)
         if frame.layers:
-            plots.append((y + LINE, chart, frame))
-            y += LINE + frame.height + 36
-        for line in (line for note in frame.notes for line in textwrap.wrap(note, 122)):
-            y += LINE
-            texts.append((8, y, line, {"color": "#8a5a00"}))
-        y += LINE
+            plots.append((page.y + LINE, chart, frame))
+            page.y += LINE + frame.height + 36
+        for line in frame.readout.splitlines():
+            page.write(line, size=12, family="monospace")
+        for sheet in frame.sheets:
+            page.sheet(sheet, frame.steps[frame.step].key if frame.steps else None)
+        if frame.buttons:
+            page.write("Without the buttons: %pgas step, or %pgas continue.")
+        for note in frame.notes:
+            page.write(note, color="#8a5a00")
+        page.y += LINE
 
-    figure.set_size_inches(WIDTH / DPI, y / DPI)
-    page = figure.add_axes((0, 0, 1, 1), xlim=(0, WIDTH), ylim=(y, 0))
-    page.set_axis_off()
-    plain = {
-        "color": INK,
-        "size": 13 * POINTS,
-        "va": "center",
-        "parse_math": False,
-        "usetex": False,
-    }
-    for left, top, text, style in texts:
-        page.text(left, top, text, **{**plain, **style})
-    for left, top, key in keys:
-        _key(page, left, top, key)
+    height = page.finish()
+    figure.set_size_inches(width / DPI, height / DPI)
     for top, chart, frame in plots:
-        width = WIDTH - LEFT - RIGHT
-        box = (LEFT / WIDTH, 1 - (top + frame.height) / y, width / WIDTH, frame.height / y)
-        _plot(figure.add_axes(box, facecolor="white"), chart, frame)
+        room = width - LEFT - RIGHT
+        box = (LEFT / width, 1 - (top + frame.height) / height, room / width, frame.height / height)
+        _plot(figure.add_axes(box, facecolor="white"), chart, frame, room)
     return figure
 
 
-def _key_width(key: Key) -> int:
-    return max(22 if key.shape in ("line", "dashes") else 14, 6 * len(key.colours))
+def _spaced(axis: Axis, log: bool, room: float) -> dict[float, str]:
+    """The ticks of an x axis whose labels do not run into each other, or off the page."""
+    measure = math.log if log else float
+    start, end = measure(axis.start), measure(axis.end)
+    kept, free = {}, -math.inf
+    for at, text in sorted(axis.ticks.items()):
+        middle, half = (measure(at) - start) / (end - start) * room, len(text) * LETTER_WIDTH / 2
+        if free <= middle - half and middle + half <= room + RIGHT:
+            kept[at], free = text, middle + half + 4
+    return kept
 
 
-def _key(page: Any, x: float, y: float, key: Key) -> None:
-    width, colour = _key_width(key), key.colours[0]
-    if key.shape == "box":
-        step = width / len(key.colours)
-        for k, colour in enumerate(key.colours):
-            patch = Rectangle((x + k * step, y - 7), step, 13, color=colour, alpha=key.alpha, lw=0)
-            page.add_patch(patch)
-    elif key.shape in MARKERS:
-        page.add_line(Line2D([x + 7], [y], color=colour, marker=MARKERS[key.shape]))
-    else:
-        dashes: Any = "-" if key.shape == "line" else (0, (2.5, 1.5))
-        page.add_line(Line2D([x, x + width], [y, y], color=colour, linestyle=dashes, lw=1.8))
-
-
-def _plot(axes: Any, chart: Chart, frame: Frame) -> None:
+def _plot(axes: Any, chart: Chart, frame: Frame, room: float) -> None:
     if chart.log:
         axes.set(xscale="log", yscale="log")
     axes.minorticks_off()
     axes.grid(chart.log)
     axes.set_axisbelow(True)
     axes.spines[:].set_visible(False)
-    axes.tick_params(color=GREY, labelcolor=INK, labelsize=12 * POINTS)
+    axes.tick_params(color=GREY, labelcolor=INK, labelsize=13 * POINTS, length=4 * POINTS, pad=2)
     axes.tick_params(grid_color=GREY, grid_alpha=0.2)
     for layer in chart.layers:
         if layer.name in frame.layers:
-            _layer(axes, layer, frame)
-    for ruler, axis, free in ((axes.xaxis, frame.x, chart.free_x), (axes.yaxis, frame.y, False)):
-        ruler.set_label_text(axis.label, color=INK, size=13 * POINTS, parse_math=False)
-        if not free:
-            ruler.set_ticks(list(axis.ticks), list(axis.ticks.values()))
+            _layer(axes, layer, frame, room)
+    across = _spaced(frame.x, chart.log, room)
+    for ruler, axis, ticks in ((axes.xaxis, frame.x, across), (axes.yaxis, frame.y, frame.y.ticks)):
+        ruler.set_label_text(printable(axis.label), color=INK, size=13 * POINTS, parse_math=False)
+        ruler.labelpad = 2
+        if chart.free_x and ruler is axes.xaxis:
+            ruler.set_major_locator(MaxNLocator(int(room // 70), steps=[1, 2, 5, 10]))
+            axes.ticklabel_format(axis="x", useOffset=False)
+        else:
+            ruler.set_ticks(list(ticks), list(ticks.values()))
     axes.set(xlim=(frame.x.start, frame.x.end), ylim=(frame.y.start, frame.y.end))
 
 
-def _layer(axes: Any, layer: Layer, frame: Frame) -> None:
-    data = frame.columns(layer)
+def _layer(axes: Any, layer: Layer, frame: Frame, room: float) -> None:
+    data = frame.showing(layer)
     colours = list(data["colour"])
     if not colours:
         return
@@ -163,12 +150,12 @@ def _layer(axes: Any, layer: Layer, frame: Frame) -> None:
         lines.set(alpha=layer.alpha, linestyle="--" if layer.dashed else "-")
         axes.add_collection(lines, autolim=False)
     elif layer.kind == "points":
-        rim = "face" if layer.marker == "circle" else "white"
+        rim = "white" if layer.marker == "diamond" else "face"
         style = {"marker": MARKERS[layer.marker], "edgecolors": rim, "linewidths": 0.6}
         axes.scatter(data["x"], data["y"], (layer.size * POINTS * 0.8) ** 2, colours, **style)
     else:
-        texts = legible(data, frame, WIDTH - LEFT - RIGHT)
+        texts = legible(data, frame, room)
         style = {"ha": "center", "va": "center_baseline", "size": 12 * POINTS, "parse_math": False}
         for x, y, text, colour in zip(data["x"], data["y"], texts, colours, strict=True):
             if text:
-                axes.text(x, y, text, color=colour, **style)
+                axes.text(x, y, printable(text), color=colour, **style)

@@ -8,19 +8,21 @@ import threading
 import time
 import uuid
 from collections.abc import Hashable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 from IPython.display import publish_display_data
 
 from pgaslab.views.chart import Chart
+from pgaslab.views.focus import MOVES, Focus
 from pgaslab.views.picture import WIDTH, Panel, thumbnail
-from pgaslab.views.sources import Source
+from pgaslab.views.sources import Source, Tables
 from pgaslab.views.widget import Widget, pack
 
 #: The bytes of PNG in an output. In base 64, and with the widget's own state, which nbconvert
 #: saves, that stays under 100 KB.
-PICTURE_BYTES = 58_000
+PICTURE_BYTES = 50_000
 
 #: Behind a live widget the picture is only for saving, so it waits for this long a lull.
 LULL = 0.6
@@ -44,17 +46,19 @@ class Screen:
     """`cell` is the id of the notebook cell that shows it, where the front end says."""
 
     def __init__(
-        self, charts: Sequence[Chart], source: Source, choice: str | None, cell: str | None
+        self, charts: Sequence[Chart], source: Source, focus: Focus, cell: str | None
     ) -> None:
-        self.cell, self.choice = cell, choice
+        self.cell, self.focus = cell, focus
+        self._run: int | None = None
         self._charts, self._source = charts, source
         self._slot = f"pgaslab-{uuid.uuid4().hex}"
         # A picture takes ten times as long as a frame, so frames do not wait for its lock.
         self._feeding, self._painting = threading.Lock(), threading.Lock()
         self._moment: Hashable = None
+        self._options: dict[str, Any] = {}
         self._drawing = self._painted = self._settled = Drawing((), b"", 0.0)
         self._bundle: dict[str, Any] = {}
-        self.widget = Widget(self._slot, charts, self._choose)
+        self.widget = Widget(self._slot, charts, self._pick, source.press)
 
     def open(self, with_bokeh: bool) -> None:
         if with_bokeh:
@@ -65,23 +69,30 @@ class Screen:
     def feed(self) -> None:
         """Send the widget a new frame, if anything has changed."""
         with self._feeding:
-            choice, status = self.choice, self._source.status
-            moment = (self._source.version(), choice)
+            focus, status = self.focus, self._source.status
+            moment = (self._source.version(), focus)
             if moment == self._moment and not self._source.running:
                 return
             try:
-                tables = self._source.tables()
-                panels = [(chart, chart.draw(tables, choice)) for chart in self._charts]
+                tables = self._source.tables(focus)
+                run, last = tables.trace and tables.trace.run, self._run
+                self._run = run
+                if last not in (None, run) and (focus.window or focus.step):
+                    # They were places in a run that is no longer the one shown.
+                    self._pick({"window": None, "step": None})
+                    return
+                self._options = _options(tables)
+                panels = [(chart, chart.draw(tables, focus.variable)) for chart in self._charts]
             except Exception as error:
                 if not self._drawing.panels:
                     raise
                 # A lab may stop in the middle of a frame; the next one is then right.
-                if moment != (self._source.version(), choice):
+                if moment != (self._source.version(), focus):
                     return
                 notes = (f"This view is out of date: {type(error).__name__}: {error}",)
                 panels = [(chart, replace(old, notes=notes)) for chart, old in self._drawing.panels]
             self._moment = moment
-            packed = pack(panels, status, choice)
+            packed = pack(panels, status, focus, self._options)
             if packed != self._drawing.packed:
                 self._drawing = Drawing(panels, packed, time.monotonic())
                 self.widget.send_frames(packed)
@@ -103,8 +114,10 @@ class Screen:
             self.widget.layout.close()
             self.widget.close()
 
-    def _choose(self, choice: str | None) -> None:
-        self.choice = choice
+    def _pick(self, changes: dict[str, Any]) -> None:
+        # A page may send a number that its user has only half typed.
+        with suppress(TypeError, ValueError, KeyError):
+            self.focus = self.focus.changed(changes)
 
     def _publish(self, update: bool = True) -> Drawing:
         with self._painting:
@@ -117,8 +130,18 @@ class Screen:
             return drawing
 
 
+def _options(tables: Tables) -> dict[str, Any]:
+    """What the menus of filters offer."""
+    used = set() if tables.trace is None else set(tables.trace.totals["op"].tolist())
+    ops = ["put", "get", "atomic", *(op.name.lower() for op in MOVES if op in used)]
+    names = [block.array.name for block in tables.allocations]
+    return {"variable": [*dict.fromkeys(names)][-200:], "op": ops, "pe": [*range(tables.n)]}
+
+
 def _bundle(panels: Sequence[Panel], slot: str) -> dict[str, Any]:
-    png = thumbnail(panels, PICTURE_BYTES)
+    # A dashboard's tables would leave too few of the bytes for its plots.
+    plots = [(chart, replace(frame, sheets=(), readout="")) for chart, frame in panels]
+    png = thumbnail(panels if len(panels) <= 2 else plots, PICTURE_BYTES)
     encoded = base64.b64encode(png).decode()
     words = "\n".join(f"{frame.title}. {frame.summary}" for _, frame in panels)
     bundle = {

@@ -10,6 +10,7 @@ from pgaslab.lab import Lab, Run
 from pgaslab.lab.feed import feed_of, sources_of, trace_of
 from pgaslab.lab.sweep import Sweep
 from pgaslab.telemetry import Allocation, Sample, Trace, Variable
+from pgaslab.views.focus import Focus
 
 #: A frame of a run in progress is made from about this many events and phases, of all PEs.
 LIVE_ROWS = 1 << 15
@@ -23,7 +24,7 @@ class Tables:
     """All that a chart may look at.
 
     `sample` takes an allocation's id and a limit, and `variable` a name; they give None for what
-    is not there. `texts` has the source of the cells.
+    is not there. `texts` has the source of the cells, and `other` is a run to compare with.
     """
 
     n: int = 0
@@ -33,6 +34,8 @@ class Tables:
     variable: Callable[[str], Variable | None] = lambda name: None
     texts: Mapping[str, str] = field(default_factory=dict)
     sweeps: Sequence[Sweep] = ()
+    focus: Focus = field(default_factory=Focus)
+    other: Tables | None = None
 
 
 def recorded(trace: Trace, texts: Mapping[str, str]) -> Tables:
@@ -47,7 +50,7 @@ def recorded(trace: Trace, texts: Mapping[str, str]) -> Tables:
 
 
 class Source:
-    """At most one lab or run, and any number of sweeps."""
+    """At most one lab or run, and any number of sweeps. `other` is one to compare with."""
 
     def __init__(self, *sources: Any) -> None:
         for source in sources:
@@ -61,27 +64,41 @@ class Source:
         if len(others) > 1:
             raise ValueError(f"A view shows one Lab or Run, not {len(others)}.")
         self.feed = feed_of(others[0]) if others and isinstance(others[0], Lab) else None
+        self.other: Source | None = None
         self._fixed = Tables()
         if others and isinstance(others[0], Run):
             self._fixed = recorded(trace_of(others[0]), sources_of(others[0]))
 
     @property
     def running(self) -> bool:
-        return self.feed is not None and not self.feed.closed and self.feed.running
+        """Whether the tables change from moment to moment."""
+        feed = self.feed
+        own = feed is not None and not feed.closed and feed.running and feed.held is None
+        return own or (self.other is not None and self.other.running)
 
     @property
     def status(self) -> str:
         """A word for the corner of the view."""
         if self.feed is None:
-            return ""
+            return self.other.status if self.other else ""
+        if (barrier := self.feed.held) is not None:
+            return f"held after barrier {barrier}"
         return "lab stopped" if self.feed.closed else "running" if self.running else "live"
 
     def version(self) -> Hashable:
         """A value that changes when the tables do, except in the middle of a run."""
         lab = self.feed and (self.feed.version(), self.status)
-        return lab, tuple((sweep.progress, sweep.finished) for sweep in self.sweeps)
+        other = self.other and self.other.version()
+        return lab, other, tuple((sweep.progress, sweep.finished) for sweep in self.sweeps)
 
-    def tables(self) -> Tables:
+    def press(self, button: str) -> None:
+        """Do what one of a frame's buttons says."""
+
+    def tables(self, focus: Focus | None = None) -> Tables:
+        other = None if self.other is None else self.other.tables()
+        return replace(self._own_tables(), focus=focus or Focus(), other=other)
+
+    def _own_tables(self) -> Tables:
         feed = self.feed
         if feed is None:
             return replace(self._fixed, sweeps=self.sweeps)

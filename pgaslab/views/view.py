@@ -14,6 +14,7 @@ from pgaslab.views import picture
 from pgaslab.views.chart import Chart
 from pgaslab.views.feeder import feeder_of
 from pgaslab.views.figure import standalone
+from pgaslab.views.focus import Focus
 from pgaslab.views.sources import Source
 
 if TYPE_CHECKING:
@@ -27,8 +28,8 @@ class View:
     and on a lab they give the present moment.
     """
 
-    def __init__(self, charts: Sequence[Chart], source: Source, choice: str | None = None) -> None:
-        self._charts, self._source, self._choice = charts, source, choice
+    def __init__(self, charts: Sequence[Chart], source: Source, focus: Focus | None = None) -> None:
+        self._charts, self._source, self._focus = charts, source, focus or Focus()
         self._screens: list[Screen] = []
         self._shown_in: str | None = None
         self._figure: tuple[Hashable, Any] = (None, None)
@@ -50,13 +51,17 @@ class View:
         tables = {chart.name: frame.table() for chart, frame in self._panels()}
         return tables if len(tables) > 1 else tables[self._charts[0].name]
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the view to a .png, .svg or .pdf file. No browser is needed."""
-        picture.save(self._panels(), Path(path).expanduser())
+    def save(self, path: str | os.PathLike[str], *, width: float | None = None) -> None:
+        """Write the view, as filtered and zoomed, to a .png, .svg or .pdf file, with no browser.
+
+        `width` is in inches, and the text is 7 points high at any width. The default is a paper's
+        column, 3.5, or two columns, 7, for a view that lists source.
+        """
+        picture.save(self._panels(), Path(path).expanduser(), width)
 
     def close(self) -> None:
         """Stop updating the view, and leave its picture in its place."""
-        self._choice = self._chosen
+        self._focus = self._chosen
         while self._screens:
             feeder_of(get_ipython()).close(self._screens.pop())
 
@@ -68,12 +73,12 @@ class View:
             print(repr(self))
 
     @property
-    def _chosen(self) -> str | None:
-        return self._screens[-1].choice if self._screens else self._choice
+    def _chosen(self) -> Focus:
+        return self._screens[-1].focus if self._screens else self._focus
 
     def _panels(self) -> list[picture.Panel]:
-        tables = self._source.tables()
-        return [(chart, chart.draw(tables, self._chosen)) for chart in self._charts]
+        tables = self._source.tables(self._chosen)
+        return [(chart, chart.draw(tables, tables.focus.variable)) for chart in self._charts]
 
     def _show(self) -> bool:
         """Display the view, unless this cell has already. False where there is no notebook."""

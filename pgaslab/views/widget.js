@@ -4,13 +4,6 @@ const inflate = (bytes) =>
   new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).arrayBuffer();
 const decode = (bytes) => new TextDecoder().decode(bytes);
 
-function element(tag, className, ...children) {
-  const node = document.createElement(tag);
-  node.className = className;
-  node.append(...children); // Strings become text, never markup.
-  return node;
-}
-
 // All views on a page share one BokehJS.
 function library(version) {
   const libraries = (window.pgaslabBokeh ??= {});
@@ -39,124 +32,6 @@ async function unpack(bytes) {
         if (!Array.isArray(column))
           columns[name] = new Float64Array(buffer, 8 + length + 8 * column.at, column.length);
   return moment;
-}
-
-function ink(node) {
-  const light = document.body.dataset.jpThemeLight;
-  const dark = light ? light === "false" : getComputedStyle(node).color.match(/[\d.]+/g)?.[1] > 140;
-  return dark ? "#e6e6e6" : "#212121";
-}
-
-function swatch({ label, colours, shape, alpha }) {
-  const mark = element("span", `pgaslab-mark pgaslab-${shape}`);
-  const stops = colours.map((c, k) => `${c} 0 ${(100 * (k + 1)) / colours.length}%`);
-  mark.style.cssText = `color:${colours[0]};opacity:${alpha}`;
-  if (shape === "box")
-    mark.style.cssText += `;background:linear-gradient(90deg,${stops});min-width:${6 * colours.length}px`;
-  return element("span", "pgaslab-key", mark, label);
-}
-
-// One chart: its words in HTML, which wraps and follows the theme, around its Bokeh figure.
-class Panel {
-  constructor(blueprint, model) {
-    this.model = model;
-    this.shown = {};
-    this.title = element("span", "pgaslab-title");
-    this.menu = element("select", "pgaslab-menu");
-    this.menu.title = "The array to show";
-    this.menu.onchange = () => model.send({ kind: "choose", choice: this.menu.value || null });
-    this.status = element("span", "pgaslab-status");
-    this.progress = element("progress", "");
-    for (const part of ["summary", "legend", "plot", "notes"])
-      this[part] = element("div", `pgaslab-${part}`);
-    const head = element("div", "pgaslab-head", this.title, this.menu, this.progress, this.status);
-    const kind = `pgaslab-panel pgaslab-${blueprint.name}${blueprint.wide ? " pgaslab-wide" : ""}`;
-    this.node = element("section", kind, head, this.summary, this.legend, this.plot, this.notes);
-  }
-
-  async embed(Bokeh, item) {
-    this.views = await Bokeh.embed.embed_item(structuredClone(item), this.plot);
-    [this.view] = this.views;
-    this.figure = this.view.model;
-    this.document = this.figure.document;
-    this.node.bokehDocument = this.document;
-    this.dispose = () => {
-      this.views.clear();
-      this.document.clear();
-      Bokeh.documents.splice(Bokeh.documents.indexOf(this.document), 1);
-    };
-    const { x_range, y_range, properties } = this.figure;
-    for (const change of [x_range.change, y_range.change, properties.inner_width.change])
-      change.connect(() => this.label());
-  }
-
-  // Touching only what has changed keeps a zoom, a selection and an open menu.
-  update(name, value, apply) {
-    const text = JSON.stringify(value);
-    if (this.shown[name] !== text) apply(value);
-    this.shown[name] = text;
-  }
-
-  show(frame, { status, choice }) {
-    this.frame = frame;
-    this.update("title", frame.title, (text) => (this.title.textContent = text));
-    this.update("summary", frame.summary, (text) => (this.summary.textContent = text));
-    this.update("status", status, (text) => (this.status.textContent = this.status.dataset.is = text));
-    this.update("legend", frame.legend, (keys) => this.legend.replaceChildren(...keys.map(swatch)));
-    this.update("notes", frame.notes, (notes) =>
-      this.notes.replaceChildren(...notes.map((note) => element("div", "", note))),
-    );
-    this.update("menu", [frame.choices, choice], () => {
-      const names = new Set(choice ? [...frame.choices, choice] : frame.choices);
-      const options = [...names].map((name) => new Option(name, name));
-      this.menu.replaceChildren(new Option("busiest array", ""), ...options);
-      this.menu.value = choice ?? "";
-      this.menu.hidden = frame.choices.length === 0;
-    });
-    this.progress.hidden = frame.progress === null;
-    this.progress.value = frame.progress ?? 0;
-    this.plot.hidden = frame.empty;
-    this.update("height", frame.height, (height) => (this.figure.height = height + 55));
-    this.aim("x", frame.x, this.figure.x_range, this.figure.below[0]);
-    this.aim("y", frame.y, this.figure.y_range, this.figure.left[0]);
-    for (const [name, columns] of Object.entries(frame.layers))
-      if (!columns.text) this.document.get_model_by_name(name).data = columns;
-    this.label();
-  }
-
-  aim(name, { label, start, end, ticks }, range, axis) {
-    this.update(`${name} label`, label, () => (axis.axis_label = label));
-    this.update(`${name} range`, [start, end], () =>
-      range.setv({ start, end, reset_start: start, reset_end: end }),
-    );
-    if ("ticks" in axis.ticker)
-      this.update(`${name} ticks`, ticks, () => {
-        axis.ticker.ticks = ticks.map(([at]) => at);
-        axis.major_label_overrides = new Map(ticks);
-      });
-  }
-
-  // Only the page knows how much room a label has, and zooming in gives it more.
-  label() {
-    const { x_range, y_range } = this.figure;
-    const { width, height } = this.view.frame.bbox;
-    const across = width / Math.abs(x_range.end - x_range.start);
-    const down = height / Math.abs(y_range.end - y_range.start);
-    const [wide, tall] = this.model.get("letter");
-    for (const [name, columns] of Object.entries(this.frame?.layers ?? {})) {
-      const fits = (text, k) =>
-        columns.width[k] * across >= text.length * wide && columns.height[k] * down >= tall;
-      const text = columns.text?.map((text, k) => (fits(text, k) ? text : ""));
-      if (text) this.document.get_model_by_name(name).data = { ...columns, text };
-    }
-  }
-
-  theme() {
-    this.update("ink", ink(this.node), (colour) => {
-      for (const axis of [this.figure.below[0], this.figure.left[0]])
-        axis.setv({ major_label_text_color: colour, axis_label_text_color: colour });
-    });
-  }
 }
 
 function initialize({ model }) {
@@ -191,7 +66,10 @@ function initialize({ model }) {
 
   async function mountIn(slot) {
     const panels = figures.map((blueprint) => new Panel(blueprint, model));
-    const mount = { panels, node: element("div", "pgaslab-live", ...panels.map((p) => p.node)) };
+    const filters = new Filters((changes) => model.send({ kind: "pick", changes }));
+    filters.node.hidden = model.get("fixed") || !figures.some(({ filtered }) => filtered);
+    const node = element("div", "pgaslab-live", filters.node, ...panels.map((p) => p.node));
+    const mount = { panels, filters, node };
     const Bokeh = await bokeh.ready;
     mounts.add(mount);
     slot.append(mount.node);
@@ -219,6 +97,7 @@ function initialize({ model }) {
           if (mount.moment !== moment)
             mount.panels.forEach((panel, k) => panel.show(moment.frames[k], moment));
           mount.moment = moment;
+          mount.filters.show(moment);
           for (const panel of mount.panels) panel.theme();
         }
         await new Promise(requestAnimationFrame);

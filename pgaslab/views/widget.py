@@ -10,7 +10,8 @@ from __future__ import annotations
 import functools
 import gzip
 import json
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -23,15 +24,32 @@ from bokeh.embed import json_item
 
 from pgaslab.views.chart import LETTER_HEIGHT, LETTER_WIDTH, Axis, Chart, Frame
 from pgaslab.views.figure import build
+from pgaslab.views.focus import Focus
+from pgaslab.views.markup import tables_of
+
+
+def _text(*names: str) -> str:
+    """Some files without their indents and comment lines: nbconvert saves a copy for each view."""
+    whole = "".join(Path(__file__).with_name(name).read_text("utf-8") for name in names)
+    return re.sub(r"(?m)^\s*(//.*\n)?", "", whole)
+
+
+SCRIPT, STYLE = _text("controls.js", "panel.js", "widget.js"), _text("widget.css")
+CONSTANTS = {"version": bokeh.__version__, "letter": (LETTER_WIDTH, LETTER_HEIGHT)}
 
 
 @functools.cache
-def _bokehjs() -> bytes:
+def bokehjs() -> bytes:
     script = Path(bokeh.__file__).parent / "server" / "static" / "js" / "bokeh.min.js"
     return gzip.compress(script.read_bytes(), 3)
 
 
-def pack(panels: Sequence[tuple[Chart, Frame]], status: str, choice: str | None) -> bytes:
+def pack(
+    panels: Sequence[tuple[Chart, Frame]],
+    status: str,
+    focus: Focus,
+    options: Mapping[str, Any] | None = None,
+) -> bytes:
     """Frames as gzip of: the length of a JSON header, the header, and the columns of numbers.
 
     In the header such a column is {"at": its first number's index, "length": ...}.
@@ -58,6 +76,8 @@ def pack(panels: Sequence[tuple[Chart, Frame]], status: str, choice: str | None)
             "x": axis(frame.x),
             "y": axis(frame.y),
             "legend": [asdict(key) for key in frame.legend],
+            "sheets": tables_of(frame.sheets),
+            "steps": [vars(step) for step in frame.steps],
             "empty": not frame.layers,
             "layers": {
                 layer.name: {name: column(values) for name, values in frame.columns(layer).items()}
@@ -66,41 +86,52 @@ def pack(panels: Sequence[tuple[Chart, Frame]], status: str, choice: str | None)
         }
         for chart, frame in panels
     ]
-    header = json.dumps({"status": status, "choice": choice, "frames": frames}).encode()
+    moment = {"status": status, "focus": vars(focus), "options": options or {}, "frames": frames}
+    header = json.dumps(moment).encode()
     header += b" " * (-len(header) % 8)
     body = len(header).to_bytes(8, "little") + header + np.concatenate(numbers).tobytes()
     return gzip.compress(body, 1, mtime=0)
 
 
-@functools.cache
+@functools.lru_cache(16)
 def _blueprint(chart: Chart) -> str:
-    return json.dumps({"name": chart.name, "wide": chart.wide, "item": json_item(build(chart))})
+    traits = {name: getattr(chart, name) for name in ("name", "wide", "filtered", "pe_rows")}
+    layers = [vars(layer) for layer in chart.layers]
+    return json.dumps({**traits, "layers": layers, "item": json_item(build(chart))})
+
+
+def blueprints(charts: Sequence[Chart]) -> bytes:
+    """All that a page needs to build the charts' empty figures."""
+    return f"[{','.join(map(_blueprint, charts))}]".encode()
 
 
 class Widget(anywidget.AnyWidget):
     """Draws frames in each element of class `slot`. It is `seen` once a page has answered."""
 
     # Text, not paths: anywidget would watch those for changes, on threads of its own.
-    _esm = Path(__file__).with_suffix(".js").read_text("utf-8")
-    _css = Path(__file__).with_suffix(".css").read_text("utf-8")
+    _esm, _css = SCRIPT, STYLE
 
     slot = traitlets.Unicode().tag(sync=True)
     version = traitlets.Unicode(bokeh.__version__).tag(sync=True)
     letter = traitlets.Tuple((LETTER_WIDTH, LETTER_HEIGHT)).tag(sync=True)
 
     def __init__(
-        self, slot: str, charts: Sequence[Chart], choose: Callable[[str | None], None]
+        self,
+        slot: str,
+        charts: Sequence[Chart],
+        pick: Callable[[dict[str, Any]], None],
+        press: Callable[[str], None],
     ) -> None:
         super().__init__(slot=slot)
         self.seen = False
-        self._choose = choose
-        self._figures = f"[{','.join(map(_blueprint, charts))}]".encode()
+        self._pick, self._press = pick, press
+        self._figures = blueprints(charts)
         self._frames = b""
         self.on_msg(self._receive)
         self.send({"kind": "figures"}, [self._figures])
 
     def send_bokeh(self) -> None:
-        self.send({"kind": "bokeh"}, [_bokehjs()])
+        self.send({"kind": "bokeh"}, [bokehjs()])
 
     def send_frames(self, frames: bytes) -> None:
         self._frames = frames
@@ -115,5 +146,7 @@ class Widget(anywidget.AnyWidget):
                     self.send({"kind": "frames"}, [self._frames])
             case {"kind": "bokeh"}:
                 self.send_bokeh()
-            case {"kind": "choose", "choice": str() | None as choice}:
-                self._choose(choice)
+            case {"kind": "pick", "changes": dict() as changes}:
+                self._pick(changes)
+            case {"kind": "press", "button": str() as button}:
+                self._press(button)

@@ -15,12 +15,12 @@ def drawn():
     """`drawn(chart, tables)` is the frame, once Bokeh, Matplotlib and the widget have taken it."""
 
     def draw(chart, tables):
-        frame = chart.draw(tables, None)
+        frame = chart.draw(tables, tables.focus.variable)
         for layer in chart.layers:
             assert len({len(column) for column in frame.columns(layer).values()}) == 1
         json_item(standalone(chart, frame))
         thumbnail([(chart, frame)], 50_000)
-        pack([(chart, frame)], "", None)
+        pack([(chart, frame)], "", tables.focus)
         frame.table()
         return frame
 

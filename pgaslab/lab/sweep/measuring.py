@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 import warnings
 from collections.abc import Callable
+from itertools import product
 from typing import TYPE_CHECKING, Any
 
 from tqdm import tqdm
@@ -38,13 +39,16 @@ def measure(
     buffers   "hot" (default), "cold" (pushed out of the caches first) or "both".
     routines  "auto" (default), names from `shmem.copy_routines()` to race, or "all".
     loop      "python" (default), "compiled" (without the cost of a Python call) or "both".
+    strides   the distances between the remote 8-byte words, such as "1,8" (default 1).
+    together  whether the pairs run at once, for their total rate. By default they are a ring.
     progress  whether to show a progress bar.
 
     Sizes that do not fit in the heap are left out with a warning. However a sweep ends, the heap
     is as it was: each size is a run of its own, whose buffers are that run's local variables.
     """
     options = check_options(lab.n, given)
-    steps = [options.transfers(size, kind) for size in options.sizes for kind in options.buffers]
+    points_of = product(options.sizes, options.buffers)
+    steps = [cases for size, kind in points_of for cases in options.steps(size, kind)]
     sweep = Sweep(describe_machine(lab.n), points=sum(map(len, steps)))
     on_start(sweep)
     left_out: list[tuple[Case, str]] = []
@@ -89,15 +93,22 @@ def _measure_step(lab: Lab, sweep: Sweep, cases: list[Case], repeats: int) -> st
 
 def memory_needed(cases: list[Case], n: int) -> int:
     """Count the bytes that `n` PEs touch for `cases`. The heap cannot vouch for private ones."""
-    origins = {case.origin for case in cases}
-    evicting = {pe for case in cases if case.buffers == "cold" for pe in (case.origin, case.target)}
+    pairs = {pair for case in cases for pair in case.together or [(case.origin, case.target)]}
+    origins = {origin for origin, _ in pairs}
+    evicting = (
+        {pe for pair in pairs for pe in pair}
+        if any(case.buffers == "cold" for case in cases)
+        else ()
+    )
     buffer = max(case.heap_bytes(n) for case in cases)
     return buffer * (n + 2 * len(origins)) + 2 * cache_bytes() * len(evicting)
 
 
 def _explain(left_out: list[tuple[Case, str]]) -> str:
     points = [
-        format_size(case.nbytes) + (" cold" if case.buffers == "cold" else "")
+        format_size(case.nbytes)
+        + (" cold" if case.buffers == "cold" else "")
+        + f" at stride {case.stride}" * (case.stride > 1)
         for case, _ in left_out
     ]
     listed = ", ".join(points if len(points) < 6 else [*points[:2], "...", points[-1]])

@@ -6,7 +6,7 @@ import argparse
 import operator
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from itertools import permutations, product
 from typing import Any
@@ -23,7 +23,10 @@ _DEFAULTS: dict[str, Any] = {
     "buffers": "hot",
     "routines": "auto",
     "loop": "python",
+    "strides": 1,
+    "together": False,
 }
+_MAX_STRIDE = 1 << 16
 _MAX_REPEATS = 1000
 
 
@@ -36,6 +39,20 @@ class Options:
     buffers: tuple[str, ...]
     routines: tuple[str, ...]
     loops: tuple[str, ...]
+    strides: tuple[int, ...] = (1,)
+    together: bool = False
+
+    def steps(self, nbytes: int, buffers: str) -> list[list[Case]]:
+        """The cases of one size, by stride: a wide one may lack room where the others have it."""
+        plain = self.transfers(nbytes, buffers)
+        copies = [case for case in plain if case.op == "copy"]
+        steps = [plain if 1 in self.strides else copies]
+        for stride in (stride for stride in self.strides if stride > 1):
+            cases = product([op for op in self.ops if op in ("put", "get")], self.pairs)
+            steps.append(
+                [Case(op, nbytes, buffers, "python", "auto", *pair, stride) for op, pair in cases]
+            )
+        return [_at_once(cases) if self.together else cases for cases in steps if cases]
 
     def transfers(self, nbytes: int, buffers: str) -> list[Case]:
         """List the transfers of one size, and the local copy on each origin to hold them to."""
@@ -51,6 +68,21 @@ class Options:
         return cases
 
 
+def _at_once(cases: list[Case]) -> list[Case]:
+    """Join the cases that differ only in their pair."""
+    groups: dict[Case, list[tuple[int, int]]] = {}
+    for case in cases:
+        groups.setdefault(replace(case, origin=-1, target=-1), []).append(
+            (case.origin, case.target)
+        )
+    return [
+        replace(case, together=tuple(pairs))
+        if len(pairs) > 1
+        else replace(case, origin=pairs[0][0], target=pairs[0][1])
+        for case, pairs in groups.items()
+    ]
+
+
 def check_options(n: int, given: dict[str, Any], ops: Sequence[str] = OPS) -> Options:
     """Fill in the defaults for a job of `n` PEs, and refuse what cannot be measured."""
     for name in given.keys() - _DEFAULTS.keys():
@@ -59,7 +91,11 @@ def check_options(n: int, given: dict[str, Any], ops: Sequence[str] = OPS) -> Op
     repeats = _whole("repeats", chosen["repeats"])
     if not 1 <= repeats <= _MAX_REPEATS:
         raise ValueError(f"repeats must be from 1 to {_MAX_REPEATS}, not {repeats}.")
-    return Options(
+    if not isinstance(chosen["together"], bool):
+        raise TypeError(f"together must be True or False, not {chosen['together']!r}.")
+    if chosen["together"] and chosen["pairs"] is None:
+        chosen["pairs"] = [(pe, (pe + 1) % n) for pe in range(n)]
+    options = Options(
         ops=_choices("ops", chosen["ops"], ops),
         sizes=_sizes(chosen["sizes"]),
         pairs=_pairs(chosen["pairs"], n),
@@ -67,7 +103,24 @@ def check_options(n: int, given: dict[str, Any], ops: Sequence[str] = OPS) -> Op
         buffers=_choices("buffers", chosen["buffers"], BUFFERS),
         routines=_choices("routines", chosen["routines"], _routines()),
         loops=_choices("loop", chosen["loop"], LOOPS),
+        strides=_strides(chosen["strides"]),
+        together=chosen["together"],
     )
+    if options.strides != (1,):
+        if not {"put", "get"} & set(options.ops) or "python" not in options.loops:
+            raise ValueError("strides are for put and get, called from Python.")
+        if odd := [size for size in options.sizes if size % 8]:
+            raise ValueError(f"strides are in 8-byte words, and {odd[0]} is no multiple of 8.")
+    return options
+
+
+def _strides(value: Any) -> tuple[int, ...]:
+    items = _items("strides", value)
+    numbers = [int(item) if isinstance(item, str) and item.isdecimal() else item for item in items]
+    strides = [_whole("strides", number) for number in numbers]
+    if wrong := [stride for stride in strides if not 1 <= stride <= _MAX_STRIDE]:
+        raise ValueError(f"strides must be from 1 to {_MAX_STRIDE} words, not {wrong[0]}.")
+    return tuple(dict.fromkeys(strides))
 
 
 def _routines() -> list[str]:
@@ -178,6 +231,14 @@ def add_arguments(
         )
 
 
+def add_lab_arguments(parser: argparse.ArgumentParser) -> None:
+    """Give `parser` the flags of the options that only a lab's sweep has."""
+    parser.add_argument("--strides", metavar="LIST", help="in 8-byte words, such as 1,2,8,64")
+    parser.add_argument(
+        "--together", action="store_true", default=None, help="run the pairs at once, not in turn"
+    )
+
+
 def options_from(args: argparse.Namespace) -> dict[str, Any]:
     """Turn the flags that were given into keyword arguments for `Lab.bandwidth`."""
-    return {name: value for name in _DEFAULTS if (value := getattr(args, name)) is not None}
+    return {name: value for name in _DEFAULTS if (value := getattr(args, name, None)) is not None}

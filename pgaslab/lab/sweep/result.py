@@ -35,17 +35,32 @@ class Row(NamedTuple):
     operations: int
     library: str
     pes: int
+    # A file may lack these.
+    stride: int = 1
+    pairs: int = 1
 
 
 _TYPES: dict[str, type] = get_type_hints(Row)
 #: The columns that tell one curve or point from another.
-POINT = ["library", "op", "routine", "origin", "target", "buffers", "loop", "bytes"]
+POINT = [
+    "library",
+    "op",
+    "routine",
+    "origin",
+    "target",
+    "buffers",
+    "loop",
+    "stride",
+    "pairs",
+    "bytes",
+]
 
 
 def row_of(case: Case, repeat: int, count: int, seconds: float, library: str, pes: int) -> Row:
     rate = case.nbytes / seconds / 1e9 if seconds else float("nan")
     where = (case.op, case.routine, case.origin, case.target, case.buffers, case.loop)
-    return Row(*where, case.nbytes, seconds, rate, repeat, count, library, pes)
+    manner = (case.stride, len(case.together) or 1)
+    return Row(*where, case.nbytes, seconds, rate, repeat, count, library, pes, *manner)
 
 
 class Sweep:
@@ -76,6 +91,9 @@ class Sweep:
         `op`, `routine`, `origin`, `target`, `buffers`, `loop`, `bytes`, `library` and `pes` say
         what was timed; op "copy" is the local copy. `seconds` is the time of one operation,
         averaged over `operations` of them in round `repeat`. `rate` is in GB/s (10^9 bytes).
+
+        `stride` is in 8-byte words. Where several `pairs` ran at once, `origin` and `target` are
+        -1, and `seconds` and `rate` are for the operations of all of them together.
         """
         import pandas as pd
 
@@ -97,6 +115,22 @@ class Sweep:
         )
         table["spread"] = (times.quantile(0.75) - times.quantile(0.25)) / table["seconds"]
         return table.reset_index()
+
+    def fit(self) -> pd.DataFrame:
+        """Fit `seconds = latency + bytes / bandwidth` to each curve of puts or gets.
+
+        Gives a row for each curve with two sizes or more: `latency` in seconds, and `bandwidth`
+        in GB/s. Every size counts alike, since errors are taken relative to its median time.
+        """
+        import pandas as pd
+
+        points, curve, rows = self.summary(), POINT[:-1], []
+        for key, sizes in points[points["op"].isin(["put", "get"])].groupby(curve, sort=False):
+            if len(sizes) > 1:
+                nbytes, seconds = sizes["bytes"].to_numpy(float), sizes["seconds"].to_numpy(float)
+                slope, latency = np.polyfit(nbytes, seconds, 1, w=1 / seconds)
+                rows.append((*key, latency, 1e-9 / slope if slope > 0 else np.inf))
+        return pd.DataFrame(rows, columns=[*curve, "latency", "bandwidth"])
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the sweep to one file, for `pgaslab.load`. A failure leaves `path` as it was."""
@@ -132,6 +166,9 @@ def restore(contents: archive.Archive) -> Sweep:
             raise TypeError("notes and caveats must be lists of text")
     columns = []
     for name, kind in _TYPES.items():
+        if name in Row._field_defaults and name not in contents.arrays:
+            columns.append([Row._field_defaults[name]] * len(columns[0]))
+            continue
         column = contents.arrays[name]
         if column.ndim != 1 or column.dtype.kind != np.dtype(kind).kind:
             raise TypeError(f"{name} must be a column of {kind.__name__}")

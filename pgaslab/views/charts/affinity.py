@@ -14,7 +14,7 @@ from pgaslab.host.machine import format_size
 from pgaslab.lab.colours import pe_colour
 from pgaslab.records import READS, WRITES, Op
 from pgaslab.telemetry import Allocation, Variable, name_pes
-from pgaslab.views.chart import SLATE, Chart, Columns, Frame, Key, Layer, ink_on, join
+from pgaslab.views.chart import SLATE, Chart, Columns, Frame, Key, Layer, join, labels_on
 from pgaslab.views.charts.grid import Grid, Integers, cut, memory_order, patches, pick, touched
 from pgaslab.views.charts.shades import RAMP, shade, spell
 from pgaslab.views.charts.tiles import READ, VALUES, WRITTEN, Tiles
@@ -134,12 +134,12 @@ def draw(tables: Tables, choice: str | None) -> Frame:
     read = _marks(tables, tiles, chart.read, READ, READS)
     labels = [tiles.headings()]
     if chart.values is not None and chart.values.size <= MOST_LABELS:
-        labels.append(_labels(cells, spell(chart.values, 3)))
+        labels.append(labels_on(cells, spell(chart.values, 3)))
     for marks, verb in ((written, "written"), (read, "read")):
         if len(marks["by"]) <= MOST_LABELS:
             wide = tiles.stacked & ((marks["right"] - marks["left"]) * 7 >= tiles.grid.columns)
             words = zip(marks["by"], wide, strict=True)
-            labels.append(_labels(marks, [f"{verb} by {by}" if w else by for by, w in words]))
+            labels.append(labels_on(marks, [f"{verb} by {by}" if w else by for by, w in words]))
     (visitors,) = np.nonzero((chart.written | chart.read).any(axis=(0, 1, 2)))
     legend = (shades.legend if shades else ()) + pe_keys(visitors.tolist())
     if SLATE in written["colour"] or SLATE in read["colour"]:
@@ -239,17 +239,6 @@ def _marks(
             "; ".join(quotes[place] for place in list(lines.get(pair, ()))[:3])
             for pair in zip(by.tolist(), on.tolist(), strict=True)
         ],
-    }
-
-
-def _labels(boxes: Columns, text: list[str]) -> Columns:
-    return {
-        "x": (boxes["left"] + boxes["right"]) / 2,
-        "y": (boxes["top"] + boxes["bottom"]) / 2,
-        "text": np.array(text, str),
-        "colour": np.array([ink_on(colour) for colour in boxes["colour"]], str),
-        "width": boxes["right"] - boxes["left"],
-        "height": boxes["bottom"] - boxes["top"],
     }
 
 

@@ -21,7 +21,7 @@ from pgaslab.views.sources import Tables
 
 OPS = ("put", "get", "copy")
 #: What tells one curve of a sweep from another.
-CURVE = ["op", "library", "routine", "origin", "target", "buffers", "loop"]
+CURVE = ["op", "library", "routine", "origin", "target", "buffers", "loop", "stride", "pairs"]
 FIELDS = ["curve", "op", "bytes", "rate", "low", "high", "samples"]
 
 COLOURS = ("#2f7ed8", "#e8820c", "#18a37a", "#c9579d", "#8a6fdf", "#b3a000", "#35aebd", "#a9694a")
@@ -61,13 +61,17 @@ def _names(points: pd.DataFrame) -> list[str]:
     for point in points[CURVE].to_dict("records"):
         copy = point["op"] == "copy"
         words = ["local copy" if copy else point["op"]]
-        if copy and "origin" in differs:
+        if point["pairs"] > 1:
+            words.append(f"{point['pairs']} {'PEs' if copy else 'pairs'} at once")
+        elif copy and "origin" in differs:
             words.append(f"on PE {point['origin']}")
         elif not copy:
             arrow = "→" if point["op"] == "put" else "←"
             words[0] += f", PE {point['origin']} {arrow} {point['target']}"
         wanted = ["library", "buffers", "loop"] + ([] if copy else ["routine"])
         words += [str(point[column]) for column in wanted if column in differs]
+        if not copy and (point["stride"] > 1 or "stride" in differs):
+            words.append(f"stride {point['stride']}")
         names.append(", ".join(words))
     return names
 

@@ -1,4 +1,4 @@
-"""The phases chart: each PE's work, and its wait at each barrier."""
+"""The phases chart: each PE's work, transfers, notifying and waiting, along the run's time."""
 
 from __future__ import annotations
 
@@ -8,10 +8,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from pgaslab.analysis.factors import _barrier_cost
 from pgaslab.lab.colours import pe_colour
 from pgaslab.telemetry import Trace
-from pgaslab.views.chart import GREY, SLATE, Axis, Chart, Columns, Frame, Key, Layer
+from pgaslab.views.chart import GREY, INK, SLATE, Axis, Chart, Columns, Frame, Key, Layer, tint
+from pgaslab.views.charts import calls
+from pgaslab.views.charts.arrows import arrow_layers
 from pgaslab.views.charts.words import counted, duration, pe_axis, quote, time_unit
+from pgaslab.views.focus import Focus, Rows, closed
 from pgaslab.views.sources import Tables
 
 #: More phases than this, on all PEs together, are summed into slices of time.
@@ -22,51 +26,59 @@ MOST_MARKED = 100
 #: A bar's top and height within its PE's row.
 TOP, TALL = 0.12, 0.76
 
+NOTIFY = "#f0d442"
+
 FIELDS = ["phase", "pe", "line", "start", "arrive", "leave", "work", "wait", "blocked"]
-
-
-def close(trace: Trace) -> NDArray[np.void]:
-    """The trace's phases, with the open ones ending now."""
-    rows = trace.phases.copy()
-    rows["arrive"] = np.where(np.isnan(rows["arrive"]), trace.seconds, rows["arrive"])
-    rows["arrive"] = np.maximum(rows["arrive"], rows["start"])
-    rows["leave"] = np.where(np.isnan(rows["leave"]), trace.seconds, rows["leave"])
-    rows["leave"] = np.maximum(rows["leave"], rows["arrive"])
-    rows["blocked"] = np.clip(np.nan_to_num(rows["blocked"]), 0, rows["arrive"] - rows["start"])
-    return rows
+FIELDS += ["transfer", "notify"]
 
 
 def draw(tables: Tables, choice: str | None) -> Frame:
-    trace = tables.trace
+    trace, focus = tables.trace, tables.focus
     if trace is None or not len(trace.phases):
         summary = "No run yet. Each PE's work and waits appear here as a %%spmd cell runs."
         if trace is not None:
             summary = "Starting." if trace.running else "The run was cut short in its first phase."
         return Frame("Phases", summary, lambda: pd.DataFrame(columns=FIELDS))
-    rows, n = close(trace), tables.n
-    first = int(rows["phase"].min())
-    begin = float(rows["start"].min()) if first else 0.0
-    end = max(float(rows["leave"].max()), begin + 1e-9)
+    every, n = closed(trace, trace.phases), tables.n
+    first = int(every["phase"].min())
+    begin = float(every["start"].min()) if first else 0.0
+    end = max(float(every["leave"].max()), begin + 1e-9)
     scale, unit = time_unit(end)
+    whole = (begin * scale, (end + (end - begin) / 80) * scale)
+    begin, end = focus.window or (begin, end)
+    seen = (every["leave"] >= begin) & (every["start"] <= end)
+    rows, cost = every[seen], _barrier_cost(trace)
     colours = np.array([pe_colour(pe) for pe in range(n)])
 
-    legend = [
-        Key("work", tuple(colours[:8].tolist())),
-        Key("wait at a barrier", (GREY,), alpha=0.3),
-    ]
-    notes = []
-    if len(rows) <= MOST_BARS:
-        layers = _bars(tables, rows, colours, scale)
-    else:
+    found, notes = calls.in_view(tables, begin, end), []
+    if len(rows) > MOST_BARS:
         slices = min(MOST_SLICES, max(MOST_BARS // n, 32))
-        layers = _slices(rows, colours, np.linspace(begin, end, slices + 1), scale)
+        layers = _slices(rows, cost, colours, np.linspace(begin, end, slices + 1), scale)
         notes.append(
             f"Too many phases to draw each: a bar is {duration((end - begin) / slices)}, "
-            "filled by the share spent at work."
+            "filled by its shares. Zoom in for more."
         )
-    if rows["blocked"].max() > (end - begin) / 2000 or rows["blocked"].sum() > (end - begin) / 100:
-        legend.append(Key("other waits (share of the phase)", (SLATE,)))
-    last = _last(trace.phases, n)
+    else:
+        # Where calls were dropped, the gaps between the others would pass for work.
+        single = None if trace.dropped or not len(trace.events) else found.every
+        working = np.isnan(trace.phases["arrive"][seen])
+        layers = _bars(tables, rows, working, cost, colours, scale, single is None)
+        if single is not None:
+            layers["calls"] = _calls(tables, single, scale)
+    if found.pointed is not None:
+        layers |= calls.arrows_of(tables, found.pointed, scale)
+    elif not notes:
+        notes.append(f"Zoom in to {calls.MOST_ARROWS} transfers or fewer to see them as arrows.")
+    legend = [
+        Key("work", tuple(colours[:8].tolist())),
+        Key("transfer", tuple(map(tint, colours[:8].tolist()))),
+        Key("notify", (NOTIFY,)),
+        Key("wait at a barrier", (GREY,), alpha=0.3),
+    ]
+    if rows["blocked"].sum() > (end - begin) / 2000:
+        legend.append(Key("other waits", (SLATE,)))
+    lasts = _last(trace.phases, n)
+    last = lasts[(lasts["arrive"] >= begin) & (lasts["arrive"] <= end)]
     if 0 < len(last) <= MOST_MARKED:
         layers["barriers"] = {
             "xs": [[at, at] for at in (last["arrive"] * scale).tolist()],
@@ -80,22 +92,33 @@ def draw(tables: Tables, choice: str | None) -> Frame:
         }
         legend.append(Key("last to arrive", (SLATE,), "diamond"))
     if first or trace.dropped_phases:
-        shown = len(np.unique(rows["phase"]))
+        shown = len(np.unique(every["phase"]))
         notes.append(f"This is a sample: {shown:,} of {_count(trace):,} phases.")
-
+    if trace.dropped and found.pointed is not None:
+        notes.append("This is a sample: transfers that the trace dropped have no arrows.")
+    left, right = (begin * scale, end * scale) if focus.window else whole
     return Frame(
-        title="Phases",
-        summary=_summary(trace, rows, last),
-        table=lambda: _table(rows),
-        layers=layers,
-        x=Axis(
-            f"time since the run began ({unit})", begin * scale, (end + (end - begin) / 80) * scale
-        ),
+        title=f"Phases{focus.words}",
+        summary=_summary(trace, every, lasts),
+        table=lambda: _table(every, cost),
+        layers={**layers, "picked": _picked(every, focus, n, scale)},
+        x=Axis(f"time since the run began ({unit})", left, right, whole=whole, scale=scale),
         y=pe_axis(n),
-        height=min(max(34 * n, 130), max(280, min(7 * n, 520))),
+        height=min(max(42 * n, 130), max(280, min(7 * n, 520))),
         legend=tuple(legend),
         notes=tuple(notes),
     )
+
+
+def _picked(rows: Rows, focus: Focus, n: int, scale: float) -> Columns:
+    """A frame around the phase and the PE that the other views are narrowed to."""
+    rows = rows if focus.phase is None else rows[rows["phase"] == focus.phase]
+    if not len(rows) or (focus.phase, focus.pe) == (None, None):
+        return {"xs": [], "ys": [], "colour": []}
+    left, right = float(rows["start"].min() * scale), float(rows["leave"].max() * scale)
+    top, bottom = (0.04, n - 0.04) if focus.pe is None else (focus.pe + 0.04, focus.pe + 0.96)
+    xs, ys = [left, right, right, left, left], [top, top, bottom, bottom, top]
+    return {"xs": [xs], "ys": [ys], "colour": [INK]}
 
 
 def _count(trace: Trace) -> int:
@@ -125,103 +148,142 @@ def _summary(trace: Trace, rows: NDArray[np.void], last: NDArray[np.void]) -> st
     return words + "."
 
 
-def _stack(
-    spans: Columns,
-    pe: NDArray[Any],
-    work: NDArray[Any],
-    blocked: NDArray[Any],
-    colours: NDArray[Any],
-) -> dict[str, Columns]:
-    """Boxes whose heights are the shares of some spans that went to work and to other waits."""
-    floor = pe + TOP + TALL
-    roof = floor - TALL * work
-    (some,) = np.nonzero(blocked)
-    others = {**spans, "bottom": roof, "top": roof - TALL * blocked}
+def _parts(rows: Rows, cost: float) -> dict[str, NDArray[Any]]:
+    """The seconds of each row, by the layer that shows them."""
+    busy, stay = rows["arrive"] - rows["start"], rows["leave"] - rows["arrive"]
+    notify = np.minimum(stay, cost)
     return {
-        "work": {**spans, "bottom": floor, "top": roof, "colour": colours[pe]},
-        "blocked": {
-            **{name: np.asarray(column)[some] for name, column in others.items()},
-            "colour": np.full(len(some), SLATE),
-        },
+        "work": busy - rows["blocked"] - rows["moving"],
+        "moving": rows["moving"],
+        "blocked": rows["blocked"],
+        "notify": notify,
+        "wait": stay - notify,
     }
 
 
-def _tips(pe: NDArray[Any], *times: NDArray[Any]) -> Columns:
-    work, wait, blocked = ([duration(seconds) for seconds in each.tolist()] for each in times)
-    waits = [
-        f"{a}, and {b} for locks, flags and collectives" if other else a
-        for a, b, other in zip(wait, blocked, times[2].tolist(), strict=True)
-    ]
-    return {"pe": pe.astype(str), "worked": work, "waited": waits}
+def _colours(name: str, pe: NDArray[Any], colours: NDArray[Any]) -> NDArray[Any]:
+    if name in ("work", "moving"):
+        return np.array([each if name == "work" else tint(each) for each in colours])[pe]  # type: ignore[no-any-return]
+    return np.full(len(pe), {"blocked": SLATE, "notify": NOTIFY, "wait": GREY}[name])
+
+
+def _stack(
+    spans: Columns, pe: NDArray[Any], shares: Columns, colours: NDArray[Any]
+) -> dict[str, Columns]:
+    """Boxes on top of each other, whose heights are `shares` of some spans."""
+    layers: dict[str, Columns] = {}
+    floor = pe + TOP + TALL
+    for name, share in shares.items():
+        roof = floor - TALL * share
+        boxes = {**spans, "bottom": floor, "top": roof, "colour": _colours(name, pe, colours)}
+        some = slice(None) if name in ("work", "wait") else np.flatnonzero(share)
+        layers[name] = {key: np.asarray(column)[some] for key, column in boxes.items()}
+        floor = roof
+    return layers
+
+
+def _tips(pe: NDArray[Any], parts: Columns) -> Columns:
+    def two(main: str, other: str, what: str) -> list[str]:
+        pairs = zip(parts[main].tolist(), parts[other].tolist(), strict=True)
+        return [duration(a) + (f", and {duration(b)} {what}" if b else "") for a, b in pairs]
+
+    return {
+        "pe": pe.astype(str),
+        "worked": two("work", "moving", "in transfers"),
+        "waited": two("wait", "blocked", "for locks, flags and collectives"),
+    }
 
 
 def _bars(
-    tables: Tables, rows: NDArray[np.void], colours: NDArray[Any], scale: float
+    tables: Tables,
+    rows: Rows,
+    working: NDArray[np.bool_],
+    cost: float,
+    colours: NDArray[Any],
+    scale: float,
+    stacked: bool,
 ) -> dict[str, Columns]:
-    assert tables.trace is not None
-    pe, busy = rows["pe"], rows["arrive"] - rows["start"]
+    """Each phase at its own times. If `stacked`, the calls in it take their share of its height."""
+    pe, parts = rows["pe"], _parts(rows, cost)
     places = rows[["file", "line"]].tolist()
     quotes = {place: quote(tables, *place) for place in set(places)}
-    working = np.isnan(tables.trace.phases["arrive"]).tolist()
     tips = {
-        **_tips(pe, busy - rows["blocked"], rows["leave"] - rows["arrive"], rows["blocked"]),
+        **_tips(pe, parts),
+        "pick": rows["phase"],
         "phase": [
             f"{phase}, still at work" if unfinished else f"{phase}, up to {quotes[place]}"
             for phase, place, unfinished in zip(
-                rows["phase"].tolist(), places, working, strict=True
+                rows["phase"].tolist(), places, working.tolist(), strict=True
             )
         ],
     }
-    blocked = rows["blocked"] / np.maximum(busy, 1e-12)
-    spans = {**tips, "left": rows["start"] * scale, "right": rows["arrive"] * scale}
-    waits = {**tips, "left": rows["arrive"] * scale, "right": rows["leave"] * scale}
-    return {**_stack(spans, pe, 1 - blocked, blocked, colours), "wait": _waits(waits, pe)}
+    full, busy = np.ones(len(rows)), np.maximum(rows["arrive"] - rows["start"], 1e-12)
+    inside = {name: parts[name] / busy for name in ("moving", "blocked") if stacked}
+    told = rows["arrive"] + parts["notify"]
+    layers: dict[str, Columns] = {}
+    for left, right, shares in (
+        (rows["start"], rows["arrive"], {"work": full - sum(inside.values()), **inside}),
+        (rows["arrive"], told, {"notify": full}),
+        (told, rows["leave"], {"wait": full}),
+    ):
+        layers |= _stack(
+            {**tips, "left": left * scale, "right": right * scale}, pe, shares, colours
+        )
+    return layers
+
+
+def _calls(tables: Tables, events: Rows, scale: float) -> Columns:
+    pe, kinds = events["pe"], calls.kinds_of(events)
+    return {
+        **calls.describe(tables, events),
+        "left": events["start"] * scale,
+        "right": events["end"] * scale,
+        "top": pe + TOP,
+        "bottom": pe + TOP + TALL,
+        "colour": [
+            (tint(pe_colour(on)), NOTIFY, SLATE)[kind]
+            for on, kind in zip(pe.tolist(), kinds.tolist(), strict=True)
+        ],
+    }
 
 
 def _slices(
-    rows: NDArray[np.void], colours: NDArray[Any], edges: NDArray[Any], scale: float
+    rows: Rows, cost: float, colours: NDArray[Any], edges: NDArray[Any], scale: float
 ) -> dict[str, Columns]:
     """Sum the phases over each slice of time, by reading running totals off at its edges."""
-    n, slices = len(colours), len(edges) - 1
-    work, wait, blocked = np.zeros((3, n, slices))
+    n, slices, parts = len(colours), len(edges) - 1, _parts(rows, cost)
+    sums = {name: np.zeros((n, slices)) for name in parts}
     phase = np.zeros((n, slices + 1), np.int64)
     order = np.lexsort((rows["phase"], rows["pe"]))
     for pe, own in enumerate(np.split(order, np.bincount(rows["pe"], minlength=n).cumsum()[:-1])):
         if not len(own):
             continue
         start, arrive, leave = rows["start"][own], rows["arrive"][own], rows["leave"][own]
-        for sums, begin, end, amount in (
-            (work, start, arrive, arrive - start - rows["blocked"][own]),
-            (blocked, start, arrive, rows["blocked"][own]),
-            (wait, arrive, leave, leave - arrive),
-        ):
-            after = amount.cumsum()
-            times, totals = np.stack([begin, end], 1), np.stack([after - amount, after], 1)
-            sums[pe] = np.diff(np.interp(edges, times.ravel(), totals.ravel())).clip(0)
+        for name, part in parts.items():
+            span = (arrive, leave) if name in ("notify", "wait") else (start, arrive)
+            after = part[own].cumsum()
+            times, totals = np.stack(span, 1), np.stack([after - part[own], after], 1)
+            sums[name][pe] = np.diff(np.interp(edges, times.ravel(), totals.ravel())).clip(0)
         phase[pe] = rows["phase"][own][np.searchsorted(leave, edges).clip(max=len(own) - 1)]
-    on, at = np.nonzero(work + wait + blocked)
+    on, at = np.nonzero(sum(sums.values()))
     bounds = zip(phase[on, at].tolist(), phase[on, at + 1].tolist(), strict=True)
+    seconds = {name: each[on, at] for name, each in sums.items()}
     spans = {
-        **_tips(on, work[on, at], wait[on, at], blocked[on, at]),
+        **_tips(on, seconds),
+        "pick": phase[on, at],
         "phase": [f"{a:,}" if a == b else f"{a:,} to {b:,}" for a, b in bounds],
         "left": edges[at] * scale,
         "right": edges[at + 1] * scale,
     }
     width = edges[1] - edges[0]
-    layers = _stack(spans, on, work[on, at] / width, blocked[on, at] / width, colours)
-    roof = on + TOP + TALL * (1 - (work + blocked)[on, at] / width)
-    waits = {**_waits(spans, on), "bottom": roof, "top": roof - TALL * wait[on, at] / width}
-    return {**layers, "wait": waits}
+    return _stack(spans, on, {name: each / width for name, each in seconds.items()}, colours)
 
 
-def _waits(spans: Columns, pe: NDArray[Any]) -> Columns:
-    return {**spans, "top": pe + TOP, "bottom": pe + TOP + TALL, "colour": np.full(len(pe), GREY)}
-
-
-def _table(rows: NDArray[np.void]) -> pd.DataFrame:
+def _table(rows: Rows, cost: float) -> pd.DataFrame:
     table = pd.DataFrame(rows)
     table["work"] = table["arrive"] - table["start"] - table["blocked"]
     table["wait"] = table["leave"] - table["arrive"]
+    table["transfer"], table["notify"] = table["moving"], _parts(rows, cost)["notify"]
     return table[FIELDS].sort_values(["phase", "pe"], ignore_index=True)
 
 
@@ -230,11 +292,17 @@ CHART = Chart(
     "phases",
     draw,
     (
-        Layer("wait", "boxes", TIPS, alpha=0.3),
-        Layer("work", "boxes", TIPS),
-        Layer("blocked", "boxes", TIPS),
+        Layer("wait", "boxes", TIPS, alpha=0.3, picks="phase"),
+        *(
+            Layer(name, "boxes", TIPS, picks="phase")
+            for name in ("notify", "work", "moving", "blocked")
+        ),
+        Layer("calls", "boxes", calls.TIPS),
         Layer("barriers", "lines", size=1),
-        Layer("last", "points", marker="diamond", size=10),
+        *arrow_layers(1, calls.TIPS),
+        Layer("last", "points", marker="diamond", size=12),
+        Layer("picked", "lines", size=2.5),
     ),
     free_x=True,
+    pe_rows=True,
 )

@@ -1,0 +1,86 @@
+"""Single calls on the phases chart, once few enough are in view to tell them apart."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pgaslab.analysis.constructs import NAMES, Kind, is_kind, is_op
+from pgaslab.host.machine import format_size
+from pgaslab.records import READS, Op
+from pgaslab.views.chart import Columns
+from pgaslab.views.charts.arrows import arrows
+from pgaslab.views.charts.words import duration, quote
+from pgaslab.views.focus import MOVES, Mask, Rows, matcher, sift
+from pgaslab.views.sources import Tables
+
+MOST_CALLS = 1500
+MOST_ARROWS = 200
+
+
+@dataclass(frozen=True)
+class Calls:
+    """The calls in view, and the transfers among them that get arrows; None if too many."""
+
+    every: Rows | None
+    pointed: Rows | None
+
+
+def in_view(tables: Tables, begin: float, end: float) -> Calls:
+    assert tables.trace is not None
+    events, matches = tables.trace.events, matcher(tables, tables.focus)
+
+    def seen(rows: Rows) -> Mask:
+        inside = (rows["end"] >= begin) & (rows["start"] <= end)
+        return inside & ~is_kind(rows["op"], Kind.WORK, Kind.STEP)  # type: ignore[no-any-return]
+
+    def pointed(rows: Rows) -> Mask:
+        between = is_op(rows["op"], *MOVES, Op.STEP_GET, Op.STEP_SIGNAL) & (rows["peer"] >= 0)
+        between &= (rows["peer"] != rows["pe"]) & (rows["end"] >= begin) & (rows["start"] <= end)
+        return between & matches(rows)
+
+    every, few = sift(events, seen), sift(events, pointed)
+    return Calls(
+        events[every] if np.count_nonzero(every) <= MOST_CALLS else None,
+        events[few] if np.count_nonzero(few) <= MOST_ARROWS else None,
+    )
+
+
+def describe(tables: Tables, events: Rows) -> Columns:
+    """The columns of `TIPS`."""
+    assert tables.trace is not None
+    names = {id: block.array.name for id, block in tables.trace.allocations.items()}
+    places = events[["file", "line"]].tolist()
+    quotes = {place: quote(tables, *place) for place in set(places)}
+    words = []
+    for op, allocation, nbytes, peer in events[["op", "allocation", "nbytes", "peer"]].tolist():
+        parts = [NAMES[op], format_size(nbytes) if nbytes else ""]
+        parts.append(f"of {names[allocation]}" if allocation in names else "")
+        way = "from" if op in READS else "to" if op in MOVES else "on"
+        words.append(" ".join(filter(None, [*parts, f"{way} PE {peer}" * (peer >= 0)])))
+    return {
+        "pe": events["pe"].astype(str),
+        "call": words,
+        "took": [duration(each) for each in (events["end"] - events["start"]).tolist()],
+        "line": [quotes[place] if place[1] else "" for place in places],
+    }
+
+
+def arrows_of(tables: Tables, events: Rows, scale: float) -> dict[str, Columns]:
+    # A collective's own get points inwards, like any other.
+    plain = events.copy()
+    plain["op"][events["op"] == Op.STEP_GET] = Op.GET
+    times = (events["start"] * scale, events["end"] * scale)
+    return arrows(plain, times, 0.25, describe(tables, events))
+
+
+def kinds_of(events: Rows) -> NDArray[Any]:
+    """0 for a transfer, 1 for a notification and 2 for a wait."""
+    moving = is_kind(events["op"], Kind.TRANSFER, Kind.ATOMIC, Kind.LOCAL, Kind.CACHE, Kind.IO)
+    return np.where(moving, 0, np.where(is_kind(events["op"], Kind.NOTIFY), 1, 2))
+
+
+TIPS = (("PE", "pe"), ("call", "call"), ("took", "took"), ("at", "line"))

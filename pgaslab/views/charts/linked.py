@@ -1,0 +1,46 @@
+"""The affinity map and the bandwidth chart, made to follow what is picked in other views."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from pgaslab.views.chart import Frame
+from pgaslab.views.charts import affinity, bandwidth, fits
+from pgaslab.views.focus import caveats, ends, matcher, narrowed, sift
+from pgaslab.views.sources import Tables
+
+
+def _affinity(tables: Tables, choice: str | None) -> Frame:
+    # The array is chosen from the whole run, so that a pick does not change it.
+    focus, found = replace(tables.focus, variable=None), affinity.find(tables, choice)
+    trace = tables.trace
+    if trace is None or found is None:
+        return affinity.draw(tables, choice)
+    block, matches = found[0], matcher(tables, focus)
+    mask = sift(trace.events, lambda rows: (rows["allocation"] == block.id) & matches(rows))
+    events = ends(trace.events, mask, affinity.MOST_EVENTS, newest=True)
+    part = narrowed(tables, focus).trace or trace
+    shown = replace(tables, trace=replace(part, events=events))
+    if focus.words and choice is None:
+        others = [replace(each, live=False) for each in tables.allocations if each.id != block.id]
+        moved = part.totals[part.totals["allocation"] == block.id]
+        shown = replace(shown, trace=replace(part, events=events, totals=moved))
+        frame = affinity.draw(replace(shown, allocations=[block, *others]), None)
+        names = (each.array.name for each in tables.allocations if each.live)
+        frame = replace(frame, choices=tuple(dict.fromkeys(names)))
+    else:
+        frame = affinity.draw(shown, choice)
+    notes = ("The marks are filtered; the values are the latest.",) * bool(focus.words)
+    notes = (*frame.notes, *notes, *caveats(trace, focus))
+    return replace(frame, title=frame.title + focus.words, notes=notes)
+
+
+def _bandwidth(tables: Tables, choice: str | None) -> Frame:
+    focus = tables.focus
+    frame = fits.add_to(bandwidth.draw(narrowed(tables, focus), choice), tables.sweeps)
+    notes = (*frame.notes, *caveats(tables.trace, focus))
+    return replace(frame, title=frame.title + focus.words, notes=notes)
+
+
+AFFINITY = replace(affinity.CHART, draw=_affinity)
+BANDWIDTH = replace(bandwidth.CHART, draw=_bandwidth, layers=fits.LAYERS + bandwidth.CHART.layers)
