@@ -120,10 +120,10 @@ def test_a_view_shows_once_and_leaves_nothing_behind_when_its_cell_runs_again(bo
         outputs = book.run(1, "import pgaslab\npgaslab.views.phases(pgaslab.current().last_run)")
         assert len(outputs) == 1
         book.page.wait_for_function("document.querySelectorAll('.pgaslab-live').length == 2")
-        book.page.wait_for_function("Bokeh.documents.length == 4")
+        book.page.wait_for_function("Bokeh.documents.length == 7")
     (output,) = book.run(1, "len(pgaslab.views.feeder.feeder_of(get_ipython())._screens)")
     assert output["data"]["text/plain"] == "1"
-    book.page.wait_for_function("Bokeh.documents.length == 3")
+    book.page.wait_for_function("Bokeh.documents.length == 6")
 
 
 def test_an_idle_lab_with_its_dashboard_open_uses_under_5_percent_of_a_core(book):
@@ -153,7 +153,7 @@ def test_a_docked_copy_of_the_output_is_live_too(book):
     docked.filter(has_text="Affinity of docked").wait_for(state="attached")
     tab = book.page.locator(".lm-TabBar-tab", has_text="Output View")
     tab.locator(".lm-TabBar-tabCloseIcon").click()
-    book.page.wait_for_function("Bokeh.documents.length == 3")
+    book.page.wait_for_function("Bokeh.documents.length == 6")
 
 
 def test_a_saved_view_is_small_and_reopens_as_its_picture_without_a_kernel(book, open_notebook):

@@ -20,11 +20,11 @@ def run(labs):
     return labs(2, clean=True).run("x = shmem.zeros(4); shmem.put(x, np.ones(4), 1 - me)")
 
 
-def test_a_dashboard_holds_the_three_views(run):
+def test_a_dashboard_holds_the_views(run):
     view = views.dashboard(run)
-    assert list(view.data) == ["affinity", "phases", "bandwidth"]
+    assert list(view.data) == ["affinity", "phases", "traffic", "profile", "bandwidth", "heap"]
     assert view.data["phases"].equals(views.phases(run).data)
-    assert [type(plot).__mro__[1] for plot in view.figure.children] == [Plot] * 3
+    assert [type(plot).__mro__[1] for plot in view.figure.children] == [Plot] * 6
     assert view.figure is view.figure
     json_item(view.figure)
 
