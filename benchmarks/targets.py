@@ -14,7 +14,17 @@ from dataclasses import dataclass
 from fnmatch import fnmatch
 from functools import partial
 
-from speed import Result, Unavailable, across_hosts, cells, idling, operations, profiling, shared, starting
+from speed import (
+    Result,
+    Unavailable,
+    across_hosts,
+    cells,
+    idling,
+    operations,
+    profiling,
+    shared,
+    starting,
+)
 from tqdm import tqdm
 
 from pgaslab.bench.peers import Peer, find_peers

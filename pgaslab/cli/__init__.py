@@ -21,6 +21,7 @@ _COMMANDS = {
     "run": "run a program on several PEs",
     "kernel": "run and verify one of the kernels",
     "bench": "measure latency, bandwidth, atomics and collectives",
+    "report": "write the HTML report of a saved run",
     "doctor": "say what this machine offers, and test the installation",
 }
 

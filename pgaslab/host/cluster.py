@@ -18,7 +18,7 @@ from pgaslab.telemetry.recorder import Recorder
 Ask = Callable[[Sequence[int], str, tuple[Any, ...]], list[Any]]
 
 _OF_THE_HOST = frozenset(
-    {"begin", "cancel", "mark_dead", "ask", "states", "held_locks"}
+    {"begin", "release", "cancel", "mark_dead", "ask", "states", "held_locks"}
     | {"allocations", "variables", "variable", "read", "write", "atomic", "sample"}
 )
 _OF_A_RECORDER = frozenset({"poll", "trace", "finish"})
@@ -64,6 +64,9 @@ class Cluster:
 
     def cancel(self) -> None:
         self._ask_all("cancel", self._failed)
+
+    def release(self, barriers: int) -> None:
+        self._ask_all("release", barriers)
 
     def mark_dead(self, pe: int) -> None:
         self._ask_about(pe, "mark_dead", pe)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Hashable, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +14,8 @@ from pgaslab.views import picture
 from pgaslab.views.chart import Chart
 from pgaslab.views.feeder import feeder_of
 from pgaslab.views.figure import standalone
-from pgaslab.views.sources import Focus, Source
+from pgaslab.views.focus import Focus
+from pgaslab.views.sources import Source
 
 if TYPE_CHECKING:
     from pgaslab.views.screen import Screen
@@ -28,8 +28,8 @@ class View:
     and on a lab they give the present moment.
     """
 
-    def __init__(self, charts: Sequence[Chart], source: Source, choice: str | None = None) -> None:
-        self._charts, self._source, self._choice = charts, source, choice
+    def __init__(self, charts: Sequence[Chart], source: Source, focus: Focus | None = None) -> None:
+        self._charts, self._source, self._focus = charts, source, focus or Focus()
         self._screens: list[Screen] = []
         self._shown_in: str | None = None
         self._figure: tuple[Hashable, Any] = (None, None)
@@ -39,7 +39,7 @@ class View:
     def figure(self) -> Any:
         """The Bokeh figure; a dashboard's is a column of them. It stays the same object until
         the data changes, and is yours to restyle, show or embed."""
-        moment = (self._source.version(), self._chosen, self._focus)
+        moment = (self._source.version(), self._chosen)
         if self._figure[0] != moment or self._source.running:
             plots = [standalone(chart, frame) for chart, frame in self._panels()]
             self._figure = moment, plots[0] if len(plots) == 1 else column(*plots)
@@ -51,13 +51,17 @@ class View:
         tables = {chart.name: frame.table() for chart, frame in self._panels()}
         return tables if len(tables) > 1 else tables[self._charts[0].name]
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the view to a .png, .svg or .pdf file. No browser is needed."""
-        picture.save(self._panels(), Path(path).expanduser())
+    def save(self, path: str | os.PathLike[str], *, width: float | None = None) -> None:
+        """Write the view, as filtered and zoomed, to a .png, .svg or .pdf file, with no browser.
+
+        `width` is in inches, and the text is 7 points high at any width. The default is a paper's
+        column, 3.5, or two columns, 7, for a view that lists source.
+        """
+        picture.save(self._panels(), Path(path).expanduser(), width)
 
     def close(self) -> None:
         """Stop updating the view, and leave its picture in its place."""
-        self._choice = self._chosen
+        self._focus = self._chosen
         while self._screens:
             feeder_of(get_ipython()).close(self._screens.pop())
 
@@ -69,17 +73,12 @@ class View:
             print(repr(self))
 
     @property
-    def _chosen(self) -> str | None:
-        return self._screens[-1].choice if self._screens else self._choice
-
-    @property
-    def _focus(self) -> Focus:
-        """The sliders as they stand. A figure or a file shows the whole, whatever the zoom."""
-        return replace(self._screens[-1].widget.focus, zoom=None) if self._screens else Focus()
+    def _chosen(self) -> Focus:
+        return self._screens[-1].focus if self._screens else self._focus
 
     def _panels(self) -> list[picture.Panel]:
-        tables = replace(self._source.tables(), focus=self._focus)
-        return [(chart, chart.frame(tables, self._chosen)) for chart in self._charts]
+        tables = self._source.tables(self._chosen)
+        return [(chart, chart.frame(tables, tables.focus.variable)) for chart in self._charts]
 
     def _show(self) -> bool:
         """Display the view, unless this cell has already. False where there is no notebook."""

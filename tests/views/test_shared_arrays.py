@@ -8,7 +8,8 @@ import pytest
 from pgaslab import views
 from pgaslab.lab.colours import pe_colour
 from pgaslab.views.charts.affinity import CHART
-from pgaslab.views.sources import Focus, Source
+from pgaslab.views.focus import Focus
+from pgaslab.views.sources import Source
 
 
 @pytest.fixture

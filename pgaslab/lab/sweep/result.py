@@ -35,17 +35,32 @@ class Row(NamedTuple):
     operations: int
     library: str
     pes: int
+    # A file may lack these.
+    stride: int = 1
+    pairs: int = 1
 
 
 _TYPES: dict[str, type] = get_type_hints(Row)
 #: The columns that tell one curve or point from another.
-POINT = ["library", "op", "routine", "origin", "target", "buffers", "loop", "bytes"]
+POINT = [
+    "library",
+    "op",
+    "routine",
+    "origin",
+    "target",
+    "buffers",
+    "loop",
+    "stride",
+    "pairs",
+    "bytes",
+]
 
 
 def row_of(case: Case, repeat: int, count: int, seconds: float, library: str, pes: int) -> Row:
     rate = case.nbytes / seconds / 1e9 if seconds else float("nan")
     where = (case.op, case.routine, case.origin, case.target, case.buffers, case.loop)
-    return Row(*where, case.nbytes, seconds, rate, repeat, count, library, pes)
+    manner = (case.stride, len(case.together) or 1)
+    return Row(*where, case.nbytes, seconds, rate, repeat, count, library, pes, *manner)
 
 
 class Sweep:
@@ -76,6 +91,9 @@ class Sweep:
         `op`, `routine`, `origin`, `target`, `buffers`, `loop`, `bytes`, `library` and `pes` say
         what was timed; op "copy" is the local copy. `seconds` is the time of one operation,
         averaged over `operations` of them in round `repeat`. `rate` is in GB/s (10^9 bytes).
+
+        `stride` is in 8-byte words. Where several `pairs` ran at once, `origin` and `target` are
+        -1, and `seconds` and `rate` are for the operations of all of them together.
         """
         import pandas as pd
 
@@ -148,6 +166,9 @@ def restore(contents: archive.Archive) -> Sweep:
             raise TypeError("notes and caveats must be lists of text")
     columns = []
     for name, kind in _TYPES.items():
+        if name in Row._field_defaults and name not in contents.arrays:
+            columns.append([Row._field_defaults[name]] * len(columns[0]))
+            continue
         column = contents.arrays[name]
         if column.ndim != 1 or column.dtype.kind != np.dtype(kind).kind:
             raise TypeError(f"{name} must be a column of {kind.__name__}")
