@@ -77,6 +77,5 @@ def join_traces(parts: Sequence[Trace], hosts: Sequence[int]) -> Trace:
         samples={id: join_samples([part.samples[id] for part in parts], hosts) for id in sampled},
         regions=regions,
         spans={pe: span for part in parts for pe, span in part.spans.items()},
-        heaps={pe: heap for part in parts for pe, heap in part.heaps.items()},
         setup=max(part.setup for part in parts),
     )

@@ -149,3 +149,12 @@ while True:
 b"".join(packets)""").value
     assert b"public words" in seen
     assert b"private words" not in seen
+
+
+def test_a_profile_joins_the_hosts_regions_and_times(cell):
+    program = "x = shmem.zeros(1)\nwith pgaslab.region(f'r{me}'): shmem.g(x, 3 - me)"
+    profile = cell(f"lab.run({program!r}, events=99).profile()").value
+    assert profile.query("op == 'get'").sort_values("pe")["region"].tolist() == [
+        f"r{pe}" for pe in range(4)
+    ]
+    assert np.allclose(profile.groupby("pe")["seconds"].sum(), profile["seconds"].sum() / 4)
