@@ -145,6 +145,8 @@ class Frame:
     step: int = 0
     buttons: tuple[tuple[str, bool], ...] = ()
     readout: str = ""
+    #: Notes on how to use the view, which a picture has no need of.
+    hints: tuple[str, ...] = ()
 
     def columns(self, layer: Layer) -> dict[str, Any]:
         """The columns of `layer`: empty ones if this frame does not use it."""

@@ -139,7 +139,7 @@ class Panel {
     this.update("summary", frame.summary, (text) => (this.summary.textContent = text));
     this.update("status", status, (text) => (this.status.textContent = this.status.dataset.is = text));
     this.update("legend", frame.legend, (keys) => this.legend.replaceChildren(...keys.map(swatch)));
-    this.update("notes", frame.notes, (notes) =>
+    this.update("notes", [...frame.notes, ...frame.hints], (notes) =>
       this.notes.replaceChildren(...notes.map((note) => element("div", "", note))),
     );
     this.update("menu", [frame.choices, choice], () => {

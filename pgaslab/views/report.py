@@ -53,7 +53,8 @@ def write(run: Run, path: str | os.PathLike[str]) -> None:
 
 
 def _page(run: Run) -> str:
-    tables = Source(run).tables()
+    # No kernel will add the arrows when the reader zooms in.
+    tables = Source(run).tables(Focus(window=(0.0, max(run.seconds, 1e-9) * 1.0125)))
     charts = sorted((*DASHBOARD, REPLAY), key=lambda chart: chart.name != "profile")
     panels = [(chart, chart.draw(tables, None)) for chart in charts]
     # An empty view, and the menu of arrays, tell how to go on in a notebook.

@@ -10,7 +10,7 @@ from pgaslab.engine.messages import Cell
 from pgaslab.lab.sources import texts_of
 from pgaslab.lab.stepping import SteppedRun
 from pgaslab.telemetry import Place, name_pes
-from pgaslab.views.chart import Chart, Frame, Row
+from pgaslab.views.chart import Chart, Frame, Layer, Row
 from pgaslab.views.charts.listing import listings
 from pgaslab.views.sources import Source, Tables
 from pgaslab.views.view import View
@@ -65,4 +65,5 @@ class _Steps(Source):
 def show(future: SteppedRun) -> View:
     """Display the buttons of a stepped run."""
     source = _Steps(future)
-    return View([Chart("stepping", source.draw, (), wide=True)], source)
+    # Bokeh warns of a figure that has no layer, even if it is never seen.
+    return View([Chart("stepping", source.draw, (Layer("none", "lines"),), wide=True)], source)

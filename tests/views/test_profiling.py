@@ -134,7 +134,9 @@ def test_a_replay_has_each_transfer_with_its_line_and_an_arrow_the_way_the_data_
     assert frame.steps[0].caption.startswith("PE 0: put of 24 B to a[2:5] on PE 1, in phase 0")
     assert [step.key.rpartition(":")[2] for step in frame.steps] == ["2", "5", "6"]
     shafts, now = (
-        frame.showing(layer) for layer in replay.CHART.layers[::-1] if layer.name in ("shafts", "now")
+        frame.showing(layer)
+        for layer in replay.CHART.layers[::-1]
+        if layer.name in ("shafts", "now")
     )
     assert [[int(y) for y in ys] for ys in shafts["ys"]] == [[2, 0]]
     blocks = frame.layers["blocks"]

@@ -19,6 +19,8 @@ from pgaslab.views.sources import Tables
 
 MOST_CALLS = 1500
 MOST_ARROWS = 200
+#: Across a whole run, more arrows than this would hide the phases.
+MOST_UNZOOMED = 24
 
 
 @dataclass(frozen=True)
@@ -43,9 +45,10 @@ def in_view(tables: Tables, begin: float, end: float) -> Calls:
         return between & matches(rows)
 
     every, few = sift(events, seen), sift(events, pointed)
+    most = MOST_ARROWS if tables.focus.window else MOST_UNZOOMED
     return Calls(
         events[every] if np.count_nonzero(every) <= MOST_CALLS else None,
-        events[few] if np.count_nonzero(few) <= MOST_ARROWS else None,
+        events[few] if np.count_nonzero(few) <= most else None,
     )
 
 

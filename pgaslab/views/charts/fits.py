@@ -72,11 +72,11 @@ def add_to(frame: Frame, sweeps: Sequence[Sweep]) -> Frame:
             "colour": each,
         },
     }
-    key = Key("fit, and its half-bandwidth size", (GREY,), "line", alpha=0.4)
+    key = Key("fit, and its half-bandwidth size", (GREY,), "line", alpha=0.6)
     return replace(frame, layers={**frame.layers, **layers}, legend=(*frame.legend, key))
 
 
 LAYERS = (
-    Layer("fits", "lines", alpha=0.4, size=1.5),
-    Layer("halves", "lines", alpha=0.4, size=1.5),
+    Layer("fits", "lines", alpha=0.6, size=1.5),
+    Layer("halves", "lines", alpha=0.6, size=1.5),
 )

@@ -20,19 +20,12 @@ def _affinity(tables: Tables, choice: str | None) -> Frame:
     mask = sift(trace.events, lambda rows: (rows["allocation"] == block.id) & matches(rows))
     events = ends(trace.events, mask, affinity.MOST_EVENTS, newest=True)
     part = narrowed(tables, focus).trace or trace
-    shown = replace(tables, trace=replace(part, events=events))
-    if focus.words and choice is None:
-        others = [replace(each, live=False) for each in tables.allocations if each.id != block.id]
-        moved = part.totals[part.totals["allocation"] == block.id]
-        shown = replace(shown, trace=replace(part, events=events, totals=moved))
-        frame = affinity.draw(replace(shown, allocations=[block, *others]), None)
-        names = (each.array.name for each in tables.allocations if each.live)
-        frame = replace(frame, choices=tuple(dict.fromkeys(names)))
-    else:
-        frame = affinity.draw(shown, choice)
+    shown = replace(tables, trace=replace(part, events=events), allocations=[block])
+    frame = affinity.draw(shown, choice or block.array.name)
+    names = dict.fromkeys(each.array.name for each in tables.allocations if each.live)
     notes = ("The marks are filtered; the values are the latest.",) * bool(focus.words)
     notes = (*frame.notes, *notes, *caveats(trace, focus))
-    return replace(frame, title=frame.title + focus.words, notes=notes)
+    return replace(frame, title=frame.title + focus.words, notes=notes, choices=tuple(names))
 
 
 def _bandwidth(tables: Tables, choice: str | None) -> Frame:

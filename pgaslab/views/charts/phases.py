@@ -56,7 +56,7 @@ def draw(tables: Tables, choice: str | None) -> Frame:
         layers = _slices(rows, cost, colours, np.linspace(begin, end, slices + 1), scale)
         notes.append(
             f"Too many phases to draw each: a bar is {duration((end - begin) / slices)}, "
-            "filled by its shares. Zoom in for more."
+            "filled by its shares."
         )
     else:
         # Where calls were dropped, the gaps between the others would pass for work.
@@ -67,8 +67,6 @@ def draw(tables: Tables, choice: str | None) -> Frame:
             layers["calls"] = _calls(tables, single, scale)
     if found.pointed is not None:
         layers |= calls.arrows_of(tables, found.pointed, scale)
-    elif not notes:
-        notes.append(f"Zoom in to {calls.MOST_ARROWS} transfers or fewer to see them as arrows.")
     legend = [
         Key("work", tuple(colours[:8].tolist())),
         Key("transfer", tuple(map(tint, colours[:8].tolist()))),
@@ -107,6 +105,7 @@ def draw(tables: Tables, choice: str | None) -> Frame:
         height=min(max(42 * n, 130), max(280, min(7 * n, 520))),
         legend=tuple(legend),
         notes=tuple(notes),
+        hints=("In a notebook, zoom in to see transfers as arrows.",) * (found.pointed is None),
     )
 
 

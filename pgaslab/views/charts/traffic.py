@@ -9,7 +9,7 @@ from pgaslab.host.machine import format_size
 from pgaslab.lab.colours import pe_colour
 from pgaslab.telemetry import name_pes
 from pgaslab.views.chart import GREY, Axis, Chart, Frame, Key, Layer, labels_on, round_ticks
-from pgaslab.views.charts.shades import RAMP
+from pgaslab.views.charts.shades import RAMP as PURPLES
 from pgaslab.views.charts.words import counted
 from pgaslab.views.focus import caveats, narrowed
 from pgaslab.views.sources import Tables
@@ -18,6 +18,8 @@ from pgaslab.views.sources import Tables
 MOST_ROWS = 64
 MOST_LABELS = 256
 FIELDS = ["pe", "peer", "bytes", "calls"]
+#: The darkest shades would hide the heaviest traffic in a dark theme.
+RAMP = PURPLES[:21]
 
 
 def draw(tables: Tables, choice: str | None) -> Frame:
@@ -73,7 +75,7 @@ def draw(tables: Tables, choice: str | None) -> Frame:
         x=Axis("whose heap was reached (a row is the PE that called)", -n * 0.03, n, ticks),
         y=Axis("", n * 1.05, 0, ticks),
         height=min(max(48 * n, 160), 300),
-        legend=(Key(f"0 to {format_size(most)}", (*RAMP[::4], RAMP[-1])),) if most else (),
+        legend=(Key(f"0 to {format_size(most)}", RAMP[::4]),) if most else (),
         notes=notes,
     )
 
