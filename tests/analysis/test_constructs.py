@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+import pgaslab
 from pgaslab.analysis import constructs
 from pgaslab.records import Op
 
@@ -117,6 +118,8 @@ def test_no_calls_time_is_counted_twice(run):
 
 def test_the_manuals_example_runs_and_draws_its_advice(labs, monkeypatch, capsys):
     example = re.search(r"```python\n(.*?)```", MANUAL, re.S)[1]
-    monkeypatch.setattr("pgaslab.Lab", lambda n: nullcontext(labs(3)), raising=False)
-    exec(example, {})
+    lab = labs(3)
+    with monkeypatch.context() as patch:
+        patch.setitem(vars(pgaslab), "Lab", lambda n: nullcontext(lab))
+        exec(example, {})
     assert "put the whole slice" in capsys.readouterr().out
