@@ -7,7 +7,7 @@ import time
 import traceback
 from multiprocessing.connection import Client, Listener, wait
 
-import cloudpickle
+from pgaslab.engine.parcels import pack
 
 
 class Ranks:
@@ -30,7 +30,7 @@ class Ranks:
         results, deadline = {}, time.monotonic() + timeout
         try:
             for line in self.lines:
-                line.send_bytes(cloudpickle.dumps((function, args)))
+                line.send_bytes(pack((function, args), (), str).data)
             while missing := [line for line in self.lines if line not in results]:
                 ready = wait(missing, deadline - time.monotonic())
                 assert ready, f"PEs {list(map(self.lines.index, missing))} did not finish in time"

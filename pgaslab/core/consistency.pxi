@@ -207,10 +207,10 @@ def shared_bytes(int op, int pe, Extent at, cnp.ndarray local, bint recorded=Tru
     fences += is_put(op)
     if window[pe] == NULL:
         settle(pe, at.offset, nbytes, is_put(op))
-        if op == OP_PUT_NBI or op == OP_GET_NBI:
-            hold(local)
     with nogil:
         move(op, pe, at.offset, data, nbytes)
+    if window[pe] == NULL and (op == OP_PUT_NBI or op == OP_GET_NBI):
+        hold(local)
     if recorded and not unrecorded:
         record_transfer(shared_op(is_put(op), pe) if pe == me else op, pe, &at, nbytes, start)
 

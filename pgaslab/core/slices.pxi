@@ -65,18 +65,14 @@ cdef inline int move_strand(Selection* job, Cursor first, int64_t step, int64_t 
     cdef Py_ssize_t stride = step * width
     cdef Share* share = &job.shares[pe]
     cdef char* remote
-    cdef int64_t k
     if job.counting:
         count_strand(share, offset, stride, count, width)
     if not job.moving:
         return 0
     if window[pe] == NULL and share.staging == NULL:
-        if stride == local_step == <Py_ssize_t>width:
-            width, count = count * width, 1
-        for k in range(count):
-            move(OP_PUT_NBI if job.putting else OP_GET_NBI, pe, offset + k * stride,
-                 local + k * local_step, width)
-        return 0
+        if count == 1 or stride == local_step == <Py_ssize_t>width:
+            return move(OP_PUT_NBI if job.putting else OP_GET_NBI, pe, offset, local, count * width)
+        return move_runs(job.putting, pe, offset, local, Runs(count, width, stride, local_step))
     remote = window[pe] + offset if window[pe] != NULL else share.staging + (offset - share.low)
     if job.putting:
         copy_elements(remote, stride, local, local_step, count, width)

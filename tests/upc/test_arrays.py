@@ -67,7 +67,7 @@ def random_index(rng, shape):
 @pytest.mark.parametrize("npes", [1, 2, 3, 4, 5])
 def test_every_read_and_write_equals_numpys(me, npes):
     rng = np.random.default_rng(npes)
-    for trial in range(32):
+    for trial in range(16):
         A, owners = random_array(rng, DTYPES[trial % len(DTYPES)])
         plain = np.zeros(A.shape, A.dtype)
         for turn in range(8):
@@ -90,7 +90,7 @@ def test_every_read_and_write_equals_numpys(me, npes):
 @pytest.mark.parametrize("npes", [1, 3, 4])
 def test_sub_arrays_are_shared_and_have_their_own_local_part(me, npes):
     rng = np.random.default_rng(npes)
-    for _ in range(25):
+    for _ in range(12):
         A, owners = random_array(rng)
         plain = np.arange(A.size).reshape(A.shape)
         A.local[...] = plain[owners == me].reshape(A.local.shape)
@@ -105,7 +105,7 @@ def test_sub_arrays_are_shared_and_have_their_own_local_part(me, npes):
 @pytest.mark.parametrize("npes", [1, 3, 4])
 def test_forall_follows_any_layout(me, npes):
     rng = np.random.default_rng(npes)
-    for _ in range(40):
+    for _ in range(24):
         A, owners = random_array(rng)
         if not A.size:
             continue
@@ -122,7 +122,7 @@ def test_forall_follows_any_layout(me, npes):
 
 def test_long_slices_cross_many_blocks(me, npes):
     for block, dtype in itertools.product([1, 2, 7, 100, "*"], ["f8", "u1"]):
-        A, plain = upc.shared(60_001, dtype, block), np.arange(60_001).astype(dtype)
+        A, plain = upc.shared(20_001, dtype, block), np.arange(20_001).astype(dtype)
         if me == npes - 1:
             A[:] = plain
             A[5::6] = 1

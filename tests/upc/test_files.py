@@ -94,7 +94,8 @@ def test_flags_sizes_and_controls(me, npes, tmp_path):
             upc.all_fopen(tmp_path / name, flags)
 
 
-def test_a_saved_array_loads_on_another_number_of_threads(spmd, tmp_path):
+@pytest.mark.parametrize("npes", [3])
+def test_a_saved_array_loads_on_another_number_of_threads(spmd, npes, labs, tmp_path):
     plains = {
         "matrix": np.arange(77.0).reshape(7, 11),
         "scalar": np.array(5, "i2"),
@@ -119,10 +120,11 @@ def test_a_saved_array_loads_on_another_number_of_threads(spmd, tmp_path):
             np.testing.assert_array_equal(np.asarray(A), plain, strict=True)
             assert (A.block, A.name) == (4, "A")
 
-    spmd(3, save)
+    spmd(npes, save)
     for name, plain in plains.items():
         np.testing.assert_array_equal(np.load(tmp_path / f"{name}.npy"), plain, strict=True)
-    spmd(2, load)
+    labs(2).run(load)
+    spmd(npes, load)
 
 
 @pytest.mark.parametrize("npes", [3])

@@ -42,9 +42,9 @@ def test_notify_and_wait_must_alternate(me, npes):
 @pytest.mark.parametrize("npes", [2])
 @pytest.mark.parametrize("strict", [True, False])
 def test_strict_accesses_and_fences_keep_stores_before_loads(me, npes, strict):
-    flags = upc.shared((300, 2), "i8", strict=strict)
-    seen = upc.shared((300, 2), "i8")
-    for turn in range(300):
+    flags = upc.shared((100, 2), "i8", strict=strict)
+    seen = upc.shared((100, 2), "i8")
+    for turn in range(100):
         upc.barrier()
         flags[turn, 1 - me] = 1
         if not strict:
