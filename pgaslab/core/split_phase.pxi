@@ -10,12 +10,21 @@ cdef inline Value barrier_value(object value) except *:
     return Value(0, 0) if value is None else Value(1, integer(value, "value"))
 
 
+cdef inline Team barrier_team() noexcept:
+    # On a board that spans hosts, a leader's post waits for its neighbours. Notes wait for nobody.
+    cdef Team team = WORLD.team
+    if rarely(board_spans[team.board]) and not emulating:
+        team.board = NO_BOARD
+    return team
+
+
 cdef int notify_all(Value value) except -1:
     global notified, notified_value
-    cdef Call call = describe(&WORLD.team, OP_UPC_BARRIER)
+    cdef Team team = barrier_team()
+    cdef Call call = describe(&team, OP_UPC_BARRIER)
     if rarely(has_transport):
         complete()
-    post(&WORLD.team, &call, &value, sizeof(value))
+    post(&team, &call, &value, sizeof(value))
     notified, notified_value = True, value
     return 0
 
@@ -26,7 +35,8 @@ cdef bint never(void* argument) noexcept nogil:
 
 cdef int await_all(int op, Value value, uint64_t start) except -1:
     global notified
-    cdef Call call = describe(&WORLD.team, OP_UPC_BARRIER)
+    cdef Team team = barrier_team()
+    cdef Call call = describe(&team, OP_UPC_BARRIER)
     cdef Value agreed = Value(0, 0), theirs
     cdef Value own = value if value.given else notified_value
     cdef Place place = here()
@@ -36,9 +46,9 @@ cdef int await_all(int op, Value value, uint64_t start) except -1:
     sign(&call)
     call.op, call.count, call.value = op, own.given, own.number
     notified = False
-    await_posts(&WORLD.team, &call)
+    await_posts(&team, &call)
     for rank in range(npes):
-        memcpy(&theirs, payload_of(&WORLD.team, rank), sizeof(theirs))
+        memcpy(&theirs, payload_of(&team, rank), sizeof(theirs))
         if theirs.given:
             differ |= agreed.given and agreed.number != theirs.number
             agreed = theirs
@@ -62,7 +72,7 @@ def upc_notify(value=None):
     require_job()
     cdef uint64_t start = tick()
     notify_all(barrier_value(value))
-    if WORLD.team.board != NO_BOARD:
+    if barrier_team().board != NO_BOARD:
         # The others may be asleep, and this thread's own wait, which would ring, a long way off.
         complete_stores()
         ring(&header.bells[WORLD.team.board])
