@@ -61,10 +61,7 @@ class Mpi:
     def __init__(self, comm: Any, memory: memoryview, crowded: bool) -> None:
         self._crowded = crowded
         mpi = self._mpi = load()
-        hints = mpi.Info.Create()
-        # Open MPI takes a lock on the target for each atomic, unless told that all are on one word.
-        hints["acc_single_intrinsic"] = "true"
-        self._window = mpi.Win.Create(memory, 1, hints, comm)
+        self._window = mpi.Win.Create(memory, 1, comm=comm)
         # Open MPI has no atomic that returns without waiting.
         self._yields_in_atomics = crowded and mpi.get_vendor()[0] != "Open MPI"
         self._window.Lock_all(mpi.MODE_NOCHECK)
@@ -182,7 +179,8 @@ class Mpi:
 
     def fence(self) -> None:
         """MPI orders nothing but completion, so a PE's next update first waits for the last."""
-        self._fenced |= self._dirty
+        with self._flushing:
+            self._fenced |= self._dirty
 
     def _pass_fence(self, pe: int) -> None:
         with self._flushing:

@@ -97,8 +97,8 @@ def test_a_lock_is_granted_in_order_of_arrival(me):
 
 
 @pytest.mark.parametrize("npes", [1, 2, 3])
-def test_threads_of_one_pe_may_call_at_once(me, npes):
-    threads, rounds = 4, 150
+def test_threads_of_one_pe_may_call_at_once(me, npes, laps):
+    threads, rounds = 4, laps(150)
     lock, guarded, total = shmem.Lock(), shmem.zeros(1, int), shmem.zeros(1, int)
     rows, right = shmem.zeros((threads, 20_000), int), (me + 1) % npes
 

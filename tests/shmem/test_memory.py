@@ -144,10 +144,10 @@ def test_one_view_on_one_pe_keeps_a_block_from_reuse(me, keep):
 
 
 @pytest.mark.parametrize("seed", [1, 2])
-def test_blocks_stay_apart_and_symmetric_under_random_use(me, npes, seed):
+def test_blocks_stay_apart_and_symmetric_under_random_use(me, npes, seed, laps):
     rng, own = np.random.default_rng(seed), np.random.default_rng([seed, me])
     live, lingering, right = {}, [], (me + 1) % npes
-    for step in range(1, 250):
+    for step in range(1, laps(250)):
         action, mark = rng.random(), step % 200 + 1
         if action < 0.55 or not live:
             size, align = int(2 ** rng.uniform(0, 18)), rng.choice([None, None, 128, 4096])
