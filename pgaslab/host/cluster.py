@@ -59,7 +59,7 @@ class Cluster:
         return self._ask([self.placement.hosts[check_pe(pe, self.n)]], name, arguments)[0]
 
     def begin(self) -> int:
-        self.run, self._failed = self._ask_all("begin")[0], False
+        self.run, self._failed = int(self._ask_all("begin")[0]), False
         return self.run
 
     def cancel(self) -> None:

@@ -64,7 +64,7 @@ def _anonymous_file() -> int:
     if fd < 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
     os.fchmod(fd, 0o600)
-    return fd
+    return int(fd)
 
 
 def _create(n: int, heap: int, pes: Sequence[int]) -> tuple[int, Segment]:

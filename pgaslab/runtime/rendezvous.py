@@ -9,10 +9,10 @@ import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeVar
 
-import pgaslab
 from pgaslab import core, records
 from pgaslab.errors import PgasError
 from pgaslab.host import machine, segment
@@ -86,7 +86,8 @@ def connect(membership: Membership) -> mpi.Mpi | None:
 
 
 def _check_versions(world: Any) -> None:
-    own = (pgaslab.__version__, records.RECORDS.itemsize, records.HEADER.itemsize)
+    # By name, since the package's lazy exports would count as imports of the layers above.
+    own = (import_module("pgaslab").__version__, records.RECORDS.itemsize, records.HEADER.itemsize)
     (first_name, first), *others = world.allgather((socket.gethostname(), own))
     for name, version in others:
         if version != first:

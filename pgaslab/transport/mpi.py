@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import os
 import threading
+from collections.abc import Callable
 from typing import Any
 
 from pgaslab import core
@@ -16,6 +17,12 @@ _LONGEST = 1 << 30
 # Tells a PE's children, which inherit the launcher's variables, that they are no ranks.
 _TAKEN = "_PGASLAB_RANK_TAKEN"
 _COMPARE_SWAP, _MASKED_SWAP = core.UPDATES["compare_swap"], core.UPDATES["masked_swap"]
+_BITWISE: dict[int, Callable[[int, int, int], int]] = {
+    _MASKED_SWAP: lambda old, value, mask: value & mask | old & ~mask,
+    core.UPDATES["and"]: lambda old, value, _: old & value,
+    core.UPDATES["or"]: lambda old, value, _: old | value,
+    core.UPDATES["xor"]: lambda old, value, _: old ^ value,
+}
 
 
 def launched_ranks() -> int:
@@ -59,11 +66,12 @@ class Mpi:
     """
 
     def __init__(self, comm: Any, memory: memoryview, crowded: bool) -> None:
-        self._crowded = crowded
         mpi = self._mpi = load()
         self._window = mpi.Win.Create(memory, 1, comm=comm)
-        # Open MPI has no atomic that returns without waiting.
-        self._yields_in_atomics = crowded and mpi.get_vendor()[0] != "Open MPI"
+        # With UCX, Open MPI 5.0 ends a get's request early, and gets 64-bit AND, OR and XOR wrong.
+        open_mpi = mpi.get_vendor()[0] == "Open MPI"
+        self._yields = crowded and not open_mpi
+        self._by_swapping = _BITWISE.keys() if open_mpi else {_MASKED_SWAP}
         self._window.Lock_all(mpi.MODE_NOCHECK)
         self._types = {2: mpi.UINT16_T, 4: mpi.UINT32_T, 8: mpi.UINT64_T}
         operations = {"load": mpi.NO_OP, "swap": mpi.REPLACE, "add": mpi.SUM}
@@ -113,7 +121,7 @@ class Mpi:
         while len(data) > _LONGEST:
             self._window.Get(data[:_LONGEST], pe, offset)
             data, offset = data[_LONGEST:], offset + _LONGEST
-        if wait and self._crowded and whole:
+        if wait and self._yields and whole:
             _yield_until(self._window.Rget(data, pe, offset))
             return
         self._window.Get(data, pe, offset)
@@ -130,7 +138,7 @@ class Mpi:
 
     def get_runs(self, pe: int, offset: int, data: Any, width: int, stride: int) -> None:
         self._move_runs(self._window.Get, pe, offset, memoryview(data), width, stride)
-        self._window.Flush_local(pe)
+        self._window.Flush(pe)
 
     def _move_runs(
         self, move: Any, pe: int, offset: int, data: memoryview, width: int, stride: int
@@ -153,8 +161,8 @@ class Mpi:
         window, kind = self._window, self._types[len(value)]
         if how == _COMPARE_SWAP:
             window.Compare_and_swap((value, kind), (other, kind), (old, kind), pe, offset)
-        elif how == _MASKED_SWAP:
-            self._swap_masked(pe, offset, value, other, old)
+        elif how in self._by_swapping:
+            self._swap_until_unchanged(how, pe, offset, value, other, old)
         elif old is None:
             window.Accumulate((value, kind), pe, offset, self._operations[how])
         else:
@@ -162,20 +170,22 @@ class Mpi:
         if not wait:
             self._dirty.add(pe)
             return
-        if self._yields_in_atomics:
+        if self._yields:
             # Atomics on one word keep their order, so the flush after this has little to wait for.
             seen = (bytearray(len(value)), kind)
             _yield_until(window.Rget_accumulate(seen, seen, pe, offset, self._mpi.NO_OP))
         window.Flush(pe)
 
-    def _swap_masked(self, pe: int, offset: int, value: bytes, mask: bytes, old: Any) -> None:
-        expected = bytes(len(value))
+    def _swap_until_unchanged(
+        self, how: int, pe: int, offset: int, value: bytes, mask: bytes, old: Any
+    ) -> None:
+        expected, found = bytes(len(value)), bytearray(len(value)) if old is None else old
         while True:
-            new = bytes(v & m | e & ~m for v, m, e in zip(value, mask, expected, strict=True))
-            self.update(_COMPARE_SWAP, pe, offset, new, expected, old, True)
-            if old == expected:
+            new = bytes(map(_BITWISE[how], expected, value, mask))
+            self.update(_COMPARE_SWAP, pe, offset, new, expected, found, True)
+            if found == expected:
                 return
-            expected = bytes(old)
+            expected = bytes(found)
 
     def fence(self) -> None:
         """MPI orders nothing but completion, so a PE's next update first waits for the last."""
