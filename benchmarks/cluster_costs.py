@@ -23,8 +23,8 @@ x = shmem.zeros(npes, "i8")
 for pe in range(npes):
     shmem.p(x[me : me + 1], me + 1, pe)
 shmem.barrier_all()
-total = shmem.zeros(1, "i8")
-shmem.sum_reduce(total, np.array([x.sum()]))
+total = shmem.full(1, x.sum(), "i8")
+shmem.sum_reduce(total, total)
 int(total[0])
 """
 KINDS = {"keeper or engine": "engine.keeper", "agent": "cluster.agent", "controller": "controller"}

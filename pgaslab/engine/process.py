@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import shutil
 import signal
 import sys
 from typing import Any
@@ -42,7 +43,10 @@ class Engine(IPEngine):
 
     async def complete_registration(self, *arguments: Any) -> None:
         await super().complete_registration(*arguments)
-        if self.joining is not None:
+        if self.joining is None:
+            # The folder has served, and a launcher may kill the keeper before it can tidy up.
+            shutil.rmtree(self.profile_dir.location, ignore_errors=True)
+        else:
             service.join(self.kernel.shell, *self.joining)
 
     async def _start(self) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import json
 import os
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -20,10 +21,21 @@ class LabClient(Client):
     """A client that defines `%px` only when asked: the user may have a cluster of their own."""
 
     _made = False
+    _next_census = 0.0
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self._made = True
+
+    def census(self) -> int:
+        """Count the engines, and now and then ask again: a new client is not told of those that
+        register while its subscription is on the way."""
+        if time.monotonic() > self._next_census:
+            self._next_census = time.monotonic() + 0.5
+            self._send(self._query_stream, "connection_request").add_done_callback(
+                lambda reply: self._update_engines(reply.result()["content"]["engines"])
+            )
+        return len(self.ids)
 
     def activate(self, targets: Any = "all", suffix: str = "") -> Any:
         return super().activate(targets, suffix) if self._made else None

@@ -106,7 +106,7 @@ class LocalEngines:
             cluster.start_engines()
             self._await("its PEs", lambda: all(state.pid for state in host.states()))
             client = self.client = cluster.connect()
-            self._await("its PEs' registration", lambda: len(client.ids) == host.n)
+            self._await("its PEs' registration", lambda: client.census() == host.n)
             greet(client, self.ids, partial(self._await, "an answer"))
             seats = placement.seat(os.uname().nodename, [s.pid for s in host.states()], plan.bind)
         except BaseException:

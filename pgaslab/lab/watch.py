@@ -14,13 +14,13 @@ from pgaslab.engine.messages import Cell, Failure, Reply, Request
 from pgaslab.errors import PgasError, RunTimeoutError
 from pgaslab.host import Host, Watch, describe
 from pgaslab.lab import reports, sources
-from pgaslab.lab.engines import Engines, send
+from pgaslab.lab.engines import Deaths, Engines, send
 from pgaslab.lab.job import Job
 from pgaslab.lab.merge import Merger
 from pgaslab.lab.run import Description, Run
 from pgaslab.lab.screen import labelled
 from pgaslab.records import Status
-from pgaslab.telemetry.tables import PEState
+from pgaslab.telemetry.tables import PEState, name_pes
 
 if TYPE_CHECKING:
     from pgaslab.lab.cluster.span import Span
@@ -278,9 +278,21 @@ def _where_it_ran(before: PEState, after: PEState) -> PEState:
     return replace(before, place=after.place or before.place, responsive=responsive)
 
 
+def _taken_by_mpi(deaths: Deaths) -> list[int]:
+    """Some MPIs make a process exit when its peer has gone. That is not what went wrong."""
+    exits = {
+        k: s for k, s in deaths.items() if isinstance(k, int) and isinstance(s, int) and s >= 0
+    }
+    first = next(iter(exits.values()), None) if len(exits) == len(deaths) else None
+    return [pe for pe, status in exits.items() if status != first]
+
+
 def crash_of(engines: Engines, others: str = "", states: Iterable[PEState] = ()) -> PgasError:
     """Report the engines' deaths. `others` says where the living PEs were."""
     deaths = engines.deaths
+    if fallen := _taken_by_mpi(deaths) if engines.layout.mpi else []:
+        deaths = {name: status for name, status in deaths.items() if name not in fallen}
+        others = reports.lines(others, f"  {name_pes(fallen)}  then ended by MPI")
     places = {name: engines.output.last_words(name) for name in deaths if isinstance(name, int)}
     seen = {state.pe: f", last seen at {state.place}" for state in states if state.place}
     where = {pe: f" at {place}" if place else seen.get(pe, "") for pe, place in places.items()}

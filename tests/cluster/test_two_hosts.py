@@ -149,3 +149,19 @@ while True:
 b"".join(packets)""").value
     assert b"public words" in seen
     assert b"private words" not in seen
+
+
+def test_mpi_alone_starts_on_this_machine_and_listens_only_on_loopback(open_notebook):
+    notebook = open_notebook(UCX_TLS="sm,self", UCX_NET_DEVICES="all")
+    try:
+        notebook("lab = pgaslab.Lab(2, launcher='mpi')")
+        assert notebook("lab.run('shmem.barrier_all(); me').values").value == [0, 1]
+        listening = notebook("""
+import psutil
+ours = [p for p in psutil.Process().children(True) if "controller" in str(p.cmdline())]
+lines = [line for p in [psutil.Process(), *ours] for line in p.net_connections()]
+{line.laddr.ip for line in lines if line.status == "LISTEN"}""")
+        assert listening.value == {"127.0.0.1"}
+        notebook("lab.stop()")
+    finally:
+        notebook.close()

@@ -102,7 +102,7 @@ class FromProfile(Borrowed):
             connection, profile_dir=directory, ipython_dir=directory, timeout=60
         )
         self._await(
-            lambda: waiting(len(client.ids) >= n, f"{n - len(client.ids)} of the {n} engines"),
+            lambda: waiting(client.census() >= n, f"{n - len(client.ids)} of the {n} engines"),
             math.inf,
             str,
         )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import socket
 import time
@@ -27,6 +28,7 @@ _LOST_SECONDS = 10.0
 _GONE = "it is down, or the link to it is, or its part of the job was ended"
 #: For each step of joining, once the engines run.
 _STEP_SECONDS = 60.0
+_QUIET_SECONDS = 10.0
 
 # Source text, since an engine's pgaslab may be missing or of another version.
 _VERSIONS = """(lambda: (
@@ -98,8 +100,11 @@ class Crew:
         return reports.lines(f"{reports.how_it_died([name], status)}{where}.", self.epitaph())
 
     def _await(self, ready: Callable[[], Any], seconds: float, late: Callable[[], str]) -> None:
-        deadline = time.monotonic() + seconds
+        began = time.monotonic()
+        deadline = began + seconds
         while not ready():
+            if seconds < math.inf and time.monotonic() - began > _QUIET_SECONDS:
+                self._start.say("The PEs are still starting. An interrupt gives it up.")
             if self._start.abandon.wait(0.005):
                 raise PgasError("the lab was stopped while it started.")
             if trouble := self._trouble() or (time.monotonic() > deadline and late()):

@@ -90,7 +90,7 @@ class Launched(Crew):
             slow = self._hosts_of(pe for pe in self.ids if pe not in client.ids)
             return f"the engines on {slow} did not reach the controller."
 
-        self._await(lambda: len(client.ids) == plan.n, 120 + plan.n, late)
+        self._await(lambda: client.census() == plan.n, 120 + plan.n, late)
         self._greet()
         self._enlist(board, mpi=True)
 
