@@ -50,10 +50,10 @@ class Compiled:
 
     def __call__(self, *args: Any, **keywords: Any) -> Any:
         program, values, _alive = self._prepare(args, keywords)
-        entry, workspace = program.compile(values), _thread.workspace
+        workspace = _thread.workspace
         try:
             with workspace as desk:
-                return entry(desk, *values)
+                return program.run(desk, values)
         except BaseException as error:
             place = workspace.failure
             shown = traceback.walk_tb(error.__traceback__)
@@ -104,12 +104,13 @@ class Compiled:
         self._gather(sorter, outer, objects)
         controlled = is_controlled()
         key = (controlled, *kinds, *(pair for seen in outer.values() for pair in seen.items()))
-        if key not in self._programs:
+        program = self._programs.get(key)
+        if program is None:
             from pgaslab.compiler.program import Program
 
-            self._programs[key] = Program(self, kinds, outer, controlled)
-        self._latest = self._programs[key]
-        return self._latest, [passed(*pair) for pair in objects], objects
+            program = self._programs[key] = Program(self, kinds, outer, controlled)
+        self._latest = program
+        return program, [passed(*pair) for pair in objects], objects
 
     def _gather(
         self, sorter: Sorter, outer: dict[Compiled, dict[str, Kind]], objects: list[Any]

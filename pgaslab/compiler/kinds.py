@@ -5,6 +5,7 @@ Shapes, block sizes and numbers are not part of a kind, so a new size costs no c
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass, field
 from enum import Enum
 from types import ModuleType
@@ -56,7 +57,7 @@ class Frozen:
 
 
 Kind = Shared | Handle | Private | Plain | Frozen
-PLAIN = Plain()
+PLAIN, FOREIGN, _OWN = Plain(), Private(foreign=True), Private(foreign=False)
 _NUMBERS = (int, float, complex, np.number, np.bool_)
 _FROZEN = (ModuleType, Enum, str, np.dtype, type(None))
 
@@ -77,7 +78,7 @@ class Sorter:
         if isinstance(value, _NUMBERS):
             return PLAIN
         if isinstance(value, np.ndarray):
-            return Private(core.is_foreign(value))
+            return FOREIGN if core.is_foreign(value) else _OWN
         if isinstance(value, upc.SharedArray):
             return self._of_shared(name, value)
         if isinstance(value, tuple | list) and any(isinstance(x, upc.SharedArray) for x in value):
@@ -100,8 +101,15 @@ class Sorter:
             raise TypeError(f"{name} holds {dtype}, which compiled code cannot compute with")
         memory = self._memories.setdefault(array._whole.room.allocation, len(self._memories))
         twin = self._layouts.setdefault(layout, len(self._layouts))
-        tiled, numbers = layout.grid is not None, (frozenset([memory]), frozenset([twin]))
-        return Shared(dtype, len(layout.shape), tiled, array.strict, *numbers)
+        return _shared(dtype, len(layout.shape), layout.grid is not None, array.strict, memory, twin)
+
+
+@functools.cache
+def _shared(
+    dtype: np.dtype[Any], ndim: int, tiled: bool, strict: bool, memory: int, twin: int
+) -> Shared:
+    # Each call of a compiled function comes this way, and a frozen dataclass is slow to make.
+    return Shared(dtype, ndim, tiled, strict, frozenset([memory]), frozenset([twin]))
 
 
 def passed(kind: Kind, value: Any) -> Any:

@@ -9,12 +9,13 @@ import re
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
+import numpy as np
 from numba.core import errors, types
 
 from pgaslab.compiler import backend
 from pgaslab.compiler.explanation import SERIAL, Report
 from pgaslab.compiler.function import Compiled
-from pgaslab.compiler.kinds import PLAIN, Frozen, Handle, Kind, Private, Shared
+from pgaslab.compiler.kinds import FOREIGN, PLAIN, Frozen, Handle, Kind, Private, Shared
 from pgaslab.compiler.loops import Loops
 from pgaslab.compiler.normal import Normaliser
 from pgaslab.compiler.primitives import QUOTE
@@ -25,6 +26,7 @@ from pgaslab.compiler.templates import expression
 
 #: A global, as its function and its name there.
 _Global = tuple[Compiled, str]
+_REFUSALS = (errors.NumbaError, errors.UnsupportedBytecodeError)
 
 
 @dataclass
@@ -49,11 +51,10 @@ class Program:
         self._outer, self.units = outer, dict[Any, Unit]()
         self._links: list[tuple[dict[str, Any], str, Unit]] = []
         every = [*kinds, *(kind for seen in outer.values() for kind in seen.values())]
-        self._foreign = Private(foreign=True) in every
+        self._foreign = FOREIGN in every
         self._entry = self._unit(entry, tuple(kinds), frozenset(), controlled)
         for namespace, name, unit in self._links:
             namespace[name] = unit.dispatcher
-        self._ready: dict[tuple[Any, ...], Any] = {}
 
     def _globals(self, function: Compiled, seen: list[Compiled] | None = None) -> list[_Global]:
         """List the values that a function and its callees read, in the order of `_gather`."""
@@ -132,39 +133,40 @@ class Program:
         )
         return self._unit(callee, kept, apart, controlled), list(args.values())
 
-    def compile(self, values: list[Any]) -> Any:
-        """Give the machine code that takes a desk and these values."""
+    def run(self, desk: int, values: list[Any]) -> Any:
+        """Call the function, first compiling it if these values are of new types."""
+        try:
+            return self._entry.dispatcher(desk, *values)
+        except _REFUSALS as error:
+            self._reword(error, values)
+
+    def compile(self, values: list[Any]) -> None:
         dispatcher = self._entry.dispatcher
         try:
-            kinds = tuple(map(dispatcher.typeof_pyval, values))
-            if kinds not in self._ready:
-                self._refuse_objects(kinds, values)
-                self._ready[kinds] = dispatcher.compile((types.int64, *kinds))
-        except (errors.NumbaError, errors.UnsupportedBytecodeError) as error:
-            self._reword(error)
-        return self._ready[kinds]
+            dispatcher.compile((types.int64, *map(dispatcher.typeof_pyval, values)))
+        except _REFUSALS as error:
+            self._reword(error, values)
 
-    def _refuse_objects(self, kinds: tuple[Any, ...], values: list[Any]) -> None:
-        names = list(inspect.signature(self._entry.dispatcher.py_func).parameters)[1:]
-        for name, kind, value in zip(names, kinds, values, strict=True):
-            if kind == types.pyobject:
-                what = (
-                    f"an array of {value.dtype}"
-                    if hasattr(value, "dtype")
-                    else f"a {type(value).__name__}"
-                )
+    def _refuse_objects(self, values: list[Any]) -> None:
+        dispatcher = self._entry.dispatcher
+        names = list(inspect.signature(dispatcher.py_func).parameters)[1:]
+        for name, value in zip(names, values, strict=True):
+            if dispatcher.typeof_pyval(value) == types.pyobject:
+                array = isinstance(value, np.ndarray)
+                what = f"an array of {value.dtype}" if array else f"a {type(value).__name__}"
                 raise TypeError(
                     f"{self._entry.report.source.name}() uses {_plain(name)}, which is {what}: "
                     "compiled code takes numbers, tuples, NumPy arrays and shared arrays"
-                )
+                ) from None
 
     def function_at(self, file: str, line: int) -> str:
         sources = [unit.report.source for unit in self.units.values()]
         around = (s for s in sources if s.file == file and 0 <= line - s.start < len(s.lines))
         return next(around, sources[0]).name
 
-    def _reword(self, error: Exception) -> NoReturn:
+    def _reword(self, error: Exception, values: list[Any]) -> NoReturn:
         """Raise the gist of one of Numba's messages, from the innermost line of the user's in it."""
+        self._refuse_objects(values)
         text, source = re.sub(r"\x1b\[[\d;]*m", "", str(error)), self._entry.report.source
         files = {unit.report.source.file for unit in self.units.values()}
         places = re.findall(r'File "(.*)", line (\d+)|\bat (.*) \((\d+)\)', text)
