@@ -35,7 +35,7 @@ cdef inline int open_collective(Collective* job) except -1 nogil:
 
 
 cdef inline int close_collective(Collective* job) except -1 nogil:
-    if rarely(has_transport):
+    if rarely(issued != finished):
         complete()
     return exchange(job.team, &job.call, NULL, 0)
 
@@ -80,24 +80,25 @@ cdef inline int perform(Performer performer, Collective* job, size_t written) ex
     return 0
 
 
-# Steps between pairs reuse the notes that the sides may have come in, so they are kept here.
-# Like the notes, this serves one textbook collective at a time.
+# A team with no board takes its steps by the notes that the sides came in, so they are kept here.
 cdef Sides kept_sides[MAX_PES]
 
 
 cdef int keep_sides(Collective* job) except -1 nogil:
     cdef int rank
+    if job.team.board != NO_BOARD:
+        return 0
     for rank in range(job.team.size):
         kept_sides[rank] = sides_of(job, rank)
     # No step's note may land on sides that a member has yet to keep.
-    return close_collective(job) if job.team.board == NO_BOARD else 0
+    return close_collective(job)
 
 
 cdef int step_get(Collective* job, int rank, bint from_target, size_t skip, char* into,
                   size_t nbytes) except -1 nogil:
     """One traced step of a textbook algorithm: read from a member's target or source."""
     cdef uint64_t start = tick()
-    cdef Sides sides = kept_sides[rank]
+    cdef Sides sides = kept_sides[rank] if job.team.board == NO_BOARD else sides_of(job, rank)
     cdef Extent at = job.target if from_target else job.source
     cdef int pe = member(job.team, rank)
     get_bytes(pe, (sides.target if from_target else sides.source) + skip, into, nbytes, True)
@@ -140,9 +141,11 @@ cdef int run_broadcast(Collective* job) except -1 nogil:
     if job.call.algorithm != ALGORITHM_AUTO:
         keep_sides(job)
         broadcast_by_steps(job, root, True)
+    elif not is_direct(team):
+        return broadcast_across_hosts(job)
     else:
         # A root with no copy of its own to make takes its share of the others'.
-        if origin.target == origin.source and nbytes >= RACED_COPY and is_direct(team):
+        if origin.target == origin.source and nbytes >= RACED_COPY:
             pushed = nbytes // team.size // 64 * 64
         if team.rank != root:
             get_bytes(member(team, root), origin.source + pushed, target + pushed, nbytes - pushed,
@@ -175,12 +178,14 @@ cdef int gather(Collective* job) except -1 nogil:
     cdef size_t at = job.own.target
     cdef Sides sides
     cdef int rank
+    cdef bint direct = is_direct(job.team)
+    cdef bint fetches = direct or next_neighbour(job.team, 0) == job.team.rank
     for rank in range(job.team.size):
         sides = sides_of(job, rank)
-        if rank != job.team.rank or at != sides.source:
+        if fetches and (rank != job.team.rank or at != sides.source):
             get_bytes(member(job.team, rank), sides.source, own(at), sides.nbytes, False)
         at += sides.nbytes
-    return close_collective(job)
+    return close_collective(job) if direct else copy_from_leader(job, at - job.own.target, True)
 
 
 cdef int run_fcollect(Collective* job) except -1 nogil:
@@ -240,6 +245,8 @@ cdef int run_alltoall(Collective* job) except -1 nogil:
     cdef Team* team = job.team
     cdef size_t count = job.call.count, itemsize = job.call.itemsize, nbytes = job.own.nbytes
     cdef size_t target_step = job.target_step * itemsize, source_step = job.source_step * itemsize
+    cdef size_t offset
+    cdef char* into
     cdef int step, rank
     if target_step == source_step == itemsize and nbytes * team.size <= capacity(team):
         exchange(team, &job.call, own(job.own.source), nbytes * team.size)
@@ -251,10 +258,13 @@ cdef int run_alltoall(Collective* job) except -1 nogil:
     for step in range(team.size):
         # Each member starts with a different partner, so that no one heap is read by all at once.
         rank = (team.rank + step) % team.size
-        move_runs(False, member(team, rank),
-                  sides_of(job, rank).source + team.rank * count * source_step,
-                  own(job.own.target + rank * count * target_step),
-                  Runs(count, itemsize, source_step, target_step))
+        offset = sides_of(job, rank).source + team.rank * count * source_step
+        into = own(job.own.target + rank * count * target_step)
+        if target_step == source_step == itemsize:
+            get_bytes(member(team, rank), offset, into, nbytes, False)
+        else:
+            move_runs(False, member(team, rank), offset, into,
+                      Runs(count, itemsize, source_step, target_step))
     return close_collective(job)
 
 

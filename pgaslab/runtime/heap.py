@@ -131,7 +131,7 @@ class Heap:
                 return lowest, max(ids), ""
 
     def _lack(self, nbytes: int, need: int) -> str:
-        """Say what, if anything, stands in the way of `nbytes` here and `need` on the host."""
+        """Say what stands in the way of `nbytes` here and `need` on the host, if anything."""
         if len(self._blocks) >= records.MAX_ALLOCATIONS:
             return (
                 f"a heap holds at most {records.MAX_ALLOCATIONS} arrays. Join some, or free them."
@@ -139,8 +139,8 @@ class Heap:
         self._unchecked += need
         if self._used + nbytes > self._limit and self._limit != machine.total_memory():
             return (
-                f"the heap holds {format_size(self._limit)}, and {format_size(self._used)} of it is "
-                "in use. Free or `del` arrays, or start with a larger --heap."
+                f"the heap holds {format_size(self._limit)}, and {format_size(self._used)} of it "
+                "is in use. Free or `del` arrays, or start with a larger --heap."
             )
         if self._unchecked < _UNCHECKED_BYTES:
             return ""
