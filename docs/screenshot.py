@@ -31,7 +31,7 @@ def main() -> None:
         browser["chromium"]() as chromium,
     ):
         path = notebook.write(Path(folder, "heat.ipynb"))
-        book = notebook(chromium, url_of, path, size=(1280, 1400))
+        book = notebook(chromium, url_of, path, size=(1280, 2600))
         book.command("application:toggle-left-area")
         book.run(0, START)
         book.run(2, "%pgas dashboard")

@@ -1,4 +1,4 @@
-"""What a dashboard that is open in a real browser costs: an idle lab, and a run."""
+"""What a lab burns while its dashboard is open in a real browser and nothing runs."""
 
 from __future__ import annotations
 
@@ -9,15 +9,14 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Sequence, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 from typing import Any
 
 import psutil
 
-from pgaslab.bench.ratios import estimate, ratio
+from pgaslab.bench.ratios import estimate
 from speed import Result, Unavailable
 
 _CELLS = (
@@ -112,29 +111,8 @@ def open_notebook(cells: Sequence[str]) -> Iterator[tuple[psutil.Process, Any]]:
         yield server, page
 
 
-@contextmanager
-def _opened(cells: Sequence[str]) -> Iterator[tuple[psutil.Process, Any]]:
-    """Give the server, and a page with a notebook of `cells` and its kernel ready."""
-    with open_notebook(_CELLS) as (server, page):
-        yield server, page
-
-
-def open_dashboard() -> Result:
-    cells = (_SOLVER, *_ROUND * _ROUNDS, "print('times', *times)")
-    with _opened(cells) as (_, page):
-        for cell in cells:
-            page.evaluate("jupyterapp.commands.execute('notebook:run-cell-and-select-next')")
-            if cell == _ROUND[0]:
-                page.locator(".pgaslab-heap .pgaslab-readout", has_text="PE 0").wait_for()
-        printed = page.locator(".jp-OutputArea pre", has_text="times ").inner_text()
-    times = [float(word) for word in printed.split()[1:]]
-    watched, alone = times[::2], times[1::2]
-    medians = f"{estimate(watched).median:.3g} s against {estimate(alone).median:.3g} s"
-    return Result(ratio(watched, alone), medians)
-
-
 def idle_lab() -> Result:
-    with _opened(_CELLS) as (server, page):
+    with open_notebook(_CELLS) as (server, page):
         page.evaluate("() => { jupyterapp.commands.execute('notebook:run-all-cells') }")
         page.get_by_text("all done").wait_for()
         page.locator(".jp-OutputArea canvas").first.wait_for(state="attached")

@@ -75,7 +75,7 @@ class Screen:
                 return
             try:
                 tables = self._source.tables(focus)
-                run, last = tables.trace and tables.trace.run, self._run
+                run, last = tables.trace.run if tables.trace else None, self._run
                 self._run = run
                 if last not in (None, run) and (focus.window or focus.step):
                     # They were places in a run that is no longer the one shown.

@@ -11,7 +11,7 @@ time.sleep(0.1)  # <img src=x onerror="window.hacked = 1">
 shmem.put(x[:2], np.ones(2), 1 - me)
 shmem.barrier_all()
 time.sleep(0.1)
-for k in range(20 * me): shmem.p(y[k:], 1, 0)
+for k in range(20 * me): shmem.p(y[k:k+1], 1, 0)
 x.ctypes.data, shmem.ptr(x, 1).ctypes.data"""
 
 STEPPED = """%%spmd --step --out future
@@ -113,7 +113,7 @@ def replays(page):
     wait_for_words(page, ".pgaslab-replay .pgaslab-lit", "shmem.put(x[:2]")
     page.locator(".pgaslab-replay input[type=range]").fill("19")
     wait_for_words(page, ".pgaslab-caption", "PE 1: put of 8 B to y[17] on PE 0")
-    wait_for_words(page, ".pgaslab-replay .pgaslab-lit", "shmem.p(y[k:]")
+    wait_for_words(page, ".pgaslab-replay .pgaslab-lit", "shmem.p(y[k:")
     page.get_by_role("button", name="Play", exact=True).click()
     wait_for_words(page, ".pgaslab-caption", "y[19]")
     shafts = page.locator(".pgaslab-replay").evaluate(

@@ -164,7 +164,7 @@ def restore(contents: archive.Archive) -> Sweep:
     for lines in (notes, machine["caveats"]):
         if not isinstance(lines, list) or not all(isinstance(line, str) for line in lines):
             raise TypeError("notes and caveats must be lists of text")
-    columns = []
+    columns: list[list[Any]] = []
     for name, kind in _TYPES.items():
         if name in Row._field_defaults and name not in contents.arrays:
             columns.append([Row._field_defaults[name]] * len(columns[0]))

@@ -37,7 +37,7 @@ def in_view(tables: Tables, begin: float, end: float) -> Calls:
 
     def seen(rows: Rows) -> Mask:
         inside = (rows["end"] >= begin) & (rows["start"] <= end)
-        return inside & ~is_kind(rows["op"], Kind.WORK, Kind.STEP)  # type: ignore[no-any-return]
+        return inside & ~is_kind(rows["op"], Kind.WORK, Kind.STEP)
 
     def pointed(rows: Rows) -> Mask:
         between = is_op(rows["op"], *MOVES, Op.STEP_GET, Op.STEP_SIGNAL) & (rows["peer"] >= 0)

@@ -264,7 +264,7 @@ def _slices(
             times, totals = np.stack(span, 1), np.stack([after - part[own], after], 1)
             sums[name][pe] = np.diff(np.interp(edges, times.ravel(), totals.ravel())).clip(0)
         phase[pe] = rows["phase"][own][np.searchsorted(leave, edges).clip(max=len(own) - 1)]
-    on, at = np.nonzero(sum(sums.values()))
+    on, at = np.nonzero(np.sum([*sums.values()], axis=0))
     bounds = zip(phase[on, at].tolist(), phase[on, at + 1].tolist(), strict=True)
     seconds = {name: each[on, at] for name, each in sums.items()}
     spans = {

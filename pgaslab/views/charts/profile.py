@@ -72,7 +72,7 @@ def draw(tables: Tables, choice: str | None) -> Frame:
             **margins,
             "top": pe + 0.1,
             "bottom": pe + 0.9,
-            "colour": [*map(pe_colour, pe)],
+            "colour": [*map(pe_colour, range(n))],
         },
         "labels": labels_on(bars, list(bars["factor"])),
     }

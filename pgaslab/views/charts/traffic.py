@@ -8,7 +8,7 @@ import pandas as pd
 from pgaslab.host.machine import format_size
 from pgaslab.lab.colours import pe_colour
 from pgaslab.telemetry import name_pes
-from pgaslab.views.chart import GREY, Axis, Chart, Frame, Key, Layer, labels_on, round_ticks
+from pgaslab.views.chart import GREY, Axis, Chart, Columns, Frame, Key, Layer, labels_on, round_ticks
 from pgaslab.views.charts.shades import RAMP as PURPLES
 from pgaslab.views.charts.words import counted
 from pgaslab.views.focus import caveats, narrowed
@@ -52,7 +52,7 @@ def draw(tables: Tables, choice: str | None) -> Frame:
         "calls": [f"{count:,}" for count in calls[row, column].tolist()],
         "pick": firsts[row],
     }
-    layers = {
+    layers: dict[str, Columns] = {
         "ground": {"left": [0], "right": [n], "top": [0], "bottom": [n], "colour": [GREY]},
         "cells": cells,
         "margins": _margins(n),
