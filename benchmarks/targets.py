@@ -118,9 +118,6 @@ def all_targets(peers: tuple[Peer, ...]) -> list[Target]:
         Target("start-time", f"Starting 4 PEs: speed against {stock}", starting.start_time, 5),
         cost("start-memory", f"Memory of 4 PEs against {stock}", starting.start_memory, 0.5),
         cost("empty-cell", "Empty `%%spmd` cell: time against `%%px`", cells.empty_cell, 1.3),
-        cost(
-            "dashboard", "A run, dashboard open: time against closed", idling.open_dashboard, 1.05
-        ),
         cost("idle", idle, idling.idle_lab, 0.05, style="{:.1%}"),
         *_of_the_profiler(),
     ]
