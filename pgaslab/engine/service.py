@@ -16,7 +16,6 @@ from typing import Any
 
 import numpy as np
 
-import pgaslab
 from pgaslab import runtime, shmem, upc
 from pgaslab.compiler import jit
 from pgaslab.engine import parcels
@@ -58,7 +57,7 @@ class Service:
         self.names = parcels.main_namespace()
         # IPython's own `exit` would shut the engine down.
         self.names.update(np=np, shmem=shmem, me=pe, npes=npes, exit=sys.exit, quit=sys.exit)
-        self.names.update(upc=upc, jit=jit, pgaslab=pgaslab)
+        self.names.update(upc=upc, jit=jit, pgaslab=sys.modules["pgaslab"])
         self.carried: dict[str, Any] = {}
         self.directory: str | None = None
         self.path: tuple[str, ...] = ()

@@ -58,7 +58,7 @@ class Focus:
 
     def changed(self, changes: Mapping[str, Any]) -> Focus:
         """The same with some fields changed, which are checked: a user or a page gave them."""
-        checked = {
+        checked: dict[str, Any] = {
             name: None if value is None else _CHECKS[name](name, value)
             for name, value in changes.items()
         }

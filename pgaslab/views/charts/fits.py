@@ -25,7 +25,8 @@ MOST_DRAWN = 4
 def _fitted(sweep: Sweep) -> list[tuple[str, float, float]]:
     """Each curve's name, latency and bandwidth, for a finished sweep."""
     table = sweep.fit()
-    return list(zip(_names(table), table["latency"], table["bandwidth"], strict=True))
+    names = _names(table, sweep.machine)
+    return list(zip(names, table["latency"], table["bandwidth"], strict=True))
 
 
 def add_to(frame: Frame, sweeps: Sequence[Sweep]) -> Frame:
