@@ -8,6 +8,8 @@ cdef enum:
     LANDING_BYTES = 8192
     # A longer wait than this starts with a sleep, which may overrun by about as much.
     PUNCTUAL_NS = 300_000
+    # A shorter one is over before the core could be lent and taken back.
+    SWITCH_NS = 5_000
 
 cdef enum:
     FLIGHT_PUT = -1
@@ -87,7 +89,7 @@ cdef void pass_time(uint64_t until) noexcept nogil:
     cdef uint32_t never = 0
     if now + PUNCTUAL_NS < until:
         sleep_on(&never, 0, min(until - now - PUNCTUAL_NS, <uint64_t>BELL_NAP_NS), portable)
-    elif crowded:
+    elif crowded and now + SWITCH_NS < until:
         sched_yield()
     poll_transport()
 
