@@ -29,7 +29,7 @@ _LUMA = (0.299, 0.587, 0.114)
 _WHOLE = r"[-+]?\d+"
 _REAL = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?"
 _VALUES = {"real": _REAL, "double": _REAL, "integer": _WHOLE, "pattern": ""}
-_BANNER = re.compile(r"\s*%%?matrixmarket +matrix +(coordinate|array) +(\S+) +(\S+) *\n")
+_BANNER = re.compile(r"\s*%%?matrixmarket +matrix +(coordinate|array) +([a-z]+) +([a-z-]+) *\n")
 
 
 def _contents(file: Name) -> bytes:

@@ -46,8 +46,8 @@ class Keys:
         self.mine = self.room[: len(self.places)]
         draws = npb.draws(4 * self.places.start, 4 * len(self.places))
         self.mine[:] = bound / 4 * draws.reshape(-1, 4).sum(axis=1)
-        self.counts = shmem.empty(buckets, np.int64)
-        self.all_counts = shmem.empty((shmem.n_pes(), buckets), np.int64)
+        self.below = shmem.empty(buckets + 1, np.int64)
+        self.all_below = shmem.empty((shmem.n_pes(), buckets + 1), np.int64)
         # A PE gets at most one bucket beyond its share, and none is 4 times the average.
         self.inbox = shmem.empty(block(n) + 4 * n // buckets, np.int32)
 
@@ -62,18 +62,17 @@ class Keys:
     def rank(self) -> tuple[Integers, range, Integers]:
         """Give the keys that come to this PE, the values that it ranks, and each value's rank."""
         me, npes = shmem.my_pe(), shmem.n_pes()
-        bucket = self.mine // self.width
-        self.counts[:] = np.bincount(bucket, minlength=len(self.counts))
-        shmem.fcollect(self.all_counts, self.counts)
+        outbox = np.sort(self.mine)  # NumPy's fastest way to group the keys by bucket.
+        edges = np.arange(0, self.bound + 1, self.width, np.int32)
+        self.below[:] = np.searchsorted(outbox, edges)
+        shmem.fcollect(self.all_below, self.below)
 
-        # before[p, b] is how many of PE p's keys are in the buckets before b.
-        before = np.pad(self.all_counts, ((0, 0), (1, 0))).cumsum(axis=1)
+        before = self.all_below  # PE p has before[p, b] keys in the buckets before b.
         smaller = before.sum(axis=0)
-        owner = np.minimum(smaller[:-1] * npes // self.n, npes - 1).astype(np.uint16)
+        owner = np.minimum(smaller[:-1] * npes // self.n, npes - 1)
         cuts = np.searchsorted(owner, np.arange(npes + 1))
         sends = np.diff(before[:, cuts])  # PE p sends PE q sends[p, q] keys.
 
-        outbox = self.mine[np.argsort(owner[bucket], kind="stable")]
         for pe, parcel in enumerate(np.split(outbox, before[me, cuts[1:-1]])):
             start = sends[:me, pe].sum()
             shmem.put(self.inbox[start : start + len(parcel)], parcel, pe)

@@ -28,7 +28,7 @@ SIDE, ELEMENTS, WORDS, PASSES = 2048, 2**23, 2**11, 2**9
 Contenders = dict[str, Callable[[], object]]
 
 
-def _sobel(side: int) -> tuple[Contenders, float]:
+def _sobel(side: int, rival: str) -> tuple[Contenders, float]:
     import numba
 
     @numba.njit
@@ -71,7 +71,7 @@ def _sobel(side: int) -> tuple[Contenders, float]:
         upc.barrier()
         contender()
         assert sobel.band_is_right(image, edges), name
-    return contenders, compiler.seconds()
+    return {name: contenders[name] for name in ("opt=3", rival)}, compiler.seconds()
 
 
 def _stream(n: int) -> tuple[Contenders, float]:
@@ -156,9 +156,9 @@ def _words(n: int, passes: int) -> tuple[Contenders, float]:
 
 
 def _take_turns(
-    make: Callable[..., Any], rounds: int, *sizes: int
+    make: Callable[..., Any], rounds: int, *arguments: object
 ) -> tuple[dict[str, Times], float]:
-    contenders, compiling = make(*sizes)
+    contenders, compiling = make(*arguments)
     times: dict[str, Times] = {name: [] for name in contenders}
     for repeat in range(rounds):
         for name in rotated(list(contenders), repeat):
@@ -169,14 +169,14 @@ def _take_turns(
 
 
 @cache
-def _race(make: Callable[..., Any], *sizes: int) -> tuple[dict[str, Times], str]:
+def _race(make: Callable[..., Any], *arguments: object) -> tuple[dict[str, Times], str]:
     with pgaslab.Lab(2) as lab:
-        times, compiling = lab.run(_take_turns, make, ROUNDS, *sizes, trace=False).values[0]
+        times, compiling = lab.run(_take_turns, make, ROUNDS, *arguments, trace=False).values[0]
     return times, f"compiling {format_seconds(compiling)}"
 
 
 def sobel_against(rival: str) -> Result:
-    times, compiling = _race(_sobel, SIDE)
+    times, compiling = _race(_sobel, SIDE, rival)
     detail = f"{timed(times['opt=3'])}; {rival} {timed(times[rival])}; {compiling}"
     return Result(ratio(times[rival], times["opt=3"]), detail)
 
