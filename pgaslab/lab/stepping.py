@@ -13,6 +13,7 @@ from pgaslab.telemetry.tables import PEState, Place
 
 if TYPE_CHECKING:
     from pgaslab.host import Host
+    from pgaslab.host.cluster import Cluster
 
 _ALL = 1 << 62
 
@@ -54,7 +55,7 @@ class Stepper:
                 self._rested, self.halt = self.rested, None
                 self._change.notify_all()
 
-    def tend(self, host: Host, states: list[PEState]) -> None:
+    def tend(self, host: Host | Cluster, states: list[PEState]) -> None:
         """Pass on what has been allowed, and see whether the PEs have all come to the next halt."""
         with self._change:
             if self._told != self._wanted:
