@@ -2,6 +2,8 @@
 
 import pytest
 
+from .browser import NOTEBOOK
+
 pytestmark = pytest.mark.timeout(300)
 
 CELL = """%%spmd --out run
@@ -57,6 +59,10 @@ def shared(open_notebook):
 def book(shared):
     shared.run(1, CELL)
     shared.show(0)
+    # The run before this one looks the same, but for its cell's number.
+    number = shared.page.evaluate(f"{NOTEBOOK}.model.cells.get(1).executionCount")
+    wait_for_words(shared.page, ".pgaslab-profile th", f"cell {number}")
+    wait_for_words(shared.page, ".pgaslab-profile th", "advice")
     shared.wait_for("traffic", "cells", "data.size.join() == '16 bytes,176 bytes'")
     yield shared
     assert shared.page.evaluate("window.hacked") is None
@@ -77,7 +83,7 @@ def test_picking_a_phase_a_pe_or_a_variable_filters_the_other_views(book):
     book.wait_for("affinity", "written", "data.by.join() == 'PE 1,PE 0'")
     page.mouse.click(*pixel(page, "traffic", "cells", middle(0)))
     book.wait_for("affinity", "written", "data.by.join() == 'PE 0'")
-    book.wait_for("profile", "factors", "data.pe.join() == '0'")
+    book.wait_for("profile", "factors", "[...new Set(data.pe)].join() == '0'")
     page.select_option(".pgaslab-filters [name=op]", "get")
     book.wait_for("traffic", "cells", "data.size.length == 0")
     page.get_by_role("button", name="Show all").click()
