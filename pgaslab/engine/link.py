@@ -10,13 +10,12 @@ import os
 import pickle
 import platform
 import socket
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import zmq
-
-import pgaslab
 
 #: The variable in which a launcher carries the ticket to each rank.
 TICKET = "PGASLAB_TICKET"
@@ -49,7 +48,7 @@ class Ticket:
 def versions() -> str:
     """What must be alike at both ends: pickles carry our classes, and Python's bytecode."""
     python = ".".join(platform.python_version_tuple()[:2])
-    return f"pgaslab {pgaslab.__version__} on Python {python}"
+    return f"pgaslab {sys.modules['pgaslab'].__version__} on Python {python}"
 
 
 def address_towards(host: str) -> str:

@@ -14,7 +14,6 @@ import select
 import shutil
 import signal
 import sys
-import time
 import traceback
 from contextlib import suppress
 from importlib import import_module
@@ -64,15 +63,18 @@ def tail(fd: int) -> str:
 
 def _end_launcher(pid: int, linger: float, patience: float) -> None:
     """Let a launcher end by itself, then ask it to: only it can give back what it holds."""
-    with suppress(OSError):
-        for seconds, number in ((linger, signal.SIGTERM), (patience, signal.SIGKILL)):
-            deadline = time.monotonic() + seconds
-            while time.monotonic() < deadline:
-                if os.waitpid(pid, os.WNOHANG)[0]:
-                    return
-                time.sleep(0.01)
-            os.kill(pid, number)
-        os.waitpid(pid, 0)
+    import psutil
+
+    with suppress(psutil.Error):
+        launcher = psutil.Process(pid)
+        # Its ssh processes, each in a session of its own, may wait for a host that is gone.
+        family = [launcher, *launcher.children(recursive=True)]
+        if psutil.wait_procs([launcher], linger)[1]:
+            launcher.terminate()
+            psutil.wait_procs([launcher], patience)
+        for member in family:
+            with suppress(psutil.Error):
+                member.kill()
 
 
 class _Server:
@@ -171,7 +173,6 @@ class _Server:
         for pid, times in self.launchers.items():
             if self.children.pop(pid, None) is not None:
                 _end_launcher(pid, *times)
-            # Its ssh processes may be waiting for a host that will never answer.
             with suppress(OSError):
                 os.killpg(pid, signal.SIGKILL)
         for pid in self.children:

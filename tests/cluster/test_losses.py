@@ -2,9 +2,11 @@
 
 import os
 import signal
+import sys
 
 from tests.hosts import FRONT
 
+HELPER = os.path.join(os.path.dirname(sys.executable), "hydra_pmi_proxy")
 START = "lab = pgaslab.Lab(hosts='node1,node2', n=2)"
 BUSY = """
 future = lab.submit('''
@@ -66,7 +68,8 @@ def test_a_cut_link_ends_the_run_and_both_sides_clean_up(notebook, site):
         assert notebook("lab.get('x', 0, index=0)").value == 1
         assert "node2 was lost" in notebook.attempt("lab.get('x', 1)").message
         notebook("lab.stop()")
-        assert site.until(lambda: not [x for x in site.leftovers() if "pgaslab" in x])
+        # Hydra's own helper on the lost host stays until it has a link to learn more by.
+        assert site.until(lambda: all(x.startswith(HELPER) for x in site.leftovers()))
     finally:
         site.hosts.mend("node2")
     site.assert_clean()
