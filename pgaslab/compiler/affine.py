@@ -38,8 +38,9 @@ class Induction:
             self._known.pop(name, None)
 
     def leave(self, statement: ast.stmt) -> None:
-        if isinstance(statement, ast.Assign) and isinstance(name := statement.targets[0], ast.Name):
-            if (value := self.expand(statement.value)) is not None:
+        if isinstance(statement, ast.Assign):
+            name, value = statement.targets[0], self.expand(statement.value)
+            if isinstance(name, ast.Name) and value is not None:
                 self._known[name.id] = value
 
     def forget(self, statements: list[ast.stmt]) -> None:

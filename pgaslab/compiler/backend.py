@@ -183,7 +183,8 @@ class Code(lowering.Lower):
         before = context.enable_boundscheck, context.error_model
         context.enable_boundscheck = index is None or index.name not in self._trusted
         if op in ("binop", "inplace_binop") and value.fn in (operator.truediv, operator.itruediv):
-            if any(isinstance(self.typeof(x.name), types.Float) for x in (value.lhs, value.rhs)):
+            sides = [self.typeof(side.name) for side in (value.lhs, value.rhs)]
+            if any(isinstance(side, types.Float) for side in sides):
                 context.error_model = callconv.create_error_model("numpy", context)
         try:
             yield

@@ -14,7 +14,7 @@ from pgaslab.compiler import library, primitives, routines
 from pgaslab.compiler.function import Compiled
 from pgaslab.compiler.scope import Scope, moved_names
 from pgaslab.compiler.templates import components, expression, is_single, statements
-from pgaslab.compiler.words import TRANSFERS, Word, bound, is_shmem, word_of
+from pgaslab.compiler.words import TRANSFERS, Word, bound, is_shmem, shared_atomic_of, word_of
 
 #: Routines that only answer a question, so that accesses may move across them.
 QUERIES = {"my_pe", "n_pes", "threadof", "phaseof", "blocksizeof", "elemsizeof", ".owner", ".ptr"}
@@ -172,6 +172,12 @@ class Expressions(ast.NodeTransformer):
             return scope.call(primitives.QUIET if full else primitives.FENCE, node)
         if word := word_of(scope, node):
             return self._word(node, word)
+        if name in ("atomic_relaxed", "atomic_strict") and (
+            atomic := shared_atomic_of(scope, node)
+        ):
+            primitive = library.on_shared(name, atomic, routines.element_of(scope, atomic.array))
+            numbers = map(self.visit, atomic.indices + atomic.operands)
+            return scope.call(primitive, node, atomic.array, *numbers)
         if name in TRANSFERS and is_shmem(scope, node, name):
             names = ("target", "source", "pe")
             args = bound(node, names) or bound(node, (*names, "size"))

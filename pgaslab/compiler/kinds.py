@@ -15,6 +15,7 @@ import numpy as np
 
 from pgaslab import core, upc
 from pgaslab.layouts import Layout
+from pgaslab.upc._atomics import AtomicDomain
 
 
 @dataclass(frozen=True)
@@ -31,16 +32,21 @@ class Shared:
 
 @dataclass(frozen=True)
 class Handle:
-    """One of the library's objects, such as a lock. A pointer has the `dtype` that it points to."""
+    """One of the library's objects, such as a lock. A pointer has the `dtype` that it points to.
+
+    An atomic domain has the `dtype` and the `operators` that it allows.
+    """
 
     dtype: np.dtype[Any] | None = None
+    operators: Any = None
 
 
 @dataclass(frozen=True)
 class Private:
-    """A NumPy array. A `foreign` one is a view of another PE's memory."""
+    """A NumPy array. It may lie `on_heap`, or be `foreign`: a view of another PE's heap."""
 
-    foreign: bool
+    on_heap: bool = False
+    foreign: bool = False
 
 
 @dataclass(frozen=True)
@@ -57,7 +63,7 @@ class Frozen:
 
 
 Kind = Shared | Handle | Private | Plain | Frozen
-PLAIN, FOREIGN, _OWN = Plain(), Private(foreign=True), Private(foreign=False)
+PLAIN, FOREIGN, ON_HEAP, _OWN = Plain(), Private(foreign=True), Private(on_heap=True), Private()
 _NUMBERS = (int, float, complex, np.number, np.bool_)
 _FROZEN = (ModuleType, Enum, str, np.dtype, type(None))
 
@@ -78,13 +84,15 @@ class Sorter:
         if isinstance(value, _NUMBERS):
             return PLAIN
         if isinstance(value, np.ndarray):
-            return FOREIGN if core.is_foreign(value) else _OWN
+            return ON_HEAP if core.locate(value) else FOREIGN if core.is_foreign(value) else _OWN
         if isinstance(value, upc.SharedArray):
             return self._of_shared(name, value)
         if isinstance(value, tuple | list) and any(isinstance(x, upc.SharedArray) for x in value):
             raise TypeError(f"{name} holds shared arrays: give compiled code each by its own name")
         if isinstance(value, upc.Pointer):
             return Handle(value.dtype)
+        if isinstance(value, AtomicDomain) and not value.freed:
+            return Handle(value.dtype, value.ops)
         if callable(value) and hasattr(value, "explain"):
             raise TypeError(
                 f"{name} is a compiled function: call it by its name, not as an argument"
@@ -101,7 +109,9 @@ class Sorter:
             raise TypeError(f"{name} holds {dtype}, which compiled code cannot compute with")
         memory = self._memories.setdefault(array._whole.room.allocation, len(self._memories))
         twin = self._layouts.setdefault(layout, len(self._layouts))
-        return _shared(dtype, len(layout.shape), layout.grid is not None, array.strict, memory, twin)
+        return _shared(
+            dtype, len(layout.shape), layout.grid is not None, array.strict, memory, twin
+        )
 
 
 @functools.cache

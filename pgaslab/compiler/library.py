@@ -22,7 +22,7 @@ from pgaslab.compiler.primitives import (
     slot_for,
     store,
 )
-from pgaslab.compiler.words import Word
+from pgaslab.compiler.words import SharedAtomic, Word
 from pgaslab.records import Op
 
 _FETCHING = {Op.GET, Op.ATOMIC_FETCH, Op.ATOMIC_SWAP, Op.ATOMIC_COMPARE_SWAP}
@@ -181,6 +181,28 @@ def on_word(call: Word, function: Callable[..., Any]) -> Primitive:
         return _or_else(code, done, old, fallback, kinds, values)
 
     return Primitive(call.name, lambda kinds: word_type(call, kinds), emit)
+
+
+def on_shared(name: str, call: SharedAtomic, element: Any) -> Primitive:
+    """`atomic_relaxed(A, *indices, *operands)` or `atomic_strict`."""
+    count = len(call.indices)
+
+    def result(kinds: Any) -> Any:
+        require_integers(kinds[1:], f"an index or an operand of {name}()")
+        return element
+
+    def emit(code: Code, kinds: Any, values: Any) -> Any:
+        builder, numbers = code.builder, integers(code, kinds[1:], values[1:])
+        # An increment has no operand, and only a compare-and-swap has a condition.
+        *_, other, value = WORD(0), WORD(1), *numbers[count:]
+        value = builder.neg(value) if call.negated else value
+        head, old = (code.desk, code.where(), call.op.value, values[0]), code.words([0])
+        if name == "atomic_strict":
+            code.native("order", code.desk, code.where(), Op.QUIET.value)
+        code.native("shared_atomic", *head, code.words(numbers[:count]), value, other, old)
+        return code.context.cast(builder, builder.load(old), types.uint64, element)
+
+    return Primitive(name, result, emit)
 
 
 def transfer(op: Op, function: Callable[..., Any]) -> Primitive:

@@ -82,7 +82,11 @@ class _Exits(ast.NodeTransformer):
 
 
 class Loops(Expressions):
-    """`communicates(callee, call)` tells whether that call may touch another thread's memory."""
+    """`communicates(callee, call)` tells whether that call may touch another thread's memory.
+
+    A private array may be a `foreign` view of another thread's part of a shared array, or this
+    thread's own part may be `viewed` as one.
+    """
 
     def __init__(
         self,
@@ -90,9 +94,10 @@ class Loops(Expressions):
         link: Callable[[Compiled, ast.Call], ast.Call],
         communicates: Callable[[Compiled, ast.Call], bool],
         foreign: bool,
+        viewed: bool,
     ) -> None:
         super().__init__(scope, link)
-        self._communicates = communicates
+        self._communicates, self._viewed = communicates, viewed
         self._around = Surroundings(scope, self.obstacle, [], foreign)
         #: The enclosing loops as they were written, and those that must begin with no patches.
         self._enclosing: list[ast.For | ast.While] = []
@@ -231,7 +236,8 @@ class Loops(Expressions):
 
     def _turns(self, run: _Run, count: str, body: list[ast.stmt], at: ast.AST) -> list[ast.stmt]:
         step = "" if run.step == "1" else f" * {run.step}"
-        text = f"for {run.turn} in R({count}):\n {run.variable} = {run.first} + {run.turn}{step}\n BODY"
+        value = f"{run.first} + {run.turn}{step}"
+        text = f"for {run.turn} in R({count}):\n {run.variable} = {value}\n BODY"
         return statements(text, at, R=self.scope.builtin(range), BODY=body)
 
     def _index(self, access: Access, run: _Run, value: str) -> ast.expr:
@@ -243,7 +249,8 @@ class Loops(Expressions):
     def _planned(self, node: ast.For, plan: Plan, run: _Run, chunked: bool) -> list[ast.stmt]:
         """Give the loop over a stretch of iterations, which `chunked` cuts into shorter runs."""
         scope, count = self.scope, run.count if chunked else run.left
-        streams = runs.Streams(plan, range(node.lineno, (node.end_lineno or node.lineno) + 1))
+        lines = range(node.lineno, (node.end_lineno or node.lineno) + 1)
+        streams = runs.Streams(plan, lines, self._viewed)
         finish = streams.finish if plan.streams else None
         tests = [scope.call(streams.direct, node)] if plan.streams else []
         last = f"{run.first} + ({count} - 1)" + f" * {run.step}" * (run.step != "1")
@@ -257,6 +264,8 @@ class Loops(Expressions):
             )
             forms.append(self._turns(run, count, body, node))
         loop = forms[0]
+        if copied := self._copy(node, plan, streams, run, count):
+            loop = statements("if not C: LOOP", node, C=copied, LOOP=loop)
         if tests:
             test = (
                 tests[0]
@@ -283,8 +292,32 @@ class Loops(Expressions):
         if run.stop:
             loop += statements(f"if {run.stop}: break", node)
         step = "" if run.step == "1" else f" * {run.step}"
-        text = f"while {run.left} > 0:\n LOOP\n {run.first} += {count}{step}\n {run.left} -= {count}\n POLL"
+        advance = f"{run.first} += {count}{step}\n {run.left} -= {count}"
+        text = f"while {run.left} > 0:\n LOOP\n {advance}\n POLL"
         return statements(text, node, LOOP=loop, POLL=self._call(primitives.POLL, node))
+
+    def _copy(
+        self, node: ast.For, plan: Plan, streams: runs.Streams, run: _Run, count: str
+    ) -> ast.expr | None:
+        """Give the call that does a whole run at once, if the body only copies an element."""
+        only, sides, args = node.body[0], [], [expression(count, node)]
+        if node.body[1:] or not isinstance(only, ast.Assign) or only.targets[1:]:
+            return None
+        served = {id(a.node): (k, a) for k, s in enumerate(plan.streams) for a in s.accesses}
+        private = {id(access.node): access for access in plan.checked}
+        for end in (only.targets[0], only.value):
+            if self.scope.is_element(end) and id(end) in served:
+                number, access = served[id(end)]
+                sides.append((number, access, self.scope.arrays()[access.array]))
+            elif isinstance(end, ast.Subscript) and id(end) in private:
+                sides.append(None)  # type: ignore[arg-type]
+                args += [copy.copy(end.value), *self._next_two(private[id(end)], run)]
+            else:
+                return None
+        return self.scope.call(streams.copy(list(sides)), node, *args)
+
+    def _next_two(self, access: Access, run: _Run) -> list[ast.expr]:
+        return [self._index(access, run, at) for at in (run.first, f"{run.first} + {run.step}")]
 
     def _forget_before(self, plan: Plan) -> None:
         """Keep what is prefetched for as many of the enclosing loops as cannot change it."""
@@ -304,8 +337,7 @@ class Loops(Expressions):
                 pe = self.rewritten(copy.deepcopy(access.pe))
                 call = self.scope.call(streams.aim(number, word), at, array, pe)
             else:
-                values = (run.first, f"{run.first} + {run.step}")
-                indices = (self._index(access, run, value) for value in values)
+                indices = self._next_two(access, run)
                 call = self.scope.call(streams.follow(number, access.array), at, array, *indices)
             body += statements("C", node, C=call)
         return body

@@ -15,6 +15,7 @@ from pgaslab import core, upc
 from pgaslab.compiler.kinds import Handle
 from pgaslab.compiler.scope import Scope
 from pgaslab.compiler.templates import (
+    assigned,
     components,
     expression,
     has_loop,
@@ -55,6 +56,13 @@ class Normaliser(ast.NodeTransformer):
     def visit_Global(self, node: ast.Global | ast.Nonlocal) -> None:
         self.scope.source.refuse(
             node, f"compiled code cannot assign to {node.names[0]} outside it: return the value"
+        )
+
+    visit_Nonlocal = visit_Global
+
+    def visit_Try(self, node: ast.Try) -> None:
+        self.scope.source.refuse(
+            node, "compiled code cannot catch errors: put `try` round its call"
         )
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.expr:
@@ -147,10 +155,34 @@ class Normaliser(ast.NodeTransformer):
             self.generic_visit(node)
         finally:
             self.depth -= 1
-        return self._unrolled(node) or node
+        return self._unrolled(node) or self._by_index(node)
+
+    def _by_index(self, node: ast.For) -> ast.For:
+        """Turn a loop that communicates, over an array or its `enumerate`, into a range loop."""
+        scope, array = self.scope, node.iter
+        counted = isinstance(array, ast.Call) and scope.resolve(array.func) is enumerate
+        if isinstance(array, ast.Call) and counted and len(array.args) == 1 and not array.keywords:
+            array = array.args[0]
+        uses = any(scope.is_element(n) or scope.routine(n) in ("p", "g") for n in walk(node.body))
+        if not isinstance(array, ast.Name) or array.id in assigned(node.body):
+            return node
+        if not (scope.shared(array) or (uses and scope.is_private(array))):
+            return node
+        k, pair = scope.fresh("index"), components(node.target)
+        if counted and len(pair) == 2:
+            first = statements(f"K = {k}\nV = {array.id}[{k}]", node, K=pair[0], V=pair[1])
+        else:
+            first = statements(f"T = {f'{k}, ' * counted}{array.id}[{k}]", node, T=node.target)
+        node.target, node.body = (
+            ast.copy_location(ast.Name(k, ast.Store()), node),
+            first + node.body,
+        )
+        holes = {"RANGE": scope.builtin(range), "LEN": scope.builtin(len)}
+        node.iter = expression(f"RANGE(LEN({array.id}))", node, **holes)
+        return node
 
     def _unrolled(self, node: ast.For) -> list[ast.stmt]:
-        """Write out a short loop over a stencil's offsets, so that the one round it is innermost."""
+        """Write out a short loop over a stencil's offsets: the next one out is then innermost."""
         bounds = [literal(bound) for bound in self.scope.range_of(node.iter) or []]
         known = [bound for bound in bounds if bound is not None]
         if self.scope.opt < 2 or not self.depth or len(known) < 3 or not known[2]:
@@ -256,6 +288,9 @@ class Normaliser(ast.NodeTransformer):
             return expression(f"{indices} % _THREADS", at)
         if scope.shared(affinity):
             return expression(f"A.ptr({indices}).thread", at, A=affinity)
+        if isinstance(affinity, ast.Subscript) and scope.is_object(affinity):
+            row = [self._kept(index, before, "row") for index in components(affinity.slice)]
+            return expression(f"A.ptr(ROW, {indices}).thread", at, A=affinity.value, ROW=row)
         if scope.is_object(affinity):
             return expression(f"(P + {indices}).thread", at, P=affinity)
         if isinstance(affinity, ast.Lambda) and len(affinity.args.args) == len(names):

@@ -138,7 +138,7 @@ def local(array: Shared) -> Primitive:
     return Primitive("local", result, emit)
 
 
-def _is_checkable(array: Any, index: Any) -> bool:
+def is_checkable(array: Any, index: Any) -> bool:
     parts = index if isinstance(index, types.BaseTuple) else [index]
     plain = all(isinstance(part, types.Integer) for part in parts)
     return isinstance(array, types.Array) and plain and len(parts) <= array.ndim
@@ -152,7 +152,7 @@ def index_words(code: Code, kind: Any, index: Any) -> list[Any]:
 
 def _emit_fits(code: Code, kinds: Any, values: Any) -> Any:
     builder, fits = code.builder, cgutils.true_bit
-    if _is_checkable(kinds[0], kinds[1]):
+    if is_checkable(kinds[0], kinds[1]):
         array = code.context.make_array(kinds[0])(code.context, builder, values[0])
         extents = cgutils.unpack_tuple(builder, array.shape)
         for kind, index in zip(kinds[1:], values[1:], strict=True):
@@ -162,14 +162,14 @@ def _emit_fits(code: Code, kinds: Any, values: Any) -> Any:
 
 
 def _unchecked_type(kinds: Any) -> Any:
-    if not _is_checkable(*kinds):
+    if not is_checkable(*kinds):
         return kinds[1]
     many = isinstance(kinds[1], types.BaseTuple)
     return types.UniTuple(types.uint64, len(kinds[1])) if many else types.uint64
 
 
 def _emit_unchecked(code: Code, kinds: Any, values: Any) -> Any:
-    if not _is_checkable(*kinds):
+    if not is_checkable(*kinds):
         code.incref(kinds[1], values[1])
         return values[1]
     code.trust_result()

@@ -15,14 +15,14 @@ from numba.core import errors, types
 from pgaslab.compiler import backend
 from pgaslab.compiler.explanation import SERIAL, Report
 from pgaslab.compiler.function import Compiled
-from pgaslab.compiler.kinds import FOREIGN, PLAIN, Frozen, Handle, Kind, Private, Shared
+from pgaslab.compiler.kinds import FOREIGN, ON_HEAP, PLAIN, Frozen, Handle, Kind, Private, Shared
 from pgaslab.compiler.loops import Loops
 from pgaslab.compiler.normal import Normaliser
-from pgaslab.compiler.primitives import QUOTE
+from pgaslab.compiler.primitives import POLL, QUOTE
 from pgaslab.compiler.routines import function_of
 from pgaslab.compiler.scope import Pairs, Scope
 from pgaslab.compiler.source import raise_at
-from pgaslab.compiler.templates import expression
+from pgaslab.compiler.templates import expression, statements
 
 #: A global, as its function and its name there.
 _Global = tuple[Compiled, str]
@@ -35,6 +35,7 @@ class Unit:
 
     report: Report
     communicates: bool = True
+    recurs: bool = False
     dispatcher: Any = None
 
 
@@ -52,6 +53,8 @@ class Program:
         self._links: list[tuple[dict[str, Any], str, Unit]] = []
         every = [*kinds, *(kind for seen in outer.values() for kind in seen.values())]
         self._foreign = FOREIGN in every
+        lines = (line for function in outer for line in function._source.lines)
+        self._viewed = ON_HEAP in every or any(".local" in line for line in lines)
         self._entry = self._unit(entry, tuple(kinds), frozenset(), controlled)
         for namespace, name, unit in self._links:
             namespace[name] = unit.dispatcher
@@ -77,6 +80,7 @@ class Program:
     ) -> Unit:
         key = (function, kinds, apart, controlled)
         if key in self.units:
+            self.units[key].recurs |= self.units[key].dispatcher is None
             return self.units[key]
         first = not self.units
         unit = self.units[key] = Unit(Report(function._source, function.opt))
@@ -99,10 +103,15 @@ class Program:
             linked = ast.Call(expression(name, call), [desk, *args, *passed], [])
             return ast.copy_location(linked, call)
 
-        loops = Loops(scope, link, lambda *use: callee_of(*use)[0].communicates, self._foreign)
+        def touches(callee: Compiled, call: ast.Call) -> bool:
+            return callee_of(callee, call)[0].communicates
+
+        loops = Loops(scope, link, touches, self._foreign, self._viewed)
         communicates = loops.touches_memory(body) or loops.obstacle(body) is not None
         unit.report.body = loops.block(body)
         unit.communicates = communicates
+        if unit.recurs:
+            unit.report.body[:0] = statements("P", scope.tree, P=scope.call(POLL, scope.tree))
         hidden = [self._name(value, function) for value in self._globals(function)]
         rewritten = function_of(scope, ["_desk", *names, *hidden], unit.report.body)
         unit.dispatcher = backend.dispatcher(rewritten, called_from_python=first)
@@ -165,7 +174,7 @@ class Program:
         return next(around, sources[0]).name
 
     def _reword(self, error: Exception, values: list[Any]) -> NoReturn:
-        """Raise the gist of one of Numba's messages, from the innermost line of the user's in it."""
+        """Raise the gist of one of Numba's messages, from the user's innermost line in it."""
         self._refuse_objects(values)
         text, source = re.sub(r"\x1b\[[\d;]*m", "", str(error)), self._entry.report.source
         files = {unit.report.source.file for unit in self.units.values()}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numba
@@ -9,7 +10,7 @@ import numpy as np
 from numba.core import cgutils, types
 
 from pgaslab.compiler import library, primitives
-from pgaslab.compiler.backend import WORD, Code, Primitive
+from pgaslab.compiler.backend import WORD, Code, Primitive, word
 from pgaslab.compiler.kinds import Shared
 from pgaslab.compiler.primitives import as_pointer, index_words, integers, require_integers
 from pgaslab.compiler.streams import LIMITS, Access, Plan
@@ -80,11 +81,24 @@ def own_runs(axis: int, axes: int) -> tuple[Primitive, Primitive, Primitive]:
     )
 
 
+def _private_side(code: Code, array: Any, *indices: Any) -> tuple[Any, Any, Any]:
+    """Give a private access's type, its address, and whether the next one lies beside it."""
+    kind, value = array
+    if not primitives.is_checkable(kind, indices[0][0]) or not kind.mutable:
+        return None, None, None
+    places = [index_words(code, *index) for index in indices]
+    if len(places[0]) != kind.ndim:
+        return None, None, None
+    first, second = (library.element_pointer(code, kind, value, at, False) for at in places)
+    adjacent = code.builder.icmp_unsigned("==", code.builder.gep(first, [WORD(1)]), second)
+    return kind.dtype, code.builder.ptrtoint(first, WORD), adjacent
+
+
 class Streams:
     """The primitives of one planned loop, which lies on `lines`. Streams are shown from 1."""
 
-    def __init__(self, plan: Plan, lines: range) -> None:
-        self._plan, self._lines = plan, lines
+    def __init__(self, plan: Plan, lines: range, viewed: bool) -> None:
+        self._plan, self._lines, self._flags = plan, lines, LIMITS["viewed"] * viewed
         sites = (
             (number, access.node.lineno, access.writes)
             for number, stream in enumerate(plan.streams)
@@ -101,7 +115,8 @@ class Streams:
 
     def _emit_plan(self, code: Code, kinds: Any, values: Any) -> Any:
         builder, streams = code.builder, self._plan.streams
-        words = [len(streams), len(self._sites), *(n for s in streams for n in (s.flags, s.reach))]
+        words = [len(streams), len(self._sites)]
+        words += [n for stream in streams for n in (stream.flags | self._flags, stream.reach)]
         words += [n for k, line, writes in self._sites for n in (k, code.where(line), writes)]
         self._tables.append(np.array(words, np.int64))
         count = code.native("plan", code.desk, self._tables[-1].ctypes.data, values[0])
@@ -162,9 +177,9 @@ class Streams:
 
         return Primitive(f"aim_{number + 1}", result, emit)
 
-    def _count(self, code: Code, number: int, access: Access) -> None:
+    def _count(self, code: Code, number: int, access: Access, count: Any = 1) -> None:
         counter = code.register((self, (number, access.node.lineno, access.writes)))
-        code.builder.store(code.builder.add(code.builder.load(counter), WORD(1)), counter)
+        code.builder.store(code.builder.add(code.builder.load(counter), word(count)), counter)
 
     def _address(self, code: Code, number: int) -> Any:
         return code.builder.load(code.register((self, "addresses", number)))
@@ -212,6 +227,41 @@ class Streams:
 
         name = f"{direct.name}_or_{plain.name}"
         return Primitive(name, lambda kinds: plain.result(kinds[:-1]), emit)
+
+    def copy(self, sides: list[tuple[int, Access, Shared] | None]) -> Primitive:
+        """`copied(n, ...)`: do a run of `target = source` as one `memcpy`, if that is the same.
+
+        Each side is a stream, or else None for the arguments `x, index, next_index`.
+        """
+
+        def emit(code: Code, kinds: Any, values: Any) -> Any:
+            builder, given, found = code.builder, list(zip(kinds, values, strict=True))[1:], []
+            for side in sides:
+                if side is None:
+                    found.append(_private_side(code, *given[:3]))
+                    del given[:3]
+                else:
+                    stride = builder.load(code.register((self, "strides", side[0])))
+                    adjacent = builder.icmp_signed("==", stride, WORD(1))
+                    found.append(
+                        (numba.from_dtype(side[2].dtype), self._address(code, side[0]), adjacent)
+                    )
+            (element, target, dense), (other, source, also_dense) = found
+            if element is None or element != other:
+                return cgutils.false_bit
+            width = code.context.get_abi_sizeof(code.context.get_data_type(element))
+            nbytes = builder.mul(values[0], WORD(width))
+            gaps = builder.sub(target, source), builder.sub(source, target)
+            tests = [dense, also_dense, *(builder.icmp_unsigned(">=", gap, nbytes) for gap in gaps)]
+            same = functools.reduce(builder.and_, tests)
+            with builder.if_then(same):
+                ends = (as_pointer(code, address, element) for address in (target, source))
+                cgutils.raw_memcpy(builder, *ends, values[0], width)
+                for number, access, _ in filter(None, sides):
+                    self._count(code, number, access, values[0])
+            return same
+
+        return Primitive("copied", types.boolean, emit)
 
     def word(self, number: int, access: Access, call: Word) -> Primitive:
         """`shmem.p` or `shmem.g` as a plain store or load. It takes the same arguments."""

@@ -15,7 +15,7 @@ from pgaslab.compiler.kinds import Frozen, Handle, Kind, Private, Shared
 from pgaslab.compiler.templates import assigned, components, expression, is_single
 
 if TYPE_CHECKING:
-    from pgaslab.compiler.primitives import Primitive
+    from pgaslab.compiler.backend import Primitive
 
 #: The names of the library's routines, by the identity of each.
 ROUTINES = {

@@ -121,7 +121,8 @@ class _Finder:
                 self.shared.append(access)
             elif indices and not scope.is_object(node.value):
                 # A tuple of mixed types must keep its literal index.
-                if scope.is_private(node.value) or any(linear(i)[0] for i in indices):
+                symbolic = any(linear(index)[0] for index in indices)
+                if symbolic or scope.is_private(node.value):
                     self.private.append(access)
         elif isinstance(node, ast.Call) and (word := word_of(scope, node)):
             pe, name = self.induction.expand(word.pe), ast.unparse(word.array)
@@ -210,13 +211,13 @@ def _is_local(access: Access, around: Surroundings) -> bool:
     arrays, indices = around.scope.arrays(), list(map(ast.unparse, access.indices or []))
     for loop in around.foralls:
         affinity = around.scope.shared(loop.affinity)
-        if affinity and indices == loop.names and not set(indices) & assigned_within(loop):
-            if len(affinity.layouts | arrays[access.array].layouts) == 1:
-                return True
+        twins = affinity and len(affinity.layouts | arrays[access.array].layouts) == 1
+        if twins and indices == loop.names and not set(indices) & _assigned_within(loop):
+            return True
     return False
 
 
-def assigned_within(loop: Forall) -> set[str]:
+def _assigned_within(loop: Forall) -> set[str]:
     """Give the names that the innermost body of a `forall`'s nest binds."""
     body = loop.body
     for _ in loop.names[loop.axis + 1 :]:
@@ -234,13 +235,11 @@ def _hazard(stream: Stream, found: _Finder, around: Surroundings) -> str | None:
     if found.words:
         return "the loop also makes SHMEM calls"
     for other in found.shared:
-        if other not in stream.accesses and (writes or other.writes):
-            if around.scope.may_alias(name, other.array):
-                verb = "writes" if other.writes else "reads"
-                alias = f", and {other.array} is or may be aliased with {name}" * (
-                    other.array != name
-                )
-                return f"the loop also {verb} {ast.unparse(other.node)}{alias}"
+        clashes = other not in stream.accesses and (writes or other.writes)
+        if clashes and around.scope.may_alias(name, other.array):
+            use = f"{'writes' if other.writes else 'reads'} {ast.unparse(other.node)}"
+            alias = f", and {other.array} is or may be aliased with {name}" * (other.array != name)
+            return f"the loop also {use}{alias}"
     if len(writes) > 1 or (writes and writes[0].certainty != ALWAYS):
         return "it is not written exactly once in each iteration"
     if max(access.certainty for access in stream.accesses) == MAYBE:

@@ -1,15 +1,18 @@
-"""Reads the SHMEM calls that compiled code makes without the interpreter's help."""
+"""Reads the library calls that compiled code makes without the interpreter's help."""
 
 from __future__ import annotations
 
 import ast
 from dataclasses import dataclass
 
-from pgaslab import shmem
+from pgaslab import shmem, upc
 from pgaslab.compiler.affine import linear
+from pgaslab.compiler.kinds import Handle
 from pgaslab.compiler.scope import Scope
 from pgaslab.compiler.templates import components, expression, is_single
 from pgaslab.records import Op
+from pgaslab.upc._atomics import _NATIVE, _OPERANDS
+from pgaslab.upc._operators import Operator
 
 TRANSFERS = {op.name.lower(): op for op in (Op.PUT, Op.GET, Op.PUT_NBI, Op.GET_NBI)}
 #: For each routine on one element: what it does, and its arguments between the element and the PE.
@@ -70,6 +73,44 @@ def word_of(scope: Scope, call: ast.AST) -> Word | None:
         if all(map(is_single, leading)) and (index := _only_index(last)):
             array, indices = array.value, [*leading, index]
     return Word(name, op, array, indices, args[1:-1], args[-1])
+
+
+@dataclass(frozen=True)
+class SharedAtomic:
+    """An integer atomic on `array[indices]`. With `negated`, its operand is subtracted."""
+
+    op: Op
+    negated: bool
+    array: ast.expr
+    indices: list[ast.expr]
+    operands: list[ast.expr]
+
+
+def shared_atomic_of(scope: Scope, call: ast.Call) -> SharedAtomic | None:
+    """Read `atomic_relaxed(domain, op, A.ptr(...), ...)`, if it is valid and one instruction."""
+    if call.keywords or len(call.args) < 3:
+        return None
+    domain, operator, (target, *operands) = (
+        scope.kind(call.args[0]),
+        scope.resolve(call.args[1]),
+        call.args[2:],
+    )
+    indices: list[ast.expr] = []
+    if isinstance(target, ast.Call) and isinstance(target.func, ast.Attribute):
+        indices = target.args
+        target = target.func.value if target.func.attr == "ptr" else target
+    array = scope.shared(target)
+    if not (
+        array and isinstance(domain, Handle) and domain.operators and isinstance(operator, Operator)
+    ):
+        return None
+    valid = operator in _NATIVE and operator in domain.operators and domain.dtype == array.dtype
+    if not valid or array.dtype.kind == "f" or len(indices) != array.ndim:
+        return None
+    if len(operands) != _OPERANDS.get(operator, 1) or not all(map(is_single, indices + operands)):
+        return None
+    negated = operator in (upc.SUB, upc.DEC)
+    return SharedAtomic(_NATIVE[operator][1], negated, target, indices, operands)
 
 
 def _only_index(part: ast.expr) -> ast.expr | None:

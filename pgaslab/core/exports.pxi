@@ -22,6 +22,9 @@ cdef class Workspace:
     def __enter__(self):
         require_job()
         self.desk.failed_at = self.desk.looked = 0
+        for k in range(MAX_STREAMS):
+            # Another array may have the address of one from the last call.
+            self.desk.streams[k].home.array = 0
         self.desk.cancelled = <int64_t>&header.cancelled
         # Outside any run, nothing can be cancelled.
         self.desk.run = mine.state.run if mine.state.run else -1
@@ -46,6 +49,7 @@ def native_table():
         "spin": <size_t>native_spin, "end_spin": <size_t>end_spin,
         "publish": <size_t>publish_tallies, "plan": <size_t>plan_run,
         "finish": <size_t>finish_run, "forget": <size_t>forget_patches,
+        "shared_atomic": <size_t>native_shared_atomic,
         "open_share": <size_t>open_share, "next_run": <size_t>next_run,
     }
 
@@ -61,6 +65,7 @@ def native_layout():
         "streams": MAX_STREAMS, "counters": MAX_COUNTERS, "axes": STREAM_AXES,
         "longest_run": LONGEST_RUN,
         "symmetric": STREAM_SYMMETRIC, "fetch": STREAM_FETCH, "flush": STREAM_FLUSH,
+        "viewed": STREAM_VIEWED,
     }
 
 

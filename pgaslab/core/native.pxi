@@ -23,8 +23,17 @@ cdef struct Patch:
     # Remote elements in a buffer: `rows` runs of `width`, `pitch` apart in their owner's part.
     int64_t allocation, pe, first, width, rows, pitch
 
+cdef struct Home:
+    # One of this thread's blocks. If each index is from `low` up to `high`, and their sum by
+    # `scale` from `first` up to `end`, the element's place in the part is that sum plus `bias`.
+    int64_t array, first, end, bias
+    int64_t low[STREAM_AXES]
+    int64_t high[STREAM_AXES]
+    int64_t scale[STREAM_AXES]
+
 cdef struct Stream:
     Descriptor* array
+    Home home
     int way
     int64_t pe, offset, stride, room, period
     int64_t first[STREAM_AXES]
@@ -42,6 +51,7 @@ cdef struct Desk:
     Stream streams[MAX_STREAMS]
     const int64_t* loop
     int64_t planned
+    uint16_t recent[MAX_COUNTERS]  # the tally that each counter last went to
     char* buffers
     uint64_t looked, spinning, spin_tick
     bint asleep
@@ -104,10 +114,21 @@ cdef int64_t publish_tallies(Desk* desk) noexcept nogil:
     return 0
 
 
-cdef void add_tally(Desk* desk, uint64_t where, int op, int pe, uint32_t allocation, size_t low,
-                    size_t high, uint64_t count, size_t each, uint64_t ticks) noexcept nogil:
-    """Count calls of `each` bytes, which lie from `low` to `high` in their allocation."""
-    cdef uint64_t what = <uint64_t>allocation << 32 | (pe + 1) << 16 | bit_length(each) << 8 | op
+cdef inline uint64_t tally_key(int op, int pe, uint32_t allocation, size_t each) noexcept nogil:
+    return <uint64_t>allocation << 32 | (pe + 1) << 16 | bit_length(each) << 8 | op
+
+
+cdef inline void add_to(Tally* tally, size_t low, size_t high, uint64_t count,
+                        size_t each) noexcept nogil:
+    tally.count += count
+    tally.nbytes += count * each
+    tally.low, tally.high = min(tally.low, low), max(tally.high, high)
+
+
+cdef size_t add_tally(Desk* desk, uint64_t where, int op, int pe, uint32_t allocation, size_t low,
+                      size_t high, uint64_t count, size_t each, uint64_t ticks) noexcept nogil:
+    """Count calls of `each` bytes, from `low` to `high` in their allocation. Give the slot."""
+    cdef uint64_t what = tally_key(op, pe, allocation, each)
     cdef size_t slot = ((what + (where << 44)) * 0x9E3779B97F4A7C15ULL) >> 53
     cdef Tally* tally = &desk.tallies[slot]
     while tally.what and (tally.what != what or tally.where != where):
@@ -117,12 +138,11 @@ cdef void add_tally(Desk* desk, uint64_t where, int op, int pe, uint32_t allocat
         tally[0] = Tally(where, what, 0, 0, 0, low, high)
         desk.order[desk.used] = slot
         desk.used += 1
-    tally.count += count
-    tally.nbytes += count * each
+    add_to(tally, low, high, count, each)
     tally.ticks += ticks
-    tally.low, tally.high = min(tally.low, low), max(tally.high, high)
     if rarely(desk.used == TALLIES):
         record_tallies(desk)
+    return slot
 
 
 cdef inline uint64_t transport_start(int pe) noexcept nogil:
@@ -251,6 +271,19 @@ cdef int64_t native_atomic(Desk* desk, uint64_t where, int64_t op, char* word, i
     return 1
 
 
+cdef int64_t native_shared_atomic(Desk* desk, uint64_t where, int64_t op, PyObject* array,
+                                  const int64_t* indices, uint64_t value, uint64_t other,
+                                  uint64_t* old) except -1 nogil:
+    cdef Descriptor* layout = descriptor_of(array)
+    cdef Cursor cursor
+    translate(array, indices, &cursor)
+    cdef size_t offset = layout.offset + cursor.offset * layout.itemsize
+    if window[cursor.thread] == NULL:
+        settle(cursor.thread, offset, layout.itemsize, False)
+    return native_atomic(desk, where, op, <char*>mine + offset, layout.itemsize, value, other,
+                         cursor.thread, old)
+
+
 cdef int64_t native_order(Desk* desk, uint64_t where, int64_t op) except -1 nogil:
     cdef uint64_t start = tick() if has_transport and tracing else 0
     if op == OP_QUIET:
@@ -294,6 +327,7 @@ cdef void publish_spin(Desk* desk, uint64_t where, char* flag, PyObject* array) 
 
 cdef int64_t native_spin(Desk* desk, uint64_t where, char* flag, PyObject* array) except -1 nogil:
     """One turn of a loop that does nothing but test a flag: a wait, as far as others can tell."""
+    poll_transport()
     cdef uint64_t now = nanoseconds()
     if not desk.spinning:
         desk.spinning, desk.spin_tick = now, tick()

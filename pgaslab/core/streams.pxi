@@ -10,6 +10,7 @@ cdef enum:
     STREAM_SYMMETRIC = 1  # `shmem.p` or `g` on one PE, at any index
     STREAM_FETCH = 2  # remote elements may be read ahead of the run
     STREAM_FLUSH = 4  # remote elements may be written after it
+    STREAM_VIEWED = 8  # a private array may be a view of this thread's part, so that stays in place
 
 cdef enum:
     # The ways that a stream's run is served.
@@ -80,12 +81,52 @@ cdef inline Leg find_leg(Stream* stream, int64_t skip, int64_t every, int64_t co
     return leg
 
 
+cdef void note_home(Stream* stream, int64_t array) noexcept nogil:
+    """Remember the block of this thread's that a stream has just been found in."""
+    cdef Home* home = &stream.home
+    cdef Descriptor* layout = stream.array
+    cdef Axis* axis
+    cdef int64_t scale = 1, lead = 0, number
+    cdef int k
+    for k in range(layout.ndim - 1, -1, -1):
+        axis = &layout.axes[k]
+        number = stream.first[k] // axis.block
+        home.low[k], home.high[k] = number * axis.block, min((number + 1) * axis.block, axis.extent)
+        home.scale[k] = scale
+        lead += stream.first[k] * scale
+        scale *= held(axis, number % axis.grid) if layout.tiled else axis.extent
+    home.array, home.bias, home.first, home.end = array, stream.offset - lead, 0, INT64_MAX
+    if not layout.tiled:
+        home.first = lead - lead % layout.flat.block
+        home.end = home.first + layout.flat.block
+
+
+cdef inline bint stays_home(Stream* stream, Request* request, int64_t n) noexcept nogil:
+    """Serve a run that lies in the same block as an earlier one: most rows of a stencil do."""
+    cdef Home* home = &stream.home
+    cdef int64_t lead = 0, stride = 0, at, step, last
+    cdef int k
+    if home.array != request.array or stream.array.freed:
+        return False
+    for k in range(stream.array.ndim):
+        at, step = request.first[k], request.second[k] - request.first[k]
+        last = at + (n - 1) * step
+        if min(at, last) < home.low[k] or max(at, last) >= home.high[k]:
+            return False
+        lead, stride = lead + at * home.scale[k], stride + step * home.scale[k]
+    last = lead + (n - 1) * stride
+    if min(lead, last) < home.first or max(lead, last) >= home.end:
+        return False
+    stream.way, stream.offset, stream.stride = IN_PLACE, lead + home.bias, stride
+    return True
+
+
 cdef int64_t choose_way(Stream* stream, Request* request, int64_t flags, int64_t n) noexcept nogil:
     """Settle how to serve a shared array's stream, and give for how many iterations that holds."""
     cdef Descriptor* array = descriptor_of(<PyObject*>request.array)
     cdef int64_t at, step, extent
     cdef int axis
-    stream.array, stream.way = array, BY_ELEMENT
+    stream.array, stream.way, stream.home.array = array, BY_ELEMENT, 0
     if array.freed:
         return n
     for axis in range(array.ndim):
@@ -102,12 +143,14 @@ cdef int64_t choose_way(Stream* stream, Request* request, int64_t flags, int64_t
     stream.pe, stream.offset, stream.stride = leg.pe, leg.offset, leg.stride
     stream.room, stream.period = leg.room, leg.period
     if leg.choppy and leg.count < n and n > 4 * SHORT_LEG:
-        if not bulk or leg.period > LONGEST_PERIOD or n < SHORT_LEG * leg.period:
+        if not bulk or flags & STREAM_VIEWED or min(LONGEST_PERIOD, n // SHORT_LEG) < leg.period:
             return n
         stream.way = INTERLEAVED
         return min(n, BUFFER_BYTES // array.itemsize)
     if leg.pe == me:
         stream.way = IN_PLACE
+        if leg.room > leg.count or array.ndim > 1:
+            note_home(stream, request.array)
     elif bulk:
         stream.way = BUFFERED
         return min(leg.count, BUFFER_BYTES // array.itemsize)
@@ -212,7 +255,8 @@ cdef int64_t plan_run(Desk* desk, const int64_t* loop, int64_t left) except -1 n
     for k in range(loop[0]):
         stream, request, flags = &desk.streams[k], &desk.requests[k], loop[2 + 2 * k]
         if not flags & STREAM_SYMMETRIC:
-            n = choose_way(stream, request, flags, n)
+            if not stays_home(stream, request, n):
+                n = choose_way(stream, request, flags, n)
         elif (find_extent(<char*>request.array, request.nbytes, request.pe, &stream.at)
               and window[request.pe] != NULL):
             stream.way, stream.pe = IN_PLACE, request.pe
@@ -220,7 +264,7 @@ cdef int64_t plan_run(Desk* desk, const int64_t* loop, int64_t left) except -1 n
             stream.way = BY_ELEMENT
     desk.direct = True
     for k in range(loop[0]):
-        stream, flags = &desk.streams[k], loop[2 + 2 * k]
+        stream, flags = &desk.streams[k], loop[2 + 2 * k] & ~STREAM_VIEWED
         if stream.way == BY_ELEMENT:
             desk.addresses[k] = desk.direct = 0
         elif flags & STREAM_SYMMETRIC:
@@ -245,13 +289,27 @@ cdef int64_t plan_run(Desk* desk, const int64_t* loop, int64_t left) except -1 n
     return n
 
 
+cdef inline void tally_in_place(Desk* desk, int k, Stream* stream, uint64_t where,
+                                bint putting) noexcept nogil:
+    cdef Descriptor* array = stream.array
+    cdef int64_t size = array.itemsize, count = desk.counts[k]
+    cdef int64_t start = array.offset - array.origin + stream.offset * size
+    cdef int64_t last = start + (min(count, desk.planned) - 1) * stream.stride * size
+    cdef int64_t low = min(start, last), high = max(start, last) + size
+    cdef int op = shared_op(putting, me)
+    cdef Tally* tally = &desk.tallies[desk.recent[k]]
+    if tally.where == where and tally.what == tally_key(op, me, array.allocation, size):
+        add_to(tally, low, high, count, size)
+    else:
+        desk.recent[k] = add_tally(desk, where, op, me, array.allocation, low, high, count, size, 0)
+
+
 cdef int64_t finish_run(Desk* desk) except -1 nogil:
     """Tally the accesses that the loop has counted, and send the writes that were held back."""
     cdef const int64_t* loop = desk.loop
     cdef const int64_t* counter
     cdef Stream* stream
-    cdef Descriptor* array
-    cdef int64_t count, low, reach
+    cdef int64_t count
     cdef int k
     desk.loop = NULL
     for k in range(loop[1] if loop != NULL else 0):
@@ -267,12 +325,7 @@ cdef int64_t finish_run(Desk* desk) except -1 nogil:
             if counter[2]:
                 ring(&(<Records*>window[stream.pe]).bell)
         elif stream.way == IN_PLACE:
-            array = stream.array
-            low = array.offset - array.origin + stream.offset * array.itemsize
-            reach = (min(count, desk.planned) - 1) * stream.stride * array.itemsize
-            add_tally(desk, counter[1], shared_op(counter[2], me), me, array.allocation,
-                      low + min(reach, 0), low + max(reach, 0) + array.itemsize, count,
-                      array.itemsize, 0)
+            tally_in_place(desk, k, stream, counter[1], counter[2])
         elif counter[2]:
             carry_run(desk, counter[1], True, counter[0], count)
     return 0

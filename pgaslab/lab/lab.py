@@ -121,7 +121,7 @@ class Lab:
     ) -> Run:
         """Run source text, or call `code(*args)`, on every PE, and wait for the end.
 
-        `np`, `shmem`, `upc`, `me` and `npes` are defined, and names last between runs. A function
+        `np`, `shmem`, `upc`, `jit`, `me` and `npes` are defined, and names last. A function
         sees those names too. What the PEs print is shown as it comes. `trace=False` records no
         single transfers, and `timeout` is in seconds.
 

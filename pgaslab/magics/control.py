@@ -35,7 +35,7 @@ COMMANDS = {
 
 OTHER_MAGICS = """
 %%spmd [-n N] [--push A,B] [--pull A,B] [--out NAME] [--no-trace] [--timeout S] [--background]
-    Run the cell on every PE, where np, shmem, me and npes are defined.
+    Run the cell on every PE, where np, shmem, upc, jit, me and npes are defined.
 %shmem_put x[2:5], [7, 8, 9], pe=2             write to a PE's copy of a symmetric array
 %shmem_get x, pe=2                             read it; without pe, read every PE's
 %shmem_atomic fetch_add, counter[0], 1, pe=0   change one element atomically

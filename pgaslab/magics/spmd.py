@@ -42,7 +42,8 @@ class SpmdMagics(Magics):
     def spmd(self, line: str, cell: str) -> None:
         """Run the cell on every PE, starting a lab of 4 if none runs.
 
-        `np`, `shmem`, `me` and `npes` are defined. Names and the heap last from cell to cell.
+        `np`, `shmem`, `upc`, `jit`, `me` and `npes` are defined. Names and the heap last from
+        cell to cell.
 
         -n N          the number of PEs, for a lab not yet started
         --push a,f    send the notebook's variables and functions in first

@@ -1,0 +1,1 @@
+../shmem/conftest.py

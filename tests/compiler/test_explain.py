@@ -1,0 +1,75 @@
+"""`explain` says, for each access, what was done or why not."""
+
+import re
+
+import pytest
+
+from pgaslab import PEError
+
+SETUP = """
+A, B = upc.shared(64, block=8), upc.shared(64, block=8)
+S, lock, x = upc.shared(64, strict=True), upc.all_lock_alloc(), np.arange(64)
+@jit
+def touch(A):
+    A[0] = 1
+@jit
+def twice(v):
+    return 2 * v
+"""
+
+
+@pytest.fixture
+def explained(labs):
+    lab = labs(1)
+    lab.run(SETUP)
+
+    def explain(body, opt=3, arguments="A, B"):
+        body = body.replace("\n", "\n        ")
+        head = f"@jit(opt={opt})\ndef f(A, B):\n    for i in upc.forall(range(1, 60), affinity=B):"
+        return lab.run(f"{head}\n        {body}\nf.explain({arguments})").values[0]
+
+    return explain
+
+
+@pytest.mark.parametrize(
+    ("body", "access", "verdict"),
+    [
+        ("B[i] = A[i - 1]", "B[i] = ...", "so it is local"),
+        ("B[i] = A[i - 1]", "A[i - 1]", "prefetched in bulk"),
+        ("k = 60 - i\nB[i] = twice(A[k])", "A[k]", "prefetched in bulk"),
+        ("A[i + 1] = B[i]", "A[i + 1] = ...", "coalesced in bulk"),
+        ("A[i + 1] += B[i]", "A[i + 1]", "prefetched and coalesced"),
+        ("B[i] = A[x[i]]", "A[x[i]]", "left alone: its index is indirect"),
+        ("B[i] = A[i * i % 7]", "A[i * i % 7]", "not affine in i"),
+        ("B[i] = B[i - 1]", "B[i - 1]", "left alone: the loop also writes B[i]"),
+        ("if x[i]: A[i + 1] = 1", "A[i + 1] = ...", "not written exactly once"),
+        ("B[i] = S[i]", "S[i]", "left alone: S is strict"),
+        ("B[i] = S[i]", "B[i] = ...", "left alone: the loop has the strict access S[i]"),
+        ("B[i] = A[i - 1]\nupc.barrier()", "A[i - 1]", "a call of upc.barrier()"),
+        ("B[i] = A[i - 1]\nupc.fence()", "A[i - 1]", "a call of upc.fence()"),
+        ("with lock: B[i] = A[i - 1]", "A[i - 1]", "the loop has a lock"),
+        ("B[i] = A[i - 1]\ntouch(A)", "A[i - 1]", "touch(), which communicates"),
+    ],
+)
+def test_each_access_has_its_verdict(explained, body, access, verdict):
+    assert re.search(rf"line \d+ +{re.escape(access)}  .*{re.escape(verdict)}", explained(body))
+
+
+def test_an_alias_stops_prefetching(explained):
+    assert "B is or may be aliased with A" in explained("B[i] = A[i - 1]", arguments="A, A")
+
+
+def test_each_level_adds_to_the_last_beside_the_original(explained):
+    texts = [explained("B[i] = A[i - 1]", opt) for opt in range(4)]
+    assert re.search(r"B\[i\] = A\[i - 1\] +\| +put\(get\(A, i - 1\), B, i\)", texts[0])
+    for level, words in enumerate(["own iterations", "privatised", "prefetched in bulk"], 1):
+        assert [words in text for text in texts] == [opt >= level for opt in range(4)]
+    assert repr(texts[0]) == str(texts[0])
+
+
+def test_explain_asks_for_arguments_until_there_has_been_a_call(labs):
+    lab = labs(1)
+    lab.run(SETUP)
+    with pytest.raises(PEError, match=r"call it first, or give them to explain\(\)"):
+        lab.run("touch.explain()")
+    assert "A[0] = ..." in lab.run("touch(A); touch.explain()").values[0]
