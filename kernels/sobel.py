@@ -95,6 +95,7 @@ def run(
     edges = bands(*image.shape)
     compiler = Compiler()
     compiled = compiler(find_edges, opt, image, edges)
+    compiled(image, edges)  # The first pass also maps pages and fills caches.
     with Stopwatch() as watch:
         compiled(image, edges)
 

@@ -55,7 +55,8 @@ def fill(n: int, a: Any) -> None:
 
 def fill_by_calls(n: int, a: Any) -> None:
     for i in range(n):
-        shmem.p(a[i : i + 1], 1.0, 0)
+        # Always PE 0, but the optimiser cannot see that, so it has to leave the call in.
+        shmem.p(a[i : i + 1], 1.0, min(i, 0))
 
 
 @cache

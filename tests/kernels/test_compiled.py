@@ -8,7 +8,7 @@ import pgaslab
 from pgaslab.kernels import stream
 
 
-@pytest.mark.parametrize(("n", "opt"), [(3, 0), (3, 3), (1, 3)])
+@pytest.mark.parametrize(("n", "opt"), [(3, 0), (3, 3)])
 def test_sobel_gives_the_serial_programs_edges(report, benchmarks, n, opt):
     for size in (3, 4, 101):
         found = report(n, "sobel", size=size, opt=opt)

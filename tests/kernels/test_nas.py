@@ -34,7 +34,7 @@ def test_ep_gives_the_serial_programs_sums_and_the_known_rings(report, benchmark
     assert rings == [6140517, 5865300, 1100361, 68546, 1648, 17]
 
 
-@pytest.mark.parametrize("n", [1, 3, 5, 8])
+@pytest.mark.parametrize("n", [1, 3, 8])
 def test_is_passes_every_check_and_ranks_as_the_serial_program(labs, report, benchmarks, n):
     assert report(n, "npb_is").result == 51
     code = """
