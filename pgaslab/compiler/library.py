@@ -83,6 +83,19 @@ def ordinary(
     return Primitive(name, result, emit)
 
 
+def _checked(code: Code, index: Any, extent: Any, limit: int) -> Any:
+    """Give an index from the start, at the cost of one comparison if it is that already."""
+    builder = code.builder
+    slot = cgutils.alloca_once_value(builder, index)
+    with cgutils.if_unlikely(builder, builder.icmp_unsigned(">=", index, extent)):
+        wrapped = builder.add(index, extent)
+        outside = builder.icmp_signed(">=", index, WORD(limit))
+        outside = builder.or_(outside, builder.icmp_signed("<", wrapped, WORD(0)))
+        code.raise_if(outside, IndexError, "an index of a symmetric array is out of bounds")
+        builder.store(wrapped, slot)
+    return builder.load(slot)
+
+
 def element_pointer(code: Code, kind: Any, value: Any, indices: list[Any], check: bool) -> Any:
     """Point to `x[..., k:k + 1]`, or to the start of `x` if there are no indices."""
     builder = code.builder
@@ -90,15 +103,10 @@ def element_pointer(code: Code, kind: Any, value: Any, indices: list[Any], check
     if not indices:
         return array.data
     if check:
-        # The slice -1:0 is empty.
-        outside = builder.icmp_signed("==", indices[-1], WORD(-1))
-        wrapped = []
-        for at, extent in zip(indices, cgutils.unpack_tuple(builder, array.shape), strict=True):
-            negative = builder.icmp_signed("<", at, WORD(0))
-            wrapped.append(builder.select(negative, builder.add(at, extent), at))
-            outside = builder.or_(outside, builder.icmp_unsigned(">=", wrapped[-1], extent))
-        code.raise_if(outside, IndexError, "an index of a symmetric array is out of bounds")
-        indices = wrapped
+        extents = cgutils.unpack_tuple(builder, array.shape)
+        # The slice -1:0 is empty, so on the last axis -1 is out of range.
+        limits = [0] * (len(indices) - 1) + [-1]
+        indices = [_checked(code, *axis) for axis in zip(indices, extents, limits, strict=True)]
     return cgutils.get_item_pointer(code.context, builder, kind, array, indices)
 
 

@@ -162,7 +162,7 @@ class Program:
         for name, value in zip(names, values, strict=True):
             if dispatcher.typeof_pyval(value) == types.pyobject:
                 array = isinstance(value, np.ndarray)
-                what = f"an array of {value.dtype}" if array else f"a {type(value).__name__}"
+                what = f"an array of {value.dtype}" if array else f"of type {type(value).__name__}"
                 raise TypeError(
                     f"{self._entry.report.source.name}() uses {_plain(name)}, which is {what}: "
                     "compiled code takes numbers, tuples, NumPy arrays and shared arrays"
@@ -199,6 +199,8 @@ def _plain(text: str) -> str:
 
 
 def _gist(text: str) -> str:
+    text = re.sub(r"Literal\[(\w+)\]\(.*?\)", r"\1", text)
+    text = re.sub(r"type Module\(<module ('[\w.]+').*", r"module \1 in compiled code", text)
     if QUOTE in text:
         return text.split(QUOTE)[1]
     if found := re.search(r"Untyped global name '(\w+)'.*?type of (.*)", text):

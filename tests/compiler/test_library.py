@@ -137,7 +137,7 @@ def test_copies_and_views_keep_their_order(me, npes):
     twin = shmem.zeros(4, "i8")
     if me == 0:
         a[0] = 3
-        assert tangle(a, b, x, np.array([3, 0]), twin) == sum(range(1, 88, 2))
+        assert tangle(a, b, x, np.array([3, -4]), twin) == sum(range(1, 88, 2))
         assert x.tolist() == [3] * 50
     upc.barrier()
     assert twin.tolist() == [[0] * 4, [2, 0, 0, 1]][me]
