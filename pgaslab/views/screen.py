@@ -26,6 +26,8 @@ PICTURE_BYTES = 50_000
 
 #: Behind a live widget the picture is only for saving, so it waits for this long a lull.
 LULL = 0.6
+#: A new picture moves the live view on the page, which would cut a drag short.
+LONGEST_DRAG = 5.0
 
 CAPTION = (
     "This is a picture, refreshed while its kernel runs. If no interactive view takes its place, "
@@ -101,7 +103,7 @@ class Screen:
         """Replace the picture if it is out of date: at once, if it is all that the user sees."""
         lull = not self._source.running and time.monotonic() - self._drawing.made >= LULL
         if self._painted is not self._drawing and (lull or not self.widget.seen):
-            self._publish()
+            self._publish(patience=LONGEST_DRAG)
 
     def settle(self) -> None:
         """Send the present picture now, whether or not `repaint` has."""
@@ -119,13 +121,15 @@ class Screen:
         with suppress(TypeError, ValueError, KeyError):
             self.focus = self.focus.changed(changes)
 
-    def _publish(self, update: bool = True) -> Drawing:
+    def _publish(self, update: bool = True, patience: float = 0) -> Drawing:
         with self._painting:
             drawing = self._drawing
             if self._painted is not drawing:
                 # Marked first, so that a picture that cannot be painted is not tried for ever.
                 self._painted = drawing
                 self._bundle = _bundle(drawing.panels, self._slot)
+            if not self.widget.let_go.wait(patience):
+                self.widget.let_go.set()
             publish_display_data(self._bundle, transient={"display_id": self._slot}, update=update)
             return drawing
 

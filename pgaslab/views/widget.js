@@ -70,6 +70,9 @@ function initialize({ model }) {
     filters.node.hidden = model.get("fixed") || !figures.some(({ filtered }) => filtered);
     const node = element("div", "pgaslab-live", filters.node, ...panels.map((p) => p.node));
     const mount = { panels, filters, node };
+    const drag = (on) => model.send({ kind: "drag", on });
+    const ends = () => window.addEventListener("pointerup", () => drag(false), { once: true, capture: true });
+    node.addEventListener("pointerdown", () => (drag(true), ends()), true);
     const Bokeh = await bokeh.ready;
     mounts.add(mount);
     slot.append(mount.node);

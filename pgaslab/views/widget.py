@@ -11,6 +11,7 @@ import functools
 import gzip
 import json
 import re
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -124,6 +125,9 @@ class Widget(anywidget.AnyWidget):
     ) -> None:
         super().__init__(slot=slot)
         self.seen = False
+        #: Clear while a mouse button is down on the view.
+        self.let_go = threading.Event()
+        self.let_go.set()
         self._pick, self._press = pick, press
         self._figures = blueprints(charts)
         self._frames = b""
@@ -148,5 +152,7 @@ class Widget(anywidget.AnyWidget):
                 self.send_bokeh()
             case {"kind": "pick", "changes": dict() as changes}:
                 self._pick(changes)
+            case {"kind": "drag", "on": on}:
+                (self.let_go.clear if on else self.let_go.set)()
             case {"kind": "press", "button": str() as button}:
                 self._press(button)

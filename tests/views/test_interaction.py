@@ -93,6 +93,9 @@ def test_picking_a_phase_a_pe_or_a_variable_filters_the_other_views(book):
 def test_dragging_over_the_phases_draws_that_time_anew(book):
     page = book.page
     book.wait_for("phases", "shafts", "data.xs.length == 22")
+    # A picture that is already on its way would move the plot from under the mouse.
+    summary = page.locator(".pgaslab-profile .pgaslab-summary").inner_text()
+    page.locator(f'.pgaslab-view img[alt*="{summary}"]').wait_for(state="attached")
     x, y = pixel(page, "phases", "work", middle(2))
     page.mouse.move(*pixel(page, "phases", "work", middle(0)))
     page.mouse.down()

@@ -8,7 +8,17 @@ import pandas as pd
 from pgaslab.host.machine import format_size
 from pgaslab.lab.colours import pe_colour
 from pgaslab.telemetry import name_pes
-from pgaslab.views.chart import GREY, Axis, Chart, Columns, Frame, Key, Layer, labels_on, round_ticks
+from pgaslab.views.chart import (
+    GREY,
+    Axis,
+    Chart,
+    Columns,
+    Frame,
+    Key,
+    Layer,
+    labels_on,
+    round_ticks,
+)
 from pgaslab.views.charts.shades import RAMP as PURPLES
 from pgaslab.views.charts.words import counted
 from pgaslab.views.focus import caveats, narrowed
