@@ -1,12 +1,16 @@
 """Fixtures for every test: labs are slow to start, so they are shared."""
 
 import os
+import signal
 
 import pytest
 
 import pgaslab
 from tests.hosts import Hosts, why_not
 from tests.ranks import Ranks
+
+# A shell starts a background job with SIGINT ignored, which the programs under test would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 FORGET = """
 for _ in [name for name in globals() if name not in _at_start]:
