@@ -63,7 +63,7 @@ class Keys:
         """Give the keys that come to this PE, the values that it ranks, and each value's rank."""
         me, npes = shmem.my_pe(), shmem.n_pes()
         outbox = np.sort(self.mine)  # NumPy's fastest way to group the keys by bucket.
-        edges = np.arange(0, self.bound + 1, self.width, dtype=np.int32)
+        edges = np.arange(0, self.bound + 1, self.width).astype(np.int32)
         self.below[:] = np.searchsorted(outbox, edges)
         shmem.fcollect(self.all_below, self.below)
 

@@ -229,7 +229,7 @@ class Streams:
         return Primitive(name, lambda kinds: plain.result(kinds[:-1]), emit)
 
     def copy(self, sides: list[tuple[int, Access, Shared] | None]) -> Primitive:
-        """`copied(n, ...)`: do a run of `target = source` as one `memcpy`, if that is the same.
+        """`copied(n, ...)`: do a run of `target = source` as one copy, if that is the same.
 
         Each side is a stream, or else None for the arguments `x, index, next_index`.
         """
@@ -255,8 +255,7 @@ class Streams:
             tests = [dense, also_dense, *(builder.icmp_unsigned(">=", gap, nbytes) for gap in gaps)]
             same = functools.reduce(builder.and_, tests)
             with builder.if_then(same):
-                ends = (as_pointer(code, address, element) for address in (target, source))
-                cgutils.raw_memcpy(builder, *ends, values[0], width)
+                code.native("copy", target, source, nbytes, raises=False)
                 for number, access, _ in filter(None, sides):
                     self._count(code, number, access, values[0])
             return same

@@ -39,13 +39,19 @@ cdef class Workspace:
             publish_tallies(self.desk)
 
 
+cdef int64_t native_copy(char* target, const char* source, int64_t nbytes) noexcept nogil:
+    # Not memcpy: a run is too short for it to think of bypassing the cache, however long the loop.
+    copy(target, source, nbytes)
+    return 0
+
+
 def native_table():
     """Give the address of each C function. All take and give int64s, and -1 means an exception."""
     return {
         "element": <size_t>native_element, "owner": <size_t>native_owner,
         "extent": <size_t>native_extent, "part": <size_t>native_part,
         "transfer": <size_t>native_transfer, "atomic": <size_t>native_atomic,
-        "order": <size_t>native_order, "poll": <size_t>native_poll,
+        "order": <size_t>native_order, "copy": <size_t>native_copy, "poll": <size_t>native_poll,
         "spin": <size_t>native_spin, "end_spin": <size_t>end_spin,
         "publish": <size_t>publish_tallies, "plan": <size_t>plan_run,
         "finish": <size_t>finish_run, "forget": <size_t>forget_patches,
