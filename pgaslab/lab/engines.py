@@ -67,9 +67,10 @@ def send(client: Any, ids: Sequence[int], calls: Sequence[Callable[[], Any]]) ->
 
     pickled = {key: PrePickled(call) for key, call in {id(c): c for c in calls}.items()}
     # A view would wait for every engine's output to be flushed too, and ours comes another way.
+    # On the stream: a send on its bare socket can use up the signal that a reply has come.
     futures = [
         client.send_apply_request(
-            client._mux_socket, pickled[id(call)], ident=client._engines[engine].encode()
+            client._mux_stream, pickled[id(call)], ident=client._engines[engine].encode()
         )
         for engine, call in zip(ids, calls, strict=True)
     ]

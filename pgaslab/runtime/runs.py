@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import signal
 import traceback
@@ -47,6 +48,9 @@ class running:
 
     def __enter__(self) -> None:
         signal.signal(signal.SIGINT, _on_interrupt)
+        if current().window.state["status"] in (Status.FAILED, Status.CANCELLED):
+            # A traceback is often part of a cycle, and its frames hold arrays.
+            gc.collect()
         current().heap.forget_the_dead()
         forget_regions()
         core.begin_run(self._run, self._trace)
