@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, overload
 
 from pgaslab import core
 from pgaslab.compiler.explanation import Explanation, explain
-from pgaslab.compiler.kinds import Frozen, Kind, Sorter, passed
+from pgaslab.compiler.kinds import Frozen, Kind, Sorter, end_loans, passed
 from pgaslab.compiler.source import Source, raise_at, source_of
 from pgaslab.compiler.templates import assigned
 from pgaslab.upc._forall import is_controlled
@@ -55,6 +55,7 @@ class Compiled:
             with workspace as desk:
                 return program.run(desk, values)
         except BaseException as error:
+            end_loans(values)
             place = workspace.failure
             shown = traceback.walk_tb(error.__traceback__)
             if place is None or place in ((f.f_code.co_filename, line) for f, line in shown):

@@ -122,6 +122,25 @@ def _shared(
     return Shared(dtype, ndim, tiled, strict, frozenset([memory]), frozenset([twin]))
 
 
+class _Loan:
+    """Stands between an array and the view of it that compiled code gets.
+
+    Numba never lets go of the arguments of a call that raised. Ending the loan then frees the
+    array, so that an error or an interrupt does not keep a block of the heap for ever.
+    """
+
+    def __init__(self, array: Any) -> None:
+        self.array, self.__array_interface__ = array, array.__array_interface__
+
+
+def end_loans(values: list[Any]) -> None:
+    for value in values:
+        if isinstance(loan := getattr(value, "base", None), _Loan):
+            loan.array = None
+
+
 def passed(kind: Kind, value: Any) -> Any:
     """Give a value as compiled code takes it: the library's objects go by their addresses."""
+    if kind in (ON_HEAP, FOREIGN) and not value.dtype.names:
+        return np.asarray(_Loan(value))
     return id(value) if isinstance(kind, Shared | Handle) else value

@@ -178,6 +178,16 @@ def test_a_deadlock_in_compiled_code_is_diagnosed_by_its_lines(lab):
     )
 
 
+def test_an_error_in_compiled_code_does_not_keep_its_arrays(lab):
+    lab.run("lent = shmem.ones(3)\n@jit\ndef tail(x, k):\n    x[k] = 2\n    return x[1:]")
+    with pytest.raises(PEError, match="IndexError"):
+        lab.run("tail(lent, 3)")
+    lab.run("rest = tail(lent, 2); del lent")
+    assert lab.get("rest", 1).tolist() == [1, 2]
+    lab.run("del rest")
+    assert not {"lent", "rest"} & set(lab.heap().name)
+
+
 def test_numba_is_imported_only_on_use_and_its_absence_names_the_extra(tmp_path):
     script = tmp_path / "script.py"
     script.write_text(
