@@ -1,12 +1,12 @@
 """Fixtures for every test: labs are slow to start, so they are shared."""
 
-import os
 import signal
 
 import pytest
 
 import pgaslab
 from tests.hosts import Hosts, why_not
+from tests.needs import unavailable
 from tests.ranks import Ranks
 
 # A shell starts a background job with SIGINT ignored, which the programs under test would inherit.
@@ -52,7 +52,7 @@ def labs():
 def hosts():
     """Four test hosts. Without root the test is skipped, except in CI."""
     if why := why_not():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(why)
+        unavailable(why)
     with Hosts(4) as made:
         yield made
 

@@ -16,11 +16,12 @@ from pgaslab.bench.peers import find_peers
 from pgaslab.bench.plan import OPS, make_plan
 from pgaslab.bench.race import Race
 from pgaslab.probes.cases import Case
+from tests.needs import unavailable
 
 
 @pytest.fixture(scope="module")
 def peers():
-    return find_peers() or pytest.skip("PGASLAB_PEERS names no peer")
+    return find_peers() or unavailable("neither PGASLAB_PEERS nor this environment has a peer")
 
 
 def cpu_seconds(processes):

@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 from tests.hosts import FRONT, Hosts, why_not
+from tests.needs import unavailable
 
 SBIN = os.environ["PATH"] + ":/usr/sbin"
 #: The silence after which these tests' labs give a host up.
@@ -212,10 +213,6 @@ class Site:
         self.hosts.close()
         for daemon in self._daemons:
             daemon.wait(30)
-
-
-def unavailable(why):
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(why)
 
 
 def needed(program):

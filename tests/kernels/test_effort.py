@@ -9,6 +9,7 @@ import pytest
 
 from pgaslab.bench.peers import find_peers
 from pgaslab.kernels import MODULES
+from tests.needs import unavailable
 
 ROOT = Path(__file__).parents[2]
 MANUAL = ROOT / "docs/kernels.md"
@@ -33,7 +34,7 @@ def test_the_manual_describes_every_kernel_and_its_example_runs(labs):
 def test_the_programs_with_mpi4py_give_the_serial_answers(benchmarks, module, size):
     peers = [peer for peer in find_peers() if peer.name == "mpi4py"]
     if not peers or subprocess.run([peers[0].python, "-c", "import scipy"]).returncode:
-        pytest.skip("needs a peer with mpi4py and SciPy")
+        unavailable("needs a peer with mpi4py and SciPy")
     result, _ = benchmarks("effort").run_mpi(peers[0], module, size)
     assert result == pytest.approx(benchmarks(f"serial.{module}").run(size)[0], rel=1e-10)
 
