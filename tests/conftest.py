@@ -15,6 +15,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 FORGET = """
 for _ in [name for name in globals() if name not in _at_start]:
     del globals()[_]
+__import__("gc").collect()
 """
 
 

@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 import pgaslab
-from pgaslab import cli, views
+from pgaslab import Lab, cli, views
 from pgaslab.lab.sweep.result import Row, Sweep
 from pgaslab.views import catalogue
 from pgaslab.views.charts import calls, replay
@@ -32,8 +32,10 @@ a.ctypes.data, shmem.ptr(a, 1).ctypes.data
 
 
 @pytest.fixture(scope="module")
-def run(labs):
-    return labs(3, clean=True).run(CELL)
+def run():
+    # Its own lab: a shared one may hold arrays whose pointers were stored, and those stay.
+    with Lab(3) as lab:
+        return lab.run(CELL)
 
 
 def frame_of(view):
