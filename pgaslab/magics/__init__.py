@@ -1,4 +1,4 @@
-"""The notebook's front door: `%pgas`, `%%spmd` and the `%shmem_*` magics.
+"""The notebook's front door: `%pgas`, `%%spmd`, `%%exercise` and the `%shmem_*` magics.
 
 Each is a thin front on `Lab`. May import `views`, `lab` and the layers below them.
 """
@@ -8,10 +8,11 @@ from __future__ import annotations
 from typing import Any
 
 from pgaslab.magics.control import ControlMagics
+from pgaslab.magics.exercise import ExerciseMagics
 from pgaslab.magics.heap import HeapMagics
 from pgaslab.magics.spmd import SpmdMagics
 
 
 def register(shell: Any) -> None:
     """Define the magics in an IPython shell."""
-    shell.register_magics(ControlMagics, SpmdMagics, HeapMagics)
+    shell.register_magics(ControlMagics, SpmdMagics, HeapMagics, ExerciseMagics)

@@ -1,85 +1,97 @@
-"""The course and the README's example, run as `nbconvert --execute` runs them."""
+"""The course and the README's example. `-k 07-` runs one lesson."""
 
-import base64
-import io
-import json
-import os
+import ast
 import re
-import subprocess
-import sys
-from pathlib import Path
 
 import nbformat
 import pytest
-from PIL import Image
 
-ROOT = Path(__file__).parents[2]
-LESSONS = sorted((ROOT / "notebooks").glob("*.ipynb"))
-VIEW = re.compile(r"^%pgas (affinity|phases|bandwidth|dashboard)|\bviews\.\w+\(", re.MULTILINE)
+from pgaslab.exercises.checks import Check
+from tests.notebooks.execution import (
+    PYTHON,
+    ROOT,
+    check_pictures,
+    errors,
+    execute,
+    tags,
+    verdicts,
+    with_solutions,
+)
+
+WELCOME, *LESSONS = sorted((ROOT / "notebooks").glob("*.ipynb"))
+LINK = re.compile(r"\]\((?!https://)([^)#\s]+\.\w+)")
+LISTED = list(
+    dict.fromkeys(LINK.findall("".join(c.source for c in nbformat.read(WELCOME, 4).cells)))
+)
 
 pytestmark = pytest.mark.timeout(400)
+each_lesson = pytest.mark.parametrize("path", LESSONS, ids=lambda path: path.stem)
 
 
-def execute(book, folder):
-    nbformat.write(book, folder / "in.ipynb")
-    command = ["nbconvert", "--execute", "--to", "notebook", "--output", "out.ipynb", "in.ipynb"]
-    homes = {name: str(folder / name) for name in ("IPYTHONDIR", "JUPYTER_DATA_DIR")}
-    done = subprocess.run(
-        [sys.executable, "-m", *command],
-        cwd=folder,
-        env={**os.environ, **homes},
-        capture_output=True,
-        text=True,
-        timeout=360,
-    )
-    assert done.returncode == 0, done.stderr
-    return nbformat.read(folder / "out.ipynb", 4)
+def code_cells(book):
+    return [cell for cell in book.cells if cell.cell_type == "code"]
 
 
-def pictures(cell):
-    found = [out.get("data", {}) for out in cell.get("outputs", [])]
-    return [data for data in found if "pgaslab-view" in data.get("text/html", "")]
-
-
-def check_pictures(book):
-    """Each view is one small picture that is not blank. Returns the words that go with them."""
-    shown = []
-    for cell in (cell for cell in book.cells if cell.cell_type == "code"):
-        assert len(pictures(cell)) == len(VIEW.findall(cell.source)), cell.source
-        shown += pictures(cell)
-    assert shown
-    state = len(json.dumps(book.metadata.get("widgets", {}))) / len(shown)
-    for data in shown:
-        assert len(json.dumps(data)) + state < 100_000
-        png = base64.b64decode(re.search(r'base64,([^"]+)', data["text/html"])[1])
-        image = Image.open(io.BytesIO(png)).convert("RGB")
-        assert image.height > 200
-        assert len(image.getcolors()) > 16
-    return [data["text/plain"] for data in shown]
-
-
-@pytest.mark.parametrize("path", LESSONS, ids=lambda path: path.stem)
+@each_lesson
 def test_a_lesson_is_kept_without_outputs_and_stops_its_lab(path):
-    cells = [cell for cell in nbformat.read(path, 4).cells if cell.cell_type == "code"]
-    assert not any(cell.outputs or cell.execution_count for cell in cells)
-    assert cells[-1].source.endswith("%pgas stop")
+    book = nbformat.read(path, 4)
+    nbformat.validate(book)
+    assert not any(cell.outputs or cell.execution_count for cell in code_cells(book))
+    assert "widgets" not in book.metadata
+    assert code_cells(book)[-1].source.endswith("%pgas stop")
 
 
-def test_the_first_lesson_runs_with_its_pictures(tmp_path):
-    book = execute(nbformat.read(LESSONS[0], 4), tmp_path)
-    errors = [out for cell in book.cells for out in cell.get("outputs", []) if "ename" in out]
-    assert [error.ename for error in errors] == ["DeadlockError"]
-    affinity, phases, bandwidth, dashboard = check_pictures(book)
+@each_lesson
+def test_a_lesson_is_listed_and_leads_to_the_next(path):
+    cells = nbformat.read(path, 4).cells
+    number = LISTED.index(path.name) + 1
+    assert cells[0].source.startswith(f"# {number}. ")
+    assert [*LISTED, WELCOME.name][number] in LINK.findall(cells[-1].source)
+    prose = "\n".join(cell.source for cell in cells if cell.cell_type == "markdown")
+    assert set(LINK.findall(prose)) <= {*LISTED, WELCOME.name}
+
+
+@each_lesson
+def test_an_exercise_has_a_folded_check_with_hints_and_a_folded_solution(path):
+    cells = nbformat.read(path, 4).cells
+    places = [at for at, cell in enumerate(cells) if "exercise" in tags(cell)]
+    titles = set()
+    for answer, checking, solution in (cells[at : at + 3] for at in places):
+        assert "raises-exception" in tags(answer), "A wrong answer would stop Run All."
+        check = Check.of_cell(checking.source)
+        titles.add(check.title)
+        assert checking.metadata["jupyter"]["source_hidden"]
+        asserts = [node for node in ast.walk(ast.parse(check.body)) if isinstance(node, ast.Assert)]
+        assert asserts and all(node.msg for node in asserts), f"{check.title}: a hint is missing."
+        assert tags(solution) == ["solution"]
+        assert solution.source.startswith("<details>") and PYTHON.search(solution.source)
+    assert len(titles) == len(places) == sum("solution" in tags(cell) for cell in cells) >= 2
+
+
+@each_lesson
+def test_a_lesson_runs_and_only_the_solutions_pass_its_checks(path, tmp_path):
+    book = execute(with_solutions(nbformat.read(path, 4)), tmp_path)
+    for cell in code_cells(book):
+        if "exercise" not in tags(cell):
+            assert bool(errors(cell)) == ("raises-exception" in tags(cell)), cell.source
+        if Check.of_cell(cell.source):
+            (verdict,) = verdicts(cell)
+            assert (verdict["outcome"] == "right") == ("solved" in tags(cell)), verdict
+    shown = check_pictures(book)
+    if path == LESSONS[0]:
+        check_the_first_lesson(book, *shown)
+
+
+def check_the_first_lesson(book, affinity, phases, dashboard):
+    assert [name for cell in book.cells for name in errors(cell)] == ["DeadlockError"]
     assert affinity.startswith("Affinity of x. Each PE has 8 int64")
-    assert "Peak" in bandwidth
     # The last run came after these were displayed, so their pictures have been replaced.
-    assert "1,203 phases" in phases
+    assert "403 phases" in phases
     assert "Affinity of u." in dashboard
-    assert "1,203 phases" in dashboard
+    assert "403 phases" in dashboard
 
 
 def test_the_readmes_example_runs_with_its_pictures(tmp_path):
-    readme = (ROOT / "README.md").read_text("utf-8")
-    blocks = re.findall(r"^```python\n(.*?)^```", readme, re.MULTILINE | re.DOTALL)
+    blocks = PYTHON.findall((ROOT / "README.md").read_text("utf-8"))
     book = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(block) for block in blocks])
     check_pictures(execute(book, tmp_path))

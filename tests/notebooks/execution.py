@@ -1,0 +1,85 @@
+"""Runs a notebook as `nbconvert --execute` does, and finds what it showed."""
+
+import base64
+import copy
+import io
+import json
+import os
+import re
+from pathlib import Path
+
+import nbformat
+from nbclient import NotebookClient
+from PIL import Image
+
+from pgaslab.exercises.verdict import KEY
+
+ROOT = Path(__file__).parents[2]
+VIEW = re.compile(
+    r"^%pgas (affinity|phases|bandwidth|dashboard|traffic|profile|heap|replay)"
+    r"|^(pgaslab\.)?views\.\w+\(",
+    re.MULTILINE,
+)
+PYTHON = re.compile(r"^```python\n(.*?)\n```", re.MULTILINE | re.DOTALL)
+
+
+def tags(cell):
+    return cell.metadata.get("tags", [])
+
+
+def with_solutions(book):
+    """Put each exercise's solution and check before it, so that one execution tries both.
+
+    In this order the rest of the lesson finds the exercise unanswered, as under Run All.
+    """
+    cells = []
+    for at, cell in enumerate(book.cells):
+        if "exercise" in tags(cell):
+            check, solution = book.cells[at + 1 : at + 3]
+            for source in (PYTHON.search(solution.source)[1], check.source):
+                cells.append(nbformat.v4.new_code_cell(source, metadata={"tags": ["solved"]}))
+        cells.append(copy.deepcopy(cell))
+    return nbformat.v4.new_notebook(cells=cells, metadata=book.metadata)
+
+
+def execute(book, folder):
+    """An error in a cell that is not tagged `raises-exception` fails the test."""
+    homes = {name: str(folder / name) for name in ("IPYTHONDIR", "JUPYTER_DATA_DIR")}
+    client = NotebookClient(book, timeout=300, startup_timeout=180)
+    return client.execute(cwd=folder, env={**os.environ, **homes})
+
+
+def errors(cell):
+    return [out.ename for out in cell.get("outputs", []) if out.output_type == "error"]
+
+
+def verdicts(cell):
+    found = (out.get("metadata", {}).get(KEY) for out in cell.get("outputs", []))
+    return [verdict for verdict in found if verdict]
+
+
+def pictures(cell):
+    found = [out.get("data", {}) for out in cell.get("outputs", [])]
+    return [data for data in found if "pgaslab-view" in data.get("text/html", "")]
+
+
+def png(picture):
+    return base64.b64decode(re.search(r'base64,([^"]+)', picture["text/html"])[1])
+
+
+def check_pictures(book):
+    """Each view is one small picture that is not blank. Returns the words that go with them."""
+    shown = []
+    for cell in (cell for cell in book.cells if cell.cell_type == "code"):
+        # A model's result draws itself, with no call that the pattern could find.
+        if asked := VIEW.findall(cell.source):
+            assert len(pictures(cell)) == len(asked), cell.source
+        shown += pictures(cell)
+    assert shown, "The notebook shows no view."
+    state = len(json.dumps(book.metadata.get("widgets", {}))) / len(shown)
+    for data in shown:
+        assert len(json.dumps(data)) + state < 100_000
+        image = Image.open(io.BytesIO(png(data))).convert("RGB")
+        assert image.height > 200
+        assert len(image.getcolors(1 << 24)) > 16
+    return [data["text/plain"] for data in shown]
