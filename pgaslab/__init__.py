@@ -42,7 +42,7 @@ _HOMES = {
     "Sweep": "pgaslab.lab.sweep",
     "region": "pgaslab.runtime.regions",
 }
-_PACKAGES = ("kernels", "shmem", "upc", "views")
+_PACKAGES = ("kernels", "models", "shmem", "upc", "views")
 
 __all__ = sorted(_HOMES)
 

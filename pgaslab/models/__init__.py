@@ -1,0 +1,26 @@
+"""Models of machines that you do not have. They need no lab.
+
+May import `host`, `telemetry`, `records`, `layouts` and `errors`.
+
+Each name is imported only when it is first used, so that a PE never pays for NetworkX.
+"""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import Any
+
+#: Each public name's module. No module may have a public name's spelling: it would hide the name.
+_HOMES: dict[str, str] = {}
+
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(_HOMES[name]), name)
+    raise AttributeError(f"module 'pgaslab.models' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted(_HOMES)
