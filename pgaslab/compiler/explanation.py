@@ -7,6 +7,7 @@ import re
 import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from html import escape
 
 from pgaslab.compiler.source import Source
 
@@ -15,12 +16,15 @@ SERIAL = "__p"
 
 
 class Explanation(str):
-    """Text that shows as it prints."""
+    """Text that shows as it prints. A notebook shows the verdicts, and folds the sources."""
 
-    __slots__ = ()
+    _html: str | None = None
 
     def __repr__(self) -> str:
         return str(self)
+
+    def _repr_html_(self) -> str | None:
+        return self._html
 
 
 @dataclass
@@ -50,26 +54,61 @@ def _rewritten(report: Report) -> Iterator[tuple[int, str]]:
         yield origins.get(number, 0), "    " + line
 
 
-def _columns(report: Report) -> Iterator[str]:
+def _rows(report: Report) -> Iterator[tuple[str, str, str]]:
+    """Give a line's number, its text as written, and beside that a line as compiled."""
     source = report.source
     old = textwrap.dedent("".join(source.lines)).rstrip("\n").expandtabs().split("\n")
-    width, shown = max(map(len, old)), 0
-    yield f"{'':4} {'as written':{width}} | as compiled"
+    shown = 0
+    yield "", "as written", "as compiled"
     for line, text in [*_rewritten(report), (source.start + len(old), "")]:
         rows = [(str(source.start + k), old[k]) for k in range(shown, len(old))]
         rows = rows[: max(line - source.start + 1 - shown, 0)]
         shown += len(rows)
         rows = rows or [("", "")] * bool(text)
         for k, (number, left) in enumerate(rows, 1):
-            yield f"{number:>4} {left:{width}} | {text if k == len(rows) else ''}".rstrip()
+            yield number, left, text if k == len(rows) else ""
+
+
+def _verdicts(report: Report) -> list[tuple[int, str, str]]:
+    notes = [(line, what, verdict) for (line, what), verdict in report.notes.items()]
+    return sorted(notes, key=lambda note: note[0])
+
+
+def _text(report: Report) -> str:
+    rows, notes = list(_rows(report)), _verdicts(report)
+    width = max(len(old) for _, old, _ in rows)
+    lines = [f"{report.source.name}() at opt={report.opt}"]
+    lines += [f"{number:>4} {old:{width}} | {new}".rstrip() for number, old, new in rows]
+    width = max((len(what) for _, what, _ in notes), default=0)
+    lines += ["", *(f"line {line:<3} {what:{width}}  {verdict}" for line, what, verdict in notes)]
+    return "\n".join(lines)
+
+
+def _html(report: Report) -> str:
+    """The listings are wider than a notebook, so each scrolls: wrapped, they could not be read."""
+    rows = list(_rows(report))
+    sides = [f"{number:>3} {old}" for number, old, _ in rows], [new for _, _, new in rows]
+    style = "flex:1;min-width:0;margin:0;padding:4px;white-space:pre;overflow-x:auto"
+    listings = "".join(
+        f'<pre style="{style}">' + escape("\n".join(side)) + "</pre>" for side in sides
+    )
+    cell = '<td style="text-align:left">'
+    verdicts = "".join(
+        f"<tr>{cell}line {line}</td>{cell}<code>{escape(what)}</code></td>"
+        f"{cell}{escape(verdict)}</td></tr>"
+        for line, what, verdict in _verdicts(report)
+    )
+    # The class keeps MathJax away from dollar signs.
+    return (
+        f'<div class="tex2jax_ignore" style="width:100%;contain:inline-size">'
+        f"<b>{escape(report.source.name)}() at opt={report.opt}</b>"
+        f'<table style="margin:4px 0;table-layout:auto">{verdicts}</table>'
+        '<details><summary style="cursor:pointer">The source, as written and as compiled</summary>'
+        f'<div style="display:flex;gap:12px">{listings}</div></details></div>'
+    )
 
 
 def explain(reports: list[Report]) -> Explanation:
-    lines = []
-    for report in reports:
-        lines += [f"{report.source.name}() at opt={report.opt}", *_columns(report), ""]
-        notes = sorted(report.notes.items(), key=lambda note: note[0][0])
-        width = max((len(what) for (_, what), _ in notes), default=0)
-        lines += [f"line {line:<3} {what:{width}}  {verdict}" for (line, what), verdict in notes]
-        lines.append("")
-    return Explanation("\n".join(lines).rstrip())
+    explanation = Explanation("\n\n".join(map(_text, reports)).rstrip())
+    explanation._html = "".join(map(_html, reports))
+    return explanation

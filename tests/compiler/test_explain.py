@@ -67,6 +67,15 @@ def test_each_level_adds_to_the_last_beside_the_original(explained):
     assert repr(texts[0]) == str(texts[0])
 
 
+def test_a_notebook_gets_the_verdicts_as_a_table_and_the_sources_folded(explained):
+    page = explained("B[i] = A[i - 1] if i < 3 else 0  # <b>&")._repr_html_()
+    table, fold = page.split("<details>")
+    assert re.search(r"<code>B\[i\] = ...</code></td><td[^>]*>privatised", table)
+    written, compiled = re.findall(r"<pre[^>]*>(.*?)</pre>", fold, re.DOTALL)
+    assert "if i &lt; 3 else 0  # &lt;b&gt;&amp;" in written and "plan_run" in compiled
+    assert written.count("\n") == compiled.count("\n")
+
+
 def test_explain_asks_for_arguments_until_there_has_been_a_call(labs):
     lab = labs(1)
     lab.run(SETUP)
