@@ -7,7 +7,7 @@ for each PE of the host. A window is a `RECORDS`, followed at `HEAP_START` by th
 
 from __future__ import annotations
 
-from enum import IntEnum, auto
+from enum import IntEnum, IntFlag, auto
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,9 @@ MAX_FILES = 1024
 MAX_TOTALS = 16384
 MAX_REGIONS = 1024
 RING_EVENTS = 1 << 15
+RING_DEEDS = 1 << 16
+#: The bytes of text that one deed carries.
+DEED_TEXT = 48
 HUGE_PAGE = 2 << 20
 #: The bytes that a PE can hand to its team along with a collective's signature.
 LETTER_BYTES = 1008
@@ -175,6 +178,68 @@ class Life(IntEnum):
     RECLAIMED = auto()
 
 
+class Act(IntEnum):
+    """What a deed is: one step of a checked run."""
+
+    # Accesses, by when they are complete: on return; at the next fence or sync; for a UPC write,
+    # at the next quiet; for a put, the same, even to its own PE's eyes, and a fence orders it;
+    # at a quiet of its stream and not otherwise; at the end of a UPC collective.
+    NOW = 0
+    STORE = auto()
+    RELAXED = auto()
+    UPDATE = auto()
+    PENDING = auto()
+    JOINT = auto()
+    # No accesses: memory that nothing has written, and memory that something has or may have.
+    BLANK = auto()
+    WRITTEN = auto()
+    FENCE = auto()
+    QUIET = auto()
+    # The end of UPC's non-blocking copies, whose writes are relaxed ones from then on.
+    SETTLE = auto()
+    ARRIVE = auto()
+    LEAVE = auto()
+    FINISH = auto()
+    LOCK = auto()
+    UNLOCK = auto()
+    STRAY_UNLOCK = auto()
+    TURN = auto()
+    TEXT = auto()
+    MISS = auto()
+    END = auto()
+
+
+class Trait(IntFlag):
+    """More about a deed."""
+
+    #: Of an arrival: it publishes the PE's stores.
+    WRITES = auto()
+    ATOMIC = auto()
+    UPC = auto()
+    #: The near side of a transfer.
+    BUFFER = auto()
+    #: Outside the heaps: `address` is the process's own, and `allocation` the text of a name.
+    PRIVATE = auto()
+    #: A collective's access that may begin once any PE has called, or once the owner has; and
+    #: one that may go on until all have returned.
+    EARLY = auto()
+    OWNERS = auto()
+    LATE = auto()
+    #: The data of a `put_signal`, or its signal.
+    PAYLOAD = auto()
+    #: One word, through which PEs may synchronise. It learns what the word held, or replaces that.
+    WORD = auto()
+    FETCHES = auto()
+    REPLACES = auto()
+    #: The word's value before is in `count`, and after in `stride`.
+    OLD = auto()
+    NEW = auto()
+    #: It found `word <stream & 7> stride` to hold, for signed words if `stream & 8`.
+    TESTS = auto()
+    #: It changed nothing. Of an arrival: the PE does nothing more until it leaves.
+    IDLE = auto()
+
+
 def _struct(*, multiple: int = 1, **fields: Any) -> np.dtype[np.void]:
     """Lay fields out as C would, padded to a `multiple` of bytes."""
     packed = np.dtype(list(fields.items()), align=True)
@@ -212,6 +277,38 @@ EVENT = _struct(
 
 #: `head` counts the events ever written; the oldest are overwritten.
 RING = _struct(head="u8", gap=("u1", 56), events=(EVENT, RING_EVENTS))
+
+#: An access is `count` runs of `nbytes`, `stride` bytes apart, from `address` in the window of PE
+#: `peer`. `turn`, unless 0, is its place among the deeds that synchronise through that window.
+#: An arrival's team is `count` PEs from `address`, `stride` apart. `file` is the number of a text,
+#: which an earlier deed has carried in its first `line` bytes.
+DEED = _struct(
+    address="u8",
+    nbytes="u8",
+    count="u8",
+    stride="i8",
+    turn="u8",
+    stream="u4",
+    allocation="u4",
+    line="u4",
+    phase="u4",
+    file="u2",
+    peer="i2",
+    traits="u2",
+    act="u1",
+    op="u1",
+)
+
+#: The PE has written `head` deeds, and the checker has taken `tail`.
+DEEDS = _struct(
+    head="u8",
+    gap=("u1", 56),
+    tail="u8",
+    second_gap=("u1", 56),
+    turn="u8",
+    third_gap=("u1", 56),
+    ring=(DEED, RING_DEEDS),
+)
 
 #: Exact sums over the calls of one kind from one line. `size_class` is the size's bit length.
 TOTAL = _struct(
@@ -307,6 +404,7 @@ RECORDS = _struct(
     counters=(COUNTER, MAX_PES),
     barriers=RING,
     events=RING,
+    deeds=DEEDS,
     totals=(TOTAL, MAX_TOTALS),
     files=("S256", MAX_FILES),
     regions=("S128", MAX_REGIONS),

@@ -66,6 +66,8 @@ cdef inline int barrier(Team* team, int op, int algorithm) except -1 nogil:
 cdef inline int recorded_barrier(Team* team, int op, object algorithm) except -1:
     cdef uint64_t start = tick()
     barrier(team, op, algorithm_of(algorithm, BARRIER_ALGORITHMS))
+    if rarely(under_check):
+        see_sync(team, op, op == OP_BARRIER_ALL)
     if team.size == npes:
         record_barrier(op, start, here())
     else:

@@ -76,6 +76,8 @@ cdef inline int perform(Performer performer, Collective* job, size_t written) ex
     else:
         with nogil:
             performer(job)
+    if rarely(under_check):
+        see_collective(job, written)
     record_wait(job.call.op, -1, &job.target, written, start)
     return 0
 
@@ -238,6 +240,8 @@ def collect(target, source, size=None, team=None):
         raise refusals.too_long(total // job.call.itemsize, "target", room, "the PEs' total size")
     with nogil:
         gather(&job)
+    if rarely(under_check):
+        see_collective(&job, total, before)
     record_wait(OP_COLLECT, -1, &job.target, total, start)
 
 

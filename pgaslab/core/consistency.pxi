@@ -130,6 +130,8 @@ cdef inline int shared_op(bint putting, int pe) noexcept nogil:
 cdef inline int access_element(bint putting, int pe, Extent* at, char* local, size_t nbytes,
                                bint strict) except -1:
     """Read or write one shared element, and record it."""
+    if rarely(under_check) and (putting or not strict):
+        see_shared(putting, pe, at.offset, nbytes, strict)
     if rarely(strict):
         shared_fence()
     elif rarely(caching) and pe != me:
@@ -148,6 +150,8 @@ cdef inline int access_element(bint putting, int pe, Extent* at, char* local, si
     if rarely(strict):
         shared_fence()
         if not putting:
+            if under_check:
+                see_shared(False, pe, at.offset, nbytes, True)
             # A strict read is most often a spin on a flag that another PE is to set.
             give_way()
     return 0

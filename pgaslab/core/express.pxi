@@ -28,11 +28,13 @@ cdef enum:
     LANE_SUM, LANES
 
 cdef Lane lanes[LANES]
+# The PEs that the lane serves: none in a checked run.
+cdef int express_pes = 0
 
 
 cdef inline int express_peer(PyObject* pe) noexcept:
     """The PE, or -1 unless it is one whose window is mapped."""
-    if not is_small_int(pe) or <uint64_t>small_int(pe) >= <uint64_t>npes:
+    if not is_small_int(pe) or <uint64_t>small_int(pe) >= <uint64_t>express_pes:
         return -1
     return small_int(pe) if window[small_int(pe)] != NULL else -1
 
@@ -97,7 +99,7 @@ cdef PyObject* express_get_nbi(PyObject* module, PyObject** args, Py_ssize_t cou
 
 cdef PyObject* express_quiet(PyObject* module, PyObject** args, Py_ssize_t count,
                              PyObject* keywords) noexcept:
-    if count or keywords != NULL or tracing or issued != finished:
+    if count or keywords != NULL or tracing or under_check or issued != finished:
         return lanes[LANE_QUIET].full(module, args, count, keywords)
     complete_stores()
     return new_none()
@@ -121,7 +123,7 @@ cdef PyObject* express_fetch_add(PyObject* module, PyObject** args, Py_ssize_t c
 
 cdef PyObject* express_barrier(PyObject* module, PyObject** args, Py_ssize_t count,
                                PyObject* keywords) except NULL:
-    if count or keywords != NULL or has_transport or npes == 0:
+    if count or keywords != NULL or has_transport or express_pes == 0:
         return lanes[LANE_BARRIER].full(module, args, count, keywords)
     cdef Call call = describe(&WORLD.team, OP_BARRIER_ALL)
     cdef uint64_t start = tick()
@@ -138,7 +140,7 @@ cdef PyObject* express_sum(PyObject* module, PyObject** args, Py_ssize_t count,
     cdef Extent target, source
     cdef Team* team = &WORLD.team
     cdef char kind = 0
-    if (count == 2 and keywords == NULL and not has_transport
+    if (count == 2 and keywords == NULL and not has_transport and express_pes
             and is_plain_array(args[0], cnp.NPY_ARRAY_WRITEABLE) and is_plain_array(args[1], 0)
             and plain_dtype(args[0]) == plain_dtype(args[1])
             and plain_count(args[0]) == plain_count(args[1]) == 1):

@@ -43,7 +43,7 @@ cdef inline bint passes(Flags* flags, size_t k) noexcept nogil:
     return (left < right) == (flags.compare == COMPARE_LT)
 
 
-cdef inline bint is_watched(Flags* flags, size_t k) noexcept nogil:
+cdef inline bint is_included(Flags* flags, size_t k) noexcept nogil:
     return flags.excluded == NULL or not flags.excluded[k]
 
 
@@ -54,13 +54,13 @@ cdef bint flags_pass(void* argument) noexcept nogil:
     cdef bint watching = False
     if flags.mode == ALL:
         while flags.next < flags.count:
-            if is_watched(flags, flags.next) and not passes(flags, flags.next):
+            if is_included(flags, flags.next) and not passes(flags, flags.next):
                 return False
             flags.next += 1
         return True
     for step in range(flags.count):
         k = flags.next + step - (flags.count if flags.next + step >= flags.count else 0)
-        if is_watched(flags, k):
+        if is_included(flags, k):
             watching = True
             if passes(flags, k):
                 flags.found += 1
@@ -91,7 +91,7 @@ cdef inline int watch_one(Flags* flags, object ivar, object cmp, object value) e
     return bits_of(value, "value", flags.kind, flags.width, &flags.value)
 
 
-cdef int await_flags(Flags* flags) except -1:
+cdef int await_flags(Flags* flags, bint seen=True) except -1:
     cdef uint64_t start = tick()
     cdef Call call = describe(NULL, OP_WAIT_UNTIL)
     call.allocation, call.offset, call.count = flags.at.allocation, flags.at.within, flags.count
@@ -99,13 +99,15 @@ cdef int await_flags(Flags* flags) except -1:
     call.compare = flags.compare if flags.values == NULL else -1
     wait(flags_pass, flags, &mine.bell, &call)
     record_wait(OP_WAIT_UNTIL, me, &flags.at, flags.count * flags.width, start)
-    return 0
+    return see_flags(flags, OP_WAIT_UNTIL, True) if rarely(under_check) and seen else 0
 
 
-cdef inline bint test_flags(Flags* flags) noexcept:
+cdef inline bint test_flags(Flags* flags) except -1:
     global blocked_ticks
     cdef uint64_t start = trace_start(), ticks
     cdef bint passed = flags_pass(flags)
+    if rarely(under_check):
+        see_flags(flags, OP_TEST, passed)
     if not passed:
         give_way()
     # A loop of tests would flood the ring, so they are only summed.

@@ -52,7 +52,10 @@ def user_frame(frame: FrameType | None = None) -> FrameType | None:
 
 @functools.lru_cache(maxsize=16)
 def _calls(source: str) -> dict[tuple[int | None, int | None], tuple[ast.Call, str | None]]:
-    """Index a file's calls by where they end, each with the name that its result is given."""
+    """Index a file's calls by where they end, each with the name that its result is given.
+
+    That of a call whose result is dropped is "".
+    """
     try:
         tree = ast.parse(source)
     except (SyntaxError, ValueError):
@@ -71,6 +74,8 @@ def _calls(source: str) -> dict[tuple[int | None, int | None], tuple[ast.Call, s
             bind(node.targets[0], node.value)
         elif isinstance(node, ast.AnnAssign | ast.NamedExpr):
             bind(node.target, node.value)
+        elif isinstance(node, ast.Expr):
+            names[node.value] = ""
     calls = (node for node in ast.walk(tree) if isinstance(node, ast.Call))
     return {(call.end_lineno, call.end_col_offset): (call, names.get(call)) for call in calls}
 
@@ -83,3 +88,22 @@ def current_call(frame: FrameType | None) -> tuple[ast.Call | None, str | None]:
     _, line, _, column = next(islice(code.co_positions(), frame.f_lasti // 2, None))
     source = "".join(linecache.getlines(code.co_filename, frame.f_globals))
     return _calls(source).get((line, column), (None, None))
+
+
+def argument_name(frame: FrameType | None, position: int) -> str:
+    """Name the variable that an argument of the call that `frame` is in comes from, or give ""."""
+    call = current_call(frame)[0]
+    if call is None:
+        return ""
+    keywords = ("target", "dst", "fetch") if position == 0 else ("source", "src")
+    given = [*call.args[position:], *(each.value for each in call.keywords if each.arg in keywords)]
+    node = given[0] if given else None
+    while isinstance(node, ast.Subscript):
+        node = node.value
+    return ast.unparse(node) if isinstance(node, ast.Name | ast.Attribute) else ""
+
+
+def drops_result(frame: FrameType | None) -> bool:
+    """Tell whether the call that `frame` is in is a statement of its own."""
+    call, name = current_call(frame)
+    return call is not None and name == ""

@@ -33,6 +33,7 @@ cdef class Group:
     cdef Team team
     cdef public bint valid
     cdef public object details
+    cdef uint32_t stream  # as a context, to the checker
 
     def __cinit__(self, int start=0, int stride=1, int size=0, int board=NO_BOARD,
                   uint64_t sequence=0):

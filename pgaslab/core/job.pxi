@@ -55,7 +55,7 @@ def use_transport(new):
     transport, has_transport = new, True
 
 
-def begin_run(uint64_t run, bint trace):
+def begin_run(uint64_t run, bint trace, bint check=False):
     """Clear the last run's records and leftovers. Nobody may communicate until `start_run`."""
     global tracing, epoch, cancelled_at, interrupt_pending, notified
     interrupt_pending = notified = False
@@ -63,6 +63,7 @@ def begin_run(uint64_t run, bint trace):
         open_locks()
     tracing, epoch, cancelled_at = trace, run << 40, 0
     clear_records()
+    begin_checking(check)
     release_retired_boards()
     mine.state.traced = trace
     mine.state.mismatched = mine.state.line = 0
@@ -95,6 +96,7 @@ def stop_run(int status):
     """Publish how this PE's part in the run ended."""
     if not mine.state.ended:
         mine.state.ended = tick()
+    end_checking(status == STATUS_FINISHED)
     # Nothing of a failed run may land in the next.
     complete()
     store_release(&mine.state.status, status)

@@ -77,13 +77,20 @@ cdef LockNode* new_node(int home, size_t offset) except NULL:
     return node
 
 
-cdef LockNode* held_node(int home, size_t offset) except NULL:
+cdef inline LockNode* find_held(int home, size_t offset) noexcept:
     cdef LockNode* node
     for k in range(mine.state.lock_nodes):
         node = &mine.lock_nodes[k]
         if node.hold == HOLD_HELD and node.offset == offset and node.home == home:
             return node
-    raise RuntimeError(f"lock is not held by PE {me}: only the PE that set a lock may clear it")
+    return NULL
+
+
+cdef LockNode* held_node(int home, size_t offset) except NULL:
+    cdef LockNode* node = find_held(home, offset)
+    if node == NULL:
+        raise RuntimeError(f"lock is not held by PE {me}: only the PE that set a lock may clear it")
+    return node
 
 
 cdef void forget_locks(size_t offset, size_t span) noexcept:
@@ -122,6 +129,8 @@ cdef int take_lock(int op, object lock) except -1:
     record_wait(op, LOCK_HOME, &word.at, 8 * taken, start)
     if not taken:
         give_way()
+    elif rarely(under_check):
+        see_lock(ACT_LOCK, op, LOCK_HOME, &word.at)
     return taken
 
 
@@ -139,6 +148,8 @@ def clear_lock(lock):
     """Complete this PE's transfers, and release `lock`."""
     cdef Word word
     lock_word(lock, &word)
+    if rarely(under_check) and not see_unlock(OP_CLEAR_LOCK, LOCK_HOME, &word.at):
+        return
     cdef uint64_t start = tick()
     release(held_node(LOCK_HOME, word.at.offset))
     record_wait(OP_CLEAR_LOCK, LOCK_HOME, &word.at, 8, start)
@@ -157,5 +168,8 @@ def swap_wide(target, value, pe):
     get_bytes(owner, word.at.offset, data_of(old), word.width, True)
     put_bytes(owner, word.at.offset, data_of(new), word.width, True)
     release(node)
+    if rarely(under_check):
+        see_stretch(deed_of(ACT_NOW, OP_ATOMIC_SWAP, TRAIT_ATOMIC | TRAIT_WRITES), owner,
+                    word.at.offset, word.width)
     record_transfer(OP_ATOMIC_SWAP, owner, &word.at, word.width, start)
     return old[()]

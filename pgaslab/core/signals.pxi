@@ -10,14 +10,19 @@ cdef inline int signal_word(object signal, Word* word) except -1:
     return require_aligned(<cnp.ndarray>signal, "signal")
 
 
-cdef inline int send_signal(int op, Word* word, uint64_t value, int pe) except -1:
+cdef inline int send_signal(int op, Word* word, uint64_t value, int pe, ctx) except -1:
     cdef uint64_t start = trace_start()
-    update(WORD_SWAP if op == OP_SIGNAL_SET else WORD_ADD, pe, word.at.offset, 8, value, 0, NULL)
+    cdef int how = WORD_SWAP if op == OP_SIGNAL_SET else WORD_ADD
+    if rarely(under_check):
+        checked_update(op, how, pe, word, value, 0, NULL, ctx)
+    else:
+        update(how, pe, word.at.offset, 8, value, 0, NULL)
     record_transfer(op, pe, &word.at, 8, start)
     return 0
 
 
 cdef int transfer_and_signal(int op, target, source, pe, signal, value, sigop, size, ctx) except -1:
+    global payload_trait
     cdef Word word
     cdef uint64_t bits
     signal_word(signal, &word)
@@ -25,9 +30,13 @@ cdef int transfer_and_signal(int op, target, source, pe, signal, value, sigop, s
     signal_op = SIGNAL_OPS.get(integer(sigop, "sigop"))
     if signal_op is None:
         raise ValueError(f"sigop must be SIGNAL_SET or SIGNAL_ADD, not {sigop!r}")
-    transfer(op, target, source, pe, size, ctx)
-    order()
-    return send_signal(signal_op, &word, bits, peer(pe, ctx))
+    payload_trait = TRAIT_PAYLOAD
+    try:
+        transfer(op, target, source, pe, size, ctx)
+        order()
+        return send_signal(signal_op, &word, bits, peer(pe, ctx), ctx)
+    finally:
+        payload_trait = 0
 
 
 def put_signal(target, source, pe, signal, value, sigop, size=None, ctx=None):
@@ -48,7 +57,7 @@ cdef int signal_alone(int op, signal, value, pe, ctx) except -1:
     cdef uint64_t bits
     signal_word(signal, &word)
     bits_of(value, "value", b"u", 8, &bits)
-    return send_signal(op, &word, bits, peer(pe, ctx))
+    return send_signal(op, &word, bits, peer(pe, ctx), ctx)
 
 
 def signal_set(signal, value, pe, ctx=None):
@@ -64,7 +73,11 @@ def signal_add(signal, value, pe, ctx=None):
 def signal_fetch(signal):
     """Return the value of this PE's `signal`."""
     cdef Word word
+    cdef uint64_t value
     signal_word(signal, &word)
+    if rarely(under_check):
+        checked_update(OP_ATOMIC_FETCH, WORD_LOAD, me, &word, 0, 0, &value, None)
+        return value
     return load_acquire(<uint64_t*>data_of(signal))
 
 
@@ -74,5 +87,10 @@ def signal_wait_until(signal, cmp, value):
     cdef Flags flags
     signal_word(signal, &word)
     watch_one(&flags, signal, cmp, value)
-    await_flags(&flags)
+    await_flags(&flags, False)
+    if rarely(under_check):
+        # A caller that takes the value may rely on it, and not only on the comparison.
+        if not frames.drops_result(frames.user_frame()):
+            flags.compare, flags.value = COMPARE_EQ, flags.seen
+        see_flags(&flags, OP_WAIT_UNTIL, True)
     return flags.seen

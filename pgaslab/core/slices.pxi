@@ -23,7 +23,7 @@ cdef struct Selection:
     char* local
     Py_ssize_t local_step
     Share* shares
-    bint putting, counting, moving
+    bint putting, counting, moving  # a visit that does neither of the last two is the checker's
 
 
 cdef inline void copy_elements(char* target, Py_ssize_t target_step, const char* source,
@@ -68,7 +68,7 @@ cdef inline int move_strand(Selection* job, Cursor first, int64_t step, int64_t 
     if job.counting:
         count_strand(share, offset, stride, count, width)
     if not job.moving:
-        return 0
+        return 0 if job.counting else see_strand(job, pe, offset, count, stride)
     if window[pe] == NULL and share.staging == NULL:
         if count == 1 or stride == local_step == <Py_ssize_t>width:
             return move(OP_PUT_NBI if job.putting else OP_GET_NBI, pe, offset, local, count * width)
@@ -220,6 +220,8 @@ def shared_elements(Shared array not None, bint putting, cnp.ndarray starts not 
     fences += putting
     cdef uint64_t start = trace_start()
     try:
+        if rarely(under_check) and putting:
+            visit(&job, False, False)
         if descriptor.strict:
             shared_fence()
         with nogil:
@@ -230,6 +232,8 @@ def shared_elements(Shared array not None, bint putting, cnp.ndarray starts not 
         record_shares(&job, start)
         if descriptor.strict:
             shared_fence()
+        if rarely(under_check) and not putting:
+            visit(&job, False, False)
     finally:
         for pe in range(npes):
             free(job.shares[pe].staging)

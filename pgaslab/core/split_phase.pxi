@@ -59,6 +59,12 @@ cdef int await_all(int op, Value value, uint64_t start) except -1:
         call.compare, call.offset = 1 if differ else 2, agreed.number
         mine.state.mismatched = True
         wait(never, NULL, &mine.bell, &call)
+    if rarely(under_check):
+        if op == OP_UPC_BARRIER:
+            see_sync(&WORLD.team, op, True)
+        else:
+            see_order(ACT_QUIET, op, DEFAULT_STREAM)
+            see_leaving(op, 0, npes)
     record_barrier(op, start, place)
     return 0
 
@@ -71,7 +77,11 @@ def upc_notify(value=None):
     """
     require_job()
     cdef uint64_t start = tick()
-    notify_all(barrier_value(value))
+    cdef Value given = barrier_value(value)
+    if rarely(under_check) and not notified:
+        see_order(ACT_QUIET, OP_UPC_NOTIFY, DEFAULT_STREAM)
+        see_arrival(&WORLD.team, OP_UPC_NOTIFY, 0)
+    notify_all(given)
     if barrier_team().board != NO_BOARD:
         # The others may be asleep, and this thread's own wait, which would ring, a long way off.
         complete_stores()
@@ -107,11 +117,16 @@ def upc_lock(int home, Extent at, bint block, bint recorded=True):
         record_wait(OP_UPC_LOCK if block else OP_UPC_LOCK_ATTEMPT, home, &at, 8 * taken, start)
     if not taken:
         give_way()
+    elif rarely(under_check) and recorded:
+        see_order(ACT_QUIET, OP_UPC_LOCK, DEFAULT_STREAM)
+        see_lock(ACT_LOCK, OP_UPC_LOCK if block else OP_UPC_LOCK_ATTEMPT, home, &at)
     return taken != 0
 
 
 def upc_unlock(int home, Extent at, bint recorded=True):
     """Complete this PE's transfers, and release that lock."""
+    if rarely(under_check) and recorded and not see_unlock(OP_UPC_UNLOCK, home, &at):
+        return
     cdef uint64_t start = tick()
     release(held_node(home, at.offset))
     if recorded:

@@ -131,6 +131,8 @@ cdef int transfer_strided(int op, target, source, pe, tst, sst, bsize, size, ctx
     cdef Runs runs = Runs(count, block * itemsize, target_step * itemsize, source_step * itemsize)
     if not is_put(op):
         runs.remote_stride, runs.local_stride = runs.local_stride, runs.remote_stride
+    if rarely(under_check):
+        see_runs(op, other, at.offset, data_of(local), runs, ctx)
     return transfer_runs(op, other, at, data_of(local), runs)
 
 

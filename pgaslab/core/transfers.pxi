@@ -38,6 +38,8 @@ cdef inline int transfer(int op, object target, object source, object pe, object
     cdef size_t here_count = count_of(<cnp.ndarray>local), there = count_of(<cnp.ndarray>remote)
     cdef size_t count = (bounded(size, there, here_count) if is_put(op)
                          else bounded(size, here_count, there))
+    if rarely(under_check):
+        see_transfer(op, <cnp.ndarray>remote, <cnp.ndarray>local, other, count, ctx)
     if rarely(not (is_contiguous(<cnp.ndarray>local) and is_contiguous(<cnp.ndarray>remote))):
         return transfer_views(op, <cnp.ndarray>remote, &at, <cnp.ndarray>local, other, count)
     cdef size_t nbytes = count * cnp.PyArray_ITEMSIZE(<cnp.ndarray>local)
@@ -97,6 +99,8 @@ def p(target, value, pe, ctx=None):
     require_writable(<cnp.ndarray>target, "target")
     bits_of(value, "value", word.kind, 8, &bits)
     cdef int other = peer(pe, ctx)
+    if rarely(under_check):
+        see_element(OP_PUT, other, &word, bits, ctx)
     cdef uint64_t start = trace_start()
     put_bytes(other, word.at.offset, <char*>&bits, 8, True)
     record_transfer(OP_PUT, other, &word.at, 8, start)
@@ -112,16 +116,20 @@ def g(source, pe, ctx=None):
         transfer(OP_GET, value, source, pe, None, ctx)
         return value.item()
     cdef int other = peer(pe, ctx)
+    if rarely(under_check):
+        see_element(OP_GET, other, &word, 0, ctx)
     cdef uint64_t start = trace_start()
     get_bytes(other, word.at.offset, <char*>&bits, 8, True)
     record_transfer(OP_GET, other, &word.at, 8, start)
     return number_of(bits, word.kind, 8)
 
 
-cdef inline int put_in_order(int op, object ctx) except -1:
+cdef inline int put_in_order(int op, object ctx, bint seen=True) except -1:
     global moving_ticks
     if ctx is not None:
         group_of_ctx(ctx)
+    if rarely(under_check) and seen:
+        see_order(ACT_QUIET if op == OP_QUIET else ACT_FENCE, op, stream_of(ctx))
     cdef uint64_t start = trace_start()
     if op == OP_QUIET:
         complete()
@@ -140,6 +148,11 @@ def fence(ctx=None):
 def quiet(ctx=None):
     """Wait until all of this PE's puts, gets and atomics are complete and visible."""
     put_in_order(OP_QUIET, ctx)
+
+
+def quiet_unseen(ctx=None):
+    """Do `quiet` for a routine that promises less, and tells the checker itself."""
+    put_in_order(OP_QUIET, ctx, False)
 
 
 def ptr(target, pe):

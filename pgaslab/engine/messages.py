@@ -72,6 +72,7 @@ class Request:
     pushed: Parcel | None
     directory: str | None
     path: tuple[str, ...]
+    check: bool = False
 
     def __call__(self) -> Any:
         """Serve the request. ipyparallel calls this on the PE."""

@@ -36,6 +36,7 @@ class Program:
     source: bytes | None
     shmem4py: bool
     trace: bool = False
+    check: bool = False
 
 
 @dataclass(frozen=True)
@@ -99,7 +100,7 @@ def _carry_out(launcher: Connection) -> int:
     main = _become_main(task.program)
     pid = os.getpid()
     try:
-        with runtime.running(task.run, trace=task.program.trace, namespace=vars(main)):
+        with runtime.running(task.run, task.program.trace, vars(main), task.program.check):
             try:
                 _execute(task.program, main)
             finally:

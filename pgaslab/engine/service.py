@@ -73,7 +73,7 @@ class Service:
         with self.console.capturing():
             try:
                 work = self._prepare(request.task)
-                with runtime.running(request.run, trace=request.trace, namespace=self.names):
+                with runtime.running(request.run, request.trace, self.names, request.check):
                     if request.pushed is not None:
                         self._push(request.pushed)
                     value = work()

@@ -110,6 +110,8 @@ class Heap:
             del array
             self.reclaim(gather)
             raise MemoryError(f"the machine refused {format_size(nbytes)} for each PE's array")
+        core.see_allocation(offset, nbytes, fill is None, self._window.pe)
+        core.see_barrier(Op.ALLOC)
         core.record_call(Op.ALLOC, start, id, nbytes)
         return array
 
@@ -192,6 +194,7 @@ class Heap:
         start, block = core.now(), self._blocks[id]
         core.complete_all()
         core.world_group.allgather(Op.FREE, b"", id)
+        core.see_barrier(Op.FREE)
         core.free_block(block.offset)
         self._release(block, Life.FREED)
         core.record_call(Op.FREE, start, id, block.nbytes)

@@ -37,13 +37,18 @@ class running:
     """The block of a `with running(...)` is this PE's part in run number `run`.
 
     Leaving it completes all transfers, waits for the other PEs, reclaims unused arrays, and
-    publishes the names that `namespace` has for the rest.
+    publishes the names that `namespace` has for the rest. With `check`, somebody must drain the
+    PE's deeds.
     """
 
     def __init__(
-        self, run: int, trace: bool = True, namespace: Mapping[str, Any] | None = None
+        self,
+        run: int,
+        trace: bool = True,
+        namespace: Mapping[str, Any] | None = None,
+        check: bool = False,
     ) -> None:
-        self._run, self._trace = run, trace
+        self._run, self._trace, self._check = run, trace, check
         self._namespace = {} if namespace is None else namespace
 
     def __enter__(self) -> None:
@@ -53,7 +58,7 @@ class running:
             gc.collect()
         current().heap.forget_the_dead()
         forget_regions()
-        core.begin_run(self._run, self._trace)
+        core.begin_run(self._run, self._trace, self._check)
         try:
             core.start_run()
         except BaseException as error:

@@ -67,6 +67,8 @@ class Ctx(Handle, core.CtxHandle):
         if self is CTX_DEFAULT or self._group is None:
             return
         if self._group is not core.world_group:
+            if self:
+                core.see_quiet(self)
             core.complete_all()
             self._group.dissolve()
         self._group = None
@@ -80,10 +82,12 @@ def pe_quiet(pes: Iterable[int], ctx: Ctx | None = None) -> None:
     """Complete this PE's operations on the PEs listed."""
     if ctx is not None and not isinstance(ctx, Ctx):
         raise TypeError(f"ctx must be a shmem.Ctx or None, not {type(ctx).__name__}")
-    count = core.n_pes() if ctx is None else len(ctx._valid_group().members)
+    members = (CTX_DEFAULT if ctx is None else ctx)._valid_group().members
+    count = len(members)
     numbers = [refusals.integer(pe, "pes", -(2**63), 2**63) for pe in pes]
     for number in numbers:
         if not 0 <= number < count:
             raise refusals.no_such_pe("an entry of pes", number, count, count != core.n_pes())
     if numbers:
-        core.quiet(ctx)
+        core.see_quiet(ctx, [members[number] for number in numbers])
+        core.quiet_unseen(ctx)

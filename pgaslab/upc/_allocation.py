@@ -55,7 +55,9 @@ def all_alloc(nblocks: int, nbytes: int) -> Pointer:
     nblocks, nbytes = at_least(nblocks, "nblocks"), at_least(nbytes, "nbytes")
     with collective(Op.UPC_ALL_ALLOC, 0, nblocks * nbytes):
         key = (nblocks, nbytes)
-        return on_thread_0(Op.UPC_ALL_ALLOC, key, lambda: global_alloc(nblocks, nbytes))
+        pointer = on_thread_0(Op.UPC_ALL_ALLOC, key, lambda: global_alloc(nblocks, nbytes))
+        core.see_barrier(Op.UPC_ALL_ALLOC, orders=False)
+        return pointer
 
 
 def _require_start(pointer: Pointer) -> None:
@@ -91,6 +93,7 @@ def all_free(p: Pointer | SharedArray | None) -> None:
     step: Callable[[Any], None] = lock_free if isinstance(pointer, Lock) else free
     with collective(Op.UPC_ALL_FREE):
         on_thread_0(Op.UPC_ALL_FREE, pointer._place(), lambda: step(pointer))
+        core.see_barrier(Op.UPC_ALL_FREE, orders=False)
 
 
 def _forget(allocation: int) -> None:

@@ -94,6 +94,9 @@ def take(nbytes: int, everywhere: bool, total: int = 0) -> int:
             "larger --heap."
         )
     _word(_SWAP, home, arena + chunk + _STATE, _TAKEN)
+    core.see_turn(home)
+    for pe in (range(core.n_pes()) if everywhere else [home]) if core.checking() else ():
+        core.see_allocation(arena + chunk + _HEAD, nbytes, True, pe)
     return arena + chunk + _HEAD
 
 
@@ -115,6 +118,7 @@ def is_taken_here(thread: int, address: int) -> bool:
 def give_back(thread: int, address: int) -> None:
     """Free the chunk whose bytes start at `address` on `thread`."""
     (home, arena), head = _home(thread, address), address - _HEAD
+    core.see_turn(home)
     core.complete_all()
     if not _replace(home, head + _STATE, _TAKEN, _FREE):
         raise ValueError("this memory has been freed already")

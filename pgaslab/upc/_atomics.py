@@ -104,6 +104,10 @@ def atomic_relaxed(
     GET, INC and DEC take no operand. CSWAP writes `operand2` if the element equals `operand1`.
     The others take one: SET, ADD, SUB, MULT, MIN, MAX, and for integers AND, OR and XOR.
     """
+    return _atomic(domain, op, target, (operand1, operand2), strict=False)
+
+
+def _atomic(domain: AtomicDomain, op: Any, target: Target, pair: Any, strict: bool) -> Any:
     dtype, pointer = _live(domain).dtype, pointer_to(target, "target")
     op = operator_among(op, domain.ops, "in this domain")
     at = pointer._extent(dtype.itemsize)
@@ -116,19 +120,32 @@ def atomic_relaxed(
         raise ValueError(
             f"target is misaligned: its address must be a multiple of {dtype.alignment}"
         )
-    given = [operand for operand in (operand1, operand2) if operand is not None]
+    given = [operand for operand in pair if operand is not None]
     if len(given) != (wanted := _OPERANDS.get(op, 1)):
         raise TypeError(
             f"{spell(op)} takes {wanted} operand{'s' * (wanted != 1)}, not {len(given)}"
         )
-    start = core.now()
+    start, checked = core.now(), core.checking()
+    operands: list[Any]
     if dtype == POINTER:
-        old = _update_pointer(op, pointer.thread, at, [pointer_to(p, "operand") for p in given])
+        operands = [pointer_to(p, "operand") for p in given]
     else:
         model = np.empty((), dtype)
         operands = [refusals.as_element(x, model).reshape(()) for x in given or [1]]
-        old = _update_number(op, pointer.thread, at["offset"], operands)
     recorded = _NATIVE[op][1] if op in _NATIVE else Op.ATOMIC_COMPARE_SWAP
+    if checked:
+        core.take_turn(pointer.thread)
+    try:
+        if dtype == POINTER:
+            old = _update_pointer(op, pointer.thread, at, operands)
+        else:
+            old = _update_number(op, pointer.thread, at["offset"], operands)
+        if checked:
+            idle = op is _O.CSWAP and old != operands[0]
+            core.see_atomic(recorded, pointer.thread, at, dtype.itemsize, strict, idle)
+    finally:
+        if checked:
+            core.end_turn(pointer.thread)
     core.record_atomic(recorded, pointer.thread, at, dtype.itemsize, start)
     return old
 
@@ -137,8 +154,9 @@ def atomic_strict(
     domain: AtomicDomain, op: Any, target: Target, operand1: Any = None, operand2: Any = None
 ) -> Any:
     """Do `atomic_relaxed`, ordered with all of this thread's other shared accesses."""
+    core.see_quiet()
     core.complete_all()
-    old = atomic_relaxed(domain, op, target, operand1, operand2)
+    old = _atomic(domain, op, target, (operand1, operand2), strict=True)
     core.complete_all()
     return old
 

@@ -39,11 +39,12 @@ def synchronised(op: Op, key: Any, flags: Any, about: Pointer, nbytes: int) -> I
     """Meet before and after the block, as `flags` ask. MYSYNC meets all, as ALLSYNC does."""
     sync = sync_flags(flags)
     with _together.collective(op, about._region.allocation, nbytes):
-        if Sync.IN_NOSYNC not in sync:
+        if Sync.IN_NOSYNC not in sync or core.checking():
             _together.gather(op, (key, int(sync)))
-        yield
-        if Sync.OUT_NOSYNC not in sync:
-            _together.gather(op, (key, int(sync)))
+        with _together.jointly(op, sync):
+            yield
+            if Sync.OUT_NOSYNC not in sync or core.checking():
+                _together.gather(op, (key, int(sync)))
         core.complete_all()
 
 

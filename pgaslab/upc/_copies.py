@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,8 @@ def private_bytes(buffer: Any, name: str, nbytes: int | None, written: bool) -> 
         raise TypeError(f"{name} holds Python objects, whose bytes mean nothing to another thread")
     if written and not (array.flags.writeable and array.flags.c_contiguous):
         raise ValueError(f"{name} must be writable and contiguous, since this call fills it")
+    if not array.flags.c_contiguous:
+        core.see_read(array)
     data: NDArray[np.uint8] = np.ascontiguousarray(array).reshape(-1).view("u1")
     if nbytes is not None and _arguments.at_least(nbytes, "nbytes") > data.size:
         raise ValueError(f"{nbytes} bytes are past the end of {name}, which has {data.size}")
@@ -36,7 +39,9 @@ def private_bytes(buffer: Any, name: str, nbytes: int | None, written: bool) -> 
 def move(op: Op, pointer: Pointer, data: NDArray[Any]) -> None:
     """Put `data` where `pointer` points, or get it from there."""
     if data.size:
-        core.shared_bytes(op, pointer.thread, pointer._extent(data.nbytes), data)
+        at = pointer._extent(data.nbytes)
+        core.see_copy(op, pointer.thread, at, data.nbytes, data)
+        core.shared_bytes(op, pointer.thread, at, data)
 
 
 def _get(op: Op, dst: Any, src: Target, nbytes: int | None) -> None:
@@ -66,8 +71,10 @@ def copy(dst: Pointer, src: Pointer, nbytes: int, blocking: bool) -> None:
         move(get, src, core.own_bytes(target["offset"], nbytes))
     else:
         staging = np.empty(nbytes, "u1")
-        move(Op.GET, src, staging)
-        move(put, dst, staging)
+        core.see_copy(get, src.thread, source, nbytes)
+        core.see_copy(put, dst.thread, target, nbytes)
+        core.shared_bytes(Op.GET, src.thread, source, staging)
+        core.shared_bytes(put, dst.thread, target, staging)
 
 
 def _copy(dst: Target, src: Target, nbytes: int, blocking: bool) -> None:
@@ -123,35 +130,40 @@ class Handle:
     """A copy that has been started. Pass it to `sync` or `sync_attempt`."""
 
     pending: bool
+    _stream: int = field(default=0, repr=False, compare=False)
 
 
 #: A handle whose copy is always complete.
 COMPLETE_HANDLE = Handle(pending=False)
-_STARTED = Handle(pending=True)
+
+
+def _start(routine: Callable[..., None], *arguments: Any) -> Handle:
+    handle = Handle(True, core.see_handle(True))
+    try:
+        routine(*arguments)
+    finally:
+        core.see_handle(False)
+    return handle
 
 
 def memget_nb(dst: Any, src: Target, nbytes: int | None = None) -> Handle:
     """Start a `memget`. Do not read `dst` until `sync` of the handle."""
-    memget_nbi(dst, src, nbytes)
-    return _STARTED
+    return _start(memget_nbi, dst, src, nbytes)
 
 
 def memput_nb(dst: Target, src: Any, nbytes: int | None = None) -> Handle:
     """Start a `memput`. Leave `src` unchanged until `sync` of the handle."""
-    memput_nbi(dst, src, nbytes)
-    return _STARTED
+    return _start(memput_nbi, dst, src, nbytes)
 
 
 def memcpy_nb(dst: Target, src: Target, nbytes: int) -> Handle:
     """Start a `memcpy`, which `sync` of the handle completes."""
-    memcpy_nbi(dst, src, nbytes)
-    return _STARTED
+    return _start(memcpy_nbi, dst, src, nbytes)
 
 
 def memset_nb(dst: Target, value: int, nbytes: int) -> Handle:
     """Start a `memset`, which `sync` of the handle completes."""
-    memset_nbi(dst, value, nbytes)
-    return _STARTED
+    return _start(memset_nbi, dst, value, nbytes)
 
 
 def sync(handle: Handle) -> None:
@@ -159,7 +171,8 @@ def sync(handle: Handle) -> None:
     if not isinstance(handle, Handle):
         raise TypeError(f"handle must come from a routine such as memget_nb, not be {handle!r}")
     if handle.pending:
-        core.quiet()
+        core.see_copies_end(handle._stream)
+        core.quiet_unseen()
 
 
 def sync_attempt(handle: Handle) -> bool:
@@ -170,7 +183,8 @@ def sync_attempt(handle: Handle) -> bool:
 
 def synci() -> None:
     """Wait for every copy that an `_nbi` routine started."""
-    core.quiet()
+    core.see_copies_end()
+    core.quiet_unseen()
 
 
 def synci_attempt() -> bool:

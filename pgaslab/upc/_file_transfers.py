@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from pgaslab.upc._files import File, Mode, descriptor_of
 from pgaslab.upc._pointers import pointer_to
 from pgaslab.upc._queries import Target, resetphase
 from pgaslab.upc._spans import Span, pieces, span_of
-from pgaslab.upc._together import collective, gather, on_each
+from pgaslab.upc._together import collective, gather, jointly, on_each
 
 
 def move_bytes(op: Op, number: int, data: NDArray[Any], position: int) -> int:
@@ -69,12 +70,13 @@ def _transfer(op: Op, fd: File, flags: int, key: Any, step: Callable[[int], int]
         return count
 
     with collective(op) as record:
-        if strong or Sync.IN_NOSYNC not in sync:
+        if strong or Sync.IN_NOSYNC not in sync or core.checking():
             gather(op, key)
         # Writes that may overlap are atomic if the threads take turns.
         width = 1 if strong and not common and op is Op.UPC_WRITE else core.n_pes()
         turns = [range(first, first + width) for first in range(0, core.n_pes(), width)]
-        counts = np.sum([on_each(op, key, lambda t=turn: take(t)) for turn in turns], axis=0)  # type: ignore[misc]
+        with jointly(op, sync_flags(0) if strong else sync):
+            counts = np.sum([on_each(op, key, partial(take, turn)) for turn in turns], axis=0)
         record.nbytes = int(counts[me])
     count = int(counts.sum() if common else counts[me])
     fd.position += count
@@ -101,7 +103,9 @@ def _local(op: Op, fd: File, buffer: Any, size: int | None, nmemb: int | None, f
             return 0
         data = private_bytes(buffer, "buffer", None, op is Op.UPC_READ)
         nbytes = _nbytes(size, nmemb, getattr(buffer, "itemsize", 1), data.size)
-        return move_bytes(op, number, private_bytes(data, "buffer", nbytes, False), fd.position)
+        count = move_bytes(op, number, private_bytes(data, "buffer", nbytes, False), fd.position)
+        (core.see_write if op is Op.UPC_READ else core.see_read)(data[:count])
+        return count
 
     return _transfer(op, fd, flags, None, step)
 

@@ -17,7 +17,7 @@ from pgaslab.upc._file_transfers import move_span
 from pgaslab.upc._files import Mode, descriptor_of, open_together
 from pgaslab.upc._spans import pieces, span_of
 from pgaslab.upc._stored import POINTER
-from pgaslab.upc._together import collective, on_each, on_thread_0
+from pgaslab.upc._together import collective, jointly, on_each, on_thread_0
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ def save(array: SharedArray, path: str | os.PathLike[str]) -> None:
         try:
             draft, offset = on_thread_0(Op.UPC_WRITE, key, begin)
             file = open_together(draft, Mode.WRONLY | Mode.COMMON_FP)
-            with file._file:
+            with file._file, jointly(Op.UPC_WRITE):
                 on_each(Op.UPC_WRITE, key, write)
             on_thread_0(Op.UPC_WRITE, key, finish)
         finally:
@@ -115,6 +115,7 @@ def load(
         if count < len(share) * array.itemsize:
             raise ValueError(f"{name!r} is shorter than its header says")
 
-    with collective(Op.UPC_READ, array._whole.room.allocation, len(share) * array.itemsize):
+    allocation, nbytes = array._whole.room.allocation, len(share) * array.itemsize
+    with collective(Op.UPC_READ, allocation, nbytes), jointly(Op.UPC_READ):
         on_each(Op.UPC_READ, name, read)
     return array

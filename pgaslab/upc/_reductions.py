@@ -107,6 +107,7 @@ def all_reduce(
     key = (target and target._place(), start._place(), rule.op, source.count, source.source.block)
     with synchronised(Op.UPC_ALL_REDUCE, key, flags, start, source.dtype.itemsize):
         values = None if rule.op is Operator.NONCOMM_FUNC else source.own()
+        core.see_read(values)
         total = rule.fold(source.read(source.share()) if values is None else values)
         result = rule.fold(np.concatenate(_totals(Op.UPC_ALL_REDUCE, key, total)))[0]
         if target is not None and target.thread == core.my_pe():

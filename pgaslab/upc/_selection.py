@@ -114,6 +114,7 @@ def read(array: core.Shared, chosen: Selection) -> NDArray[Any]:
 
 def write(array: core.Shared, chosen: Selection, value: Any) -> None:
     """Assign to the selected elements as NumPy would. A bad value writes nothing."""
+    core.see_read(value)
     values, starts = _staged(value, array.dtype, chosen), chosen.starts
     if chosen.may_repeat and not all(map(core.is_mapped, range(core.n_pes()))):
         # The last value for an element wins, and a transport keeps no order.

@@ -39,6 +39,24 @@ def collective(op: Op, allocation: int = 0, nbytes: int = 0) -> Iterator[Record]
         core.record_call(op, start, allocation, record.nbytes)
 
 
+@contextmanager
+def jointly(op: Op, flags: int = 0o44) -> Iterator[None]:
+    """Tell the checker that the block's accesses are a collective's, under these sync flags.
+
+    In a checked run, the threads must meet just before the block and at its end.
+    """
+    if not core.checking():
+        yield
+        return
+    core.see_entry(op, flags & 7, flags >> 3)
+    try:
+        yield
+    except BaseException:
+        core.see_exit(op, 0)
+        raise
+    core.see_exit(op, flags >> 3)
+
+
 def gather(op: Op, key: Any, value: Any = None) -> list[Any]:
     """Complete this thread's accesses, wait for all threads, and give each one's value."""
     core.complete_all()

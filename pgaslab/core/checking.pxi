@@ -1,0 +1,219 @@
+# Which bytes an access touches, for the checker: from an array of any strides to deeds.
+
+cdef enum:
+    BUFFER_PAGES = 1 << 14
+
+# Private memory matters only while a non-blocking transfer uses it. Its pages are marked here,
+# by a hash, and the arrays are kept so that no other takes their addresses.
+cdef uint8_t buffer_pages[BUFFER_PAGES]
+cdef dict buffers_in_use = {}
+cdef dict buffer_names = {}
+# Within a UPC collective: what its flags make of every access. Otherwise 0.
+cdef int joint_traits = 0
+cdef int joint_op = OP_NONE
+
+cdef struct Footprint:
+    # A view as runs of `width` bytes from `low` on, along axes of rising, positive strides.
+    char* low
+    size_t width, span
+    int axes
+    size_t extents[64]
+    size_t strides[64]
+
+
+cdef void forget_buffers(stream=None) noexcept:
+    if not buffers_in_use:
+        return
+    buffers_in_use.pop(stream, None)
+    if stream is None or not buffers_in_use:
+        buffers_in_use.clear()
+        buffer_names.clear()
+        memset(buffer_pages, 0, sizeof(buffer_pages))
+
+
+cdef bint find_footprint(cnp.ndarray array, Footprint* found) noexcept:
+    """Give False for an array of no bytes."""
+    cdef int axis, k, kept = 0
+    cdef size_t extent, stride
+    found.low, found.width, found.axes = data_of(array), cnp.PyArray_ITEMSIZE(array), 0
+    for axis in range(cnp.PyArray_NDIM(array)):
+        extent, stride = cnp.PyArray_DIMS(array)[axis], abs(cnp.PyArray_STRIDES(array)[axis])
+        if extent == 0:
+            return False
+        if extent == 1 or stride == 0:
+            continue
+        if cnp.PyArray_STRIDES(array)[axis] < 0:
+            found.low -= (extent - 1) * stride
+        k = found.axes
+        while k and found.strides[k - 1] > stride:
+            found.extents[k], found.strides[k] = found.extents[k - 1], found.strides[k - 1]
+            k -= 1
+        found.extents[k], found.strides[k] = extent, stride
+        found.axes += 1
+    found.span = found.width
+    for axis in range(found.axes):
+        extent, stride = found.extents[axis], found.strides[axis]
+        found.span += (extent - 1) * stride
+        if kept == 0 and stride <= found.width:
+            found.width = found.span
+        elif kept and stride == found.strides[kept - 1] * found.extents[kept - 1]:
+            found.extents[kept - 1] *= extent
+        else:
+            found.extents[kept], found.strides[kept] = extent, stride
+            kept += 1
+    found.axes = kept
+    return found.width > 0
+
+
+cdef inline int heap_owner(char* address) noexcept:
+    """The PE whose heap holds an address, or -1."""
+    if <size_t>(address - <char*>mine - HEAP_START) < header.heap_span:
+        return me
+    cdef size_t within = address - <char*>header - HEAP_START
+    cdef int pe
+    if within < HEAP_START + (HEAP_START + header.heap_span) * (npes + 1):
+        for pe in range(npes):
+            if header.windows[pe] and within - header.windows[pe] < header.heap_span:
+                return pe
+    return -1
+
+
+cdef inline bint meets_buffer(char* low, size_t span) noexcept:
+    cdef size_t first = <size_t>low >> 12, page
+    if not buffers_in_use:
+        return False
+    for page in range(first, min((<size_t>low + span - 1) >> 12, first + BUFFER_PAGES) + 1):
+        if buffer_pages[page % BUFFER_PAGES]:
+            return True
+    return False
+
+
+cdef inline void aim(Deed* deed, int pe, size_t offset) noexcept:
+    """Point a deed at `offset` in a PE's window."""
+    cdef Block* block = block_at(offset)
+    deed.peer, deed.address = pe, offset
+    deed.allocation = 0 if block == NULL else block.id
+    if rarely(joint_traits) and deed.act <= ACT_PENDING:
+        deed.act, deed.op = ACT_JOINT, joint_op
+        deed.traits = deed.traits & TRAIT_WRITES | joint_traits & ~TRAIT_WORD
+
+
+cdef inline bint aim_here(Deed* deed, char* low, size_t span) noexcept:
+    """Point a deed at an address of this process. Give False if that is of no concern."""
+    cdef int pe = heap_owner(low)
+    if pe >= 0:
+        aim(deed, pe, low - <char*>header - header.windows[pe])
+        return True
+    deed.peer, deed.address, deed.traits = me, <size_t>low, deed.traits | TRAIT_PRIVATE
+    return deed.act == ACT_PENDING or (deed.act != ACT_WRITTEN and meets_buffer(low, span))
+
+
+cdef void tell_footprint(Deed deed, Footprint* runs, int axes) noexcept:
+    cdef size_t k
+    deed.nbytes = runs.width
+    if axes == 1:
+        deed.count, deed.stride = runs.extents[0], runs.strides[0]
+    if axes <= 1:
+        tell(deed)
+        return
+    for k in range(runs.extents[axes - 1]):
+        tell_footprint(deed, runs, axes - 1)
+        deed.address += runs.strides[axes - 1]
+
+
+cdef void see_local(Deed deed, cnp.ndarray array) noexcept:
+    """See all of an array, wherever it lies."""
+    cdef Footprint runs
+    cdef size_t page
+    if not (find_footprint(array, &runs) and aim_here(&deed, runs.low, runs.span)):
+        return
+    if deed.act == ACT_PENDING and deed.traits & TRAIT_PRIVATE:
+        deed.allocation = buffer_name(&deed)
+        buffers_in_use.setdefault(deed.stream, {})[deed.address] = array
+        for page in range(min(runs.span // 4096 + 2, BUFFER_PAGES)):
+            buffer_pages[((deed.address >> 12) + page) % BUFFER_PAGES] = True
+    tell_footprint(deed, &runs, runs.axes)
+
+
+cdef uint32_t buffer_name(Deed* deed) noexcept:
+    # In every routine, the buffer that is written comes first and the one that is read second.
+    cdef int position = 0 if deed.traits & TRAIT_WRITES else 1
+    key = (deed.file, deed.line, position)
+    if key not in buffer_names:
+        buffer_names[key] = text_number(frames.argument_name(frames.user_frame(), position))
+    return buffer_names[key]
+
+
+cdef void see_remote(Deed deed, int pe, cnp.ndarray array) noexcept:
+    """See all of a PE's copy of a symmetric array."""
+    cdef Footprint runs
+    if find_footprint(array, &runs):
+        aim(&deed, pe, runs.low - <char*>mine)
+        tell_footprint(deed, &runs, runs.axes)
+
+
+cdef list leading_parts(cnp.ndarray array, size_t count, bint as_in_memory):
+    """Give views that hold an array's first `count` elements."""
+    if count == count_of(array):
+        return [array]
+    if count == 0:
+        return []
+    if as_in_memory:
+        return [array.ravel("K")[:count]]
+    cdef size_t row = count_of(array) // len(array)
+    return [array[:count // row], *leading_parts(array[count // row, ...], count % row, False)]
+
+
+cdef inline Deed plain_deed(bint writing) noexcept:
+    return deed_of(ACT_STORE, OP_NONE, TRAIT_WRITES) if writing else deed_of(ACT_NOW, OP_NONE)
+
+
+cdef inline void see_bytes(bint writing, char* address, size_t nbytes) noexcept:
+    """See a plain load or store."""
+    if not under_check or nbytes == 0 or (heap_owner(address) < 0 and not buffers_in_use):
+        return
+    cdef Deed deed = plain_deed(writing)
+    deed.nbytes = nbytes
+    if aim_here(&deed, address, nbytes):
+        tell(deed)
+
+
+cpdef inline bint is_watched(array) noexcept:
+    """Tell whether an array lies in a heap, or may meet the buffer of an unfinished transfer."""
+    cdef Footprint runs
+    if not (under_check and cnp.PyArray_Check(array)):
+        return False
+    if heap_owner(data_of(<cnp.ndarray>array)) >= 0:
+        return True
+    return (len(buffers_in_use) and find_footprint(<cnp.ndarray>array, &runs)
+            and meets_buffer(runs.low, runs.span))
+
+
+cpdef inline void see_read(array) noexcept:
+    """See a plain read of all of an array. Anything else is ignored."""
+    if is_watched(array):
+        see_local(plain_deed(False), <cnp.ndarray>array)
+
+
+cpdef inline void see_write(array) noexcept:
+    """See a plain write of all of an array. Anything else is ignored."""
+    if is_watched(array):
+        see_local(plain_deed(True), <cnp.ndarray>array)
+
+
+def see_elements(bint writing, array, offsets):
+    """See plain accesses to the elements that lie `offsets` bytes from an array's first."""
+    if not is_watched(array):
+        return
+    cdef cnp.ndarray flat = np.ascontiguousarray(offsets, np.int64)
+    cdef int64_t* at = <int64_t*>data_of(flat)
+    cdef Py_ssize_t width = cnp.PyArray_ITEMSIZE(array), k = 0, first, count = count_of(flat)
+    cdef Deed plain = plain_deed(writing), deed
+    while k < count and width:
+        first, k = k, k + 1
+        while k < count and at[k] == at[k - 1] + width:
+            k += 1
+        deed = plain
+        deed.nbytes = (k - first) * width
+        if aim_here(&deed, data_of(array) + at[first], deed.nbytes):
+            tell(deed)
