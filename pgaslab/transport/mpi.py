@@ -6,6 +6,7 @@ import ctypes
 import os
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from pgaslab import core
@@ -33,8 +34,23 @@ def launched_ranks() -> int:
     return int(size) if size.isdigit() and _TAKEN not in os.environ else 1
 
 
+def _choose_network_module() -> None:
+    """Keep PyPI's MPICH 5.0 off UCX when Slurm's pmi2 plug-in has started it on several nodes.
+
+    With UCX it sends 4,096 bytes for a rank's address, running on into whatever follows in memory.
+    Unless that happens to compress well, the plug-in cuts the line short and MPI cannot start.
+    """
+    if "PMI_JOBID" in os.environ and os.environ.get("SLURM_STEP_NUM_NODES", "1") != "1":
+        from importlib import metadata
+
+        with suppress(metadata.PackageNotFoundError):
+            if metadata.version("mpich").startswith("5.0.") and "MPI4PY_LIBMPI" not in os.environ:
+                os.environ.setdefault("MPIR_CVAR_CH4_NETMOD", "ofi")
+
+
 def load() -> Any:
     """Start MPI and give mpi4py's `MPI` module, or raise a `PgasError` that says what is amiss."""
+    _choose_network_module()
     try:
         from mpi4py import MPI
     except (ImportError, RuntimeError) as error:

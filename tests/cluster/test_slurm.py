@@ -62,3 +62,15 @@ def test_the_doctor_knows_mpi_and_slurm(slurm, notebook):
     mpi, queue = notebook(checks).value
     assert "on MPICH" in mpi
     assert "partitions one*, both, closed" in queue
+
+
+def test_mpi_starts_under_slurm_whatever_lies_in_freed_memory(slurm):
+    program = """
+import os
+from pgaslab.transport import mpi
+litter = [os.urandom(1000 + 16 * (k % 400)) for k in range(8000)]
+del litter[::2]
+print(mpi.load().COMM_WORLD.allreduce(1))"""
+    srun = ["srun", "--partition=both", "--nodes=2", "--mpi=pmi2", "--kill-on-bad-exit=1"]
+    done = slurm.run(FRONT, *srun, sys.executable, "-c", program, timeout=100)
+    assert (done.returncode, done.stdout.split()) == (0, ["2", "2"]), done.stderr
