@@ -1,5 +1,6 @@
 # Everything happens in .venv, which the first target that needs it makes.
 PYTHON ?= python3
+WORKERS ?= 2
 BIN := .venv/bin
 CORE := $(wildcard pgaslab/core/*.pyx pgaslab/core/*.pxi pgaslab/core/*.h) \
         pgaslab/core/CMakeLists.txt pgaslab/core/generate.py pgaslab/records.py
@@ -10,8 +11,10 @@ PIP := $(BIN)/python -m pip install --quiet
 lab: .venv/lab .venv/core  ## Open the course in JupyterLab.
 	$(BIN)/pgaslab lab $(ARGS)
 
-test: .venv/dev .venv/core  ## Run the tests.
-	$(BIN)/python -m pytest $(ARGS)
+test: .venv/dev .venv/core  ## Run all tests in parallel, or those in ARGS one by one.
+	@# Hundreds of processes import these, and PYTHONDONTWRITEBYTECODE would have each compile them.
+	@$(BIN)/python -m compileall -q pgaslab kernels
+	$(BIN)/python -m pytest $(or $(ARGS),-n $(WORKERS) --dist loadscope --no-loadscope-reorder)
 
 check: .venv/dev .venv/core  ## Lint, check types and check the layers.
 	$(BIN)/ruff check .
@@ -37,8 +40,19 @@ $(BIN)/python:
 EDITABLE := PATH="$(CURDIR)/$(BIN):$$PATH" SKBUILD_BUILD_DIR=build \
             $(PIP) -c constraints.txt --no-build-isolation --editable
 
-.venv/lab .venv/dev: .venv/%: .venv/tools pyproject.toml
-	$(EDITABLE) ".[$*]"
+# Numba and MPI take too long to compile, so a machine that has no wheel for one goes without.
+WHEELS := $(PIP) --only-binary :all:
+
+.venv/lab: .venv/tools pyproject.toml
+	$(EDITABLE) ".[lab]"
+	$(WHEELS) -c constraints.txt numba 2>/dev/null || $(WHEELS) "numba>=0.61" || \
+	    echo "Numba could not be installed. All works but @jit, which some lessons use."
+	$(WHEELS) -c constraints.txt mpi4py mpich || \
+	    echo "MPI could not be installed. All works but other hosts, and MPI in lessons 15 and 16."
+	@touch $@ .venv/core
+
+.venv/dev: .venv/tools pyproject.toml
+	$(EDITABLE) ".[dev]"
 	@touch $@ .venv/core
 
 .venv/core: .venv/tools $(CORE)

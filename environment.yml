@@ -8,6 +8,8 @@ dependencies:
   - python>=3.11,<3.14
   - c-compiler
   - make
+  - mpich
+  - mpi4py
   - pip
   - pip:
       - .[all]

@@ -5,4 +5,6 @@ channels:
 dependencies:
   - python=3.12
   - c-compiler
+  - mpich
+  - mpi4py
   - pip

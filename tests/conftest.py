@@ -3,6 +3,7 @@
 import signal
 
 import pytest
+from xdist.scheduler import LoadScopeScheduling
 
 import pgaslab
 from tests.hosts import Hosts, why_not
@@ -17,6 +18,28 @@ for _ in [name for name in globals() if name not in _at_start]:
     del globals()[_]
 __import__("gc").collect()
 """
+
+
+def is_lesson(nodeid):
+    return nodeid.startswith("tests/notebooks/")
+
+
+class ByFolder(LoadScopeScheduling):
+    """Gives a worker a folder at a time, so that it reuses its labs and what they have compiled.
+
+    The lessons share nothing. They come last, one by one, to keep every worker busy to the end.
+    """
+
+    def _split_scope(self, nodeid):
+        return nodeid if is_lesson(nodeid) else nodeid.partition("::")[0].split("/")[1]
+
+
+def pytest_xdist_make_scheduler(config, log):
+    return ByFolder(config, log) if config.getvalue("dist") == "loadscope" else None
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: is_lesson(item.nodeid))
 
 
 def start(n):

@@ -32,6 +32,10 @@ def test_a_wheel_built_from_a_git_url_works_outside_the_checkout(tmp_path):
     tools = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     pip = [sys.executable, "-m", "pip", "--quiet"]
     url = f"git+{ROOT.as_uri()}"
+    # Every other test runs the optimised core, and optimising is most of the build's time.
+    tools["CMAKE_C_COMPILER_LAUNCHER"] = str(launcher := tmp_path / "unoptimised")
+    launcher.write_text('#!/bin/sh\nexec "$@" -O0\n')
+    launcher.chmod(0o700)
     call(*pip, "wheel", "--no-deps", "--no-build-isolation", "-w", tmp_path, url, env=tools)
     (wheel,) = tmp_path.glob("*.whl")
     names = zipfile.ZipFile(wheel).namelist()
