@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import pickle
+import textwrap
 from collections.abc import Hashable, Sequence
+from numbers import Number
 from typing import Any
 
 from IPython.core.getipython import get_ipython
@@ -11,6 +13,8 @@ from IPython.core.getipython import get_ipython
 from pgaslab.lab.merge import Said
 from pgaslab.lab.screen import Screen
 from pgaslab.lab.spool import Display
+
+_WIDTH = 80
 
 
 def said_of(values: Sequence[Any]) -> list[Said]:
@@ -20,6 +24,8 @@ def said_of(values: Sequence[Any]) -> list[Said]:
     for pe, value in enumerate(values):
         if value is not None:
             data, metadata = shell.display_formatter.format(value)
+            if _is_flat(value) and "text/plain" in data:
+                data["text/plain"] = _filled(data["text/plain"])
             display = Display(repr(data), data, metadata)
             # Two long arrays can print alike and differ where the dots are.
             hidden = _content(value, pe) if "..." in data.get("text/plain", "") else None
@@ -29,6 +35,16 @@ def said_of(values: Sequence[Any]) -> list[Said]:
 
 def show_values(values: Sequence[Any]) -> None:
     Screen().show(said_of(values))
+
+
+def _is_flat(value: Any) -> bool:
+    return type(value) in (list, tuple, set) and all(isinstance(each, Number) for each in value)
+
+
+def _filled(text: str) -> str:
+    """IPython gives each number of a long list a line, which for several PEs runs to pages."""
+    text = " ".join(text.split())
+    return textwrap.fill(text, _WIDTH, subsequent_indent=" ", break_long_words=False)
 
 
 def _content(value: Any, pe: int) -> Hashable:

@@ -17,6 +17,12 @@ def test_identical_output_and_values_appear_once(kernel):
     assert kernel.run("%%spmd\nme;").text == ""
 
 
+def test_a_long_list_of_numbers_fills_its_lines(kernel):
+    lines = kernel.run("%%spmd\nlist(range(50))").text.splitlines()
+    assert len(lines) == 3
+    assert "".join(line.removeprefix("[PEs 0-3] ") for line in lines) == str(list(range(50)))
+
+
 def test_arrays_that_only_print_alike_are_not_merged(kernel):
     shown = kernel.run("%%spmd\nlong = np.zeros(5000); long[2500] = me == 3; long")
     assert [line.split("]")[0] for line in shown.text.splitlines()] == ["[PEs 0-2", "[PE 3"]
