@@ -196,7 +196,8 @@ class Chart:
         """Draw one moment, and say so if the network was emulated."""
         frame = self.draw(tables, choice)
         swept = tables.sweeps if self.name == "bandwidth" else ()
-        labels = [tables.emulated, *(str(sweep.machine.get("emulated", "")) for sweep in swept)]
+        drawn = tables.other if self.name == "after" and tables.other else tables
+        labels = [drawn.emulated, *(str(sweep.machine.get("emulated", "")) for sweep in swept)]
         if not any(labels):
             return frame
         notes = tuple(filter(None, dict.fromkeys([*labels, *frame.notes])))

@@ -103,6 +103,21 @@ def test_one_pick_narrows_every_view_of_a_dashboard(run):
     assert set(views.dashboard(run, pe=2).data["affinity"]["written_by"]) == {(), (2,)}
 
 
+@pytest.mark.parametrize(("stalled", "noted"), [(0.05, []), (0.6, ["For 60% of their time"])])
+def test_the_profile_says_when_its_overhead_is_a_lack_of_cores(stalled, noted):
+    phases = lockstep([[1.0, 1.0]])
+    phases["stalled"] = stalled
+    notes = catalogue.PROFILE.frame(tables(2, phases=phases), None).notes
+    assert [note.partition(" the PEs had work and no core")[0] for note in notes] == noted
+
+
+def test_of_two_profiles_only_the_emulated_one_says_so(run):
+    slow = replace(run, _trace=replace(run._trace, emulated="emulated network: latency 1 ms"))
+    for pair in ((run, slow), (slow, run)):
+        titles = [frame.title for _, frame in views.profile(*pair)._panels()]
+        assert ["(emulated)" in title for title in titles] == [each is slow for each in pair]
+
+
 def test_the_profile_puts_each_lines_bytes_beside_its_text(run):
     view = views.profile(run)
     assert view.data.equals(run.profile())

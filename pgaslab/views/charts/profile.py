@@ -33,6 +33,8 @@ COLOURS = {
     "wait": "#c4c4c4",
 }
 _NAMES = {"bulk": "bulk transfers", "small": "small transfers", "local": "local", "io": "I/O"}
+#: Less time than this without a core, over all PEs, is any machine's noise.
+_NOTED_SHARE, _NOTED_SECONDS = 0.1, 0.02
 
 #: By the id of a finished trace. Advice reads every event, and a filter does not change it.
 _advice: dict[int, list[Advice]] = {}
@@ -99,8 +101,24 @@ def draw(tables: Tables, choice: str | None) -> Frame:
             for name, colour in COLOURS.items()
             if seconds[name].sum() > 0
         ),
-        notes=(*(sampled or whole.attrs["notes"]), *phase_notes, *left_out(lines)),
+        notes=(
+            *(sampled or whole.attrs["notes"]),
+            *phase_notes,
+            *left_out(lines),
+            *_short_of_cores(whole),
+        ),
         sheets=(*sheets, *_advice_sheet(tables)),
+    )
+
+
+def _short_of_cores(rows: pd.DataFrame) -> tuple[str, ...]:
+    """On a busy machine most of a bar is overhead, which would look like the program's fault."""
+    lost, total = rows["seconds"][rows["op"] == "preempted"].sum(), rows["seconds"].sum()
+    if lost < max(_NOTED_SHARE * total, _NOTED_SECONDS):
+        return ()
+    return (
+        f"For {lost / total:.0%} of their time the PEs had work and no core, which shows as "
+        "overhead. The machine is busy, or has fewer cores than PEs.",
     )
 
 
