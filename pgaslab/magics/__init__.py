@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from pgaslab.magics import completion, inquiry
 from pgaslab.magics.control import ControlMagics
 from pgaslab.magics.exercise import ExerciseMagics
 from pgaslab.magics.heap import HeapMagics
@@ -16,3 +17,6 @@ from pgaslab.magics.spmd import SpmdMagics
 def register(shell: Any) -> None:
     """Define the magics in an IPython shell."""
     shell.register_magics(ControlMagics, SpmdMagics, HeapMagics, ExerciseMagics)
+    completion.register(shell)
+    if (kernel := getattr(shell, "kernel", None)) is not None:
+        inquiry.extend_inspection(kernel)

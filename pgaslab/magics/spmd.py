@@ -14,7 +14,7 @@ from pgaslab.errors import PgasError
 from pgaslab.lab import orders, sources
 from pgaslab.lab.reports import nearest
 from pgaslab.lab.screen import notebook_shell
-from pgaslab.magics import flags
+from pgaslab.magics import flags, inquiry
 from pgaslab.magics.background import follow
 from pgaslab.magics.control import lab_for
 from pgaslab.magics.values import show_values
@@ -61,8 +61,13 @@ class SpmdMagics(Magics):
         """
         with flags.plain_errors():
             options = _PARSER.read(line)
-            if options is not None:
+            if options is None:
+                return
+            cell, questions = inquiry.take_questions(cell)
+            if cell.strip() or not questions:
                 self._run(options, cell)
+            for name, with_source in questions:
+                print(inquiry.reply_to(name, with_source))
 
     def _run(self, options: argparse.Namespace, cell: str) -> None:
         shell: Any = self.shell

@@ -210,7 +210,6 @@ __all__ = [
     "File",
     "Handle",
     "Lock",
-    "NoReturn",
     "Pointer",
     "SharedArray",
     "addrfield",

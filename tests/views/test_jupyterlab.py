@@ -203,3 +203,19 @@ def test_without_the_extension_the_picture_refreshes_and_names_the_cure(open_not
     assert book.page.get_by_text("pip install anywidget").is_visible()
     assert book.outside == []
     book.close()
+
+
+def test_tab_completes_a_name_of_the_pes_and_shift_tab_explains_a_routine(book):
+    book.run(1, "import pgaslab\npgaslab.magics.inquiry.PATIENCE_SECONDS = 60")
+    book.run(1, "%%spmd\nwarm_side, warm_top = shmem.zeros(2), shmem.zeros(2)")
+    book.run(1, "")
+    editor, keys = book.page.locator(".jp-Cell .cm-content").nth(1), book.page.keyboard
+    editor.click()
+    keys.insert_text("%%spmd\nshmem.put(warm_")
+    keys.press("Tab")
+    book.page.locator(".jp-Completer-item", has_text="warm_top").click()
+    editor.filter(has_text="shmem.put(warm_top").wait_for()
+    keys.insert_text(", ")
+    keys.press("Shift+Tab")
+    book.page.locator(".jp-Tooltip", has_text="shmem.put(target, source, pe").wait_for()
+    keys.press("Escape")

@@ -1,5 +1,6 @@
 """The affinity map of UPC's shared arrays: as tables, and in JupyterLab."""
 
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +11,7 @@ from pgaslab.lab.colours import pe_colour
 from pgaslab.views.charts.affinity import CHART
 from pgaslab.views.focus import Focus
 from pgaslab.views.sources import Source
+from tests.views.browser import PATIENCE
 
 
 @pytest.fixture
@@ -96,14 +98,12 @@ def test_in_a_notebook_elements_light_up_and_zooming_refines_a_hundred_million(o
     book.finish()
 
     plot = page.locator(".pgaslab-live .pgaslab-plot")
-    box = plot.bounding_box()
-    x, y = box["x"] + box["width"] * 0.43, box["y"] + 50
-    tips = page.locator(".bk-tooltip-content")
-    while not tips.count():
-        # A frame that arrives after the pointer has come to rest takes the tip away.
-        page.mouse.move(x - 3, y)
-        page.mouse.move(x, y)
-    tip = "".join(tips.all_inner_texts()).split()
+    tips, deadline = page.locator(".bk-tooltip-content"), time.monotonic() + PATIENCE
+    # A frame that arrives late takes the tip away, or moves the plot from under the pointer.
+    while not (tip := "".join(tips.all_inner_texts()).split()):
+        assert time.monotonic() < deadline, "no tip was shown"
+        for aside in (3, 0):
+            plot.hover(position={"x": plot.bounding_box()["width"] * 0.43 - aside, "y": 50})
     assert tip[:10] == [
         "element:",
         "A[3]",
