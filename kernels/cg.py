@@ -63,11 +63,13 @@ class Matrix:
         self.sum = shmem.empty(1)
 
     def times(self, x: Vector) -> Vector:
+        """This PE's part of A x, from each PE's part of x. Every PE must call it."""
         self.part[:] = x
         shmem.collect(self.whole, self.part)
         return np.asarray(self.rows @ self.whole)
 
     def dot(self, x: Vector, y: Vector) -> float:
+        """The inner product of two vectors that are spread over the PEs. Every PE must call it."""
         self.sum[0] = x @ y
         shmem.sum_reduce(self.sum, self.sum)
         return float(self.sum[0])

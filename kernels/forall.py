@@ -16,28 +16,33 @@ from pgaslab.kernels.spread import everywhere, total
 
 
 def forall_by_index(a: upc.SharedArray) -> None:
+    """`forall`, with iteration i on thread `i % THREADS`."""
     for i in upc.forall(range(len(a))):
         a[i] += i
 
 
 def forall_by_address(a: upc.SharedArray) -> None:
+    """`forall`, with iteration i on the thread that has `a[i]`."""
     for i in upc.forall(range(len(a)), affinity=a):
         a[i] += i
 
 
 def for_testing_index(a: upc.SharedArray) -> None:
+    """A plain loop in which every thread tests every index."""
     for i in range(len(a)):
         if i % upc.THREADS == upc.MYTHREAD:
             a[i] += i
 
 
 def for_testing_address(a: upc.SharedArray) -> None:
+    """A plain loop in which every thread asks for every element's owner."""
     for i in range(len(a)):
         if a.owner(i) == upc.MYTHREAD:
             a[i] += i
 
 
 def for_without_overhead(a: upc.SharedArray) -> None:
+    """A plain loop that steps through the thread's own indices only."""
     for i in range(upc.MYTHREAD, len(a), upc.THREADS):
         a[i] += i
 

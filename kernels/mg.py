@@ -49,6 +49,7 @@ class Grid:
 
 
 def either_side(plane: Plane, axis: int) -> Plane:
+    """The sum of each point's two neighbours along `axis`, which wraps round."""
     return np.roll(plane, 1, axis) + np.roll(plane, -1, axis)
 
 
@@ -62,6 +63,7 @@ def stencil(grid: Grid, z: int, w: Weights) -> Plane:
 
 
 def add_stencil(target: Grid, base: Grid, source: Grid, w: Weights) -> None:
+    """Set `target` to `base` plus the stencil of `source`, and wait for the other PEs."""
     for z in target.mine:
         np.add(base[z], stencil(source, z, w), out=target[z])
     shmem.barrier_all()

@@ -71,6 +71,7 @@ def reference(pixels: NDArray[np.float32]) -> NDArray[np.float64]:
 
 
 def band_is_right(image: upc.SharedArray, edges: upc.SharedArray) -> bool:
+    """Whether this thread's band of `edges` is what `reference` gives."""
     rows = share(len(image))
     if not rows:
         return True

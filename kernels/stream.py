@@ -34,26 +34,31 @@ Operations = dict[str, Callable[[], object]]
 
 
 def copy(n: int, a: Any, to: int, b: Any, at: int) -> None:
+    """Copy `n` elements from `b`, starting at `at`, into `a`, starting at `to`."""
     for i in range(n):
         a[to + i] = b[at + i]
 
 
 def scale(n: int, at: int, a: Any, b: Any) -> None:
+    """STREAM's scale, on `n` elements from `at` on."""
     for i in range(at, at + n):
         a[i] = 3.0 * b[i]
 
 
 def add(n: int, at: int, a: Any, b: Any, c: Any) -> None:
+    """STREAM's sum, on `n` elements from `at` on."""
     for i in range(at, at + n):
         a[i] = b[i] + c[i]
 
 
 def fill(n: int, a: Any) -> None:
+    """Store into the first `n` elements by assignment."""
     for i in range(n):
         a[i] = 1.0
 
 
 def fill_by_calls(n: int, a: Any) -> None:
+    """Do `fill` with a `shmem.p` for each element."""
     for i in range(n):
         # Always PE 0, but the optimiser cannot see that, so it has to leave the call in.
         shmem.p(a[i : i + 1], 1.0, min(i, 0))
@@ -74,6 +79,7 @@ def c_library() -> ctypes.CDLL | None:
 
 
 def in_c(library: ctypes.CDLL, *arrays: Any) -> Operations:
+    """The operations as calls of `c_library`, on three private arrays."""
     n, (a, b, c) = len(arrays[0]), (array.ctypes for array in arrays)
     return {
         "scale": partial(library.scale, ctypes.c_long(n), a, b),
@@ -107,6 +113,7 @@ def in_upc(compiler: Compiler, opt: int, at: int, arrays: Any, private: Any) -> 
 
 
 def best_time(operation: Callable[[], object]) -> float:
+    """The shortest of three calls, in seconds."""
     return min(timeit.repeat(operation, number=1, repeat=3))
 
 

@@ -16,23 +16,32 @@ class PgasError(Exception):
 
 
 class PEError(PgasError):
-    """Code on a PE raised."""
+    """Code on a PE raised. The message has each different traceback once, and `pes` raised.
+
+    The other PEs were stopped. The variables and the heap stay, so the next run can use them.
+    """
 
 
 class DeadlockError(PgasError):
-    """No PE can go on."""
+    """No PE can go on: each waits for something that only another waiting or finished PE could do.
+
+    The message gives each PE's call and line. The variables and the heap stay.
+    """
 
 
 class MismatchError(PgasError):
-    """PEs disagree on a collective or a symmetric allocation."""
+    """PEs disagree on a collective, a barrier's value or a symmetric allocation.
+
+    The message gives each PE's call and line. The variables and the heap stay.
+    """
 
 
 class PECrashError(PgasError):
-    """A PE's process died."""
+    """A PE's process died. `%shmem_get` still reads the heaps; `%pgas restart` gives fresh PEs."""
 
 
 class RunTimeoutError(PgasError):
-    """The run's time limit passed."""
+    """The run's `timeout` passed. The message says where each PE was. The variables stay."""
 
 
 class Cancelled(BaseException):

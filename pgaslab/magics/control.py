@@ -120,14 +120,30 @@ def _parser(command: str) -> flags.Parser:
 class ControlMagics(Magics):
     @line_magic
     def pgas(self, line: str) -> None:
-        """Start, stop and look at the lab. `%pgas help` lists the commands.
+        """Start, stop and look at the lab. `%pgas COMMAND --help` explains a command's flags.
 
         %pgas start [-n N] [--heap SIZE] [--bind HOW] [--emulate NETWORK] [--hosts A,B] ...
+            Start N PEs, 4 by default. Harmless if the same lab runs already.
         %pgas restart [the same flags]
+            Replace the PEs with fresh ones. Their variables and heaps are lost.
         %pgas stop | status | help
-        %pgas affinity [NAME] | phases | heap | bandwidth [FLAGS]
-        %pgas traffic | profile | replay | dashboard [FILTERS]
+            End the lab; say what each PE is doing; list all the magics.
+
+        These views stay live, so open one before the cell that you want to watch:
+
+        %pgas affinity [NAME]    an array's copies, and who reads and writes them
+        %pgas phases             each PE's work and wait at each barrier
+        %pgas heap               the allocations, and how a remote address is found
+        %pgas bandwidth [FLAGS]  measure puts and gets, and plot them
+        %pgas traffic            the bytes between each two PEs
+        %pgas profile            the time and bytes of each line, and advice
+        %pgas replay             the last run, transfer by transfer
+        %pgas dashboard          the views together
+
+        The last four take the filters --variable NAME, --op OP, --phase K and --pe P.
+
         %pgas step | continue
+            Take a `%%spmd --step` cell to its next barrier, or to its end.
         """
         command, *rest = line.split(None, 1) or ["help"]
         command = "help" if command in ("-h", "--help") else command

@@ -148,7 +148,12 @@ class HeapMagics(Magics):
 
     @line_magic
     def shmem_heap(self, line: str) -> Any:
-        """Return the allocations: name, offset, size in bytes, dtype, shape, file and line."""
+        """Return the allocations: name, offset, size in bytes, dtype, shape, file and line.
+
+        table = %shmem_heap
+
+        It is a DataFrame. `%pgas heap` draws the same.
+        """
         if line.partition("#")[0].strip():
             raise UsageError("%shmem_heap takes no arguments.")
         with plain_errors():

@@ -43,7 +43,8 @@ def members(path: str, prefix: str, call: str, history: Iterable[str]) -> dict[s
     """`lookup.members`, of all PEs together. `history` is the notebook's earlier cells."""
     answers = _ask(lookup.members, path, prefix, call)
     if answers is None:
-        names = dict.fromkeys(() if path else _defined_in(history)) | _predefined()
+        names: dict[str, Any] = dict.fromkeys(() if path else _defined_in(history))
+        names |= _predefined()
         for name, array in arrays().items():
             names[name] = np.empty(0) if array.layout is None else names["upc"].SharedArray
         answers = [_guess(lookup.members, names, path, prefix, call)]

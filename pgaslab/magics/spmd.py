@@ -46,8 +46,17 @@ class SpmdMagics(Magics):
     def spmd(self, line: str, cell: str) -> None:
         """Run the cell on every PE, starting a lab of 4 if none runs.
 
-        `np`, `shmem`, `upc`, `jit`, `me` and `npes` are defined. Names and the heap last from
-        cell to cell.
+            %%spmd --out run
+            x = shmem.zeros(8, "i8")
+            shmem.put(x, np.full(8, me), (me + 1) % npes)
+            shmem.barrier_all()
+            x[0]
+
+        `np`, `shmem`, `upc`, `jit`, `me` (this PE's number) and `npes` are defined. The PEs have
+        names of their own, apart from the notebook's; these and the heap last from cell to cell.
+        The cell's end completes all transfers. What the PEs print and the last expression's value
+        are shown, once for all that agree. Tab completes the PEs' names, and a line such as
+        `shmem?` or `shmem.put?` explains one.
 
         -n N          the number of PEs, for a lab not yet started
         --push a,f    send the notebook's variables and functions in first

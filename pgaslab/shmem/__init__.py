@@ -1,7 +1,21 @@
 """OpenSHMEM 1.6 on NumPy arrays, under shmem4py's names and signatures.
 
-Allocate with `zeros`, move data with `put` and `get`, and synchronise with `barrier_all`. A program
-that nothing launched is a job of one PE. May import `runtime` and the layers below it.
+    x = shmem.zeros(8, "i8")         # every PE makes this call, and has a copy
+    shmem.put(x[2:4], [7, 8], pe=1)  # write into PE 1's copy
+    shmem.barrier_all()              # now PE 1 may read it
+
+Allocate      zeros, ones, empty, full, array, free
+Move          put, get, p, g, put_nbi, get_nbi, iput, iget, put_signal
+Complete      quiet, fence, barrier_all
+Wait          wait_until, test, signal_wait_until
+Update        atomic_add, atomic_fetch_add, atomic_compare_swap, ...; new_lock, set_lock, clear_lock
+Combine       broadcast, sum_reduce, max_reduce, ..., collect, fcollect, alltoall
+
+A remote place is named by a slice of the caller's own copy: `x[3:4]`, since `x[3]` is only a
+number. `size` counts elements. `team` is by default `TEAM_WORLD`, and all its PEs must make the
+call. `ctx` is by default `CTX_DEFAULT`. A program that nothing launched is a job of one PE.
+
+May import `runtime` and the layers below it.
 """
 
 from pgaslab.core import (

@@ -1,6 +1,19 @@
 """UPC in Python: shared arrays with affinity, and UPC's library under its names less `upc_`.
 
-`MYTHREAD` and `THREADS` are the calling thread's number and the number of threads.
+    A = upc.shared(100, "f8", block=5)            # every thread makes this call
+    for i in upc.forall(range(100), affinity=A):  # each takes the elements that it has
+        A[i] = upc.MYTHREAD
+    upc.barrier()                                 # now any thread may read any part
+
+Allocate      shared, load, all_alloc, global_alloc, alloc
+Locate        A.owner, A.local, A.ptr, threadof, phaseof
+Copy          A[a:b], memget, memput, memcpy, and their _nb and _nbi forms
+Synchronise   barrier, notify, wait, fence; all_lock_alloc, lock, unlock; atomic_relaxed
+Combine       all_reduce, all_prefix_reduce, all_broadcast, all_scatter, all_gather, all_exchange
+
+`MYTHREAD` and `THREADS` are the calling thread's number and the number of threads. A thread is a
+PE. Every thread must call a routine whose name begins with `all_`.
+
 May import `runtime` and the layers below it.
 """
 

@@ -63,22 +63,27 @@ class SharedArray(core.Shared, NDArrayOperatorsMixin):
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The extent of each axis, over all threads."""
         return self._whole.layout.shape[self._fixed[0] :]
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self.shape)
 
     @property
     def size(self) -> int:
+        """The number of elements, over all threads."""
         return math.prod(self.shape)
 
     @property
     def itemsize(self) -> int:
+        """The bytes in one element."""
         return self.dtype.itemsize
 
     @property
     def nbytes(self) -> int:
+        """The bytes in all elements, over all threads."""
         return self.size * self.itemsize
 
     @property
