@@ -8,6 +8,8 @@ import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from html import escape
+from itertools import groupby
+from operator import itemgetter
 
 from pgaslab.compiler.source import Source
 
@@ -85,26 +87,26 @@ def _text(report: Report) -> str:
 
 
 def _html(report: Report) -> str:
-    """The listings are wider than a notebook, so each scrolls: wrapped, they could not be read."""
-    rows = list(_rows(report))
-    sides = [f"{number:>3} {old}" for number, old, _ in rows], [new for _, _, new in rows]
-    style = "flex:1;min-width:0;margin:0;padding:4px;white-space:pre;overflow-x:auto"
-    listings = "".join(
-        f'<pre style="{style}">' + escape("\n".join(side)) + "</pre>" for side in sides
-    )
-    cell = '<td style="text-align:left">'
-    verdicts = "".join(
-        f"<tr>{cell}line {line}</td>{cell}<code>{escape(what)}</code></td>"
-        f"{cell}{escape(verdict)}</td></tr>"
-        for line, what, verdict in _verdicts(report)
-    )
+    """Side by side the sources are wider than a notebook, so here they take turns."""
+    _, *rows = _rows(report)
+    listing = []
+    for number, old, new in rows:
+        listing += [f"<b>{number:>3} {escape(old.strip())}</b>"] * bool(old.strip())
+        listing += [escape(new)] * bool(new)
+    cell, table = '<td style="text-align:left">', ""
+    for (line, verdict), notes in groupby(_verdicts(report), itemgetter(0, 2)):
+        accesses = " ".join(f"<code>{escape(what)}</code>" for _, what, _ in notes)
+        texts = (f"line&nbsp;{line}", accesses, escape(verdict))
+        table += "<tr>" + "".join(f"{cell}{text}</td>" for text in texts) + "</tr>"
     # The class keeps MathJax away from dollar signs.
     return (
-        f'<div class="tex2jax_ignore" style="width:100%;contain:inline-size">'
+        '<div class="tex2jax_ignore" style="width:100%;contain:inline-size">'
         f"<b>{escape(report.source.name)}() at opt={report.opt}</b>"
-        f'<table style="margin:4px 0;table-layout:auto">{verdicts}</table>'
-        '<details><summary style="cursor:pointer">The source, as written and as compiled</summary>'
-        f'<div style="display:flex;gap:12px">{listings}</div></details></div>'
+        f'<table style="margin:4px 0;table-layout:auto">{table}</table>'
+        '<details><summary style="cursor:pointer">Each line, and what it became</summary>'
+        '<pre style="margin:0;white-space:pre;overflow-x:auto">'
+        + "\n".join(listing)
+        + "</pre></details></div>"
     )
 
 

@@ -71,9 +71,8 @@ def test_a_notebook_gets_the_verdicts_as_a_table_and_the_sources_folded(explaine
     page = explained("B[i] = A[i - 1] if i < 3 else 0  # <b>&")._repr_html_()
     table, fold = page.split("<details>")
     assert re.search(r"<code>B\[i\] = ...</code></td><td[^>]*>privatised", table)
-    written, compiled = re.findall(r"<pre[^>]*>(.*?)</pre>", fold, re.DOTALL)
-    assert "if i &lt; 3 else 0  # &lt;b&gt;&amp;" in written and "plan_run" in compiled
-    assert written.count("\n") == compiled.count("\n")
+    before, after = fold.split("if i &lt; 3 else 0  # &lt;b&gt;&amp;</b>")
+    assert "plan_run" in before and "finish_run" in after
 
 
 def test_explain_asks_for_arguments_until_there_has_been_a_call(labs):
