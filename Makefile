@@ -2,7 +2,7 @@
 PYTHON ?= python3
 WORKERS ?= 2
 BIN := .venv/bin
-CORE := $(wildcard pgaslab/core/*.pyx pgaslab/core/*.pxi pgaslab/core/*.h) \
+CORE := $(wildcard pgaslab/core/*.pyx pgaslab/core/*.pxi pgaslab/core/*/*.pxi pgaslab/core/*.h) \
         pgaslab/core/CMakeLists.txt pgaslab/core/generate.py pgaslab/records.py
 PIP := $(BIN)/python -m pip install --quiet
 

@@ -280,6 +280,7 @@ RING = _struct(head="u8", gap=("u1", 56), events=(EVENT, RING_EVENTS))
 
 #: An access is `count` runs of `nbytes`, `stride` bytes apart, from `address` in the window of PE
 #: `peer`. `turn`, unless 0, is its place among the deeds that synchronise through that window.
+#: The near side of a transfer has the other side's PE in `far`.
 #: An arrival's team is `count` PEs from `address`, `stride` apart. `file` is the number of a text,
 #: which an earlier deed has carried in its first `line` bytes.
 DEED = _struct(
@@ -287,7 +288,8 @@ DEED = _struct(
     nbytes="u8",
     count="u8",
     stride="i8",
-    turn="u8",
+    turn="u4",
+    far="u4",
     stream="u4",
     allocation="u4",
     line="u4",

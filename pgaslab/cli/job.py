@@ -19,6 +19,7 @@ from pgaslab.records import Op, Status
 from pgaslab.telemetry import PEState
 
 if TYPE_CHECKING:
+    from pgaslab.cli.checking import Checking
     from pgaslab.cli.tracing import Tracing
 
 _TURN = 0.02
@@ -54,6 +55,7 @@ class Job:
                 relay = Relay(outputs, self._prompting, label=self._label, hear=hear)
                 if tracing:
                     tracing.start()
+                checking = self._start_checking()
                 verdict = self._watch(relay)
                 relay.status = ""
                 a_pe_failed, note = bool(self._failures) and not self._signals, self._stop()
@@ -63,15 +65,25 @@ class Job:
                 verdict = verdict.noting(note)
             finally:
                 self._processes.close()
+            check = checking.finish() if checking else None
+            if check is not None:
+                verdict = verdicts.checked(verdict, check)
             relay.finish(verdict.message)
             while not relay.wait(_SETTLING):
                 if self._signals:
                     return verdict.status or 128 + self._signals[0]
-        if tracing and not tracing.save():
+        if tracing and not tracing.save(check):
             return verdict.status or 1
         if relay.failure and not verdict.status:
             return verdicts.lost_output(relay.failure).status
         return verdict.status
+
+    def _start_checking(self) -> Checking | None:
+        if not self._program.check:
+            return None
+        from pgaslab.cli.checking import Checking
+
+        return Checking(self._host, self._program)
 
     @contextmanager
     def _catching_signals(self) -> Iterator[None]:

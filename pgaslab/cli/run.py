@@ -35,6 +35,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NETWORK",
         help="delay remote operations as a network would: latency=20us,bandwidth=1GB/s",
     )
+    parser.add_argument(
+        "--check", action="store_true", help="look for races; a finding gives exit status 1"
+    )
     parser.add_argument("--timeout", type=_seconds, metavar="S", help="stop after S seconds")
     parser.add_argument("--trace", metavar="FILE", help="trace the run, and save it in FILE")
     parser.add_argument(
@@ -73,7 +76,7 @@ def run(args: argparse.Namespace) -> int:
         args.refuse(str(error))
     if host.network is not None:
         print(f"Note: {host.network}.", file=sys.stderr)
-    program = Program(name, tuple(words), source, args.shmem4py, args.trace is not None)
+    program = Program(name, tuple(words), source, args.shmem4py, args.trace is not None, args.check)
     try:
         tracing = _tracing(args, host, program) if program.trace else None
         return Job(host, program, timeout=args.timeout, label=args.label).run(tracing)

@@ -5,12 +5,14 @@ from __future__ import annotations
 import os
 import sys
 import threading
+from dataclasses import replace
 from importlib.util import decode_source
 
 from pgaslab.engine.script import Program
 from pgaslab.host import Host, Recorder
 from pgaslab.lab import archive, sources
 from pgaslab.lab.run import Run
+from pgaslab.telemetry.findings import Check
 from pgaslab.telemetry.recorder import POLL_SECONDS
 
 _KEPT_OUTPUT = 1 << 20
@@ -45,11 +47,11 @@ class Tracing:
         if (room := _KEPT_OUTPUT - len(kept)) >= 0:
             kept += data if len(data) <= room else data[:room] + _CUT
 
-    def save(self) -> bool:
+    def save(self, check: Check | None = None) -> bool:
         """Write the file, or say why not."""
         self._over.set()
         self._thread.join()
-        trace, program = self._recorder.finish(), self._program
+        trace, program = replace(self._recorder.finish(), check=check), self._program
         texts = sources.texts_of(trace.files)
         if program.source is not None:
             texts[os.path.abspath(program.name)] = decode_source(program.source)

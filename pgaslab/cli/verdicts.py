@@ -10,6 +10,7 @@ from typing import TypeVar
 from pgaslab.engine.script import Ending
 from pgaslab.errors import PgasError
 from pgaslab.telemetry import Place, name_pes
+from pgaslab.telemetry.findings import Check
 
 _Fate = TypeVar("_Fate", bound=Hashable)
 
@@ -58,6 +59,13 @@ def crashed(deaths: Mapping[int, tuple[int, Place | None]]) -> Verdict:
 def proved(error: PgasError) -> Verdict:
     """A deadlock or a mismatch."""
     return Verdict(1, f"{type(error).__name__}: {error}")
+
+
+def checked(verdict: Verdict, check: Check) -> Verdict:
+    """Add the checker's report. A finding is a failure."""
+    if verdict.status and not check.findings:
+        return verdict
+    return replace(verdict, status=verdict.status or int(bool(check.findings))).noting(str(check))
 
 
 def timed_out(seconds: float, whereabouts: str) -> Verdict:

@@ -6,6 +6,7 @@ find_package(Threads REQUIRED)
 set(here ${CMAKE_CURRENT_SOURCE_DIR})
 set(made ${CMAKE_CURRENT_BINARY_DIR})
 file(GLOB parts CONFIGURE_DEPENDS ${here}/*.pxi)
+file(GLOB detector_parts CONFIGURE_DEPENDS ${here}/detector/*.pxi)
 
 add_custom_command(
   OUTPUT ${made}/records.pxi
@@ -19,6 +20,15 @@ add_custom_command(
   DEPENDS ${here}/_core.pyx ${parts} ${made}/records.pxi
   VERBATIM)
 
+add_custom_command(
+  OUTPUT ${made}/_detector.c
+  COMMAND Python::Interpreter -m cython --module-name pgaslab.core._detector -I ${made}
+          ${here}/_detector.pyx -o ${made}/_detector.c
+  DEPENDS ${here}/_detector.pyx ${detector_parts} ${made}/records.pxi
+  VERBATIM)
+
+python_add_library(_detector MODULE ${made}/_detector.c WITH_SOABI)
+target_compile_options(_detector PRIVATE -O2)
 python_add_library(_core MODULE ${made}/_core.c WITH_SOABI)
 target_include_directories(_core PRIVATE ${here})
 target_link_libraries(_core PRIVATE Python::NumPy Threads::Threads)
@@ -30,5 +40,5 @@ target_compile_options(_core PRIVATE -O3 -fno-strict-aliasing -ffp-contract=off)
 if(CMAKE_C_COMPILER_ID STREQUAL "GNU")
   target_compile_options(_core PRIVATE -fno-plt --param=inline-unit-growth=200 --param=max-inline-insns-single=400)
 endif()
-set_target_properties(_core PROPERTIES C_STANDARD 11 C_VISIBILITY_PRESET hidden)
-install(TARGETS _core DESTINATION pgaslab/core)
+set_target_properties(_core _detector PROPERTIES C_STANDARD 11 C_VISIBILITY_PRESET hidden)
+install(TARGETS _core _detector DESTINATION pgaslab/core)

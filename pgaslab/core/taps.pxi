@@ -27,10 +27,10 @@ cdef Deed far_side(int op, uint32_t stream) noexcept:
     return deed
 
 
-cdef Deed near_side(int op, uint32_t stream) noexcept:
+cdef Deed near_side(int op, int pe, uint32_t stream) noexcept:
     cdef Deed deed = deed_of(ACT_NOW if op == OP_PUT else ACT_STORE if op == OP_GET else ACT_PENDING,
                              op, TRAIT_BUFFER | (0 if is_put(op) else TRAIT_WRITES))
-    deed.stream = stream
+    deed.stream, deed.far = stream, pe
     return deed
 
 
@@ -55,14 +55,14 @@ cdef int see_transfer(int op, cnp.ndarray remote, cnp.ndarray local, int pe, siz
     cdef int width = cnp.PyArray_ITEMSIZE(remote)
     cdef list near = leading_parts(local, count, as_in_memory)
     for part in near if is_put(op) else ():
-        see_local(near_side(op, stream), part)
+        see_local(near_side(op, pe, stream), part)
     if is_put(op) and count == 1 and is_integer(kind_of(remote)) and width > 1 and not payload_trait:
         return see_word_put(far_side(op, stream), pe, data_of(remote) - <char*>mine, width,
                             bits_at(data_of(local), width))
     for part in leading_parts(remote, count, as_in_memory):
         see_remote(far_side(op, stream), pe, part)
     for part in () if is_put(op) else near:
-        see_local(near_side(op, stream), part)
+        see_local(near_side(op, pe, stream), part)
     return 0
 
 
@@ -83,7 +83,7 @@ cdef inline int see_stretch(Deed deed, int pe, size_t offset, size_t nbytes, siz
 
 
 cdef int see_runs(int op, int pe, size_t offset, char* local, Runs runs, ctx) except -1:
-    cdef Deed near = near_side(op, stream_of(ctx))
+    cdef Deed near = near_side(op, pe, stream_of(ctx))
     near.nbytes, near.count, near.stride = runs.width, runs.count, runs.local_stride
     if runs.count * runs.width == 0:
         return 0
@@ -125,7 +125,7 @@ cdef int checked_update(int op, int how, int pe, Word* word, uint64_t value, uin
         old[0] = before
     if fetch is not None:
         deed.act, deed.traits, deed.count, deed.stride = ACT_PENDING, TRAIT_WRITES | TRAIT_BUFFER, 1, 0
-        deed.turn = 0
+        deed.far = pe
         see_local(deed, fetch)
     return 0
 

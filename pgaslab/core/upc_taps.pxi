@@ -33,7 +33,7 @@ def see_copy(int op, int pe, Extent at, size_t nbytes, cnp.ndarray local=None):
     """See the put or get `op` between one thread's memory and `local`, if that is the user's."""
     if not under_check:
         return
-    cdef Deed far = relaxed_deed(is_put(op), pe), near = near_side(op, copy_stream)
+    cdef Deed far = relaxed_deed(is_put(op), pe), near = near_side(op, pe, copy_stream)
     if op == OP_PUT_NBI or op == OP_GET_NBI:
         far.act, far.op, far.stream = ACT_PENDING, op, copy_stream
     near.traits |= TRAIT_UPC

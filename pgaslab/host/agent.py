@@ -133,6 +133,11 @@ class Host(Heaps):
     def held_locks(self) -> list[HeldLock]:
         return [lock for window in self.windows for lock in window.held_locks()]
 
+    def deeds(self) -> list[tuple[int, bytes]]:
+        """Take what the PEs of a checked run have told since the last call, with their numbers."""
+        begun = (window for window in self.windows if window.state["run"] == self.run)
+        return [(window.pe, deeds) for window in begun if (deeds := window.take_deeds())]
+
     def recorder(self, run: int, events: int | None = None) -> Recorder:
         """Start to follow run number `run`, keeping at most `events` events."""
         return Recorder(self, run, events)

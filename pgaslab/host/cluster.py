@@ -18,7 +18,7 @@ from pgaslab.telemetry.recorder import Recorder
 Ask = Callable[[Sequence[int], str, tuple[Any, ...]], list[Any]]
 
 _OF_THE_HOST = frozenset(
-    {"begin", "release", "cancel", "mark_dead", "ask", "states", "held_locks"}
+    {"begin", "release", "cancel", "mark_dead", "ask", "states", "held_locks", "deeds"}
     | {"allocations", "variables", "variable", "read", "write", "atomic", "sample"}
 )
 _OF_A_RECORDER = frozenset({"poll", "trace", "finish"})
@@ -81,6 +81,9 @@ class Cluster:
 
     def held_locks(self) -> list[HeldLock]:
         return [lock for part in self._ask_all("held_locks") for lock in part]
+
+    def deeds(self) -> list[tuple[int, bytes]]:
+        return [piece for part in self._ask_all("deeds") for piece in part]
 
     def allocations(self) -> list[Allocation]:
         return list(self._ask_about(0, "allocations"))

@@ -118,6 +118,7 @@ class Lab:
         code: str | Callable[..., Any],
         *args: Any,
         trace: bool = True,
+        check: bool = False,
         timeout: float | None = None,
         events: int | None = None,
     ) -> Run:
@@ -126,12 +127,13 @@ class Lab:
         `np`, `shmem`, `upc`, `jit`, `me` and `npes` are defined, and names last. A function
         sees those names too. What the PEs print is shown as it comes. `trace=False` records no
         single transfers, `events` is the most to keep (2**20 by default, at 64 bytes each), and
-        `timeout` is in seconds.
+        `timeout` is in seconds. `check=True` looks for races: see `Run.findings`.
 
         A failed run raises a `PgasError`, and an interrupt stops the PEs and raises
         `KeyboardInterrupt`. The variables and the heap stay.
         """
-        run = self._perform(orders.for_code(code, args, trace, timeout, events=events)).run
+        order = orders.for_code(code, args, trace, timeout, events=events, check=bool(check))
+        run = self._perform(order).run
         assert run is not None
         return run
 
@@ -140,6 +142,7 @@ class Lab:
         code: str | Callable[..., Any],
         *args: Any,
         trace: bool = True,
+        check: bool = False,
         timeout: float | None = None,
         events: int | None = None,
         step: bool = False,
@@ -152,7 +155,8 @@ class Lab:
         With `step`, the PEs are held after each barrier. The future's `wait()` returns when they
         are, `step()` takes them to the next barrier, and `resume()` lets them run to the end.
         """
-        order = orders.for_code(code, args, trace, timeout, events=events, background=True)
+        how = {"events": events, "check": bool(check), "background": True}
+        order = orders.for_code(code, args, trace, timeout, **how)
         return self._submit(order, step)
 
     def put(self, name: str, value: Any, pe: int, *, index: Any = ..., origin: int = 0) -> None:

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pgaslab.records import Op
+from pgaslab.telemetry.findings import Finding
 from pgaslab.telemetry.tables import Trace
 
 if TYPE_CHECKING:
@@ -71,6 +72,26 @@ class Run:
     def dropped(self) -> int:
         """How many traced events did not fit in `events`."""
         return self._trace.dropped
+
+    @property
+    def findings(self) -> list[Finding]:
+        """What `check=True` found: races first, each once however often it happened.
+
+        Each has `kind` ("race", "lock-order", "lock-owner" or "uninitialised"), `message`, `pes`,
+        `variable`, `lines` and `cure`. No findings means a clean run only if it is `complete`.
+        """
+        return [] if self._trace.check is None else list(self._trace.check.findings)
+
+    @property
+    def unseen(self) -> list[str]:
+        """Where the checker could not see, and why: a sentence for each place."""
+        check = self._trace.check
+        return ["The run was not checked."] if check is None else list(check.unseen)
+
+    @property
+    def complete(self) -> bool:
+        """Whether the run was checked and the checker saw everything. If not, see `unseen`."""
+        return not self.unseen
 
     @cached_property
     def phases(self) -> pd.DataFrame:

@@ -10,6 +10,7 @@ from concurrent.futures import Future
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from pgaslab.analysis.checker import Checker
 from pgaslab.engine.messages import Cell, Failure, Reply, Request
 from pgaslab.errors import PgasError, RunTimeoutError
 from pgaslab.host import Host, Watch, describe
@@ -49,6 +50,7 @@ class Watcher:
         self.host, self.engines, self.job = host, engines, job
         self.number = host.begin()
         self.recorder = None if job.order.aside else host.recorder(self.number, job.order.events)
+        self._checker = Checker(host.n) if job.order.check else None
         self.answers: list[Future[Reply]] = []
         self.over = False
         if job.stepper is not None:
@@ -96,6 +98,7 @@ class Watcher:
         request = Request(
             self.number, order.trace, order.task, order.pushed, order.directory, order.path
         )
+        request = replace(request, check=order.check)
         idle = replace(request, task=None)
         requests = [request if order.origin in (None, pe) else idle for pe in range(n)]
         self.answers = send(self.engines.client, self.engines.ids, requests)
@@ -117,6 +120,8 @@ class Watcher:
         if self.job.order.events and self.recorder is not None:
             self.recorder.poll()
             pause = min(pause, POLL_SECONDS)
+        if self._checker is not None:
+            pause = self._checker.follow(self.host)
         self.job.stirred.wait(pause)
         self.job.stirred.clear()
 
@@ -282,6 +287,9 @@ class Watcher:
         if self.recorder is not None:
             trace = replace(self.engines.layout.stamp(self.recorder.finish()), curve=job.curve)
             own = [job.order.task.file] if isinstance(job.order.task, Cell) else []
+            if self._checker is not None:
+                self._checker.follow(self.host)
+                trace = replace(trace, check=self._checker.finish(trace.allocations, *own))
             stdout, stderr = (
                 [spools.kept(pe, name) for pe in pes] for name in ("stdout", "stderr")
             )

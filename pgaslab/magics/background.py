@@ -49,6 +49,8 @@ def _follow(job: Job, handle: Any, running: str) -> None:
         text = lines(f"{name} has finished.", output, as_text(said_of(job.values), coloured))
     else:
         text = lines(f"{name} has ended.", output, f"{type(job.error).__name__}: {job.error}")
+    if job.run is not None and job.run._trace.check is not None:
+        text = lines(text, str(job.run._trace.check))
     if handle is None:
         print(text)
     else:

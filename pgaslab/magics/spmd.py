@@ -16,6 +16,7 @@ from pgaslab.lab.reports import nearest
 from pgaslab.lab.screen import notebook_shell
 from pgaslab.magics import flags
 from pgaslab.magics.background import follow
+from pgaslab.magics.check import show_check
 from pgaslab.magics.control import lab_for
 from pgaslab.magics.values import show_values
 
@@ -28,6 +29,7 @@ def _parser() -> flags.Parser:
     parser.add_argument("--pull", **names, help="bring variables out, as a list with one a PE")
     parser.add_argument("--out", type=flags.name, metavar="NAME", help="keep the Run under NAME")
     parser.add_argument("--no-trace", action="store_true", help="record no single transfers")
+    parser.add_argument("--check", action="store_true", help="look for races, and report them")
     parser.add_argument("--events", type=float, metavar="N", help="keep up to N traced events")
     parser.add_argument("--timeout", type=flags.seconds, metavar="S", help="stop after S seconds")
     parser.add_argument(
@@ -54,6 +56,7 @@ class SpmdMagics(Magics):
         --pull b      afterwards, set `b` in the notebook to a list with one entry a PE
         --out NAME    set NAME to the Run, even if it fails
         --no-trace    record no single transfers
+        --check       look for races and other mistakes of synchronisation, and report them
         --events N    keep up to N traced events, in place of 2**20
         --timeout S   stop the PEs after S seconds
         --background  return at once; NAME is then a future of the Run
@@ -79,6 +82,7 @@ class SpmdMagics(Magics):
         text = "\n" + cell
         code = Cell(sources.name_cell(shell.displayhook.prompt_count, text), text)
         how = {"pushed": pushed, "background": options.background, "events": options.events}
+        how["check"] = options.check
         order = orders.for_code(code, (), not options.no_trace, options.timeout, **how)
         if options.background:
             if options.step:
@@ -93,12 +97,16 @@ class SpmdMagics(Magics):
         try:
             run = lab._perform(order).run
         except (PgasError, KeyboardInterrupt) as error:
-            if options.out and getattr(error, "run", None) is not None:
-                names[options.out] = error.run  # type: ignore[union-attr]
+            run = getattr(error, "run", None)
+            if run is not None and options.out:
+                names[options.out] = run
+            if run is not None and run.findings:
+                show_check(run)
             raise
         assert run is not None
         if options.out:
             names[options.out] = run
         if not cell.rstrip().endswith(";"):
             show_values(run.values)
+        show_check(run)
         names.update({name: lab.pull(name) for name in options.pull})

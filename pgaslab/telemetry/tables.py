@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import groupby
@@ -13,6 +12,8 @@ from numpy.typing import NDArray
 
 from pgaslab.layouts import Layout
 from pgaslab.records import Status
+from pgaslab.telemetry.findings import Check
+from pgaslab.telemetry.places import Place as Place
 
 #: Times are seconds from the run's start. `op` is a `records.Op`, `file` an index into
 #: `Trace.files`, `allocation` a key of `Trace.allocations` or 0, and `peer` -1 where there is
@@ -61,17 +62,6 @@ TOTALS = np.dtype(
     [(name, "i8") for name in ("pe", "peer", "op", "file", "line", "allocation", "size_class")]
     + [("count", "i8"), ("nbytes", "i8"), ("seconds", "f8"), ("region", "i8")]
 )
-
-
-@dataclass(frozen=True)
-class Place:
-    """A line of the user's code. A cell's file is named like `<cell 5>`."""
-
-    file: str
-    line: int
-
-    def __str__(self) -> str:
-        return f"{os.path.basename(self.file).strip('<>')}, line {self.line}"
 
 
 @dataclass(frozen=True)
@@ -160,6 +150,7 @@ class Trace:
     curve: Curve | None = None
     #: For each PE: the address at which it maps its host's segment, and its heap's place in that.
     heaps: dict[int, tuple[int, int]] = field(default_factory=dict)
+    check: Check | None = None
 
 
 @dataclass(frozen=True)

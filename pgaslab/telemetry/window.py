@@ -11,6 +11,8 @@ from pgaslab import core, records
 from pgaslab.records import Hold, Status
 from pgaslab.telemetry.tables import Call, HeldLock, PEState, Place, Variable
 
+_LOAD, _SWAP = core.UPDATES["load"], core.UPDATES["swap"]
+
 
 class Window:
     """Live views of the records of PE `pe`, whose window starts `offset` bytes into `mapping`."""
@@ -79,3 +81,13 @@ class Window:
         events = words.take(np.arange(first, head) % size, axis=0).view(records.EVENT)[:, 0]
         # The PE may have lapped us meanwhile, and may be halfway through one more slot.
         return events[max(int(ring["head"]) + 1 - size - first, 0) :], head
+
+    def take_deeds(self) -> bytes:
+        """Give the deeds that have not been taken yet, which makes room for more."""
+        deeds, size = self.records["deeds"], records.RING_DEEDS
+        tail, head = int(deeds["tail"]), core.update_at(_LOAD, deeds.ctypes.data, 8, 0, 0)
+        rows, first = deeds["ring"].view("u1").reshape(size, -1), tail % size
+        taken = rows[first : first + head - tail].tobytes()
+        taken += rows[: max(first + head - tail - size, 0)].tobytes()
+        core.update_at(_SWAP, deeds["tail"].ctypes.data, 8, head, 0)
+        return taken

@@ -1,0 +1,55 @@
+"""The race checker's side in the notebook: from the PEs' deeds to findings.
+
+The compiled detector does the following. `races` and `locks` put what it has kept into words, with
+`sites` for the accesses and `elements` for the memory.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from pgaslab.analysis.checker import locks, races
+from pgaslab.analysis.checker.sites import Setting
+from pgaslab.core._detector import Detector
+from pgaslab.host import Cluster, Host
+from pgaslab.records import DEED, RING_DEEDS
+from pgaslab.telemetry import Allocation, name_pes
+from pgaslab.telemetry.findings import Check
+from pgaslab.telemetry.recorder import POLL_SECONDS
+
+_MANY_BYTES = RING_DEEDS * DEED.itemsize // 16
+
+
+class Checker:
+    """Follows one checked run of `n` PEs."""
+
+    def __init__(self, n: int) -> None:
+        self._detector = Detector(n)
+
+    def follow(self, host: Host | Cluster) -> float:
+        """Take the PEs' new deeds, and give the seconds until the next call is due.
+
+        A PE whose ring is full waits for that call.
+        """
+        pieces = host.deeds()
+        self._detector.feed(pieces)
+        return 0 if sum(len(deeds) for _, deeds in pieces) > _MANY_BYTES else POLL_SECONDS
+
+    def finish(self, allocations: Mapping[int, Allocation], main_file: str = "") -> Check:
+        """Report. Lines of `main_file` are given by their numbers alone."""
+        detector = self._detector
+        setting = Setting([actor.texts for actor in detector.actors], allocations, main_file)
+        findings = [*races.findings(detector, setting), *locks.findings(detector, setting)]
+        findings.sort(key=lambda each: (each.kind != "race", sorted(each.lines), each.message))
+        return Check(findings, self._unseen(setting))
+
+    def _unseen(self, setting: Setting) -> list[str]:
+        misses: dict[tuple[str, str], list[int]] = {}
+        for fields, reason in self._detector.misses:
+            site = setting.site(fields)
+            key = setting.at(site.place), setting.text(site.pe, reason).rstrip(".")
+            misses.setdefault(key, []).append(site.pe)
+        unseen = [f"{name_pes(pes)}{at}: {why}." for (at, why), pes in sorted(misses.items())]
+        if cut := [pe for pe, actor in enumerate(self._detector.actors) if not actor.ended]:
+            unseen.append(f"{name_pes(cut)} did not reach the end of the run.")
+        return unseen

@@ -1,0 +1,121 @@
+"""Locks that are taken in conflicting orders, or released by a PE that does not hold them."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from graphlib import CycleError, TopologicalSorter
+
+from pgaslab.analysis.checker.sites import Setting, Site, finding
+from pgaslab.core._detector import Detector
+from pgaslab.telemetry import Place
+from pgaslab.telemetry.findings import Finding
+
+#: Its home, its address and its allocation.
+_Lock = tuple[int, int, int]
+#: The search for cycles is exponential at worst.
+_STEPS = 200_000
+
+
+@dataclass(frozen=True)
+class _Nesting:
+    """A PE that had the locks `held` waited for `inner`. It took `outer` at `first`."""
+
+    outer: _Lock
+    inner: _Lock
+    held: frozenset[_Lock]
+    first: Site
+    second: Site
+    phase: int
+
+
+def findings(detector: Detector, setting: Setting) -> Iterator[Finding]:
+    yield from _strays(detector, setting)
+    nestings: dict[_Lock, list[_Nesting]] = defaultdict(list)
+    for (outer, inner), examples in sorted(detector.nestings.items()):
+        for (_, held), (first, second, phase) in sorted(examples.items(), key=lambda e: e[0][0]):
+            sites = setting.site(first), setting.site(second)
+            nestings[outer].append(_Nesting(outer, inner, held, *sites, phase))
+    by_lines: dict[frozenset[Place | None], list[list[_Nesting]]] = defaultdict(list)
+    for cycle in _cycles(nestings):
+        by_lines[frozenset(step.second.place for step in cycle)].append(cycle)
+    for cycles in by_lines.values():
+        yield _cycle_finding(cycles, setting)
+
+
+def _cycles(nestings: dict[_Lock, list[_Nesting]]) -> Iterator[list[_Nesting]]:
+    """Find the rings of PEs that could each hold one lock and wait for the next one's.
+
+    No two of them are one PE, or hold the same lock, which would keep them apart.
+    """
+    locks = _on_cycles(nestings)
+    paths = [[step] for lock in sorted(locks, reverse=True) for step in nestings[lock]]
+    for _ in range(_STEPS):
+        if not paths:
+            return
+        path = paths.pop()
+        if path[-1].inner == path[0].outer:
+            yield path
+        elif path[-1].inner > path[0].outer and path[-1].inner in locks:
+            paths += [
+                [*path, step]
+                for step in nestings[path[-1].inner]
+                if all(step.second.pe != each.second.pe and not step.held & each.held for each in path)
+            ]
+
+
+def _on_cycles(nestings: dict[_Lock, list[_Nesting]]) -> set[_Lock]:
+    """Leave out the locks that lead to no cycle. In a correct program that is all of them."""
+    graph = {lock: {step.inner for step in steps} for lock, steps in nestings.items()}
+    order, locks = TopologicalSorter(graph), set(graph)
+    with suppress(CycleError):
+        order.prepare()
+    while ready := order.get_ready():
+        order.done(*ready)
+        locks -= set(ready)
+    return locks
+
+
+def _names(locks: list[_Lock], setting: Setting) -> dict[_Lock, str]:
+    """Name some locks, with numbers for those that one line made."""
+    blocks = {lock: setting.allocations.get(lock[2]) for lock in sorted(locks)}
+    names = {lock: block.array.name if block else "lock" for lock, block in blocks.items()}
+    alike = list(names.values())
+    return {
+        lock: name + f" #{alike[: k + 1].count(name)}" * (alike.count(name) > 1)
+        for k, (lock, name) in enumerate(names.items())
+    }
+
+
+def _cycle_finding(cycles: list[list[_Nesting]], setting: Setting) -> Finding:
+    example = min(cycles, key=lambda cycle: (len(cycle), sorted(s.second.pe for s in cycle)))
+    names = _names([step.outer for step in example], setting)
+    steps = [
+        f"PE {step.second.pe} takes {names[step.inner]}{setting.at(step.second.place)} "
+        f"while it holds {names[step.outer]}"
+        for step in example
+    ]
+    fault = f"{', '.join(steps[:-1])}, and {steps[-1]}, so another run can deadlock"
+    shown = [*(step.second for step in example), *(step.first for step in example)]
+    phases = [(step.second.pe, step.phase) for cycle in cycles for step in cycle]
+    variable = _names([example[0].outer], setting)[example[0].outer]
+    cure = "have every PE take the locks in the same order"
+    return finding("lock-order", fault, cure, variable, shown, phases)
+
+
+def _strays(detector: Detector, setting: Setting) -> Iterator[Finding]:
+    groups: dict[Place | None, list[tuple[Site, _Lock, Site | None, int]]] = defaultdict(list)
+    for (lock, fields), (holder, phase) in sorted(detector.strays.items(), key=lambda e: e[0][1]):
+        site = setting.site(fields)
+        groups[site.place].append((site, lock, setting.site(holder) if holder else None, phase))
+    for group in groups.values():
+        site, lock, owner, _ = group[0]
+        name = _names([lock], setting)[lock]
+        fault = f"PE {site.pe} releases {name}{setting.at(site.place)} without holding it"
+        if owner is not None:
+            fault += f" (PE {owner.pe} took it{setting.at(owner.place)})"
+        cure = "release a lock once, on the PE that took it"
+        phases = [(each.pe, phase) for each, _, _, phase in group]
+        yield finding("lock-owner", fault, cure, name, [site], phases)

@@ -1,0 +1,132 @@
+"""Races and reads of blank memory: one finding for each pair of lines and each variable."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+
+from pgaslab.analysis.checker import cures, elements
+from pgaslab.analysis.checker.sites import Setting, Site, finding
+from pgaslab.core._detector import Clash, Detector
+from pgaslab.records import Act, Trait
+from pgaslab.telemetry import Variable, name_pes
+from pgaslab.telemetry.findings import Finding, Stretch
+
+
+@dataclass(frozen=True)
+class _Pair:
+    """A clash, in an order that does not depend on which access came first in this run."""
+
+    first: Site
+    second: Site
+    clash: Clash
+
+    @property
+    def rank(self) -> tuple[object, ...]:
+        """The lowest is the example that is shown."""
+        first, second, clash = self.first, self.second, self.clash
+        return (not clash.issued, _order(first), _order(second), clash.owner)
+
+
+def _order(site: Site) -> tuple[object, ...]:
+    line = site.place.line if site.place else 0
+    return (not site.has(Trait.WRITES), site.pe, line, site.op, site.traits)
+
+
+def _pair(clash: Clash, setting: Setting) -> _Pair:
+    second = setting.site(clash.second)
+    first = second if clash.first is None else setting.site(clash.first)
+    if not (clash.issued or second.has(Trait.EARLY | Trait.OWNERS)):
+        first, second = sorted((first, second), key=_order)
+    return _Pair(first, second, clash)
+
+
+def findings(detector: Detector, setting: Setting) -> Iterator[Finding]:
+    races: dict[Hashable, list[_Pair]] = defaultdict(list)
+    blanks: dict[Hashable, list[_Pair]] = defaultdict(list)
+    racing: set[Hashable] = set()
+    for clash in detector.clashes:
+        pair = _pair(clash, setting)
+        first, second = pair.first, pair.second
+        if clash.first is None:
+            blanks[second.place, second.allocation].append(pair)
+        else:
+            memory = _name(pair, setting) if clash.owner < 0 else second.allocation
+            races[frozenset((first.place, second.place)), memory].append(pair)
+            racing |= {(first.place, memory), (second.place, memory)}
+    for pairs in races.values():
+        yield _finding("race", pairs, setting)
+    # A read that races with the first write finds it blank in some runs only.
+    for key, pairs in blanks.items():
+        if key not in racing:
+            yield _finding("uninitialised", pairs, setting)
+
+
+def _array(pair: _Pair, setting: Setting) -> Variable | None:
+    block = setting.allocations.get(pair.second.allocation)
+    return None if block is None or pair.clash.owner < 0 else block.array
+
+
+def _name(pair: _Pair, setting: Setting) -> str:
+    if pair.clash.owner < 0:
+        return setting.text(pair.first.pe, pair.first.allocation)
+    return array.name if (array := _array(pair, setting)) else ""
+
+
+def _memory(example: _Pair, pairs: list[_Pair], setting: Setting) -> str:
+    owner, array = example.clash.owner, _array(example, setting)
+    if owner < 0:
+        return _name(example, setting) or "its buffer"
+    if array is None:
+        kind = "an array" if example.second.allocation else "memory from a UPC allocation routine"
+        return f"{kind} on PE {owner}"
+    alike = [pair.clash for pair in pairs if pair.rank == example.rank]
+    elsewhere = array.layout is None and owner != example.second.pe
+    return elements.name_elements(array, alike) + f" on PE {owner}" * elsewhere
+
+
+def _finding(kind: str, pairs: list[_Pair], setting: Setting) -> Finding:
+    example = min(pairs, key=lambda pair: pair.rank)
+    first, second, clash = example.first, example.second, example.clash
+    memory = _memory(example, pairs, setting)
+    if kind == "race":
+        fault = _fault(first, second, memory, clash.issued, setting)
+        cure = cures.of_race(first, second, clash, setting)
+    else:
+        fault = f"{_doing(second, memory, setting, 'reads')}, which nothing has written"
+        cure = "write it first" + ", or allocate it with shmem.zeros()" * bool(second.allocation)
+    phases = [
+        (site[0], phase)
+        for pair in pairs
+        for site, phase in zip((pair.clash.first, pair.clash.second), pair.clash.phases, strict=True)
+        if site is not None
+    ]
+    if others := {pe for pe, _ in phases} - {first.pe, second.pe}:
+        fault += f" (likewise {name_pes(others)})"
+    marked: list[Stretch] = []
+    if array := _array(example, setting):
+        for owner in sorted({pair.clash.owner for pair in pairs}):
+            marked += elements.stretches(array, [p.clash for p in pairs if p.clash.owner == owner])
+    return finding(kind, fault, cure, _name(example, setting), (first, second), phases, marked)
+
+
+def _doing(site: Site, memory: str, setting: Setting, verb: str = "") -> str:
+    """Give "PE 1 reads x[0] at line 5", or "PE 1's get reads x[0] at line 5"."""
+    who = f"PE {site.pe}" + f"'s {site.noun}" * (not site.is_plain or site.has(Trait.ATOMIC))
+    verb = verb or ("writes" if site.has(Trait.WRITES) else "reads")
+    return f"{who} {verb} {memory}{setting.at(site.place)}"
+
+
+def _fault(first: Site, second: Site, memory: str, issued: bool, setting: Setting) -> str:
+    before, after = setting.deed(first), _doing(second, memory, setting)
+    if second.has(Trait.EARLY | Trait.OWNERS):
+        caller = "any PE" if second.has(Trait.EARLY) else "its owner"
+        verb = "may write" if second.has(Trait.WRITES) else "may read"
+        deed = setting.deed(second)
+        return f"{deed} {verb} {memory} as soon as {caller} has called it, racing with {before}"
+    if not issued:
+        return f"{before} may come before or after {after}"
+    if first.act in (Act.STORE, Act.RELAXED):
+        return f"{before} is not sure to be visible when {after}"
+    return f"{before} is not complete when {after}"

@@ -1,0 +1,103 @@
+"""Where an access or a lock call was made, and the words for it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from pgaslab.records import Act, Op, Trait
+from pgaslab.telemetry import Allocation, Place
+from pgaslab.telemetry.findings import Finding, Stretch
+
+_ROUTINES = {
+    Op.REDUCE: "reduction",
+    Op.WAIT_UNTIL: "wait",
+    Op.UPC_READ: "file read",
+    Op.UPC_WRITE: "file write",
+}
+
+
+@dataclass(frozen=True)
+class Site:
+    """One kind of deed, by one PE, on one allocation, from one line."""
+
+    pe: int
+    place: Place | None
+    act: Act
+    op: Op
+    traits: Trait
+    allocation: int
+
+    def has(self, traits: Trait) -> bool:
+        return bool(self.traits & traits)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it looks like no call: NumPy's access, or a shared array's element."""
+        shared = self.has(Trait.UPC) and not self.has(Trait.BUFFER) and self.op in (Op.PUT, Op.GET)
+        return self.op is Op.NONE or shared
+
+    @property
+    def noun(self) -> str:
+        """Give "put", "write" or the like."""
+        if self.is_plain:
+            strict = "strict " * self.has(Trait.ATOMIC)
+            return strict + ("write" if self.has(Trait.WRITES) else "read")
+        if self.has(Trait.PAYLOAD) and not self.has(Trait.ATOMIC):
+            return "put_signal"
+        if self.has(Trait.UPC) and self.has(Trait.ATOMIC):
+            return "atomic"
+        if self.has(Trait.UPC) and self.act is not Act.JOINT:
+            return "non-blocking copy" if self.act is Act.PENDING else "copy"
+        return routine(self.op)
+
+
+def routine(op: Op) -> str:
+    return _ROUTINES.get(op) or op.name.lower().replace("upc_", "upc.")
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What the detector's numbers stand for."""
+
+    texts: Sequence[Mapping[int, bytes]]
+    allocations: Mapping[int, Allocation]
+    main_file: str
+
+    def text(self, pe: int, number: int) -> str:
+        return self.texts[pe].get(number, b"").decode(errors="ignore")
+
+    def place(self, pe: int, file: int, line: int) -> Place | None:
+        return Place(self.text(pe, file), line) if line else None
+
+    def site(self, fields: tuple[int, ...]) -> Site:
+        pe, file, line, act, op, traits, allocation = fields
+        return Site(pe, self.place(pe, file, line), Act(act), Op(op), Trait(traits), allocation)
+
+    def at(self, place: Place | None) -> str:
+        """Give " at line 3", " at cell 2, line 3", or nothing."""
+        if place is None:
+            return ""
+        return f" at line {place.line}" if place.file == self.main_file else f" at {place}"
+
+    def deed(self, site: Site) -> str:
+        """Give "PE 0's put at line 3"."""
+        return f"PE {site.pe}'s {site.noun}{self.at(site.place)}"
+
+
+def finding(
+    kind: str,
+    fault: str,
+    cure: str,
+    variable: str,
+    shown: Iterable[Site],
+    phases: Iterable[tuple[int, int]],
+    stretches: Iterable[Stretch] = (),
+) -> Finding:
+    """Make a finding about the `shown` sites' lines, and every PE that has one of the `phases`."""
+    places = list(dict.fromkeys(site.place for site in shown if site.place))
+    lines, marks = list(dict.fromkeys(place.line for place in places)), sorted(set(phases))
+    pes = sorted({pe for pe, _ in marks})
+    return Finding(
+        kind, f"{fault}: {cure}.", pes, variable, lines, cure, places, marks, list(stretches)
+    )

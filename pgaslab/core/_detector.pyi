@@ -1,0 +1,30 @@
+from typing import TypeAlias
+
+_Site: TypeAlias = tuple[int, int, int, int, int, int, int]
+_Lock: TypeAlias = tuple[int, int, int]
+
+class Actor:
+    texts: dict[int, bytes]
+    ended: bool
+
+class Clash:
+    first: _Site | None
+    second: _Site
+    carrier: tuple[int, int, int, int, int] | None
+    owner: int
+    issued: bool
+    abridged: bool
+    streams: tuple[int, int]
+    phases: tuple[int, int]
+    masks: dict[int, int]
+    low: int
+    high: int
+
+class Detector:
+    actors: list[Actor]
+    clashes: list[Clash]
+    misses: dict[tuple[_Site, int], None]
+    strays: dict[tuple[_Lock, _Site], tuple[_Site | None, int]]
+    nestings: dict[tuple[_Lock, _Lock], dict[tuple[int, frozenset[_Lock]], tuple[_Site, _Site, int]]]
+    def __init__(self, n: int) -> None: ...
+    def feed(self, pieces: list[tuple[int, bytes]]) -> None: ...
