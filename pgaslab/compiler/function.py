@@ -11,7 +11,7 @@ import threading
 import traceback
 from collections.abc import Callable
 from types import FunctionType
-from typing import TYPE_CHECKING, Any, overload
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, overload
 
 from pgaslab import core
 from pgaslab.compiler.explanation import Explanation, explain
@@ -35,8 +35,21 @@ class _Thread(threading.local):
 _thread = _Thread()
 
 
+class Inputs(NamedTuple):
+    """What a call depends on: its arguments' `kinds`, and those of each function's globals."""
+
+    kinds: list[Kind]
+    outer: dict[Compiled, dict[str, Kind]]
+    controlled: bool
+    #: The arguments and then the globals that are not frozen, each after its kind.
+    objects: list[tuple[Kind, Any]]
+
+
 class Compiled:
     """A function under `@jit`. `py_func` is the plain one, and `opt` the level."""
+
+    #: In a checked run, gives the function to interpret in place of a call's machine code, if any.
+    _stand_in: ClassVar[Callable[[Compiled, Inputs], Callable[..., Any] | None] | None] = None
 
     def __init__(self, function: FunctionType, opt: int, source: Source) -> None:
         functools.update_wrapper(self, function)
@@ -46,10 +59,13 @@ class Compiled:
         read = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
         self._free = sorted(read - assigned([tree.args, *tree.body]))
         self._programs: dict[Any, Program] = {}
-        self._latest: Program | None = None
+        self._latest: tuple[Any, ...] | None = None
 
     def __call__(self, *args: Any, **keywords: Any) -> Any:
-        program, values, _alive = self._prepare(args, keywords)
+        inputs = self._sort(args, keywords)
+        if Compiled._stand_in and (function := Compiled._stand_in(self, inputs)):
+            return function(*args, **keywords)
+        program, values = self._program(*inputs[:3]), [passed(*pair) for pair in inputs.objects]
         workspace = _thread.workspace
         try:
             with workspace as desk:
@@ -66,8 +82,9 @@ class Compiled:
 
     def compile(self, *args: Any, **keywords: Any) -> None:
         """Compile for such arguments now, so that the first call does not. Nothing is run."""
-        program, values, _ = self._prepare(args, keywords)
-        program.compile(values)
+        inputs = self._sort(args, keywords)
+        if not (Compiled._stand_in and Compiled._stand_in(self, inputs)):
+            self._program(*inputs[:3]).compile([passed(*pair) for pair in inputs.objects])
 
     def explain(self, *args: Any, **keywords: Any) -> Explanation:
         """Give the rewritten source beside the original, and what was done with each access.
@@ -82,14 +99,11 @@ class Compiled:
                     f"what {self._source.name}() becomes depends on its arguments: call it "
                     f"first, or give them to explain() ({error})"
                 ) from None
-        program = None if args or keywords else self._latest
-        program = program or self._prepare(args, keywords)[0]
+        latest = None if args or keywords else self._latest
+        program = self._program(*(latest or self._sort(args, keywords)[:3]))
         return explain([unit.report for unit in program.units.values()])
 
-    def _prepare(
-        self, args: tuple[Any, ...], keywords: dict[str, Any]
-    ) -> tuple[Program, list[Any], list[Any]]:
-        """Give the program for a call, the values to pass it, and the objects behind them."""
+    def _sort(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Inputs:
         names = self._signature.parameters
         if keywords or len(args) != len(names):
             try:
@@ -103,15 +117,20 @@ class Compiled:
         objects = list(zip(kinds, args, strict=True))
         outer: dict[Compiled, dict[str, Kind]] = {}
         self._gather(sorter, outer, objects)
-        controlled = is_controlled()
+        inputs = Inputs(kinds, outer, is_controlled(), objects)
+        self._latest = inputs[:3]
+        return inputs
+
+    def _program(
+        self, kinds: list[Kind], outer: dict[Compiled, dict[str, Kind]], controlled: bool
+    ) -> Program:
         key = (controlled, *kinds, *(pair for seen in outer.values() for pair in seen.items()))
         program = self._programs.get(key)
         if program is None:
             from pgaslab.compiler.program import Program
 
             program = self._programs[key] = Program(self, kinds, outer, controlled)
-        self._latest = program
-        return program, [passed(*pair) for pair in objects], objects
+        return program
 
     def _gather(
         self, sorter: Sorter, outer: dict[Compiled, dict[str, Kind]], objects: list[Any]

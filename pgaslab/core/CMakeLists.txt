@@ -32,3 +32,18 @@ if(CMAKE_C_COMPILER_ID STREQUAL "GNU")
 endif()
 set_target_properties(_core PROPERTIES C_STANDARD 11 C_VISIBILITY_PRESET hidden)
 install(TARGETS _core DESTINATION pgaslab/core)
+
+# The hooks of a checked run need nothing from inside the core, and only such a run loads them.
+file(GLOB hooks CONFIGURE_DEPENDS ${here}/hooks/*.pxi)
+add_custom_command(
+  OUTPUT ${made}/_hooks.c
+  COMMAND Python::Interpreter -m cython --module-name pgaslab.core._hooks ${here}/_hooks.pyx
+          -o ${made}/_hooks.c
+  DEPENDS ${here}/_hooks.pyx ${hooks}
+  VERBATIM)
+python_add_library(_hooks MODULE ${made}/_hooks.c WITH_SOABI)
+target_link_libraries(_hooks PRIVATE Python::NumPy)
+target_compile_definitions(_hooks PRIVATE NPY_NO_DEPRECATED_API=NPY_2_0_API_VERSION
+                                          NPY_TARGET_VERSION=NPY_2_0_API_VERSION)
+target_compile_options(_hooks PRIVATE -O2 -fno-strict-aliasing -fwrapv)
+install(TARGETS _hooks DESTINATION pgaslab/core)

@@ -18,7 +18,7 @@ OURS = (_PACKAGE, "<frozen ", contextlib.__file__)
 #: The example programs are read and profiled like the user's own. So are the benchmarks' loops,
 #: whose calls would otherwise pay for a walk up the stack that a user's never take.
 KERNELS = (_PACKAGE + "kernels" + os.sep, _PACKAGE + "probes" + os.sep)
-_LIBRARIES = (os.path.dirname(os.__file__) + os.sep, "-packages" + os.sep, "<string>")
+LIBRARIES = (os.path.dirname(os.__file__) + os.sep, "-packages" + os.sep, "<string>")
 
 
 def is_ours(filename: str) -> bool:
@@ -37,7 +37,7 @@ def own_line(stack: Iterable[tuple[str, int]]) -> tuple[str, int] | None:
     own = (
         line
         for line in lines
-        if line[0].startswith(KERNELS) or not any(part in line[0] for part in _LIBRARIES)
+        if line[0].startswith(KERNELS) or not any(part in line[0] for part in LIBRARIES)
     )
     return next(own, lines[0] if lines else None)
 

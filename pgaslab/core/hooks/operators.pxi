@@ -1,0 +1,94 @@
+# Operators. Those named `..._compiled` serve a `@jit` function that is being interpreted, and
+# compute with numbers as its machine code would.
+
+def contains(a, b):
+    return a in b
+
+
+def lacks(a, b):
+    return a not in b
+
+
+cdef object apply(object op, object a, object b, bint in_place):
+    result = op(a, b)
+    if is_scalar(b) and is_scalar(a) or rules is None:
+        return result
+    if (cnp.PyArray_CheckExact(a) or is_number(a) or type(a) is int or type(a) is float) and (
+            cnp.PyArray_CheckExact(b) or is_scalar(b)):
+        see_input(b)
+        if is_watched(a):
+            see(False, a)
+            if in_place:
+                see(True, a)
+    elif cnp.PyArray_Check(a) or cnp.PyArray_Check(b) or is_number(a) or type(a) is str:
+        if holds(a) or holds(b):
+            rules.operands(op, a, b, in_place)
+    elif is_watched(a) or is_watched(b):
+        rules.operands(op, a, b, in_place)
+    return result
+
+
+cdef object apply_compiled(object op, object a, object b, bint in_place):
+    cdef int overflow = 0
+    if rules is None or not (is_scalar(a) and is_scalar(b)):
+        return apply(op, a, b, in_place)
+    a = float(a) if type(a) is DOUBLE else int(a) if is_signed(a) else a
+    b = float(b) if type(b) is DOUBLE else int(b) if is_signed(b) else b
+    if (type(a) is int or type(a) is float) and (type(b) is int or type(b) is float) and b and not (
+            op is POWER or op is IPOWER or op is SHIFT or op is ISHIFT):
+        result = op(a, b)
+        if type(result) is int:
+            PyLong_AsLongLongAndOverflow(result, &overflow)
+        if not overflow:
+            return result
+    return rules.compute(op, a, b)
+
+
+def operate(op, a, b):
+    return apply(op, a, b, False)
+
+
+def update(op, a, b):
+    return apply(op, a, b, True)
+
+
+def operate_compiled(op, a, b):
+    return apply_compiled(op, a, b, False)
+
+
+def update_compiled(op, a, b):
+    return apply_compiled(op, a, b, True)
+
+
+@cython.final
+@cython.freelist(8)
+cdef class Operand:
+    """What `x[i]` or `x.a` gives on the left of `+=`."""
+
+    cdef object value
+    cdef bint compiled
+
+    cdef object become(self, object op, object other):
+        if self.compiled:
+            return apply_compiled(op, self.value, other, True)
+        return apply(op, self.value, other, True)
+
+    def __iadd__(self, other): return self.become(operator.iadd, other)
+    def __isub__(self, other): return self.become(operator.isub, other)
+    def __imul__(self, other): return self.become(operator.imul, other)
+    def __imatmul__(self, other): return self.become(operator.imatmul, other)
+    def __itruediv__(self, other): return self.become(operator.itruediv, other)
+    def __ifloordiv__(self, other): return self.become(operator.ifloordiv, other)
+    def __imod__(self, other): return self.become(operator.imod, other)
+    def __ipow__(self, other): return self.become(IPOWER, other)
+    def __ilshift__(self, other): return self.become(ISHIFT, other)
+    def __irshift__(self, other): return self.become(operator.irshift, other)
+    def __iand__(self, other): return self.become(operator.iand, other)
+    def __ior__(self, other): return self.become(operator.ior, other)
+    def __ixor__(self, other): return self.become(operator.ixor, other)
+
+
+cdef Operand operand(object value, bint compiled):
+    cdef Operand made = Operand.__new__(Operand)
+    made.value, made.compiled = value, compiled
+    return made

@@ -1,0 +1,208 @@
+"""Finds out what is being called, and so which rule says what the call touches."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import inspect
+from collections.abc import Iterator
+from types import FunctionType, MethodType, ModuleType, SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from pgaslab import core, shmem
+from pgaslab.core import _hooks, frames
+from pgaslab.core._hooks import Attention
+from pgaslab.observer import elements, functions, numpy_calls, origins, python_calls, twins
+from pgaslab.observer.call import Call
+
+#: The routines of ours that hand their arguments to NumPy, where the core does not see them.
+_COPYING = (shmem.array, shmem.full)
+_MEMORY = (np.ndarray, np.flatiter, np.void)
+_PLOTTING = ("matplotlib.pyplot", "matplotlib.axes")
+_WRAPPERS = ("functools", "contextlib")
+
+
+def _python_function(function: Any) -> FunctionType | None:
+    """Give the Python function that a call goes straight to."""
+    if isinstance(function, MethodType):
+        function = function.__func__
+    elif not isinstance(function, FunctionType | type):
+        function = inspect.getattr_static(type(function), "__call__", None)
+    return function if isinstance(function, FunctionType) else None
+
+
+def _is_generated(function: FunctionType) -> bool:
+    """Tell whether it is a dataclass's or a named tuple's, which only keep their arguments."""
+    code = function.__code__
+    return code.co_filename == origins.GENERATED and function.__name__ in ("__init__", "__new__")
+
+
+def _is_transparent(kind: type) -> bool:
+    """Tell whether making an instance runs nothing but the user's code and ours."""
+    if issubclass(kind, BaseException) or origins.is_our_module(str(kind.__module__)):
+        return True
+    makers = [inspect.unwrap(getattr(kind, name)) for name in ("__new__", "__init__")]
+    return origins.is_users_class(kind) and all(
+        _is_generated(maker) or (origins.is_users(maker) and functions.adopt(maker))
+        if isinstance(maker, FunctionType)
+        else maker in (object.__new__, object.__init__) or isinstance(makers[1], FunctionType)
+        for maker in makers
+    )
+
+
+def _identify(function: Any) -> tuple[str, str, str]:
+    """Give a callee's module, its class or else the root of its module, and its name."""
+    name = getattr(function, "__name__", None)
+    bound = getattr(function, "__self__", None)
+    kind = getattr(function, "__objclass__", None)
+    if not isinstance(name, str):
+        kind, name = type(function), "__call__"
+    elif kind is None and not isinstance(bound, ModuleType | None) and not inspect.isclass(function):
+        line = (bound if isinstance(bound, type) else type(bound)).__mro__
+        # A subclass has its parent's rule, unless that class has none.
+        known = (k for k in line[:-1] if python_calls.rule_for(k.__name__, name))
+        kind = next(known, None) or next((k for k in line if name in vars(k)), line[0])
+    module = str(getattr(kind or function, "__module__", None) or type(function).__module__)
+    return module, kind.__name__ if kind else module.partition(".")[0].lstrip("_"), name
+
+
+def _is_ctypes(function: Any, module: str) -> bool:
+    return isinstance(function, ctypes._CFuncPtr) or module.lstrip("_").startswith(  # type: ignore[attr-defined]
+        ("ctypes", "cffi")
+    )
+
+
+def attention(function: Any) -> Attention:
+    """The answer is kept for all that have the same code, or are instances of the same class."""
+    if isinstance(function, type) and _is_transparent(function):
+        return Attention.NEVER
+    module, owner, name = _identify(function)
+    if (inner := _python_function(function)) is not None:
+        if twins.is_twin(inner.__code__) or _is_generated(inner):
+            return Attention.NEVER
+        if origins.is_users(inner) or inner.__code__.co_filename == origins.GENERATED:
+            return Attention.ALWAYS
+        if frames.is_ours(inner.__code__.co_filename) and "<frozen" not in inner.__code__.co_filename:
+            return Attention.MEMORY if inner in _COPYING else Attention.NEVER
+    if origins.is_our_module(module):
+        return Attention.NEVER
+    if isinstance(function, functools.partial) or _is_ctypes(function, module):
+        return Attention.ALWAYS
+    if functions.is_numbas(function) or functions.is_numbas(inner):
+        return Attention.ALWAYS
+    if hasattr(function, "__objclass__") and not hasattr(function, "__self__"):
+        return Attention.CALLBACKS
+    if type(function) is type(object().__str__) or owner == "generator":
+        return Attention.MEMORY
+    found = python_calls.rule_for(owner, name)
+    return found[0] if found else Attention.MEMORY
+
+
+def plan(function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Call:
+    """Work out what a call will touch."""
+    call = Call(function, args, dict(keywords))
+    call.follow(_plan, call)
+    return call
+
+
+def _plan(call: Call) -> None:
+    function = call.function
+    if isinstance(function, functools.partial):
+        call.function, call.args = _hooks.callee(function.func), function.args + call.args
+        call.keywords = function.keywords | call.keywords
+        return
+    if hasattr(function, "__objclass__") and not hasattr(function, "__self__") and call.args:
+        function = call.function = function.__get__(call.args[0])
+        call.args = call.args[1:]
+    module, owner, name = _identify(function)
+    bound, inner = getattr(function, "__self__", None), _python_function(function)
+    call.name = name if owner == "builtins" else f"{owner}.{name}".removesuffix(".__call__")
+    if inner is not None and _is_followed(call, inner):
+        return
+    for thing in elements.contents([bound, call.given]):
+        if inspect.isgenerator(thing):
+            _hooks.each(thing)
+    if function in _COPYING:
+        call.reads(call.given)
+    elif functions.is_numbas(function) or functions.is_numbas(inner):
+        _follow_numba(call)
+    elif _is_ctypes(function, module) or isinstance(bound, elements.CTYPES):
+        _miss_if_given(call, *_at_addresses(call.given))
+    elif isinstance(bound, (*_MEMORY, memoryview)) and python_calls.follow_method(
+        call, name, (bound, *call.args)
+    ):
+        return
+    elif isinstance(bound, _MEMORY):
+        numpy_calls.follow(call, f".{name}", (bound, *call.args))
+    elif isinstance(function, np.ufunc):
+        numpy_calls.follow_ufunc(call, function, "__call__")
+    elif isinstance(bound, np.ufunc):
+        numpy_calls.follow_ufunc(call, bound, name)
+    elif _is_numeric(call, module):
+        numpy_calls.follow(call, name if module.startswith("numpy") else call.name, call.args)
+    elif module.startswith(_PLOTTING):
+        call.reads(call.given)
+    elif found := python_calls.rule_for(owner, name):
+        found[1](call)
+    elif not _wraps_users(function, inner):
+        _miss_if_given(call)
+
+
+def _is_followed(call: Call, function: FunctionType) -> bool:
+    """Deal with a function that is not a library's."""
+    if function.__code__.co_filename != origins.GENERATED and not origins.is_users(function):
+        return False
+    if function.__code__.co_filename == origins.GENERATED:
+        # Libraries write wrappers as text, and `exec` may have made this one for the user.
+        if function.__globals__.get("__name__") != "__main__":
+            return False
+    elif twins.is_twin(function.__code__):
+        return True
+    if functions.adopt(function):
+        # It is new, and so may be others that nothing in sight calls.
+        functions.adopt_all()
+    else:
+        call.misses(f"the source of {function.__name__}() is missing, or has changed since")
+    return True
+
+
+def _wraps_users(function: Any, inner: FunctionType | None) -> bool:
+    module = inner.__globals__.get("__name__") if inner else type(function).__module__
+    wrapped = inspect.unwrap(function)
+    return module in _WRAPPERS and isinstance(wrapped, FunctionType) and origins.is_users(wrapped)
+
+
+def _is_numeric(call: Call, module: str) -> bool:
+    root, part, *_ = [*module.split("."), ""]
+    if root == "scipy" and part in numpy_calls.SCIPY:
+        # One that takes a function may do no more than pass an array on to it.
+        return not any(callable(x) and not isinstance(x, type) for x in call.given)
+    return root == "numpy" and type(call.function).__name__ != "fortran"
+
+
+def _miss_if_given(call: Call, *more: Any) -> None:
+    if elements.reachable([getattr(call.function, "__self__", None), call.given, more]):
+        call.misses(f"{call.name} is given symmetric memory, and the checker cannot see in", more)
+
+
+def _follow_numba(call: Call) -> None:
+    for thing in call.given:
+        functions.exempt(thing)
+        for method in vars(thing).values() if isinstance(thing, type) else ():
+            functions.exempt(method)
+    if isinstance(source := getattr(call.function, "py_func", None), FunctionType):
+        call.name = f"the Numba function {source.__name__}()"
+        used = inspect.getclosurevars(source)
+        _miss_if_given(call, used.globals, used.nonlocals)
+    elif not isinstance(call.function, FunctionType):
+        _miss_if_given(call)
+
+
+def _at_addresses(values: list[Any]) -> Iterator[Any]:
+    """Give a byte at each of the integers, which may be addresses. It is never read."""
+    for value in values:
+        if type(value) is int and 0 < value < 2**63:
+            layout = {"data": (value, True), "shape": (1,), "typestr": "|u1", "version": 3}
+            yield np.asarray(SimpleNamespace(__array_interface__=layout))

@@ -1,0 +1,151 @@
+"""`@jit` in a checked run: a function that can reach symmetric memory is interpreted.
+
+So its accesses are seen as its source has them, and not as the optimiser moves them. It still
+computes as its machine code would: integers are widened to 64 bits and wrap round, and floats
+give infinity or NaN where Python would raise.
+"""
+
+from __future__ import annotations
+
+import ast
+import functools
+import math
+import operator
+from collections.abc import Callable
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from pgaslab import core
+from pgaslab.compiler import Compiled
+from pgaslab.compiler.function import Inputs
+from pgaslab.compiler.kinds import Frozen, Handle, Shared
+from pgaslab.core import _hooks
+from pgaslab.observer import functions, origins, twins
+
+#: The names in `shmem` and `upc` that touch no memory and order nothing.
+_HARMLESS = frozenset(["my_pe", "n_pes", "MYTHREAD", "THREADS", "forall", "shmem", "upc"])
+_DIALECT = {
+    getattr(_hooks, name.removesuffix("_compiled")): hook
+    for name, hook in vars(_hooks).items()
+    if name.endswith("_compiled")
+}
+_INTEGERS = (int, np.integer, np.bool_)
+_SHIFTS = (operator.lshift, operator.ilshift, operator.rshift, operator.irshift)
+_BITWISE = (operator.and_, operator.or_, operator.xor, operator.iand, operator.ior, operator.ixor)
+_INVERSES = {"acos": "arccos", "asin": "arcsin", "acosh": "arccosh", "atanh": "arctanh"}
+_dialects: dict[int, CodeType] = {}
+
+
+def stand_in(compiled: Compiled, inputs: Inputs) -> Callable[..., Any] | None:
+    """Give the function to run in place of the machine code, or None if that is harmless."""
+    if not _reaches_memory(inputs):
+        return None
+    function = compiled.py_func
+    twin = twins.twin_of(function.__code__, functions.parse)
+    if twin is None:
+        core.miss(f"the source of {function.__name__}() is missing, or has changed since")
+        return None
+    if id(twin) not in _dialects:
+        _dialects[id(twin)] = twins.with_constants(
+            twin, lambda c: _DIALECT.get(c, c) if callable(c) else c
+        )
+        twins.register(_dialects[id(twin)], twins.plain_of(twin))
+    names, closure = function.__globals__, function.__closure__
+    made = FunctionType(_dialects[id(twin)], names, None, function.__defaults__, closure)
+    made.__kwdefaults__ = function.__kwdefaults__
+    return made
+
+
+def _reaches_memory(inputs: Inputs) -> bool:
+    if any(isinstance(k, Shared | Handle) or _hooks.holds(value) for k, value in inputs.objects):
+        return True
+    return any(
+        _may_reach(kind.value, attributes)
+        for function, kinds in inputs.outer.items()
+        for name, attributes in _uses(function._source)
+        if isinstance(kind := kinds.get(name), Frozen)
+    )
+
+
+@functools.lru_cache(maxsize=256)
+def _uses(source: Any) -> list[tuple[str, tuple[str, ...]]]:
+    """List the dotted names in a function, each as its first name and the rest."""
+    nodes = list(ast.walk(source.parse()))
+    inner = {id(node.value) for node in nodes if isinstance(node, ast.Attribute)}
+    whole = (n for n in nodes if isinstance(n, ast.Name | ast.Attribute) and id(n) not in inner)
+    paths = {tuple(ast.unparse(node).split(".")) for node in whole}
+    return [(path[0], path[1:]) for path in paths]
+
+
+def _may_reach(value: Any, attributes: tuple[str, ...]) -> bool:
+    for name in attributes:
+        if not isinstance(value, ModuleType):
+            break
+        if name in _HARMLESS and name == attributes[-1] and origins.is_our_module(value.__name__):
+            return False
+        value = getattr(value, name, None)
+    if isinstance(value, Compiled):
+        # The globals of one that is reached through a module have not been looked at.
+        return bool(attributes)
+    module = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", "")
+    if origins.is_our_module(str(module)):
+        return getattr(value, "__name__", "") not in _HARMLESS
+    return _hooks.holds(value)
+
+
+def _wrapped(number: int, unsigned: bool) -> Any:
+    return np.uint64(number % 2**64) if unsigned else (number + 2**63) % 2**64 - 2**63
+
+
+def _is_unsigned(number: Any) -> bool:
+    return isinstance(number, np.unsignedinteger) or (type(number) is int and number >= 2**63)
+
+
+def compute(op: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
+    """Apply an operator to two scalars by Numba's rules."""
+    if isinstance(a, str | None) or isinstance(b, str | None):
+        return op(a, b)
+    if isinstance(a, _INTEGERS) and isinstance(b, _INTEGERS):
+        if op in _BITWISE and isinstance(a, bool | np.bool_) and isinstance(b, bool | np.bool_):
+            return op(bool(a), bool(b))
+        unsigned = _is_unsigned(a) and (op in _SHIFTS or _is_unsigned(b))
+        a, b = int(a), int(b)
+        if op in (operator.pow, operator.ipow):
+            result = pow(a, b, 2**64) if b >= 0 else int(a**b)
+        else:
+            result = op(a, b % 64 if op in _SHIFTS else b)
+        return _wrapped(result, unsigned) if type(result) is int else result
+    if op in (operator.mod, operator.imod, operator.floordiv, operator.ifloordiv) and not b:
+        return op(float(a), 0.0)
+    # NumPy's scalars, unlike Python's, do not give way to a narrower type.
+    with np.errstate(all="ignore"):
+        return op(np.asarray(a)[()], np.asarray(b)[()])
+
+
+def cast(value: Any, dtype: Any) -> Any:
+    """Convert an integer as a store does in machine code: by dropping its high bits."""
+    return np.uint64(int(value) % 2**64).astype(dtype)
+
+
+def as_compiled(function: Any) -> Any:
+    """Give what to call in place of a function that raises where its compiled form does not."""
+    if isinstance(function, type) and issubclass(function, np.integer):
+        return functools.partial(_converted, function)
+    if getattr(function, "__self__", None) is math:
+        return functools.partial(_without_raising, function)
+    return function
+
+
+def _converted(kind: Any, value: Any = 0) -> Any:
+    return cast(value, kind) if isinstance(value, _INTEGERS) else _hooks.callee(kind)(value)
+
+
+def _without_raising(function: Any, *args: Any) -> Any:
+    try:
+        return _hooks.callee(function)(*args)
+    except (ValueError, OverflowError):
+        name = function.__name__
+        with np.errstate(all="ignore"):
+            return getattr(np, _INVERSES.get(name, name), function)(*args)

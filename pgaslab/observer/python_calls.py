@@ -1,0 +1,214 @@
+"""What the built-in functions and the standard library do with an array.
+
+A function is listed as `module.name`, a method as `class.name`, and a whole module as `module.*`.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from pgaslab import core
+from pgaslab.core import _hooks
+from pgaslab.core._hooks import Attention
+from pgaslab.observer import elements
+from pgaslab.observer.call import Call
+from pgaslab.observer.subscripts import fetching, storing_in
+
+Rule = Callable[[Call], None]
+_rules: dict[str, tuple[Attention, Rule]] = {}
+
+
+def _rule(names: str, attention: Attention = Attention.MEMORY) -> Callable[[Rule], Rule]:
+    def enter(rule: Rule) -> Rule:
+        for group in names.split(";"):
+            owner, *members = group.split()
+            _rules.update({f"{owner}.{member}": (attention, rule) for member in members})
+        return rule
+
+    return enter
+
+
+def rule_for(owner: str, name: str) -> tuple[Attention, Rule] | None:
+    return _rules.get(f"{owner}.{name}") or _rules.get(f"{owner}.*")
+
+
+@_rule(
+    """builtins len id type isinstance issubclass hasattr getattr delattr callable super locals
+    globals vars dir hash memoryview slice object property classmethod staticmethod help
+    breakpoint __import__; list *; dict *; tuple *; set *; deque *; OrderedDict *; defaultdict *;
+    object *; Queue *; SimpleQueue *; generator send throw close; types *; typing *; weakref *;
+    gc *; inspect *; dataclasses replace field fields; contextlib *; ExitStack *; Future *;
+    sys getsizeof getrefcount; functools partial wraps update_wrapper; operator is_ is_not;
+    itertools repeat; memoryview cast release toreadonly __len__ __enter__ __exit__""",
+    Attention.NEVER,
+)
+def _keeps(call: Call) -> None:
+    """It only keeps its arguments, or looks at what they are."""
+
+
+@_rule(
+    """builtins int float complex bool abs round divmod pow range bin hex oct chr bytes bytearray;
+    math *; cmath *; operator *; statistics *; bisect *; struct pack unpack; zlib *; binascii *;
+    base64 *; hashlib *; HASH update; int from_bytes; bytes *; bytearray *; time sleep; os write;
+    BufferedWriter write; BufferedRandom write; FileIO write; BytesIO write; fractions *;
+    memoryview tobytes tolist hex; list index count remove; tuple index count; copy copy;
+    Random randrange randint uniform seed; json dumps dump"""
+)
+def _reads(call: Call) -> None:
+    bound = getattr(call.function, "__self__", None)
+    call.reads(call.given, elements.array_of(bound))
+
+
+@_rule("copy deepcopy; pickle dump dumps; cloudpickle dump dumps; dataclasses asdict astuple")
+def _copies(call: Call) -> None:
+    call.copies(call.given)
+
+
+@_rule("builtins print str repr ascii format; str format format_map; pprint *")
+def _shows(call: Call) -> None:
+    call.shows(call.given)
+
+
+@_rule("BufferedReader readinto; BufferedRandom readinto; FileIO readinto; BytesIO readinto")
+def _fills(call: Call) -> None:
+    def then(count: int | None) -> None:
+        call.writes(memoryview(call.args[0]).cast("B")[: count or 0])
+
+    call.then = then
+
+
+@_rule("Random shuffle; heapq heapify")
+def _rearranges(call: Call) -> None:
+    call.reads(elements.array_of(call.args[0]))
+    call.writes(elements.array_of(call.args[0]))
+
+
+@_rule("heapq heappush heappop heappushpop heapreplace")
+def _orders(call: Call) -> None:
+    """A heap's entries are told apart by their first parts, and only carry an array along."""
+
+
+@_rule(
+    """builtins zip enumerate iter map filter; itertools *; chain from_iterable; functools reduce;
+    Thread __init__; threading Thread Timer; Executor *; ThreadPoolExecutor *; atexit register""",
+    Attention.CALLBACKS,
+)
+def _passes_on(call: Call) -> None:
+    """It takes items as they are asked for, and hands them to the caller or to a function."""
+    keeps = call.name.rpartition(".")[2] in ("submit", "register")
+    call.args = tuple(_hooks.callee(x if keeps else _hooks.each(x)) for x in call.args)
+    call.keywords = {key: _hooks.callee(value) for key, value in call.keywords.items()}
+
+
+@_rule("timeit timeit repeat Timer", Attention.ALWAYS)
+def _times(call: Call) -> None:
+    if isinstance(call.keywords.get("stmt", call.args and call.args[0]), str):
+        _runs_text(call)
+    _passes_on(call)
+
+
+@_rule("builtins reversed")
+def _reverses(call: Call) -> None:
+    if isinstance(call.args[0], np.ndarray | memoryview):
+        call.function, call.args = iter, (_hooks.each(call.args[0][::-1]),)
+
+
+@_rule("builtins next")
+def _steps(call: Call) -> None:
+    call.args = (_hooks.each(call.args[0]), *call.args[1:])
+
+
+@_rule(
+    """builtins list tuple set frozenset; list extend; set update; deque extend extendleft;
+    collections deque Counter; array array"""
+)
+def _collects(call: Call) -> None:
+    """It takes all the items, which for an array of several axes are only views."""
+    for thing in call.given:
+        array = elements.array_of(thing)
+        if array is not None and (array.ndim <= 1 or isinstance(thing, np.flatiter)):
+            call.reads(array)
+
+
+@_rule("builtins dict; dict update")
+def _pairs(call: Call) -> None:
+    call.reads([elements.array_of(arg) for arg in call.args])
+
+
+@_rule(
+    """builtins sum min max sorted; list sort; math fsum prod; heapq nlargest nsmallest;
+    bytes join""",
+    Attention.CALLBACKS,
+)
+def _consumes(call: Call) -> None:
+    """It computes with all the items, or with what `key` makes of them."""
+    if call.keywords.get("key") is not None:
+        call.keywords["key"] = _hooks.callee(call.keywords["key"])
+        _collects(call)
+    else:
+        call.args = tuple(map(_hooks.read, x) if isinstance(x, Iterator) and not isinstance(
+            x, np.flatiter) else x for x in call.args)  # fmt: skip
+        call.reads([x for x in call.given if not isinstance(x, dict) and not _is_users(x)])
+
+
+def _is_users(thing: Any) -> bool:
+    return elements.is_users_object(thing) and not isinstance(thing, np.ndarray | tuple | list)
+
+
+@_rule("builtins any all", Attention.CALLBACKS)
+def _tests(call: Call) -> None:
+    call.args = (map(_hooks.read, _hooks.each(call.args[0])), *call.args[1:])
+
+
+@_rule("Random choice choices sample")
+def _picks(call: Call) -> None:
+    if elements.array_of(call.args[0]) is not None:
+        call.misses(f"{call.name} picks from symmetric memory")
+
+
+@_rule("operator getitem")
+def _getitem(call: Call) -> None:
+    follow_method(call, "__getitem__", call.args)
+
+
+@_rule("operator setitem")
+def _setitem(call: Call) -> None:
+    follow_method(call, "__setitem__", call.args)
+
+
+@_rule(
+    "operator iadd isub imul imatmul itruediv ifloordiv imod ipow ilshift irshift iand ior ixor"
+)
+def _updates(call: Call) -> None:
+    call.function, call.args = _hooks.update, (call.function, *call.args)
+
+
+@_rule("builtins setattr")
+def _assigns(call: Call) -> None:
+    call.args = (_hooks.owner(call.args[0]), *call.args[1:])
+
+
+@_rule("builtins exec eval; runpy *; InteractiveShell *", Attention.ALWAYS)
+def _runs_text(call: Call) -> None:
+    if "InteractiveShell" not in call.name or "run_" in call.name:
+        core.miss(f"{call.name} runs code that is not rewritten")
+
+
+def follow_method(call: Call, name: str, args: tuple[Any, ...]) -> bool:
+    """Follow one of an array's special methods, if `name` is one that does more than read."""
+    if name == "__getitem__":
+        call.then = lambda result: fetching(call, args[0], args[1], result)
+    elif name == "__setitem__":
+        storing_in(call, *args)
+    elif name in ("__iter__", "__next__"):
+        call.function, call.args = iter if name == "__iter__" else next, (_hooks.each(args[0]),)
+    elif name.startswith("__i") and hasattr(operator, f"__{name[3:]}"):
+        call.reads(args)
+        call.writes(args[0])
+    else:
+        return False
+    return True

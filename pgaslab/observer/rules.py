@@ -1,0 +1,144 @@
+"""What the hooks in `core._hooks` ask when a case is not a common one."""
+
+from __future__ import annotations
+
+import inspect
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from pgaslab import core, upc
+from pgaslab.core import _hooks
+from pgaslab.observer import elements, functions, origins
+from pgaslab.observer.call import Call
+from pgaslab.observer.callees import attention, plan
+from pgaslab.observer.elements import array_of, is_searched, see
+from pgaslab.observer.jitted import as_compiled, cast, compute
+from pgaslab.observer.subscripts import fetching, storing_in
+
+__all__ = [
+    "array_of", "as_compiled", "attention", "cast", "compute", "is_searched", "plan", "see",
+]  # fmt: skip
+_NUMERIC = ("numpy", "scipy", "builtins", "pgaslab", "fractions", "decimal", "collections")
+
+
+def _now(rule: Callable[..., None], *args: Any) -> None:
+    call = Call()
+    call.follow(rule, call, *args)
+    call.finish(None)
+
+
+def convert(thing: Any) -> None:
+    _now(Call.reads, thing)
+
+
+def show(thing: Any) -> None:
+    _now(Call.shows, thing)
+
+
+def copy(thing: Any) -> None:
+    _now(Call.copies, thing)
+
+
+def is_stale(generator: Any) -> bool:
+    return generator in functions.stale
+
+
+def operands(op: Callable[..., Any], a: Any, b: Any, in_place: bool) -> None:
+    """`op(a, b)` has been computed, and there is watched memory in one of them."""
+    name = op.__name__.rstrip("_")
+    plain = name.removeprefix("i") if in_place else {"lacks": "contains"}.get(name, name)
+    first, second = (b, a) if plain == "contains" else (a, b)
+    methods = (getattr(type(first), f"__{each}__", None) for each in (name, plain))
+    declined = not isinstance(first, np.ndarray) or getattr(b, "__array_ufunc__", 0) is None
+    if any(map(_is_users, methods)) or (declined and elements.is_users_object(second)):
+        return
+    if isinstance(a, str | bytes) and op in (operator.mod, operator.imod):
+        show(b)
+    elif in_place and isinstance(a, list):
+        if (array := array_of(b)) is not None and array.ndim <= 1:
+            see(False, array)
+    elif foreign := [x for x in (a, b) if _is_foreign(x)]:
+        kind = type(foreign[0]).__name__
+        Call().misses(f"a {kind} is computed with symmetric memory", a, b)
+    else:
+        convert((a, b))
+        if in_place and isinstance(a, np.ndarray):
+            see(True, a)
+
+
+def _is_users(method: Any) -> bool:
+    return inspect.isfunction(method) and origins.is_users(method)
+
+
+def _is_foreign(thing: Any) -> bool:
+    if isinstance(thing, np.ndarray) or elements.is_users_object(thing):
+        return False
+    return type(thing).__module__.partition(".")[0] not in _NUMERIC
+
+
+def fetched(target: Any, index: Any, result: Any) -> None:
+    _now(fetching, target, index, result)
+
+
+def storing(target: Any, index: Any, value: Any) -> Callable[[None], None]:
+    """Give what to call once `target[index] = value` has been done."""
+    call = Call(name=type(target).__name__)
+    call.follow(storing_in, call, target, index, value)
+    return call.finish
+
+
+def _field(target: Any, name: str) -> Any:
+    """Give the elements that assigning to an attribute changes."""
+    if isinstance(target, upc.SharedArray):
+        return target.local if name == "local" else None
+    array = array_of(target)
+    if array is None:
+        return None
+    if name in (array.dtype.names or ()) and not hasattr(np.ndarray, name):
+        return array[name]
+    return getattr(array, name) if name in ("real", "imag", "flat") else None
+
+
+def fetched_attribute(target: Any, name: str) -> None:
+    if isinstance(target, np.void):
+        see(False, _field(target, name))
+
+
+def assigned(target: Any, name: str, value: Any) -> None:
+    part = _field(target, name)
+    if part is not None or (isinstance(target, np.ndarray) and name in ("real", "imag", "flat")):
+        convert(value)
+        see(True, part)
+
+
+def iterate(thing: Any) -> Any:
+    """Give what to iterate over in place of something watched that is not an ndarray."""
+    if inspect.isgenerator(thing):
+        core.miss(f"the generator {thing.__name__}() was started before this run")
+    elif isinstance(thing, np.flatiter):
+        return _along(thing)
+    elif isinstance(thing, np.void):
+        see(False, thing)
+    elif isinstance(thing, memoryview) and thing.ndim == 1:
+        return (_hooks.at(thing)[k] for k in range(len(thing)))
+    return thing
+
+
+def _along(flat: Any) -> Iterator[Any]:
+    for value in flat:
+        see(False, flat.base, elements.flat_offsets(flat.base, flat.index - 1))
+        yield value
+
+
+def unpack(thing: Any, pattern: tuple[Any, ...]) -> None:
+    array = array_of(thing)
+    if array is not None and (array.ndim <= 1 or isinstance(thing, np.flatiter)):
+        see(False, array)
+    elif array is not None or isinstance(thing, tuple | list):
+        star = pattern.index(...) if ... in pattern else len(pattern)
+        for place, inner in enumerate(pattern):
+            if isinstance(inner, tuple) and len(thing) >= len(pattern) - (star < len(pattern)):
+                unpack(thing[place if place < star else place - len(pattern)], inner)

@@ -1,0 +1,81 @@
+"""The beginning and end of a checked run, and the modules that are imported in between."""
+
+from __future__ import annotations
+
+import ast
+import sys
+import threading
+import traceback
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+from pgaslab import core
+from pgaslab.compiler import Compiled
+from pgaslab.core import _hooks
+from pgaslab.observer import functions, jitted, origins, rules, twins
+from pgaslab.observer.functions import adopt_all
+
+__all__ = ["adopt_all", "observing"]
+
+
+@contextmanager
+def observing(parse: twins.Parser = ast.parse) -> Iterator[None]:
+    """Within the block, the user's code reports its accesses. `parse` reads earlier cells."""
+    finder = _Finder()
+    try:
+        functions.parse, Compiled._stand_in = parse, jitted.stand_in
+        _hooks.connect(rules)
+        sys.meta_path.insert(0, finder)
+        adopt_all()
+        _miss_earlier_threads()
+        yield
+    finally:
+        _hooks.connect(None)
+        Compiled._stand_in = None
+        sys.meta_path[:] = [other for other in sys.meta_path if other is not finder]
+        functions.release_all()
+
+
+def _miss_earlier_threads() -> None:
+    frames = sys._current_frames()
+    for thread in threading.enumerate():
+        if thread is not threading.current_thread() and thread.ident in frames:
+            codes = (frame.f_code for frame, _ in traceback.walk_stack(frames[thread.ident]))
+            if any(origins.is_users_file(c.co_filename) and not twins.is_twin(c) for c in codes):
+                core.miss(f"the thread {thread.name!r} was started before this run")
+
+
+class _Finder:
+    """Finds modules as the other finders do, and has the user's run with hooks."""
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        others = (f for f in sys.meta_path if f is not self and hasattr(f, "find_spec"))
+        spec = next(filter(None, (other.find_spec(name, path, target) for other in others)), None)
+        file = (spec and spec.origin) or ""
+        is_source = file.endswith(".py") and origins.is_users_file(file)
+        if spec and is_source and hasattr(spec.loader, "get_code"):
+            spec.loader = _Loader(spec.loader)  # type: ignore[assignment]
+        return spec
+
+
+class _Loader:
+    def __init__(self, loader: Any) -> None:
+        self._loader = loader
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._loader, name)
+
+    def exec_module(self, module: ModuleType) -> None:
+        assert module.__spec__ is not None
+        module.__loader__ = module.__spec__.loader = self._loader
+        twin = twins.twin_of(self._loader.get_code(module.__name__))
+        if twin is None:
+            core.miss(f"the source of the module {module.__name__} could not be read")
+            self._loader.exec_module(module)
+        else:
+            exec(twin, vars(module))
