@@ -1,0 +1,125 @@
+"""Whose code is rewritten, and what is owned up to as unseen."""
+
+import pickle
+import sys
+from contextlib import contextmanager
+
+import cloudpickle
+import numpy as np
+import pytest
+
+from pgaslab import observer
+
+EARLIER = """
+import contextlib, dataclasses, functools, threading
+from concurrent.futures import ThreadPoolExecutor
+def plain(): return x[0]
+first, second = (lambda: x[1]), (lambda: x[2])
+def enclosing(k): return lambda: x[k]
+closure = enclosing(3)
+class Grid:
+    def __init__(self, data): self.data = data
+    def __getitem__(self, k): return self.data[k]
+    def __add__(self, other): return other[6]
+    corner = property(lambda self: self.data[5])
+@functools.cache
+def cached(k): return x[k]
+@contextlib.contextmanager
+def managed(array): yield array[8]
+@dataclasses.dataclass
+class Holder:
+    data: object
+def started():
+    while True: yield x[20]
+running = started()
+"""
+LATER = """
+plain(), second(), closure(), Grid(x)[4], Grid(x).corner, Grid(x) + x, cached(7), Holder(x)
+with managed(x): pass
+sorted([9, 10], key=lambda k: x[k])
+thread = threading.Thread(target=lambda a: a[11], args=(x,))
+thread.start(), thread.join()
+with ThreadPoolExecutor(1) as pool: pool.submit(x[12:13].sum).result()
+str(Holder(x[13:14])), any(x[14:])
+def made(): return x[21]
+"""
+
+
+@contextmanager
+def checked(sink):
+    with observer.observing():
+        sink.checking = True
+        yield
+    sink.checking = False
+
+
+def test_earlier_functions_are_seen_whoever_calls_them_and_are_plain_afterwards(sink):
+    sink.pool[15] = 1
+    names = sink.run(EARLIER, {"x": sink.pool, "__name__": "__main__"})
+    code = names["plain"].__code__
+    with checked(sink):
+        sink.run(LATER, names)
+        assert (sink.words(sink.reads), sink.misses) == ({0, *range(2, 16)}, [])
+        sink.run("for _ in running: break\nnext(running)", names)
+        reason = "the generator started() was started before this run"
+        assert sorted(set(sink.misses)) == [(reason, 1), (reason, 2)]
+    assert names["plain"].__code__ is code
+    assert names["made"].__code__.co_consts == (None, 21)
+    assert pickle.loads(cloudpickle.dumps(names["made"]))() == 0
+
+
+def test_modules_are_seen_and_one_that_was_edited_is_owned_up_to(sink, tmp_path, monkeypatch):
+    for name in ("early", "late", "edited"):
+        text = "import numpy\ndef get(x): return x[0] + 1\nclass A:\n  __neg__ = lambda a: a.x[1]\n"
+        (tmp_path / f"observed_{name}.py").write_text(text)
+        monkeypatch.setitem(sys.modules, f"observed_{name}", None)
+        del sys.modules[f"observed_{name}"]
+    monkeypatch.syspath_prepend(tmp_path)
+    names = sink.run("import observed_early as early, observed_edited as edited", {"x": sink.pool})
+    (tmp_path / "observed_edited.py").write_text(text.replace("+", "-"))
+    text = """
+import observed_late as late
+a = late.A(); a.x = x; -a
+early.get(x[2:])
+r = edited.get(x[3:])
+"""
+    with checked(sink):
+        sink.run(text, names)
+    assert (sink.words(sink.reads), names["r"]) == ({1, 2}, 1)
+    assert sink.misses == [("the source of get() is missing, or has changed since", 5)]
+    assert type(names["late"].__loader__) is type(names["early"].__loader__)
+
+
+@pytest.mark.parametrize(
+    ("text", "named"),
+    [
+        ("import ctypes; ctypes.memset(x.ctypes, 0, 8)", "ctypes"),
+        ("import ctypes; ctypes.memset(x.ctypes.data, 0, 8)", "ctypes"),
+        ("import ctypes; x.ctypes.data_as(ctypes.c_void_p)", "data_as"),
+        ("import ctypes; ctypes.c_double.from_buffer(x)", "from_buffer"),
+        ("exec('x[0] = 1')", "exec"),
+        ("import timeit; timeit.timeit('x[0]', number=1, globals=globals())", "timeit"),
+        ("import difflib; difflib.SequenceMatcher(None, [x], [])", "SequenceMatcher"),
+        ("import struct; struct.pack_into('d', x, 0, 1.0)", "struct.pack_into"),
+        ("np.nditer(x)", "nditer"),
+        ("from scipy.linalg import blas; blas.daxpy(x, x)", "daxpy"),
+        ("from scipy import sparse; sparse.csr_array((x, [0] * 48, [0, 48]))", "csr_array"),
+        ("class A:\n  __array__ = lambda *_, **k: x\na = A(); a.x = x; np.sum(a)", "through a A"),
+    ],
+)
+def test_what_cannot_be_seen_is_owned_up_to(watching, text, named):
+    watching.run(text, {"x": watching.pool, "np": np, "__name__": "__main__"})
+    reason, line = watching.misses[0]
+    assert named in reason and line == text.count("\n") + 1
+
+
+def test_foreign_code_is_no_gap_while_it_has_only_private_memory(watching):
+    text = """
+import ctypes, difflib, heapq, queue, time
+p = np.zeros(4)
+ctypes.memset(p.ctypes.data, 0, 8), difflib.SequenceMatcher(None, [p], []), np.nditer(p)
+print(hex(x.ctypes.data), time.time())
+heapq.heappush([], (1, x)), queue.Queue().put(x), [].append(x), dict(a=x), ValueError(x)
+"""
+    watching.run(text, {"x": watching.pool, "np": np})
+    assert (watching.log, watching.misses) == ([], [])
