@@ -19,6 +19,7 @@ from speed import (
     Unavailable,
     across_hosts,
     cells,
+    checking,
     idling,
     operations,
     profiling,
@@ -115,6 +116,16 @@ def _of_the_profiler() -> list[Target]:
     ]
 
 
+def _of_the_checker() -> list[Target]:
+    return [
+        Target(
+            f"checked-{name}", f"Kernel `{name}`: checked against unchecked", measure, 5, cost=True
+        )
+        for name in checking.INTERPRETED
+        for measure in [partial(checking.checked_kernel, name)]
+    ]
+
+
 def _shared_arrays() -> list[Target]:
     def row(name: str, work: str, must: float, cost: bool = False) -> Target:
         return Target(
@@ -175,6 +186,7 @@ def all_targets(peers: tuple[Peer, ...]) -> list[Target]:
         cost("empty-cell", "Empty `%%spmd` cell: time against `%%px`", cells.empty_cell, 1.3),
         cost("idle", idle, idling.idle_lab, 0.05, style="{:.1%}"),
         *_of_the_profiler(),
+        *_of_the_checker(),
     ]
 
 

@@ -35,14 +35,12 @@ cdef extern from *:
     #define is_integer(x) (PyLong_CheckExact(x) || PyArray_IsScalar(x, Integer))
     #define is_signed(x) (PyArray_IsScalar(x, SignedInteger) && !PyArray_IsScalar(x, Timedelta))
     #define is_record(x) PyArray_IsScalar(x, Void)
-    #define is_python_class(kind) PyType_HasFeature((PyTypeObject*)(kind), Py_TPFLAGS_HEAPTYPE)
     """
     size_t method_table(object)
     bint is_number(object)
     bint is_integer(object)
     bint is_signed(object)
     bint is_record(object)
-    bint is_python_class(object)
     bint PyCFunction_Check(object)
 
 cnp.import_array()
@@ -168,7 +166,7 @@ def read(x):
     return x
 
 
-def shown(x):
+cpdef object shown(object x):
     """`x` is about to be formatted."""
     if holds(x):
         rules.show(x)

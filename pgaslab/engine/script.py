@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import atexit
 import builtins
 import ctypes
@@ -13,7 +14,7 @@ import os
 import signal
 import sys
 import threading
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from types import CodeType, ModuleType
@@ -100,7 +101,10 @@ def _carry_out(launcher: Connection) -> int:
     main = _become_main(task.program)
     pid = os.getpid()
     try:
-        with runtime.running(task.run, task.program.trace, vars(main), task.program.check):
+        with (
+            runtime.running(task.run, task.program.trace, vars(main), task.program.check),
+            _observing(task.program),
+        ):
             try:
                 _execute(task.program, main)
             finally:
@@ -113,6 +117,14 @@ def _carry_out(launcher: Connection) -> int:
         ending = _ending(error)
     launcher.send(ending)
     return ending.status
+
+
+def _observing(program: Program) -> AbstractContextManager[None]:
+    if not program.check:
+        return nullcontext()
+    from pgaslab.observer import observing
+
+    return observing()
 
 
 def _ending(error: BaseException | None) -> Ending:
@@ -155,6 +167,10 @@ def _become_main(program: Program) -> ModuleType:
 def _load(program: Program, main: ModuleType) -> CodeType:
     if program.source is not None:
         main.__file__ = os.path.abspath(program.name)
+        if program.check:
+            from pgaslab.observer import compile_twin
+
+            return compile_twin(ast.parse(program.source, main.__file__), main.__file__, "exec")
         return compile(program.source, main.__file__, "exec", dont_inherit=True)
     # Finding a module imports its packages, which is the user's code and so belongs on the PE.
     name = program.name
@@ -168,6 +184,10 @@ def _load(program: Program, main: ModuleType) -> CodeType:
         raise ImportError(f"The module {name!r} has no Python code to run")
     main.__file__ = sys.argv[0] = spec.origin
     main.__spec__, main.__loader__, main.__package__ = spec, spec.loader, spec.parent
+    if program.check:
+        from pgaslab.observer import module_code
+
+        return module_code(code, name)
     return code
 
 

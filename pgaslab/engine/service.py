@@ -10,13 +10,13 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from pgaslab import runtime, shmem, upc
+from pgaslab import core, runtime, shmem, upc
 from pgaslab.compiler import jit
 from pgaslab.engine import parcels
 from pgaslab.engine.console import Console
@@ -72,8 +72,11 @@ class Service:
                 runtime.own_thread(thread)
         with self.console.capturing():
             try:
-                work = self._prepare(request.task)
-                with runtime.running(request.run, request.trace, self.names, request.check):
+                work = self._prepare(request.task, request.check)
+                with (
+                    runtime.running(request.run, request.trace, self.names, request.check),
+                    self._observing(request.check),
+                ):
                     if request.pushed is not None:
                         self._push(request.pushed)
                     value = work()
@@ -88,6 +91,13 @@ class Service:
                 return Reply(pickle.dumps(value))
             return self._answer(value)
 
+    def _observing(self, check: bool) -> AbstractContextManager[None]:
+        if not check:
+            return nullcontext()
+        from pgaslab.observer import observing
+
+        return observing(self._parse)
+
     def _follow(self, directory: str | None, path: tuple[str, ...]) -> None:
         """Import from where the notebook does, but keep the PE's own changes until it moves."""
         if directory is not None and directory != self.directory:
@@ -98,12 +108,12 @@ class Service:
         self.directory, self.path = directory, path
         importlib.invalidate_caches()
 
-    def _prepare(self, task: Task) -> Callable[[], Any]:
+    def _prepare(self, task: Task, check: bool) -> Callable[[], Any]:
         """Do ahead what should not count as the run's time. Errors wait for the run."""
         match task:
             case Cell():
                 try:
-                    return self._compile(task)
+                    return self._compile(task, check)
                 except Exception as error:
                     return partial(_raise, error)
             case Call():
@@ -114,15 +124,17 @@ class Service:
                 return partial(self._pull, task)
         return lambda: None
 
-    def _compile(self, cell: Cell) -> Callable[[], Any]:
+    def _compile(self, cell: Cell, check: bool) -> Callable[[], Any]:
         parcels.register_source(cell.file, cell.text)
-        tree = self._parse(cell)
+        tree = self._parse(cell.text, cell.file)
         last = ast.Expression(ast.Constant(None, lineno=1, col_offset=0))
         if tree.body and isinstance(ending := tree.body[-1], ast.Expr):
             last = ast.Expression(ending.value)
             tree.body.pop()
-        body = compile(tree, cell.file, "exec", dont_inherit=True)
-        expression = compile(last, cell.file, "eval", dont_inherit=True)
+        build: Callable[..., Any] = partial(compile, dont_inherit=True)
+        if check:
+            from pgaslab.observer import compile_twin as build
+        body, expression = build(tree, cell.file, "exec"), build(last, cell.file, "eval")
 
         def work() -> Any:
             exec(body, self.names)
@@ -130,17 +142,17 @@ class Service:
 
         return work
 
-    def _parse(self, cell: Cell) -> ast.Module:
+    def _parse(self, text: str, file: str) -> ast.Module:
         """Parse Python, or failing that IPython, so that `%time` and `!ls` work on a PE."""
         try:
-            return ast.parse(cell.text, cell.file)
+            return ast.parse(text, file)
         except SyntaxError:
-            if any(line.lstrip().startswith(("%", "!")) for line in cell.text.splitlines()):
+            if any(line.lstrip().startswith(("%", "!")) for line in text.splitlines()):
                 # IPython drops leading blank lines, which would shift the line numbers.
-                blank = cell.text[: len(cell.text) - len(cell.text.lstrip())].count("\n")
+                blank = text[: len(text) - len(text.lstrip())].count("\n")
                 with suppress(Exception):
-                    python: str = self.shell.transform_cell(cell.text)
-                    return ast.parse("\n" * blank + python, cell.file)
+                    python: str = self.shell.transform_cell(text)
+                    return ast.parse("\n" * blank + python, file)
             raise
 
     def _unpack(self, parcel: Parcel) -> tuple[Any, dict[str, Any]]:
@@ -157,6 +169,10 @@ class Service:
             payload = pickle.loads(parcel.data)
         finally:
             self.names.update(own)
+        if core.checking():
+            from pgaslab.observer import adopt_all
+
+            adopt_all()
         return payload, {k: v for k, v in self.names.items() if before.get(k, missing) is not v}
 
     def _push(self, parcel: Parcel) -> None:
@@ -166,6 +182,10 @@ class Service:
 
     def _call(self, parcel: Parcel) -> Any:
         (function, arguments), carried = self._unpack(parcel)
+        if core.checking():
+            from pgaslab.observer import callee
+
+            function = callee(function)
         try:
             return function(*arguments)
         finally:

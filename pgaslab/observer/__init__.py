@@ -8,8 +8,9 @@ hooks in `core._hooks`, which go by `rules`: `elements` for indices, `callees` a
 Only a checked run imports this package. May import `compiler` and the layers below it.
 """
 
-from pgaslab.core._hooks import sent
-from pgaslab.observer.session import adopt_all, observing
-from pgaslab.observer.twins import compile_twin, twin_of
+from pgaslab.core._hooks import callee
+from pgaslab.observer.functions import adopt_all
+from pgaslab.observer.session import module_code, observing
+from pgaslab.observer.twins import compile_twin
 
-__all__ = ["adopt_all", "compile_twin", "observing", "sent", "twin_of"]
+__all__ = ["adopt_all", "callee", "compile_twin", "module_code", "observing"]

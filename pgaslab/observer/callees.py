@@ -11,14 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from pgaslab import core, shmem
+from pgaslab import shmem, upc
 from pgaslab.core import _hooks, frames
 from pgaslab.core._hooks import Attention
 from pgaslab.observer import elements, functions, numpy_calls, origins, python_calls, twins
 from pgaslab.observer.call import Call
 
-#: The routines of ours that hand their arguments to NumPy, where the core does not see them.
-_COPYING = (shmem.array, shmem.full)
+#: These of ours read arrays, or lists of them, where the core does not see it.
+_READING = (shmem.array, shmem.full, upc.forall)
 _MEMORY = (np.ndarray, np.flatiter, np.void)
 _PLOTTING = ("matplotlib.pyplot", "matplotlib.axes")
 _WRAPPERS = ("functools", "contextlib")
@@ -59,7 +59,9 @@ def _identify(function: Any) -> tuple[str, str, str]:
     kind = getattr(function, "__objclass__", None)
     if not isinstance(name, str):
         kind, name = type(function), "__call__"
-    elif kind is None and not isinstance(bound, ModuleType | None) and not inspect.isclass(function):
+    elif (
+        kind is None and not isinstance(bound, ModuleType | None) and not inspect.isclass(function)
+    ):
         line = (bound if isinstance(bound, type) else type(bound)).__mro__
         # A subclass has its parent's rule, unless that class has none.
         known = (k for k in line[:-1] if python_calls.rule_for(k.__name__, name))
@@ -76,6 +78,8 @@ def _is_ctypes(function: Any, module: str) -> bool:
 
 def attention(function: Any) -> Attention:
     """The answer is kept for all that have the same code, or are instances of the same class."""
+    if any(function is reader for reader in _READING):
+        return Attention.MEMORY
     if isinstance(function, type) and _is_transparent(function):
         return Attention.NEVER
     module, owner, name = _identify(function)
@@ -84,8 +88,11 @@ def attention(function: Any) -> Attention:
             return Attention.NEVER
         if origins.is_users(inner) or inner.__code__.co_filename == origins.GENERATED:
             return Attention.ALWAYS
-        if frames.is_ours(inner.__code__.co_filename) and "<frozen" not in inner.__code__.co_filename:
-            return Attention.MEMORY if inner in _COPYING else Attention.NEVER
+        if (
+            frames.is_ours(inner.__code__.co_filename)
+            and "<frozen" not in inner.__code__.co_filename
+        ):
+            return Attention.NEVER
     if origins.is_our_module(module):
         return Attention.NEVER
     if isinstance(function, functools.partial) or _is_ctypes(function, module):
@@ -124,11 +131,12 @@ def _plan(call: Call) -> None:
     for thing in elements.contents([bound, call.given]):
         if inspect.isgenerator(thing):
             _hooks.each(thing)
-    if function in _COPYING:
-        call.reads(call.given)
+    if any(function is reader for reader in _READING):
+        call.reads([x for x in call.given if not callable(x)])
     elif functions.is_numbas(function) or functions.is_numbas(inner):
         _follow_numba(call)
     elif _is_ctypes(function, module) or isinstance(bound, elements.CTYPES):
+        call.name = f"{name} (ctypes)" if name != "__call__" else "a function of ctypes"
         _miss_if_given(call, *_at_addresses(call.given))
     elif isinstance(bound, (*_MEMORY, memoryview)) and python_calls.follow_method(
         call, name, (bound, *call.args)

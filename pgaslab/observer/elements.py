@@ -18,7 +18,7 @@ from pgaslab.observer import origins
 Array = NDArray[Any]
 Offsets = NDArray[np.int64]
 CTYPES = type(np.empty(0).ctypes)
-_CONTAINERS = (list, tuple, deque, type({}.values()), type({}.items()))
+_CONTAINERS: tuple[type, ...] = (list, tuple, deque, type({}.values()), type({}.items()))
 
 
 def array_of(thing: Any) -> Array | None:
@@ -85,7 +85,7 @@ def see(writing: bool, thing: Any, offsets: Offsets | None = None) -> None:
     array = array_of(thing)
     if array is None:
         return
-    fields = array.dtype.fields or {}
+    fields: Any = array.dtype.fields or {}
     if fields and sum(field[0].itemsize for field in fields.values()) < array.itemsize:
         for name in array.dtype.names or ():
             part = array[name]
@@ -124,7 +124,9 @@ def flat_offsets(array: Array, places: Any) -> Offsets:
         places = np.arange(*places.indices(array.size))
     if not _is_places(places) or not array.ndim or not array.size:
         return np.asarray(offsets_in(array).ravel()[places])
-    return offsets_in(array, np.unravel_index(np.asarray(places, np.int64) % array.size, array.shape))
+    return offsets_in(
+        array, np.unravel_index(np.asarray(places, np.int64) % array.size, array.shape)
+    )
 
 
 def masked(array: Array, mask: Any, shape: tuple[int, ...] = ()) -> Offsets:

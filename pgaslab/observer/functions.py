@@ -68,4 +68,6 @@ def exempt(function: object) -> None:
 
 
 def is_numbas(thing: object) -> bool:
-    return str(getattr(thing, "__module__", "")).partition(".")[0] == "numba"
+    """A compiled function says that it is of its source's module, so its class is asked too."""
+    modules = (str(getattr(each, "__module__", "")) for each in (thing, type(thing)))
+    return any(module.partition(".")[0] == "numba" for module in modules)

@@ -17,17 +17,22 @@ from pgaslab.observer.call import Call
 from pgaslab.observer.elements import Array, array_of, flat_offsets, masked, offsets_in
 from pgaslab.observer.subscripts import is_view
 
+
+def _names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
 #: The parts of SciPy that compute with their arguments and are then done with them.
 SCIPY = ("fft", "linalg", "ndimage", "signal", "sparse", "special", "stats", "spatial", "integrate")
 #: These look only at the shape, type or address of an array.
-_BLIND = frozenset(
+_BLIND = _names(
     """shape ndim size empty_like zeros_like ones_like result_type can_cast common_type isscalar
     iscomplexobj isrealobj isfortran iterable may_share_memory shares_memory byte_bounds dtype
     diag_indices_from tril_indices_from triu_indices_from einsum_path info .setflags .resize
-    .__len__ .__sizeof__ .__array_finalize__ .__array_namespace__ .__dlpack_device__""".split()
+    .__len__ .__sizeof__ .__array_finalize__ .__array_namespace__ .__dlpack_device__"""
 )
 #: These give views if they can, and otherwise read.
-_VIEWING = frozenset(
+_VIEWING = _names(
     """array asarray asanyarray ascontiguousarray asfortranarray asmatrix require astype reshape
     ravel squeeze transpose matrix_transpose permute_dims swapaxes moveaxis rollaxis expand_dims
     atleast_1d atleast_2d atleast_3d broadcast_to broadcast_arrays flip fliplr flipud rot90 split
@@ -35,12 +40,12 @@ _VIEWING = frozenset(
     sliding_window_view einsum meshgrid ix_ from_dlpack matrix MaskedArray recarray getdata
     structured_to_unstructured unstructured_to_structured .view .reshape .ravel .squeeze
     .transpose .swapaxes .diagonal .astype .getfield .__array__ .conj .conjugate
-    .to_device""".split()
+    .to_device"""
 )
 #: These keep the array, or hand parts of it to a function, where the checker does not follow.
-_OPAQUE = frozenset(
+_OPAQUE = _names(
     """nditer nested_iters broadcast ndenumerate Arrayterator as_ctypes as_array piecewise
-    apply_over_axes .__dlpack__ .__setstate__""".split()
+    apply_over_axes .__dlpack__ .__setstate__"""
 )
 _SHOWING = frozenset(["array2string", "array_str", "array_repr", ".__str__", ".__repr__"])
 _OUTPUTS = ("out", "output")
@@ -83,11 +88,12 @@ def _ordinary(call: Call, name: str, args: tuple[Any, ...], keywords: dict[str, 
         for key, value in keywords.items():
             if key.startswith("overwrite_") and value:
                 call.writes(inputs[key == "overwrite_b" :][:1])
+        inputs += keywords.values()
         if name in _VIEWING and not outputs:
             inputs = [x for x in inputs if (a := array_of(x)) is None or not is_view(result, a)]
-        if chosen is not True and inputs:
+        if chosen is not True and args:
             call.touches_part(False, inputs.pop(0), lambda array: masked(array, chosen))
-        call.reads(inputs, keywords)
+        call.reads(inputs)
         if not isinstance(result, np.ndarray) and _hooks.holds(getattr(result, "__dict__", None)):
             call.misses(f"{call.name} keeps symmetric memory for later")
 
@@ -153,7 +159,9 @@ def _take(
 
 
 @_rule("put .put")
-def _put(call: Call, a: Any, ind: Any = None, v: Any = None, mode: str = "raise", **by: Any) -> None:
+def _put(
+    call: Call, a: Any, ind: Any = None, v: Any = None, mode: str = "raise", **by: Any
+) -> None:
     ind, v = by.get("indices", ind), by.get("values", v)
     if np.size(v):
         call.touches_part(True, a, lambda x: flat_offsets(x, _places(ind, x.size, mode)))

@@ -5,8 +5,10 @@ A function is listed as `module.name`, a method as `class.name`, and a whole mod
 
 from __future__ import annotations
 
+import functools
 import operator
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -19,6 +21,7 @@ from pgaslab.observer.call import Call
 from pgaslab.observer.subscripts import fetching, storing_in
 
 Rule = Callable[[Call], None]
+_SEQUENCES: tuple[type[Any], ...] = (list, tuple, deque, type({}.values()))
 _rules: dict[str, tuple[Attention, Rule]] = {}
 
 
@@ -40,7 +43,8 @@ def rule_for(owner: str, name: str) -> tuple[Attention, Rule] | None:
     """builtins len id type isinstance issubclass hasattr getattr delattr callable super locals
     globals vars dir hash memoryview slice object property classmethod staticmethod help
     breakpoint __import__; list *; dict *; tuple *; set *; deque *; OrderedDict *; defaultdict *;
-    object *; Queue *; SimpleQueue *; generator send throw close; types *; typing *; weakref *;
+    object *; BaseException *; atexit *;
+    Queue *; SimpleQueue *; generator send throw close; types *; typing *; weakref *;
     gc *; inspect *; dataclasses replace field fields; contextlib *; ExitStack *; Future *;
     sys getsizeof getrefcount; functools partial wraps update_wrapper; operator is_ is_not;
     itertools repeat; memoryview cast release toreadonly __len__ __enter__ __exit__""",
@@ -60,7 +64,7 @@ def _keeps(call: Call) -> None:
 )
 def _reads(call: Call) -> None:
     bound = getattr(call.function, "__self__", None)
-    call.reads(call.given, elements.array_of(bound))
+    call.reads([elements.array_of(thing) for thing in (bound, *call.given)])
 
 
 @_rule("copy deepcopy; pickle dump dumps; cloudpickle dump dumps; dataclasses asdict astuple")
@@ -68,7 +72,7 @@ def _copies(call: Call) -> None:
     call.copies(call.given)
 
 
-@_rule("builtins print str repr ascii format; str format format_map; pprint *")
+@_rule("builtins print str repr ascii format; str format format_map; pprint *; IPython display")
 def _shows(call: Call) -> None:
     call.shows(call.given)
 
@@ -92,23 +96,60 @@ def _orders(call: Call) -> None:
     """A heap's entries are told apart by their first parts, and only carry an array along."""
 
 
+def _follow_callback(call: Call, place: int) -> None:
+    """Have the function at `place` among the arguments, or given by name, watched when it runs."""
+    call.args = tuple(_hooks.callee(x) if k == place else x for k, x in enumerate(call.args))
+    for key in call.keywords.keys() & {"key", "func", "function", "target", "stmt"}:
+        call.keywords[key] = _hooks.callee(call.keywords[key])
+
+
+@_rule("builtins zip enumerate iter; itertools *")
+def _iterates(call: Call) -> None:
+    """It takes items as they are asked for, and hands them on."""
+    call.args = tuple(map(_hooks.each, call.args))
+
+
 @_rule(
-    """builtins zip enumerate iter map filter; itertools *; chain from_iterable; functools reduce;
-    Thread __init__; threading Thread Timer; Executor *; ThreadPoolExecutor *; atexit register""",
+    """builtins map filter; itertools takewhile dropwhile filterfalse; functools reduce;
+    ThreadPoolExecutor map""",
     Attention.CALLBACKS,
 )
-def _passes_on(call: Call) -> None:
-    """It takes items as they are asked for, and hands them to the caller or to a function."""
-    keeps = call.name.rpartition(".")[2] in ("submit", "register")
-    call.args = tuple(_hooks.callee(x if keeps else _hooks.each(x)) for x in call.args)
-    call.keywords = {key: _hooks.callee(value) for key, value in call.keywords.items()}
+def _maps(call: Call) -> None:
+    if call.args[0] is None:
+        call.args = (bool, *call.args[1:])
+    _iterates(call)
+    _follow_callback(call, 0)
+
+
+@_rule("chain from_iterable; itertools starmap", Attention.CALLBACKS)
+def _flattens(call: Call) -> None:
+    *function, rows = call.args
+    call.args = (*map(_hooks.callee, function), map(_hooks.each, _hooks.each(rows)))
+
+
+@_rule("itertools accumulate groupby", Attention.CALLBACKS)
+def _scans(call: Call) -> None:
+    if call.name.endswith("accumulate") and len(call.args) == 1:
+        call.keywords.setdefault("func", functools.partial(_hooks.operate, operator.add))
+    _iterates(call)
+    _follow_callback(call, 1)
+
+
+@_rule("Thread __init__; threading Thread Timer", Attention.CALLBACKS)
+def _starts(call: Call) -> None:
+    _follow_callback(call, 1)
+
+
+@_rule("ThreadPoolExecutor submit", Attention.CALLBACKS)
+def _submits(call: Call) -> None:
+    call.args = (_hooks.callee(call.args[0]), *call.args[1:])
 
 
 @_rule("timeit timeit repeat Timer", Attention.ALWAYS)
 def _times(call: Call) -> None:
     if isinstance(call.keywords.get("stmt", call.args and call.args[0]), str):
         _runs_text(call)
-    _passes_on(call)
+    _follow_callback(call, 0)
 
 
 @_rule("builtins reversed")
@@ -147,16 +188,26 @@ def _pairs(call: Call) -> None:
 def _consumes(call: Call) -> None:
     """It computes with all the items, or with what `key` makes of them."""
     if call.keywords.get("key") is not None:
-        call.keywords["key"] = _hooks.callee(call.keywords["key"])
+        _follow_callback(call, -1)
         _collects(call)
+    elif call.name in ("min", "max") and len(call.args) > 1:
+        _reads(call)
     else:
-        call.args = tuple(map(_hooks.read, x) if isinstance(x, Iterator) and not isinstance(
-            x, np.flatiter) else x for x in call.args)  # fmt: skip
-        call.reads([x for x in call.given if not isinstance(x, dict) and not _is_users(x)])
+        place = call.name.startswith("heapq")
+        call.args = tuple(_reading(x) if k == place else x for k, x in enumerate(call.args))
+        bound = getattr(call.function, "__self__", None)
+        lists = [x for x in (bound, *call.args) if isinstance(x, _SEQUENCES) and _hooks.holds(x)]
+        call.reads([elements.array_of(item) for items in lists for item in items])
+        _reads(call)
 
 
-def _is_users(thing: Any) -> bool:
-    return elements.is_users_object(thing) and not isinstance(thing, np.ndarray | tuple | list)
+def _reading(items: Any) -> Any:
+    """Give the same items, such that those that are arrays are read as they come."""
+    is_lazy = isinstance(items, Iterator) and not isinstance(items, np.flatiter)
+    is_users = elements.is_users_object(items) and not isinstance(items, (*_SEQUENCES, np.ndarray))
+    return (
+        map(_hooks.read, items) if is_lazy or (is_users and isinstance(items, Iterable)) else items
+    )
 
 
 @_rule("builtins any all", Attention.CALLBACKS)
@@ -180,9 +231,7 @@ def _setitem(call: Call) -> None:
     follow_method(call, "__setitem__", call.args)
 
 
-@_rule(
-    "operator iadd isub imul imatmul itruediv ifloordiv imod ipow ilshift irshift iand ior ixor"
-)
+@_rule("operator iadd isub imul imatmul itruediv ifloordiv imod ipow ilshift irshift iand ior ixor")
 def _updates(call: Call) -> None:
     call.function, call.args = _hooks.update, (call.function, *call.args)
 

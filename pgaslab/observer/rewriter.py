@@ -92,6 +92,11 @@ class _Rewriter(ast.NodeTransformer):
         step = getattr(self, f"after_{type(node).__name__}", None)
         return (step and step(node)) or node
 
+    def after_Expression(self, node: ast.Expression) -> None:
+        """This is a cell's last line, whose value is sent to the notebook."""
+        if not isinstance(node.body, ast.Constant):
+            node.body = _hook("sent", node.body, node.body)
+
     def after_BinOp(self, node: ast.BinOp) -> ast.expr:
         op = _constant(_MARK + _ARITHMETIC[type(node.op)], node)
         return _hook("operate", node, op, node.left, node.right)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import dataclasses
 import inspect
-import operator
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -55,9 +56,7 @@ def operands(op: Callable[..., Any], a: Any, b: Any, in_place: bool) -> None:
     declined = not isinstance(first, np.ndarray) or getattr(b, "__array_ufunc__", 0) is None
     if any(map(_is_users, methods)) or (declined and elements.is_users_object(second)):
         return
-    if isinstance(a, str | bytes) and op in (operator.mod, operator.imod):
-        show(b)
-    elif in_place and isinstance(a, list):
+    if in_place and isinstance(a, list):
         if (array := array_of(b)) is not None and array.ndim <= 1:
             see(False, array)
     elif foreign := [x for x in (a, b) if _is_foreign(x)]:
@@ -67,6 +66,12 @@ def operands(op: Callable[..., Any], a: Any, b: Any, in_place: bool) -> None:
         convert((a, b))
         if in_place and isinstance(a, np.ndarray):
             see(True, a)
+
+
+def compared(a: Any, b: Any) -> None:
+    """Two containers have been compared, or one searched, and that stops when it knows."""
+    if not _is_users(type(a).__eq__) and elements.arrays_in((a, b), dataclasses.is_dataclass):
+        core.miss(f"symmetric memory is compared inside a {type(b).__name__}")
 
 
 def _is_users(method: Any) -> bool:
@@ -112,6 +117,13 @@ def assigned(target: Any, name: str, value: Any) -> None:
     if part is not None or (isinstance(target, np.ndarray) and name in ("real", "imag", "flat")):
         convert(value)
         see(True, part)
+    elif _is_library_object(target) and array_of(value) is not None:
+        core.miss(f"symmetric memory is stored in a {type(target).__name__}", array_of(value))
+
+
+def _is_library_object(thing: Any) -> bool:
+    root = type(thing).__module__.partition(".")[0]
+    return root not in sys.stdlib_module_names and not elements.is_users_object(thing)
 
 
 def iterate(thing: Any) -> Any:

@@ -9,16 +9,13 @@ import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib.machinery import ModuleSpec
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
 from pgaslab import core
 from pgaslab.compiler import Compiled
 from pgaslab.core import _hooks
 from pgaslab.observer import functions, jitted, origins, rules, twins
-from pgaslab.observer.functions import adopt_all
-
-__all__ = ["adopt_all", "observing"]
 
 
 @contextmanager
@@ -29,7 +26,7 @@ def observing(parse: twins.Parser = ast.parse) -> Iterator[None]:
         functions.parse, Compiled._stand_in = parse, jitted.stand_in
         _hooks.connect(rules)
         sys.meta_path.insert(0, finder)
-        adopt_all()
+        functions.adopt_all()
         _miss_earlier_threads()
         yield
     finally:
@@ -37,6 +34,14 @@ def observing(parse: twins.Parser = ast.parse) -> Iterator[None]:
         Compiled._stand_in = None
         sys.meta_path[:] = [other for other in sys.meta_path if other is not finder]
         functions.release_all()
+
+
+def module_code(code: CodeType, name: str) -> CodeType:
+    """Give what to run in place of the code of the module `name`."""
+    twin = code if origins.is_our_module(name) else twins.twin_of(code)
+    if twin is None:
+        core.miss(f"the source of the module {name} is missing")
+    return twin or code
 
 
 def _miss_earlier_threads() -> None:
@@ -73,9 +78,4 @@ class _Loader:
     def exec_module(self, module: ModuleType) -> None:
         assert module.__spec__ is not None
         module.__loader__ = module.__spec__.loader = self._loader
-        twin = twins.twin_of(self._loader.get_code(module.__name__))
-        if twin is None:
-            core.miss(f"the source of the module {module.__name__} could not be read")
-            self._loader.exec_module(module)
-        else:
-            exec(twin, vars(module))
+        exec(module_code(self._loader.get_code(module.__name__), module.__name__), vars(module))

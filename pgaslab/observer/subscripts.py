@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import MutableMapping, MutableSequence
 from typing import Any
 
 import numpy as np
 
-from pgaslab.core import _hooks
 from pgaslab.observer import elements, origins
 from pgaslab.observer.call import Call
+
+_ARRAYS = (np.ndarray, np.void, np.flatiter, memoryview, bytearray)
+#: The modules whose containers only keep what they are given.
+_KEEPING = ("builtins", "collections", "weakref")
 
 
 def fetching(call: Call, target: Any, index: Any, result: Any) -> None:
@@ -31,23 +33,19 @@ def is_view(result: Any, array: elements.Array) -> bool:
 
 
 def storing_in(call: Call, target: Any, index: Any, value: Any) -> None:
-    if isinstance(target, np.ndarray) and target.dtype == object:
-        call.reads(index)
-    elif (array := elements.array_of(target)) is not None:
+    module = type(target).__module__
+    if (array := elements.array_of(target)) is not None:
         call.reads(index, value)
         call.touches(True, *elements.selection(target, array, index))
-    elif isinstance(target, np.ndarray | np.void | np.flatiter | memoryview | bytearray):
-        call.reads(index, value)
-    elif origins.is_our_module(module := type(target).__module__) or module.startswith("scipy."):
+    elif isinstance(target, np.ndarray) and target.dtype == object:
+        call.reads(index)
+        if elements.arrays_in(value):
+            call.misses("symmetric memory is stored in an array of objects", value)
+    elif isinstance(target, _ARRAYS) or origins.is_our_module(module) or module.startswith("scipy"):
         call.reads(index, value)
     elif isinstance(target, list):
         call.reads(index)
         if (source := elements.array_of(value)) is not None and isinstance(index, slice):
             call.reads(source if source.ndim == 1 else None)
-    elif elements.is_users_object(target):
-        return
-    elif module not in ("builtins", "collections", "weakref") or not isinstance(
-        target, MutableMapping | MutableSequence
-    ):
-        if _hooks.holds(value) or _hooks.holds(index):
-            call.misses(f"symmetric memory is stored in a {call.name}", value, index)
+    elif not (elements.is_users_object(target) or module in _KEEPING):
+        call.misses(f"symmetric memory is stored in a {call.name}", value, index)

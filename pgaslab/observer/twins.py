@@ -1,7 +1,6 @@
 """Finds the rewritten twin of a code object, and the way back."""
 
 from __future__ import annotations
-
 import __future__
 
 import ast

@@ -6,9 +6,11 @@ import sys
 import numpy as np
 import pytest
 
-from pgaslab import core, observer
-from pgaslab.core import frames
+from pgaslab import core
+from pgaslab.core import _hooks, frames
 from pgaslab.engine.parcels import register_source
+from pgaslab.observer import origins, rules
+from pgaslab.observer.twins import twin_of
 
 _numbers = itertools.count()
 
@@ -61,7 +63,7 @@ class Sink:
     def run(self, text, names):
         """Run `text` as a cell. It is checked if the test is `observing`."""
         code = self.compile(text)
-        exec(observer.twin_of(code) if self.checking else code, names)
+        exec(twin_of(code) if self.checking else code, names)
         return names
 
 
@@ -77,11 +79,11 @@ def sink(monkeypatch):
         "miss": made.miss,
     }
     for name, routine in routines.items():
-        monkeypatch.setattr(core, name, routine, raising=False)
+        monkeypatch.setattr(core, name, routine)
     # The tests and the sink are not the program under test.
-    users = observer.origins.is_users_file
+    users = origins.is_users_file
     monkeypatch.setattr(
-        observer.origins, "is_users_file", lambda file: "/tests/" not in file and users(file)
+        origins, "is_users_file", lambda file: "/tests/" not in file and users(file)
     )
     return made
 
@@ -89,7 +91,7 @@ def sink(monkeypatch):
 @pytest.fixture
 def watching(sink):
     """The sink, with the hooks connected but no other function rewritten, which is quick."""
-    observer.session._hooks.connect(observer.rules)
+    _hooks.connect(rules)
     sink.checking = True
     yield sink
-    observer.session._hooks.connect(None)
+    _hooks.connect(None)

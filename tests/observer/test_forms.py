@@ -18,7 +18,7 @@ import scipy.linalg
 import scipy.ndimage
 import scipy.sparse
 
-from pgaslab import observer
+from pgaslab.observer.twins import twin_of
 
 #: `x` and `y` have 6 elements and `M` is 3 by 4, all in the pool with random strides. `p` is
 #: private, `i` an index, `I` three indices, and `k` and `K` are masks.
@@ -102,6 +102,11 @@ r = sum(v for v in [x, y])
 r = min(x), max(y)
 r = max(x[:1], x[1:2]) + 0
 r = sorted(x)
+r = sorted([(2, x), (1, y)])[0][0], len(copy.copy([x])), "x" in {"x": x}, bool([x]), len([x] + [y])
+r = sum({1: x, 2: y}.values())
+r = list(itertools.chain.from_iterable([x, y[:2]])), list(itertools.starmap(max, M[:, :1].T))
+r = list(itertools.accumulate([x[:1] + 0, y[:1]])), len(list(filter(None, [M[0, :1]])))
+r = np.ndarray(3, buffer=pool).size, np.asarray(a=x).size
 r = max([x, y], key=np.sum) is x, max([x, y], key=np.min) is x
 r = list(map(np.sum, [x, y]))
 r = functools.reduce(operator.add, [x, y])
@@ -231,7 +236,7 @@ def test_exactly_the_bytes_that_matter_are_seen(watching, form):
         code = watching.compile(form)
     seed = sum(form.encode())
     read, written, contents, (result, end) = truth(code, seed)
-    checked_result, checked_end = outcome(observer.twin_of(code), watching.pool, contents, seed)
+    checked_result, checked_end = outcome(twin_of(code), watching.pool, contents, seed)
     assert (checked_result, checked_end.tobytes()) == (result, end.tobytes())
     assert watching.misses == []
     assert watching.words(watching.writes) == written
@@ -264,7 +269,7 @@ def random_index(random, shape):
 
 def test_random_indices_of_random_views_of_bytes(watching):
     random = np.random.default_rng(9)
-    read, write = (observer.twin_of(watching.compile(t)) for t in ("v[i].copy()", "v[i] = 1"))
+    read, write = (twin_of(watching.compile(t)) for t in ("v[i].copy()", "v[i] = 1"))
     for _ in range(400):
         dtype = random.choice(["u1", "u2", "u4"])
         order, steps = random.permutation(3), random.choice([1, -1, 2], 3)

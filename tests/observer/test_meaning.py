@@ -5,7 +5,7 @@ import warnings
 
 import pytest
 
-from pgaslab import observer
+from pgaslab.observer.twins import twin_of
 
 PROGRAMS = {
     "order": """
@@ -57,7 +57,8 @@ class Point:
     x: list[int]
     y: typing.ClassVar[int] = 2
 Pair = collections.namedtuple("Pair", "a b")
-r = B().grow(), A.__doc__, sorted(vars(A)), A.size, list(Colour), Point([1]), Pair.__module__
+r = B().grow(), A.__doc__, sorted(vars(A)), A.size, Point([1]), Pair.__module__
+r += tuple(enumerate(map(str, Colour)))
 """,
     "names": """
 import sys
@@ -150,5 +151,5 @@ def test_results_warnings_and_tracebacks_are_the_same(watching, name):
     expected = ending(code)
     fails = name.startswith(("a bad", "a read", "a failed", "an ", "too "))
     assert isinstance(expected, list) == fails, expected
-    assert ending(observer.twin_of(code)) == expected
+    assert ending(twin_of(code)) == expected
     assert [line for _, line in watching.misses] == ([6] if name == "names" else [])

@@ -101,6 +101,8 @@ r = edited.get(x[3:])
         ("import timeit; timeit.timeit('x[0]', number=1, globals=globals())", "timeit"),
         ("import difflib; difflib.SequenceMatcher(None, [x], [])", "SequenceMatcher"),
         ("import struct; struct.pack_into('d', x, 0, 1.0)", "struct.pack_into"),
+        ("[x[:1]] == [x[1:2]]", "compared"),
+        ("np.empty(1, object)[0] = x", "objects"),
         ("np.nditer(x)", "nditer"),
         ("from scipy.linalg import blas; blas.daxpy(x, x)", "daxpy"),
         ("from scipy import sparse; sparse.csr_array((x, [0] * 48, [0, 48]))", "csr_array"),

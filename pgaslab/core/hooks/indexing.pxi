@@ -104,7 +104,7 @@ cdef Items items(object target, bint updating, bint compiled):
 
 
 def at(x):
-    return x if type(x) is dict or PyType_Check(x) else items(x, False, False)
+    return x if isinstance(x, dict) or PyType_Check(x) else items(x, False, False)
 
 
 def at_compiled(x):
@@ -136,7 +136,8 @@ cdef class Attributes:
     def __setattr__(self, name, value):
         setattr(self.target, name, value)
         if rules is not None and not (value is self.taken and cnp.PyArray_Check(value)):
-            if name == "local" or cnp.PyArray_Check(self.target) or is_record(self.target):
+            if (name == "local" or cnp.PyArray_Check(self.target) or is_record(self.target)
+                    or is_watched(value) and not is_user_class(type(self.target))):
                 rules.assigned(self.target, name, value)
 
 

@@ -9,6 +9,11 @@ def lacks(a, b):
     return a not in b
 
 
+cdef object CONTAINS = contains, LACKS = lacks, MOD = operator.mod, IMOD = operator.imod
+cdef frozenset COMPARISONS = frozenset(
+    [operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge])
+
+
 cdef object apply(object op, object a, object b, bint in_place):
     result = op(a, b)
     if is_scalar(b) and is_scalar(a) or rules is None:
@@ -20,11 +25,18 @@ cdef object apply(object op, object a, object b, bint in_place):
             see(False, a)
             if in_place:
                 see(True, a)
-    elif cnp.PyArray_Check(a) or cnp.PyArray_Check(b) or is_number(a) or type(a) is str:
+    elif (op is CONTAINS or op is LACKS) and not (cnp.PyArray_Check(b) or is_window(b)):
+        if isinstance(b, (list, tuple)) and (holds(a) or holds(b)):
+            rules.compared(a, b)
+    elif type(a) is str and (op is MOD or op is IMOD):
+        shown(b)
+    elif cnp.PyArray_Check(a) or cnp.PyArray_Check(b) or is_number(a) or is_number(b):
         if holds(a) or holds(b):
             rules.operands(op, a, b, in_place)
     elif is_watched(a) or is_watched(b):
         rules.operands(op, a, b, in_place)
+    elif type(a) is type(b) and op in COMPARISONS and (holds(a) or holds(b)):
+        rules.compared(a, b)
     return result
 
 
@@ -34,13 +46,16 @@ cdef object apply_compiled(object op, object a, object b, bint in_place):
         return apply(op, a, b, in_place)
     a = float(a) if type(a) is DOUBLE else int(a) if is_signed(a) else a
     b = float(b) if type(b) is DOUBLE else int(b) if is_signed(b) else b
-    if (type(a) is int or type(a) is float) and (type(b) is int or type(b) is float) and b and not (
+    if (type(a) is int or type(a) is float) and (type(b) is int or type(b) is float) and not (
             op is POWER or op is IPOWER or op is SHIFT or op is ISHIFT):
-        result = op(a, b)
-        if type(result) is int:
-            PyLong_AsLongLongAndOverflow(result, &overflow)
-        if not overflow:
-            return result
+        try:
+            result = op(a, b)
+            if type(result) is int:
+                PyLong_AsLongLongAndOverflow(result, &overflow)
+            if not overflow:
+                return result
+        except ZeroDivisionError:
+            pass
     return rules.compute(op, a, b)
 
 
