@@ -58,10 +58,10 @@ def contents(thing: Any, enter: Callable[[Any], bool] = lambda _: False) -> Iter
 
 
 def _items(container: Any) -> list[Any]:
-    if type(container) is _CONTAINERS[-1]:
-        container = container.mapping.values()
+    """A subclass's own `__iter__` is not run. A pair from `dict.items` is not kept, so is split."""
     base: Any = next(kind for kind in _CONTAINERS if isinstance(container, kind))
-    return list(base.__iter__(container))
+    items = list(base.__iter__(container))
+    return [value for _, value in items] if base is _CONTAINERS[-1] else items
 
 
 def arrays_in(thing: Any, enter: Callable[[Any], bool] = lambda _: False) -> list[Array]:
