@@ -5,40 +5,41 @@ find_package(Python REQUIRED COMPONENTS Interpreter Development.Module NumPy)
 find_package(Threads REQUIRED)
 set(here ${CMAKE_CURRENT_SOURCE_DIR})
 set(made ${CMAKE_CURRENT_BINARY_DIR})
-file(GLOB parts CONFIGURE_DEPENDS ${here}/*.pxi)
-file(GLOB detector_parts CONFIGURE_DEPENDS ${here}/detector/*.pxi)
 
 add_custom_command(
   OUTPUT ${made}/records.pxi
   COMMAND Python::Interpreter ${here}/generate.py ${here}/../records.py ${made}/records.pxi
   DEPENDS ${here}/generate.py ${here}/../records.py
   VERBATIM)
-add_custom_command(
-  OUTPUT ${made}/_core.c
-  COMMAND Python::Interpreter -m cython --module-name pgaslab.core._core -I ${made}
-          ${here}/_core.pyx -o ${made}/_core.c
-  DEPENDS ${here}/_core.pyx ${parts} ${made}/records.pxi
-  VERBATIM)
+add_custom_target(records DEPENDS ${made}/records.pxi)
 
-add_custom_command(
-  OUTPUT ${made}/_detector.c
-  COMMAND Python::Interpreter -m cython --module-name pgaslab.core._detector -I ${made}
-          ${here}/_detector.pyx -o ${made}/_detector.c
-  DEPENDS ${here}/_detector.pyx ${detector_parts} ${made}/records.pxi
-  VERBATIM)
+# The module `name`, from its .pyx and the parts in `folder`. Further arguments are its C flags.
+function(add_extension name folder)
+  file(GLOB parts CONFIGURE_DEPENDS ${folder}/*.pxi)
+  add_custom_command(
+    OUTPUT ${made}/${name}.c
+    COMMAND Python::Interpreter -m cython --module-name pgaslab.core.${name} -I ${made}
+            ${here}/${name}.pyx -o ${made}/${name}.c
+    DEPENDS ${here}/${name}.pyx ${parts} records ${made}/records.pxi
+    VERBATIM)
+  python_add_library(${name} MODULE ${made}/${name}.c WITH_SOABI)
+  target_include_directories(${name} PRIVATE ${here})
+  target_link_libraries(${name} PRIVATE Python::NumPy)
+  target_compile_definitions(${name} PRIVATE NPY_NO_DEPRECATED_API=NPY_2_0_API_VERSION
+                                             NPY_TARGET_VERSION=NPY_2_0_API_VERSION)
+  target_compile_options(${name} PRIVATE -fno-strict-aliasing ${ARGN})
+  set_target_properties(${name} PROPERTIES C_STANDARD 11 C_VISIBILITY_PRESET hidden)
+  install(TARGETS ${name} DESTINATION pgaslab/core)
+endfunction()
 
-python_add_library(_detector MODULE ${made}/_detector.c WITH_SOABI)
-target_compile_options(_detector PRIVATE -O2)
-python_add_library(_core MODULE ${made}/_core.c WITH_SOABI)
-target_include_directories(_core PRIVATE ${here})
-target_link_libraries(_core PRIVATE Python::NumPy Threads::Threads)
-target_compile_definitions(_core PRIVATE NPY_NO_DEPRECATED_API=NPY_2_0_API_VERSION
-                                         NPY_TARGET_VERSION=NPY_2_0_API_VERSION)
 # Fused multiply-adds would make a reduction's bits depend on the compiler's choice of loop.
-target_compile_options(_core PRIVATE -O3 -fno-strict-aliasing -ffp-contract=off)
+add_extension(_core ${here} -O3 -ffp-contract=off)
+target_link_libraries(_core PRIVATE Threads::Threads)
 # Left to itself, the compiler stops inlining in a module of this size.
 if(CMAKE_C_COMPILER_ID STREQUAL "GNU")
   target_compile_options(_core PRIVATE -fno-plt --param=inline-unit-growth=200 --param=max-inline-insns-single=400)
 endif()
-set_target_properties(_core _detector PROPERTIES C_STANDARD 11 C_VISIBILITY_PRESET hidden)
-install(TARGETS _core _detector DESTINATION pgaslab/core)
+
+# Only a checked run needs these two: the hooks on the PEs, and the detector beside them.
+add_extension(_hooks ${here}/hooks -O2 -fwrapv)
+add_extension(_detector ${here}/detector -O2)
