@@ -25,6 +25,8 @@ class Detector:
     clashes: list[Clash]
     misses: dict[tuple[_Site, int], None]
     strays: dict[tuple[_Lock, _Site], tuple[_Site | None, int]]
-    nestings: dict[tuple[_Lock, _Lock], dict[tuple[int, frozenset[_Lock]], tuple[_Site, _Site, int]]]
+    nestings: dict[
+        tuple[_Lock, _Lock], dict[tuple[int, frozenset[_Lock]], tuple[_Site, _Site, int]]
+    ]
     def __init__(self, n: int) -> None: ...
     def feed(self, pieces: list[tuple[int, bytes]]) -> None: ...

@@ -25,7 +25,11 @@ def of_race(first: Site, second: Site, clash: Clash, setting: Setting) -> str:
         return "call upc.barrier() after the collective, or give it upc.OUT_ALLSYNC"
     if first.has(Trait.ATOMIC) and second.has(Trait.ATOMIC):
         return "atomics exclude each other only on words of one size, so use one dtype for both"
-    return _complete(first, second, clash, setting, upc) if clash.issued else _order(first, second, upc)
+    return (
+        _complete(first, second, clash, setting, upc)
+        if clash.issued
+        else _order(first, second, upc)
+    )
 
 
 def _is_upc(site: Site, setting: Setting) -> bool:
@@ -52,7 +56,9 @@ def _order(first: Site, second: Site, upc: bool) -> str:
         twin = "shmem.atomic_set()"
     else:
         twin = "shmem.atomic_fetch() or wait_until()"
-    return f"an atomic excludes only other atomics, so use {twin} for the {plain.noun}, or {barrier}"
+    return (
+        f"an atomic excludes only other atomics, so use {twin} for the {plain.noun}, or {barrier}"
+    )
 
 
 def _completion(site: Site, stream: int, upc: bool) -> str:

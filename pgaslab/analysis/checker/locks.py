@@ -62,7 +62,9 @@ def _cycles(nestings: dict[_Lock, list[_Nesting]]) -> Iterator[list[_Nesting]]:
             paths += [
                 [*path, step]
                 for step in nestings[path[-1].inner]
-                if all(step.second.pe != each.second.pe and not step.held & each.held for each in path)
+                if all(
+                    step.second.pe != each.second.pe and not step.held & each.held for each in path
+                )
             ]
 
 

@@ -99,7 +99,9 @@ def _finding(kind: str, pairs: list[_Pair], setting: Setting) -> Finding:
     phases = [
         (site[0], phase)
         for pair in pairs
-        for site, phase in zip((pair.clash.first, pair.clash.second), pair.clash.phases, strict=True)
+        for site, phase in zip(
+            (pair.clash.first, pair.clash.second), pair.clash.phases, strict=True
+        )
         if site is not None
     ]
     if others := {pe for pe, _ in phases} - {first.pe, second.pe}:

@@ -15,6 +15,7 @@ _ROUTINES = {
     Op.UPC_READ: "file read",
     Op.UPC_WRITE: "file write",
 }
+_FETCHING = [op for op in Op if op.name.startswith("ATOMIC_FETCH") or op.name.endswith("SWAP")]
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,8 @@ class Site:
             return "atomic"
         if self.has(Trait.UPC) and self.act is not Act.JOINT:
             return "non-blocking copy" if self.act is Act.PENDING else "copy"
-        return routine(self.op)
+        waits = self.act is Act.NOW or self.op not in _FETCHING
+        return routine(self.op) + "_nbi" * (not waits)
 
 
 def routine(op: Op) -> str:

@@ -199,6 +199,9 @@ cdef class Detector:
                 channel.fetched = {}
             channel.fetched[deed.address] = seen
         if updates:
+            if actor.snapshot is None:
+                actor.snapshot = actor.clock.copy()
+            (<Update>ticket).news = actor.snapshot
             actor.release(deed)
         return 0
 

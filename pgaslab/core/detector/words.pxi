@@ -20,10 +20,8 @@ cdef class Update(Ticket):
 
 cdef Update new_update(Actor actor, Deed* deed, Ticket batch, Update last):
     cdef Update update = Update.__new__(Update)
-    if actor.snapshot is None:
-        actor.snapshot = actor.clock.copy()
     update.origin, update.own, update.batch = actor.pe, deed.act == ACT_RELAXED, batch
-    update.news, update.time, update.earlier = actor.snapshot, actor.time(), last
+    update.time, update.earlier = actor.time(), last
     update.old, update.has_old = deed.count, deed.traits & TRAIT_OLD
     update.new, update.has_new = deed.stride, deed.traits & TRAIT_NEW
     update.replaces, update.detached = deed.traits & TRAIT_REPLACES, not still_holds(last, deed)
