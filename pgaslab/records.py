@@ -195,6 +195,8 @@ NOTE = _struct(sequence="u8", signature="u8", payload=("u1", 48))
 #: In a barrier's event, `offset` and `nbytes` hold the ticks that the phase spent in other waits
 #: and in traced transfers, `stride` the time at which it began, and `width` the microseconds for
 #: which its work had no core. Another wait's `stride` is that since the last wait, in nanoseconds.
+#: A collective's `width` is 1 on a broadcast's root, plus an even number that tells its team from
+#: others and is 0 for all PEs.
 EVENT = _struct(
     start="u8",
     end="u8",

@@ -69,7 +69,7 @@ cdef inline int recorded_barrier(Team* team, int op, object algorithm) except -1
     if team.size == npes:
         record_barrier(op, start, here())
     else:
-        record_wait(op, -1, &NO_EXTENT, 0, start)
+        record_wait(op, -1, &NO_EXTENT, 0, start, role_in(team))
     return 0
 
 

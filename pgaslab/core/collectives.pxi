@@ -76,7 +76,8 @@ cdef inline int perform(Performer performer, Collective* job, size_t written) ex
     else:
         with nogil:
             performer(job)
-    record_wait(job.call.op, -1, &job.target, written, start)
+    record_wait(job.call.op, -1, &job.target, written, start,
+                role_in(job.team, job.call.op == OP_BROADCAST and job.call.root == job.team.rank))
     return 0
 
 
@@ -238,7 +239,7 @@ def collect(target, source, size=None, team=None):
         raise refusals.too_long(total // job.call.itemsize, "target", room, "the PEs' total size")
     with nogil:
         gather(&job)
-    record_wait(OP_COLLECT, -1, &job.target, total, start)
+    record_wait(OP_COLLECT, -1, &job.target, total, start, role_in(job.team))
 
 
 cdef int run_alltoall(Collective* job) except -1 nogil:

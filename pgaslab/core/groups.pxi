@@ -138,6 +138,14 @@ cdef inline int member(Team* team, int rank) noexcept nogil:
     return team.start + rank * team.stride
 
 
+cdef inline uint32_t role_in(Team* team, bint is_root=False) noexcept nogil:
+    """The `width` of a collective's event: see `records.EVENT`."""
+    if team.size == npes:
+        return is_root
+    return (is_root | <uint32_t>team.start << 1 | <uint32_t>(team.stride & 511) << 13
+            | <uint32_t>team.size << 22)
+
+
 cdef bint is_direct(Team* team) noexcept nogil:
     cdef int rank
     for rank in range(team.size if SHARED.team.size < npes else 0):

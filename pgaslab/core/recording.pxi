@@ -134,17 +134,18 @@ cdef void trace_brief_transfer(int op, int pe, Extent* at, size_t nbytes, uint64
     moving_ticks += record_span(op, pe, at, nbytes, start, start + ticks, 0, 0)
 
 
-cdef inline void record_wait(int op, int peer, Extent* at, size_t nbytes, uint64_t start) noexcept:
-    record_wait_at(op, peer, at, nbytes, start, here())
+cdef inline void record_wait(int op, int peer, Extent* at, size_t nbytes, uint64_t start,
+                             uint32_t role=0) noexcept:
+    record_wait_at(op, peer, at, nbytes, start, here(), role)
 
 
 cdef inline void record_wait_at(int op, int peer, Extent* at, size_t nbytes, uint64_t start,
-                                Place place) noexcept:
+                                Place place, uint32_t role=0) noexcept:
     global blocked_ticks, phase_stall_ns
     cdef uint64_t end = tick(), stall = take_stall(end)
     phase_stall_ns += stall
     add_total(op, peer, at.allocation, nbytes, end - start, place)
-    log(&mine.events, Event(start, end, at.within, nbytes, stall, 0, at.allocation, phase,
+    log(&mine.events, Event(start, end, at.within, nbytes, stall, role, at.allocation, phase,
                             place.line, peer, place.file, op))
     blocked_ticks += end - start
 

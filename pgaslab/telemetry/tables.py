@@ -20,6 +20,7 @@ from pgaslab.records import Status
 #: runs of `width` bytes that start `stride` bytes apart; a contiguous one has width 0.
 #: A wait's `stride` is the nanoseconds for which the work since the last wait had no core. A
 #: region's `offset` is its index in `Trace.regions`. Each PE's events lie together, as they ended.
+#: A collective's `width` tells its team and its root, as in `records.EVENT`.
 EVENTS = np.dtype(
     [
         ("start", "f8"),
