@@ -1,0 +1,144 @@
+"""The messages inside a barrier or a collective.
+
+Those with `algorithm=` have their steps recorded. The others are given the pattern that pgaslab
+uses between hosts: one exchange if the data is small, and else copies between two meetings.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+from pgaslab.models.networks.simulation import Do, Step
+from pgaslab.records import LETTER_BYTES, Op
+
+_BARRIERS = (Op.BARRIER_ALL, Op.SYNC_ALL, Op.SYNC, Op.UPC_BARRIER, Op.TEAM_DESTROY)
+_REDUCTIONS = (Op.REDUCE, Op.SUM_INSCAN, Op.SUM_EXSCAN)
+#: In these each member ends with a piece from every member.
+_GATHERS = (Op.COLLECT, Op.FCOLLECT, Op.ALLTOALL, Op.UPC_ALL_GATHER_ALL, Op.UPC_ALL_EXCHANGE)
+
+
+class Member(NamedTuple):
+    """One PE's part in a call. `steps` has the op, the peer and the bytes of each recorded one."""
+
+    nbytes: int = 0
+    is_root: bool = False
+    steps: Sequence[tuple[int, int, int]] = ()
+
+
+@dataclass
+class Collective:
+    """One call, with the PEs that made it. `key` is its own."""
+
+    key: Hashable
+    op: int
+    members: dict[int, Member] = field(default_factory=dict)
+
+    @cached_property
+    def pes(self) -> tuple[int, ...]:
+        return tuple(sorted(self.members))
+
+    @cached_property
+    def root(self) -> int:
+        return next((pe for pe in self.pes if self.members[pe].is_root), self.pes[0])
+
+    @cached_property
+    def signals(self) -> dict[int, list[tuple[int, int]]]:
+        """For each member, who signalled it, and which of the sender's signals that was."""
+        found = defaultdict(list)
+        for pe, member in self.members.items():
+            peers = (peer for op, peer, _ in member.steps if op == Op.STEP_SIGNAL)
+            for k, peer in enumerate(peers):
+                found[peer].append((pe, k))
+        return found
+
+    def arrive(self, turn: int = 0) -> Step:
+        return Step(Do.ARRIVE, token=(self.key, turn), members=self.pes)
+
+    def leave(self, pe: int, turn: int = 0) -> Step:
+        return Step(Do.AWAIT, token=((self.key, turn), pe))
+
+    def script(self, pe: int) -> Iterator[Step]:
+        """What one member does."""
+        if self.op in _BARRIERS:
+            yield from self._textbook(pe) if self.signals else (self.arrive(), self.leave(pe))
+            return
+        if not self.signals and (nbytes := self._letter(pe)) is not None:
+            for other in self._others(pe):
+                yield Step(Do.TELL, other, nbytes, (self.key, pe, other))
+            for other in self._others(pe):
+                yield Step(Do.AWAIT, token=(self.key, other, pe))
+            return
+        yield from (self.arrive(), self.leave(pe))
+        yield from self._textbook(pe) if self.signals else self._copies(pe)
+        yield from (self.arrive(1), self.leave(pe, 1))
+
+    def _others(self, pe: int) -> tuple[int, ...]:
+        rank = self.pes.index(pe)
+        return self.pes[rank + 1 :] + self.pes[:rank]
+
+    def _letter(self, pe: int) -> int | None:
+        """The bytes that a member hands to each other, if one exchange is all that it takes."""
+        nbytes = self.members[pe].nbytes
+        if self.op == Op.FCOLLECT:
+            nbytes //= len(self.pes)
+        if nbytes > LETTER_BYTES:
+            return None
+        if self.op == Op.BROADCAST:
+            return nbytes * (pe == self.root)
+        return nbytes if self.op in (*_REDUCTIONS, Op.FCOLLECT, Op.ALLTOALL) else None
+
+    def _copies(self, pe: int) -> Iterator[Step]:
+        op, root, others = self.op, self.root, self._others(pe)
+        nbytes = self.members[pe].nbytes
+        piece = nbytes // len(self.pes)
+        if op in (Op.BROADCAST, Op.UPC_ALL_BROADCAST):
+            yield Step(Do.GET, root, nbytes)
+        elif op == Op.UPC_ALL_SCATTER:
+            yield Step(Do.GET, root, piece)
+        elif op == Op.UPC_ALL_GATHER:
+            yield Step(Do.PUT, root, piece)
+        elif op == Op.UPC_ALL_PERMUTE:
+            yield from (Step(Do.PUT, other, nbytes) for other in others[:1])
+        elif op in (Op.UPC_ALL_REDUCE, Op.UPC_ALL_PREFIX_REDUCE):
+            yield from (Step(Do.PUT, other, nbytes) for other in others)
+        elif op in _GATHERS + _REDUCTIONS:
+            yield from (Step(Do.GET, other, piece) for other in others)
+        if op in _REDUCTIONS:
+            yield Step(Do.QUIET)
+            yield from (Step(Do.PUT, other, piece) for other in others)
+        yield Step(Do.QUIET)
+
+    @cached_property
+    def _in_rounds(self) -> bool:
+        """Whether all signal and wait in step, as in a ring, rather than up and down a tree."""
+        counts = {len(self.signals.get(pe, ())) for pe in self.pes}
+        return len(counts) == 1 and (self.op in _BARRIERS or counts == {2 * len(self.pes) - 2})
+
+    def _textbook(self, pe: int) -> Iterator[Step]:
+        """Follow the recorded steps. The waits between them are not recorded, but implied."""
+        due, sent, last = list(self.signals.get(pe, ())), 0, None
+
+        def waits(signals: list[tuple[int, int]]) -> Iterator[Step]:
+            for signal in signals:
+                due.remove(signal)
+                yield Step(Do.AWAIT, token=(self.key, *signal))
+
+        for op, peer, nbytes in self.members[pe].steps:
+            if op == Op.STEP_GET:
+                if not self._in_rounds and last != (op, peer):
+                    yield from waits([signal for signal in due if signal[0] == peer][:1])
+                yield Step(Do.GET, peer, nbytes, blocks=True)
+            else:
+                if self.op in _BARRIERS and not self._in_rounds:
+                    # Up the tree once the children have come; down it once all have.
+                    yield from waits([signal for signal in due if peer > pe or signal[0] > pe])
+                yield Step(Do.TELL, peer, 0, (self.key, pe, sent))
+                if self._in_rounds:
+                    yield from waits([signal for signal in due if signal[1] == sent])
+                sent += 1
+            last = op, peer
+        yield from waits(list(due))
