@@ -29,8 +29,12 @@ class Network:
 
     def __str__(self) -> str:
         """The label that figures carry."""
+        return f"emulated network: {self.figures}"
+
+    @property
+    def figures(self) -> str:
         unit = next((unit for unit in ("s", "ms") if self.latency >= _SECONDS[unit]), "µs")
-        text = f"emulated network: latency {self.latency / _SECONDS[unit]:g} {unit}"
+        text = f"latency {self.latency / _SECONDS[unit]:g} {unit}"
         if self.bandwidth == math.inf:
             return text
         power = min(int(math.log10(self.bandwidth)) // 3, 4)

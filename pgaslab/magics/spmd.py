@@ -17,6 +17,7 @@ from pgaslab.lab.screen import notebook_shell
 from pgaslab.magics import flags
 from pgaslab.magics.background import follow
 from pgaslab.magics.control import lab_for
+from pgaslab.magics.network import what_if
 from pgaslab.magics.values import show_values
 
 
@@ -34,6 +35,9 @@ def _parser() -> flags.Parser:
         "--background", action="store_true", help="return at once; --out is then a future"
     )
     parser.add_argument("--step", action="store_true", help="hold the PEs after each barrier")
+    parser.add_argument("--network", metavar="SPEC", help="model the run on, say, torus:4x4")
+    parser.add_argument("--latency", metavar="T", help="of a hop of that network, such as 2us")
+    parser.add_argument("--bandwidth", metavar="R", help="of one of its links, such as 1GB/s")
     return parser
 
 
@@ -58,6 +62,8 @@ class SpmdMagics(Magics):
         --timeout S   stop the PEs after S seconds
         --background  return at once; NAME is then a future of the Run
         --step        the same, and hold the PEs after each barrier, with Step and Continue buttons
+        --network SPEC  then model the run on a network, such as torus:4x4, hypercube:3 or bus
+        --latency T, --bandwidth R  those of its links, in place of 1us and 10GB/s
         """
         with flags.plain_errors():
             options = _PARSER.read(line)
@@ -73,6 +79,7 @@ class SpmdMagics(Magics):
         options.background |= options.step
         if options.pull and options.background:
             raise UsageError("--pull would have to wait for the run. Pull in a later cell.")
+        model = what_if(options)
         pushed = orders.parcel_of({k: names[k] for k in options.push}) if options.push else None
         lab = lab_for(options.n)
         # A blank line stands for the magic's own, so that numbers match the notebook's margin.
@@ -102,3 +109,5 @@ class SpmdMagics(Magics):
         if not cell.rstrip().endswith(";"):
             show_values(run.values)
         names.update({name: lab.pull(name) for name in options.pull})
+        if model is not None:
+            model(run)

@@ -8,10 +8,21 @@ Each name is imported only when it is first used, so that a PE never pays for Ne
 from __future__ import annotations
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from pgaslab.models.networks.replay import Replay as Replay
+    from pgaslab.models.networks.specs import network as network
+    from pgaslab.models.networks.topology import Network as Network
+    from pgaslab.models.networks.topology import Route as Route
 
 #: Each public name's module. No module may have a public name's spelling: it would hide the name.
-_HOMES: dict[str, str] = {}
+_HOMES: dict[str, str] = {
+    "Network": "pgaslab.models.networks.topology",
+    "Replay": "pgaslab.models.networks.replay",
+    "Route": "pgaslab.models.networks.topology",
+    "network": "pgaslab.models.networks.specs",
+}
 
 __all__ = sorted(_HOMES)
 

@@ -4,7 +4,7 @@ Each function here displays itself and returns a `View`.
 
 `charts/` holds what each view shows, as pure functions. The rest draws any chart: `figure` in
 Bokeh and `picture` in Matplotlib. `focus` narrows a run to what has been picked.
-May import: lab, analysis, host, telemetry, records, errors.
+May import: lab, analysis, models, host, telemetry, records, errors.
 """
 
 from pgaslab.views.catalogue import (
@@ -12,6 +12,7 @@ from pgaslab.views.catalogue import (
     bandwidth,
     dashboard,
     heap,
+    network,
     phases,
     profile,
     replay,
@@ -25,6 +26,7 @@ __all__ = [
     "bandwidth",
     "dashboard",
     "heap",
+    "network",
     "phases",
     "profile",
     "replay",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from difflib import get_close_matches
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pgaslab.lab import Lab, Run
 from pgaslab.lab.sweep import Sweep
@@ -18,6 +18,9 @@ from pgaslab.views.charts.traffic import CHART as TRAFFIC
 from pgaslab.views.focus import Focus
 from pgaslab.views.sources import Source
 from pgaslab.views.view import View
+
+if TYPE_CHECKING:
+    from pgaslab.models import Network, Replay, Route
 
 DASHBOARD = (AFFINITY, PHASES, TRAFFIC, PROFILE, BANDWIDTH, HEAP)
 
@@ -106,6 +109,18 @@ def bandwidth(*sources: Lab | Run | Sweep) -> View:
     if not sources:
         raise TypeError("bandwidth() needs a Lab, a Run or a Sweep to show.")
     return View([BANDWIDTH], Source(*sources))
+
+
+def network(subject: Network | Route | Replay) -> View:
+    """Show a network from `pgaslab.models`, a route on it hop by hop, or a replay's link loads.
+
+    Each of those shows itself as a cell's last line. `.data` has the links' `source` and `target`;
+    for a route, those of each step and `why`; and for a replay, its `links`.
+    """
+    # No other view needs NetworkX.
+    from pgaslab.views.charts.network import chart_of
+
+    return View([chart_of(subject)], Source())
 
 
 def dashboard(source: Lab | Run, **filters: Any) -> View:

@@ -213,3 +213,21 @@ def test_the_examples_in_the_docs_run(kernel):
     assert cells
     for cell in cells:
         assert kernel.run(cell).ok, kernel.shown
+
+
+def test_network_shows_the_run_as_modelled_and_bad_flags_run_nothing(kernel):
+    shown = kernel.run(
+        "%%spmd --network torus --latency 2us --bandwidth 1GB/s\nshmem.barrier_all(); unrun = True"
+    )
+    words = shown.displays[-1]["text/plain"]
+    assert words.startswith("On torus:2x2 (modelled)")
+    assert "latency 2 µs, bandwidth 1 GB/s" in words
+    for flags, cause in (
+        ("--network torsu", "Did you mean 'torus'"),
+        ("--network ring --latency 5", "not a latency"),
+        ("--latency 2us", "--emulate"),
+        ("--network ring --step", "would have to wait"),
+    ):
+        shown = kernel.run(f"%%spmd {flags}\nunrun = False")
+        assert not shown.ok and cause in shown.text
+    assert kernel.run("%%spmd\nassert unrun").ok

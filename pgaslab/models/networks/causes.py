@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -78,7 +79,7 @@ def lock_causes(events: NDArray[Any]) -> dict[int, list[int]]:
                 # A lock may have been taken in an earlier cell.
                 turns.append((pe, held.pop(pe, []), row))
         turns += [(pe, take, -1) for pe, take in held.items()]
-        for (before, _, release), (pe, take, _) in zip(turns, turns[1:], strict=False):
+        for (before, _, release), (pe, take, _) in pairwise(turns):
             if take and pe != before and release >= 0:
                 causes[take[0]] = [release]
     return causes

@@ -60,7 +60,9 @@ class Scripts:
         self.unseen_bytes = int(sum(step.amount for step in lost if step.do is not Do.TRIPS))
         busy = self._phases["arrive"] - self._phases["start"] - self._phases["stalled"]
         away = self._phases["blocked"] + self._phases["moving"]
-        self._work = np.maximum(busy - away + self._seconds_in(self._near | np.isin(ops, _LOCAL)), 0)
+        self._work = np.maximum(
+            busy - away + self._seconds_in(self._near | np.isin(ops, _LOCAL)), 0
+        )
 
         skew = _SKEWS[len({seat.host for seat in trace.seats}) > 1]
         self._causes, locks = flag_causes(events, skew), lock_causes(events)
@@ -149,8 +151,6 @@ class Scripts:
                     yield Step(Do.QUIET)
                     yield from barrier.script(pe) if row < 0 else [barrier.arrive()]
                 notified = row >= 0
-        # What a PE sent after a last notify must land too.
-        yield Step(Do.QUIET)
 
     def _call(self, pe: int, row: int, op: int, peer: int, nbytes: int) -> Iterator[Step]:
         if op <= Op.SIGNAL_ADD:

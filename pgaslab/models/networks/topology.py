@@ -6,6 +6,7 @@ import operator
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import networkx as nx
@@ -125,7 +126,7 @@ class Network(Drawn, ABC):
 
     def _channels(self, path: Sequence[Vertex]) -> list[Channel]:
         """What a route needs to itself."""
-        return list(zip(path, path[1:], strict=False))
+        return list(pairwise(path))
 
     def _hops(self, path: Sequence[Vertex]) -> int:
         return len(path) - 1
