@@ -127,7 +127,7 @@ class Scripts:
         gaps = np.maximum(calls["start"] - free, 0)
         # Each wait knows for how long the PE had no core since the wait before.
         waits = np.isin(calls["op"], _WAITS)
-        stretch = np.cumsum(waits) - waits
+        stretch: NDArray[Any] = np.cumsum(waits) - waits
         gaps = _shrunk(gaps, stretch, np.bincount(stretch, gaps - stalls))
         return calls, rows, _shrunk(gaps, phase, self._work[pe]) * self._compute
 

@@ -57,7 +57,7 @@ def leftovers(
     gets = np.clip(gets, 0, missing)
     phases = unseen.shape[1]
     lasts = np.unique(np.linspace(phases - 1, 0, min(phases, _MOST_SHARES)).astype(int))
-    steps = defaultdict(list)
+    steps: dict[tuple[int, int], list[Step]] = defaultdict(list)
     for pe in np.flatnonzero(missing[..., 1].any(axis=1)).tolist():
         weights = unseen[pe] if unseen[pe].any() else np.ones(phases)
         shares = np.cumsum(weights)[lasts]

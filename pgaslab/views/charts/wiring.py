@@ -87,7 +87,7 @@ def _joined(
 
 def _round(count: int, radius: float) -> Points:
     angles = 2 * np.pi * np.arange(count) / count
-    return radius * np.column_stack([np.sin(angles), -np.cos(angles)])
+    return np.column_stack([radius * np.sin(angles), -radius * np.cos(angles)])
 
 
 def _circle(network: Network) -> Wiring:
