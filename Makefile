@@ -14,7 +14,12 @@ lab: .venv/lab .venv/core  ## Open the course in JupyterLab.
 test: .venv/dev .venv/core  ## Run all tests in parallel, or those in ARGS one by one.
 	@# Hundreds of processes import these, and PYTHONDONTWRITEBYTECODE would have each compile them.
 	@$(BIN)/python -m compileall -q pgaslab kernels
-	$(BIN)/python -m pytest $(or $(ARGS),-n $(WORKERS) --dist loadscope --no-loadscope-reorder)
+ifdef ARGS
+	$(BIN)/python -m pytest $(ARGS)
+else
+	$(BIN)/python -m pytest -m "not alone" -n $(WORKERS) --dist loadscope --no-loadscope-reorder
+	$(BIN)/python -m pytest -m alone
+endif
 
 check: .venv/dev .venv/core  ## Lint, check types and check the layers.
 	$(BIN)/ruff check .

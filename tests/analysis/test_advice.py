@@ -6,6 +6,8 @@ import textwrap
 
 import pytest
 
+pytestmark = pytest.mark.alone
+
 #: `work` burns the thread's own CPU time, so it is the same amount of work on any machine.
 PRELUDE = """
 import time

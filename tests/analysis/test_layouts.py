@@ -4,6 +4,8 @@ import textwrap
 
 import pytest
 
+pytestmark = pytest.mark.alone
+
 STENCIL = """
 A, B = upc.shared(3000, block=BLOCK), upc.shared(3000, block=BLOCK)
 for i in upc.forall(range(1, 2999), affinity=B):

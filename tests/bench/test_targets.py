@@ -4,9 +4,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parents[2]
 
 
+@pytest.mark.alone
 def test_targets_prints_the_chosen_row_with_a_verdict_that_fits_its_figure():
     command = [sys.executable, ROOT / "benchmarks" / "targets.py", "put-st*"]
     variables = os.environ | {"PGASLAB_PEERS": ""}

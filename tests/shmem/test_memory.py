@@ -167,6 +167,7 @@ def test_blocks_stay_apart_and_symmetric_under_random_use(me, npes, seed, laps):
     assert all((x == born % 200 + 1).all() for born, x in live.items())
 
 
+@pytest.mark.alone
 def test_a_small_heap_is_reused_without_end():
     churn = """
 for k in range(60):
