@@ -78,7 +78,8 @@ cdef inline int perform(Performer performer, Collective* job, size_t written) ex
             performer(job)
     if rarely(under_check):
         see_collective(job, written)
-    record_wait(job.call.op, -1, &job.target, written, start)
+    record_wait(job.call.op, -1, &job.target, written, start,
+                role_in(job.team, job.call.op == OP_BROADCAST and job.call.root == job.team.rank))
     return 0
 
 
@@ -242,7 +243,7 @@ def collect(target, source, size=None, team=None):
         gather(&job)
     if rarely(under_check):
         see_collective(&job, total, before)
-    record_wait(OP_COLLECT, -1, &job.target, total, start)
+    record_wait(OP_COLLECT, -1, &job.target, total, start, role_in(job.team))
 
 
 cdef int run_alltoall(Collective* job) except -1 nogil:
