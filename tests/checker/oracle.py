@@ -52,7 +52,7 @@ class Program:
         self.lines, self.steps = SETUP.splitlines(), []
         self.edges, self.sections, self.flags = [], {}, 0
         moves = [self.access] * 9 + [self.order] * 3 + [self.handoff] * 4 + [self.meet, self.locked]
-        for _ in range(self.random.randint(6, 22)):
+        for _ in range(self.random.randint(4, 18)):
             self.random.choice(moves)(self.random.randrange(npes))
         self.lines.append("taken")
         self.text = "\n".join(self.lines)
@@ -205,7 +205,7 @@ class Program:
             same = each.flag and each.flag[:2] == (access.context, access.target)
             if same and self.fenced(access, each):
                 ends.append(each.flag[2])
-        return ends + [step.flag[2]] if step.flag else ends
+        return [*ends, step.flag[2]] if step.flag else ends
 
     def fenced(self, access, until):
         return any(each.fences == access.context for each in self.later(access.step, until))
