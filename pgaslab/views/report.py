@@ -14,7 +14,7 @@ from dataclasses import replace
 from html import escape
 
 from pgaslab.lab import Run, archive
-from pgaslab.lab.feed import sources_of
+from pgaslab.lab.feed import sources_of, trace_of
 from pgaslab.telemetry import name_pes
 from pgaslab.views import widget
 from pgaslab.views.catalogue import DASHBOARD
@@ -76,7 +76,7 @@ def _page(run: Run) -> str:
 <title>pgaslab: {escape(repr(run)[1:-1])}</title>
 <style>{_STYLE}{widget.STYLE}</style></head>
 <body><h1>{escape(repr(run)[1:-1])}</h1>
-<div class="report">{"".join(map(_still, panels))}</div>
+{_check(run)}<div class="report">{"".join(map(_still, panels))}</div>
 <h2>Output</h2>{_output(run) or "<p>Nothing was printed.</p>"}
 <h2>Source</h2>{sources or "<p>The source was not found.</p>"}
 <script type="application/json" id="sent">{json.dumps(sent)}</script>
@@ -100,6 +100,13 @@ def _still(panel: Panel) -> str:
 def _folded(heading: str, text: str, unfolded: bool = False) -> str:
     summary = f"<summary>{escape(heading)}</summary>"
     return f"<details{' open' * unfolded}>{summary}<pre>\n{escape(text)}</pre></details>"
+
+
+def _check(run: Run) -> str:
+    check = trace_of(run).check
+    if check is None:
+        return ""
+    return f'<h2>Checker</h2><pre style="white-space: pre-wrap">{escape(str(check))}</pre>'
 
 
 def _output(run: Run) -> str:

@@ -15,7 +15,9 @@ from pgaslab.lab.colours import pe_colour
 from pgaslab.lab.placement import name_seat, seating
 from pgaslab.records import READS, WRITES, Op
 from pgaslab.telemetry import EVENTS, Allocation, Variable, name_pes
+from pgaslab.telemetry.findings import Finding
 from pgaslab.views.chart import SLATE, Axis, Chart, Columns, Frame, Key, Layer, join, labels_on
+from pgaslab.views.charts import findings
 from pgaslab.views.charts.grid import Grid, Integers, cut, memory_order, patches, pick, touched
 from pgaslab.views.charts.owners import LAYERS, draw_shared
 from pgaslab.views.charts.shades import RAMP, shade, spell
@@ -50,7 +52,8 @@ class Map:
 
 
 def find(tables: Tables, name: str | None) -> tuple[Allocation, Variable] | None:
-    """The array called `name`. Without one: the array of the most transfers, else the newest."""
+    """The array called `name`. Without one: an array that the checker found a mistake on, else
+    that of the most transfers, else the newest."""
     blocks = {block.id: block for block in tables.allocations}
     if name is not None:
         named = [tables.variable(name), *(b.array for b in blocks.values() if b.array.name == name)]
@@ -58,6 +61,9 @@ def find(tables: Tables, name: str | None) -> tuple[Allocation, Variable] | None
         # In a run that allocates the name again, the namespaces still have the old block.
         array = max(known, key=lambda array: array.allocation, default=None)
         return None if array is None else (blocks[array.allocation], array)
+    for finding in findings.findings_of(tables.trace):
+        if finding._stretches and (block := blocks.get(finding._stretches[0].allocation)):
+            return block, block.array
     moved = dict.fromkeys(blocks, 0)
     if tables.trace is not None:
         totals = tables.trace.totals
@@ -156,7 +162,7 @@ def draw(tables: Tables, choice: str | None) -> Frame:
         legend += (Key("several PEs", (SLATE,)),)
     size = format_size(math.prod(array.shape) * array.dtype.itemsize)
     shape = " \N{MULTIPLICATION SIGN} ".join(f"{extent:,}" for extent in array.shape or (1,))
-    return Frame(
+    frame = Frame(
         title=f"Affinity of {array.name}",
         summary=f"Each PE has {shape} {array.dtype} ({size}). {_visits(tables, block)}",
         table=lambda: _table(chart),
@@ -174,6 +180,13 @@ def draw(tables: Tables, choice: str | None) -> Frame:
         notes=chart.notes + _seating(tiles, tables),
         choices=choices,
     )
+
+    def at_fault(finding: Finding) -> Columns:
+        marks = touched(chart.grid, findings.stretches_of(finding, block.id), tables.n)
+        on, row, last_row, first, last = patches(marks)
+        return tiles.boxes(VALUES, on, (row, first), (last_row, last))
+
+    return findings.marked(frame, tables.trace, at_fault)
 
 
 def _whereabouts(tables: Tables) -> list[str]:
@@ -308,6 +321,7 @@ CHART = Chart(
         _mark_layer("read"),
         *LAYERS,
         Layer("labels", "labels"),
+        *findings.LAYERS,
     ),
     wide=True,
 )

@@ -15,6 +15,7 @@ from pgaslab.lab.colours import pe_colour
 from pgaslab.layouts import Layout
 from pgaslab.records import READS, WRITES, Op
 from pgaslab.telemetry import Allocation, Variable, name_pes
+from pgaslab.telemetry.findings import Finding
 from pgaslab.views.chart import (
     GREY,
     SLATE,
@@ -28,8 +29,9 @@ from pgaslab.views.chart import (
     join,
     round_ticks,
 )
+from pgaslab.views.charts import findings
 from pgaslab.views.charts.cells import MIXED, Window, extent, owners, visitors, window_on
-from pgaslab.views.charts.grid import Integers
+from pgaslab.views.charts.grid import Integers, patches
 from pgaslab.views.charts.shades import spell
 from pgaslab.views.charts.words import counted
 from pgaslab.views.sources import Tables
@@ -159,7 +161,7 @@ def draw_shared(
     size = format_size(real.size * array.dtype.itemsize)
     kind = "records" if array.dtype.names else array.dtype
     down = _ticks(window.top, window.grid.rows, 10) if rows > 1 else {}
-    return Frame(
+    frame = Frame(
         title=f"{'Preview' if preview else 'Affinity'} of {array.name}",
         summary=f"Shared {shape} {kind} ({size}), {_in_words(layout)}. "
         + ("" if preview else _visits(tables, block)),
@@ -178,6 +180,19 @@ def draw_shared(
         sliders=sliders,
         subject=block.id,
     )
+
+    def at_fault(finding: Finding) -> Columns:
+        cells = visitors(array, window, owner, findings.stretches_of(finding, block.id))[0]
+        _, *corners = patches(cells.any(axis=1).reshape(1, *window.grid.shape, 1))
+        row, last_row, column, last_column = corners
+        first, last = (
+            row * window.grid.shape[1] + column,
+            last_row * window.grid.shape[1] + last_column,
+        )
+        ends = {"left": first, "top": first, "right": last, "bottom": last}
+        return {side: boxes[side][cell] for side, cell in ends.items()}
+
+    return frame if preview else findings.marked(frame, tables.trace, at_fault)
 
 
 def _in_words(layout: Layout) -> str:

@@ -12,7 +12,7 @@ from pgaslab.analysis.factors import _barrier_cost
 from pgaslab.lab.colours import pe_colour
 from pgaslab.telemetry import Trace
 from pgaslab.views.chart import GREY, INK, SLATE, Axis, Chart, Columns, Frame, Key, Layer, tint
-from pgaslab.views.charts import calls
+from pgaslab.views.charts import calls, findings
 from pgaslab.views.charts.arrows import arrow_layers
 from pgaslab.views.charts.words import counted, duration, pe_axis, quote, time_unit
 from pgaslab.views.focus import Focus, Rows, closed
@@ -95,7 +95,7 @@ def draw(tables: Tables, choice: str | None) -> Frame:
     if trace.dropped and found.pointed is not None:
         notes.append("This is a sample: transfers that the trace dropped have no arrows.")
     left, right = (begin * scale, end * scale) if focus.window else whole
-    return Frame(
+    frame = Frame(
         title=f"Phases{focus.words}",
         summary=_summary(trace, every, lasts),
         table=lambda: _table(every, cost),
@@ -107,6 +107,15 @@ def draw(tables: Tables, choice: str | None) -> Frame:
         notes=tuple(notes),
         hints=("In a notebook, zoom in to see transfers as arrows.",) * (found.pointed is None),
     )
+    return findings.marked(frame, trace, lambda each: _work_in(rows, each._phases, scale))
+
+
+def _work_in(rows: Rows, phases: list[tuple[int, int]], scale: float) -> Columns:
+    """The boxes of some PEs' work, each in one phase."""
+    rows = rows[np.isin(rows["pe"] << 32 | rows["phase"], [pe << 32 | k for pe, k in phases])]
+    top = rows["pe"] + TOP
+    sides = {"left": rows["start"] * scale, "right": rows["arrive"] * scale}
+    return {**sides, "top": top, "bottom": top + TALL}
 
 
 def _picked(rows: Rows, focus: Focus, n: int, scale: float) -> Columns:
@@ -300,6 +309,7 @@ CHART = Chart(
         Layer("barriers", "lines", size=1),
         *arrow_layers(1, calls.TIPS),
         Layer("last", "points", marker="diamond", size=12),
+        *findings.LAYERS,
         Layer("picked", "lines", size=2.5),
     ),
     free_x=True,
