@@ -22,6 +22,8 @@ _COMMANDS = {
     "kernel": "run and verify one of the kernels",
     "bench": "measure latency, bandwidth, atomics and collectives",
     "report": "write the HTML report of a saved run",
+    "handout": "write the students' copy of a notebook with exercises",
+    "mark": "run handed-in notebooks, and list their marks",
     "doctor": "say what this machine offers, and test the installation",
 }
 
@@ -71,7 +73,7 @@ def _dispatch(name: str, words: list[str]) -> int:
 
 def _introduce(words: list[str]) -> int:
     """Answer `--help`, `--version`, or a word that is no command."""
-    listing = "\n".join(f"  {name:8}{summary}" for name, summary in _COMMANDS.items())
+    listing = "\n".join(f"  {name:9}{summary}" for name, summary in _COMMANDS.items())
     parser = _Parser(
         prog="pgaslab",
         usage="pgaslab COMMAND [ARGS]",

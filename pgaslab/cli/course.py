@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+import errno
 import hashlib
 import json
 from pathlib import Path
 
 import pgaslab
+from pgaslab.exercises.notebooks import handout
 
 #: The digest of each file as it was copied, which tells an old copy from one that the user changed.
 _LEDGER = ".pgaslab-course.json"
+#: An entry of the ledger that is no file's. It says that the folder was last given no solutions.
+_WITHHELD = ".no-solutions"
+
+WELCOME = "00-start-here.ipynb"
 
 
 def source() -> Path:
@@ -19,15 +25,27 @@ def source() -> Path:
     return installed if installed.is_dir() else package.parent / "notebooks"
 
 
-def install(original: Path, folder: Path) -> list[str]:
+def has_solutions(folder: Path) -> bool:
+    """Whether the course was last copied into `folder` with its solutions, as a new one is."""
+    return _WITHHELD not in _read_ledger(folder)
+
+
+def install(original: Path, folder: Path, solutions: bool = True) -> list[str]:
     """Bring `folder` up to date with `original`, and return the changed files that were kept."""
     folder.mkdir(parents=True, exist_ok=True)
     if folder.samefile(original):
+        if not solutions:
+            raise OSError(errno.EEXIST, "it holds the originals, which keep their solutions")
         return []
     recorded = _read_ledger(folder)
     ledger, kept = dict(recorded), []
+    ledger.pop(_WITHHELD, None)
+    if not solutions:
+        ledger[_WITHHELD] = ""
     for name in _files(original):
         wanted, copy = (original / name).read_bytes(), folder / name
+        if not solutions and name.endswith(".ipynb"):
+            wanted = handout(wanted)
         present = _digest(copy.read_bytes()) if copy.is_file() else None
         if present != _digest(wanted):
             untouched = present == recorded.get(name) if present else not copy.exists()

@@ -6,6 +6,7 @@ import argparse
 import importlib.util
 import os
 import sys
+from difflib import get_close_matches
 from pathlib import Path
 
 from pgaslab.cli import course
@@ -15,8 +16,13 @@ _SWITCHES = ("--no-browser", "--allow-root", "--debug", "--autoreload", "-y")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "%(prog)s [DIR] [JupyterLab's options]"
+    parser.usage = "%(prog)s [DIR] [--no-solutions] [JupyterLab's options]"
     parser.epilog = "DIR is ./course unless given. Example: pgaslab lab my-course --port 8890"
+    parser.add_argument(
+        "--solutions",
+        action=argparse.BooleanOptionalAction,
+        help="copy the lessons with their solutions, or without (default: as DIR last had them)",
+    )
     parser.set_defaults(extra=[])
 
 
@@ -27,13 +33,19 @@ def run(args: argparse.Namespace) -> int:
     folder = Path(name).expanduser().resolve()
     if folder.exists() and not folder.is_dir():
         args.refuse(f"{name!r} is a file; name a folder for the course")
+    # JupyterLab would ignore a misspelt flag, and the solutions would go out.
+    for word in options:
+        if get_close_matches(word.partition("=")[0], ["--no-solutions"], cutoff=0.75):
+            args.refuse(f"unknown argument {word!r}. Did you mean --no-solutions?")
+    solutions = course.has_solutions(folder) if args.solutions is None else args.solutions
     try:
-        kept = course.install(course.source(), folder)
+        kept = course.install(course.source(), folder, solutions)
     except OSError as error:
         args.refuse(f"cannot copy the course into {name!r}: {error.strerror}")
-    print(f"The course is in {folder}")
+    print(f"The course is in {folder}" + ", without solutions." * (not solutions))
+    caveat = "" if solutions else ", with any solutions that it has"
     for path in kept:
-        print(f"Kept your {path}; delete or rename it to get the original again.")
+        print(f"Kept your {path}{caveat}; delete or rename it to get the original again.")
     sys.stdout.flush()
     # Becoming JupyterLab, rather than its parent, leaves Ctrl-C and the exit status to it.
     os.execv(sys.executable, _jupyterlab(folder, options))
@@ -51,6 +63,8 @@ def _split(words: list[str]) -> tuple[str, list[str]]:
 
 def _jupyterlab(folder: Path, options: list[str]) -> list[str]:
     command = [sys.executable, "-P", "-m", "jupyterlab", str(folder), *options]
+    if not any("default_url" in option for option in options):
+        command.append(f"--LabApp.default_url=/lab/tree/{course.WELCOME}")
     # In a container root is often the only account.
     if os.geteuid() == 0 and "--allow-root" not in options:
         command.append("--allow-root")

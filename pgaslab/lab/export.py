@@ -59,14 +59,18 @@ def _profile_csv(trace: Trace, sources: Sources, file: TextIO) -> None:
     _write_csv(analysis.profile(trace), sources, file, header=True)
 
 
+def inert(text: str) -> str:
+    """`text` as a field of a CSV file, in which no spreadsheet finds a formula."""
+    return _FORMULA.sub(r"\1'", text)
+
+
 def _write_csv(table: pd.DataFrame, sources: Sources, file: TextIO, header: bool) -> None:
     places = list(zip(table["file"], table["line"], strict=True))
     lines = {name: sources.get(name, "").split("\n") for name in table["file"].unique()}
     texts = {(name, k): "".join(lines[name][k - 1 : k]).strip() for name, k in set(places)}
     table = table.assign(source=[texts[place] for place in places])
     for name in {"variable", "file", "region", "source"}.intersection(table.columns):
-        inert = {text: _FORMULA.sub(r"\1'", text) for text in table[name].unique()}
-        table[name] = table[name].map(inert)
+        table[name] = table[name].map({text: inert(text) for text in table[name].unique()})
     table.to_csv(file, header=header, index=False, lineterminator="\r\n", float_format="%.9f")
 
 

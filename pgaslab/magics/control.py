@@ -44,6 +44,8 @@ OTHER_MAGICS = """
 %%spmd [-n N] [--push A,B] [--pull A,B] [--out NAME] [--no-trace] [--events N] [--timeout S]
        [--background | --step]
     Run the cell on every PE, where np, shmem, upc, jit, me and npes are defined.
+%%exercise TITLE [--points N]
+    Check a student's answer with the cell's asserts, whose messages are the hints.
 %shmem_put x[2:5], [7, 8, 9], pe=2             write to a PE's copy of a symmetric array
 %shmem_get x, pe=2                             read it; without pe, read every PE's
 %shmem_atomic fetch_add, counter[0], 1, pe=0   change one element atomically

@@ -5,9 +5,11 @@ import signal
 import socket
 import urllib.request
 
+import nbformat
 import pytest
 
 from pgaslab.cli import course
+from pgaslab.exercises.notebooks import checks_of, parse
 
 
 @pytest.fixture
@@ -49,12 +51,38 @@ def test_files_of_unknown_origin_are_kept(tmp_path, original, ledger):
     assert contents(folder) == {"a.ipynb": "mine"}
 
 
+def test_the_course_without_solutions_checks_the_same_and_keeps_changed_files(tmp_path):
+    originals = sorted(course.source().glob("*.ipynb"))
+    course.install(course.source(), tmp_path)
+    changed = tmp_path / originals[0].name
+    changed.write_text("mine")
+    assert course.install(course.source(), tmp_path, solutions=False) == [changed.name]
+    assert not course.has_solutions(tmp_path)
+    for original in originals[1:]:
+        copy = tmp_path / original.name
+        nbformat.validate(nbformat.read(copy, 4))
+        checks = checks_of(parse(original.read_bytes()))
+        assert checks and checks_of(parse(copy.read_bytes())) == checks
+        text = "\n".join(cell.source for cell in nbformat.read(copy, 4).cells)
+        assert "<b>Solution" not in text and not any(check.body in text for check in checks)
+    assert course.install(course.source(), tmp_path) == [changed.name]
+    assert course.has_solutions(tmp_path) and changed.read_text() == "mine"
+    assert (tmp_path / originals[1].name).read_bytes() == originals[1].read_bytes()
+
+
+def test_the_originals_never_lose_their_solutions(original):
+    with pytest.raises(OSError, match="holds the originals"):
+        course.install(original, original, solutions=False)
+
+
 def listens(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
-@pytest.mark.parametrize(("words", "name"), [([], "course"), (["my course"], "my course")])
+@pytest.mark.parametrize(
+    ("words", "name"), [([], "course"), (["--no-solutions", "my course"], "my course")]
+)
 def test_jupyterlab_serves_the_course_with_the_options_given(shell, words, name):
     runtime = shell.folder / "runtime"
     shell.env |= {"JUPYTER_RUNTIME_DIR": str(runtime), "JUPYTER_CONFIG_DIR": str(runtime)}
@@ -73,5 +101,9 @@ def test_jupyterlab_serves_the_course_with_the_options_given(shell, words, name)
     lessons = {path.name for path in course.source().glob("*.ipynb")}
     assert lessons and lessons <= served
     assert server["root_dir"] == str(shell.folder / name)
+    with direct.open(f"{server['url']}?token=sesame", timeout=60) as reply:
+        assert f"/lab/tree/{course.WELCOME}" in reply.url and course.WELCOME in served
+    first = (shell.folder / name / sorted(lessons)[1]).read_text()
+    assert ("<details>" in first) == ("--no-solutions" not in words)
     process.send_signal(signal.SIGTERM)
     assert process.wait(60) == 0

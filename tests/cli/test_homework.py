@@ -1,0 +1,123 @@
+"""`pgaslab handout` and `pgaslab mark`, from the instructor's notebook to the table."""
+
+import csv
+
+import nbformat
+import pytest
+from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
+
+from pgaslab.cli import main
+
+pytestmark = pytest.mark.timeout(400)
+
+
+def code(source, *tags, **more):
+    return new_code_cell(source, metadata={"tags": list(tags)}, **more)
+
+
+@pytest.fixture
+def master(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    cells = [
+        code("%load_ext pgaslab"),
+        code("answer = ...", "exercise"),
+        code("answer = 1234567", "solution"),
+        code(
+            "%%exercise Value\nassert answer == 1234567, 'No.'",
+            outputs=[new_output("stream", text="1234567")],
+        ),
+        code("%%spmd -n 2 --out run\n0", "exercise"),
+        code("%%exercise =Cell --points 2.5\nassert run.values == [0, lab.n], 'No.'"),
+        new_markdown_cell("<details>1234567</details>", metadata={"tags": ["solution"]}),
+        code("%pgas stop"),
+    ]
+    nbformat.write(new_notebook(cells=cells), "hw.ipynb")
+    return tmp_path / "hw.ipynb"
+
+
+def test_a_handout_has_no_answer_and_leaves_the_original(master, capsys):
+    before = master.read_bytes()
+    assert main(["handout", "hw.ipynb"]) == 0
+    assert "Checks sealed: 2. Solutions removed: 2." in capsys.readouterr().out
+    copy = master.with_name("hw-handout.ipynb")
+    assert "1234567" not in copy.read_text() and master.read_bytes() == before
+    book = nbformat.read(copy, 4)
+    nbformat.validate(book)
+    assert len(book.cells) == 6
+    assert book.cells[1].metadata.tags == ["exercise", "raises-exception"]
+
+
+def hand_in(name, changes):
+    """Write the handout with the cells at some places replaced, or deleted for None."""
+    book = nbformat.read("hw-handout.ipynb", 4)
+    for at, source in changes.items():
+        book.cells[at].source = source
+    book.cells = [cell for cell in book.cells if cell.source is not None]
+    nbformat.write(book, name)
+
+
+def marked(*words):
+    assert main(["mark", "hw.ipynb", *words, "--csv", "marks.csv"]) == 0
+    with open("marks.csv", newline="") as file:
+        head, *rows = csv.reader(file)
+    assert head == ["notebook", "Value", "'=Cell", "total", "notes"]
+    return {name: rest for name, *rest in rows}
+
+
+def test_a_folder_is_marked_by_the_instructors_checks(master, capsys):
+    main(["handout", "hw.ipynb"])
+    for folder in ("in/a", "in/.ipynb_checkpoints"):
+        (master.parent / folder).mkdir(parents=True)
+    (master.parent / "data.txt").write_text("1234567")
+    # The first has deleted its checks, and the second has rewritten one and ends its kernel.
+    right = {1: "answer = int(open('data.txt').read())", 3: "%%spmd -n 2 --out run\n2 * me"}
+    hand_in("in/a/hw.ipynb", {**right, 0: "input()", 2: None, 4: None})
+    hand_in("in/b.ipynb", {2: "%%exercise Value\npass", 3: "import os; os._exit(1)"})
+    hand_in("in/.ipynb_checkpoints/b.ipynb", {})
+    (master.parent / "in/c\n.ipynb").write_text('{"cells": [1]}')
+    assert marked("in", "--files", "data.txt") == {
+        "in/a/hw.ipynb": ["1", "2.5", "3.5", ""],
+        "in/b.ipynb": ["0", "0", "0", "the kernel died in cell 4"],
+        "in/c\\n.ipynb": ["0", "0", "0", "not a Jupyter notebook"],
+    }
+    assert "in/a/hw.ipynb     1   2.5   3.5\n" in capsys.readouterr().out
+
+
+def test_a_slow_cell_is_interrupted_and_a_slow_notebook_given_up(master):
+    main(["handout", "hw.ipynb"])
+    endless = "import time\nwhile True: time.sleep(0.1)"
+    hand_in("slow.ipynb", {1: f"answer = 1234567\n{endless}", 3: None, 5: None})
+    *points, notes = marked("slow.ipynb", "--cell-timeout", "3")["slow.ipynb"]
+    assert (points, notes) == (["1", "0", "1"], "cell 2 was interrupted after 3 s")
+    hand_in("slow.ipynb", {0: endless})
+    *points, notes = marked("slow.ipynb", "--timeout", "0.5")["slow.ipynb"]
+    assert (points, notes) == (["0", "0", "0"], "the time ran out in cell 1")
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("handout hw.ipynb -o hw.ipynb", "would replace hw.ipynb"),
+        ("handout hw.ipynb -o absent/a.ipynb", "no folder"),
+        ("handout absent.ipynb", "absent.ipynb: No such file"),
+        ("handout twice.ipynb", "two exercises have the title 't'"),
+        ("mark broken.ipynb .", "the check of 't' is not Python"),
+        ("mark plain.ipynb .", "nothing to mark by"),
+        ("mark hw.ipynb empty", "no notebook to mark in empty"),
+        ("mark hw.ipynb absent", "there is no absent"),
+        ("mark hw.ipynb . --files absent", "there is no absent"),
+        ("mark hw.ipynb . --csv plain.ipynb", "would write over"),
+        ("mark hw.ipynb . --csv empty", "it is a folder"),
+        ("mark hw.ipynb . --timeout 0", "above 0"),
+        ("lab --no-solution", "Did you mean --no-solutions?"),
+    ],
+)
+def test_bad_usage_is_refused_before_anything_runs(master, capsys, words, cause):
+    (master.parent / "empty").mkdir()
+    books = {"twice": ["%%exercise t\n1"] * 2, "broken": ["%%exercise t\n("], "plain": ["1"]}
+    for name, sources in books.items():
+        nbformat.write(new_notebook(cells=list(map(code, sources))), f"{name}.ipynb")
+    with pytest.raises(SystemExit) as ending:
+        main(words.split())
+    (line,) = capsys.readouterr().err.splitlines()
+    assert ending.value.code == 2 and cause in line
