@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+import pgaslab
+
 RING = """
 x = shmem.zeros(1, int)
 shmem.p(x, me, (me + 1) % npes)
@@ -233,3 +235,24 @@ def test_the_examples_in_the_docs_run(shell, page):
     examples = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
     assert examples
     lines(shell.run(4, "\n".join(examples), "--shmem4py"))
+
+
+RACY = """
+    x = shmem.zeros(1, "i8")
+    shmem.put(x, [me], 1 - me)
+    shmem.{}()
+    print(x[0] >= 0)
+"""
+
+
+def test_a_finding_is_reported_saved_and_fails_the_run(shell):
+    done = shell.run(2, RACY.format("sync_all"), "--check", "--trace", "run.pgas")
+    assert (done.returncode, done.stdout) == (1, "True\nTrue\n")
+    assert "PE 0's put at line 3 is not complete when PE 1 reads x[0] at line 5" in done.stderr
+    assert [each.lines for each in pgaslab.load(shell.folder / "run.pgas").findings] == [[3, 5]]
+
+
+def test_a_checked_program_with_no_finding_succeeds(shell):
+    done = shell.run(2, RACY.format("barrier_all"), "--check")
+    assert done.returncode == 0
+    assert done.stderr == "The checker saw every access, and found no mistake.\n"

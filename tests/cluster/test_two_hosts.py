@@ -41,6 +41,20 @@ def test_phases_of_all_hosts_share_one_clock(cell):
     assert phases["leave"].min() >= phases["arrive"].max() >= 0.3
 
 
+@pytest.mark.parametrize(("order", "lines"), [("pass", [[4, 8]]), ("shmem.fence()", [])])
+def test_the_checker_follows_flags_and_locks_between_hosts(cell, order, lines):
+    cell(f"""%%spmd --check --out run
+x, flag, total, lock = shmem.zeros(4), shmem.zeros(1, "i8"), shmem.zeros(1), shmem.Lock()
+far = (me + 2) % npes
+shmem.put(x, np.ones(4), far)
+{order}
+shmem.atomic_inc(flag, far)
+shmem.wait_until(flag, "==", 1)
+seen = x.sum()
+with lock: shmem.p(total, shmem.g(total, 3) + seen, 3)""")
+    assert cell("[each.lines for each in run.findings], run.complete").value == (lines, True)
+
+
 def test_the_heap_magics_reach_every_host(cell):
     cell("%%spmd\ny = shmem.zeros(4, 'i8')")
     cell("%shmem_put y[1:3], [7, 8], pe=3")

@@ -237,3 +237,13 @@ def test_network_shows_the_run_as_modelled_and_bad_flags_run_nothing(kernel):
         shown = kernel.run(f"%%spmd {flags}\nunrun = False")
         assert not shown.ok and cause in shown.text
     assert kernel.run("%%spmd\nassert unrun").ok
+
+
+def test_check_shows_its_report_as_text(kernel):
+    cell = '%%spmd --check\nd = {}\nd["<b>"] = shmem.zeros(1)\nshmem.p(d["<b>"], me, 0)'
+    (report,) = kernel.run(cell).displays
+    assert "Race: PE 0's put at line 4 may come before or after PE 1's" in report["text/plain"]
+    assert "&lt;b&gt;" in report["text/html"]
+    assert "<b>" not in report["text/html"]
+    (report,) = kernel.run("%%spmd --check\ndel d").displays
+    assert report["text/plain"] == "The checker saw every access, and found no mistake."
