@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from pgaslab.lab import Lab as Lab
     from pgaslab.lab import Run as Run
     from pgaslab.lab import current as current
+    from pgaslab.lab.experiments.speedup import scaling as scaling
     from pgaslab.lab.loading import load as load
     from pgaslab.lab.sweep import Sweep as Sweep
     from pgaslab.runtime.regions import region as region
@@ -39,6 +40,7 @@ _HOMES = {
     "current": "pgaslab.lab",
     "jit": "pgaslab.compiler",
     "load": "pgaslab.lab.loading",
+    "scaling": "pgaslab.lab.experiments.speedup",
     "Sweep": "pgaslab.lab.sweep",
     "region": "pgaslab.runtime.regions",
 }

@@ -25,7 +25,10 @@ from pgaslab.lab.stepping import SteppedRun
 if TYPE_CHECKING:
     import pandas as pd
 
+    from pgaslab.lab.experiments.sharing import FalseSharing
+    from pgaslab.lab.experiments.trials import Trials
     from pgaslab.lab.sweep import Sweep
+    from pgaslab.models.memory.program import Litmus
 
 
 class Lab:
@@ -235,6 +238,36 @@ class Lab:
         sweep = measure(self, self._feed.sweeps.append, **options)
         self._conductor.curve = of_sweep(sweep.data) or self._conductor.curve
         return sweep
+
+    def litmus(self, program: Litmus | str, *, trials: int = 100_000, seconds: float = 4) -> Trials:
+        """Try a litmus program on the real CPU, and set what it did beside the models' verdicts.
+
+        `program` is from `pgaslab.models.litmus`, or is a text for it, such as "SB". It runs as
+        machine code on the first PEs: `trials` times as written, and as often with a fence between
+        every two accesses, or until about `seconds` have passed. The heap is left as it was.
+        """
+        from pgaslab.lab.experiments.trials import measure
+
+        return measure(self, program, trials, seconds)
+
+    def false_sharing(
+        self,
+        spacings: Sequence[int] = (8, 16, 32, 64, 128, 256),
+        *,
+        pes: int | None = None,
+        updates: int = 20_000,
+        repeats: int = 25,
+        line_bytes: int | None = None,
+    ) -> FalseSharing:
+        """Time counters that are each of `spacings` bytes apart, beside MESI's invalidations.
+
+        Each of `pes` PEs, by default as many as have a core, makes `updates` atomic adds to a
+        counter of its own in PE 0's memory, in a compiled loop, for `repeats` rounds. The model's
+        `line_bytes` are this machine's, or 64 if it does not say. The heap is left as it was.
+        """
+        from pgaslab.lab.experiments.sharing import measure
+
+        return measure(self, spacings, pes, updates, repeats, line_bytes)
 
     def restart(self, n: int | None = None, **options: Any) -> None:
         """Replace the PEs with fresh ones: their variables and heaps are lost.

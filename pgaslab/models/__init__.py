@@ -8,10 +8,17 @@ Each name is imported only when it is first used, so that a PE never pays for Ne
 from __future__ import annotations
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from pgaslab.models.coherence.replay import mesi as mesi
+    from pgaslab.models.memory.program import litmus as litmus
 
 #: Each public name's module. No module may have a public name's spelling: it would hide the name.
-_HOMES: dict[str, str] = {}
+_HOMES: dict[str, str] = {
+    "litmus": "pgaslab.models.memory.program",
+    "mesi": "pgaslab.models.coherence.replay",
+}
 
 __all__ = sorted(_HOMES)
 

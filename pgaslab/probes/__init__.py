@@ -1,6 +1,7 @@
 """What a PE runs to time an operation, for `lab.bandwidth` and `pgaslab bench`.
 
 The same files time mpi4py and shmem4py, copied under another name into an interpreter that may
-lack pgaslab. So they import one another relatively, and otherwise only NumPy. The exception is
-`ours.py`, which may import `shmem` and the layers below it.
+lack pgaslab. So they import one another relatively, and otherwise only NumPy. The exceptions are
+`ours.py`, and `ordering.py` and `counters.py` for `lab.litmus` and `lab.false_sharing`, which may
+import `shmem` and the layers below it.
 """

@@ -1,0 +1,52 @@
+"""Timing PEs that each add to a counter of their own, some distance from the others'."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from pgaslab import core, shmem
+
+from .ordering import APART, at_home, on_core
+
+PAGE, WORD = 4096, 8
+
+
+def time_counters(
+    pes: Sequence[int],
+    cores: Sequence[int],
+    crowded: bool,
+    spacings: Sequence[int],
+    updates: int,
+    repeats: int,
+) -> Any:
+    """Time one round after another at each spacing. Every PE of the lab calls this.
+
+    Those in `pes` give `[round, spacing]`: when they began, their seconds, and those on a core.
+    """
+    counters = shmem.zeros(len(pes) * max(spacings) // WORD, "i8", align=PAGE)
+    meetings = shmem.zeros((len(pes), APART), "i8")
+    shmem.barrier_all()
+    if shmem.my_pe() not in pes:
+        return None
+    role, met = pes.index(shmem.my_pe()), at_home(meetings)[:, 0]
+
+    def timed(spacing: int) -> tuple[float, float, float]:
+        own = counters[role * spacing // WORD :][:1]
+        # A barrier would give the core away on a busy machine, and wake the PEs that sit out.
+        for _ in range(2):
+            met[role] += 1
+            while min(met.tolist()) < met[role]:
+                if crowded:
+                    os.sched_yield()
+        began, on_cpu = time.monotonic(), time.thread_time()
+        seconds = core.time_loop("fetch_add", own, None, 0, updates)
+        return began, seconds, time.thread_time() - on_cpu
+
+    with on_core(cores, role):
+        timed(spacings[0])
+        return np.array([[timed(spacing) for spacing in spacings] for _ in range(repeats)])
