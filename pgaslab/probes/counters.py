@@ -44,7 +44,7 @@ def time_counters(
                 if crowded:
                     os.sched_yield()
         began, on_cpu = time.monotonic(), time.thread_time()
-        seconds = core.time_loop("fetch_add", own, None, 0, updates)
+        seconds = core.time_loop("fetch_add", own, own, 0, updates)
         return began, seconds, time.thread_time() - on_cpu
 
     with on_core(cores, role):

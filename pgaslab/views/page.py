@@ -82,7 +82,7 @@ class Page:
                 self._put(left, f"{figures}  {row.cells[-1]}"[:room], 12, family="monospace")
             else:
                 self._put(left, figures, 12, family="monospace")
-                self.y -= LINE
+                self.y -= LINE * bool(row.cells[-1].strip())
                 self.write(row.cells[-1], words, 12)
             if row is rows[0]:
                 ends, rule = [MARGIN, self._width - MARGIN], [self.y + LINE / 2] * 2

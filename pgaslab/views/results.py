@@ -2,12 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import Any
+
 from pgaslab.lab.experiments.result import Result
+from pgaslab.views.chart import Chart
 from pgaslab.views.charts import scaling, sharing, trials
 from pgaslab.views.sources import Source
 from pgaslab.views.view import View
 
-_CHARTS = {"Scaling": scaling.charts, "FalseSharing": sharing.charts, "Trials": trials.charts}
+_CHARTS: dict[str, Callable[[Any], list[Chart]]] = {
+    "Scaling": scaling.charts,
+    "FalseSharing": sharing.charts,
+    "Trials": trials.charts,
+}
 
 
 class _OnRequest(View):

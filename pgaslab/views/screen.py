@@ -145,7 +145,7 @@ def _options(tables: Tables) -> dict[str, Any]:
 def _bundle(panels: Sequence[Panel], slot: str) -> dict[str, Any]:
     # A dashboard's tables would leave too few of the bytes for its plots.
     plots = [(chart, replace(frame, sheets=(), readout="")) for chart, frame in panels]
-    png = thumbnail(panels if len(panels) <= 2 else plots, PICTURE_BYTES)
+    png = thumbnail(panels if len(panels) <= 3 else plots, PICTURE_BYTES)
     encoded = base64.b64encode(png).decode()
     words = "\n".join(f"{frame.title}. {frame.summary}" for _, frame in panels)
     bundle = {

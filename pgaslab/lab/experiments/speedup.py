@@ -22,7 +22,7 @@ from pgaslab.lab.experiments.seating import cores_of
 from pgaslab.lab.job import Order
 from pgaslab.lab.options import plan_of, updated
 from pgaslab.lab.placement import Layout
-from pgaslab.lab.reports import nearest
+from pgaslab.lab.reports import KEPT, lines, nearest, without_frames
 from pgaslab.lab.screen import Screen, notebook_shell
 from pgaslab.models import laws
 
@@ -184,8 +184,9 @@ class _Bench:
                     self._run(lab, self._setup)
                 rounds = [self._run(lab, order) for _ in range(1 + self._repeats)][1:]
             except PgasError as error:
-                error.add_note(f"This was in scaling(), for {label}. That lab has been stopped.")
-                raise
+                where = f"This was in scaling(), for {label}. That lab has been stopped."
+                error.args = (lines(str(error).replace(KEPT, ""), where),)
+                raise without_frames(error) from None
         seconds = [self._seconds(run, label) for run, _ in rounds]
         self.notes += sentences([layout.emulated])
         self.notes += sentences(text for text in layout.caveats if "quota" in text)
