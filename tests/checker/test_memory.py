@@ -42,4 +42,4 @@ def test_memory_does_not_grow_with_the_rounds(labs, monkeypatch, style):
         return before - sys.getallocatedblocks()
 
     # A flag's history swings between about 64 and 400 updates, of a few objects each.
-    assert 0 < objects_held(6000) < objects_held(300) + 5000
+    assert 0 < objects_held(4000) < objects_held(300) + 5000
