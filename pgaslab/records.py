@@ -260,6 +260,8 @@ NOTE = _struct(sequence="u8", signature="u8", payload=("u1", 48))
 #: In a barrier's event, `offset` and `nbytes` hold the ticks that the phase spent in other waits
 #: and in traced transfers, `stride` the time at which it began, and `width` the microseconds for
 #: which its work had no core. Another wait's `stride` is that since the last wait, in nanoseconds.
+#: A collective's `width` is 1 on a broadcast's root, plus an even number that tells its team from
+#: others and is 0 for all PEs.
 EVENT = _struct(
     start="u8",
     end="u8",
@@ -280,6 +282,7 @@ RING = _struct(head="u8", gap=("u1", 56), events=(EVENT, RING_EVENTS))
 
 #: An access is `count` runs of `nbytes`, `stride` bytes apart, from `address` in the window of PE
 #: `peer`. `turn`, unless 0, is its place among the deeds that synchronise through that window.
+#: The near side of a transfer has the other side's PE in `far`.
 #: An arrival's team is `count` PEs from `address`, `stride` apart. `file` is the number of a text,
 #: which an earlier deed has carried in its first `line` bytes.
 DEED = _struct(
@@ -287,7 +290,8 @@ DEED = _struct(
     nbytes="u8",
     count="u8",
     stride="i8",
-    turn="u8",
+    turn="u4",
+    far="u4",
     stream="u4",
     allocation="u4",
     line="u4",

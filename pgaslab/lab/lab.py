@@ -25,7 +25,10 @@ from pgaslab.lab.stepping import SteppedRun
 if TYPE_CHECKING:
     import pandas as pd
 
+    from pgaslab.lab.experiments.sharing import FalseSharing
+    from pgaslab.lab.experiments.trials import Trials
     from pgaslab.lab.sweep import Sweep
+    from pgaslab.models.memory.program import Litmus
 
 
 class Lab:
@@ -118,6 +121,7 @@ class Lab:
         code: str | Callable[..., Any],
         *args: Any,
         trace: bool = True,
+        check: bool = False,
         timeout: float | None = None,
         events: int | None = None,
     ) -> Run:
@@ -126,12 +130,13 @@ class Lab:
         `np`, `shmem`, `upc`, `jit`, `me` and `npes` are defined, and names last. A function
         sees those names too. What the PEs print is shown as it comes. `trace=False` records no
         single transfers, `events` is the most to keep (2**20 by default, at 64 bytes each), and
-        `timeout` is in seconds.
+        `timeout` is in seconds. `check=True` looks for races: see `Run.findings`.
 
         A failed run raises a `PgasError`, and an interrupt stops the PEs and raises
         `KeyboardInterrupt`. The variables and the heap stay.
         """
-        run = self._perform(orders.for_code(code, args, trace, timeout, events=events)).run
+        order = orders.for_code(code, args, trace, timeout, events=events, check=bool(check))
+        run = self._perform(order).run
         assert run is not None
         return run
 
@@ -140,6 +145,7 @@ class Lab:
         code: str | Callable[..., Any],
         *args: Any,
         trace: bool = True,
+        check: bool = False,
         timeout: float | None = None,
         events: int | None = None,
         step: bool = False,
@@ -152,7 +158,8 @@ class Lab:
         With `step`, the PEs are held after each barrier. The future's `wait()` returns when they
         are, `step()` takes them to the next barrier, and `resume()` lets them run to the end.
         """
-        order = orders.for_code(code, args, trace, timeout, events=events, background=True)
+        how = {"events": events, "check": bool(check), "background": True}
+        order = orders.for_code(code, args, trace, timeout, **how)
         return self._submit(order, step)
 
     def put(self, name: str, value: Any, pe: int, *, index: Any = ..., origin: int = 0) -> None:
@@ -235,6 +242,36 @@ class Lab:
         sweep = measure(self, self._feed.sweeps.append, **options)
         self._conductor.curve = of_sweep(sweep.data) or self._conductor.curve
         return sweep
+
+    def litmus(self, program: Litmus | str, *, trials: int = 100_000, seconds: float = 4) -> Trials:
+        """Try a litmus program on the real CPU, and set what it did beside the models' verdicts.
+
+        `program` is from `pgaslab.models.litmus`, or is a text for it, such as "SB". It runs as
+        machine code on the first PEs: `trials` times as written, and as often with a fence between
+        every two accesses, or until about `seconds` have passed. The heap is left as it was.
+        """
+        from pgaslab.lab.experiments.trials import measure
+
+        return measure(self, program, trials, seconds)
+
+    def false_sharing(
+        self,
+        spacings: Sequence[int] = (8, 16, 32, 64, 128, 256),
+        *,
+        pes: int | None = None,
+        updates: int = 20_000,
+        repeats: int = 25,
+        line_bytes: int | None = None,
+    ) -> FalseSharing:
+        """Time counters that are each of `spacings` bytes apart, beside MESI's invalidations.
+
+        Each of `pes` PEs, by default as many as have a core, makes `updates` atomic adds to a
+        counter of its own in PE 0's memory, in a compiled loop, for `repeats` rounds. The model's
+        `line_bytes` are this machine's, or 64 if it does not say. The heap is left as it was.
+        """
+        from pgaslab.lab.experiments.sharing import measure
+
+        return measure(self, spacings, pes, updates, repeats, line_bytes)
 
     def restart(self, n: int | None = None, **options: Any) -> None:
         """Replace the PEs with fresh ones: their variables and heaps are lost.
