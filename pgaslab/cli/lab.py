@@ -16,18 +16,21 @@ _SWITCHES = ("--no-browser", "--allow-root", "--debug", "--autoreload", "-y")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "%(prog)s [DIR] [--no-solutions] [JupyterLab's options]"
+    parser.usage = "%(prog)s [DIR] [--no-solutions] [--copy-only] [JupyterLab's options]"
     parser.epilog = "DIR is ./course unless given. Example: pgaslab lab my-course --port 8890"
     parser.add_argument(
         "--solutions",
         action=argparse.BooleanOptionalAction,
         help="copy the lessons with their solutions, or without (default: as DIR last had them)",
     )
+    parser.add_argument(
+        "--copy-only", action="store_true", help="start no JupyterLab, as on a hub, where one runs"
+    )
     parser.set_defaults(extra=[])
 
 
 def run(args: argparse.Namespace) -> int:
-    if importlib.util.find_spec("jupyterlab") is None:
+    if not args.copy_only and importlib.util.find_spec("jupyterlab") is None:
         args.refuse("JupyterLab is not installed. Run: pip install 'pgaslab[lab]'")
     name, options = _split(args.extra)
     folder = Path(name).expanduser().resolve()
@@ -37,6 +40,8 @@ def run(args: argparse.Namespace) -> int:
     for word in options:
         if get_close_matches(word.partition("=")[0], ["--no-solutions"], cutoff=0.75):
             args.refuse(f"unknown argument {word!r}. Did you mean --no-solutions?")
+    if args.copy_only and options:
+        args.refuse(f"--copy-only starts no JupyterLab, so it has no use for {options[0]!r}")
     solutions = course.has_solutions(folder) if args.solutions is None else args.solutions
     try:
         kept = course.install(course.source(), folder, solutions)
@@ -46,6 +51,9 @@ def run(args: argparse.Namespace) -> int:
     caveat = "" if solutions else ", with any solutions that it has"
     for path in kept:
         print(f"Kept your {path}{caveat}; delete or rename it to get the original again.")
+    if args.copy_only:
+        print(f"Open {course.WELCOME} there to begin.")
+        return 0
     sys.stdout.flush()
     # Becoming JupyterLab, rather than its parent, leaves Ctrl-C and the exit status to it.
     os.execv(sys.executable, _jupyterlab(folder, options))

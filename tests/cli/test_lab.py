@@ -75,6 +75,15 @@ def test_the_originals_never_lose_their_solutions(original):
         course.install(original, original, solutions=False)
 
 
+def test_copy_only_copies_and_ends(shell):
+    refused = shell.call("lab", "--copy-only", "--port", "8890")
+    assert refused.returncode == 2 and "no use for '--port'" in refused.stderr
+    assert not (shell.folder / "course").exists()
+    done = shell.call("lab", "--copy-only", "mine")
+    assert done.returncode == 0 and course.WELCOME in done.stdout
+    assert (shell.folder / "mine" / course.WELCOME).is_file()
+
+
 def listens(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
