@@ -115,6 +115,14 @@ def test_the_menu_chooses_the_array_and_its_values_stay_text(book):
     book.wait_for("affinity", "values", "data.element[0] == 'other[0]'")
 
 
+def test_two_profiles_leave_room_for_their_source(book):
+    book.run(1, "%%spmd --out once\nshmem.barrier_all()")
+    book.run(1, "from pgaslab import views\nviews.profile(once, once)")
+    for side in ("before", "after"):
+        source = book.page.locator(f".pgaslab-live .pgaslab-{side} .pgaslab-code td:last-child")
+        assert source.first.bounding_box()["width"] > 300
+
+
 def test_a_view_shows_once_and_leaves_nothing_behind_when_its_cell_runs_again(book):
     for _ in range(2):
         outputs = book.run(1, "import pgaslab\npgaslab.views.phases(pgaslab.current().last_run)")
