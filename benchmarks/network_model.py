@@ -3,12 +3,11 @@
 Run as root from the repository's top: `python -m benchmarks.network_model [RATE ...]`. Each program
 is recorded on one host, replayed on `complete:2`, and run on two of the tests' hosts. The model is
 told only the time of an 8-byte get and of a 4 MiB one. A rate such as `1gbit` slows the hosts' link
-with `tc`; `none` leaves it as fast as the cores can copy.
+with `tc`; `none` leaves it as fast as the cores can copy. Each time is the best of 15 rounds.
 """
 
 from __future__ import annotations
 
-import statistics
 import subprocess
 import sys
 
@@ -16,7 +15,7 @@ import pgaslab
 from pgaslab.models import network
 from tests.hosts import Hosts
 
-ROUNDS, LARGE = 5, 4 << 20
+ROUNDS, LARGE = 15, 4 << 20
 ARRAYS = f"""
 import time
 from pgaslab.kernels import bitonic_sort, sorting
@@ -62,26 +61,24 @@ def compare() -> None:
     with pgaslab.Lab(2) as here, pgaslab.Lab(hosts={"node1": 1, "node2": 1}) as there:
         here.run(ARRAYS), there.run(ARRAYS)
 
-        def get(size: int, count: int) -> float:
-            code = TIMED_GET.format(size=size // 8, count=count)
-            return statistics.median(there.run(code).values[0] for _ in range(ROUNDS))
+        trips, larges = [], []
+        recorded: dict[str, list[pgaslab.Run]] = {name: [] for name in PROGRAMS}
+        measured: dict[str, list[float]] = {name: [] for name in PROGRAMS}
+        for _ in range(ROUNDS):
+            trips.append(there.run(TIMED_GET.format(size=1, count=500)).values[0])
+            larges.append(there.run(TIMED_GET.format(size=LARGE // 8, count=2)).values[0])
+            for name, code in PROGRAMS.items():
+                recorded[name].append(here.run(code))
+                measured[name].append(there.run(code).seconds)
 
-        trip = get(8, 500)
-        link = {"latency": trip / 2, "bandwidth": LARGE / (get(LARGE, 2) - trip)}
-        print(f"latency {link['latency'] * 1e6:.1f} µs, {link['bandwidth'] / 1e9:.3f} GB/s")
-        print("| Program | One host, ms | Modelled, ms | Two hosts, ms | Modelled / measured |")
-        for name, code in PROGRAMS.items():
-            runs = [here.run(code) for _ in range(ROUNDS)]
-            alone, modelled, measured = map(
-                statistics.median,
-                (
-                    [run.seconds for run in runs],
-                    [network("complete:2").replay(run, **link).seconds for run in runs],
-                    [there.run(code).seconds for _ in range(ROUNDS)],
-                ),
-            )
-            times = " | ".join(f"{each * 1e3:.3g}" for each in (alone, modelled, measured))
-            print(f"| {name} | {times} | {modelled / measured:.2f} |", flush=True)
+    link = {"latency": min(trips) / 2, "bandwidth": LARGE / (min(larges) - min(trips))}
+    print(f"latency {link['latency'] * 1e6:.1f} µs, {link['bandwidth'] / 1e9:.3f} GB/s")
+    print("| Program | One host, ms | Modelled, ms | Two hosts, ms | Modelled / measured |")
+    for name, runs in recorded.items():
+        run, real = min(runs, key=lambda run: run.seconds), min(measured[name])
+        modelled = network("complete:2").replay(run, **link).seconds
+        times = " | ".join(f"{each * 1e3:.3g}" for each in (run.seconds, modelled, real))
+        print(f"| {name} | {times} | {modelled / real:.2f} |", flush=True)
 
 
 def main(rates: list[str]) -> None:
