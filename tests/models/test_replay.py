@@ -1,5 +1,7 @@
 """Real runs played over networks, against closed forms."""
 
+import re
+from contextlib import nullcontext
 from itertools import pairwise
 from pathlib import Path
 
@@ -251,3 +253,15 @@ def test_bad_arguments_are_refused_with_their_cause(record, labs):
         record("1 / me")
     with pytest.raises(ValueError, match="did not finish"):
         net.replay(failure.value.run)
+
+
+def test_a_checked_run_says_that_its_work_is_not_the_programs_alone(record):
+    assert "checker's time" in play(record("shmem.put(x, y, right)", check=True), "ring").notes[0]
+
+
+def test_the_examples_in_the_docs_run(labs, tmp_path, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs/networks.md").read_text("utf-8")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(pgaslab, "Lab", lambda n: nullcontext(labs(n)))
+    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.S)), {})
+    assert (tmp_path / "route.pdf").exists()

@@ -158,6 +158,8 @@ def _caveats(trace: Trace, scripts: Scripts, played: Simulation) -> list[str]:
         )
     if (trace.totals["op"] == Op.TEST).any():
         notes.append("The run polled flags with `test`, which the model does not see as waiting.")
+    if trace.check is not None:
+        notes.append("The run was checked, so its work includes the checker's time.")
     if played.abandoned:
         notes.append(f"{played.abandoned:,} waits were left out, as what ended them is unclear.")
     return notes

@@ -29,7 +29,7 @@ ROUTE, NOW, IDLE = "#1f7fc4", "#d55e00", "#a0a0a0"
 #: The colour and the width of a link in each quarter of the heaviest load.
 LOADS = (("#d9b44a", 2.5), ("#e08a2e", 4.0), ("#d9541e", 5.5), ("#c2244c", 7.0))
 #: The pixels across a plot in a notebook, as a rule.
-ROOM = 820
+ROOM = 760
 
 
 def chart_of(subject: Network | Route | Replay, room: float = ROOM) -> Chart:
