@@ -7,7 +7,10 @@ from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
+
 from pgaslab import core
+from pgaslab.core import _hooks
 from pgaslab.observer import elements
 from pgaslab.observer.elements import Array, Offsets
 
@@ -29,7 +32,8 @@ class Call:
         self.function, self.args, self.keywords, self.name = function, args, keywords or {}, name
         #: Is given the result, before anything is reported.
         self.then: Callable[[Any], object] | None = None
-        self._accesses: list[tuple[bool, Array, Offsets | None]] = []
+        self._reads: list[tuple[Array, Offsets | None]] = []
+        self._writes: list[tuple[Array, Offsets | None]] = []
         self._failed = False
 
     def follow(self, rule: Callable[..., object], /, *args: Any, **keywords: Any) -> None:
@@ -47,8 +51,10 @@ class Call:
         if self._failed:
             self.misses(f"this use of {self.name} is one that the checker cannot follow")
             return result
-        for writing, array, offsets in sorted(self._accesses, key=lambda access: access[0]):
-            elements.see(writing, array, offsets)
+        for array, offsets in self._reads:
+            elements.see(False, array, offsets)
+        for array, offsets in self._writes:
+            elements.see(True, array, offsets)
         return result
 
     @property
@@ -56,7 +62,7 @@ class Call:
         return [*self.args, *self.keywords.values()]
 
     def touches(self, writing: bool, array: Array, offsets: Offsets | None = None) -> None:
-        self._accesses.append((writing, array, offsets))
+        (self._writes if writing else self._reads).append((array, offsets))
 
     def touches_part(self, writing: bool, thing: Any, part: Callable[[Array], Any]) -> None:
         """If `thing` is watched, `part` gives the offsets in it."""
@@ -67,15 +73,25 @@ class Call:
 
     def reads(self, *things: Any) -> None:
         """Each is made into an array, and all of that is read."""
-        for part in elements.contents(things):
+        for thing in things:
+            if type(thing) is np.ndarray:
+                self.touches(False, thing)
+            elif _hooks.holds(thing):
+                self._reads_within(thing)
+
+    def _reads_within(self, thing: Any) -> None:
+        for part in elements.contents(thing):
             if (array := elements.array_of(part)) is not None:
                 self.touches(False, array)
             elif _exposes(part) and elements.reachable(part):
                 core.miss(f"{self.name} reads symmetric memory through a {type(part).__name__}")
 
     def writes(self, *things: Any) -> None:
-        for array in elements.arrays_in(things):
-            self.touches(True, array)
+        for thing in things:
+            if type(thing) is np.ndarray:
+                self.touches(True, thing)
+            elif _hooks.holds(thing):
+                self._writes += [(array, None) for array in elements.arrays_in(thing)]
 
     def copies(self, *things: Any) -> None:
         """Each is copied or pickled, with all that it refers to."""
@@ -97,7 +113,7 @@ class Call:
 
 
 def _exposes(thing: Any) -> bool:
-    if isinstance(thing, tuple | list | dict) or not elements.is_users_object(thing):
+    if isinstance(thing, (tuple, list, dict)) or not elements.is_users_object(thing):
         return False
     return any(hasattr(type(thing), name) for name in _EXPOSING)
 

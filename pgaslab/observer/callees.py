@@ -6,7 +6,15 @@ import ctypes
 import functools
 import inspect
 from collections.abc import Iterator
-from types import FunctionType, MethodType, ModuleType, SimpleNamespace
+from types import (
+    BuiltinFunctionType,
+    FunctionType,
+    MethodDescriptorType,
+    MethodType,
+    ModuleType,
+    SimpleNamespace,
+    WrapperDescriptorType,
+)
 from typing import Any
 
 import numpy as np
@@ -22,6 +30,12 @@ _READING = (shmem.array, shmem.full, upc.forall)
 _MEMORY = (np.ndarray, np.flatiter, np.void)
 _PLOTTING = ("matplotlib.pyplot", "matplotlib.axes")
 _WRAPPERS = ("functools", "contextlib")
+_OURS = tuple(start for start in frames.OURS if not start.startswith("<"))
+_NAMED = (FunctionType, BuiltinFunctionType, type)
+_NAMESPACES = (ModuleType, type)
+_FOREIGN = ctypes._CFuncPtr  # type: ignore[attr-defined]
+#: The name and the rule of each callee that has been met in this run and has one.
+routes: dict[object, tuple[str, python_calls.Rule, Any]] = {}
 
 
 def _python_function(function: Any) -> FunctionType | None:
@@ -71,9 +85,9 @@ def _identify(function: Any) -> tuple[str, str, str]:
 
 
 def _is_ctypes(function: Any, module: str) -> bool:
-    return isinstance(function, ctypes._CFuncPtr) or module.lstrip("_").startswith(  # type: ignore[attr-defined]
-        ("ctypes", "cffi")
-    )
+    if isinstance(getattr(function, "__self__", None), elements.CTYPES):
+        return True
+    return isinstance(function, _FOREIGN) or module.lstrip("_").startswith(("ctypes", "cffi"))
 
 
 def attention(function: Any) -> Attention:
@@ -88,30 +102,48 @@ def attention(function: Any) -> Attention:
             return Attention.NEVER
         if origins.is_users(inner) or inner.__code__.co_filename == origins.GENERATED:
             return Attention.ALWAYS
-        if (
-            frames.is_ours(inner.__code__.co_filename)
-            and "<frozen" not in inner.__code__.co_filename
-        ):
+        if inner.__code__.co_filename.startswith(_OURS):
             return Attention.NEVER
-    if origins.is_our_module(module):
+    if origins.is_our_module(str(type(function).__module__)):
         return Attention.NEVER
     if isinstance(function, functools.partial) or _is_ctypes(function, module):
         return Attention.ALWAYS
     if functions.is_numbas(function) or functions.is_numbas(inner):
         return Attention.ALWAYS
-    if hasattr(function, "__objclass__") and not hasattr(function, "__self__"):
+    if _is_unbound(function):
         return Attention.CALLBACKS
-    if type(function) is type(object().__str__) or owner == "generator":
+    if not isinstance(getattr(function, "__func__", function), _NAMED) or owner == "generator":
         return Attention.MEMORY
+    if origins.is_our_module(module):
+        return Attention.NEVER
     found = python_calls.rule_for(owner, name)
     return found[0] if found else Attention.MEMORY
 
 
+def _is_unbound(function: Any) -> bool:
+    return isinstance(function, MethodDescriptorType | WrapperDescriptorType)
+
+
 def plan(function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Call:
     """Work out what a call will touch."""
-    call = Call(function, args, dict(keywords))
-    call.follow(_plan, call)
+    call = Call(function, args, keywords)
+    if functions.stale:
+        for thing in elements.contents([getattr(function, "__self__", None), call.given]):
+            if inspect.isgenerator(thing):
+                _hooks.each(thing)
+    if known := routes.get(_key(function)):
+        call.name, rule, _ = known
+        call.follow(rule, call)
+    else:
+        call.follow(_plan, call)
     return call
+
+
+def _key(function: Any) -> object:
+    bound = getattr(function, "__self__", None)
+    if bound is None or isinstance(bound, _NAMESPACES):
+        return id(function)
+    return type(bound), getattr(function, "__name__", None)
 
 
 def _plan(call: Call) -> None:
@@ -120,42 +152,60 @@ def _plan(call: Call) -> None:
         call.function, call.args = _hooks.callee(function.func), function.args + call.args
         call.keywords = function.keywords | call.keywords
         return
-    if hasattr(function, "__objclass__") and not hasattr(function, "__self__") and call.args:
+    if _is_unbound(function) and call.args:
         function = call.function = function.__get__(call.args[0])
         call.args = call.args[1:]
     module, owner, name = _identify(function)
-    bound, inner = getattr(function, "__self__", None), _python_function(function)
+    inner = _python_function(function)
     call.name = name if owner == "builtins" else f"{owner}.{name}".removesuffix(".__call__")
     if inner is not None and _is_followed(call, inner):
         return
-    for thing in elements.contents([bound, call.given]):
-        if inspect.isgenerator(thing):
-            _hooks.each(thing)
-    if any(function is reader for reader in _READING):
+    if isinstance(function, np.vectorize) or any(function is reader for reader in _READING):
         call.reads([x for x in call.given if not callable(x)])
     elif functions.is_numbas(function) or functions.is_numbas(inner):
         _follow_numba(call)
-    elif _is_ctypes(function, module) or isinstance(bound, elements.CTYPES):
+    elif _is_ctypes(function, module):
         call.name = f"{name} (ctypes)" if name != "__call__" else "a function of ctypes"
         _miss_if_given(call, *_at_addresses(call.given))
-    elif isinstance(bound, (*_MEMORY, memoryview)) and python_calls.follow_method(
-        call, name, (bound, *call.args)
-    ):
-        return
-    elif isinstance(bound, _MEMORY):
-        numpy_calls.follow(call, f".{name}", (bound, *call.args))
-    elif isinstance(function, np.ufunc):
-        numpy_calls.follow_ufunc(call, function, "__call__")
-    elif isinstance(bound, np.ufunc):
-        numpy_calls.follow_ufunc(call, bound, name)
-    elif _is_numeric(call, module):
-        numpy_calls.follow(call, name if module.startswith("numpy") else call.name, call.args)
-    elif module.startswith(_PLOTTING):
-        call.reads(call.given)
-    elif found := python_calls.rule_for(owner, name):
-        found[1](call)
+    elif rule := _rule_for(function, module, owner, name):
+        key = _key(function)
+        # A function is kept so that no other takes its identity. A method would keep its array.
+        routes[key] = call.name, rule, function if isinstance(key, int) else None
+        rule(call)
     elif not _wraps_users(function, inner):
         _miss_if_given(call)
+
+
+def _rule_for(function: Any, module: str, owner: str, name: str) -> python_calls.Rule | None:
+    bound, (root, part, *_) = getattr(function, "__self__", None), [*module.split("."), ""]
+    if isinstance(bound, (*_MEMORY, memoryview)) and python_calls.is_special(name):
+        return lambda call: python_calls.follow_special(call, name, _with_self(call))
+    if isinstance(bound, _MEMORY):
+        return lambda call: numpy_calls.follow(call, f".{name}", _with_self(call))
+    if isinstance(function, np.ufunc):
+        return lambda call: numpy_calls.follow_ufunc(call, call.function, "__call__")
+    if isinstance(bound, np.ufunc):
+        return lambda call: numpy_calls.follow_ufunc(call, call.function.__self__, name)
+    if root == "numpy":
+        return lambda call: numpy_calls.follow(call, name, call.args)
+    if root == "scipy" and part in numpy_calls.SCIPY:
+        return _follow_scipy
+    if module.startswith(_PLOTTING):
+        return lambda call: call.reads(*call.given)
+    found = python_calls.rule_for(owner, name)
+    return found and found[1]
+
+
+def _with_self(call: Call) -> tuple[Any, ...]:
+    return call.function.__self__, *call.args
+
+
+def _follow_scipy(call: Call) -> None:
+    # One that takes a function may do no more than pass an array on to it.
+    if any(callable(x) and not isinstance(x, type) for x in call.given):
+        _miss_if_given(call)
+    else:
+        numpy_calls.follow(call, call.name, call.args)
 
 
 def _is_followed(call: Call, function: FunctionType) -> bool:
@@ -171,6 +221,8 @@ def _is_followed(call: Call, function: FunctionType) -> bool:
     if functions.adopt(function):
         # It is new, and so may be others that nothing in sight calls.
         functions.adopt_all()
+    elif call.function is function and (twin := twins.twin_of(function.__code__, functions.parse)):
+        call.function = functions.with_code(function, twin)
     else:
         call.misses(f"the source of {function.__name__}() is missing, or has changed since")
     return True
@@ -180,14 +232,6 @@ def _wraps_users(function: Any, inner: FunctionType | None) -> bool:
     module = inner.__globals__.get("__name__") if inner else type(function).__module__
     wrapped = inspect.unwrap(function)
     return module in _WRAPPERS and isinstance(wrapped, FunctionType) and origins.is_users(wrapped)
-
-
-def _is_numeric(call: Call, module: str) -> bool:
-    root, part, *_ = [*module.split("."), ""]
-    if root == "scipy" and part in numpy_calls.SCIPY:
-        # One that takes a function may do no more than pass an array on to it.
-        return not any(callable(x) and not isinstance(x, type) for x in call.given)
-    return root == "numpy" and type(call.function).__name__ != "fortran"
 
 
 def _miss_if_given(call: Call, *more: Any) -> None:

@@ -18,14 +18,18 @@ from pgaslab.observer import origins
 Array = NDArray[Any]
 Offsets = NDArray[np.int64]
 CTYPES = type(np.empty(0).ctypes)
+_WINDOWS = (memoryview, np.void, core.Memory)
+_ATOMS = (int, float, str, type, type(None))
 _CONTAINERS: tuple[type, ...] = (list, tuple, deque, type({}.values()), type({}.items()))
 
 
 def array_of(thing: Any) -> Array | None:
     """Give a plain ndarray on the memory that `thing` shows, if that is watched."""
+    if type(thing) is np.ndarray:
+        return thing if core.is_watched(thing) else None
     if isinstance(thing, np.flatiter):
         thing = thing.base
-    elif isinstance(thing, memoryview | np.void | core.Memory):
+    elif isinstance(thing, _WINDOWS):
         try:
             thing = np.asarray(thing)
         except (ValueError, TypeError, NotImplementedError):
@@ -45,7 +49,7 @@ def contents(thing: Any, enter: Callable[[Any], bool] = lambda _: False) -> Iter
     waiting, seen = [thing], set()
     while waiting:
         thing = waiting.pop()
-        if isinstance(thing, int | float | str | type) or id(thing) in seen:
+        if isinstance(thing, _ATOMS) or id(thing) in seen:
             continue
         seen.add(id(thing))
         yield thing
@@ -53,7 +57,7 @@ def contents(thing: Any, enter: Callable[[Any], bool] = lambda _: False) -> Iter
             waiting += dict.values(thing)
         elif isinstance(thing, _CONTAINERS):
             waiting += _items(thing)
-        elif not isinstance(thing, np.ndarray | GeneratorType) and enter(thing):
+        elif not isinstance(thing, (np.ndarray, GeneratorType)) and enter(thing):
             waiting += gc.get_referents(thing)
 
 
@@ -85,7 +89,7 @@ def see(writing: bool, thing: Any, offsets: Offsets | None = None) -> None:
     array = array_of(thing)
     if array is None:
         return
-    fields: Any = array.dtype.fields or {}
+    fields = array.dtype.fields
     if fields and sum(field[0].itemsize for field in fields.values()) < array.itemsize:
         for name in array.dtype.names or ():
             part = array[name]
@@ -94,16 +98,18 @@ def see(writing: bool, thing: Any, offsets: Offsets | None = None) -> None:
     elif offsets is None:
         (core.see_write if writing else core.see_read)(array)
     elif offsets.size:
-        core.see_elements(writing, array, np.ascontiguousarray(offsets, np.int64).ravel())
+        core.see_elements(writing, array, offsets.ravel())
 
 
 def offsets_in(array: Array, index: Any = ...) -> Offsets:
     """Give the byte offsets of `array[index]`, at a cost that goes with their number."""
     parts = index if isinstance(index, tuple) else (index,)
-    if len(parts) == array.ndim and all(_is_places(part) for part in parts):
+    if len(parts) == 1 and type(index) is np.ndarray and index.dtype == bool and array.ndim:
+        parts = index.nonzero() if index.shape == array.shape else parts
+    if parts and len(parts) == array.ndim and all(map(_is_places, parts)):
         axes = zip(parts, array.shape, array.strides, strict=True)
-        steps = (np.asarray(part, np.int64) % max(n, 1) * stride for part, n, stride in axes)
-        return np.asarray(sum(steps), np.int64)
+        first, *rest = [np.asarray(part, np.int64) % (n or 1) * step for part, n, step in axes]
+        return np.asarray(sum(rest, first))
     total = np.broadcast_to(np.int64(0), array.shape)[index]
     for axis, (extent, stride) in enumerate(zip(array.shape, array.strides, strict=True)):
         along = (np.arange(extent) * stride).reshape(-1, *[1] * (array.ndim - axis - 1))
@@ -112,7 +118,7 @@ def offsets_in(array: Array, index: Any = ...) -> Offsets:
 
 
 def _is_places(part: Any) -> bool:
-    kind = np.asarray(part).dtype.kind if isinstance(part, list | np.ndarray | np.integer) else ""
+    kind = np.asarray(part).dtype.kind if isinstance(part, (list, np.ndarray, np.integer)) else ""
     return type(part) is int or kind in ("i", "u")
 
 
@@ -139,6 +145,8 @@ def selection(target: Any, array: Array, index: Any) -> tuple[Array, Offsets | N
     """Give what `target[index]` selects of its `array`, in the form that `see` takes."""
     if isinstance(target, np.flatiter):
         return array, flat_offsets(array, index)
+    if type(index) is np.ndarray:
+        return array, offsets_in(array, index)
     names = array.dtype.names
     if names and isinstance(target, np.void) and isinstance(index, int | np.integer):
         index = names[index]

@@ -9,7 +9,7 @@ import ast
 import gc
 import inspect
 import weakref
-from types import FunctionType, GeneratorType
+from types import CodeType, FunctionType, GeneratorType
 from typing import Any
 
 from pgaslab.observer import origins, twins
@@ -59,6 +59,14 @@ def release_all() -> None:
     for function in [thing for thing in gc.get_objects() if type(thing) is FunctionType]:
         if twins.is_twin(function.__code__):
             function.__code__ = twins.plain_of(function.__code__)
+
+
+def with_code(function: FunctionType, code: CodeType) -> FunctionType:
+    """Make a function that is the same but for its code."""
+    defaults, closure = function.__defaults__, function.__closure__
+    made = FunctionType(code, function.__globals__, function.__name__, defaults, closure)
+    made.__kwdefaults__ = function.__kwdefaults__
+    return made
 
 
 def exempt(function: object) -> None:

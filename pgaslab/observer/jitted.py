@@ -12,7 +12,7 @@ import functools
 import math
 import operator
 from collections.abc import Callable
-from types import CodeType, FunctionType, ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -52,10 +52,7 @@ def stand_in(compiled: Compiled, inputs: Inputs) -> Callable[..., Any] | None:
             twin, lambda c: _DIALECT.get(c, c) if callable(c) else c
         )
         twins.register(_dialects[id(twin)], twins.plain_of(twin))
-    names, closure = function.__globals__, function.__closure__
-    made = FunctionType(_dialects[id(twin)], names, None, function.__defaults__, closure)
-    made.__kwdefaults__ = function.__kwdefaults__
-    return made
+    return functions.with_code(function, _dialects[id(twin)])
 
 
 def _reaches_memory(inputs: Inputs) -> bool:

@@ -62,7 +62,8 @@ def _rule(names: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
 
 def follow(call: Call, name: str, args: tuple[Any, ...]) -> None:
     """`args` has a method's array first."""
-    keywords = {key: value for key, value in call.keywords.items() if key != "like"}
+    keywords = call.keywords.copy()
+    keywords.pop("like", None)
     if name in _OPAQUE:
         call.misses(f"{call.name} is given symmetric memory")
     elif name in _SHOWING:
@@ -74,17 +75,17 @@ def follow(call: Call, name: str, args: tuple[Any, ...]) -> None:
 
 
 def _ordinary(call: Call, name: str, args: tuple[Any, ...], keywords: dict[str, Any]) -> None:
-    outputs = [keywords.pop(key) for key in _OUTPUTS if key in keywords]
+    outputs = [keywords.pop(key) for key in _OUTPUTS if key in keywords] if keywords else []
     where = keywords.get("where", True)
     chosen = where if where is True else np.array(where)
 
     def then(result: Any) -> None:
         inputs = list(args)
         # NumPy returns its `out`, wherever that is among the arguments.
-        places = [k for k, arg in enumerate(args) if k and arg is result]
+        places = [k for k in range(1, len(args)) if args[k] is result] if args[1:] else ()
         if places and not outputs and (name not in _VIEWING or name == "einsum"):
             outputs.append(inputs.pop(places[-1]))
-        call.writes(outputs)
+        call.writes(*outputs)
         for key, value in keywords.items():
             if key.startswith("overwrite_") and value:
                 call.writes(inputs[key == "overwrite_b" :][:1])
@@ -93,7 +94,7 @@ def _ordinary(call: Call, name: str, args: tuple[Any, ...], keywords: dict[str, 
             inputs = [x for x in inputs if (a := array_of(x)) is None or not is_view(result, a)]
         if chosen is not True and args:
             call.touches_part(False, inputs.pop(0), lambda array: masked(array, chosen))
-        call.reads(inputs)
+        call.reads(*inputs)
         if not isinstance(result, np.ndarray) and _hooks.holds(getattr(result, "__dict__", None)):
             call.misses(f"{call.name} keeps symmetric memory for later")
 
@@ -115,8 +116,8 @@ def follow_ufunc(call: Call, ufunc: np.ufunc, method: str) -> None:
         given = keywords.get("out", args[ufunc.nin :])
         outputs = [x for x in (given if isinstance(given, tuple) else [given]) if x is not None]
         if where is True or method == "outer":
-            call.reads(inputs, where)
-            call.writes(outputs)
+            call.reads(*inputs, where)
+            call.writes(*outputs)
             return
         call.reads(where)
         shape = np.broadcast_shapes(*map(np.shape, (*inputs, *outputs)))

@@ -9,6 +9,7 @@ import functools
 import operator
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from types import GeneratorType
 from typing import Any
 
 import numpy as np
@@ -64,7 +65,7 @@ def _keeps(call: Call) -> None:
 )
 def _reads(call: Call) -> None:
     bound = getattr(call.function, "__self__", None)
-    call.reads([elements.array_of(thing) for thing in (bound, *call.given)])
+    call.reads(*map(elements.array_of, (bound, *call.given)))
 
 
 @_rule("copy deepcopy; pickle dump dumps; cloudpickle dump dumps; dataclasses asdict astuple")
@@ -187,7 +188,9 @@ def _pairs(call: Call) -> None:
 )
 def _consumes(call: Call) -> None:
     """It computes with all the items, or with what `key` makes of them."""
-    if call.keywords.get("key") is not None:
+    if len(call.args) == 1 and type(call.args[0]) is GeneratorType and not call.keywords:
+        call.args = (map(_hooks.read, call.args[0]),)
+    elif call.keywords.get("key") is not None:
         _follow_callback(call, -1)
         _collects(call)
     elif call.name in ("min", "max") and len(call.args) > 1:
@@ -223,12 +226,12 @@ def _picks(call: Call) -> None:
 
 @_rule("operator getitem")
 def _getitem(call: Call) -> None:
-    follow_method(call, "__getitem__", call.args)
+    follow_special(call, "__getitem__", call.args)
 
 
 @_rule("operator setitem")
 def _setitem(call: Call) -> None:
-    follow_method(call, "__setitem__", call.args)
+    follow_special(call, "__setitem__", call.args)
 
 
 @_rule("operator iadd isub imul imatmul itruediv ifloordiv imod ipow ilshift irshift iand ior ixor")
@@ -247,17 +250,19 @@ def _runs_text(call: Call) -> None:
         core.miss(f"{call.name} runs code that is not rewritten")
 
 
-def follow_method(call: Call, name: str, args: tuple[Any, ...]) -> bool:
-    """Follow one of an array's special methods, if `name` is one that does more than read."""
+def is_special(name: str) -> bool:
+    """Tell whether it is one of an array's special methods that does not simply read it."""
+    in_place = name.startswith("__i") and hasattr(operator, f"__{name[3:]}")
+    return in_place or name in ("__getitem__", "__setitem__", "__iter__", "__next__")
+
+
+def follow_special(call: Call, name: str, args: tuple[Any, ...]) -> None:
     if name == "__getitem__":
         call.then = lambda result: fetching(call, args[0], args[1], result)
     elif name == "__setitem__":
         storing_in(call, *args)
     elif name in ("__iter__", "__next__"):
         call.function, call.args = iter if name == "__iter__" else next, (_hooks.each(args[0]),)
-    elif name.startswith("__i") and hasattr(operator, f"__{name[3:]}"):
-        call.reads(args)
-        call.writes(args[0])
     else:
-        return False
-    return True
+        call.reads(*args)
+        call.writes(args[0])

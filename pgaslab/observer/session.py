@@ -15,7 +15,7 @@ from typing import Any
 from pgaslab import core
 from pgaslab.compiler import Compiled
 from pgaslab.core import _hooks
-from pgaslab.observer import functions, jitted, origins, rules, twins
+from pgaslab.observer import callees, functions, jitted, origins, rules, twins
 
 
 @contextmanager
@@ -32,6 +32,7 @@ def observing(parse: twins.Parser = ast.parse) -> Iterator[None]:
     finally:
         _hooks.connect(None)
         Compiled._stand_in = None
+        callees.routes.clear()
         sys.meta_path[:] = [other for other in sys.meta_path if other is not finder]
         functions.release_all()
 

@@ -25,9 +25,9 @@ def fetching(call: Call, target: Any, index: Any, result: Any) -> None:
 
 def is_view(result: Any, array: elements.Array) -> bool:
     """Tell whether `result` is, or is a list of, views of `array`. Empty ones count."""
-    if isinstance(result, list | tuple):
+    if isinstance(result, (list, tuple)):
         return bool(result) and any(is_view(part, array) for part in result)
-    if not isinstance(result, np.ndarray | memoryview | np.void):
+    if not isinstance(result, (np.ndarray, memoryview, np.void)):
         return False
     return not result.nbytes or bool(np.may_share_memory(np.asarray(result), array))
 
