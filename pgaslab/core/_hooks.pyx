@@ -35,12 +35,14 @@ cdef extern from *:
     #define is_integer(x) (PyLong_CheckExact(x) || PyArray_IsScalar(x, Integer))
     #define is_signed(x) (PyArray_IsScalar(x, SignedInteger) && !PyArray_IsScalar(x, Timedelta))
     #define is_record(x) PyArray_IsScalar(x, Void)
+    #define is_heap_type(kind) PyType_HasFeature((PyTypeObject*)(kind), Py_TPFLAGS_HEAPTYPE)
     """
     size_t method_table(object)
     bint is_number(object)
     bint is_integer(object)
     bint is_signed(object)
     bint is_record(object)
+    bint is_heap_type(object)
     bint PyCFunction_Check(object)
 
 cnp.import_array()
@@ -56,9 +58,13 @@ cdef enum:
 cdef enum:
     # A search gives up after this many things that are not arrays, or `heappush` would be O(n).
     PATIENCE = 1000
+    DEPTH = 8
+
+cdef enum:
+    NEITHER, USERS, LIBRARY
 
 cdef object rules = None
-cdef dict attentions = {}, user_classes = {}
+cdef dict attentions = {}, origins = {}
 cdef list kept = []
 cdef object FLAT = np.flatiter, DOUBLE = np.float64, MEMORY_TYPE = core.Memory
 cdef object CTYPES = type(np.empty(0).ctypes), VALUES = type({}.values()), PAIRS = type({}.items())
@@ -72,7 +78,7 @@ def connect(given):
     """Follow these rules from now on. With None the hooks only do what the source said."""
     global rules
     rules = given
-    attentions.clear(), user_classes.clear(), kept.clear()
+    attentions.clear(), origins.clear(), kept.clear()
 
 
 cdef inline bint is_scalar(object x) noexcept:
@@ -85,24 +91,35 @@ cdef inline bint is_window(object x) noexcept:
     return type(x) is BUFFER or type(x) is FLAT or type(x) is MEMORY_TYPE or is_record(x)
 
 
-cdef bint is_watched(object x) except -1:
-    if rules is None:
-        return False
+cdef bint is_shown(object x) except -1:
     if cnp.PyArray_Check(x):
         return core.is_watched(x)
     return is_window(x) and rules.array_of(x) is not None
 
 
-cdef bint is_user_class(object kind) except -1:
-    known = user_classes.get(kind)
+cdef int origin_of(object kind) except -1:
+    known = origins.get(kind)
     if known is None:
-        known = user_classes[kind] = rules.is_searched(kind)
+        known = origins[kind] = (
+            USERS if rules.is_searched(kind) else LIBRARY if rules.may_keep(kind) else NEITHER)
     return known
 
 
-cdef bint search(object x, int depth, int* patience) except -1:
+cdef bint is_watched(object x) except -1:
+    """Every operand comes here, so this also notices a library's object that has such memory."""
+    cdef int patience = PATIENCE // 8
+    if rules is None:
+        return False
+    if cnp.PyArray_Check(x) or not is_heap_type(type(x)):
+        return is_shown(x)
+    if origin_of(type(x)) == LIBRARY and search(x, DEPTH, &patience, True):
+        rules.kept(x)
+    return is_shown(x)
+
+
+cdef bint search(object x, int depth, int* patience, bint in_library) except -1:
     if cnp.PyArray_Check(x) or is_window(x):
-        return is_watched(x)
+        return is_shown(x)
     patience[0] -= 1
     if is_scalar(x) or depth == 0:
         return False
@@ -115,17 +132,17 @@ cdef bint search(object x, int depth, int* patience) except -1:
     elif kind is GENERATOR:
         return rules.is_stale(x)
     elif kind is CTYPES:
-        return is_watched(x._arr)
+        return is_shown(x._arr)
     elif PyCFunction_Check(x):
-        return is_watched(x.__self__)
+        return is_shown(x.__self__)
     elif kind is PARTIAL:
         parts = () if attention_of(x.func) == NEVER else (x.func, x.args, x.keywords)
-    elif is_user_class(kind):
+    elif origin_of(kind) == (LIBRARY if in_library else USERS):
         parts = gc.get_referents(x)
     else:
-        return False
+        return not in_library and is_watched(x)
     for part in parts:
-        if search(part, depth - 1, patience):
+        if search(part, depth - 1, patience, in_library):
             return True
         if patience[0] <= 0:
             break
@@ -135,7 +152,7 @@ cdef bint search(object x, int depth, int* patience) except -1:
 cpdef bint holds(object x) except -1:
     """Is there watched memory in `x`, or in the containers and user's objects that it leads to?"""
     cdef int patience = PATIENCE
-    return rules is not None and not is_scalar(x) and search(x, 8, &patience)
+    return rules is not None and not is_scalar(x) and search(x, DEPTH, &patience, False)
 
 
 cdef int see(bint writing, object x) except -1:
@@ -170,6 +187,13 @@ cpdef object shown(object x):
     """`x` is about to be formatted."""
     if holds(x):
         rules.show(x)
+    return x
+
+
+def returned(x):
+    """`x` is about to be returned or yielded."""
+    if cnp.PyArray_Check(x) and is_watched(x):
+        rules.returned(x)
     return x
 
 

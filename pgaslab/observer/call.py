@@ -84,7 +84,8 @@ class Call:
             if (array := elements.array_of(part)) is not None:
                 self.touches(False, array)
             elif _exposes(part) and elements.reachable(part):
-                core.miss(f"{self.name} reads symmetric memory through a {type(part).__name__}")
+                kind = type(part).__name__
+                core.miss(f"{self.name} reads symmetric memory in an object of class {kind}")
 
     def writes(self, *things: Any) -> None:
         for thing in things:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import gc
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -41,7 +42,9 @@ def array_of(thing: Any) -> Array | None:
 
 def is_searched(kind: type) -> bool:
     """Tell whether an array may be found among the attributes of such an object."""
-    return kind is SimpleNamespace or (not issubclass(kind, type) and origins.is_users_class(kind))
+    if issubclass(kind, (type, ctypes.Array.__mro__[1])):
+        return False
+    return kind is SimpleNamespace or origins.is_users_class(kind)
 
 
 def contents(thing: Any, enter: Callable[[Any], bool] = lambda _: False) -> Iterator[Any]:

@@ -25,7 +25,8 @@ def is_users(function: FunctionType) -> bool:
     """An installed module counts as the user's if it uses `shmem` or `upc`."""
     file = function.__code__.co_filename
     if is_users_file(file):
-        return True
+        # Libraries make up names for the files of the wrappers that they write.
+        return not file.startswith("<") or _is_users_module(function.__module__ or "__main__")
     if file not in _libraries:
         names = () if frames.is_ours(file) or file == GENERATED else function.__globals__.values()
         _libraries[file] = any(map(_is_pgas, list(names)))
@@ -41,8 +42,11 @@ def _is_pgas(value: Any) -> bool:
 
 
 def is_users_class(kind: type) -> bool:
-    """A class that came in a pickle may be of a module that is not here."""
-    name = getattr(kind, "__module__", None)
+    return _is_users_module(getattr(kind, "__module__", None))
+
+
+def _is_users_module(name: object) -> bool:
+    """What came in a pickle may be of a module that is not here."""
     if name == "__main__":
         return True
     if not isinstance(name, str) or name.partition(".")[0] in sys.stdlib_module_names:

@@ -191,7 +191,8 @@ def _consumes(call: Call) -> None:
     if len(call.args) == 1 and type(call.args[0]) is GeneratorType and not call.keywords:
         call.args = (map(_hooks.read, call.args[0]),)
     elif call.keywords.get("key") is not None:
-        _follow_callback(call, -1)
+        key = _hooks.callee(call.keywords["key"])
+        call.keywords["key"] = lambda item: _hooks.read(key(item))
         _collects(call)
     elif call.name in ("min", "max") and len(call.args) > 1:
         _reads(call)

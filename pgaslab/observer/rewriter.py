@@ -137,6 +137,14 @@ class _Rewriter(ast.NodeTransformer):
         node.iter = node.iter if node.is_async else _looped(node.target, node.iter)
         node.ifs = list(map(_tested, node.ifs))
 
+    def after_Return(self, node: ast.Return | ast.Yield) -> None:
+        node.value = node.value and _through("returned", node.value)
+
+    after_Yield = after_Return
+
+    def after_Lambda(self, node: ast.Lambda) -> None:
+        node.body = _through("returned", node.body)
+
     def after_YieldFrom(self, node: ast.YieldFrom | ast.Starred) -> None:
         node.value = _through("each", node.value)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import dataclasses
 import inspect
 import sys
@@ -12,7 +13,7 @@ import numpy as np
 
 from pgaslab import core, upc
 from pgaslab.core import _hooks
-from pgaslab.observer import elements, functions, origins
+from pgaslab.observer import elements, functions, origins, twins
 from pgaslab.observer.call import Call
 from pgaslab.observer.callees import attention, plan
 from pgaslab.observer.elements import array_of, is_searched, see
@@ -23,6 +24,8 @@ __all__ = [
     "array_of", "as_compiled", "attention", "cast", "compute", "is_searched", "plan", "see",
 ]  # fmt: skip
 _NUMERIC = ("numpy", "scipy", "builtins", "pgaslab", "fractions", "decimal", "collections")
+_NOT_KEEPING = ("pgaslab", "numpy", "numba", "matplotlib", "IPython", "ipykernel", "ipyparallel")
+_CTYPES = ctypes.Array.__mro__[1]
 
 
 def _now(rule: Callable[..., None], *args: Any) -> None:
@@ -117,13 +120,31 @@ def assigned(target: Any, name: str, value: Any) -> None:
     if part is not None or (isinstance(target, np.ndarray) and name in ("real", "imag", "flat")):
         convert(value)
         see(True, part)
-    elif _is_library_object(target) and array_of(value) is not None:
+    elif may_keep(type(target)) and array_of(value) is not None:
         core.miss(f"symmetric memory is stored in a {type(target).__name__}", array_of(value))
 
 
-def _is_library_object(thing: Any) -> bool:
-    root = type(thing).__module__.partition(".")[0]
-    return root not in sys.stdlib_module_names and not elements.is_users_object(thing)
+def may_keep(kind: type) -> bool:
+    """Tell whether it is a library's class, whose instances may have been given an array."""
+    root = str(kind.__module__).partition(".")[0]
+    if issubclass(kind, _CTYPES):
+        return True
+    if issubclass(kind, type) or origins.is_users_class(kind):
+        return False
+    return root not in sys.stdlib_module_names and root not in _NOT_KEEPING
+
+
+def kept(thing: Any) -> None:
+    core.miss(f"this {type(thing).__name__} has symmetric memory, and the checker cannot see in")
+
+
+def returned(array: Any) -> None:
+    caller = sys._getframe(1).f_back
+    name = str(caller.f_globals.get("__name__")) if caller else "builtins"
+    if caller is None or twins.is_twin(caller.f_code) or origins.is_our_module(name):
+        return
+    if name.partition(".")[0] not in sys.stdlib_module_names:
+        core.miss(f"symmetric memory is returned to {name}.{caller.f_code.co_name}", array)
 
 
 def iterate(thing: Any) -> Any:

@@ -102,6 +102,7 @@ r = sum(v for v in [x, y])
 r = min(x), max(y)
 r = max(x[:1], x[1:2]) + 0
 r = sorted(x)
+r = sorted(range(3), key=lambda n: x[n : n + 1])
 r = sorted([(2, x), (1, y)])[0][0], len(copy.copy([x])), "x" in {"x": x}, bool([x]), len([x] + [y])
 r = sum({1: x, 2: y}.values())
 r = list(itertools.chain.from_iterable([x, y[:2]])), list(itertools.starmap(max, M[:, :1].T))

@@ -1,12 +1,15 @@
 """Whose code is rewritten, and what is owned up to as unseen."""
 
+import ctypes
 import pickle
 import sys
 from contextlib import contextmanager
 
 import cloudpickle
 import numpy as np
+import pandas as pd
 import pytest
+from scipy import sparse
 
 from pgaslab import observer
 
@@ -103,16 +106,32 @@ r = edited.get(x[3:])
         ("import struct; struct.pack_into('d', x, 0, 1.0)", "struct.pack_into"),
         ("[x[:1]] == [x[1:2]]", "compared"),
         ("np.empty(1, object)[0] = x", "objects"),
+        ("np.fromfunction(lambda i: x, (1,))", "returned to numpy"),
         ("np.nditer(x)", "nditer"),
         ("from scipy.linalg import blas; blas.daxpy(x, x)", "daxpy"),
         ("from scipy import sparse; sparse.csr_array((x, [0] * 48, [0, 48]))", "csr_array"),
-        ("class A:\n  __array__ = lambda *_, **k: x\na = A(); a.x = x; np.sum(a)", "through a A"),
+        ("class A:\n  __array__ = lambda *_, **k: x\na = A(); a.x = x; np.array(a)", "class A"),
     ],
 )
 def test_what_cannot_be_seen_is_owned_up_to(watching, text, named):
     watching.run(text, {"x": watching.pool, "np": np, "__name__": "__main__"})
     reason, line = watching.misses[0]
     assert named in reason and line == text.count("\n") + 1
+
+
+@pytest.mark.parametrize(
+    "text", ["matrix @ np.ones(1)", "matrix.sum()", "series + 1", "series[0]", "np.sum(series)",
+             "str(series)", "pointer[0] = 1"]
+)  # fmt: skip
+def test_a_librarys_object_that_got_the_memory_earlier_is_owned_up_to(watching, text):
+    for x, count in ((np.zeros(48), 0), (watching.pool, 1)):
+        names = {
+            "matrix": sparse.csr_array((x, [0] * 48, [0, 48])),
+            "series": pd.Series(x, copy=False),
+            "pointer": x.ctypes.data_as(ctypes.POINTER(ctypes.c_double)),
+        }
+        watching.run(text, names | {"np": np})
+        assert len(set(watching.misses)) == count
 
 
 def test_foreign_code_is_no_gap_while_it_has_only_private_memory(watching):

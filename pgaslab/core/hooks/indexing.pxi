@@ -137,7 +137,7 @@ cdef class Attributes:
         setattr(self.target, name, value)
         if rules is not None and not (value is self.taken and cnp.PyArray_Check(value)):
             if (name == "local" or cnp.PyArray_Check(self.target) or is_record(self.target)
-                    or is_watched(value) and not is_user_class(type(self.target))):
+                    or is_watched(value) and origin_of(type(self.target)) == LIBRARY):
                 rules.assigned(self.target, name, value)
 
 

@@ -1,0 +1,111 @@
+"""Checked runs on real PEs: plain accesses reach the detector from wherever they are made."""
+
+import subprocess
+import sys
+
+import pytest
+
+from pgaslab import kernels
+
+#: PE 0 puts into x[1] on PE 1, with nothing to order that against the next line.
+PUT = "if me == 0: shmem.put(x[1:2], np.ones(1), 1)\n"
+EARLIER = """%colors nocolor
+x = shmem.zeros(4)
+class Row:
+    def __getitem__(self, k):
+        return x[k]
+@jit
+def compiled(k):
+    x[k] = 2
+"""
+SMALLEST = {
+    "stream": 1, "forall": 1, "sobel": 3, "nqueens": 1, "spmv": 1, "gups": 1, "heat": 1,
+    "odd-even-sort": 1, "shear-sort": 1, "bitonic-sort": 1,
+}  # fmt: skip
+
+
+@pytest.fixture
+def lab(labs):
+    labs(2, clean=True).run(EARLIER)
+    return labs(2)
+
+
+@pytest.mark.parametrize(
+    ("access", "line"),
+    [
+        ("x[{k}]", 2),
+        ("x[{k}::2]", 2),
+        ("np.sum(x[[{k}, 3]])", 2),
+        ("Row()[{k}]", 5),
+        ("compiled({k})", 8),
+        ("shmem.ptr(x, 1)[{k}] if me else 0", 2),
+    ],
+)
+def test_a_plain_access_races_only_with_what_it_overlaps(lab, access, line):
+    racy, apart = (lab.run(PUT + access.format(k=k), check=True) for k in (1, 2))
+    [finding] = racy.findings
+    assert (finding.kind, finding.variable, set(finding.lines)) == ("race", "x", {1, line})
+    assert (list(apart.findings), apart.complete, racy.complete) == ([], True, True)
+
+
+def test_a_callable_and_a_pushed_function_are_seen_and_are_plain_afterwards(lab):
+    def pushed(array):
+        return array[1]
+
+    def called():
+        if me == 0:  # noqa: F821
+            shmem.p(x[1:2], 1.0, 1)  # noqa: F821
+        assert pushed(x) >= 0  # noqa: F821
+
+    lab.push(pushed=pushed)
+    for run in (lab.run(called, check=True), lab.run(PUT + "pushed(x)", check=True)):
+        assert ([finding.kind for finding in run.findings], run.complete) == (["race"], True)
+    assert lab.run("pushed.__code__.co_consts").values == [(None, 1)] * 2
+
+
+def test_the_local_part_of_a_shared_array_is_seen(lab):
+    text = "A = upc.shared(2)\nA.local += 1\n{}\nA[1 - me]"
+    assert [f.variable for f in lab.run(text.format(""), check=True).findings] == ["A"]
+    assert not lab.run(text.format("upc.barrier()"), check=True).findings
+
+
+def test_foreign_code_makes_the_run_incomplete(lab):
+    run = lab.run("import ctypes\nctypes.memset(x.ctypes.data, 0, 8)\nNone", check=True)
+    assert (list(run.findings), run.complete) == ([], False)
+
+
+def test_a_checked_run_keeps_no_array_alive(lab):
+    text = """
+import weakref
+y = shmem.zeros(4)
+y.sum(), np.add(y, 1, out=y), y[[1]], compiled(0), list(y)
+gone = weakref.ref(y)
+del y
+gone() is None"""
+    assert lab.run(text, check=True).values == [True, True]
+
+
+@pytest.mark.parametrize("how", [["main.py"], ["-m", "main"]])
+def test_a_script_and_the_module_beside_it_are_seen(tmp_path, how):
+    (tmp_path / "beside.py").write_text("def look(x):\n    return x.sum()\n")
+    start = "import numpy as np, beside\nfrom pgaslab import shmem\n"
+    start += "me, x = shmem.my_pe(), shmem.zeros(4)\n"
+    (tmp_path / "main.py").write_text(start + PUT + "beside.look(x)\n")
+    command = [sys.executable, "-m", "pgaslab", "run", "-n", "2", "--check", *how]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=100)
+    assert done.returncode == 1
+    assert "x[1]" in done.stderr and "beside.py" in done.stderr
+
+
+@pytest.mark.parametrize("n", [2, 4])
+@pytest.mark.parametrize("name", kernels.MODULES)
+def test_every_kernel_is_clean_at_its_smallest_size(labs, name, n):
+    n = 1 if (name, n) == ("shear-sort", 2) else n
+    # The smallest size leaves most PEs with nothing, so one that gives each a share follows.
+    sizes = [SMALLEST[name], 9] if name in SMALLEST else ["S"]
+    options = {"stream": ", opt=3", "heat": ", steps=5"}.get(name, "")
+    calls = ", ".join(f"kernel.run({size!r}{options}).verified" for size in sizes)
+    text = f"from pgaslab.kernels import {kernels.MODULES[name]} as kernel\nall([{calls}])"
+    run = labs(n).run(text, check=True)
+    assert ([finding.message for finding in run.findings], run.complete) == ([], True)
+    assert run.values == [True] * n
