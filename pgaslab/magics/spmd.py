@@ -16,7 +16,9 @@ from pgaslab.lab.reports import nearest
 from pgaslab.lab.screen import notebook_shell
 from pgaslab.magics import flags, inquiry
 from pgaslab.magics.background import follow
+from pgaslab.magics.check import show_check
 from pgaslab.magics.control import lab_for
+from pgaslab.magics.network import what_if
 from pgaslab.magics.values import show_values
 
 
@@ -28,12 +30,16 @@ def _parser() -> flags.Parser:
     parser.add_argument("--pull", **names, help="bring variables out, as a list with one a PE")
     parser.add_argument("--out", type=flags.name, metavar="NAME", help="keep the Run under NAME")
     parser.add_argument("--no-trace", action="store_true", help="record no single transfers")
+    parser.add_argument("--check", action="store_true", help="look for races, and report them")
     parser.add_argument("--events", type=float, metavar="N", help="keep up to N traced events")
     parser.add_argument("--timeout", type=flags.seconds, metavar="S", help="stop after S seconds")
     parser.add_argument(
         "--background", action="store_true", help="return at once; --out is then a future"
     )
     parser.add_argument("--step", action="store_true", help="hold the PEs after each barrier")
+    parser.add_argument("--network", metavar="SPEC", help="model the run on, say, torus:4x4")
+    parser.add_argument("--latency", metavar="T", help="of a hop of that network, such as 2us")
+    parser.add_argument("--bandwidth", metavar="R", help="of one of its links, such as 1GB/s")
     return parser
 
 
@@ -63,10 +69,13 @@ class SpmdMagics(Magics):
         --pull b      afterwards, set `b` in the notebook to a list with one entry a PE
         --out NAME    set NAME to the Run, even if it fails
         --no-trace    record no single transfers
+        --check       look for races and other mistakes of synchronisation, and report them
         --events N    keep up to N traced events, in place of 2**20
         --timeout S   stop the PEs after S seconds
         --background  return at once; NAME is then a future of the Run
         --step        the same, and hold the PEs after each barrier, with Step and Continue buttons
+        --network SPEC  then model the run on a network, such as torus:4x4, hypercube:3 or bus
+        --latency T, --bandwidth R  those of its links, in place of 1us and 10GB/s
         """
         with flags.plain_errors():
             options = _PARSER.read(line)
@@ -87,12 +96,14 @@ class SpmdMagics(Magics):
         options.background |= options.step
         if options.pull and options.background:
             raise UsageError("--pull would have to wait for the run. Pull in a later cell.")
+        model = what_if(options)
         pushed = orders.parcel_of({k: names[k] for k in options.push}) if options.push else None
         lab = lab_for(options.n)
         # A blank line stands for the magic's own, so that numbers match the notebook's margin.
         text = "\n" + cell
         code = Cell(sources.name_cell(shell.displayhook.prompt_count, text), text)
         how = {"pushed": pushed, "background": options.background, "events": options.events}
+        how["check"] = options.check
         order = orders.for_code(code, (), not options.no_trace, options.timeout, **how)
         if options.background:
             if options.step:
@@ -107,12 +118,18 @@ class SpmdMagics(Magics):
         try:
             run = lab._perform(order).run
         except (PgasError, KeyboardInterrupt) as error:
-            if options.out and getattr(error, "run", None) is not None:
-                names[options.out] = error.run  # type: ignore[union-attr]
+            run = getattr(error, "run", None)
+            if run is not None and options.out:
+                names[options.out] = run
+            if run is not None and run.findings:
+                show_check(run)
             raise
         assert run is not None
         if options.out:
             names[options.out] = run
         if not cell.rstrip().endswith(";"):
             show_values(run.values)
+        show_check(run)
         names.update({name: lab.pull(name) for name in options.pull})
+        if model is not None:
+            model(run)
