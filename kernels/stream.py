@@ -62,6 +62,7 @@ def fill_by_calls(n: int, a: Any) -> None:
     for i in range(n):
         # Always PE 0, but the optimiser cannot see that, so it has to leave the call in.
         shmem.p(a[i : i + 1], 1.0, min(i, 0))
+    shmem.quiet()  # The next call puts to the same elements.
 
 
 @cache
