@@ -1,4 +1,4 @@
-"""Make docs/dashboard.png: the dashboard in JupyterLab, while the heat solver runs.
+"""Make docs/dashboard.png, the dashboard in JupyterLab while the heat solver runs, and its top.
 
 It needs Chromium and the `dev` extra: `.venv/bin/python docs/screenshot.py`.
 """
@@ -40,6 +40,12 @@ def main() -> None:
         top, bottom = (book.page.locator(".jp-Cell").nth(k).bounding_box() for k in (1, 2))
         area = {**top, "height": bottom["y"] + bottom["height"] - top["y"]}
         book.page.screenshot(path=DOCS / "dashboard.png", clip=area)
+        first, last = (
+            book.page.locator(f".pgaslab-live .pgaslab-{name}").bounding_box()
+            for name in ("affinity", "phases")
+        )
+        area = {**first, "height": last["y"] + last["height"] - first["y"]}
+        book.page.screenshot(path=DOCS / "dashboard-top.png", clip=area)
         book.close()
 
 
