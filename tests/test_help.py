@@ -9,6 +9,7 @@ import pytest
 
 import pgaslab
 from pgaslab.magics import control, spmd
+from pgaslab.magics.exercise import ExerciseMagics
 from pgaslab.magics.heap import HeapMagics
 
 KERNELS = [f"kernels.{name}" for name in pgaslab.kernels.MODULES.values()]
@@ -76,7 +77,9 @@ def test_the_help_on_pgas_names_every_command():
     assert set(control.COMMANDS) <= set(re.findall(r"\w+", control.ControlMagics.pgas.__doc__))
 
 
-@pytest.mark.parametrize("magics", [control.ControlMagics, spmd.SpmdMagics, HeapMagics])
+@pytest.mark.parametrize(
+    "magics", [control.ControlMagics, spmd.SpmdMagics, HeapMagics, ExerciseMagics]
+)
 def test_each_magic_shows_how_it_is_written(magics):
     for name in (*magics.magics["line"], *magics.magics["cell"]):
         assert f"%{name}" in getattr(magics, name).__doc__

@@ -13,6 +13,7 @@ import os
 import select
 import shutil
 import signal
+import subprocess
 import sys
 import traceback
 from contextlib import suppress
@@ -115,8 +116,13 @@ class _Server:
             self.preload(*_ENGINE_IMPORTS)
         elif order == "launch":
             name, words, environment, linger, patience = details
-            pid = os.posix_spawn(words[0], words, environment, file_actions=_QUIET, setsid=True)
-            self.children[pid], self.launchers[pid] = name, (linger, patience)
+            # Not posix_spawn, which cannot start a session in conda's Python.
+            launcher = subprocess.Popen(
+                words, env=environment, stdin=subprocess.DEVNULL, stdout=2, start_new_session=True
+            )
+            # Its status is for `_report_deaths`, so it is not to be waited for here.
+            launcher.returncode = 0
+            self.children[launcher.pid], self.launchers[launcher.pid] = name, (linger, patience)
         elif order == "engines":
             n, connection = details
             for pe in range(n):
