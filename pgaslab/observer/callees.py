@@ -160,7 +160,12 @@ def _plan(call: Call) -> None:
     call.name = name if owner == "builtins" else f"{owner}.{name}".removesuffix(".__call__")
     if inner is not None and _is_followed(call, inner):
         return
-    if isinstance(function, np.vectorize) or any(function is reader for reader in _READING):
+    if function is shmem.array or function is shmem.full:
+        # They end with a barrier, and what they read they read before it.
+        before = Call(name=call.name)
+        before.reads(call.given)
+        before.finish(None)
+    elif isinstance(function, np.vectorize) or function is upc.forall:
         call.reads([x for x in call.given if not callable(x)])
     elif functions.is_numbas(function) or functions.is_numbas(inner):
         _follow_numba(call)

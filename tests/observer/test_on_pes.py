@@ -109,3 +109,12 @@ def test_every_kernel_is_clean_at_its_smallest_size(labs, name, n):
     run = labs(n).run(text, check=True)
     assert ([finding.message for finding in run.findings], run.complete) == ([], True)
     assert run.values == [True] * n
+
+
+@pytest.mark.parametrize("copy", ["shmem.array(u)", "shmem.array([u, u])", "shmem.full(4, u)"])
+def test_an_allocation_reads_its_values_before_its_barrier(labs, copy):
+    lines = ["u = shmem.zeros(4)", f"v = {copy}", "shmem.put(u, np.ones(4), 1 - me)"]
+    after = labs(2).run("\n".join(lines), check=True)
+    assert after.complete and not after.findings
+    before = labs(2).run("\n".join([lines[0], lines[2], lines[1]]), check=True)
+    assert [finding.kind for finding in before.findings] == ["race"]
