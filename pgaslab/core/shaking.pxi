@@ -1,0 +1,213 @@
+# Shaking: the program's own transfers are handed to a `transport.shaking.Shaker`, which has them
+# carried out later and in another order. This sits above the seam, so it works on any transport,
+# and what the runtime sends for itself is never held.
+#
+# Each `held_*` function gives 1 if it has taken the operation over. On 0 the caller does it at
+# once, and whatever had to come first has been delivered.
+
+cdef enum:
+    # A longer blocking put is not held, since that would take a copy.
+    LONGEST_STAGED = 1 << 26
+
+cdef object shaker = None
+cdef bint shaking = False
+
+
+@cython.final
+cdef class Transfer:
+    """A put, a get or an atomic, which happens when this is called."""
+
+    cdef readonly int pe
+    cdef readonly size_t low, high  # what it reaches in the PE's window
+    cdef readonly size_t nbytes
+    cdef int how  # as for a `Flight`
+    cdef size_t offset
+    cdef char* local
+    cdef object kept  # what `local` points into
+    cdef Runs runs
+    cdef uint64_t value, other
+
+    def __call__(self):
+        cdef uint64_t old
+        order()
+        if self.how < 0:
+            move_runs(self.how == FLIGHT_PUT, self.pe, self.offset, self.local, self.runs)
+        elif self.local == NULL:
+            update(self.how, self.pe, self.offset, self.nbytes, self.value, self.other, NULL)
+        else:
+            update(self.how, self.pe, self.offset, self.nbytes, self.value, self.other, &old)
+            memcpy(self.local, low_bytes(&old, self.nbytes), self.nbytes)
+
+
+cdef inline Runs one_run(size_t nbytes) noexcept nogil:
+    return Runs(1, nbytes, nbytes, nbytes)
+
+
+cdef Transfer new_transfer(int how, int pe, size_t offset, char* local, Runs runs):
+    cdef Transfer made = Transfer.__new__(Transfer)
+    cdef Py_ssize_t reach = (<Py_ssize_t>runs.count - 1) * runs.remote_stride
+    made.how, made.pe, made.offset, made.local, made.runs = how, pe, offset, local, runs
+    made.low, made.high = offset + min(reach, 0), offset + max(reach, 0) + runs.width
+    made.nbytes = runs.count * runs.width
+    return made
+
+
+cdef inline uint64_t site() noexcept:
+    cdef Place place = here()
+    return <uint64_t>place.file << 32 | place.line
+
+
+cdef bint has_direct_stores(int pe) noexcept:
+    """Whether the program can store to a PE's memory behind the shaker's back."""
+    cdef int k
+    for k in range(block_count):
+        if blocks[k].pointed_at >> pe % 64 & 1:
+            return True
+    return pe == me
+
+
+cdef int held_runs(int op, int pe, size_t offset, char* local, Runs runs, uint32_t stream,
+                   object kept, bint relaxed=False) except -1:
+    """A put or a get. A non-blocking one has `kept`, the array that `local` points into."""
+    heed_interrupt()
+    if runs.count * runs.width == 0:
+        return 0
+    cdef Transfer made = new_transfer(FLIGHT_PUT if is_put(op) else FLIGHT_GET, pe, offset, local,
+                                      runs)
+    shaker.meet(made)
+    if op == OP_PUT or op == OP_GET or kept is None:
+        if not is_put(op):
+            return 0
+        if made.nbytes > LONGEST_STAGED:
+            shaker.catch_up(pe, stream)
+            return 0
+        kept = np.empty(made.nbytes, "u1")
+        made.local, made.runs.local_stride = data_of(kept), runs.width
+        copy_runs(made.local, runs.width, local, runs.local_stride, runs.count, runs.width)
+    made.kept = kept
+    if is_put(op):
+        shaker.hold_put(made, stream, site(), relaxed)
+    else:
+        shaker.hold_result(made, made, stream, site())
+    return 1
+
+
+cdef int held_put(int op, int pe, size_t offset, char* local, size_t nbytes) except -1 with gil:
+    """A blocking put or get of compiled code."""
+    return held_runs(op, pe, offset, local, one_run(nbytes), DEFAULT_STREAM, None)
+
+
+cdef int held_shared(bint putting, int pe, size_t offset, char* local, Runs runs,
+                     bint direct) except -1 with gil:
+    """A blocking UPC access. One that is `direct` is strict, or the runtime's own."""
+    cdef Block* block = block_at(offset)
+    # A thread sees its own writes, through a private pointer too.
+    direct |= unrecorded or pe == me or (block != NULL and block.pointed_at >> pe % 64 & 1)
+    return held_runs(OP_PUT if putting and not direct else OP_GET, pe, offset, local, runs,
+                     DEFAULT_STREAM, None, True)
+
+
+cdef int held_update(int how, int pe, size_t offset, int width, uint64_t value, uint64_t other,
+                     bint fetching, uint32_t stream, uint64_t payload=0) except -1 with gil:
+    """An atomic, or a signal whose `payload` is what has been held from that number on."""
+    heed_interrupt()
+    cdef Transfer made = new_transfer(how, pe, offset, NULL, one_run(width))
+    made.value, made.other = value, other
+    shaker.meet(made)
+    # The checker must see the atomics on a word in the order that they happen.
+    if fetching or under_check:
+        shaker.catch_up(pe, stream, payload)
+        return 0
+    shaker.hold_atomic(made, stream, site(), payload)
+    return 1
+
+
+cdef int held_fetch(int how, int pe, size_t offset, int width, uint64_t value, uint64_t other,
+                    uint32_t stream, cnp.ndarray fetch) except -1:
+    """A non-blocking atomic. A fence orders the update, but not the value that it fetches."""
+    if under_check:
+        return held_update(how, pe, offset, width, value, other, True, stream)
+    cdef cnp.ndarray old = np.empty_like(fetch)
+    cdef Transfer made = new_transfer(how, pe, offset, data_of(old), one_run(width))
+    made.value, made.other, made.kept = value, other, old
+    shaker.meet(made)
+    number = shaker.hold_atomic(made, stream, site(), 0)
+    shaker.hold_result(partial(np.copyto, fetch, old), made, stream, site(), number)
+    return 1
+
+
+cdef int fence_held(uint32_t stream) except -1 with gil:
+    for pe in shaker.fence(stream):
+        if has_direct_stores(pe):
+            shaker.catch_up(pe, stream)
+    return 0
+
+
+cdef int finish_held(uint32_t stream) except -1 with gil:
+    shaker.complete(stream, None, site())
+    return 0
+
+
+cdef inline int complete_default() except -1 nogil:
+    """Do what the standards' barriers, releases and strict accesses do: quiet one context."""
+    if rarely(shaking):
+        finish_held(DEFAULT_STREAM)
+    return complete()
+
+
+def complete_held(stream=None, pes=None):
+    """In a shaken run, complete a stream's transfers to `pes`. None stands for all of either.
+
+    A stream is a context, or the number of one of UPC's copies.
+    """
+    if shaking:
+        shaker.complete(stream_of(stream) if isinstance(stream, CtxHandle) else stream, pes, site())
+
+
+def use_shaker(new):
+    """Hand the transfers of the run that has just begun to `new`, until `stop_run`."""
+    global shaker, shaking, express_pes
+    shaker, shaking, express_pes = new, True, 0
+
+
+cdef int end_shaking() except -1:
+    global shaker, shaking, interrupt_pending
+    if shaking:
+        leaving, shaker, shaking, interrupt_pending = shaker, None, False, False
+        mine.state.lingering = False
+        leaving.close()
+    return 0
+
+
+def complete_delivered():
+    """Complete what the shaker has delivered, which a transport may still be carrying."""
+    complete()
+
+
+def set_lingering(bint lingering):
+    """Say whether this PE is only letting the others get ahead."""
+    store_release(&mine.state.lingering, lingering)
+
+
+def standstill(bint lingering):
+    """Give the turn and the polls of each waiting PE, or None if any PE may be running.
+
+    If the caller is `lingering`, the PEs that do the same are left out.
+    """
+    cdef Records* theirs
+    waits = []
+    for pe in range(npes):
+        if not header.windows[pe]:
+            return None
+        theirs = <Records*>(<char*>header + header.windows[pe])
+        if lingering and load_acquire(&theirs.state.lingering):
+            continue
+        if load_acquire(&theirs.state.status) != STATUS_WAITING:
+            return None
+        waits.append((theirs.state.turn, theirs.state.polls))
+    return waits
+
+
+def spans_hosts():
+    """Tell whether some PE's records are out of this one's sight."""
+    return not all([header.windows[pe] for pe in range(npes)])
