@@ -52,7 +52,7 @@ cdef Transfer new_transfer(int how, int pe, size_t offset, char* local, Runs run
     return made
 
 
-cdef inline uint64_t site() noexcept:
+cdef inline uint64_t calling_line() noexcept:
     cdef Place place = here()
     return <uint64_t>place.file << 32 | place.line
 
@@ -66,8 +66,14 @@ cdef bint has_direct_stores(int pe) noexcept:
     return pe == me
 
 
-cdef int held_runs(int op, int pe, size_t offset, char* local, Runs runs, uint32_t stream,
-                   object kept, bint relaxed=False) except -1:
+cdef void note_pointer(size_t offset, int pe) noexcept:
+    cdef Block* block = block_at(offset)
+    if block != NULL:
+        block.pointed_at |= <uint64_t>1 << pe % 64
+
+
+cdef int held_in(uint32_t stream, int op, int pe, size_t offset, char* local, Runs runs,
+                 object kept, bint relaxed=False) except -1:
     """A put or a get. A non-blocking one has `kept`, the array that `local` points into."""
     heed_interrupt()
     if runs.count * runs.width == 0:
@@ -86,15 +92,19 @@ cdef int held_runs(int op, int pe, size_t offset, char* local, Runs runs, uint32
         copy_runs(made.local, runs.width, local, runs.local_stride, runs.count, runs.width)
     made.kept = kept
     if is_put(op):
-        shaker.hold_put(made, stream, site(), relaxed)
+        shaker.hold_put(made, stream, calling_line(), relaxed)
     else:
-        shaker.hold_result(made, made, stream, site())
+        shaker.hold_result(made, made, stream, calling_line())
     return 1
+
+
+cdef int held_runs(int op, int pe, size_t offset, char* local, Runs runs, ctx, kept) except -1:
+    return held_in(stream_of(ctx), op, pe, offset, local, runs, kept)
 
 
 cdef int held_put(int op, int pe, size_t offset, char* local, size_t nbytes) except -1 with gil:
     """A blocking put or get of compiled code."""
-    return held_runs(op, pe, offset, local, one_run(nbytes), DEFAULT_STREAM, None)
+    return held_in(DEFAULT_STREAM, op, pe, offset, local, one_run(nbytes), None)
 
 
 cdef int held_shared(bint putting, int pe, size_t offset, char* local, Runs runs,
@@ -103,8 +113,24 @@ cdef int held_shared(bint putting, int pe, size_t offset, char* local, Runs runs
     cdef Block* block = block_at(offset)
     # A thread sees its own writes, through a private pointer too.
     direct |= unrecorded or pe == me or (block != NULL and block.pointed_at >> pe % 64 & 1)
-    return held_runs(OP_PUT if putting and not direct else OP_GET, pe, offset, local, runs,
-                     DEFAULT_STREAM, None, True)
+    return held_in(DEFAULT_STREAM, OP_PUT if putting and not direct else OP_GET, pe, offset, local,
+                   runs, None, True)
+
+
+cdef int held_copy(int op, int pe, size_t offset, cnp.ndarray local, bint recorded) except -1:
+    """One of UPC's copies. Those that are not recorded are the runtime's own."""
+    cdef Runs runs = one_run(cnp.PyArray_NBYTES(local))
+    if op == OP_PUT or op == OP_GET or unrecorded or not recorded:
+        return held_shared(is_put(op), pe, offset, data_of(local), runs, not recorded)
+    return held_in(copy_stream, op, pe, offset, data_of(local), runs, local)
+
+
+cdef int shake_strand(Selection* job, int pe, size_t offset, char* local,
+                      Runs runs) except -1 nogil:
+    if held_shared(job.putting, pe, offset, local, runs, job.array.strict):
+        return 0
+    move_runs(job.putting, pe, offset, local, runs)
+    return complete()
 
 
 cdef int held_update(int how, int pe, size_t offset, int width, uint64_t value, uint64_t other,
@@ -118,50 +144,61 @@ cdef int held_update(int how, int pe, size_t offset, int width, uint64_t value, 
     if fetching or under_check:
         shaker.catch_up(pe, stream, payload)
         return 0
-    shaker.hold_atomic(made, stream, site(), payload)
+    shaker.hold_atomic(made, stream, calling_line(), payload)
     return 1
 
 
-cdef int held_fetch(int how, int pe, size_t offset, int width, uint64_t value, uint64_t other,
-                    uint32_t stream, cnp.ndarray fetch) except -1:
-    """A non-blocking atomic. A fence orders the update, but not the value that it fetches."""
-    if under_check:
-        return held_update(how, pe, offset, width, value, other, True, stream)
-    cdef cnp.ndarray old = np.empty_like(fetch)
-    cdef Transfer made = new_transfer(how, pe, offset, data_of(old), one_run(width))
-    made.value, made.other, made.kept = value, other, old
+cdef int held_atomic(int how, int pe, Word* word, uint64_t value, uint64_t other, uint64_t* old,
+                     ctx, fetch) except -1:
+    """Any of SHMEM's atomics. If it is non-blocking, a fence orders it but not its `fetch`."""
+    cdef uint32_t stream = stream_of(ctx)
+    if fetch is None or under_check:
+        return held_update(how, pe, word.at.offset, word.width, value, other, old != NULL, stream)
+    cdef cnp.ndarray fetched = np.empty_like(fetch)
+    cdef Transfer made = new_transfer(how, pe, word.at.offset, data_of(fetched), one_run(word.width))
+    made.value, made.other, made.kept = value, other, fetched
     shaker.meet(made)
-    number = shaker.hold_atomic(made, stream, site(), 0)
-    shaker.hold_result(partial(np.copyto, fetch, old), made, stream, site(), number)
+    number = shaker.hold_atomic(made, stream, calling_line(), 0)
+    shaker.hold_result(partial(np.copyto, fetch, fetched), made, stream, calling_line(), number)
     return 1
 
 
-cdef int fence_held(uint32_t stream) except -1 with gil:
+cdef int order_held(int op, uint32_t stream) except -1 with gil:
+    """A quiet or a fence."""
+    if op == OP_QUIET:
+        shaker.complete(stream, None, calling_line())
+        return 0
     for pe in shaker.fence(stream):
+        # A fence orders later stores too, and those cannot be held.
         if has_direct_stores(pe):
             shaker.catch_up(pe, stream)
-    return 0
-
-
-cdef int finish_held(uint32_t stream) except -1 with gil:
-    shaker.complete(stream, None, site())
     return 0
 
 
 cdef inline int complete_default() except -1 nogil:
     """Do what the standards' barriers, releases and strict accesses do: quiet one context."""
     if rarely(shaking):
-        finish_held(DEFAULT_STREAM)
+        order_held(OP_QUIET, DEFAULT_STREAM)
     return complete()
 
 
-def complete_held(stream=None, pes=None):
-    """In a shaken run, complete a stream's transfers to `pes`. None stands for all of either.
-
-    A stream is a context, or the number of one of UPC's copies.
-    """
+def complete_held():
+    """Complete all that is held, on whatever context."""
     if shaking:
-        shaker.complete(stream_of(stream) if isinstance(stream, CtxHandle) else stream, pes, site())
+        shaker.complete(None, None, calling_line())
+
+
+def complete_context(CtxHandle ctx, pes=None):
+    """Complete a context's operations on `pes`, by default on all."""
+    if shaking and (ctx is None or ctx._group.valid):
+        shaker.complete(stream_of(ctx), pes, calling_line())
+    complete()
+
+
+def complete_copies(uint32_t stream=UPC_STREAM):
+    """Complete what is held of one handle's copy, or by default of the `_nbi` copies."""
+    if shaking:
+        shaker.complete(stream, None, calling_line())
 
 
 def use_shaker(new):
