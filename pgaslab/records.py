@@ -364,6 +364,7 @@ STATE = _struct(
     status="u4",
     pid="u4",
     alone="u4",
+    lingering="u4",
     mismatched="u4",
     traced="u4",
     line="u4",

@@ -10,6 +10,8 @@ from cpython.ref cimport PyObject, Py_INCREF, Py_XDECREF, Py_XINCREF
 from libc.stdint cimport *
 from libc.string cimport memcpy, memmove, memset
 
+from functools import partial
+
 import numpy as np
 
 from pgaslab import records
@@ -57,6 +59,7 @@ include "slices.pxi"
 include "split_phase.pxi"
 include "taps.pxi"
 include "upc_taps.pxi"
+include "shaking.pxi"
 include "native.pxi"
 include "streams.pxi"
 include "shares.pxi"

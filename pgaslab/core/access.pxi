@@ -76,4 +76,4 @@ UPDATES = {
 
 def complete_all():
     """Do what `quiet` does, without recording it."""
-    complete()
+    complete_default()

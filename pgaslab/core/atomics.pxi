@@ -39,7 +39,9 @@ cdef inline int atomic(int op, object target, object value, object other, object
     cdef int owner = peer(pe, ctx)
     cdef uint64_t start = trace_start()
     cdef bint in_flight = fetch is not None and window[owner] == NULL and not under_check
-    if rarely(under_check):
+    if rarely(shaking) and held_atomic(how, owner, word, operand, second, old, ctx, fetch):
+        in_flight = True
+    elif rarely(under_check):
         checked_update(op, how, owner, word, operand, second, old, ctx, fetch)
     elif in_flight:
         start_update(how, owner, word.at.offset, word.width, operand, second, data_of(fetch), False)

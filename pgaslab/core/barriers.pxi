@@ -52,8 +52,8 @@ cdef int dissemination_barrier(Team* team, Call* call) except -1 nogil:
 cdef inline int barrier(Team* team, int op, int algorithm) except -1 nogil:
     cdef Call call = describe(team, op)
     # The exchange's own release and acquire publish every store, so only a transport needs more.
-    if op == OP_BARRIER_ALL and rarely(has_transport):
-        complete()
+    if op == OP_BARRIER_ALL and rarely(has_transport or shaking):
+        complete_default()
     if algorithm == ALGORITHM_AUTO:
         return exchange(team, &call, NULL, 0)
     call.algorithm = algorithm

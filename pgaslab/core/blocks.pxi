@@ -6,6 +6,7 @@ cdef struct Block:
     size_t span  # the addresses that it takes: nbytes, padded
     uint32_t id
     bint freed
+    uint64_t pointed_at  # a bit for each PE, modulo 64, whose copy `ptr` has given out
 
 cdef Block blocks[MAX_ALLOCATIONS]
 cdef int block_count = 0
@@ -52,7 +53,7 @@ def add_block(size_t offset, size_t nbytes, size_t span, uint32_t id):
         raise MemoryError(f"the heap holds at most {MAX_ALLOCATIONS} allocations")
     cdef int k = first_block_after(HEAP_START + offset)
     memmove(&blocks[k + 1], &blocks[k], (block_count - k) * sizeof(Block))
-    blocks[k] = Block(HEAP_START + offset, nbytes, span, id, False)
+    blocks[k] = Block(HEAP_START + offset, nbytes, span, id, False, 0)
     block_count += 1
     cdef Memory memory = Memory.__new__(Memory)
     memory.data, memory.nbytes, memory.id = <char*>mine + HEAP_START + offset, nbytes, id

@@ -14,7 +14,7 @@ cdef bint unrecorded = False
 cdef inline int shared_fence() except -1 nogil:
     global fences
     fences += 1
-    return complete()
+    return complete_default()
 
 
 cdef int settle(int pe, size_t offset, size_t nbytes, bint putting) except -1 nogil:
@@ -91,6 +91,8 @@ cdef int read_cached(int pe, Extent* at, char* target, size_t nbytes) except -1:
         tag.stamp = 0
         if window[pe] == NULL:
             settle(pe, at.offset - within, length, False)
+        if rarely(shaking):
+            held_shared(False, pe, at.offset - within, line, one_run(length), True)
         get_bytes(pe, at.offset - within, line, length, True)
         tag[0] = wanted
         record_line(pe, at, nbytes, length, start)
@@ -140,7 +142,9 @@ cdef inline int access_element(bint putting, int pe, Extent* at, char* local, si
         elif read_cached(pe, at, local, nbytes):
             return 0
     cdef uint64_t start = trace_start()
-    if rarely(window[pe] == NULL):
+    if rarely(shaking) and held_shared(putting, pe, at.offset, local, one_run(nbytes), strict):
+        record_transfer(OP_PUT, pe, at, nbytes, start)
+    elif rarely(window[pe] == NULL):
         settle(pe, at.offset, nbytes, putting)
         move(OP_PUT if putting else OP_GET, pe, at.offset, local, nbytes)
         record_transfer(shared_op(putting, pe), pe, at, nbytes, start)
@@ -211,8 +215,9 @@ def shared_bytes(int op, int pe, Extent at, cnp.ndarray local, bint recorded=Tru
     fences += is_put(op)
     if window[pe] == NULL:
         settle(pe, at.offset, nbytes, is_put(op))
-    with nogil:
-        move(op, pe, at.offset, data, nbytes)
+    if not (rarely(shaking) and held_copy(op, pe, at.offset, local, recorded)):
+        with nogil:
+            move(op, pe, at.offset, data, nbytes)
     if window[pe] == NULL and (op == OP_PUT_NBI or op == OP_GET_NBI):
         hold(local)
     if recorded and not unrecorded:
@@ -227,6 +232,8 @@ def shared_update(int how, int pe, size_t offset, int width, uint64_t value=0, u
     fences += 1
     if window[pe] == NULL:
         settle(pe, offset, width, False)
+    if rarely(shaking):
+        held_update(how, pe, offset, width, value, other, True, DEFAULT_STREAM)
     update(how, pe, offset, width, value, other, &old)
     return old
 

@@ -28,7 +28,7 @@ cdef enum:
     LANE_SUM, LANES
 
 cdef Lane lanes[LANES]
-# The PEs that the lane serves: none in a checked run.
+# The PEs that the lane serves: none in a checked or shaken run.
 cdef int express_pes = 0
 
 
@@ -99,7 +99,7 @@ cdef PyObject* express_get_nbi(PyObject* module, PyObject** args, Py_ssize_t cou
 
 cdef PyObject* express_quiet(PyObject* module, PyObject** args, Py_ssize_t count,
                              PyObject* keywords) noexcept:
-    if count or keywords != NULL or tracing or under_check or issued != finished:
+    if count or keywords != NULL or tracing or express_pes == 0 or issued != finished:
         return lanes[LANE_QUIET].full(module, args, count, keywords)
     complete_stores()
     return new_none()

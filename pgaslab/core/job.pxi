@@ -87,6 +87,7 @@ def end_run():
     """Complete this PE's transfers and wait for the others: the run's last barrier."""
     cdef uint64_t start = tick()
     cdef Place nowhere = Place(0, 0)
+    complete_held()
     complete()
     meet(&FRAME.team, OP_END)
     record_barrier(OP_END, start, nowhere)
@@ -98,6 +99,7 @@ def stop_run(int status):
         mine.state.ended = tick()
     end_checking(status == STATUS_FINISHED)
     # Nothing of a failed run may land in the next.
+    end_shaking()
     complete()
     store_release(&mine.state.status, status)
 

@@ -151,6 +151,8 @@ def clear_lock(lock):
     if rarely(under_check) and not see_unlock(OP_CLEAR_LOCK, LOCK_HOME, &word.at):
         return
     cdef uint64_t start = tick()
+    if rarely(shaking):
+        complete_default()
     release(held_node(LOCK_HOME, word.at.offset))
     record_wait(OP_CLEAR_LOCK, LOCK_HOME, &word.at, 8, start)
 
@@ -163,6 +165,8 @@ def swap_wide(target, value, pe):
     cdef cnp.ndarray new = refusals.as_element(value, target), old = np.empty((), target.dtype)
     cdef int owner = peer(pe, None)
     cdef uint64_t start = trace_start()
+    if rarely(shaking):
+        held_update(WORD_SWAP, owner, word.at.offset, word.width, 0, 0, True, DEFAULT_STREAM)
     cdef LockNode* node = new_node(owner, <char*>mine.wide_lock - <char*>mine)
     acquire(node, True)
     get_bytes(owner, word.at.offset, data_of(old), word.width, True)

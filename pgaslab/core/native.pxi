@@ -221,7 +221,9 @@ cdef int64_t native_element(Desk* desk, uint64_t where, int64_t putting, PyObjec
         shared_fence()
     if rarely(window[pe] == NULL):
         settle(pe, offset, width, putting)
-    move(OP_PUT if putting else OP_GET, pe, offset, local, width)
+    if not (rarely(shaking)
+            and held_shared(putting, pe, offset, local, one_run(width), layout.strict)):
+        move(OP_PUT if putting else OP_GET, pe, offset, local, width)
     if rarely(layout.strict):
         shared_fence()
     offset -= layout.origin
@@ -249,10 +251,11 @@ cdef int64_t native_transfer(Desk* desk, uint64_t where, int64_t op, char* symme
     cdef Extent at
     if not (0 <= nbytes <= room and find_extent(symmetric, room, pe, &at)):
         return 0
-    if (op == OP_PUT_NBI or op == OP_GET_NBI) and window[pe] == NULL:
+    if (op == OP_PUT_NBI or op == OP_GET_NBI) and (window[pe] == NULL or shaking):
         return 0
     cdef uint64_t start = tick() if nbytes > 256 and tracing else transport_start(pe)
-    move(op, pe, at.offset, local, nbytes)
+    if not (rarely(shaking) and held_put(op, pe, at.offset, local, nbytes)):
+        move(op, pe, at.offset, local, nbytes)
     add_tally(desk, where, op, pe, at.allocation, at.within, at.within + nbytes, 1, nbytes,
               ticks_since(start))
     return 1
@@ -265,7 +268,9 @@ cdef int64_t native_atomic(Desk* desk, uint64_t where, int64_t op, char* word, i
     if <size_t>word & (width - 1) or not find_extent(word, width, pe, &at):
         return 0
     cdef uint64_t start = transport_start(pe)
-    update(update_for(op), pe, at.offset, width, value, other, old)
+    if not (rarely(shaking) and held_update(update_for(op), pe, at.offset, width, value, other,
+                                            old != NULL, DEFAULT_STREAM)):
+        update(update_for(op), pe, at.offset, width, value, other, old)
     add_tally(desk, where, op, pe, at.allocation, at.within, at.within + width, 1, width,
               ticks_since(start))
     return 1
@@ -289,6 +294,8 @@ cdef int64_t native_order(Desk* desk, uint64_t where, int64_t op) except -1 nogi
     if op == OP_QUIET:
         shared_fence()
     else:
+        if rarely(shaking):
+            order_held(op, DEFAULT_STREAM)
         order()
     add_tally(desk, where, op, -1, 0, 0, 0, 1, 0, ticks_since(start))
     return 0

@@ -10,10 +10,14 @@ cdef inline int signal_word(object signal, Word* word) except -1:
     return require_aligned(<cnp.ndarray>signal, "signal")
 
 
-cdef inline int send_signal(int op, Word* word, uint64_t value, int pe, ctx) except -1:
+cdef inline int send_signal(int op, Word* word, uint64_t value, int pe, ctx,
+                            uint64_t payload=0) except -1:
     cdef uint64_t start = trace_start()
     cdef int how = WORD_SWAP if op == OP_SIGNAL_SET else WORD_ADD
-    if rarely(under_check):
+    if rarely(shaking) and held_update(how, pe, word.at.offset, 8, value, 0, False, stream_of(ctx),
+                                       payload):
+        pass
+    elif rarely(under_check):
         checked_update(op, how, pe, word, value, 0, NULL, ctx)
     else:
         update(how, pe, word.at.offset, 8, value, 0, NULL)
@@ -30,11 +34,12 @@ cdef int transfer_and_signal(int op, target, source, pe, signal, value, sigop, s
     signal_op = SIGNAL_OPS.get(integer(sigop, "sigop"))
     if signal_op is None:
         raise ValueError(f"sigop must be SIGNAL_SET or SIGNAL_ADD, not {sigop!r}")
+    cdef uint64_t payload = shaker.next if rarely(shaking) else 0
     payload_trait = TRAIT_PAYLOAD
     try:
         transfer(op, target, source, pe, size, ctx)
         order()
-        return send_signal(signal_op, &word, bits, peer(pe, ctx), ctx)
+        return send_signal(signal_op, &word, bits, peer(pe, ctx), ctx, payload)
     finally:
         payload_trait = 0
 

@@ -69,6 +69,8 @@ cdef inline int move_strand(Selection* job, Cursor first, int64_t step, int64_t 
         count_strand(share, offset, stride, count, width)
     if not job.moving:
         return 0 if job.counting else see_strand(job, pe, offset, count, stride)
+    if rarely(shaking):
+        return shake_strand(job, pe, offset, local, Runs(count, width, stride, local_step))
     if window[pe] == NULL and share.staging == NULL:
         if count == 1 or stride == local_step == <Py_ssize_t>width:
             return move(OP_PUT_NBI if job.putting else OP_GET_NBI, pe, offset, local, count * width)
@@ -225,7 +227,7 @@ def shared_elements(Shared array not None, bint putting, cnp.ndarray starts not 
         if descriptor.strict:
             shared_fence()
         with nogil:
-            if has_transport:
+            if has_transport and not shaking:
                 move_with_transport(&job)
             else:
                 visit(&job, True, True)

@@ -22,8 +22,8 @@ cdef int notify_all(Value value) except -1:
     global notified, notified_value
     cdef Team team = barrier_team()
     cdef Call call = describe(&team, OP_UPC_BARRIER)
-    if rarely(has_transport):
-        complete()
+    if rarely(has_transport or shaking):
+        complete_default()
     post(&team, &call, &value, sizeof(value))
     notified, notified_value = True, value
     return 0
@@ -95,6 +95,8 @@ def upc_wait(value=None):
     if not notified:
         raise RuntimeError("upc.wait() must follow a upc.notify(); upc.barrier() does both")
     await_all(OP_UPC_WAIT, barrier_value(value), tick())
+    if rarely(shaking):
+        complete_default()
 
 
 def upc_barrier(value=None):
@@ -112,6 +114,8 @@ def upc_lock(int home, Extent at, bint block, bint recorded=True):
     require_in_window(home, at.offset, 8)
     cdef uint64_t start = tick()
     cdef int taken = acquire(new_node(home, at.offset), block, OP_UPC_LOCK)
+    if rarely(shaking) and taken:
+        complete_default()
     fences += 1
     if recorded:
         record_wait(OP_UPC_LOCK if block else OP_UPC_LOCK_ATTEMPT, home, &at, 8 * taken, start)
@@ -128,6 +132,8 @@ def upc_unlock(int home, Extent at, bint recorded=True):
     if rarely(under_check) and recorded and not see_unlock(OP_UPC_UNLOCK, home, &at):
         return
     cdef uint64_t start = tick()
+    if rarely(shaking):
+        complete_default()
     release(held_node(home, at.offset))
     if recorded:
         record_wait(OP_UPC_UNLOCK, home, &at, 8, start)

@@ -168,7 +168,8 @@ cdef int carry(Desk* desk, uint64_t where, bint putting, Descriptor* array, int 
         runs.remote_stride = runs.local_stride = runs.width
     if window[pe] == NULL:
         settle(pe, low, high - low, putting)
-    move_runs(putting, pe, offset, local, runs)
+    if not (rarely(shaking) and held_shared(putting, pe, offset, local, runs, False)):
+        move_runs(putting, pe, offset, local, runs)
     add_tally(desk, where, shared_op(putting, pe), pe, array.allocation, low - array.origin,
               high - array.origin, 1, runs.count * runs.width, ticks_since(start))
     return 0
@@ -258,7 +259,7 @@ cdef int64_t plan_run(Desk* desk, const int64_t* loop, int64_t left) except -1 n
             if not stays_home(stream, request, n):
                 n = choose_way(stream, request, flags, n)
         elif (find_extent(<char*>request.array, request.nbytes, request.pe, &stream.at)
-              and window[request.pe] != NULL):
+              and not shaking and window[request.pe] != NULL):
             stream.way, stream.pe = IN_PLACE, request.pe
         else:
             stream.way = BY_ELEMENT

@@ -28,10 +28,14 @@ cdef int move_runs(bint putting, int pe, size_t offset, char* local, Runs runs) 
     return 0
 
 
-cdef int transfer_runs(int op, int pe, Extent at, char* local, Runs runs) except -1:
+cdef int transfer_runs(int op, int pe, Extent at, char* local, Runs runs, ctx,
+                       kept=None) except -1:
+    """Move and record the runs. `kept` is the caller's own array, if `local` points into that."""
     cdef size_t nbytes = runs.count * runs.width
     cdef uint64_t start = trace_start()
-    if nbytes < LONG_COPY:
+    if rarely(shaking) and held_runs(op, pe, at.offset, local, runs, ctx, kept):
+        pass
+    elif nbytes < LONG_COPY:
         move_runs(is_put(op), pe, at.offset, local, runs)
     else:
         with nogil:
@@ -56,21 +60,22 @@ cdef bint may_overlap(int pe, Extent* at, cnp.ndarray local) noexcept:
 
 
 cdef int transfer_views(int op, cnp.ndarray remote, Extent* at, cnp.ndarray local, int pe,
-                        size_t count) except -1:
+                        size_t count, ctx) except -1:
     """Move the first `count` elements, in index order, when a side is not contiguous."""
     cdef size_t itemsize = cnp.PyArray_ITEMSIZE(local)
     cdef bint overlap = may_overlap(pe, at, local)
     if remote.ndim == 1 and local.ndim == 1 and not overlap:
         return transfer_runs(op, pe, at[0], data_of(local), Runs(
-            count, itemsize, cnp.PyArray_STRIDES(remote)[0], cnp.PyArray_STRIDES(local)[0]))
+            count, itemsize, cnp.PyArray_STRIDES(remote)[0], cnp.PyArray_STRIDES(local)[0]),
+            ctx, local)
     if cnp.PyArray_IS_C_CONTIGUOUS(local) and not overlap:
-        return walk(op, remote, at, data_of(local), pe, count)
+        return walk(op, remote, at, data_of(local), pe, count, ctx, local)
     cdef cnp.ndarray packed
     if is_put(op):
         packed = np.array(local, order="C")
-        return walk(op, remote, at, data_of(packed), pe, count)
+        return walk(op, remote, at, data_of(packed), pe, count, ctx)
     packed = np.empty(count, local.dtype)
-    walk(op, remote, at, data_of(packed), pe, count)
+    walk(op, remote, at, data_of(packed), pe, count, ctx)
     if count == count_of(local):
         local[...] = packed.reshape((<object>local).shape)
     else:
@@ -78,7 +83,8 @@ cdef int transfer_views(int op, cnp.ndarray remote, Extent* at, cnp.ndarray loca
     return 0
 
 
-cdef int walk(int op, cnp.ndarray remote, Extent* at, char* packed, int pe, size_t count) except -1:
+cdef int walk(int op, cnp.ndarray remote, Extent* at, char* packed, int pe, size_t count, ctx,
+              kept=None) except -1:
     """Move between packed elements and a view, as few runs of equal stride as its shape allows."""
     cdef cnp.npy_intp* shape = cnp.PyArray_DIMS(remote)
     cdef cnp.npy_intp* strides = cnp.PyArray_STRIDES(remote)
@@ -101,11 +107,12 @@ cdef int walk(int op, cnp.ndarray remote, Extent* at, char* packed, int pe, size
             rest //= shape[axis]
         runs = min(length, left // width)
         if runs:
-            transfer_runs(op, pe, shifted(at, shift), packed, Runs(runs, width, stride, width))
+            transfer_runs(op, pe, shifted(at, shift), packed, Runs(runs, width, stride, width), ctx,
+                          kept)
         packed, left = packed + runs * width, left - runs * width
         if runs < length and left:
             return transfer_runs(op, pe, shifted(at, shift + <Py_ssize_t>runs * stride), packed,
-                                 Runs(1, left, left, left))
+                                 Runs(1, left, left, left), ctx, kept)
         sheet += 1
     return 0
 
@@ -133,7 +140,7 @@ cdef int transfer_strided(int op, target, source, pe, tst, sst, bsize, size, ctx
         runs.remote_stride, runs.local_stride = runs.local_stride, runs.remote_stride
     if rarely(under_check):
         see_runs(op, other, at.offset, data_of(local), runs, ctx)
-    return transfer_runs(op, other, at, data_of(local), runs)
+    return transfer_runs(op, other, at, data_of(local), runs, ctx)
 
 
 def iput(target, source, pe, tst=1, sst=1, size=None, ctx=None):

@@ -41,11 +41,13 @@ cdef inline int transfer(int op, object target, object source, object pe, object
     if rarely(under_check):
         see_transfer(op, <cnp.ndarray>remote, <cnp.ndarray>local, other, count, ctx)
     if rarely(not (is_contiguous(<cnp.ndarray>local) and is_contiguous(<cnp.ndarray>remote))):
-        return transfer_views(op, <cnp.ndarray>remote, &at, <cnp.ndarray>local, other, count)
+        return transfer_views(op, <cnp.ndarray>remote, &at, <cnp.ndarray>local, other, count, ctx)
     cdef size_t nbytes = count * cnp.PyArray_ITEMSIZE(<cnp.ndarray>local)
     cdef char* data = data_of(<cnp.ndarray>local)
     cdef uint64_t start = trace_start()
-    if nbytes < LONG_COPY:
+    if rarely(shaking) and held_runs(op, other, at.offset, data, one_run(nbytes), ctx, local):
+        pass
+    elif nbytes < LONG_COPY:
         move(op, other, at.offset, data, nbytes)
     else:
         with nogil:
@@ -102,7 +104,9 @@ def p(target, value, pe, ctx=None):
     if rarely(under_check):
         see_element(OP_PUT, other, &word, bits, ctx)
     cdef uint64_t start = trace_start()
-    put_bytes(other, word.at.offset, <char*>&bits, 8, True)
+    if not (rarely(shaking)
+            and held_runs(OP_PUT, other, word.at.offset, <char*>&bits, one_run(8), ctx, None)):
+        put_bytes(other, word.at.offset, <char*>&bits, 8, True)
     record_transfer(OP_PUT, other, &word.at, 8, start)
 
 
@@ -119,6 +123,8 @@ def g(source, pe, ctx=None):
     if rarely(under_check):
         see_element(OP_GET, other, &word, 0, ctx)
     cdef uint64_t start = trace_start()
+    if rarely(shaking):
+        held_runs(OP_GET, other, word.at.offset, NULL, one_run(8), ctx, None)
     get_bytes(other, word.at.offset, <char*>&bits, 8, True)
     record_transfer(OP_GET, other, &word.at, 8, start)
     return number_of(bits, word.kind, 8)
@@ -131,6 +137,8 @@ cdef inline int put_in_order(int op, object ctx, bint seen=True) except -1:
     if rarely(under_check) and seen:
         see_order(ACT_QUIET if op == OP_QUIET else ACT_FENCE, op, stream_of(ctx))
     cdef uint64_t start = trace_start()
+    if rarely(shaking) and seen:
+        order_held(op, stream_of(ctx))
     if op == OP_QUIET:
         complete()
     else:
@@ -151,7 +159,7 @@ def quiet(ctx=None):
 
 
 def quiet_unseen(ctx=None):
-    """Do `quiet` for a routine that promises less, and tells the checker itself."""
+    """Do `quiet` for a routine that promises less, and tells the checker and shaker itself."""
     put_in_order(OP_QUIET, ctx, False)
 
 
@@ -163,6 +171,7 @@ def ptr(target, pe):
     cdef int other = peer(pe, None)
     if window[other] == NULL:
         return None
+    note_pointer(at.offset, other)
     Py_INCREF(local.dtype)
     cdef cnp.ndarray view = PyArray_NewFromDescr(
         np.ndarray, local.dtype, local.ndim, cnp.PyArray_DIMS(local), cnp.PyArray_STRIDES(local),

@@ -192,6 +192,7 @@ class Heap:
     def free(self, id: int) -> None:
         """Free a block on every PE. Its memory goes now, its addresses once it has no views."""
         start, block = core.now(), self._blocks[id]
+        core.complete_held()
         core.complete_all()
         core.world_group.allgather(Op.FREE, b"", id)
         core.see_barrier(Op.FREE)
@@ -212,6 +213,8 @@ class Heap:
             joined = b"".join(gather(struct.pack(f"{len(ids)}I", *ids)))
             return set(memoryview(joined).cast("I"))
 
+        # Nothing that is held, on any context, may land in a block's next life.
+        core.complete_held()
         core.complete_all()
         dropped = self._dropped.copy()
         if not (candidates := union(dropped)):

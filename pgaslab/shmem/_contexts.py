@@ -69,7 +69,7 @@ class Ctx(Handle, core.CtxHandle):
         if self._group is not core.world_group:
             if self:
                 core.see_quiet(self)
-            core.complete_all()
+            core.complete_context(self)
             self._group.dissolve()
         self._group = None
 
@@ -89,5 +89,7 @@ def pe_quiet(pes: Iterable[int], ctx: Ctx | None = None) -> None:
         if not 0 <= number < count:
             raise refusals.no_such_pe("an entry of pes", number, count, count != core.n_pes())
     if numbers:
-        core.see_quiet(ctx, [members[number] for number in numbers])
+        targets = [members[number] for number in numbers]
+        core.see_quiet(ctx, targets)
+        core.complete_context(ctx, targets)
         core.quiet_unseen(ctx)

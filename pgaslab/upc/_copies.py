@@ -172,6 +172,7 @@ def sync(handle: Handle) -> None:
         raise TypeError(f"handle must come from a routine such as memget_nb, not be {handle!r}")
     if handle.pending:
         core.see_copies_end(handle._stream)
+        core.complete_copies(handle._stream)
         core.quiet_unseen()
 
 
@@ -184,6 +185,7 @@ def sync_attempt(handle: Handle) -> bool:
 def synci() -> None:
     """Wait for every copy that an `_nbi` routine started."""
     core.see_copies_end()
+    core.complete_copies()
     core.quiet_unseen()
 
 
