@@ -73,6 +73,7 @@ class Request:
     directory: str | None
     path: tuple[str, ...]
     check: bool = False
+    shake: int | None = None
 
     def __call__(self) -> Any:
         """Serve the request. ipyparallel calls this on the PE."""

@@ -37,6 +37,7 @@ class Program:
     shmem4py: bool
     trace: bool = False
     check: bool = False
+    shake: int | None = None
 
 
 @dataclass(frozen=True)
@@ -100,7 +101,8 @@ def _carry_out(launcher: Connection) -> int:
     main = _become_main(task.program)
     pid = os.getpid()
     try:
-        with runtime.running(task.run, task.program.trace, vars(main), task.program.check):
+        program = task.program
+        with runtime.running(task.run, program.trace, vars(main), program.check, program.shake):
             try:
                 _execute(task.program, main)
             finally:

@@ -73,7 +73,9 @@ class Service:
         with self.console.capturing():
             try:
                 work = self._prepare(request.task)
-                with runtime.running(request.run, request.trace, self.names, request.check):
+                with runtime.running(
+                    request.run, request.trace, self.names, request.check, request.shake
+                ):
                     if request.pushed is not None:
                         self._push(request.pushed)
                     value = work()

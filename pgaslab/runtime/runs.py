@@ -16,6 +16,7 @@ from pgaslab.errors import Cancelled
 from pgaslab.records import Op, Status
 from pgaslab.runtime.pe import current
 from pgaslab.runtime.regions import forget_regions
+from pgaslab.transport.shaking import Shaker
 
 _RUNTIME = os.path.dirname(os.path.abspath(__file__)) + os.sep
 _TRANSPORT = os.path.dirname(os.path.abspath(transport.__file__)) + os.sep
@@ -38,7 +39,7 @@ class running:
 
     Leaving it completes all transfers, waits for the other PEs, reclaims unused arrays, and
     publishes the names that `namespace` has for the rest. With `check`, somebody must drain the
-    PE's deeds.
+    PE's deeds. `shake` is the seed of a shaken run.
     """
 
     def __init__(
@@ -47,8 +48,9 @@ class running:
         trace: bool = True,
         namespace: Mapping[str, Any] | None = None,
         check: bool = False,
+        shake: int | None = None,
     ) -> None:
-        self._run, self._trace, self._check = run, trace, check
+        self._run, self._trace, self._check, self._shake = run, trace, check, shake
         self._namespace = {} if namespace is None else namespace
 
     def __enter__(self) -> None:
@@ -60,6 +62,8 @@ class running:
         forget_regions()
         core.begin_run(self._run, self._trace, self._check)
         try:
+            if self._shake is not None:
+                core.use_shaker(Shaker(self._shake))
             core.start_run()
         except BaseException as error:
             self._stop(error)
