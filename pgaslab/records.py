@@ -365,7 +365,6 @@ STATE = _struct(
     pid="u4",
     alone="u4",
     lingering="u4",
-    lingering="u4",
     mismatched="u4",
     traced="u4",
     line="u4",

@@ -12,6 +12,8 @@ import warnings
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from pgaslab import seeds
+
 if TYPE_CHECKING:
     from pgaslab.cli.tracing import Tracing
     from pgaslab.engine.script import Program
@@ -36,6 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="delay remote operations as a network would: latency=20us,bandwidth=1GB/s",
     )
     parser.add_argument("--timeout", type=_seconds, metavar="S", help="stop after S seconds")
+    seeds.add_flag(parser)
     parser.add_argument("--trace", metavar="FILE", help="trace the run, and save it in FILE")
     parser.add_argument(
         "--events", type=_events, metavar="N", help="with --trace, keep N events (default: 2**20)"
@@ -73,7 +76,10 @@ def run(args: argparse.Namespace) -> int:
         args.refuse(str(error))
     if host.network is not None:
         print(f"Note: {host.network}.", file=sys.stderr)
-    program = Program(name, tuple(words), source, args.shmem4py, args.trace is not None)
+    program = Program(
+        name, tuple(words), source, args.shmem4py, args.trace is not None, shake=args.shake
+    )
+    seeds.announce(args.shake)
     try:
         tracing = _tracing(args, host, program) if program.trace else None
         return Job(host, program, timeout=args.timeout, label=args.label).run(tracing)

@@ -55,7 +55,7 @@ class Tracing:
             texts[os.path.abspath(program.name)] = decode_source(program.source)
         out, err = ([each[k].decode(errors="replace") for each in self._output] for k in (0, 1))
         try:
-            Run([None] * len(out), out, err, trace, texts).save(self._path)
+            Run([None] * len(out), out, err, trace, texts, shake=program.shake).save(self._path)
         except (OSError, ValueError) as error:
             print(f"pgaslab run: the trace is lost: {error}", file=sys.stderr)
             return False

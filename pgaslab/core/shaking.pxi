@@ -129,6 +129,7 @@ cdef int shake_strand(Selection* job, int pe, size_t offset, char* local,
                       Runs runs) except -1 nogil:
     if held_shared(job.putting, pe, offset, local, runs, job.array.strict):
         return 0
+    complete()
     move_runs(job.putting, pe, offset, local, runs)
     return complete()
 

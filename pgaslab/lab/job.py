@@ -43,6 +43,7 @@ class Order:
     background: bool = False
     aside: bool = False
     events: int | None = None
+    shake: int | None = None
     directory: str | None = field(default_factory=_directory)
     path: tuple[str, ...] = field(default_factory=lambda: tuple(map(str, sys.path)))
 

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from pgaslab import seeds
 from pgaslab.engine.messages import Transfer
 from pgaslab.host.machine import format_size
 from pgaslab.lab import access, orders
@@ -118,6 +119,7 @@ class Lab:
         code: str | Callable[..., Any],
         *args: Any,
         trace: bool = True,
+        shake: int | None = None,
         timeout: float | None = None,
         events: int | None = None,
     ) -> Run:
@@ -128,10 +130,15 @@ class Lab:
         single transfers, `events` is the most to keep (2**20 by default, at 64 bytes each), and
         `timeout` is in seconds.
 
+        `shake` is a seed. Transfers are then delayed and reordered as far as the standards allow,
+        so that a missing `fence` or `quiet` gives a wrong answer.
+
         A failed run raises a `PgasError`, and an interrupt stops the PEs and raises
         `KeyboardInterrupt`. The variables and the heap stay.
         """
-        run = self._perform(orders.for_code(code, args, trace, timeout, events=events)).run
+        order = orders.for_code(code, args, trace, timeout, events=events, shake=shake)
+        seeds.announce(order.shake)
+        run = self._perform(order).run
         assert run is not None
         return run
 
@@ -140,6 +147,7 @@ class Lab:
         code: str | Callable[..., Any],
         *args: Any,
         trace: bool = True,
+        shake: int | None = None,
         timeout: float | None = None,
         events: int | None = None,
         step: bool = False,
@@ -152,7 +160,9 @@ class Lab:
         With `step`, the PEs are held after each barrier. The future's `wait()` returns when they
         are, `step()` takes them to the next barrier, and `resume()` lets them run to the end.
         """
-        order = orders.for_code(code, args, trace, timeout, events=events, background=True)
+        order = orders.for_code(
+            code, args, trace, timeout, events=events, shake=shake, background=True
+        )
         return self._submit(order, step)
 
     def put(self, name: str, value: Any, pe: int, *, index: Any = ..., origin: int = 0) -> None:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Mapping
 from numbers import Real
 from typing import Any
 
+from pgaslab import seeds
 from pgaslab.engine import parcels
 from pgaslab.engine.messages import Call, Cell, Parcel, Pull, Task
 from pgaslab.lab import sources
@@ -34,6 +35,8 @@ def for_code(code: Any, args: tuple[Any, ...], trace: bool, timeout: Any, **how:
         if not 1 <= float(events) < math.inf:
             raise ValueError(f"events must be 1 or more, not {events}.")
         how["events"] = int(float(events))
+    if how.get("shake") is not None:
+        how["shake"] = seeds.seed_of(how["shake"])
     task: Task
     if isinstance(code, Cell):
         task = code

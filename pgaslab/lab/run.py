@@ -36,6 +36,7 @@ class Run:
     `values`, `stdout` and `stderr` have one entry for each PE: the last expression's value, and
     the text that it printed. A value that is too large or cannot be pickled is a short
     description; that of a PE that failed is None. Of a flood of text, the middle is left out.
+    `shake` is the seed, if the run was shaken.
     """
 
     values: list[Any]
@@ -43,6 +44,7 @@ class Run:
     stderr: list[str]
     _trace: Trace
     _sources: dict[str, str]
+    shake: int | None = None
 
     @property
     def seconds(self) -> float:
@@ -164,6 +166,7 @@ class Run:
         n = len(self.values)
         moved = int(self.traffic.sum())
         label = f" ({self.emulated})" * bool(self.emulated)
+        label += f" (shaken with seed {self.shake})" * (self.shake is not None)
         return (
             f"<Run on {n} PE{'s' * (n != 1)}{label}: {self.seconds:.3g} s, {moved:,} bytes moved>"
         )

@@ -96,6 +96,7 @@ class Watcher:
         request = Request(
             self.number, order.trace, order.task, order.pushed, order.directory, order.path
         )
+        request = replace(request, shake=order.shake)
         idle = replace(request, task=None)
         requests = [request if order.origin in (None, pe) else idle for pe in range(n)]
         self.answers = send(self.engines.client, self.engines.ids, requests)
@@ -285,7 +286,8 @@ class Watcher:
             stdout, stderr = (
                 [spools.kept(pe, name) for pe in pes] for name in ("stdout", "stderr")
             )
-            job.run = Run(job.values, stdout, stderr, trace, sources.texts_of([*own, *trace.files]))
+            texts = sources.texts_of([*own, *trace.files])
+            job.run = Run(job.values, stdout, stderr, trace, texts, shake=job.order.shake)
         if job.error is not None:
             job.error.run = job.run  # type: ignore[attr-defined]
 

@@ -9,6 +9,7 @@ from typing import Any
 from IPython.core.error import UsageError
 from IPython.core.magic import Magics, cell_magic, magics_class
 
+from pgaslab import seeds
 from pgaslab.engine.messages import Cell
 from pgaslab.errors import PgasError
 from pgaslab.lab import orders, sources
@@ -28,6 +29,7 @@ def _parser() -> flags.Parser:
     parser.add_argument("--pull", **names, help="bring variables out, as a list with one a PE")
     parser.add_argument("--out", type=flags.name, metavar="NAME", help="keep the Run under NAME")
     parser.add_argument("--no-trace", action="store_true", help="record no single transfers")
+    seeds.add_flag(parser)
     parser.add_argument("--events", type=float, metavar="N", help="keep up to N traced events")
     parser.add_argument("--timeout", type=flags.seconds, metavar="S", help="stop after S seconds")
     parser.add_argument(
@@ -54,6 +56,7 @@ class SpmdMagics(Magics):
         --pull b      afterwards, set `b` in the notebook to a list with one entry a PE
         --out NAME    set NAME to the Run, even if it fails
         --no-trace    record no single transfers
+        --shake SEED  delay and reorder transfers, so that a missing fence or quiet shows
         --events N    keep up to N traced events, in place of 2**20
         --timeout S   stop the PEs after S seconds
         --background  return at once; NAME is then a future of the Run
@@ -79,7 +82,10 @@ class SpmdMagics(Magics):
         text = "\n" + cell
         code = Cell(sources.name_cell(shell.displayhook.prompt_count, text), text)
         how = {"pushed": pushed, "background": options.background, "events": options.events}
-        order = orders.for_code(code, (), not options.no_trace, options.timeout, **how)
+        order = orders.for_code(
+            code, (), not options.no_trace, options.timeout, shake=options.shake, **how
+        )
+        seeds.announce(order.shake)
         if options.background:
             if options.step:
                 lab._conductor.refuse_if_stepping()

@@ -176,6 +176,8 @@ class Team(Handle, core.TeamHandle):
         if group.valid and group is not core.world_group and group is not core.shared_group:
             if together:
                 began = core.now()
+                # The team's contexts end with it.
+                core.complete_held()
                 group.allgather(Op.TEAM_DESTROY, b"")
                 core.record_call(Op.TEAM_DESTROY, began)
             group.dissolve()

@@ -105,20 +105,22 @@ class Shaker:
     def complete(self, stream: int | None, pes: Collection[int] | None, site: int) -> None:
         """Deliver a stream's operations to `pes`, where None stands for all."""
         with self._lock:
-            due = [
-                held
+            due = {
+                held: None
                 for held in self._held
                 if stream in (None, held.stream) and (pes is None or held.pe in pes)
-            ]
+            }
         updates = [held for held in due if held.kind is not Kind.RESULT]
         if updates:
             patience = self._patience(site)
             self._delays[site] += 1
             self._linger(patience)
-            self._deliver(rules.leaders(updates, self._rng))
+            # A flag that goes another way may overtake these too.
+            rivals = [held for held in self._updates() if held.kind is Kind.ATOMIC or held in due]
+            self._deliver(rules.leaders(rivals or updates, self._rng))
             if any(held in self._held for held in updates):
                 self._linger(patience)
-        self._deliver(due)
+        self._deliver(list(due))
 
     def close(self) -> None:
         """Deliver everything now. Nothing is held or delivered after this."""

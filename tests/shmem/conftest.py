@@ -1,9 +1,9 @@
 """A test that takes the argument `me` runs on every PE of a lab, with `me` the PE's number.
 
 It runs on 1, 2, 3 and 5 PEs unless it parametrises `npes` itself. Then it runs on two test hosts,
-with MPI between them ("mixed") and with MPI between all PEs ("mpi"), and on an emulated network:
-on four PEs, unless it asks for just one number. All of it goes through `spmd`, which is the one
-place that knows how PEs are reached.
+with MPI between them ("mixed") and with MPI between all PEs ("mpi"), on an emulated network,
+and shaken: on four PEs, unless it asks for just one number. All of it goes through `spmd`, which is
+the one place that knows how PEs are reached.
 """
 
 import functools
@@ -33,7 +33,7 @@ def pytest_generate_tests(metafunc):
     if counts != [1] and anywhere:
         n = counts[0] if len(counts) == 1 else 4
         # With one PE on each host, the first two are the same.
-        cases += [(reach, n) for reach in ("mixed", "mpi", "emulated")[n == 2 :]]
+        cases += [(reach, n) for reach in ("mixed", "mpi", "emulated", "shaken")[n == 2 :]]
     metafunc.parametrize(("reach", "npes"), cases)
 
 
@@ -50,6 +50,8 @@ def spmd(labs, emulated_labs, reach, request):
     cloudpickle.register_pickle_by_value(request.module)
 
     def run(n, function, *args):
+        if reach == "shaken":
+            return labs(n).run(function, *args, shake=1, timeout=100).values
         if reach in ("shared", "emulated"):
             lab = labs(n) if reach == "shared" else emulated_labs(n)
             return lab.run(function, *args, timeout=100).values

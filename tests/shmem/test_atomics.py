@@ -86,6 +86,7 @@ def test_values_may_be_numpy_scalars_or_arrays_of_one(me):
     x, y = shmem.zeros(1, "i8"), shmem.zeros(1, "f4")
     for value in (True, np.int8(2), np.uint64(4), np.array(8), np.array([16])):
         shmem.atomic_add(x, value, me)
+    shmem.quiet()
     assert shmem.atomic_fetch(x, me) == 31
     for value in (3, 0.5, np.float64(1.5), np.array(2.5), np.array([4.0], "f4"), np.int64(6)):
         shmem.atomic_set(y, value, me)

@@ -123,7 +123,7 @@ def test_handles_compare_alias_and_die_as_in_shmem4py(me, kind):
 def test_the_predefined_teams(me, npes, reach):
     assert shmem.CTX_DEFAULT.get_team() == shmem.TEAM_WORLD != shmem.TEAM_SHARED
     check_team(shmem.TEAM_WORLD, list(range(npes)), me)
-    on_a_host = {"shared": npes, "mixed": 2}.get(reach, 1)
+    on_a_host = {"shared": npes, "shaken": npes, "mixed": 2}.get(reach, 1)
     first = me - me % on_a_host
     check_team(shmem.TEAM_SHARED, list(range(first, first + on_a_host)), me)
     for call in (shmem.TEAM_INVALID.my_pe, shmem.TEAM_INVALID.n_pes, shmem.CTX_INVALID.get_team):

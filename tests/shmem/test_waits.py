@@ -78,7 +78,7 @@ WAKERS = {
 @pytest.mark.parametrize("how", WAKERS)
 def test_a_sleeping_waiter_wakes_for_any_write(me, how, reach):
     flag = shmem.zeros(1, int)
-    if how == "store" and reach != "shared":
+    if how == "store" and reach not in ("shared", "shaken"):
         assert shmem.ptr(flag, 1 - me) is None
     elif me == 0:
         time.sleep(0.15)
@@ -141,6 +141,7 @@ def test_signals_add_up_and_use_all_64_bits(me, npes, laps):
     for k in range(count):
         shmem.put_signal(x[me : me + 1], np.array([k]), 0, signal, 2, shmem.SIGNAL_ADD)
         shmem.signal_add(signal, 1, 0)
+        shmem.fence()
     if me == 0:
         assert shmem.signal_wait_until(signal, "==", 3 * count * npes) == 3 * count * npes
         assert (x == count - 1).all()

@@ -1,0 +1,36 @@
+"""The seed of a shaken run: its flag, its check and its notice. Loads no NumPy."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from numbers import Integral
+
+
+def seed_of(shake: object) -> int:
+    """Check a `shake=` argument."""
+    if isinstance(shake, bool) or not isinstance(shake, Integral):
+        raise TypeError(f"shake must be a seed, a whole number such as 1, not {shake!r}.")
+    if not 0 <= int(shake) < 2**63:
+        raise ValueError(f"shake must be from 0 to 2**63 - 1, not {shake}.")
+    return int(shake)
+
+
+def _seed(text: str) -> int:
+    try:
+        return seed_of(int(text))
+    except ValueError:
+        why = f"{text!r} is not a seed: give a whole number from 0 to 2**63 - 1, as in --shake 1"
+        raise argparse.ArgumentTypeError(why) from None
+
+
+def add_flag(parser: argparse.ArgumentParser) -> None:
+    """Give a command `--shake SEED`."""
+    text = "delay and reorder transfers, so that a missing fence or quiet shows"
+    parser.add_argument("--shake", type=_seed, metavar="SEED", help=text)
+
+
+def announce(seed: int | None) -> None:
+    """Say, before its output, that a run is shaken."""
+    if seed is not None:
+        print(f"Shaking with seed {seed}: transfers are late and out of order.", file=sys.stderr)
