@@ -119,6 +119,7 @@ class Lab:
         code: str | Callable[..., Any],
         *args: Any,
         trace: bool = True,
+        check: bool = False,
         shake: int | None = None,
         timeout: float | None = None,
         events: int | None = None,
@@ -128,7 +129,7 @@ class Lab:
         `np`, `shmem`, `upc`, `jit`, `me` and `npes` are defined, and names last. A function
         sees those names too. What the PEs print is shown as it comes. `trace=False` records no
         single transfers, `events` is the most to keep (2**20 by default, at 64 bytes each), and
-        `timeout` is in seconds.
+        `timeout` is in seconds. `check=True` looks for races: see `Run.findings`.
 
         `shake` is a seed. Transfers are then delayed and reordered as far as the standards allow,
         so that a missing `fence` or `quiet` gives a wrong answer.
@@ -136,7 +137,8 @@ class Lab:
         A failed run raises a `PgasError`, and an interrupt stops the PEs and raises
         `KeyboardInterrupt`. The variables and the heap stay.
         """
-        order = orders.for_code(code, args, trace, timeout, events=events, shake=shake)
+        how = {"events": events, "check": bool(check), "shake": shake}
+        order = orders.for_code(code, args, trace, timeout, **how)
         seeds.announce(order.shake)
         run = self._perform(order).run
         assert run is not None
@@ -147,6 +149,7 @@ class Lab:
         code: str | Callable[..., Any],
         *args: Any,
         trace: bool = True,
+        check: bool = False,
         shake: int | None = None,
         timeout: float | None = None,
         events: int | None = None,
@@ -160,9 +163,8 @@ class Lab:
         With `step`, the PEs are held after each barrier. The future's `wait()` returns when they
         are, `step()` takes them to the next barrier, and `resume()` lets them run to the end.
         """
-        order = orders.for_code(
-            code, args, trace, timeout, events=events, shake=shake, background=True
-        )
+        how = {"events": events, "check": bool(check), "shake": shake, "background": True}
+        order = orders.for_code(code, args, trace, timeout, **how)
         return self._submit(order, step)
 
     def put(self, name: str, value: Any, pe: int, *, index: Any = ..., origin: int = 0) -> None:
