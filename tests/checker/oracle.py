@@ -88,7 +88,10 @@ class Program:
 
     def access(self, pe):
         pick, target = self.random.choice, self.random.randrange(self.npes)
-        context, form = pick([0, 0, 1]), pick(["transfer"] * 4 + ["plain"] * 3 + ["byte", "add", "upc"])
+        context, form = (
+            pick([0, 0, 1]),
+            pick(["transfer"] * 4 + ["plain"] * 3 + ["byte", "add", "upc"]),
+        )
         writes = pick([True, False])
         kind = "store" if writes else "load"
         if form == "transfer":
@@ -136,7 +139,9 @@ class Program:
         sent.flag = context, target, self.step(target, f"shmem.wait_until({flag}, '==', 1)")
 
     def meet(self, _):
-        call = self.random.choice(["shmem.barrier_all()", "shmem.sync_all()", "pair.sync()", "split"])
+        call = self.random.choice(
+            ["shmem.barrier_all()", "shmem.sync_all()", "pair.sync()", "split"]
+        )
         members = range(2 if call == "pair.sync()" else self.npes)
         effects = {"publishes": True, "quiets": None if "sync" in call else 0}
         arrive, leave = ("upc.notify()", "upc.wait()") if call == "split" else ("pass", call)
@@ -148,9 +153,14 @@ class Program:
 
     def locked(self, pe):
         number = len(self.sections)
-        taking = self.step(pe, f"shmem.set_lock(lock); taken.append((time.monotonic_ns(), {number}))")
+        taking = self.step(
+            pe, f"shmem.set_lock(lock); taken.append((time.monotonic_ns(), {number}))"
+        )
         self.access(pe)
-        self.sections[number] = taking, self.step(pe, "shmem.clear_lock(lock)", quiets=0, publishes=True)
+        self.sections[number] = (
+            taking,
+            self.step(pe, "shmem.clear_lock(lock)", quiets=0, publishes=True),
+        )
 
     def races(self, taken):
         """Give each race's lines and variable, for a run whose PEs took the lock at these times."""
@@ -164,7 +174,9 @@ class Program:
         graph.add_edges_from((one[1], other[0]) for one, other in itertools.pairwise(order))
         accesses = [access for step in self.steps for access in step.accesses]
         after = {
-            access: {later for end in self.ends(access) for later in {end, *nx.descendants(graph, end)}}
+            access: {
+                later for end in self.ends(access) for later in {end, *nx.descendants(graph, end)}
+            }
             for access in accesses
         }
         return {

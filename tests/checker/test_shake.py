@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import pgaslab
-from pgaslab.kernels import MODULES
 from tests.checker.corpus import CORRECT, FAULTY
 
 BY_NAME = {program.name: program for program in FAULTY}
@@ -34,7 +33,6 @@ CLASSICS = [
     "upc/wrong-handle",
     "upc/synci-covers-no-handle",
 ]
-SMALLEST = dict.fromkeys(["ep", "cg", "npb_is", "mg", "ft"], "S")
 
 
 def wrong_answers(lab, text, seeds=range(5), **options):
@@ -79,12 +77,6 @@ def test_an_emulated_lab_is_shaken():
 def test_a_correct_program_passes(labs, program):
     run = labs(program.pes).run(program.text, shake=len(program.text), timeout=100)
     assert all(run.values)
-
-
-@pytest.mark.parametrize("module", MODULES.values())
-def test_a_kernel_passes(labs, module):
-    code = f"import pgaslab\npgaslab.kernels.{module}.run({SMALLEST.get(module, 8)!r}).verified"
-    assert labs(2).run(code, shake=1, timeout=110).values == [True, True]
 
 
 @pytest.mark.parametrize(

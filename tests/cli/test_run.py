@@ -233,3 +233,13 @@ def test_the_examples_in_the_docs_run(shell, page):
     examples = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
     assert examples
     lines(shell.run(4, "\n".join(examples), "--shmem4py"))
+
+
+def test_shake_shows_its_seed_and_a_missing_quiet(shell):
+    program = "z = shmem.zeros(1, int); shmem.p(z, 7, me); print(z[0])"
+    done = shell.run(2, program, "--shake", 1)
+    assert (done.returncode, done.stdout) == (0, "0\n0\n")
+    assert "Shaking with seed 1" in done.stderr
+    refused = shell.call("run", "-n", 2, "--shake", "prog.py")
+    assert refused.returncode == 2
+    assert "'prog.py' is not a seed" in refused.stderr

@@ -36,6 +36,18 @@ int(x[-1])""")
     assert events[["pe", "peer", "line"]].values.tolist() == [[k, (k + 1) % 4, 3] for k in range(4)]
 
 
+def test_shaking_works_across_hosts(cell):
+    code = """%%spmd --shake 1 --out run
+z = shmem.zeros(1, "i8")
+shmem.p(z, 7, (me + 2) % npes)
+shmem.{}()
+int(z[0])"""
+    cell(code.format("sync_all"))
+    assert 0 in cell("run.values").value
+    cell(code.format("barrier_all"))
+    assert cell("run.values").value == [7] * 4
+
+
 def test_phases_of_all_hosts_share_one_clock(cell):
     phases = cell("lab.run('import time; time.sleep(0.3 * (me == 3))').phases").value
     assert phases["leave"].min() >= phases["arrive"].max() >= 0.3

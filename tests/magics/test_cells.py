@@ -219,3 +219,12 @@ def test_the_examples_in_the_docs_run(kernel):
     assert cells
     for cell in cells:
         assert kernel.run(cell).ok, kernel.shown
+
+
+def test_shake_shows_its_seed_and_a_missing_quiet(kernel):
+    shown = kernel.run(
+        "%%spmd --shake 1 --out run\nz = shmem.zeros(1, int)\nshmem.p(z, 7, me)\nint(z[0])"
+    )
+    assert "Shaking with seed 1" in shown.text
+    assert kernel.value("run.values, run.shake") == "([0, 0, 0, 0], 1)"
+    assert "'one' is not a seed" in kernel.run("%%spmd --shake one\nme").text
