@@ -1,0 +1,29 @@
+"""The checker on the corpus: no miss and no false alarm."""
+
+import pytest
+
+from tests.checker.corpus import CORRECT, FAULTY
+
+
+def each(programs):
+    return pytest.mark.parametrize("program", programs, ids=lambda program: program.name)
+
+
+@each(FAULTY)
+def test_a_fault_is_found_at_its_lines(labs, program):
+    run = labs(program.pes, clean=True).run(program.text, check=True, timeout=100)
+    messages = [finding.message for finding in run.findings]
+    assert {finding.kind for finding in run.findings} == {program.kind}, messages
+    if program.variable is not None:
+        assert {finding.variable for finding in run.findings} == {program.variable}, messages
+    assert program.lines <= {line for finding in run.findings for line in finding.lines}, messages
+    assert all(program.lines & set(finding.lines) for finding in run.findings), messages
+    assert run.complete
+
+
+@each(CORRECT)
+def test_a_correct_twin_is_clean(labs, program):
+    run = labs(program.pes, clean=True).run(program.text, check=True, timeout=100)
+    assert [finding.message for finding in run.findings] == []
+    assert run.complete
+    assert all(run.values)
