@@ -11,6 +11,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from pgaslab.models.coherence.replay import mesi as mesi
+    from pgaslab.models.memory.program import litmus as litmus
     from pgaslab.models.networks.replay import Replay as Replay
     from pgaslab.models.networks.specs import network as network
     from pgaslab.models.networks.topology import Network as Network
@@ -21,6 +23,8 @@ _HOMES: dict[str, str] = {
     "Network": "pgaslab.models.networks.topology",
     "Replay": "pgaslab.models.networks.replay",
     "Route": "pgaslab.models.networks.topology",
+    "litmus": "pgaslab.models.memory.program",
+    "mesi": "pgaslab.models.coherence.replay",
     "network": "pgaslab.models.networks.specs",
 }
 
