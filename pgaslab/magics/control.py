@@ -42,7 +42,8 @@ COMMANDS = {
 
 OTHER_MAGICS = """
 %%spmd [-n N] [--push A,B] [--pull A,B] [--out NAME] [--no-trace] [--events N] [--timeout S]
-       [--check] [--shake SEED] [--background | --step] [--network SPEC [--latency T] [--bandwidth R]]
+       [--check] [--shake SEED] [--background | --step]
+       [--network SPEC [--latency T] [--bandwidth R]]
     Run the cell on every PE, where np, shmem, upc, jit, me and npes are defined.
 %%exercise TITLE [--points N]
     Check a student's answer with the cell's asserts, whose messages are the hints.
