@@ -25,7 +25,7 @@ BODIES = {
     "Atomic on one word": "shmem.atomic_inc(flag, 0)",
     "Put under a lock": "with lock: shmem.put(x, one, 0)",
 }
-ROUNDS = (10_000, 100_000, 1_000_000)
+ROUNDS = (10_000, 100_000, 500_000)
 BARRIERS = (2_000, 20_000, 200_000)
 PHASE = "shmem.put(x, one, other); shmem.barrier_all(); x[:8].sum(); shmem.barrier_all()"
 

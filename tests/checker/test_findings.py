@@ -33,6 +33,14 @@ def test_a_finding_names_both_accesses_and_the_cure(labs):
     assert finding.lines == [3, 5]
 
 
+def test_a_lost_update_is_not_hidden_behind_a_pes_own_missing_quiet(labs):
+    code = "n = shmem.zeros(1)\nfor k in range(3):\n  v = shmem.g(n, 0)\n  shmem.p(n, v + 1, 0)"
+    assert labs(3).run(code, check=True).findings[0].message == (
+        "PE 0's put at line 4 races with PE 1's get of n[0] on PE 0 at line 3 (likewise PE 2): "
+        "update it in one step with an atomic such as shmem.atomic_add(), or hold a lock meanwhile."
+    )
+
+
 def test_an_unchecked_run_is_not_called_clean(labs):
     run = labs(2).run(NO_QUIET)
     assert (run.findings, run.complete) == ([], False)
@@ -57,7 +65,7 @@ def test_a_thousand_repeats_on_every_pe_are_one_finding(labs):
         ("(4, 6)", "C", "1:3, ::2", "x[1:3, 0:5:2]"),
         ("(4, 6)", "F", "2, 1:4", "x[2, 1:4]"),
         ("40", "C", "[1, 2, 9, 20, 33]", "x[1], x[2], x[9] and 2 more"),
-        ("()", "C", "...", "writes x"),
+        ("()", "C", "...", "write to x"),
         ("1 << 16", "C", "5:-5", "elements from x[5] to x[65530]"),
     ],
 )
@@ -78,7 +86,7 @@ def test_a_waiter_that_comes_late_is_credited_with_only_what_it_asked_for(labs, 
             shmem.signal_wait_until(signal, ">=", 1)
             x.sum()
     """
-    assert "reads x[1] at" in only(labs(2).run(code, check=True)).message
+    assert "read of x[1] at" in only(labs(2).run(code, check=True)).message
 
 
 def test_a_waiter_may_rely_on_the_value_that_it_was_given(labs):

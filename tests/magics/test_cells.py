@@ -251,7 +251,7 @@ def test_shake_shows_its_seed_and_a_missing_quiet(kernel):
 def test_check_shows_its_report_as_text(kernel):
     cell = '%%spmd --check\nd = {}\nd["<b>"] = shmem.zeros(1)\nshmem.p(d["<b>"], me, 0)'
     (report,) = kernel.run(cell).displays
-    assert "Race: PE 0's put at line 4 may come before or after PE 1's" in report["text/plain"]
+    assert "Race: PE 0's put at line 4 races with PE 1's" in report["text/plain"]
     assert "&lt;b&gt;" in report["text/html"]
     assert "<b>" not in report["text/html"]
     (report,) = kernel.run("%%spmd --check\ndel d").displays

@@ -11,8 +11,11 @@ _FLAGS = tuple(op for op in Op if Op.ATOMIC_SET <= op <= Op.SIGNAL_ADD or op is 
 _DATA_COLLECTIVES = tuple(op for op in Op if Op.BROADCAST <= op <= Op.SUM_EXSCAN)
 
 
-def of_race(first: Site, second: Site, clash: Clash, setting: Setting) -> str:
-    """Say what is missing. If the clash is `issued`, `first` is known to have begun first."""
+def of_race(first: Site, second: Site, clash: Clash, setting: Setting, counter: bool) -> str:
+    """Say what is missing. If the clash is `issued`, `first` is known to have begun first.
+
+    A `counter` is a word that both PEs read and then write.
+    """
     upc = any(_is_upc(site, setting) for site in (first, second))
     if second.has(Trait.EARLY | Trait.OWNERS):
         if second.has(Trait.UPC):
@@ -23,6 +26,9 @@ def of_race(first: Site, second: Site, clash: Clash, setting: Setting) -> str:
         return ready + "sync_all() first" + ", or use two targets in turn" * (first.act is Act.NOW)
     if Act.JOINT in (first.act, second.act) and (clash.issued or first.act is Act.JOINT):
         return "call upc.barrier() after the collective, or give it upc.OUT_ALLSYNC"
+    if counter:
+        atomic = "upc.atomic_relaxed()" if upc else "shmem.atomic_add()"
+        return f"update it in one step with an atomic such as {atomic}, or hold a lock meanwhile"
     if first.has(Trait.ATOMIC) and second.has(Trait.ATOMIC):
         return "atomics exclude each other only on words of one size, so use one dtype for both"
     return (

@@ -80,20 +80,26 @@ def _on_cycles(nestings: dict[_Lock, list[_Nesting]]) -> set[_Lock]:
     return locks
 
 
-def _names(locks: list[_Lock], setting: Setting) -> dict[_Lock, str]:
-    """Name some locks, with numbers for those that one line made."""
-    blocks = {lock: setting.allocations.get(lock[2]) for lock in sorted(locks)}
-    names = {lock: block.array.name if block else "lock" for lock, block in blocks.items()}
-    alike = list(names.values())
-    return {
-        lock: name + f" #{alike[: k + 1].count(name)}" * (alike.count(name) > 1)
-        for k, (lock, name) in enumerate(names.items())
-    }
+def _variable(lock: _Lock, setting: Setting) -> str:
+    block = setting.allocations.get(lock[2])
+    return block.array.name if block else ""
+
+
+def _name(lock: _Lock, setting: Setting) -> str:
+    """Name a lock. Those that one line made, as for a list, are numbered from 0."""
+    if (block := setting.allocations.get(lock[2])) is None:
+        return f"the lock at address {lock[1]:#x} on PE {lock[0]}"
+    alike = [
+        each.id
+        for each in setting.allocations.values()
+        if (each.array.name, each.place, each.live) == (block.array.name, block.place, block.live)
+    ]
+    return block.array.name + f" #{alike.index(block.id)}" * (len(alike) > 1)
 
 
 def _cycle_finding(cycles: list[list[_Nesting]], setting: Setting) -> Finding:
     example = min(cycles, key=lambda cycle: (len(cycle), sorted(s.second.pe for s in cycle)))
-    names = _names([step.outer for step in example], setting)
+    names = {step.outer: _name(step.outer, setting) for step in example}
     steps = [
         f"PE {step.second.pe} takes {names[step.inner]}{setting.at(step.second.place)} "
         f"while it holds {names[step.outer]}"
@@ -102,7 +108,7 @@ def _cycle_finding(cycles: list[list[_Nesting]], setting: Setting) -> Finding:
     fault = f"{', '.join(steps[:-1])}, and {steps[-1]}, so another run can deadlock"
     shown = [*(step.second for step in example), *(step.first for step in example)]
     phases = [(step.second.pe, step.phase) for cycle in cycles for step in cycle]
-    variable = _names([example[0].outer], setting)[example[0].outer]
+    variable = _variable(example[0].outer, setting)
     cure = "have every PE take the locks in the same order"
     return finding("lock-order", fault, cure, variable, shown, phases)
 
@@ -114,10 +120,10 @@ def _strays(detector: Detector, setting: Setting) -> Iterator[Finding]:
         groups[site.place].append((site, lock, setting.site(holder) if holder else None, phase))
     for group in groups.values():
         site, lock, owner, _ = group[0]
-        name = _names([lock], setting)[lock]
+        name = _name(lock, setting)
         fault = f"PE {site.pe} releases {name}{setting.at(site.place)} without holding it"
         if owner is not None:
             fault += f" (PE {owner.pe} took it{setting.at(owner.place)})"
         cure = "release a lock once, on the PE that took it"
         phases = [(each.pe, phase) for each, _, _, phase in group]
-        yield finding("lock-owner", fault, cure, name, [site], phases)
+        yield finding("lock-owner", fault, cure, _variable(lock, setting), [site], phases)

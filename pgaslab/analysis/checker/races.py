@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pgaslab.analysis.checker import cures, elements
 from pgaslab.analysis.checker.sites import Setting, Site, finding
 from pgaslab.core._detector import Clash, Detector
-from pgaslab.records import Act, Trait
+from pgaslab.records import Act, Op, Trait
 from pgaslab.telemetry import Variable, name_pes
 from pgaslab.telemetry.findings import Finding, Stretch
 
@@ -26,7 +26,7 @@ class _Pair:
     def rank(self) -> tuple[object, ...]:
         """The lowest is the example that is shown."""
         first, second, clash = self.first, self.second, self.clash
-        return (not clash.issued, _order(first), _order(second), clash.owner)
+        return (first.pe == second.pe, not clash.issued, _order(first), _order(second), clash.owner)
 
 
 def _order(site: Site) -> tuple[object, ...]:
@@ -92,7 +92,7 @@ def _finding(kind: str, pairs: list[_Pair], setting: Setting) -> Finding:
     memory = _memory(example, pairs, setting)
     if kind == "race":
         fault = _fault(first, second, memory, clash.issued, setting)
-        cure = cures.of_race(first, second, clash, setting)
+        cure = cures.of_race(first, second, clash, setting, _is_counter(example, pairs))
     else:
         fault = f"{_doing(second, memory, setting, 'reads')}, which nothing has written"
         cure = "write it first" + ", or allocate it with shmem.zeros()" * bool(second.allocation)
@@ -120,6 +120,30 @@ def _doing(site: Site, memory: str, setting: Setting, verb: str = "") -> str:
     return f"{who} {verb} {memory}{setting.at(site.place)}"
 
 
+def _link(site: Site) -> str:
+    """Give the word between an access's name and its memory: a put "to", a get "of"."""
+    if site.op in (Op.WAIT_UNTIL, Op.TEST):
+        return "on"
+    if site.has(Trait.WRITES):
+        return "into" if site.has(Trait.BUFFER) or site.op >= Op.BARRIER_ALL else "to"
+    return "from" if site.has(Trait.BUFFER) else "of"
+
+
+def _is_counter(example: _Pair, pairs: list[_Pair]) -> bool:
+    """Whether the example's two PEs each read and write one word."""
+    first, second, clash = example.first, example.second, example.clash
+    mirrored = (second.pe, first.pe, clash.owner)
+    return (
+        clash.high - clash.low <= 8
+        and not (clash.issued or (first.traits | second.traits) & Trait.ATOMIC)
+        and any(
+            (each.first.pe, each.second.pe, each.clash.owner) == mirrored
+            and not each.second.has(Trait.WRITES)
+            for each in pairs
+        )
+    )
+
+
 def _fault(first: Site, second: Site, memory: str, issued: bool, setting: Setting) -> str:
     before, after = setting.deed(first), _doing(second, memory, setting)
     if second.has(Trait.EARLY | Trait.OWNERS):
@@ -128,7 +152,8 @@ def _fault(first: Site, second: Site, memory: str, issued: bool, setting: Settin
         deed = setting.deed(second)
         return f"{deed} {verb} {memory} as soon as {caller} has called it, racing with {before}"
     if not issued:
-        return f"{before} may come before or after {after}"
+        other = f"PE {second.pe}'s {second.noun} {_link(second)} {memory}"
+        return f"{before} races with {other}{setting.at(second.place)}"
     if first.act in (Act.STORE, Act.RELAXED):
         return f"{before} is not sure to be visible when {after}"
     return f"{before} is not complete when {after}"
