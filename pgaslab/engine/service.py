@@ -74,7 +74,9 @@ class Service:
             try:
                 work = self._prepare(request.task, request.check)
                 with (
-                    runtime.running(request.run, request.trace, self.names, request.check),
+                    runtime.running(
+                        request.run, request.trace, self.names, request.check, request.shake
+                    ),
                     self._observing(request.check),
                 ):
                     if request.pushed is not None:

@@ -9,6 +9,7 @@ from typing import Any
 from IPython.core.error import UsageError
 from IPython.core.magic import Magics, cell_magic, magics_class
 
+from pgaslab import seeds
 from pgaslab.engine.messages import Cell
 from pgaslab.errors import PgasError
 from pgaslab.lab import orders, sources
@@ -31,6 +32,7 @@ def _parser() -> flags.Parser:
     parser.add_argument("--out", type=flags.name, metavar="NAME", help="keep the Run under NAME")
     parser.add_argument("--no-trace", action="store_true", help="record no single transfers")
     parser.add_argument("--check", action="store_true", help="look for races, and report them")
+    seeds.add_flag(parser)
     parser.add_argument("--events", type=float, metavar="N", help="keep up to N traced events")
     parser.add_argument("--timeout", type=flags.seconds, metavar="S", help="stop after S seconds")
     parser.add_argument(
@@ -70,6 +72,7 @@ class SpmdMagics(Magics):
         --out NAME    set NAME to the Run, even if it fails
         --no-trace    record no single transfers
         --check       look for races and other mistakes of synchronisation, and report them
+        --shake SEED  delay and reorder transfers, so that a missing fence or quiet shows
         --events N    keep up to N traced events, in place of 2**20
         --timeout S   stop the PEs after S seconds
         --background  return at once; NAME is then a future of the Run
@@ -103,8 +106,9 @@ class SpmdMagics(Magics):
         text = "\n" + cell
         code = Cell(sources.name_cell(shell.displayhook.prompt_count, text), text)
         how = {"pushed": pushed, "background": options.background, "events": options.events}
-        how["check"] = options.check
+        how |= {"check": options.check, "shake": options.shake}
         order = orders.for_code(code, (), not options.no_trace, options.timeout, **how)
+        seeds.announce(order.shake)
         if options.background:
             if options.step:
                 lab._conductor.refuse_if_stepping()
