@@ -18,7 +18,13 @@ OURS = (_PACKAGE, "<frozen ", contextlib.__file__)
 #: The example programs are read and profiled like the user's own. So are the benchmarks' loops,
 #: whose calls would otherwise pay for a walk up the stack that a user's never take.
 KERNELS = (_PACKAGE + "kernels" + os.sep, _PACKAGE + "probes" + os.sep)
-LIBRARIES = (os.path.dirname(os.__file__) + os.sep, "-packages" + os.sep, "<string>")
+_LIBRARIES = (
+    os.path.dirname(os.__file__) + os.sep,
+    f"{os.sep}site-packages{os.sep}",
+    f"{os.sep}dist-packages{os.sep}",
+)
+#: Where the standard library says that the methods it writes for a class are from.
+GENERATED = "<string>"
 
 
 def is_ours(filename: str) -> bool:
@@ -28,17 +34,18 @@ def is_ours(filename: str) -> bool:
     return filename.startswith(OURS) and not filename.startswith(KERNELS)
 
 
+def is_library(filename: str) -> bool:
+    """Tell whether a file is the standard library's or an installed package's."""
+    return not filename.startswith(KERNELS) and any(part in filename for part in _LIBRARIES)
+
+
 def own_line(stack: Iterable[tuple[str, int]]) -> tuple[str, int] | None:
     """Pick the file and line to show of a stack, innermost first.
 
     The user's line that called a library says more than a line inside it.
     """
     lines = [line for line in stack if not is_ours(line[0])]
-    own = (
-        line
-        for line in lines
-        if line[0].startswith(KERNELS) or not any(part in line[0] for part in LIBRARIES)
-    )
+    own = (line for line in lines if not (is_library(line[0]) or GENERATED in line[0]))
     return next(own, lines[0] if lines else None)
 
 

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable
 from traceback import FrameSummary, StackSummary, TracebackException
 
-from pgaslab import runtime
+from pgaslab.core.frames import is_library, is_ours
 
 _MACHINERY = (
     *(f"{os.sep}{name}{os.sep}" for name in ("ipyparallel", "ipykernel", "IPython", "cloudpickle")),
@@ -15,12 +15,6 @@ _MACHINERY = (
     "<frozen runpy>",
     "<frozen importlib",
 )
-_LIBRARIES = (
-    os.path.dirname(os.__file__) + os.sep,
-    f"{os.sep}site-packages{os.sep}",
-    f"{os.sep}dist-packages{os.sep}",
-)
-_KERNELS = f"{os.sep}pgaslab{os.sep}kernels{os.sep}"
 
 
 def format_user_traceback(exc: BaseException) -> str:
@@ -56,8 +50,8 @@ def _user_frames(frames: Iterable[FrameSummary]) -> Iterable[FrameSummary]:
     called_by_user = False
     for frame in frames:
         name = frame.filename
-        if runtime.is_ours(name) or any(part in name for part in _MACHINERY):
+        if is_ours(name) or any(part in name for part in _MACHINERY):
             called_by_user = False
-        elif called_by_user or _KERNELS in name or not any(part in name for part in _LIBRARIES):
+        elif called_by_user or not is_library(name):
             called_by_user = True
             yield frame

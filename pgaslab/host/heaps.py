@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 import math
+import operator
 from dataclasses import replace
 from typing import Any
 
@@ -16,25 +17,27 @@ from pgaslab.telemetry import Allocation, Sample, Variable
 from pgaslab.telemetry.catalogue import Catalogue
 from pgaslab.telemetry.window import Window
 
-# Each atomic: how the word is updated, the values that it takes, and whether it gives the old one.
-_ATOMICS = {
-    "fetch": ("load", 0, True),
-    "set": ("swap", 1, False),
-    "swap": ("swap", 1, True),
-    "compare_swap": ("compare_swap", 2, True),
-    "inc": ("add", 0, False),
-    "fetch_inc": ("add", 0, True),
-    **{name: (name, 1, False) for name in ("add", "and", "or", "xor")},
-    **{f"fetch_{name}": (name, 1, True) for name in ("add", "and", "or", "xor")},
+_VALUE = ("value",)
+#: Each atomic: how the word is updated, the values that it takes, and whether it gives the old one.
+ATOMICS: dict[str, tuple[str, tuple[str, ...], bool]] = {
+    "fetch": ("load", (), True),
+    "set": ("swap", _VALUE, False),
+    "swap": ("swap", _VALUE, True),
+    "compare_swap": ("compare_swap", ("cond", "value"), True),
+    "inc": ("add", (), False),
+    "fetch_inc": ("add", (), True),
+    **{name: (name, _VALUE, False) for name in ("add", "and", "or", "xor")},
+    **{f"fetch_{name}": (name, _VALUE, True) for name in ("add", "and", "or", "xor")},
 }
 
 
-def check_pe(pe: int, n: int) -> int:
-    """Refuse what is not the number of one of `n` PEs."""
-    number = refusals.integer(pe, "pe", -(2**63), 2**63)
-    if not 0 <= number < n:
-        raise ValueError(f"pe is {pe}, which is out of range: the lab has PEs 0 to {n - 1}")
-    return number
+def check_pe(pe: Any, n: int, argument: str = "pe") -> int:
+    """Give `pe` as an int, if it is one of `n` PEs."""
+    if isinstance(pe, bool) or not hasattr(pe, "__index__"):
+        raise TypeError(f"{argument} must be a PE's number, 0 to {n - 1}, not {pe!r}.")
+    if not 0 <= pe < n:
+        raise ValueError(f"{argument}={pe} is out of range: this lab's PEs are 0 to {n - 1}.")
+    return operator.index(pe)
 
 
 class Heaps:
@@ -117,12 +120,8 @@ class Heaps:
         window.ring()
 
     def atomic(self, op: str, variable: Variable, pe: int, index: Any, *values: Any) -> Any:
-        """Do an atomic such as "fetch_add" on one element, and give the old value if it fetches."""
-        if op not in _ATOMICS:
-            raise refusals.unknown("op", op, _ATOMICS)
-        how, takes, fetches = _ATOMICS[op]
-        if len(values) != takes:
-            raise TypeError(f"{op} takes {takes} value{'s' * (takes != 1)}, not {len(values)}")
+        """Do one of `ATOMICS` on one element, and give the old value if it fetches."""
+        how, _, fetches = ATOMICS[op]
         window = self._window(pe)
         parts = index if isinstance(index, tuple) else (index,)
         whole = window.array(variable)

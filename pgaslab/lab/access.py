@@ -2,37 +2,18 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pgaslab.host.heaps import ATOMICS
 from pgaslab.lab.reports import nearest
 from pgaslab.telemetry.tables import Allocation, Variable
 
 if TYPE_CHECKING:
     import pandas as pd
-
-#: Each atomic operation, and the values that it takes.
-ATOMICS: dict[str, tuple[str, ...]] = {
-    "fetch": (),
-    "inc": (),
-    "fetch_inc": (),
-    "compare_swap": ("cond", "value"),
-    **dict.fromkeys(("set", "swap", "add", "and", "or", "xor"), ("value",)),
-    **dict.fromkeys(("fetch_add", "fetch_and", "fetch_or", "fetch_xor"), ("value",)),
-}
-
-
-def check_pe(argument: str, pe: Any, n: int) -> int:
-    """Give `pe` as an int, if it is one of `n` PEs."""
-    if isinstance(pe, bool) or not hasattr(pe, "__index__"):
-        raise TypeError(f"{argument} must be a PE's number, 0 to {n - 1}, not {pe!r}.")
-    if not 0 <= pe < n:
-        raise ValueError(f"{argument}={pe} is out of range: this lab's PEs are 0 to {n - 1}.")
-    return operator.index(pe)
 
 
 def selection(variable: Variable, index: Any) -> tuple[tuple[Any, ...], tuple[int, ...]]:
@@ -71,7 +52,7 @@ def check_atomic(op: Any, values: tuple[Any, ...]) -> str:
     if name not in ATOMICS:
         known = nearest(name, ATOMICS) or f" There are: {', '.join(ATOMICS)}."
         raise ValueError(f"there is no atomic operation {op!r}.{known}")
-    wanted = ATOMICS[name]
+    wanted = ATOMICS[name][1]
     if len(values) != len(wanted):
         takes = " and ".join(wanted) or "no value"
         raise TypeError(f"{name} takes {takes} after its target, but was given {len(values)}.")

@@ -14,6 +14,7 @@ import numpy as np
 
 from pgaslab import seeds
 from pgaslab.engine.messages import Transfer
+from pgaslab.host.heaps import check_pe
 from pgaslab.host.machine import format_size
 from pgaslab.lab import access, orders
 from pgaslab.lab.conductor import Conductor, idle_limit
@@ -176,7 +177,7 @@ class Lab:
         `index` is a basic NumPy index, such as `np.s_[2:5]`. PE `origin` issues the put, as a
         run of its own. If the lab is busy or has crashed, the heap is written directly.
         """
-        pe, origin = access.check_pe("pe", pe, self.n), access.check_pe("origin", origin, self.n)
+        pe, origin = check_pe(pe, self.n), check_pe(origin, self.n, "origin")
         with self._conductor.host(use=True) as host:
             variable = host.variable(name)
             index, shape = access.selection(variable, index)
@@ -192,7 +193,7 @@ class Lab:
 
         No PE takes part, so this works while they are busy, stuck or dead.
         """
-        pes = range(self.n) if pe is None else [access.check_pe("pe", pe, self.n)]
+        pes = range(self.n) if pe is None else [check_pe(pe, self.n)]
         with self._conductor.host(use=True) as host:
             variable = host.variable(name)
             access.selection(variable, index)
@@ -209,7 +210,7 @@ class Lab:
         `origin` is as for `put`.
         """
         op = access.check_atomic(op, values)
-        pe, origin = access.check_pe("pe", pe, self.n), access.check_pe("origin", origin, self.n)
+        pe, origin = check_pe(pe, self.n), check_pe(origin, self.n, "origin")
         with self._conductor.host(use=True) as host:
             variable = host.variable(name)
             index, shape = access.selection(variable, index)

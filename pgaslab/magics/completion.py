@@ -15,7 +15,7 @@ from IPython.core.completer import (
     context_matcher,
 )
 
-from pgaslab.lab.access import ATOMICS
+from pgaslab.host.heaps import ATOMICS
 from pgaslab.magics import control, flags, inquiry, spmd
 
 _IDENTIFIER = "pgaslab"

@@ -50,7 +50,7 @@ def _python_function(function: Any) -> FunctionType | None:
 def _is_generated(function: FunctionType) -> bool:
     """Tell whether it is a dataclass's or a named tuple's, which only keep their arguments."""
     code = function.__code__
-    return code.co_filename == origins.GENERATED and function.__name__ in ("__init__", "__new__")
+    return code.co_filename == frames.GENERATED and function.__name__ in ("__init__", "__new__")
 
 
 def _is_transparent(kind: type) -> bool:
@@ -100,7 +100,7 @@ def attention(function: Any) -> Attention:
     if (inner := _python_function(function)) is not None:
         if twins.is_twin(inner.__code__) or _is_generated(inner):
             return Attention.NEVER
-        if origins.is_users(inner) or inner.__code__.co_filename == origins.GENERATED:
+        if origins.is_users(inner) or inner.__code__.co_filename == frames.GENERATED:
             return Attention.ALWAYS
         if inner.__code__.co_filename.startswith(_OURS):
             return Attention.NEVER
@@ -210,9 +210,9 @@ def _follow_scipy(call: Call) -> None:
 
 def _is_followed(call: Call, function: FunctionType) -> bool:
     """Deal with a function that is not a library's."""
-    if function.__code__.co_filename != origins.GENERATED and not origins.is_users(function):
+    if function.__code__.co_filename != frames.GENERATED and not origins.is_users(function):
         return False
-    if function.__code__.co_filename == origins.GENERATED:
+    if function.__code__.co_filename == frames.GENERATED:
         # Libraries write wrappers as text, and `exec` may have made this one for the user.
         if function.__globals__.get("__name__") != "__main__":
             return False

@@ -9,16 +9,12 @@ from typing import Any
 
 from pgaslab.core import frames
 
-#: Where the standard library says that the methods it writes for a class are from.
-GENERATED = "<string>"
 _libraries: dict[str, bool] = {}
 
 
 @functools.cache
 def is_users_file(file: str) -> bool:
-    if frames.is_ours(file):
-        return False
-    return file.startswith(frames.KERNELS) or not any(part in file for part in frames.LIBRARIES)
+    return not (frames.is_ours(file) or frames.is_library(file) or frames.GENERATED in file)
 
 
 def is_users(function: FunctionType) -> bool:
@@ -28,7 +24,11 @@ def is_users(function: FunctionType) -> bool:
         # Libraries make up names for the files of the wrappers that they write.
         return not file.startswith("<") or _is_users_module(function.__module__ or "__main__")
     if file not in _libraries:
-        names = () if frames.is_ours(file) or file == GENERATED else function.__globals__.values()
+        names = (
+            ()
+            if frames.is_ours(file) or file == frames.GENERATED
+            else function.__globals__.values()
+        )
         _libraries[file] = any(map(_is_pgas, list(names)))
     return _libraries[file]
 

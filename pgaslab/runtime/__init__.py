@@ -3,9 +3,8 @@
 May import `transport`, `host`, `telemetry`, `core`, `records` and `errors`.
 """
 
-from pgaslab.core.frames import is_ours
 from pgaslab.runtime.pe import GlobalExit, array, attach, current
 from pgaslab.runtime.runs import running
 from pgaslab.runtime.threads import own_thread
 
-__all__ = ["GlobalExit", "array", "attach", "current", "is_ours", "own_thread", "running"]
+__all__ = ["GlobalExit", "array", "attach", "current", "own_thread", "running"]
