@@ -87,7 +87,7 @@ class Window:
         deeds, size = self.records["deeds"], records.RING_DEEDS
         tail, head = int(deeds["tail"]), core.update_at(_LOAD, deeds.ctypes.data, 8, 0, 0)
         rows, first = deeds["ring"].view("u1").reshape(size, -1), tail % size
-        taken: bytes = rows[first : first + head - tail].tobytes()
-        taken += rows[: max(first + head - tail - size, 0)].tobytes()
+        end = first + head - tail
+        taken = b"".join([rows[first:end], rows[: max(end - size, 0)]])
         core.update_at(_SWAP, deeds["tail"].ctypes.data, 8, head, 0)
         return taken
