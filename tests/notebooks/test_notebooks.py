@@ -82,11 +82,10 @@ def test_a_lesson_runs_and_only_the_solutions_pass_its_checks(path, tmp_path):
         check_the_first_lesson(book, *shown)
 
 
-def check_the_first_lesson(book, affinity, phases, dashboard):
+def check_the_first_lesson(book, affinity, dashboard):
     assert [name for cell in book.cells for name in errors(cell)] == ["DeadlockError"]
     assert affinity.startswith("Affinity of x. Each PE has 8 int64")
-    # The last run came after these were displayed, so their pictures have been replaced.
-    assert "403 phases" in phases
+    # The last run came after the dashboard was displayed, so its picture has been replaced.
     assert "Affinity of u." in dashboard
     assert "403 phases" in dashboard
 
