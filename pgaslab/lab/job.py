@@ -44,6 +44,7 @@ class Order:
     aside: bool = False
     events: int | None = None
     check: bool = False
+    shake: int | None = None
     directory: str | None = field(default_factory=_directory)
     path: tuple[str, ...] = field(default_factory=lambda: tuple(map(str, sys.path)))
 
