@@ -32,6 +32,11 @@ def code_cells(book):
     return [cell for cell in book.cells if cell.cell_type == "code"]
 
 
+def test_the_start_page_lists_the_sixteen_lessons():
+    assert len(LISTED) == 16
+    assert [path.name for path in LESSONS] == LISTED
+
+
 @each_lesson
 def test_a_lesson_is_kept_without_outputs_and_stops_its_lab(path):
     book = nbformat.read(path, 4)
