@@ -111,12 +111,12 @@ def _try(
     plan = plan_of(program, players)
     columns = plan.registers + notation.variables(program._code)
     seen: Counter[tuple[int, ...]] = Counter()
-    deadline, left = None, seconds
+    # Loading the compiler is not to use up the time.
+    lab._run_aside(ordering.try_batch, plan, 1, seconds)
+    deadline, left = time.monotonic() + seconds, seconds
     while seen.total() < trials and left > 0:
         count = min(trials - seen.total(), ordering.BATCH)
-        began = time.monotonic()
         for row, times in lab._run_aside(ordering.try_batch, plan, count, left)[0]:
             seen[tuple(row[columns.index(name)] for name in program.names)] += times
-        deadline = deadline or began + seconds
         left = deadline - time.monotonic()
     return seen
