@@ -36,6 +36,14 @@ int(x[-1])""")
     assert events[["pe", "peer", "line"]].values.tolist() == [[k, (k + 1) % 4, 3] for k in range(4)]
 
 
+def test_the_memory_models_keep_to_one_host(cell):
+    assert cell("lab.litmus('SB', trials=200).count(fenced=True)").value == 0
+    assert "on one host, and the lab has 2" in cell.attempt("lab.litmus('WRC')").message
+    assert "atomics go through MPI" in cell.attempt("lab.false_sharing()").message
+    cell("%%spmd --out run\nw = shmem.zeros(1); shmem.p(w, 1, 0)")
+    assert "2 transfers between hosts" in cell("pgaslab.models.mesi(run).notes[1]").value
+
+
 def test_phases_of_all_hosts_share_one_clock(cell):
     phases = cell("lab.run('import time; time.sleep(0.3 * (me == 3))').phases").value
     assert phases["leave"].min() >= phases["arrive"].max() >= 0.3

@@ -63,6 +63,11 @@ def measure(
     for spacing in (k for k in spacings if k % WORD or k > MOST_SPACING):
         raise ValueError(f"A spacing is a multiple of 8 bytes, up to 1 MiB, not {spacing}.")
     layout = lab._conductor.layout
+    if layout.mpi:
+        raise ValueError(
+            "In a lab that spans hosts, atomics go through MPI, whose cost would hide that of the "
+            "caches. Measure false sharing on a lab of one host."
+        )
     if pes is None:
         near = neighbours(layout)
         pes = max(min(len(near), cores_of(layout, near)), 2)
