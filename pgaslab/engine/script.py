@@ -38,6 +38,7 @@ class Program:
     shmem4py: bool
     trace: bool = False
     check: bool = False
+    shake: int | None = None
 
 
 @dataclass(frozen=True)
@@ -101,9 +102,10 @@ def _carry_out(launcher: Connection) -> int:
     main = _become_main(task.program)
     pid = os.getpid()
     try:
+        program = task.program
         with (
-            runtime.running(task.run, task.program.trace, vars(main), task.program.check),
-            _observing(task.program),
+            runtime.running(task.run, program.trace, vars(main), program.check, program.shake),
+            _observing(program),
         ):
             try:
                 _execute(task.program, main)

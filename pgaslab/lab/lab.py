@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from pgaslab import seeds
 from pgaslab.engine.messages import Transfer
 from pgaslab.host.machine import format_size
 from pgaslab.lab import access, orders
@@ -122,6 +123,7 @@ class Lab:
         *args: Any,
         trace: bool = True,
         check: bool = False,
+        shake: int | None = None,
         timeout: float | None = None,
         events: int | None = None,
     ) -> Run:
@@ -132,10 +134,15 @@ class Lab:
         single transfers, `events` is the most to keep (2**20 by default, at 64 bytes each), and
         `timeout` is in seconds. `check=True` looks for races: see `Run.findings`.
 
+        `shake` is a seed. Transfers are then delayed and reordered as far as the standards allow,
+        so that a missing `fence` or `quiet` gives a wrong answer.
+
         A failed run raises a `PgasError`, and an interrupt stops the PEs and raises
         `KeyboardInterrupt`. The variables and the heap stay.
         """
-        order = orders.for_code(code, args, trace, timeout, events=events, check=bool(check))
+        how = {"events": events, "check": bool(check), "shake": shake}
+        order = orders.for_code(code, args, trace, timeout, **how)
+        seeds.announce(order.shake)
         run = self._perform(order).run
         assert run is not None
         return run
@@ -146,6 +153,7 @@ class Lab:
         *args: Any,
         trace: bool = True,
         check: bool = False,
+        shake: int | None = None,
         timeout: float | None = None,
         events: int | None = None,
         step: bool = False,
@@ -158,7 +166,7 @@ class Lab:
         With `step`, the PEs are held after each barrier. The future's `wait()` returns when they
         are, `step()` takes them to the next barrier, and `resume()` lets them run to the end.
         """
-        how = {"events": events, "check": bool(check), "background": True}
+        how = {"events": events, "check": bool(check), "shake": shake, "background": True}
         order = orders.for_code(code, args, trace, timeout, **how)
         return self._submit(order, step)
 

@@ -239,10 +239,19 @@ def test_network_shows_the_run_as_modelled_and_bad_flags_run_nothing(kernel):
     assert kernel.run("%%spmd\nassert unrun").ok
 
 
+def test_shake_shows_its_seed_and_a_missing_quiet(kernel):
+    shown = kernel.run(
+        "%%spmd --shake 1 --out run\nz = shmem.zeros(1, int)\nshmem.p(z, 7, me)\nint(z[0])"
+    )
+    assert "Shaking with seed 1" in shown.text
+    assert kernel.value("run.values, run.shake") == "([0, 0, 0, 0], 1)"
+    assert "'one' is not a seed" in kernel.run("%%spmd --shake one\nme").text
+
+
 def test_check_shows_its_report_as_text(kernel):
     cell = '%%spmd --check\nd = {}\nd["<b>"] = shmem.zeros(1)\nshmem.p(d["<b>"], me, 0)'
     (report,) = kernel.run(cell).displays
-    assert "Race: PE 0's put at line 4 may come before or after PE 1's" in report["text/plain"]
+    assert "Race: PE 0's put at line 4 races with PE 1's" in report["text/plain"]
     assert "&lt;b&gt;" in report["text/html"]
     assert "<b>" not in report["text/html"]
     (report,) = kernel.run("%%spmd --check\ndel d").displays
