@@ -112,7 +112,9 @@ class Shaker:
             }
         updates = [held for held in due if held.kind is not Kind.RESULT]
         if updates:
-            patience = self._patience(site)
+            # A loop's later turns are sometimes prompt: a put can also do harm by being early.
+            prompt = self._delays[site] and self._rng.random() < 0.5
+            patience = 0.0 if prompt else self._patience(site)
             self._delays[site] += 1
             self._linger(patience)
             # A flag that goes another way may overtake these too.

@@ -11,7 +11,7 @@ def each(programs):
 
 @each(FAULTY)
 def test_a_fault_is_found_at_its_lines(labs, program):
-    run = labs(program.pes, clean=True).run(program.text, check=True, timeout=100)
+    run = labs(program.pes).run(program.text, check=True, timeout=100)
     messages = [finding.message for finding in run.findings]
     assert {finding.kind for finding in run.findings} == {program.kind}, messages
     if program.variable is not None:
@@ -23,7 +23,7 @@ def test_a_fault_is_found_at_its_lines(labs, program):
 
 @each(CORRECT)
 def test_a_correct_twin_is_clean(labs, program):
-    run = labs(program.pes, clean=True).run(program.text, check=True, timeout=100)
+    run = labs(program.pes).run(program.text, check=True, timeout=100)
     assert [finding.message for finding in run.findings] == []
     assert run.complete
     assert all(run.values)

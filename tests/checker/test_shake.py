@@ -35,6 +35,14 @@ CLASSICS = [
 ]
 
 
+@pytest.fixture(scope="module")
+def labs(labs):
+    """Labs with no view left from `shmem.ptr`, which would make fences deliver at once."""
+    for n in (2, 3):
+        labs(n, clean=True)
+    return labs
+
+
 def wrong_answers(lab, text, seeds=range(5), **options):
     return sum(not all(lab.run(text, shake=seed, timeout=60, **options).values) for seed in seeds)
 
@@ -42,7 +50,13 @@ def wrong_answers(lab, text, seeds=range(5), **options):
 @pytest.mark.parametrize("name", CLASSICS)
 def test_a_classic_bug_gives_a_wrong_answer_for_nearly_every_seed(labs, name):
     program = BY_NAME[name]
-    assert wrong_answers(labs(program.pes, clean=True), program.text) >= 4
+    assert wrong_answers(labs(program.pes), program.text) >= 4
+
+
+def test_a_put_may_also_be_early(labs):
+    program = BY_NAME["synchronisation/second-barrier"]
+    text = program.text.replace("range(3)", "range(12)").replace("== 3", "== 66")
+    assert wrong_answers(labs(3), text) >= 1
 
 
 def test_a_relaxed_upc_write_is_overtaken_by_a_flag(labs):
@@ -55,11 +69,11 @@ def test_a_relaxed_upc_write_is_overtaken_by_a_flag(labs):
         pass
     me == 1 or data[3] == 7
     """
-    assert wrong_answers(labs(2, clean=True), code, [1]) == 1
+    assert wrong_answers(labs(2), code, [1]) == 1
 
 
 def test_compiled_code_is_shaken(labs):
-    lab = labs(2, clean=True)
+    lab = labs(2)
     definition, _, use = BY_NAME["numpy/compiled-put"].text.partition("\ndata = ")
     lab.run(definition)
     assert wrong_answers(lab, "data = " + use) >= 4
@@ -149,7 +163,7 @@ def test_fences_keep_a_long_stream_in_order(labs):
     shmem.barrier_all()
     x.copy()
     """
-    for values in labs(3, clean=True).run(code, shake=2, timeout=60).values:
+    for values in labs(3).run(code, shake=2, timeout=60).values:
         assert np.array_equal(values, 8 * np.arange(50))
 
 
@@ -165,6 +179,7 @@ def test_a_fence_orders_a_put_before_a_store(labs):
     x.tolist()
     """
     assert labs(2).run(code, shake=1, timeout=60).values == [[2, 2]] * 2
+    labs(2, clean=True)
 
 
 def test_the_checker_explains_what_shaking_shows(labs):

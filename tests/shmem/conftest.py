@@ -1,9 +1,9 @@
 """A test that takes the argument `me` runs on every PE of a lab, with `me` the PE's number.
 
 It runs on 1, 2, 3 and 5 PEs unless it parametrises `npes` itself. Then it runs on two test hosts,
-with MPI between them ("mixed") and with MPI between all PEs ("mpi"), on an emulated network,
-and shaken: on four PEs, unless it asks for just one number. All of it goes through `spmd`, which is
-the one place that knows how PEs are reached.
+with MPI between them ("mixed") and with MPI between all PEs ("mpi"), and on an emulated network:
+on four PEs, unless it asks for just one number. Last it runs shaken, on three or on that number.
+All of it goes through `spmd`, which is the one place that knows how PEs are reached.
 """
 
 import functools
@@ -33,7 +33,8 @@ def pytest_generate_tests(metafunc):
     if counts != [1] and anywhere:
         n = counts[0] if len(counts) == 1 else 4
         # With one PE on each host, the first two are the same.
-        cases += [(reach, n) for reach in ("mixed", "mpi", "emulated", "shaken")[n == 2 :]]
+        cases += [(reach, n) for reach in ("mixed", "mpi", "emulated")[n == 2 :]]
+        cases.append(("shaken", counts[0] if len(counts) == 1 else 3))
     metafunc.parametrize(("reach", "npes"), cases)
 
 
