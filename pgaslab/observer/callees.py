@@ -96,7 +96,6 @@ def attention(function: Any) -> Attention:
         return Attention.MEMORY
     if isinstance(function, type) and _is_transparent(function):
         return Attention.NEVER
-    module, owner, name = _identify(function)
     if (inner := _python_function(function)) is not None:
         if twins.is_twin(inner.__code__) or _is_generated(inner):
             return Attention.NEVER
@@ -104,6 +103,8 @@ def attention(function: Any) -> Attention:
             return Attention.ALWAYS
         if inner.__code__.co_filename.startswith(_OURS):
             return Attention.NEVER
+    # Only now, since this would run the `__getattr__` of a user's object.
+    module, owner, name = _identify(function)
     if origins.is_our_module(str(type(function).__module__)):
         return Attention.NEVER
     if isinstance(function, functools.partial) or _is_ctypes(function, module):

@@ -56,7 +56,7 @@ def operands(op: Callable[..., Any], a: Any, b: Any, in_place: bool) -> None:
     plain = name.removeprefix("i") if in_place else {"lacks": "contains"}.get(name, name)
     first, second = (b, a) if plain == "contains" else (a, b)
     methods = (getattr(type(first), f"__{each}__", None) for each in (name, plain))
-    declined = not isinstance(first, np.ndarray) or getattr(b, "__array_ufunc__", 0) is None
+    declined = not isinstance(first, np.ndarray) or getattr(type(b), "__array_ufunc__", 0) is None
     if any(map(_is_users, methods)) or (declined and elements.is_users_object(second)):
         return
     if in_place and isinstance(a, list):

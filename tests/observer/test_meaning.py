@@ -118,6 +118,12 @@ def pairs():
 e = f, g = 5, 6
 r = a, b, c, d, e, f, g, [(h, i) for h, (i, *_) in {1: "xy"}.items()]
 """,
+    "proxies": """
+class Proxy:
+    def __getattr__(self, name): raise KeyError(name)
+    def __call__(self, v): return v
+r = Proxy()(1), list(map(Proxy(), [2])), sorted([3], key=Proxy()), Proxy() == Proxy()
+""",
     "deep recursion": "def f(n): return n and f(n - 1) + 1\nr = f(700)",
     "a warning": "import warnings\ndef f(): warnings.warn('old', stacklevel=2)\n\nr = f()",
     "a bad operand": "def f(x):\n    return (x\n        + 'a')\nf(1)",

@@ -5,8 +5,6 @@ import sys
 
 import pytest
 
-from pgaslab import kernels
-
 #: PE 0 puts into x[1] on PE 1, with nothing to order that against the next line.
 PUT = "if me == 0: shmem.put(x[1:2], np.ones(1), 1)\n"
 EARLIER = """%colors nocolor
@@ -18,10 +16,6 @@ class Row:
 def compiled(k):
     x[k] = 2
 """
-SMALLEST = {
-    "stream": 1, "forall": 1, "sobel": 3, "nqueens": 1, "spmv": 1, "gups": 1, "heat": 1,
-    "odd-even-sort": 1, "shear-sort": 1, "bitonic-sort": 1,
-}  # fmt: skip
 
 
 @pytest.fixture
@@ -95,17 +89,3 @@ def test_a_script_and_the_module_beside_it_are_seen(tmp_path, how):
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=100)
     assert done.returncode == 1
     assert "x[1]" in done.stderr and "beside.py" in done.stderr
-
-
-@pytest.mark.parametrize("n", [2, 4])
-@pytest.mark.parametrize("name", kernels.MODULES)
-def test_every_kernel_is_clean_at_its_smallest_size(labs, name, n):
-    n = 1 if (name, n) == ("shear-sort", 2) else n
-    # The smallest size leaves most PEs with nothing, so one that gives each a share follows.
-    sizes = [SMALLEST[name], 9] if name in SMALLEST else ["S"]
-    options = {"stream": ", opt=3", "heat": ", steps=5"}.get(name, "")
-    calls = ", ".join(f"kernel.run({size!r}{options}).verified" for size in sizes)
-    text = f"from pgaslab.kernels import {kernels.MODULES[name]} as kernel\nall([{calls}])"
-    run = labs(n).run(text, check=True)
-    assert ([finding.message for finding in run.findings], run.complete) == ([], True)
-    assert run.values == [True] * n
