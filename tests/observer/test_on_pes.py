@@ -89,3 +89,12 @@ def test_a_script_and_the_module_beside_it_are_seen(tmp_path, how):
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=100)
     assert done.returncode == 1
     assert "x[1]" in done.stderr and "beside.py" in done.stderr
+
+
+@pytest.mark.parametrize("copy", ["shmem.array(u)", "shmem.array([u, u])", "shmem.full(4, u)"])
+def test_an_allocation_reads_its_values_before_its_barrier(labs, copy):
+    lines = ["u = shmem.zeros(4)", f"v = {copy}", "shmem.put(u, np.ones(4), 1 - me)"]
+    after = labs(2).run("\n".join(lines), check=True)
+    assert after.complete and not after.findings
+    before = labs(2).run("\n".join([lines[0], lines[2], lines[1]]), check=True)
+    assert [finding.kind for finding in before.findings] == ["race"]
