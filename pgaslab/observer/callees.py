@@ -50,7 +50,7 @@ def _python_function(function: Any) -> FunctionType | None:
 def _is_generated(function: FunctionType) -> bool:
     """Tell whether it is a dataclass's or a named tuple's, which only keep their arguments."""
     code = function.__code__
-    return code.co_filename == origins.GENERATED and function.__name__ in ("__init__", "__new__")
+    return code.co_filename == frames.GENERATED and function.__name__ in ("__init__", "__new__")
 
 
 def _is_transparent(kind: type) -> bool:
@@ -96,14 +96,15 @@ def attention(function: Any) -> Attention:
         return Attention.MEMORY
     if isinstance(function, type) and _is_transparent(function):
         return Attention.NEVER
-    module, owner, name = _identify(function)
     if (inner := _python_function(function)) is not None:
         if twins.is_twin(inner.__code__) or _is_generated(inner):
             return Attention.NEVER
-        if origins.is_users(inner) or inner.__code__.co_filename == origins.GENERATED:
+        if origins.is_users(inner) or inner.__code__.co_filename == frames.GENERATED:
             return Attention.ALWAYS
         if inner.__code__.co_filename.startswith(_OURS):
             return Attention.NEVER
+    # Only now, since this would run the `__getattr__` of a user's object.
+    module, owner, name = _identify(function)
     if origins.is_our_module(str(type(function).__module__)):
         return Attention.NEVER
     if isinstance(function, functools.partial) or _is_ctypes(function, module):
@@ -160,7 +161,12 @@ def _plan(call: Call) -> None:
     call.name = name if owner == "builtins" else f"{owner}.{name}".removesuffix(".__call__")
     if inner is not None and _is_followed(call, inner):
         return
-    if isinstance(function, np.vectorize) or any(function is reader for reader in _READING):
+    if function is shmem.array or function is shmem.full:
+        # They end with a barrier, and what they read they read before it.
+        before = Call(name=call.name)
+        before.reads(call.given)
+        before.finish(None)
+    elif isinstance(function, np.vectorize) or function is upc.forall:
         call.reads([x for x in call.given if not callable(x)])
     elif functions.is_numbas(function) or functions.is_numbas(inner):
         _follow_numba(call)
@@ -210,9 +216,9 @@ def _follow_scipy(call: Call) -> None:
 
 def _is_followed(call: Call, function: FunctionType) -> bool:
     """Deal with a function that is not a library's."""
-    if function.__code__.co_filename != origins.GENERATED and not origins.is_users(function):
+    if function.__code__.co_filename != frames.GENERATED and not origins.is_users(function):
         return False
-    if function.__code__.co_filename == origins.GENERATED:
+    if function.__code__.co_filename == frames.GENERATED:
         # Libraries write wrappers as text, and `exec` may have made this one for the user.
         if function.__globals__.get("__name__") != "__main__":
             return False
