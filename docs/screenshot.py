@@ -40,6 +40,8 @@ def main() -> None:
         top, bottom = (book.page.locator(".jp-Cell").nth(k).bounding_box() for k in (1, 2))
         area = {**top, "height": bottom["y"] + bottom["height"] - top["y"]}
         book.page.screenshot(path=DOCS / "dashboard.png", clip=area)
+        # The running cell's status changes in height, and would move what is below it.
+        book.page.locator(".jp-Cell").nth(1).evaluate("cell => cell.style.display = 'none'")
         first, last = (
             book.page.locator(f".pgaslab-live .pgaslab-{name}").bounding_box()
             for name in ("affinity", "phases")
