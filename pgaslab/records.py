@@ -29,6 +29,9 @@ DEED_TEXT = 48
 HUGE_PAGE = 2 << 20
 #: The bytes that a PE can hand to its team along with a collective's signature.
 LETTER_BYTES = 1008
+#: A sum of up to so many bytes, on up to so many hosts, is sent whole from each to all others.
+PARCEL_BYTES = 1 << 15
+PARCEL_HOSTS = 4
 
 
 class Op(IntEnum):
@@ -404,6 +407,7 @@ RECORDS = _struct(
     sentry_bell=BELL,
     letter_bytes=("u2", 2 * MAX_TEAMS),
     notes=(NOTE, 2 * MAX_CHANNELS),
+    parcels=("u8", 2 * PARCEL_HOSTS * PARCEL_BYTES // 8),
     wide_lock=("u8", 8),
     lock_nodes=(LOCK_NODE, MAX_LOCK_NODES),
     counters=(COUNTER, MAX_PES),

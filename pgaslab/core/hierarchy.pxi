@@ -114,3 +114,39 @@ cdef int reduce_across_hosts(Collective* job) except -1 nogil:
     if next_neighbour(job.team, 0) == job.team.rank:
         with_scratch(reduce_among_leaders, job, hosts)
     return copy_from_leader(job, job.own.nbytes, True)
+
+
+cdef bint suits_parcels(Collective* job) noexcept nogil:
+    # A PE has room for the parcels of one team only, and the world's is the one that counts.
+    cdef int leaders[MAX_PES]
+    return (job.team.board == WORLD.team.board and job.call.op == OP_REDUCE
+            and job.own.nbytes <= PARCEL_BYTES and 1 < find_leaders(job.team, leaders) <= PARCEL_HOSTS)
+
+
+cdef int reduce_in_parcels(Collective* job) except -1 nogil:
+    """Have each leader send its host's result to all, which saves three trips over the network.
+
+    Like letters, parcels alternate between two slots, and are read only once all agree.
+    """
+    cdef Team* team = job.team
+    cdef int leaders[MAX_PES]
+    cdef int hosts = find_leaders(team, leaders), leader = next_neighbour(team, 0), place = 0, host
+    cdef size_t result = job.own.source, slot
+    if hosts < team.size:
+        open_collective(job)
+        reduce_within_host(job)
+        open_collective(job)
+        result = job.own.target
+    slot = <char*>mine.parcels - <char*>mine
+    slot += (max(board_sequence[team.board], epoch) & 1) * PARCEL_HOSTS * PARCEL_BYTES
+    while leaders[place] != leader:
+        place += 1
+    for host in range(hosts if team.rank == leader else 0):
+        put_bytes(member(team, leaders[host]), slot + place * PARCEL_BYTES, own(result),
+                  job.own.nbytes, False)
+    close_collective(job)
+    cdef char* parcels = window[member(team, leader)] + slot
+    for host in range(1, hosts):
+        job.combine(own(job.own.target), parcels if host == 1 else own(job.own.target),
+                    parcels + host * PARCEL_BYTES, job.call.count)
+    return 0

@@ -138,6 +138,8 @@ cdef int run_reduction(Collective* job) except -1 nogil:
     if job.call.algorithm == ALGORITHM_AUTO:
         if job.own.nbytes <= capacity(job.team):
             return reduce_in_letters(job)
+        if rarely(has_transport) and suits_parcels(job):
+            return reduce_in_parcels(job)
         open_collective(job)
         if not is_direct(job.team):
             return reduce_across_hosts(job)
