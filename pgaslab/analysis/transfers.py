@@ -90,7 +90,7 @@ def small_transfers(traffic: Traffic) -> Iterator[Advice]:
         op, allocation, file, line = rows[keys].iloc[0].tolist()
         here = np.flatnonzero((events["line"] == line) & (events["op"] == op))
         here = here[(events["allocation"][here] == allocation) & (events["file"][here] == file)]
-        batch, cure = _batches(events[here], traffic.stretch[here], op)
+        batch, cure = _batches(events[here], traffic.stretch[here], op, traffic.curve.threshold)
         if batch < _LEAST_BATCH:
             continue
         name, places = name_variable(trace, allocation), places_of(trace, [(file, line)])
@@ -104,7 +104,7 @@ def small_transfers(traffic: Traffic) -> Iterator[Advice]:
         yield advice("small-transfers", cost * (1 - 1 / batch), pes, places, fault, cure, name)
 
 
-def _batches(events: NDArray[Any], stretch: NDArray[Any], op: int) -> tuple[float, str]:
+def _batches(events: NDArray[Any], stretch: NDArray[Any], op: int, small: int) -> tuple[float, str]:
     """How many of one line's transfers could go as one, and how."""
     remote = events["pe"] != events["peer"]
     events, stretch = events[remote], stretch[remote]
@@ -125,10 +125,28 @@ def _batches(events: NDArray[Any], stretch: NDArray[Any], op: int) -> tuple[floa
     elif np.mean(moves == np.median(moves)) > 0.9:
         cure = f"They are evenly spaced: {verb} a slice with a step, or use one i{verb}."
     elif verb == "get":
-        cure = "Get the whole range once and index the local copy."
+        cure = _for_scattered_gets(events, count / batches * small)
     else:
         cure = "Collect the values and their indices for each PE, and put them in one call."
     return count / batches, cure
+
+
+def _for_scattered_gets(events: NDArray[Any], worth: float) -> str:
+    """The cures for gets that cost what `worth` bytes would in one piece.
+
+    A trace cannot tell whether a get's address came from the one before, so both cases are named.
+    """
+    span = int((events["offset"] + events["nbytes"]).max() - events["offset"].min())
+    whole = (
+        "Get the whole range once and index the local copy, if there is room for it. Or, if"
+        if span < worth
+        else "That is too much to get whole. If"
+    )
+    return (
+        f"They are scattered over {format_size(span)}. {whole} the places are known beforehand, "
+        "start all the gets without blocking, and wait once. If each depends on the last, as in a "
+        "search, send the question to the PE that has the data."
+    )
 
 
 def hot_spot(traffic: Traffic) -> Iterator[Advice]:

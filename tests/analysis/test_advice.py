@@ -236,6 +236,19 @@ def test_many_small_transfers_could_be_one(advise, call, cure):
     assert "6,000" in found.message and cure in found.cure
 
 
+def test_a_few_gets_from_a_large_range_are_not_told_to_fetch_it_all(advise):
+    [found] = advise(
+        """
+        x = shmem.empty(1 << 23)
+        for i in range(200 * (me == 0)):
+            shmem.g(x[200 * i * i :][:1], right)
+        """,
+        n=3,
+    )
+    assert found.kind == "small-transfers"
+    assert "too much to get whole" in found.cure and "send the question" in found.cure
+
+
 def test_a_pe_that_everybody_goes_to_is_a_hot_spot(advise):
     [found] = advise(
         """
