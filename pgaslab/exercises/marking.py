@@ -73,7 +73,8 @@ def _steps(cells: list[Cell], master: Notebook) -> Iterator[tuple[int, str, str 
 
     A check that the student has deleted runs after the cell that it followed, or else at the end.
     """
-    sources, missing, before = {}, {}, None
+    missing: dict[str, str | None] = {}
+    sources, before = {}, None
     for cell in master["cells"]:
         if check := check_in(cell):
             sources[check.title], missing[check.title] = cell["source"], before
