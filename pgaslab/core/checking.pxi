@@ -201,6 +201,11 @@ cpdef inline void see_write(array) noexcept:
         see_local(plain_deed(True), <cnp.ndarray>array)
 
 
+def see_one(bint writing, cnp.ndarray array not None, Py_ssize_t offset):
+    """See a plain access to the element that lies `offset` bytes from an array's first."""
+    see_bytes(writing, data_of(array) + offset, cnp.PyArray_ITEMSIZE(array))
+
+
 def see_elements(bint writing, array, offsets):
     """See plain accesses to the elements that lie `offsets` bytes from an array's first."""
     if not is_watched(array):

@@ -38,6 +38,10 @@ class Sink:
         words = sorted({place // 8 for place in places.ravel().tolist()})
         self.log.append(("write" if writing else "read", words, self.line()))
 
+    def see_one(self, writing, array, offset):
+        if self.is_watched(array):
+            self.see_elements(writing, array, np.array([offset], np.int64))
+
     def see(self, writing, array):
         offsets = [np.dot(index, array.strides) for index in np.ndindex(array.shape)]
         self.see_elements(writing, array, np.array(offsets, np.int64))
@@ -74,6 +78,7 @@ def sink(monkeypatch):
     routines = {
         "is_watched": made.is_watched,
         "see_elements": made.see_elements,
+        "see_one": made.see_one,
         "see_read": lambda array: made.see(False, array),
         "see_write": lambda array: made.see(True, array),
         "miss": made.miss,

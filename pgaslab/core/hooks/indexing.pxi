@@ -21,15 +21,6 @@ cdef int form_of(cnp.ndarray array, object index, cnp.int64_t* offset) except -1
     return FANCY if form == ELEMENT and cnp.PyArray_TYPE(array) == cnp.NPY_VOID else form
 
 
-cdef int see_element(bint writing, object array, cnp.int64_t offset) except -1:
-    cdef cnp.npy_intp one = 1
-    if core.is_watched(array):
-        offsets = cnp.PyArray_EMPTY(1, &one, cnp.NPY_INT64, 0)
-        (<cnp.int64_t*>cnp.PyArray_DATA(<cnp.ndarray>offsets))[0] = offset
-        core.see_elements(writing, array, offsets)
-    return 0
-
-
 cdef object fetch(object target, object index):
     cdef cnp.int64_t offset
     cdef int form = FANCY
@@ -39,7 +30,7 @@ cdef object fetch(object target, object index):
     if cnp.PyArray_Check(target):
         form = form_of(<cnp.ndarray>target, index, &offset)
     if form == ELEMENT:
-        see_element(False, target, offset)
+        core.see_one(False, target, offset)
     elif form == FANCY and (is_watched(target) or holds(index)):
         rules.fetched(target, index, result)
     return result
@@ -64,7 +55,7 @@ cdef int store(object target, object index, object value, bint in_place) except 
     PyObject_SetItem(target, index, value)
     if form == ELEMENT:
         see_input(value)
-        see_element(True, target, offset)
+        core.see_one(True, target, offset)
     elif not in_place:
         see_input(value)
         if is_watched(target):
