@@ -94,8 +94,9 @@ def _html(report: Report) -> str:
         listing += [f"<b>{number:>3} {escape(old.strip())}</b>"] * bool(old.strip())
         listing += [escape(new)] * bool(new)
     cell, table = '<td style="text-align:left">', ""
+    code = '<code style="white-space:nowrap">'
     for (line, verdict), notes in groupby(_verdicts(report), itemgetter(0, 2)):
-        accesses = " ".join(f"<code>{escape(what)}</code>" for _, what, _ in notes)
+        accesses = " ".join(f"{code}{escape(what)}</code>" for _, what, _ in notes)
         texts = (f"line&nbsp;{line}", accesses, escape(verdict))
         table += "<tr>" + "".join(f"{cell}{text}</td>" for text in texts) + "</tr>"
     # The class keeps MathJax away from dollar signs.

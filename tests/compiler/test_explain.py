@@ -70,7 +70,7 @@ def test_each_level_adds_to_the_last_beside_the_original(explained):
 def test_a_notebook_gets_the_verdicts_as_a_table_and_the_sources_folded(explained):
     page = explained("B[i] = A[i - 1] if i < 3 else 0  # <b>&")._repr_html_()
     table, fold = page.split("<details>")
-    assert re.search(r"<code>B\[i\] = ...</code></td><td[^>]*>privatised", table)
+    assert re.search(r"<code[^>]*>B\[i\] = ...</code></td><td[^>]*>privatised", table)
     before, after = fold.split("if i &lt; 3 else 0  # &lt;b&gt;&amp;</b>")
     assert "plan_run" in before and "finish_run" in after
 

@@ -2,6 +2,7 @@
 
 import math
 import sys
+from dataclasses import replace
 
 import pytest
 from pytest import approx
@@ -11,6 +12,7 @@ from pgaslab.host import energy, machine
 from pgaslab.lab import lab as labs_module
 from pgaslab.lab.experiments import speedup
 from pgaslab.lab.placement import Layout
+from pgaslab.models import laws
 from pgaslab.telemetry.tables import Seat
 from tests.powercap import RANGE, powercap
 
@@ -50,6 +52,8 @@ def test_a_strong_study_has_its_table_fits_joules_and_chart(labs, tmp_path, monk
     assert study.amdahl.pes == (1, 2)
     assert (study.amdahl.serial_fraction, study.amdahl.limit) == approx((0.2, 2.5))
     assert "serial fraction of 20.0%" in repr(study) and "With 3 PEs there are more" in repr(study)
+    slower = repr(replace(study, amdahl=laws.fit("Amdahl", [1, 2], [1, 0.88])))
+    assert "More PEs gained nothing" in slower and "stays under" not in slower
     assert study.runs[3].stdout == ["call 4\n"] * 3 and capsys.readouterr() == ("", "")
     assert pgaslab.current() is theirs and theirs.last_run is last
 

@@ -63,6 +63,8 @@ class Scaling(Result):
             return words
         if fit.error > POOR_FIT:
             return f"{words} {fit.law}'s law does not fit: it misses a point by {fit.error:.0%}."
+        if fit.serial_fraction == 1:
+            return f"{words} More PEs gained nothing, so {fit.law}'s fit is all serial."
         limit = f", so speedup stays under {fit.limit:.3g}" * (fit.limit < 1e6)
         return f"{words} {fit.law}'s fit has a serial fraction of {fit.serial_fraction:.1%}{limit}."
 

@@ -82,7 +82,9 @@ def draw(tables: Tables, choice: str | None) -> Frame:
     headings = ("time", "share", "bytes", "calls")
     sheets = listings(tables.texts, headings, lines)
     if rest is not None and sheets:
-        last = replace(rest, cells=(*rest.cells, "", "(the start, the end, and work on no line)"))
+        last = replace(
+            rest, cells=(*rest.cells, "", "(start, end, and time on no line or no core)")
+        )
         sheets = (replace(sheets[0], rows=(*sheets[0].rows, last)), *sheets[1:])
     phase_notes = ("Within one phase, execution is not placed on lines.",) * (
         focus.phase is not None
