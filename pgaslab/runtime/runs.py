@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import gc
 import os
 import signal
@@ -32,6 +33,13 @@ def _on_interrupt(number: int, frame: FrameType | None) -> None:
         core.interrupt_later()
     else:
         core.interrupt()
+
+
+def _ignore_interrupts() -> None:
+    # The system is told first. Python prints a traceback for a signal that comes in while it is
+    # taking the handler away, and the host sends one just as a cancelled PE stops.
+    ctypes.pythonapi.PyOS_setsig(signal.SIGINT, ctypes.c_void_p(signal.SIG_IGN))
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
 class running:
@@ -80,7 +88,7 @@ class running:
         self._stop(error)
 
     def _stop(self, error: BaseException | None) -> None:
-        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        _ignore_interrupts()
         status = Status.FINISHED
         if error is not None:
             status = Status.CANCELLED if isinstance(error, Cancelled) else Status.FAILED
