@@ -47,11 +47,18 @@ def _is_upc(site: Site, setting: Setting) -> bool:
 
 def _order(first: Site, second: Site, upc: bool) -> str:
     """For two accesses of which neither is known to have begun first."""
-    barrier = f"call {'upc.barrier' if upc else 'shmem.barrier_all'}() between them"
+    call = f"call {'upc.barrier' if upc else 'shmem.barrier_all'}()"
+    barrier = f"{call} between them"
     atomic, plain = (first, second) if first.has(Trait.ATOMIC) else (second, first)
     if not atomic.has(Trait.ATOMIC):
         means = "a strict flag" if upc else "a signal"
-        return f"{barrier}, or order them with a lock or {means}"
+        if first.place is None or first.place != second.place:
+            return f"{barrier}, or order them with a lock or {means}"
+        # Nothing can be put between a line and itself.
+        if first.has(Trait.WRITES) and second.has(Trait.WRITES):
+            turns = f"take turns by a barrier, a lock or {means}"
+            return f"let each PE write elements of its own, or have them {turns}"
+        return f"split the line: read into a copy, {call}, and only then write"
     if atomic.op in (Op.WAIT_UNTIL, Op.TEST):
         return "set a flag with shmem.atomic_set() or a signal, not with a plain put or store"
     if atomic.is_plain:
