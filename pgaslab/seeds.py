@@ -30,7 +30,8 @@ def add_flag(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--shake", type=_seed, metavar="SEED", help=text)
 
 
-def announce(seed: int | None) -> None:
-    """Say, before its output, that a run is shaken."""
+def announce(seed: int | None, *, in_cell: bool = False) -> None:
+    """Say, before its output, that a run is shaken. A notebook paints stderr like an error."""
     if seed is not None:
-        print(f"Shaking with seed {seed}: transfers are late and out of order.", file=sys.stderr)
+        notice = f"Shaking with seed {seed}: transfers are late and out of order."
+        print(notice, file=sys.stdout if in_cell else sys.stderr, flush=True)

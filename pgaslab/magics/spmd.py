@@ -108,7 +108,7 @@ class SpmdMagics(Magics):
         how = {"pushed": pushed, "background": options.background, "events": options.events}
         how |= {"check": options.check, "shake": options.shake}
         order = orders.for_code(code, (), not options.no_trace, options.timeout, **how)
-        seeds.announce(order.shake)
+        seeds.announce(order.shake, in_cell=True)
         if options.background:
             if options.step:
                 lab._conductor.refuse_if_stepping()

@@ -254,5 +254,6 @@ def test_check_shows_its_report_as_text(kernel):
     assert "Race: PE 0's put at line 4 races with PE 1's" in report["text/plain"]
     assert "&lt;b&gt;" in report["text/html"]
     assert "<b>" not in report["text/html"]
+    assert "line 4 | shmem.p(d[&quot;&lt;b&gt;&quot;], me, 0)" in report["text/html"]
     (report,) = kernel.run("%%spmd --check\ndel d").displays
     assert report["text/plain"] == "The checker saw every access, and found no mistake."
