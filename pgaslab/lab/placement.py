@@ -74,7 +74,7 @@ def _together(seats: Sequence[Seat], pes: Sequence[int]) -> Seat:
 def seating(seats: Sequence[Seat]) -> str:
     """Say in one line which PEs each host has, and on which cores."""
     groups = list(_by_host(seats).values())
-    parts = [f"{name_pes(pes)}: {name_seat(_together(seats, pes))}." for pes in groups[:6]]
+    parts = [f"{name_pes(pes)} on host {name_seat(_together(seats, pes))}." for pes in groups[:6]]
     return " ".join(parts + [f"And {len(groups) - 6} more hosts."] * (len(groups) > 6))
 
 

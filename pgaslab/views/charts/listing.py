@@ -25,12 +25,15 @@ def listings(
     kept = list(beside)[:MOST_LINES]
     # The first text is that of the cell that was run.
     files = dict.fromkeys([*list(texts)[:1], *(place.file for place in kept)])
+    leading = {*list(texts)[:1], *(place.file for place in kept[:1])}
     blank, sheets = Row(("",) * len(headings)), []
     for file in files:
         lines = dict(enumerate(texts.get(file, "").split("\n"), 1))
         numbers = {place.line for place in kept if place.file == file}
         written = [number for number, text in lines.items() if text.strip()]
-        if written and written[-1] - written[0] < WHOLE_LINES:
+        # A module that was only imported on the way would bury the program under its text.
+        central = file.startswith("<") or file in leading
+        if central and written and written[-1] - written[0] < WHOLE_LINES:
             numbers |= {*range(written[0], written[-1] + 1)}
         rows = []
         for number in sorted(numbers):
