@@ -33,6 +33,8 @@ class Feeder:
     def __init__(self, shell: Any) -> None:
         self._shell = shell
         self._screens: list[Screen] = []
+        #: True during a cell that nbconvert or its like runs, where only the last picture is kept.
+        self._unattended = False
         self._change = threading.Condition()
         shell.events.register("pre_run_cell", self._before_cell)
         shell.events.register("post_run_cell", self._after_cell)
@@ -68,6 +70,7 @@ class Feeder:
 
     def _before_cell(self, info: Any) -> None:
         """Close the views whose outputs are gone: the cell is run again, or was deleted."""
+        self._unattended = not self._request("content").get("allow_stdin", True)
         request = self._request("metadata")
         gone = {request.get("cellId"), *(request.get("deletedCells") or ())} - {None}
         for screen in self._screens:
@@ -81,13 +84,14 @@ class Feeder:
         )
         if not page:
             _attempt(Screen.settle, [screen for screen in self._screens if not screen.widget.seen])
+        self._unattended = False
 
     def _run(self, job: Callable[[Screen], None], period: float) -> None:
         while True:
             with self._change:
                 screens = self._change.wait_for(lambda: self._screens)
             began = time.thread_time()
-            _attempt(job, screens)
+            _attempt(job, [each for each in screens if each.widget.seen or not self._unattended])
             time.sleep(max(period, min(REST * (time.thread_time() - began), LONGEST_REST)))
 
 

@@ -60,6 +60,7 @@ class Screen:
         self._options: dict[str, Any] = {}
         self._drawing = self._painted = self._settled = Drawing((), b"", 0.0)
         self._bundle: dict[str, Any] = {}
+        self._pictured = b""
         self.widget = Widget(self._slot, charts, self._pick, source.press)
 
     def open(self, with_bokeh: bool) -> None:
@@ -127,7 +128,10 @@ class Screen:
             if self._painted is not drawing:
                 # Marked first, so that a picture that cannot be painted is not tried for ever.
                 self._painted = drawing
-                self._bundle = _bundle(drawing.panels, self._slot)
+                # The status and the menus, which change with most runs, are not in a picture.
+                content = pack(drawing.panels, "", Focus())
+                if content != self._pictured:
+                    self._bundle, self._pictured = _bundle(drawing.panels, self._slot), content
             if not self.widget.let_go.wait(patience):
                 self.widget.let_go.set()
             publish_display_data(self._bundle, transient={"display_id": self._slot}, update=update)
