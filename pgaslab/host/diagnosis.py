@@ -241,7 +241,7 @@ def _deadlock(scene: _Scene, calls: dict[int, Call]) -> DeadlockError:
     elif flagged or not calls:
         pes = flagged or [state.pe for state in states if not _finished(state)]
         cure = (
-            "No PE is left to set the flag. A PE waits on its own copy: check that the put or "
+            "No PE is left to set the flag. A PE waits on its own copy: check that the put or\n"
             "atomic goes to that PE and element, with that value, before the sender waits or ends."
         )
     else:

@@ -49,7 +49,7 @@ def test_a_lost_update_is_not_hidden_behind_a_pes_own_missing_quiet(labs):
     ],
 )
 def test_a_line_that_races_with_itself_has_a_cure_that_can_be_followed(labs, line, cure):
-    assert cure in only(labs(2).run(f"x = shmem.zeros(4)\n{line}", check=True)).cure
+    assert cure in only(labs(2).run(f"x = shmem.zeros(1)\n{line}", check=True)).cure
 
 
 def test_an_unchecked_run_is_not_called_clean(labs):

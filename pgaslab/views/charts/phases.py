@@ -105,7 +105,8 @@ def draw(tables: Tables, choice: str | None) -> Frame:
         height=min(max(42 * n, 130), max(280, min(7 * n, 520))),
         legend=tuple(legend),
         notes=tuple(notes),
-        hints=("In a notebook, zoom in to see transfers as arrows.",) * (found.pointed is None),
+        hints=("In a notebook, drag to zoom in and see transfers as arrows.",)
+        * (found.pointed is None),
     )
     return findings.marked(frame, trace, lambda each: _work_in(rows, each._phases, scale))
 
