@@ -1,7 +1,7 @@
 from typing import TypeAlias
 
 _Site: TypeAlias = tuple[int, int, int, int, int, int, int]
-_Lock: TypeAlias = tuple[int, int, int]
+_Lock: TypeAlias = tuple[int, int, int, int]
 
 class Actor:
     texts: dict[int, bytes]
@@ -11,6 +11,9 @@ class Clash:
     first: _Site | None
     second: _Site
     carrier: tuple[int, int, int, int, int] | None
+    chunk: tuple[_Site, int] | None
+    overtaken: bool
+    in_team: bool
     owner: int
     issued: bool
     abridged: bool

@@ -2,12 +2,15 @@
 
 cdef enum:
     BUFFER_PAGES = 1 << 14
+    # Each is a text and a site, so later buffers have only their names.
+    BUFFER_LAYOUTS = 512
 
 # Private memory matters only while a non-blocking transfer uses it. Its pages are marked here,
 # by a hash, and the arrays are kept so that no other takes their addresses.
 cdef uint8_t buffer_pages[BUFFER_PAGES]
 cdef dict buffers_in_use = {}
 cdef dict buffer_names = {}
+cdef int layouts_told
 # Within a UPC collective: what its flags make of every access. Otherwise 0.
 cdef int joint_traits = 0
 cdef int joint_op = OP_NONE
@@ -128,20 +131,36 @@ cdef void see_local(Deed deed, cnp.ndarray array) noexcept:
     if not (find_footprint(array, &runs) and aim_here(&deed, runs.low, runs.span)):
         return
     if deed.act == ACT_PENDING and deed.traits & TRAIT_PRIVATE:
-        deed.allocation = buffer_name(&deed)
+        deed.allocation = buffer_name(&deed, runs.span)
         buffers_in_use.setdefault(deed.stream, {})[deed.address] = array
         for page in range(min(runs.span // 4096 + 2, BUFFER_PAGES)):
             buffer_pages[((deed.address >> 12) + page) % BUFFER_PAGES] = True
     tell_footprint(deed, &runs, runs.axes)
 
 
-cdef uint32_t buffer_name(Deed* deed) noexcept:
+cdef uint32_t buffer_name(Deed* deed, size_t span) noexcept:
+    """Number a text with the variable that a buffer is part of and, on a second line, its layout."""
+    global layouts_told
     # In every routine, the buffer that is written comes first and the one that is read second.
     cdef int position = 0 if deed.traits & TRAIT_WRITES else 1
     key = (deed.file, deed.line, position)
-    if key not in buffer_names:
-        buffer_names[key] = text_number(frames.argument_name(frames.user_frame(), position))
-    return buffer_names[key]
+    cdef size_t low = 0, high = 0
+    if key in buffer_names:
+        low, high, number = buffer_names[key]
+    if low <= deed.address and deed.address + span <= high:
+        return number
+    text, whole = frames.argument_variable(frames.user_frame(), position)
+    low, high = 0, SIZE_MAX
+    if cnp.PyArray_Check(whole) and is_contiguous(<cnp.ndarray>whole):
+        start = <size_t>data_of(<cnp.ndarray>whole)
+        described = f"{text}\n{start, whole.itemsize, whole.shape, whole.strides}"
+        known = described in text_numbers
+        if start <= deed.address <= start + whole.nbytes - span and (
+                known or layouts_told < BUFFER_LAYOUTS):
+            text, low, high = described, start, start + whole.nbytes
+            layouts_told += not known
+    buffer_names[key] = low, high, text_number(text)
+    return buffer_names[key][2]
 
 
 cdef void see_remote(Deed deed, int pe, cnp.ndarray array) noexcept:
@@ -199,6 +218,16 @@ cpdef inline void see_write(array) noexcept:
     """See a plain write of all of an array. Anything else is ignored."""
     if is_watched(array):
         see_local(plain_deed(True), <cnp.ndarray>array)
+
+
+def see_argument(value, int depth=64):
+    """See a read of all the arrays in something that a routine makes an array of."""
+    if depth and isinstance(value, (list, tuple)):
+        for part in value:
+            if type(part) is not int and type(part) is not float:
+                see_argument(part, depth - 1)
+    else:
+        see_read(value)
 
 
 def see_elements(bint writing, array, offsets):

@@ -12,10 +12,11 @@ cdef uint64_t turn_held
 
 
 cdef void begin_checking(bint check) noexcept:
-    global under_check, other_threads_seen, joint_traits, copy_stream, express_pes
-    under_check, other_threads_seen, joint_traits = check, False, 0
+    global under_check, other_threads_seen, joint_traits, copy_stream, express_pes, layouts_told
+    under_check, other_threads_seen, joint_traits, layouts_told = check, False, 0, 0
     copy_stream, express_pes = UPC_STREAM, 0 if check else npes
     mine.deeds.head = mine.deeds.tail = mine.deeds.turn = 0
+    refusals.on_read = see_argument if check else None
     text_numbers.clear()
     memset(file_texts, 0, sizeof(file_texts))
     forget_buffers()
@@ -25,7 +26,7 @@ cdef void end_checking(bint finished) noexcept:
     global under_check
     if under_check and finished:
         tell(deed_of(ACT_END, OP_END))
-    under_check = False
+    under_check, refusals.on_read = False, None
     forget_buffers()
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import contextlib
 import functools
+import inspect
 import linecache
 import os
 import sys
@@ -97,17 +98,30 @@ def current_call(frame: FrameType | None) -> tuple[ast.Call | None, str | None]:
     return _calls(source).get((line, column), (None, None))
 
 
-def argument_name(frame: FrameType | None, position: int) -> str:
-    """Name the variable that an argument of the call that `frame` is in comes from, or give ""."""
+def argument_variable(frame: FrameType | None, position: int) -> tuple[str, object]:
+    """Give the variable that an argument of the call that `frame` is in comes from, and its value.
+
+    They are "" and None as far as they are not known. None of the user's code is run.
+    """
     call = current_call(frame)[0]
-    if call is None:
-        return ""
+    if call is None or frame is None:
+        return "", None
     keywords = ("target", "dst", "fetch") if position == 0 else ("source", "src")
     given = [*call.args[position:], *(each.value for each in call.keywords if each.arg in keywords)]
     node = given[0] if given else None
     while isinstance(node, ast.Subscript):
         node = node.value
-    return ast.unparse(node) if isinstance(node, ast.Name | ast.Attribute) else ""
+    if not isinstance(node, ast.Name | ast.Attribute):
+        return "", None
+    return ast.unparse(node), _value_of(node, frame)
+
+
+def _value_of(node: ast.expr, frame: FrameType) -> object:
+    if isinstance(node, ast.Attribute):
+        return inspect.getattr_static(_value_of(node.value, frame), node.attr, None)
+    if isinstance(node, ast.Name):
+        return frame.f_locals.get(node.id, frame.f_globals.get(node.id))
+    return None
 
 
 def drops_result(frame: FrameType | None) -> bool:

@@ -54,7 +54,8 @@ cdef Place resolve_site(PyFrameObject* frame, PyObject* code, int offset) noexce
     global sites_used
     cdef Place place = Place(0, 0)
     name = (<object>code).co_filename
-    if not name.startswith(frames.OURS) or name.startswith(frames.KERNELS):
+    # `A += 1` and `np.sum(A)` reach a shared array through NumPy's own Python.
+    if not name.startswith((*frames.OURS, np.__path__[0] + "/")) or name.startswith(frames.KERNELS):
         place = Place(file_number(name), max(PyFrame_GetLineNumber(frame), 0))
     if sites_used >= SITES // 2:
         forget_sites()
@@ -66,7 +67,7 @@ cdef Place resolve_site(PyFrameObject* frame, PyObject* code, int offset) noexce
 
 
 cdef inline Place here() noexcept:
-    """The innermost line on this thread's stack that is not pgaslab's."""
+    """The innermost line on this thread's stack that is neither pgaslab's nor NumPy's."""
     cdef PyFrameObject* frame = PyEval_GetFrame()
     cdef PyObject* code
     cdef Site* site

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import operator
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -15,10 +15,16 @@ from pgaslab.records import Op
 
 # The kinds of value that each kind of element can hold without loss of meaning.
 _ACCEPTS = {"b": "b", "i": "biu", "u": "biu", "f": "biuf", "c": "biufc"}
+#: In a checked run, is given each argument that is converted: it may be memory that others write.
+on_read: Callable[[Any], None] | None = None
 
 
 def _single(value: Any) -> Any:
-    return value.item() if isinstance(value, np.ndarray) and value.size == 1 else value
+    if not (isinstance(value, np.ndarray) and value.size == 1):
+        return value
+    if on_read:
+        on_read(value)
+    return value.item()
 
 
 def integer(value: Any, name: str, low: int, high: int) -> int:
@@ -43,6 +49,8 @@ def real(value: Any, name: str) -> float:
 def as_source(source: Any, target: NDArray[Any], name: str) -> NDArray[Any]:
     """Convert a number or a list to the target's dtype."""
     dtype = target.dtype
+    if on_read:
+        on_read(source)
     try:
         if dtype.kind in _ACCEPTS:
             found = np.asarray(source)
@@ -76,6 +84,8 @@ def as_values(values: Any, ivars: NDArray[Any]) -> NDArray[Any]:
 
 def as_status(status: Any, count: int) -> NDArray[np.bool_]:
     """Convert the mask of a wait set."""
+    if on_read:
+        on_read(status)
     found = np.asarray(status)
     if found.dtype.kind not in "biuf":
         raise TypeError(f"status must be a sequence of integers, not {_brief(status)}")

@@ -265,6 +265,12 @@ def see_allocation(size_t offset, size_t nbytes, bint blank, int pe):
                     nbytes)
 
 
+def see_free(size_t offset, size_t nbytes, int pe):
+    """See memory at `offset` in a PE's heap given back. To other accesses that is a write."""
+    if under_check:
+        see_stretch(deed_of(ACT_NOW, OP_UPC_FREE, TRAIT_WRITES), pe, HEAP_START + offset, nbytes)
+
+
 def see_turn(int pe):
     """Have the checker meet what this PE has done before what others do after a turn at `pe`."""
     if under_check:

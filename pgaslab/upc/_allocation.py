@@ -67,14 +67,22 @@ def _require_start(pointer: Pointer) -> None:
 
 def free(p: Pointer | None) -> None:
     """Free what any of the allocation routines gave. Exactly one thread calls; NULL is ignored."""
-    pointer = NULL if p is None else pointer_to(p, "p")
-    if pointer._region.allocation:
+    _free(NULL if p is None else pointer_to(p, "p"), alone=True)
+
+
+def _free(pointer: Pointer, alone: bool = False) -> None:
+    """A thread that frees `alone` must know that the others have finished with the memory."""
+    region = pointer._region
+    if region.allocation:
         raise ValueError(
             "p is an array from upc.shared, which one thread cannot free: have every thread "
             "`del` it, or call upc.all_free"
         )
     if pointer:
         _require_start(pointer)
+        if alone and core.checking():
+            for thread in range(core.n_pes()) if region.stripe else [pointer.thread]:
+                core.see_free(region.start, region.end(thread) - region.start, thread)
         with collective(Op.UPC_FREE):
             _arena.give_back(pointer.thread, pointer.address)
 
@@ -90,7 +98,7 @@ def all_free(p: Pointer | SharedArray | None) -> None:
         runtime.current().heap.free(allocation)
         _forget(allocation)
         return
-    step: Callable[[Any], None] = lock_free if isinstance(pointer, Lock) else free
+    step: Callable[[Any], None] = lock_free if isinstance(pointer, Lock) else _free
     with collective(Op.UPC_ALL_FREE):
         on_thread_0(Op.UPC_ALL_FREE, pointer._place(), lambda: step(pointer))
         core.see_barrier(Op.UPC_ALL_FREE, orders=False)
@@ -152,7 +160,7 @@ def lock_free(lock: Lock | None) -> None:
         # Its word is on the symmetric heap, which takes it back once no thread refers to it.
         _forget(lock._region.allocation)
     else:
-        free(lock)
+        _free(lock)
 
 
 def all_lock_free(lock: Lock | None) -> None:

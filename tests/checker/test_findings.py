@@ -82,6 +82,7 @@ def test_a_waiter_that_comes_late_is_credited_with_only_what_it_asked_for(labs, 
         time.sleep(0.1 * (me == {late}))
         for k in range(2 if me == 0 else 0):
             shmem.put_signal(x[k : k + 1], [1], 1, signal, 1, shmem.SIGNAL_ADD)
+            shmem.fence()
         if me == 1:
             shmem.signal_wait_until(signal, ">=", 1)
             x.sum()

@@ -39,9 +39,10 @@ class Checker:
         """Report. Lines of `main_file` are given by their numbers alone."""
         detector = self._detector
         setting = Setting([actor.texts for actor in detector.actors], allocations, main_file)
-        findings = [*races.findings(detector, setting), *locks.findings(detector, setting)]
+        unseen = self._unseen(setting)
+        findings = [*races.findings(detector, setting), *locks.findings(detector, setting, unseen)]
         findings.sort(key=lambda each: (each.kind != "race", sorted(each.lines), each.message))
-        return Check(findings, self._unseen(setting))
+        return Check(findings, unseen)
 
     def _unseen(self, setting: Setting) -> list[str]:
         misses: dict[tuple[str, str], list[int]] = {}

@@ -9,6 +9,8 @@ from pgaslab.records import Act, Op, Trait
 _DEFAULT_STREAM, _UPC_STREAM = 0, 1
 _FLAGS = tuple(op for op in Op if Op.ATOMIC_SET <= op <= Op.SIGNAL_ADD or op is Op.PUT)
 _DATA_COLLECTIVES = tuple(op for op in Op if Op.BROADCAST <= op <= Op.SUM_EXSCAN)
+#: After these, some members do not know that the others have arrived.
+_ONE_WAY = (Op.BROADCAST, Op.SUM_INSCAN, Op.SUM_EXSCAN)
 
 
 def of_race(first: Site, second: Site, clash: Clash, setting: Setting, counter: bool) -> str:
@@ -17,13 +19,19 @@ def of_race(first: Site, second: Site, clash: Clash, setting: Setting, counter: 
     A `counter` is a word that both PEs read and then write.
     """
     upc = any(_is_upc(site, setting) for site in (first, second))
+    if clash.overtaken:
+        fence = _fence(clash.streams[0])
+        return f"a later signal can arrive first and end the wait, so call {fence} between signals"
     if second.has(Trait.EARLY | Trait.OWNERS):
         if second.has(Trait.UPC):
             return "call upc.barrier() before the collective, or give it upc.IN_ALLSYNC"
         ready = "every PE's target must be ready before any PE calls, so call shmem."
         if first.act in (Act.UPDATE, Act.RELAXED, Act.PENDING):
-            return ready + "barrier_all() first"
-        return ready + "sync_all() first" + ", or use two targets in turn" * (first.act is Act.NOW)
+            barrier = "quiet() and shmem.sync(team)" if clash.in_team else "barrier_all()"
+            return f"{ready}{barrier} first"
+        turns = first.act is Act.NOW and second.op not in _ONE_WAY
+        sync = "sync(team)" if clash.in_team else "sync_all()"
+        return f"{ready}{sync} first" + ", or use two targets in turn" * turns
     if Act.JOINT in (first.act, second.act) and (clash.issued or first.act is Act.JOINT):
         return "call upc.barrier() after the collective, or give it upc.OUT_ALLSYNC"
     if counter:
@@ -78,11 +86,15 @@ def _completion(site: Site, stream: int, upc: bool) -> str:
     return "shmem.quiet()" if stream == _DEFAULT_STREAM else "quiet() on its context"
 
 
+def _fence(stream: int) -> str:
+    return "shmem.fence()" if stream == _DEFAULT_STREAM else "fence() on its context"
+
+
 def _complete(first: Site, second: Site, clash: Clash, setting: Setting, upc: bool) -> str:
     """For an access that had begun, and was not known to be complete."""
     stream = clash.streams[0]
     call = _completion(first, stream, upc)
-    fence = "shmem.fence()" if stream == _DEFAULT_STREAM else "fence() on its context"
+    fence = _fence(stream)
     if first.pe == second.pe:
         in_line = first.act is second.act is Act.UPDATE and stream == clash.streams[1]
         return f"call {fence if in_line and second.has(Trait.WRITES) else call} between them"

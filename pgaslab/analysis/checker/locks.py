@@ -13,8 +13,8 @@ from pgaslab.core._detector import Detector
 from pgaslab.telemetry import Place
 from pgaslab.telemetry.findings import Finding
 
-#: Its home, its address and its allocation.
-_Lock = tuple[int, int, int]
+#: Its home, its address, its allocation and a serial number.
+_Lock = tuple[int, int, int, int]
 #: The search for cycles is exponential at worst.
 _STEPS = 200_000
 
@@ -31,7 +31,8 @@ class _Nesting:
     phase: int
 
 
-def findings(detector: Detector, setting: Setting) -> Iterator[Finding]:
+def findings(detector: Detector, setting: Setting, unseen: list[str]) -> Iterator[Finding]:
+    """If the search has to be given up, that is added to `unseen`."""
     yield from _strays(detector, setting)
     nestings: dict[_Lock, list[_Nesting]] = defaultdict(list)
     for (outer, inner), examples in sorted(detector.nestings.items()):
@@ -39,13 +40,13 @@ def findings(detector: Detector, setting: Setting) -> Iterator[Finding]:
             sites = setting.site(first), setting.site(second)
             nestings[outer].append(_Nesting(outer, inner, held, *sites, phase))
     by_lines: dict[frozenset[Place | None], list[list[_Nesting]]] = defaultdict(list)
-    for cycle in _cycles(nestings):
+    for cycle in _cycles(nestings, unseen):
         by_lines[frozenset(step.second.place for step in cycle)].append(cycle)
     for cycles in by_lines.values():
         yield _cycle_finding(cycles, setting)
 
 
-def _cycles(nestings: dict[_Lock, list[_Nesting]]) -> Iterator[list[_Nesting]]:
+def _cycles(nestings: dict[_Lock, list[_Nesting]], unseen: list[str]) -> Iterator[list[_Nesting]]:
     """Find the rings of PEs that could each hold one lock and wait for the next one's.
 
     No two of them are one PE, or hold the same lock, which would keep them apart.
@@ -66,6 +67,8 @@ def _cycles(nestings: dict[_Lock, list[_Nesting]]) -> Iterator[list[_Nesting]]:
                     step.second.pe != each.second.pe and not step.held & each.held for each in path
                 )
             ]
+    if paths:
+        unseen.append("The locks are nested in too many orders to try them all.")
 
 
 def _on_cycles(nestings: dict[_Lock, list[_Nesting]]) -> set[_Lock]:

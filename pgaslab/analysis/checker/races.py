@@ -70,18 +70,24 @@ def _array(pair: _Pair, setting: Setting) -> Variable | None:
 
 def _name(pair: _Pair, setting: Setting) -> str:
     if pair.clash.owner < 0:
-        return setting.text(pair.first.pe, pair.first.allocation)
+        return setting.buffer(pair.first)[0]
     return array.name if (array := _array(pair, setting)) else ""
 
 
 def _memory(example: _Pair, pairs: list[_Pair], setting: Setting) -> str:
     owner, array = example.clash.owner, _array(example, setting)
+    alike = [
+        pair.clash for pair in pairs if (pair.rank, pair.first) == (example.rank, example.first)
+    ]
     if owner < 0:
-        return _name(example, setting) or "its buffer"
+        name, buffer = setting.buffer(example.first)
+        return elements.name_elements(buffer, alike) if buffer else name or "its buffer"
+    if array is None and example.clash.chunk is not None:
+        site, byte = example.clash.chunk
+        made = setting.at(setting.site(site).place)
+        return f"byte {byte} of a UPC allocation{f' (made{made})' * bool(made)} on PE {owner}"
     if array is None:
-        kind = "an array" if example.second.allocation else "memory from a UPC allocation routine"
-        return f"{kind} on PE {owner}"
-    alike = [pair.clash for pair in pairs if pair.rank == example.rank]
+        return f"{'an array' if example.second.allocation else 'a UPC allocation'} on PE {owner}"
     elsewhere = array.layout is None and owner != example.second.pe
     return elements.name_elements(array, alike) + f" on PE {owner}" * elsewhere
 
@@ -116,6 +122,8 @@ def _finding(kind: str, pairs: list[_Pair], setting: Setting) -> Finding:
 def _doing(site: Site, memory: str, setting: Setting, verb: str = "") -> str:
     """Give "PE 1 reads x[0] at line 5", or "PE 1's get reads x[0] at line 5"."""
     who = f"PE {site.pe}" + f"'s {site.noun}" * (not site.is_plain or site.has(Trait.ATOMIC))
+    if site.op is Op.UPC_FREE:
+        who, verb = f"PE {site.pe}", "frees"
     verb = verb or ("writes" if site.has(Trait.WRITES) else "reads")
     return f"{who} {verb} {memory}{setting.at(site.place)}"
 
@@ -124,7 +132,7 @@ def _link(site: Site) -> str:
     """Give the word between an access's name and its memory: a put "to", a get "of"."""
     if site.op in (Op.WAIT_UNTIL, Op.TEST):
         return "on"
-    if site.has(Trait.WRITES):
+    if site.has(Trait.WRITES) and site.op is not Op.UPC_FREE:
         return "into" if site.has(Trait.BUFFER) or site.op >= Op.BARRIER_ALL else "to"
     return "from" if site.has(Trait.BUFFER) else "of"
 

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from pgaslab.records import Act, Op, Trait
-from pgaslab.telemetry import Allocation, Place
+import numpy as np
+
+from pgaslab.records import HEAP_START, Act, Op, Trait
+from pgaslab.telemetry import Allocation, Place, Variable
 from pgaslab.telemetry.findings import Finding, Stretch
 
 _ROUTINES = {
@@ -68,6 +71,15 @@ class Setting:
 
     def text(self, pe: int, number: int) -> str:
         return self.texts[pe].get(number, b"").decode(errors="ignore")
+
+    def buffer(self, site: Site) -> tuple[str, Variable | None]:
+        """Name a transfer's private buffer, and give it as if it lay in the heap, if possible."""
+        name, _, layout = self.text(site.pe, site.allocation).partition("\n")
+        if not layout.endswith("))"):
+            return name, None
+        address, itemsize, shape, strides = ast.literal_eval(layout)
+        dtype, strides = np.dtype(f"V{itemsize}"), tuple(max(step, 1) for step in strides)
+        return name, Variable(name, 0, address - HEAP_START, dtype, shape, strides)
 
     def place(self, pe: int, file: int, line: int) -> Place | None:
         return Place(self.text(pe, file), line) if line else None

@@ -13,6 +13,8 @@ cdef class Channel:
     cdef Ticket reading, writing
     # The updates that it has fetched, by word. The PE has their news once they are complete.
     cdef dict fetched
+    # The signals of its batch.
+    cdef dict bursts
     cdef uint64_t id
     cdef size_t batches, most_batches
 
@@ -52,7 +54,8 @@ cdef class Actor:
     cdef Clock clock
     # A copy of the clock, good for all but the PE's own time.
     cdef Clock snapshot
-    cdef Ticket now, stores, payload
+    cdef Ticket now, stores
+    cdef Payload payload
     cdef list settled
     cdef dict streams, meetings, held
     cdef uint64_t channels
@@ -119,7 +122,7 @@ cdef class Actor:
         if batch is None or batch.epoch != stream.epoch:
             batch = new_ticket(self.pe)
             batch.channel, batch.epoch, batch.stream = channel.id, stream.epoch, number
-            batch.earlier, channel.relaxed = channel.batch, None
+            batch.earlier, channel.relaxed, channel.bursts = channel.batch, None, None
             channel.batch = batch
             channel.batches += 1
             if channel.batches > channel.most_batches:

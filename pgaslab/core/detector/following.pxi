@@ -18,7 +18,8 @@ cdef class Detector:
     """Takes the deeds of `n` PEs, in pieces, and keeps what it finds.
 
     A site is a tuple: PE, file, line, act, op, traits, allocation. Files and other texts are
-    numbers in their PE's `texts`. A lock is its home, its address and its allocation.
+    numbers in their PE's `texts`. A lock is its home, its address, its allocation, and a number
+    that tells it from the locks that had that address before.
     """
 
     cdef readonly list actors
@@ -32,7 +33,7 @@ cdef class Detector:
     cdef list sites, turns
     cdef dict site_numbers, meetings, words, locks, holders
     cdef CachedSite cached_sites[CACHED_SITES]
-    cdef uint64_t meetings_held
+    cdef uint64_t meetings_held, chunks_made
     cdef int n
 
     def __cinit__(self, int n):
@@ -43,7 +44,7 @@ cdef class Detector:
 
     @property
     def clashes(self):
-        return list(self.shadow.clashes.values())
+        return [*self.shadow.clashes.values(), *self.shadow.overtaken.values()]
 
     def feed(self, list pieces):
         """Take a PE's number and the bytes of its next deeds, for each piece, and follow them."""
@@ -96,6 +97,10 @@ cdef class Detector:
         elif ACT_LOCK <= act <= ACT_STRAY_UNLOCK:
             self.lock(actor, deed)
         elif act == ACT_BLANK or act == ACT_WRITTEN:
+            if act == ACT_BLANK and not deed.allocation:
+                self.chunks_made += 1
+                self.shadow.chunks[deed.peer, deed.address] = (
+                    deed.address + deed.nbytes, self.sites[self.site(actor, deed)], self.chunks_made)
             for run in range(deed.count):
                 self.shadow.renew(deed.peer, deed.address + run * deed.stride,
                                   deed.address + run * deed.stride + deed.nbytes, act == ACT_BLANK)
@@ -178,7 +183,8 @@ cdef class Detector:
         if not deed.traits & TRAIT_PAYLOAD:
             return channel.batch
         if actor.payload is None:
-            actor.payload = new_ticket(actor.pe, False, channel.batch)
+            actor.payload = Payload.__new__(Payload)
+            actor.payload.origin, actor.payload.batch = actor.pe, channel.batch
         return actor.payload
 
     cdef int hear(self, Actor actor, Deed* deed, Channel channel, Update last,
@@ -187,7 +193,10 @@ cdef class Detector:
         cdef bint updates = isinstance(ticket, Update)
         cdef Update seen = last if deed.traits & TRAIT_FETCHES and still_holds(last, deed) else None
         if deed.traits & TRAIT_TESTS:
-            return acquire(actor, earliest_to_pass(actor, seen, deed))
+            seen = earliest_to_pass(actor, seen, deed)
+            if seen is not None and seen.payload is not None and not seen.payload.signal.awaited:
+                seen.payload.signal.wait, seen.payload.signal.awaited = deed[0], True
+            return acquire(actor, seen)
         if deed.act == ACT_NOW:
             actor.witness_batches(channel.batch.earlier)
             acquire(actor, <Update>ticket if updates and deed.traits & TRAIT_FETCHES else seen)
@@ -202,6 +211,8 @@ cdef class Detector:
             if actor.snapshot is None:
                 actor.snapshot = actor.clock.copy()
             (<Update>ticket).news = actor.snapshot
+            if (<Update>ticket).payload is not None:
+                join_burst(<Update>ticket, channel, deed, self.shadow.overtaken)
             actor.release(deed)
         return 0
 
@@ -257,7 +268,9 @@ cdef class Detector:
         return True
 
     cdef int lock(self, Actor actor, Deed* deed) except -1:
-        lock, site = (deed.peer, deed.address, deed.allocation), self.sites[self.site(actor, deed)]
+        serial = self.shadow.chunks.get((deed.peer, deed.address), (0, None, 0))[2]
+        lock = (deed.peer, deed.address, deed.allocation, serial)
+        site = self.sites[self.site(actor, deed)]
         if deed.act == ACT_STRAY_UNLOCK:
             self.strays.setdefault((lock, site), (self.holders.get(lock), deed.phase))
         elif deed.act == ACT_UNLOCK:

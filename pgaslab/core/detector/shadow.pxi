@@ -85,11 +85,13 @@ cdef class Clash:
 
     If `issued`, the first access is known to have begun before the second, through the `carrier`:
     its op, file, line, peer and stream. `masks` has the bytes of each line, unless `abridged`.
+    In a UPC allocation, `chunk` is the site that made that, and the first byte of the clash.
+    The first access is `overtaken` if only a signal orders it, whose place a later one can take.
     """
 
-    cdef readonly object first, second, carrier
+    cdef readonly object first, second, carrier, chunk
     cdef readonly int owner
-    cdef readonly bint issued, abridged
+    cdef readonly bint issued, abridged, overtaken, in_team
     cdef readonly tuple streams, phases
     cdef readonly dict masks
     cdef readonly uint64_t low, high
@@ -110,17 +112,19 @@ cdef inline uint64_t mask_of(size_t first, size_t count) noexcept:
 
 @cython.final
 cdef class Shadow:
-    cdef dict pages, clashes
+    cdef dict pages, clashes, overtaken
     # Those that have blanks, which outlast a barrier.
     cdef dict blank_pages
+    # What UPC's routines have allocated, by PE and address: its end, its site and a serial number.
+    cdef dict chunks
     cdef list sites, actors
     cdef uint64_t cached_keys[CACHED_PAGES]
     cdef PyObject* cached_pages[CACHED_PAGES]
     cdef list cached_slots
 
     def __cinit__(self, list actors, list sites):
-        self.pages, self.blank_pages, self.clashes = {}, {}, {}
-        self.actors, self.sites, self.cached_slots = actors, sites, []
+        self.pages, self.blank_pages, self.clashes, self.chunks = {}, {}, {}, {}
+        self.actors, self.sites, self.cached_slots, self.overtaken = actors, sites, [], {}
 
     cdef int clear(self) except -1:
         """Forget all accesses, since each precedes everything to come."""
@@ -145,17 +149,27 @@ cdef class Shadow:
         return self.cached_pages[slot]
 
     cdef int note_clash(self, Entry* entry, Access* access, uint64_t address, uint64_t mask,
-                        int lines) except -1:
+                        int lines, dict doubts=None) except -1:
+        """Keep a clash, or put it among a signal's `doubts`."""
+        cdef dict clashes = self.clashes if doubts is None else doubts
         cdef Ticket ticket = None if entry == NULL else <Ticket>entry.ticket
         cdef Actor actor = <Actor>access.actor
         cdef int origin = -1 if entry == NULL else self.sites[entry.site][0]
         cdef bint issued = entry != NULL and (origin == access.follows
                                               or access.clock[origin] >= entry.time)
         cdef Release* release
-        key = (UINT32_MAX if entry == NULL else entry.site, access.entry.site, access.window, issued)
-        cdef Clash clash = self.clashes.get(key)
+        cdef int first = 0, last = 63, line
+        while not mask >> first & 1:
+            first += 1
+        while not mask >> last & 1:
+            last -= 1
+        key = (UINT32_MAX if entry == NULL else entry.site, access.entry.site, access.window, issued,
+               doubts is None)
+        cdef Clash clash = clashes.get(key)
         if clash is None:
-            clash = self.clashes[key] = Clash()
+            clash = clashes[key] = Clash()
+            clash.overtaken = doubts is not None
+            clash.in_team = actor.meeting is not None and len(actor.meeting.arrivals) < actor.clock.n
             clash.second, clash.owner = self.sites[access.entry.site], max(access.window, -1)
             clash.issued, clash.masks, clash.low = issued, {}, UINT64_MAX
             clash.phases = (access.entry.phase if entry == NULL else entry.phase, access.entry.phase)
@@ -168,11 +182,9 @@ cdef class Shadow:
                 if release.time == access.clock[origin]:
                     clash.carrier = (release.op, release.file, release.line, release.peer,
                                      release.stream)
-        cdef int first = 0, last = 63, line
-        while not mask >> first & 1:
-            first += 1
-        while not mask >> last & 1:
-            last -= 1
+            for (pe, start), (end, site, _) in () if clash.second[6] else self.chunks.items():
+                if pe == access.window and start <= address + first < end:
+                    clash.chunk = site, address + first - start
         clash.low = min(clash.low, address + first)
         clash.high = max(clash.high, address + 64 * (lines - 1) + last + 1)
         for line in range(lines):
@@ -181,6 +193,21 @@ cdef class Shadow:
                 break
             clash.masks[address + 64 * line] = clash.masks.get(address + 64 * line, 0) | mask
         return 0
+
+    cdef int doubt(self, Entry* entry, Access* access, uint64_t address, uint64_t mask,
+                   int lines) except -1:
+        """An access follows a signal's data. See whether another signal could have let it go on."""
+        cdef Payload payload = <Payload>entry.ticket
+        cdef Signal signal = payload.signal
+        cdef Burst burst = payload.burst
+        if burst is None or not is_signed(signal, access.clock) or precedes(payload.batch, access):
+            return 0
+        if can_overtake(burst.latest, signal) and not is_signed(burst.latest, access.clock):
+            return self.note_clash(entry, access, address, mask, lines, self.overtaken)
+        if signal.doubts is None:
+            signal.doubts = {}
+            burst.relied_on.append(signal)
+        return self.note_clash(entry, access, address, mask, lines, signal.doubts)
 
     cdef inline int compare(self, Entry** link, Access* access, uint64_t address, uint64_t mask,
                             int lines, bint keep) except -1:
@@ -205,6 +232,8 @@ cdef class Shadow:
                         # Reads on two streams may complete in either order.
                         again = stream_of(<Ticket>entry.ticket) == stream_of(<Ticket>new.ticket) and (
                             new.atomic or access.family)
+                elif conflicts and type(<object>entry.ticket) is Payload:
+                    self.doubt(entry, access, address, entry.mask & mask, lines)
                 if again:
                     entry.mask &= ~mask
                     if not entry.mask:

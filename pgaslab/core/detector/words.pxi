@@ -11,7 +11,7 @@ cdef enum:
 cdef class Update(Ticket):
     cdef Clock news
     cdef uint64_t time, old, new
-    cdef Ticket payload
+    cdef Payload payload
     cdef bint has_old, has_new
     # Its value owes nothing to the earlier updates: it is a set, or a plain write came between.
     cdef bint replaces, detached
@@ -74,7 +74,9 @@ cdef int acquire(Actor actor, Update update) except -1:
                 actor.learn(update.news)
                 actor.clock.times[update.origin] = max(actor.clock.times[update.origin], update.time)
             actor.witness_batches(update.batch.earlier)
-            actor.witness(update.payload)
+            if update.payload is not None:
+                actor.witness(update.payload)
+                actor.witness(update.payload.signal)
             built_on = not (update.replaces or update.detached)
         update = <Update>update.earlier
     return 0
