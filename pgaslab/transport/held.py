@@ -61,7 +61,13 @@ def leaders(updates: list[Held], rng: random.Random) -> list[Held]:
     if rng.random() < 1 / 32:
         return [rng.choice(updates)]
     newest = {held.pe: held for held in updates if held.kind is Kind.ATOMIC}
-    return list(newest.values()) or updates[-1:]
+    # A pipeline has a flag for each piece, and its reader waits for the first.
+    flags, last = {}, dict[int, Held]()
+    for held in updates:
+        data, last[held.pe] = last.get(held.pe), held
+        if held.kind is Kind.ATOMIC and data and data.kind is Kind.PUT and not held.follows(data):
+            flags[held.pe, held.low] = held
+    return list(dict.fromkeys([*newest.values(), *flags.values()])) or updates[-1:]
 
 
 def with_forerunners(chosen: list[Held], everything: Iterable[Held]) -> list[Held]:

@@ -21,6 +21,7 @@ CLASSICS = [
     "synchronisation/barrier-and-context",
     "synchronisation/quiet-of-another-context",
     "synchronisation/signal-covers-its-payload",
+    "synchronisation/later-signal-overtakes",
     "collectives/reduction-is-no-barrier",
     "atomics/update-in-flight",
     "buffers/source-reused",
@@ -51,6 +52,21 @@ def wrong_answers(lab, text, seeds=range(5), **options):
 def test_a_classic_bug_gives_a_wrong_answer_for_nearly_every_seed(labs, name):
     program = BY_NAME[name]
     assert wrong_answers(labs(program.pes), program.text) >= 4
+
+
+def test_each_flag_of_a_pipeline_overtakes_its_data(labs):
+    code = """
+    data, ready, seen = shmem.zeros(4, "i8"), shmem.zeros(4, "i8"), []
+    for k in range(4):
+        if me == 0:
+            shmem.p(data[k : k + 1], 7, 1)
+            shmem.atomic_set(ready[k : k + 1], 1, 1)
+        else:
+            shmem.wait_until(ready[k : k + 1], "==", 1)
+            seen.append(data[k])
+    me == 0 or seen == [7] * 4
+    """
+    assert wrong_answers(labs(2), code) >= 4
 
 
 def test_a_put_may_also_be_early(labs):
