@@ -1,6 +1,7 @@
 """`pgaslab.scaling`, on real labs."""
 
 import math
+import os
 import sys
 from dataclasses import replace
 
@@ -114,3 +115,12 @@ def test_bad_options_are_refused_before_any_lab_starts(options, error, words, mo
     monkeypatch.delattr(speedup, "Lab")
     with pytest.raises(error, match=words):
         pgaslab.scaling("1", **options)
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="It pins the PEs.")
+def test_a_study_says_when_its_pes_waited_for_cores_that_they_should_have_had(monkeypatch):
+    monkeypatch.setattr(speedup, "_oversubscribed", lambda layout: False)
+    crowd = f"import os, time; os.sched_setaffinity(0, [{min(os.sched_getaffinity(0))}])"
+    work = "end = time.thread_time() + 0.05\nwhile time.thread_time() < end: pass"
+    study = pgaslab.scaling(work, pes=2, setup=crowd, repeats=1, heap="8M")
+    assert "The machine was busy" in repr(study) and "of their time on 2" in repr(study)

@@ -29,6 +29,8 @@ from pgaslab.models import laws
 Code = str | Callable[[], Any]
 #: A fit that misses by more is not quoted. The laws know nothing of communication or caches.
 POOR_FIT = 0.2
+#: PEs that waited for a core for more of their time than this share, and these seconds, are noted.
+_STARVED_SHARE, _STARVED_SECONDS = 0.2, 0.01
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -119,7 +121,7 @@ def scaling(
     fair = data[~data["oversubscribed"]]
     fits = [laws.fit(law, fair["pes"], fair["speedup"]) for law in ("Amdahl", "Gustafson")]
     runs = {n: run for n, (_, run) in zip(sizes, points, strict=True)}
-    notes = [*_notes(data, bench.own_times), *dict.fromkeys(bench.notes)]
+    notes = [*_notes(data, bench.own_times), *_busy(fair["pes"], runs), *dict.fromkeys(bench.notes)]
     return Scaling(data, notes, bool(weak), serial, fits[0], fits[1], runs)
 
 
@@ -227,6 +229,18 @@ def _oversubscribed(layout: Layout) -> bool:
     quota = math.inf if layout.remote else max(machine.usable_cores(), 1)
     groups = [[k for k, at in enumerate(layout.seats) if at.host == host] for host in layout.hosts]
     return any(len(pes) > min(cores_of(layout, pes), quota) for pes in groups)
+
+
+def _busy(sizes: Iterable[int], runs: dict[int, Run]) -> list[str]:
+    """Other programs may have had the cores, which would look like poor scaling."""
+    starved = []
+    for n in sizes:
+        rows = runs[n].profile()
+        lost, total = rows["seconds"][rows["op"] == "preempted"].sum(), rows["seconds"].sum()
+        if lost > max(_STARVED_SHARE * total, _STARVED_SECONDS):
+            starved.append(f"{lost / total:.0%} of their time on {n}")
+    note = f"The machine was busy: PEs waited for a core for {', '.join(starved)}. Measure again."
+    return [note] * bool(starved)
 
 
 def _notes(data: pd.DataFrame, own_times: bool) -> list[str]:
