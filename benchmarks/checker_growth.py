@@ -15,12 +15,14 @@ import pgaslab
 
 SETUP = """
 x, A = shmem.zeros(1 << 20, "i8"), upc.shared(1 << 21, "i8")
+B = upc.shared(1 << 21, "i8")
 flag, lock, one, other = shmem.zeros(1, "i8"), shmem.Lock(), np.ones(8, "i8"), 1 - me
 """
 #: Each is a loop's body, on 2 PEs.
 BODIES = {
     "NumPy store": "x[k] = k",
     "Shared array's element": "A[2 * k + other] = k",
+    "Three-point stencil": "B[2 * k + me] = (A[2 * k - 1] + 2 * A[2 * k] + A[2 * k + 1]) // 4",
     "Put of one word": "shmem.p(x[k : k + 1], k, other)",
     "Atomic on one word": "shmem.atomic_inc(flag, 0)",
     "Put under a lock": "with lock: shmem.put(x, one, 0)",
