@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import threading
 
-from pgaslab.analysis.checker import Checker
+from pgaslab.checker import Checker
 from pgaslab.engine.script import Program
 from pgaslab.host import Host
 from pgaslab.telemetry.findings import Check

@@ -26,6 +26,7 @@ class Clash:
 class Detector:
     actors: list[Actor]
     clashes: list[Clash]
+    splits: bool
     misses: dict[tuple[_Site, int], None]
     strays: dict[tuple[_Lock, _Site], tuple[_Site | None, int]]
     nestings: dict[

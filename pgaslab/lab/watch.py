@@ -10,6 +10,7 @@ from concurrent.futures import Future
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from pgaslab.checker import Checker
 from pgaslab.engine.messages import Cell, Failure, Reply, Request
 from pgaslab.errors import PgasError, RunTimeoutError
 from pgaslab.host import Host, Watch, describe
@@ -24,7 +25,6 @@ from pgaslab.telemetry.recorder import POLL_SECONDS
 from pgaslab.telemetry.tables import PEState, name_pes
 
 if TYPE_CHECKING:
-    from pgaslab.analysis.checker import Checker
     from pgaslab.lab.cluster.span import Span
 
 TURN_SECONDS = 0.02
@@ -50,7 +50,7 @@ class Watcher:
         self.host, self.engines, self.job = host, engines, job
         self.number = host.begin()
         self.recorder = None if job.order.aside else host.recorder(self.number, job.order.events)
-        self._checker = _checker_of(host.n) if job.order.check else None
+        self._checker = Checker(host.n) if job.order.check else None
         self.answers: list[Future[Reply]] = []
         self.over = False
         if job.stepper is not None:
@@ -297,13 +297,6 @@ class Watcher:
             job.run = Run(job.values, stdout, stderr, trace, texts, shake=job.order.shake)
         if job.error is not None:
             job.error.run = job.run  # type: ignore[attr-defined]
-
-
-def _checker_of(n: int) -> Checker:
-    # Its import would add to every lab's start.
-    from pgaslab.analysis.checker import Checker
-
-    return Checker(n)
 
 
 def _where_it_ran(before: PEState, after: PEState) -> PEState:

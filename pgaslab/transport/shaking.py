@@ -63,6 +63,7 @@ class Shaker:
         self._delays: Counter[int] = Counter()
         self._courier: threading.Thread | None = None
         self._closed = False
+        self._waves = 0
         #: The number that the next operation will have.
         self.next = 1
 
@@ -116,10 +117,11 @@ class Shaker:
             prompt = self._delays[site] and self._rng.random() < 0.5
             patience = 0.0 if prompt else self._patience(site)
             self._delays[site] += 1
+            waves = self._waves
             self._linger(patience)
             # A flag that goes another way may overtake these too.
             rivals = [held for held in self._updates() if held.kind is Kind.ATOMIC or held in due]
-            self._deliver(rules.leaders(rivals or updates, self._rng))
+            self._send_first_wave(rivals or updates, waves)
             if any(held in self._held for held in updates):
                 self._linger(patience)
         self._deliver(list(due))
@@ -181,6 +183,13 @@ class Shaker:
             if not self._held:
                 self._fences.clear()
 
+    def _send_first_wave(self, updates: list[Held], waves: int) -> None:
+        """Send the leaders, unless the courier or the PE itself has since there were `waves`."""
+        with self._lock:
+            if self._waves == waves:
+                self._waves += 1
+                self._deliver(rules.leaders(updates, self._rng))
+
     def _patience(self, site: int) -> float:
         return self._first_patience / (1 + self._delays[site]) ** 2
 
@@ -218,12 +227,12 @@ class Shaker:
             idle_since = time.monotonic()
 
     def _send_when_due(self, oldest: Held) -> None:
-        patience = max(self._patience(oldest.site), _SHORTEST_HOLD)
+        patience, waves = max(self._patience(oldest.site), _SHORTEST_HOLD), self._waves
         if not self._outlasts([oldest], oldest.issued + patience):
             return
         self._delays[oldest.site] += 1
         if updates := self._updates():
-            self._deliver(rules.leaders(updates, self._rng))
+            self._send_first_wave(updates, waves)
             if self._outlasts(updates, time.monotonic() + patience):
                 self._deliver(updates)
 

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from pgaslab.analysis.checker import Checker
+from pgaslab.checker import Checker
 
 LOOP = """
 x, ready, taken = shmem.zeros(8), shmem.new_signal(), shmem.new_signal()

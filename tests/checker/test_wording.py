@@ -2,7 +2,7 @@
 
 import pytest
 
-from pgaslab.analysis.checker import locks
+from pgaslab.checker import locks
 
 
 def messages(lab, code):
@@ -104,3 +104,9 @@ def test_a_search_for_lock_cycles_that_is_given_up_is_not_called_clean(labs, mon
     monkeypatch.setattr(locks, "_STEPS", 1)
     run = labs(2).run(code, check=True)
     assert (run.complete, "too many orders" in run.unseen[0]) == (False, True)
+
+
+def test_a_read_inside_a_split_barrier_is_sent_after_the_wait(labs):
+    code = "A = upc.shared(2)\nA[me] = 1\nupc.notify()\nA[1 - me]\nupc.wait()"
+    (message,) = messages(labs(2), code)
+    assert "have one before upc.notify() and the other after upc.wait()" in message

@@ -29,6 +29,8 @@ cdef class Detector:
     cdef readonly dict strays
     #: For a lock held and a lock then awaited: by PE and its other locks, both sites and the phase.
     cdef readonly dict nestings
+    #: Whether the run has a split barrier.
+    cdef readonly bint splits
     cdef Shadow shadow
     cdef list sites, turns
     cdef dict site_numbers, meetings, words, locks, holders
@@ -228,6 +230,7 @@ cdef class Detector:
 
     cdef int arrive(self, Actor actor, Deed* deed) except -1:
         cdef Clock clock
+        self.splits |= deed.op == OP_UPC_NOTIFY
         team = (deed.address, deed.stride if deed.count > 1 else 1, deed.count)
         number = actor.meetings[team] = actor.meetings.get(team, 0) + 1
         cdef Meeting meeting = self.meetings.get((team, number))

@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 
-from pgaslab.analysis.checker import cures, elements
-from pgaslab.analysis.checker.sites import Setting, Site, finding
+from pgaslab.checker import cures, elements
+from pgaslab.checker.sites import Setting, Site, finding
 from pgaslab.core._detector import Clash, Detector
 from pgaslab.records import Act, Op, Trait
 from pgaslab.telemetry import Variable, name_pes

@@ -1,5 +1,7 @@
 """The race checker's side in the notebook: from the PEs' deeds to findings.
 
+May import `host`, `telemetry`, `core`, `records` and `layouts`.
+
 The compiled detector does the following. `races` and `locks` put what it has kept into words, with
 `sites` for the accesses and `elements` for the memory.
 """
@@ -8,8 +10,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from pgaslab.analysis.checker import locks, races
-from pgaslab.analysis.checker.sites import Setting
+from pgaslab.checker import locks, races
+from pgaslab.checker.sites import Setting
 from pgaslab.core._detector import Detector
 from pgaslab.host import Cluster, Host
 from pgaslab.records import DEED, RING_DEEDS
@@ -38,7 +40,8 @@ class Checker:
     def finish(self, allocations: Mapping[int, Allocation], main_file: str = "") -> Check:
         """Report. Lines of `main_file` are given by their numbers alone."""
         detector = self._detector
-        setting = Setting([actor.texts for actor in detector.actors], allocations, main_file)
+        texts = [actor.texts for actor in detector.actors]
+        setting = Setting(texts, allocations, main_file, detector.splits)
         unseen = self._unseen(setting)
         findings = [*races.findings(detector, setting), *locks.findings(detector, setting, unseen)]
         findings.sort(key=lambda each: (each.kind != "race", sorted(each.lines), each.message))

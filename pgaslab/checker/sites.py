@@ -68,6 +68,7 @@ class Setting:
     texts: Sequence[Mapping[int, bytes]]
     allocations: Mapping[int, Allocation]
     main_file: str
+    splits_barriers: bool
 
     def text(self, pe: int, number: int) -> str:
         return self.texts[pe].get(number, b"").decode(errors="ignore")

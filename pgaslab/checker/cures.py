@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from pgaslab.analysis.checker.sites import Setting, Site, routine
+from pgaslab.checker.sites import Setting, Site, routine
 from pgaslab.core._detector import Clash
 from pgaslab.records import Act, Op, Trait
 
@@ -42,7 +42,7 @@ def of_race(first: Site, second: Site, clash: Clash, setting: Setting, counter: 
     return (
         _complete(first, second, clash, setting, upc)
         if clash.issued
-        else _order(first, second, upc)
+        else _order(first, second, upc, setting.splits_barriers)
     )
 
 
@@ -53,7 +53,7 @@ def _is_upc(site: Site, setting: Setting) -> bool:
     return block is None or block.array.layout is not None
 
 
-def _order(first: Site, second: Site, upc: bool) -> str:
+def _order(first: Site, second: Site, upc: bool, split: bool) -> str:
     """For two accesses of which neither is known to have begun first."""
     call = f"call {'upc.barrier' if upc else 'shmem.barrier_all'}()"
     barrier = f"{call} between them"
@@ -61,6 +61,8 @@ def _order(first: Site, second: Site, upc: bool) -> str:
     if not atomic.has(Trait.ATOMIC):
         means = "a strict flag" if upc else "a signal"
         if first.place is None or first.place != second.place:
+            if split:
+                return f"have one before upc.notify() and the other after upc.wait(), or {barrier}"
             return f"{barrier}, or order them with a lock or {means}"
         # Nothing can be put between a line and itself.
         if first.has(Trait.WRITES) and second.has(Trait.WRITES):

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 
-from pgaslab.analysis.checker.sites import Setting, Site, finding
+from pgaslab.checker.sites import Setting, Site, finding
 from pgaslab.core._detector import Detector
 from pgaslab.telemetry import Place
 from pgaslab.telemetry.findings import Finding
