@@ -220,11 +220,11 @@ def not_symmetric(name: str, array: NDArray[Any], owner: int | None) -> ValueErr
         if value is array or (value is array.base and value is not None)
     )
     x = next(found, "x")
+    swapped = " Check the order too: target first, then source." * (name in ("target", "source"))
     return ValueError(
         f"{name} is not a symmetric array: it lies in this PE's private memory. Allocate it with "
         f"shmem.zeros or shmem.array. An assignment such as `{x} = {x} + 1` makes `{x}` private: "
-        f"write `{x}[:] = ...` to keep it symmetric."
-        + " Check the order too: target first, then source." * (name in ("target", "source"))
+        f"write `{x}[:] = ...` to keep it symmetric.{swapped}"
     )
 
 
