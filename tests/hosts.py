@@ -71,7 +71,8 @@ class Hosts:
         (self.directory / "hosts").write_text("".join(["127.0.0.1 localhost\n", *lines]))
         for name in self.addresses:
             self._hold(name)
-        links = ["link add eth0 type bridge", *self._bring_up(FRONT)]
+        # A bridge with no address of its own borrows a port's, and would lose it in a `cut`.
+        links = ["link add eth0 address 02:77:00:00:00:fe type bridge", *self._bring_up(FRONT)]
         for name in self.names:
             links.append(f"link add {name} type veth peer name eth0 netns {self._pids[name]}")
             links.append(f"link set {name} master eth0 up")

@@ -100,9 +100,9 @@ def test_jupyterlab_serves_the_course_with_the_options_given(shell, words, name)
     options = ["--port", port, "--IdentityProvider.token=sesame", "--no-browser"]
     with open(shell.folder / "log", "w") as log:
         process = shell.start("lab", *options, *words, stdout=log, stderr=log)
-    shell.until(lambda: "is running at" in (shell.folder / "log").read_text())
+    # JupyterLab announces itself, then writes this file, and only then listens.
+    shell.until(lambda: any(x.read_text().endswith("}") for x in runtime.glob("jpserver-*.json")))
     (server,) = (json.loads(path.read_text()) for path in runtime.glob("jpserver-*.json"))
-    # JupyterLab announces itself a moment before it listens.
     shell.until(lambda: listens(server["port"]))
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with direct.open(f"{server['url']}api/contents?token=sesame", timeout=60) as reply:
