@@ -104,6 +104,7 @@ def interrupt_children(pid: int, seconds: float) -> None:
 
     with suppress(psutil.Error):
         for child in psutil.Process(pid).children(recursive=True):
-            # The system knows a process's start only to within a second.
-            if child.create_time() > time.time() - seconds - 1:
+            # A host's agent, which calls this, is itself a child of the first PE. The system
+            # knows a process's start only to within a second.
+            if child.pid != os.getpid() and child.create_time() > time.time() - seconds - 1:
                 child.send_signal(signal.SIGINT)

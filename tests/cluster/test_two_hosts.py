@@ -140,6 +140,15 @@ shmem.barrier_all()''')""")
     assert cell("lab.run('int(kept[0])').values").value == [0, 1, 2, 3]
 
 
+def test_interrupting_what_a_pe_started_spares_its_hosts_agent(cell):
+    cell("lab.run('spared = shmem.full(1, me + 1)')")
+    failed = cell.attempt("%%spmd\nimport os\n1 / (me - 1)\nos.system('sleep 60')")
+    assert (failed.kind, failed.pes) == ("PEError", [1]) and "stuck" not in failed.message
+    # Each agent is a child of its host's first PE. In a lab's first run, it looks like the run's.
+    cell("for pe in range(4): lab._conductor.engines.interrupt_children(pe, 3600)")
+    assert cell("lab.get('spared', index=0).tolist()").value == [1, 2, 3, 4]
+
+
 def test_status_and_the_affinity_view_say_where_the_pes_are_pinned(cell):
     real = cell("lab.run('import os; os.uname()[1], *os.sched_getaffinity(0)').values").value
     status = [line.split()[:3] for line in cell("%pgas status").text.splitlines()]
