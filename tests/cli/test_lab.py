@@ -10,6 +10,7 @@ import pytest
 
 from pgaslab.cli import course
 from pgaslab.exercises.notebooks import checks_of, parse
+from tests.views.browser import listens
 
 
 @pytest.fixture
@@ -82,11 +83,6 @@ def test_copy_only_copies_and_ends(shell):
     done = shell.call("lab", "--copy-only", "mine")
     assert done.returncode == 0 and course.WELCOME in done.stdout
     assert (shell.folder / "mine" / course.WELCOME).is_file()
-
-
-def listens(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 @pytest.mark.parametrize(

@@ -68,7 +68,7 @@ def jupyterlab(folder):
         )
     try:
         deadline = time.monotonic() + PATIENCE
-        while "is running at" not in log.read_text():
+        while not listens(port):
             assert server.poll() is None and time.monotonic() < deadline, log.read_text()
             time.sleep(0.1)
         # With a workspace each, a reloaded page does not come back with another page's notebook.
@@ -84,6 +84,11 @@ def jupyterlab(folder):
                 with contextlib.suppress(psutil.NoSuchProcess):
                     process.kill()
             server.wait()
+
+
+def listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 @contextlib.contextmanager
