@@ -4,6 +4,9 @@
 cdef enum:
     SMALL_COPY = 256
     RACED_COPY = 1 << 16
+    # Less than this fits in a shared cache. Bypassing that can win a race on cold buffers, but then
+    # keeps them cold. The cache's reported size is no guide: it may be that of a whole socket.
+    STREAMED_COPY = 1 << 23
     HEATS = 4  # copies that each routine makes in a race; the first finds the cache cold
     RACE_AGAIN = 2048  # copies after which a class is raced anew, as the buffers may have changed
 
@@ -27,8 +30,7 @@ cdef void copy_raced(char* target, const char* source, size_t nbytes) noexcept n
     cdef Race* race = &races[bit_length(nbytes)]
     cdef uint64_t turn = race.copies % RACE_AGAIN
     cdef uint64_t lane = turn // HEATS, start
-    # What fits in a core's own cache gains nothing by bypassing it, and is read again soon.
-    cdef uint64_t lanes = 3 if nbytes >= 2 << 20 else 2
+    cdef uint64_t lanes = 3 if nbytes >= STREAMED_COPY else 2
     cdef double cost
     race.copies += 1
     if lane >= lanes:

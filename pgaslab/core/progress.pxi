@@ -14,6 +14,7 @@ cdef enum:
     SLOW_YIELD_NS = 200_000
     CONTENDED_NS = 50_000_000
 
+cdef uint64_t FAR_FUTURE_NS = 1ULL << 62
 cdef Poller poller = NULL
 cdef uint64_t awake_until = 0, polled_at = 0
 cdef int inside_transport = 0  # the threads in a transport's call, which polls if it blocks
@@ -25,6 +26,8 @@ cdef uint32_t progressing = False
 cdef inline void poll_transport() noexcept nogil:
     global polled_at
     if rarely(poller != NULL):
+        # Serving a large get is one long poll, and the thread must not start to spin meanwhile.
+        polled_at = FAR_FUTURE_NS
         poller()
         polled_at = nanoseconds()
 
