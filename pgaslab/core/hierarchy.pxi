@@ -124,7 +124,7 @@ cdef bint suits_parcels(Collective* job) noexcept nogil:
 
 
 cdef int reduce_in_parcels(Collective* job) except -1 nogil:
-    """Have each leader send its host's result to all, which saves three trips over the network.
+    """Have each leader send its host's result to all, in one trip over the network.
 
     Like letters, parcels alternate between two slots, and are read only once all agree.
     """
@@ -132,6 +132,7 @@ cdef int reduce_in_parcels(Collective* job) except -1 nogil:
     cdef int leaders[MAX_PES]
     cdef int hosts = find_leaders(team, leaders), leader = next_neighbour(team, 0), place = 0, host
     cdef size_t result = job.own.source, slot
+    cdef int pe
     if hosts < team.size:
         open_collective(job)
         reduce_within_host(job)
@@ -142,8 +143,11 @@ cdef int reduce_in_parcels(Collective* job) except -1 nogil:
     while leaders[place] != leader:
         place += 1
     for host in range(hosts if team.rank == leader else 0):
-        put_bytes(member(team, leaders[host]), slot + place * PARCEL_BYTES, own(result),
-                  job.own.nbytes, False)
+        pe = member(team, leaders[host])
+        if pe == me or emulating:
+            put_bytes(pe, slot + place * PARCEL_BYTES, own(result), job.own.nbytes, False)
+        else:
+            mail_parcel(pe, slot + place * PARCEL_BYTES, own(result), job.own.nbytes)
     close_collective(job)
     cdef char* parcels = window[member(team, leader)] + slot
     for host in range(1, hosts):

@@ -10,7 +10,9 @@ ctypedef int (*MpiMrecv)(void*, int, uintptr_t, void* message, void* status) noe
 
 cdef enum:
     # Short enough for MPI to send without waiting for the receiver.
-    BAG_BYTES = 4096
+    BAG_BYTES = 8064
+    # In place of a board: plain bytes for the receiver's window, with no sequence or signature.
+    PARCEL_POST = -2
     AWAKE_NS = 5_000_000
     AWAKE_NS_PER_BYTE = 4
     LONGEST_AWAKE_NS = 1_000_000_000
@@ -66,6 +68,9 @@ cdef void send_bag(Bag* bag, int pe) noexcept nogil:
 
 
 cdef void unpack(Label* label) noexcept nogil:
+    if label.board == PARCEL_POST:
+        memcpy(<char*>mine + label.offset, label + 1, label.nbytes)
+        return
     cdef Note* note = <Note*>(label + 1)
     cdef Note* slot = <Note*>((<char*>mine if label.board == NO_BOARD else <char*>boards)
                               + label.offset)
@@ -179,3 +184,16 @@ cdef void mail_note(int pe, size_t offset, Note* note, size_t nbytes) noexcept n
     bag.used = 0
     pack(&bag, Label(offset, NO_BOARD, nbytes), note)
     send_bag(&bag, pe)
+
+
+cdef void mail_parcel(int pe, size_t offset, const char* data, size_t nbytes) noexcept nogil:
+    """Put `data` in a PE's window. Mail keeps its order, so it is there before the next letter."""
+    cdef Bag bag
+    cdef Label* label = <Label*>bag.items
+    cdef size_t at = 0
+    while at < nbytes:
+        label[0] = Label(offset + at, PARCEL_POST, min(nbytes - at, BAG_BYTES - item_bytes(0)))
+        memcpy(label + 1, data + at, label.nbytes)
+        bag.used = item_bytes(label.nbytes)
+        at += label.nbytes
+        send_bag(&bag, pe)
