@@ -6,7 +6,7 @@ cdef enum:
     RACED_COPY = 1 << 16
     # Less than this fits in a shared cache. Bypassing that can win a race on cold buffers, but then
     # keeps them cold. The cache's reported size is no guide: it may be that of a whole socket.
-    STREAMED_COPY = 1 << 23
+    STREAMED_COPY = 1 << 24
     HEATS = 4  # copies that each routine makes in a race; the first finds the cache cold
     RACE_AGAIN = 2048  # copies after which a class is raced anew, as the buffers may have changed
 
