@@ -85,11 +85,11 @@ def busy_machine():
 
 
 @pytest.fixture
-def advise(labs, busy_machine):
+def advise(labs, busy_machine, undisturbed):
     def run(program, n=8, **options):
         lab = labs(n)
         lab.run(PRELUDE)
-        return lab.run(textwrap.dedent(program).lstrip("\n"), timeout=60, **options).advice()
+        return undisturbed(lab, textwrap.dedent(program).lstrip("\n"), **options).advice()
 
     return run
 

@@ -76,13 +76,13 @@ def test_no_layout_is_advised_for_random_accesses(labs):
     assert "layout" not in [each.kind for each in advise(labs, program, 1)]
 
 
-def test_a_late_thread_keeps_nobody_waiting_once_it_has_notified(labs):
+def test_a_late_thread_keeps_nobody_waiting_once_it_has_notified(labs, undisturbed):
     early = "import time\nupc.notify()\ntime.sleep(0.1 * (me == 0))\nupc.wait()\n"
     late = "import time\ntime.sleep(0.1 * (me == 0))\nupc.notify()\nupc.wait()"
-    assert labs(2).run(early + "time.sleep(0.09 * me)").advice() == []
-    [found] = labs(2).run(late).advice()
+    assert undisturbed(labs(2), early + "time.sleep(0.09 * me)").advice() == []
+    [found] = undisturbed(labs(2), late).advice()
     assert (found.kind, found.pes, found.lines) == ("imbalance", [0], [2, 4])
-    path = labs(2).run(late + "\ntime.sleep(0.05 * me)").critical_path()
+    path = undisturbed(labs(2), late + "\ntime.sleep(0.05 * me)").critical_path()
     assert path[path["work"] > 0.03]["pe"].tolist() == [0, 1]
 
 
