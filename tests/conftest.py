@@ -55,16 +55,19 @@ def labs():
     `labs(n, clean=True)` deletes those names first. A lab that a test has stopped, crashed or
     restarted is replaced.
     """
-    started = {}
+    started, lives = {}, {}
 
     def lab_of(n, clean=False):
         if n in started:
             try:
-                started[n].run(FORGET if clean else "_at_start", timeout=30)
+                # Asking the PEs costs a run, and thousands of tests come here.
+                if clean or started[n]._conductor is not lives[n] or lives[n].state != "ready":
+                    started[n].run(FORGET if clean else "_at_start", timeout=30)
             except (pgaslab.PgasError, RuntimeError):
                 started.pop(n).stop()
         if n not in started:
             started[n] = start(n)
+            lives[n] = started[n]._conductor
         return started[n]
 
     yield lab_of
