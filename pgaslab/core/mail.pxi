@@ -1,6 +1,6 @@
-# Letters and notes for PEs on other hosts. They go as MPI messages, since a one-sided put would
-# need a second trip to say that it was whole. Whoever polls at the other end copies each to where
-# a neighbour would have written it.
+# Letters, notes and parcels for PEs on other hosts. They go as MPI messages, since a one-sided put
+# would need a second trip to say that it was whole. Whoever polls at the other end copies each to
+# where a neighbour would have written it.
 #
 # The core is built without MPI. It is handed the addresses of three functions, and MPI's handles.
 
@@ -9,7 +9,7 @@ ctypedef int (*MpiImprobe)(int, int, uintptr_t, int* found, void* message, void*
 ctypedef int (*MpiMrecv)(void*, int, uintptr_t, void* message, void* status) noexcept nogil
 
 cdef enum:
-    # Short enough for MPI to send without waiting for the receiver.
+    # With MPI's header, under 8 KiB: over TCP, that is sent without waiting for the receiver.
     BAG_BYTES = 8064
     # In place of a board: plain bytes for the receiver's window, with no sequence or signature.
     PARCEL_POST = -2
