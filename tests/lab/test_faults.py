@@ -198,6 +198,7 @@ def test_a_timeout_blames_the_pes_that_were_still_working(lab):
         ("import pdb; pdb.set_trace()", "cannot open a debugger"),
         ("shmem.atomic_add(flag[0], 1, 0)", "[0:1]"),
         ("z = shmem.zeros(4)\nz = z + 1\nshmem.put(z, np.ones(4), 0)", "[:] = "),
+        ("shmem.put(np.ones(4), shmem.zeros(4), 0)", "target first, then source"),
         ("shmem.put(y, np.ones(5, 'i8'), 0, size=5)", "size"),
         ("z = shmem.zeros(4)\nshmem.free(z)\nshmem.put(z, np.ones(4), 0)", "freed"),
         ("shmem.zeros(2**50, 'u1')", "MemoryError"),
