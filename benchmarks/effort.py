@@ -74,7 +74,7 @@ def _medians(timers: list[Callable[[], float]], rounds: int) -> list[float]:
 def main() -> None:
     limit_blas_threads()
     import pgaslab
-    from pgaslab.bench.peers import find_peers
+    from pgaslab.measure.bench.peers import find_peers
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("programs", nargs="*", metavar="PROGRAM", help=", ".join(PROGRAMS))

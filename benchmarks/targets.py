@@ -28,9 +28,9 @@ from speed import (
 )
 from tqdm import tqdm
 
-from pgaslab.bench.peers import Peer, find_peers
-from pgaslab.bench.report import machine_lines
-from pgaslab.lab.sweep.hardware import cache_bytes, describe_machine
+from pgaslab.measure.bench.peers import Peer, find_peers
+from pgaslab.measure.bench.report import machine_lines
+from pgaslab.measure.hardware import cache_bytes, describe_machine
 from pgaslab.probes.cases import Case
 
 MIB = 1 << 20

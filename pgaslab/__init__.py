@@ -19,11 +19,11 @@ if TYPE_CHECKING:
     from pgaslab.errors import PgasError as PgasError
     from pgaslab.errors import RunTimeoutError as RunTimeoutError
     from pgaslab.lab import Lab as Lab
-    from pgaslab.lab import Run as Run
     from pgaslab.lab import current as current
-    from pgaslab.lab.experiments.speedup import scaling as scaling
-    from pgaslab.lab.loading import load as load
-    from pgaslab.lab.sweep import Sweep as Sweep
+    from pgaslab.measure.scaling import scaling as scaling
+    from pgaslab.results.loading import load as load
+    from pgaslab.results.run import Run as Run
+    from pgaslab.results.sweep import Sweep as Sweep
     from pgaslab.runtime.regions import region as region
 
 __version__ = "0.1.0"
@@ -36,12 +36,12 @@ _HOMES = {
     "PgasError": "pgaslab.errors",
     "RunTimeoutError": "pgaslab.errors",
     "Lab": "pgaslab.lab",
-    "Run": "pgaslab.lab",
+    "Run": "pgaslab.results.run",
     "current": "pgaslab.lab",
     "jit": "pgaslab.compiler",
-    "load": "pgaslab.lab.loading",
-    "scaling": "pgaslab.lab.experiments.speedup",
-    "Sweep": "pgaslab.lab.sweep",
+    "load": "pgaslab.results.loading",
+    "scaling": "pgaslab.measure.scaling",
+    "Sweep": "pgaslab.results.sweep",
     "region": "pgaslab.runtime.regions",
 }
 _PACKAGES = ("kernels", "models", "shmem", "upc", "views")

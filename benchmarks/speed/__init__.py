@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from pgaslab.bench.ratios import Estimate
+from pgaslab.measure.bench.ratios import Estimate
 
 
 @dataclass(frozen=True)

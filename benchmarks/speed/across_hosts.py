@@ -16,7 +16,7 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-from pgaslab.bench.ratios import ratio
+from pgaslab.measure.bench.ratios import ratio
 from speed import Result, Unavailable
 
 sys.path.append(str(Path(__file__).parents[2]))

@@ -9,7 +9,7 @@ import time
 from jupyter_client.blocking.client import BlockingKernelClient
 from jupyter_client.manager import start_new_kernel
 
-from pgaslab.bench.ratios import Times, estimate, ratio
+from pgaslab.measure.bench.ratios import Times, estimate, ratio
 from pgaslab.probes.cases import rotated
 from speed import Result
 from speed.operations import timed

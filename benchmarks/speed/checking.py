@@ -6,7 +6,7 @@ import time
 
 import pgaslab
 from pgaslab import kernels
-from pgaslab.bench.ratios import Times, ratio
+from pgaslab.measure.bench.ratios import Times, ratio
 from pgaslab.probes.cases import rotated
 from speed import Result
 from speed.operations import timed

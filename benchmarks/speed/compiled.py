@@ -12,14 +12,14 @@ import numpy as np
 
 import pgaslab
 from pgaslab import shmem, upc
-from pgaslab.bench.ratios import Times, estimate, ratio
-from pgaslab.bench.report import format_seconds
 from pgaslab.host.machine import usable_cores
 from pgaslab.kernels import sobel, stream
 from pgaslab.kernels.compiling import Compiler
 from pgaslab.kernels.report import Stopwatch
 from pgaslab.kernels.spread import share
+from pgaslab.measure.bench.ratios import Times, estimate, ratio
 from pgaslab.probes.cases import rotated
+from pgaslab.units import format_duration
 from speed import Result, Unavailable
 from speed.operations import timed
 
@@ -172,7 +172,7 @@ def _take_turns(
 def _race(make: Callable[..., Any], *arguments: object) -> tuple[dict[str, Times], str]:
     with pgaslab.Lab(2) as lab:
         times, compiling = lab.run(_take_turns, make, ROUNDS, *arguments, trace=False).values[0]
-    return times, f"compiling {format_seconds(compiling)}"
+    return times, f"compiling {format_duration(compiling)}"
 
 
 def sobel_against(rival: str) -> Result:
@@ -219,7 +219,7 @@ def speedup(module: str, rounds: int) -> Result:
                 report = labs[n].run(code, trace=False).values[0]
                 assert report.verified, report
                 times[n].append(report.seconds)
-    compiling = f"compiling {format_seconds(first[0].compile_seconds)}"
+    compiling = f"compiling {format_duration(first[0].compile_seconds)}"
     return Result(
         ratio(times[1], times[2]), f"{timed(times[2])}; 1 PE {timed(times[1])}; {compiling}"
     )

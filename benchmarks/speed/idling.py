@@ -16,7 +16,7 @@ from typing import Any
 
 import psutil
 
-from pgaslab.bench.ratios import estimate
+from pgaslab.measure.bench.ratios import estimate
 from speed import Result, Unavailable
 
 _CELLS = (

@@ -8,16 +8,15 @@ from contextlib import contextmanager
 from functools import cache
 
 import pgaslab
-from pgaslab.bench.contender import OURS
-from pgaslab.bench.peers import Peer
-from pgaslab.bench.plan import Plan
-from pgaslab.bench.race import Race
-from pgaslab.bench.ratios import Times, estimate, lead_over, ratio, times_of
-from pgaslab.bench.report import format_seconds
-from pgaslab.host.machine import format_size
-from pgaslab.lab.sweep.hardware import cache_bytes
+from pgaslab.measure.bench.contender import OURS
+from pgaslab.measure.bench.peers import Peer
+from pgaslab.measure.bench.plan import Plan
+from pgaslab.measure.bench.race import Race
+from pgaslab.measure.bench.ratios import Times, estimate, lead_over, ratio, times_of
+from pgaslab.measure.hardware import cache_bytes
 from pgaslab.probes.cases import Case, rotated
 from pgaslab.probes.ours import time_cases
+from pgaslab.units import format_duration, format_size
 from speed import Result, Unavailable
 
 ROUNDS = 31
@@ -29,7 +28,7 @@ remarks: dict[str, None] = {}
 
 
 def timed(times: Times) -> str:
-    return format_seconds(estimate(times).median)
+    return format_duration(estimate(times).median)
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pgaslab
 from pgaslab import kernels, views
-from pgaslab.bench.ratios import Times, ratio
+from pgaslab.measure.bench.ratios import Times, ratio
 from pgaslab.probes.cases import rotated
 from speed import Result
 from speed.idling import open_notebook

@@ -9,7 +9,7 @@ import numpy as np
 
 import pgaslab
 from pgaslab import upc
-from pgaslab.bench.ratios import Times, ratio
+from pgaslab.measure.bench.ratios import Times, ratio
 from pgaslab.probes.cases import rotated
 from speed import Result
 from speed.operations import ROUNDS, timed

@@ -12,9 +12,9 @@ from pathlib import Path
 
 import psutil
 
-from pgaslab.bench.ratios import Times, estimate, ratio
-from pgaslab.host.machine import format_size
+from pgaslab.measure.bench.ratios import Times, estimate, ratio
 from pgaslab.probes.cases import rotated
+from pgaslab.units import format_size
 from speed import Result
 from speed.operations import timed
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from pgaslab.telemetry.tables import Place, Trace
+from pgaslab.units import format_duration
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Advice:
         return self.message
 
     def __repr__(self) -> str:
-        return f"<Advice {self.kind}, {duration(self.seconds)}: {self.message}>"
+        return f"<Advice {self.kind}, {format_duration(self.seconds)}: {self.message}>"
 
 
 def advice(
@@ -74,10 +75,3 @@ def name_variable(trace: Trace, allocation: int) -> str:
 
 def quoted(name: str, otherwise: str = "an array") -> str:
     return f"`{name}`" if name else otherwise
-
-
-def duration(seconds: float) -> str:
-    for unit, size in (("s", 1.0), ("ms", 1e-3), ("µs", 1e-6)):
-        if seconds >= size * 0.9995:
-            return f"{seconds / size:.{0 if seconds >= 99.95 * size else 1}f} {unit}"
-    return f"{seconds * 1e9:.0f} ns"

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from pgaslab.analysis.constructs import FACTOR_OF, FACTORS, KINDS, NAMES, Kind, is_kind, is_op
 from pgaslab.analysis.latency import curve_of
-from pgaslab.host.machine import parse_size
 from pgaslab.records import READS, WRITES, Op
 from pgaslab.telemetry.tables import Trace
+from pgaslab.units import parse_size
 
 COLUMNS = (
     *("factor", "op", "variable", "line", "pe", "count", "bytes", "seconds"),

@@ -12,21 +12,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pgaslab.analysis.cause import (
-    Advice,
-    advice,
-    duration,
-    name_places,
-    name_variable,
-    places_of,
-    quoted,
-)
+from pgaslab.analysis.cause import Advice, advice, name_places, name_variable, places_of, quoted
 from pgaslab.analysis.constructs import NAMES, Kind, is_kind, is_op
 from pgaslab.analysis.latency import curve_of
 from pgaslab.analysis.timeline import is_wait, number_rows
-from pgaslab.host.machine import format_size
 from pgaslab.records import READS, WRITES
 from pgaslab.telemetry.tables import Place, Trace, name_pes
+from pgaslab.units import format_duration, format_size
 
 CACHE_LINE = 64
 #: Fewer calls than this by one PE, or a smaller share of the run's work, is not worth a change.
@@ -175,7 +167,7 @@ def hot_spot(traffic: Traffic) -> Iterator[Advice]:
         f"PE {peer} is a hot spot: it is the target of {most / by_peer.sum():.0%} of all remote "
         f"traffic, {rows['count'].sum():,} calls and {format_size(int(rows['nbytes'].sum()))} from "
         f"{name_pes(origins)}, chiefly on {quoted(name)}{name_places(places)}, "
-        f"which took a PE up to {duration(cost)}."
+        f"which took a PE up to {format_duration(cost)}."
     )
     cure = (
         "Spread that data over the PEs, or let each PE work on its own copy and use one "

@@ -10,15 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pgaslab.analysis.cause import (
-    Advice,
-    advice,
-    duration,
-    name_places,
-    name_variable,
-    places_of,
-    quoted,
-)
+from pgaslab.analysis.cause import Advice, advice, name_places, name_variable, places_of, quoted
 from pgaslab.analysis.constructs import NAMES, is_op
 from pgaslab.analysis.timeline import (
     ATTEMPTS,
@@ -33,6 +25,7 @@ from pgaslab.analysis.timeline import (
 )
 from pgaslab.records import Op
 from pgaslab.telemetry.tables import Place, Trace, name_pes
+from pgaslab.units import format_duration
 
 #: A cause that costs a smaller share of the run is not reported.
 LEAST_SHARE = 0.1
@@ -103,7 +96,8 @@ def imbalance(trace: Trace, work: Work) -> Iterator[Advice]:
             f"{name_pes(pes)} kept the others waiting "
             + (f"for the barrier{name_places(at)}" if at else "until the run's end")
             + (", taking turns" if len(pes) == n else "")
-            + f": {duration(extra)} of work, against their {duration(others[uneven].sum())}."
+            + f": {format_duration(extra)} of work, "
+            + f"against their {format_duration(others[uneven].sum())}."
         )
         if code or region:
             where = f" in region {region!r}" if region else ""
@@ -178,8 +172,8 @@ def _lock(trace: Trace, work: Work, run: Timeline, calls: NDArray[Any]) -> Advic
     fault = (
         f"The lock {quoted(name, 'that is taken here')}{name_places(places)} is contended: "
         f"{collided.mean():.0%} of {round(len(takes) * scale):,} requests found it held, and a PE "
-        f"waited up to {duration(waited)} in all. "
-        f"{name_pes(pes.tolist())} held it for {duration(scale * held.sum())}."
+        f"waited up to {format_duration(waited)} in all. "
+        f"{name_pes(pes.tolist())} held it for {format_duration(scale * held.sum())}."
     )
     cure = (
         "Do the work before taking the lock and hold it only for the update, or use an atomic, "
@@ -211,9 +205,9 @@ def serial_work(trace: Trace, work: Work, run: Timeline, explained: float) -> It
     calls = " and ".join(dict.fromkeys(f"{NAMES[via]}()" for via, _, _ in chief))
     chain = " → ".join(map(str, pes[:8])) + " → …" * (len(pes) > 8)
     fault = (
-        f"The PEs work in turn: the critical path has {duration(length)} of work, where the "
-        f"busiest PEs alone have {duration(work.seconds)}. It runs through PEs {chain}, which "
-        f"wait for one another in {calls or 'barriers'}{name_places(places)}."
+        f"The PEs work in turn: the critical path has {format_duration(length)} of work, where the "
+        f"busiest PEs alone have {format_duration(work.seconds)}. It runs through PEs "
+        f"{chain}, which wait for one another in {calls or 'barriers'}{name_places(places)}."
     )
     cure = (
         "Hand results on earlier or in smaller pieces, so that the stages overlap, and move work "

@@ -7,15 +7,18 @@ import signal
 import sys
 from contextlib import ExitStack
 
-from pgaslab.bench import report
-from pgaslab.bench.contender import ContenderError
-from pgaslab.bench.peers import Peer, find_peers
-from pgaslab.bench.plan import FULL, OPS, make_plan
-from pgaslab.bench.race import Race
 from pgaslab.errors import PgasError
 from pgaslab.host import Host
-from pgaslab.lab import Lab, archive, flags, options, sweep
-from pgaslab.lab.sweep.measuring import with_pairs
+from pgaslab.lab import Lab, flags, options
+from pgaslab.measure import options as sweep_options
+from pgaslab.measure.bench import report
+from pgaslab.measure.bench.contender import ContenderError
+from pgaslab.measure.bench.peers import Peer, find_peers
+from pgaslab.measure.bench.plan import FULL, OPS, make_plan
+from pgaslab.measure.bench.race import Race
+from pgaslab.measure.sweep import with_pairs
+from pgaslab.results.sweep import Sweep
+from pgaslab.storage.files import check_writable, replacing
 
 _USUAL_PES = 2
 _NO_PEERS = (
@@ -29,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--quick", action="store_true", help="three sizes, three short rounds and hot buffers"
     )
-    sweep.add_arguments(parser, FULL, OPS)
+    sweep_options.add_arguments(parser, FULL, OPS)
     parser.add_argument(
         "--peers", action="store_true", help="take turns with mpi4py and shmem4py, where found"
     )
@@ -90,12 +93,12 @@ def _prepare(args: argparse.Namespace, stack: ExitStack) -> Race:
     wanted = args.peers or args.peer
     try:
         if args.output is not None:
-            archive.check_writable(args.output)
+            check_writable(args.output)
         if flags.options_from(args):
             return _race_in_a_lab(args, stack)
         n = _USUAL_PES if args.n is None else args.n
         Host(n).close()
-        plan = make_plan(n, sweep.options_from(args), args.quick)
+        plan = make_plan(n, sweep_options.options_from(args), args.quick)
         peers: list[Peer] = find_peers(args.peer, args.peers_may_listen) if wanted else []
         race = Race(plan, peers)
     except (ValueError, OSError, MemoryError) as error:
@@ -110,7 +113,7 @@ def _race_in_a_lab(args: argparse.Namespace, stack: ExitStack) -> Race:
         raise ValueError("peers run on this machine alone: leave out --peers, or the lab's flags.")
     where, given = (
         options.updated({}, {"n": args.n, **flags.options_from(args)}),
-        sweep.options_from(args),
+        sweep_options.options_from(args),
     )
     if (asked := options.plan_of(where)).way == "local":
         where.setdefault("n", _USUAL_PES)
@@ -120,10 +123,10 @@ def _race_in_a_lab(args: argparse.Namespace, stack: ExitStack) -> Race:
     return Race(make_plan(lab.n, with_pairs(given, lab._conductor.layout), args.quick), lab=lab)
 
 
-def _save(result: sweep.Sweep, path: str) -> bool:
+def _save(result: Sweep, path: str) -> bool:
     try:
         if path.lower().endswith(".json"):
-            with archive.replacing(path) as file:
+            with replacing(path) as file:
                 file.write(report.as_json(result).encode() + b"\n")
         else:
             result.save(path)

@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from pgaslab.lab.archive import replacing
+    from pgaslab.storage.files import replacing
 
     master = Path(args.notebook).expanduser()
     try:

@@ -100,7 +100,7 @@ def _options(args: argparse.Namespace, accepted: Any) -> dict[str, Any]:
 
 def _size(text: str) -> int | str:
     """Read `4096`, `1e6` or `64K` as a number. The kernel judges that, and any other text."""
-    from pgaslab.host.machine import parse_size
+    from pgaslab.units import parse_size
 
     for read in (int, float, parse_size):
         try:

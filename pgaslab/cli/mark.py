@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from pgaslab.exercises.marking import Terms, mark
-    from pgaslab.lab.archive import check_writable
+    from pgaslab.storage.files import check_writable
 
     own = Path(args.notebook).expanduser()
     try:
@@ -106,8 +106,7 @@ def _print_row(row: list[str], width: int) -> None:
 
 
 def _write_csv(path: str, checks: list[Check], rows: list[list[str]]) -> None:
-    from pgaslab.lab.archive import replacing
-    from pgaslab.lab.export import inert
+    from pgaslab.storage.files import inert, replacing
 
     head = ["notebook", *(check.title for check in checks), "total", "notes"]
     text = io.StringIO()

@@ -14,8 +14,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from pgaslab.lab import Run
-    from pgaslab.lab.loading import load
+    from pgaslab.results.loading import load
+    from pgaslab.results.run import Run
 
     try:
         saved = load(args.file)

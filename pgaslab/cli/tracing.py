@@ -10,8 +10,9 @@ from importlib.util import decode_source
 
 from pgaslab.engine.script import Program
 from pgaslab.host import Host, Recorder
-from pgaslab.lab import archive, sources
-from pgaslab.lab.run import Run
+from pgaslab.lab import sources
+from pgaslab.results.run import Run
+from pgaslab.storage.files import check_writable
 from pgaslab.telemetry.findings import Check
 from pgaslab.telemetry.recorder import POLL_SECONDS
 
@@ -23,7 +24,7 @@ class Tracing:
     """Follows the next run on `host`. An OSError says at once if `path` cannot be written."""
 
     def __init__(self, host: Host, program: Program, path: str, events: int | None) -> None:
-        archive.check_writable(path)
+        check_writable(path)
         script = program.name if program.source is not None else ""
         if os.path.exists(path) and os.path.exists(script) and os.path.samefile(path, script):
             raise ValueError(f"--trace would overwrite the program, {script!r}")

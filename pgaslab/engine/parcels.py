@@ -19,7 +19,7 @@ import cloudpickle
 import numpy as np
 
 from pgaslab.engine.messages import Parcel
-from pgaslab.host.machine import format_size
+from pgaslab.units import format_size
 
 
 def main_namespace() -> dict[str, Any]:

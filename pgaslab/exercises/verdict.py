@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from pgaslab.exercises.checks import Check
-from pgaslab.lab import Run
+from pgaslab.results.run import Run
 
 #: The key, in an output's metadata, under which a verdict is left for `pgaslab mark`.
 KEY = "pgaslab-exercise"

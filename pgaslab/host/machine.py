@@ -4,32 +4,14 @@ from __future__ import annotations
 
 import operator
 import os
-import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 from pgaslab.records import MAX_HOST_PES
 
-_SIZE = re.compile(r"(\d+\.?\d*(?:e\d+)?|\.\d+)\s*(?:([kmgt])i?)?(?:b|bytes?)?", re.IGNORECASE)
-_UNITS = ("B", "KiB", "MiB", "GiB", "TiB")
 #: How the common BLAS libraries are told how many threads to start.
 BLAS_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
-
-
-def parse_size(size: int | float | str) -> int:
-    """Read bytes from a number or from text such as "512M" or "1.5 GiB". K is 1024."""
-    match = _SIZE.fullmatch(str(size).strip().replace("e+", "e").replace("_", ""))
-    if match is None or float(match[1]) > 1e30:
-        raise ValueError(f"{size!r} is not a size: give bytes, or text such as 512M or 2GiB")
-    number = int(match[1]) if match[1].isdigit() else float(match[1])
-    return int(number * 1024 ** " kmgt".index((match[2] or " ").lower()))
-
-
-def format_size(nbytes: float) -> str:
-    """Write bytes as people read them: "8 B", "1.5 MiB"."""
-    power = min(max(int(nbytes).bit_length() - 1, 0) // 10, len(_UNITS) - 1)
-    return f"{round(nbytes / 1024**power, 2):g} {_UNITS[power]}"
 
 
 def portable() -> bool:

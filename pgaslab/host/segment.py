@@ -16,6 +16,7 @@ import numpy as np
 from pgaslab import core, records
 from pgaslab.host import machine
 from pgaslab.telemetry.window import Window
+from pgaslab.units import format_size, parse_size
 
 SMALLEST_HEAP = 4096
 # Addresses beyond the heap's size cost nothing. They let freed blocks that still have views, and
@@ -100,7 +101,7 @@ def create(n: int, heap: int | str | None, pes: Sequence[int]) -> tuple[int, Seg
         except (OSError, OverflowError) as error:
             if heap is not None or size < _SPARE_SPAN:
                 raise ValueError(
-                    f"{len(pes)} heaps of {machine.format_size(size)} do not fit in the address "
+                    f"{len(pes)} heaps of {format_size(size)} do not fit in the address "
                     f"space ({error}): ask for a smaller heap, or raise `ulimit -v`"
                 ) from None
             size //= 4
@@ -108,7 +109,7 @@ def create(n: int, heap: int | str | None, pes: Sequence[int]) -> tuple[int, Seg
 
 def _heap_size(heap: int | str) -> int:
     try:
-        size = machine.parse_size(heap)
+        size = parse_size(heap)
     except ValueError as error:
         raise ValueError(f"heap: {error}") from None
     if size < SMALLEST_HEAP:

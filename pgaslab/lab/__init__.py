@@ -9,6 +9,5 @@ this machine.
 """
 
 from pgaslab.lab.lab import Lab, current
-from pgaslab.lab.run import Run
 
-__all__ = ["Lab", "Run", "current"]
+__all__ = ["Lab", "current"]

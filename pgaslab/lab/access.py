@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pgaslab.host.heaps import ATOMICS
 from pgaslab.lab.reports import nearest
-from pgaslab.telemetry.tables import Allocation, Variable
-
-if TYPE_CHECKING:
-    import pandas as pd
+from pgaslab.telemetry.tables import Variable
 
 
 def selection(variable: Variable, index: Any) -> tuple[tuple[Any, ...], tuple[int, ...]]:
@@ -57,19 +53,3 @@ def check_atomic(op: Any, values: tuple[Any, ...]) -> str:
         takes = " and ".join(wanted) or "no value"
         raise TypeError(f"{name} takes {takes} after its target, but was given {len(values)}.")
     return name
-
-
-def heap_table(allocations: Iterable[Allocation]) -> pd.DataFrame:
-    """Lay the live allocations out as `Lab.heap` describes."""
-    import pandas as pd
-
-    rows = [
-        (
-            *(block.array.name, block.array.offset, block.nbytes),
-            *(str(block.array.dtype), (block.array.layout or block.array).shape),
-            *((block.place.file, block.place.line) if block.place else ("", 0)),
-        )
-        for block in sorted(allocations, key=lambda block: block.array.offset)
-        if block.live
-    ]
-    return pd.DataFrame(rows, columns=["name", "offset", "size", "dtype", "shape", "file", "line"])

@@ -18,16 +18,16 @@ from typing import TYPE_CHECKING, Literal
 
 from pgaslab.errors import PgasError
 from pgaslab.host import Host, Recorder
+from pgaslab.host.binding import Layout
 from pgaslab.host.cluster import ClusterRecorder
 from pgaslab.lab import reports
 from pgaslab.lab.engines import Engines, Start
 from pgaslab.lab.job import Job
 from pgaslab.lab.local import LocalEngines
 from pgaslab.lab.options import Plan
-from pgaslab.lab.placement import Layout
-from pgaslab.lab.run import Run
 from pgaslab.lab.screen import Screen
 from pgaslab.lab.watch import STOP_SECONDS, TURN_SECONDS, Watcher, crash_of
+from pgaslab.results.run import Run
 from pgaslab.telemetry.tables import Curve
 
 if TYPE_CHECKING:

@@ -14,8 +14,8 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
+    from pgaslab.host.binding import Layout
     from pgaslab.lab.cluster.span import SpanSpools
-    from pgaslab.lab.placement import Layout
     from pgaslab.lab.spool import Spools
 
 #: Of PEs by number, and of other parts by name: an exit status, negative for a signal, or words.

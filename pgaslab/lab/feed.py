@@ -7,15 +7,15 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from pgaslab.engine.messages import Cell
+from pgaslab.host.binding import Layout
 from pgaslab.lab import sources
 from pgaslab.lab.conductor import Conductor, LabStoppedError
-from pgaslab.lab.placement import Layout
-from pgaslab.lab.run import Run
+from pgaslab.results.run import Run
 from pgaslab.telemetry.tables import Allocation, Sample, Trace, Variable
 
 if TYPE_CHECKING:
     from pgaslab.lab.lab import Lab
-    from pgaslab.lab.sweep import Sweep
+    from pgaslab.results.sweep import Sweep
 
 
 class Feed:

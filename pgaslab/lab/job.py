@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 from pgaslab.engine.messages import Cell, Parcel, Reply, Task
 from pgaslab.lab.merge import Said
-from pgaslab.lab.run import Run
 from pgaslab.lab.screen import Screen
+from pgaslab.results.run import Run
 from pgaslab.telemetry.tables import Curve
 
 if TYPE_CHECKING:

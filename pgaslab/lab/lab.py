@@ -15,22 +15,22 @@ import numpy as np
 from pgaslab import seeds
 from pgaslab.engine.messages import Transfer
 from pgaslab.host.heaps import check_pe
-from pgaslab.host.machine import format_size
 from pgaslab.lab import access, orders
 from pgaslab.lab.conductor import Conductor, idle_limit
 from pgaslab.lab.feed import Feed
 from pgaslab.lab.job import Job, Order, RunFuture
 from pgaslab.lab.options import NAMES, plan_of, updated
-from pgaslab.lab.run import Run
 from pgaslab.lab.stepping import SteppedRun
+from pgaslab.results.run import Run
+from pgaslab.units import format_size
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from pgaslab.lab.experiments.sharing import FalseSharing
-    from pgaslab.lab.experiments.trials import Trials
-    from pgaslab.lab.sweep import Sweep
+    from pgaslab.measure.litmus import Trials
+    from pgaslab.measure.sharing import FalseSharing
     from pgaslab.models.memory.program import Litmus
+    from pgaslab.results.sweep import Sweep
 
 
 class Lab:
@@ -227,8 +227,10 @@ class Lab:
 
         `offset` and `size` are in bytes, and `file` and `line` say where it was made.
         """
+        from pgaslab.analysis.tables import heap_table
+
         with self._conductor.host(use=True) as host:
-            return access.heap_table(host.allocations())
+            return heap_table(host.allocations())
 
     def push(self, /, **names: Any) -> None:
         """Give every PE a private copy of each value or function, under its keyword's name."""
@@ -242,11 +244,11 @@ class Lab:
         """Measure puts and gets from 8 bytes to 64 MiB, beside a local copy.
 
         The options are `ops`, `sizes`, `pairs`, `repeats`, `buffers`, `routines`, `loop`,
-        `strides`, `together` and `progress`: see `pgaslab.lab.sweep.measure`.
+        `strides`, `together` and `progress`: see `pgaslab.measure.sweep.measure`.
         Open bandwidth views draw it as it goes.
         """
         from pgaslab.analysis.latency import of_sweep
-        from pgaslab.lab.sweep import measure
+        from pgaslab.measure.sweep import measure
 
         sweep = measure(self, self._feed.sweeps.append, **options)
         self._conductor.curve = of_sweep(sweep.data) or self._conductor.curve
@@ -259,7 +261,7 @@ class Lab:
         machine code on the first PEs: `trials` times as written, and as often with a fence between
         every two accesses, or until about `seconds` have passed. The heap is left as it was.
         """
-        from pgaslab.lab.experiments.trials import measure
+        from pgaslab.measure.litmus import measure
 
         return measure(self, program, trials, seconds)
 
@@ -278,7 +280,7 @@ class Lab:
         counter of its own in PE 0's memory, in a compiled loop, for `repeats` rounds. The model's
         `line_bytes` are this machine's, or 64 if it does not say. The heap is left as it was.
         """
-        from pgaslab.lab.experiments.sharing import measure
+        from pgaslab.measure.sharing import measure
 
         return measure(self, spacings, pes, updates, repeats, line_bytes)
 

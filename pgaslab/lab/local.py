@@ -11,8 +11,7 @@ from typing import Any
 
 from pgaslab.engine.messages import DIGESTS
 from pgaslab.errors import PgasError
-from pgaslab.host import Host, machine
-from pgaslab.lab import placement
+from pgaslab.host import Host, binding, machine
 from pgaslab.lab.engines import Deaths, Start, greet, interrupt_children
 from pgaslab.lab.forkserver import ForkServer
 from pgaslab.lab.options import Plan
@@ -108,12 +107,12 @@ class LocalEngines:
             client = self.client = cluster.connect()
             self._await("its PEs' registration", lambda: client.census() == host.n)
             greet(client, self.ids, partial(self._await, "an answer"))
-            seats = placement.seat(os.uname().nodename, [s.pid for s in host.states()], plan.bind)
+            seats = binding.seat(os.uname().nodename, [s.pid for s in host.states()], plan.bind)
         except BaseException:
             self.stop()
             raise
         emulated, caveats = str(plan.network or ""), tuple(machine.caveats(host.n))
-        self.layout = placement.Layout(tuple(seats), plan.bind, caveats, emulated=emulated)
+        self.layout = binding.Layout(tuple(seats), plan.bind, caveats, emulated=emulated)
 
     @property
     def deaths(self) -> Deaths:

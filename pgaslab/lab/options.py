@@ -10,8 +10,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from pgaslab.host import Host, Network, machine, parse_network
-from pgaslab.lab import placement
+from pgaslab.host import Host, Network, binding, machine, parse_network
 from pgaslab.lab.reports import nearest
 from pgaslab.records import MAX_PES
 
@@ -94,8 +93,8 @@ def plan_of(given: Mapping[str, Any]) -> Plan:
         given.pop("emulate", None)
     for name in (name for name in given if name not in (*_ALWAYS, *_TAKES[way])):
         raise ValueError(_misplaced(name, way))
-    bind = _choice("bind", given.get("bind", "none"), placement.BINDINGS)
-    if bind != "none" and way == "local" and not placement.can_bind():
+    bind = _choice("bind", given.get("bind", "none"), binding.BINDINGS)
+    if bind != "none" and way == "local" and not binding.can_bind():
         raise ValueError("bind: this system cannot pin a process to a core.")
     heap = given.get("heap")
     if way == "local":

@@ -9,16 +9,11 @@ from itertools import groupby
 from typing import Any
 from uuid import uuid4
 
-from pgaslab.lab.colours import in_colour
+from pgaslab.colours import in_colour
+from pgaslab.display import notebook_shell
 from pgaslab.lab.merge import Said
 from pgaslab.lab.spool import Display, Text
 from pgaslab.telemetry.tables import name_pes
-
-
-def notebook_shell() -> Any:
-    """The IPython shell, if this process is a Jupyter kernel."""
-    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
-    return shell if getattr(shell, "kernel", None) is not None else None
 
 
 def label(pes: Sequence[int], coloured: bool) -> str:

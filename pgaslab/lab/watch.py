@@ -18,9 +18,10 @@ from pgaslab.lab import reports, sources
 from pgaslab.lab.engines import Deaths, Engines, send
 from pgaslab.lab.job import Job
 from pgaslab.lab.merge import Merger
-from pgaslab.lab.run import Description, Run
 from pgaslab.lab.screen import labelled
 from pgaslab.records import Status
+from pgaslab.results.run import Run
+from pgaslab.storage.codec import Description
 from pgaslab.telemetry.recorder import POLL_SECONDS
 from pgaslab.telemetry.tables import PEState, name_pes
 

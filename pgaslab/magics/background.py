@@ -8,9 +8,10 @@ from typing import Any
 
 from IPython.display import display
 
+from pgaslab.display import notebook_shell
 from pgaslab.lab.job import Job
 from pgaslab.lab.reports import lines
-from pgaslab.lab.screen import as_text, notebook_shell
+from pgaslab.lab.screen import as_text
 from pgaslab.magics.values import said_of
 
 

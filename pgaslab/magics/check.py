@@ -6,9 +6,9 @@ from html import escape
 
 from IPython.display import display
 
-from pgaslab.lab.run import Run
-from pgaslab.lab.screen import notebook_shell
+from pgaslab.display import notebook_shell
 from pgaslab.lab.sources import texts_of
+from pgaslab.results.run import Run
 from pgaslab.telemetry.findings import Finding
 
 _MISTAKEN, _UNSURE, _CLEAN = "#d55e00", "#e69f00", "#009e73"

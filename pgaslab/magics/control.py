@@ -11,16 +11,17 @@ from typing import Any
 from IPython.core.error import UsageError
 from IPython.core.magic import Magics, line_magic, magics_class
 
-from pgaslab.host import describe, machine
+from pgaslab.display import notebook_shell
+from pgaslab.host import describe
+from pgaslab.host.binding import table_of
 from pgaslab.lab import flags as lab_flags
 from pgaslab.lab import reports
 from pgaslab.lab.lab import Lab, current, set_current
 from pgaslab.lab.options import plan_of, updated
-from pgaslab.lab.placement import table_of
-from pgaslab.lab.screen import notebook_shell
 from pgaslab.lab.stepping import SteppedRun
 from pgaslab.lab.watch import crash_of
 from pgaslab.magics import flags
+from pgaslab.units import format_size, parse_size
 
 COMMANDS = {
     "start": "start a lab; harmless if the same one runs",
@@ -87,13 +88,13 @@ def _is_as_asked(lab: Lab, n: int | None, options: dict[str, Any]) -> bool:
     if n in (None, lab.n) and not options:
         return True
     asked, has = plan_of(updated(lab._options, {"n": n, **options})), lab._conductor.plan
-    heaps = [None if plan.heap is None else machine.parse_size(plan.heap) for plan in (asked, has)]
+    heaps = [None if plan.heap is None else parse_size(plan.heap) for plan in (asked, has)]
     return replace(asked, n=asked.n or lab.n) == replace(has, n=lab.n) and heaps[0] == heaps[1]
 
 
 def _summary(lab: Lab) -> str:
     conductor = lab._conductor
-    heaps = f" with {machine.format_size(conductor.heap_bytes)} heaps" * bool(conductor.plan.heap)
+    heaps = f" with {format_size(conductor.heap_bytes)} heaps" * bool(conductor.plan.heap)
     return f"a lab of {lab.n} PE{'s' * (lab.n != 1)}{heaps}{conductor.layout.phrase()}"
 
 
@@ -113,7 +114,8 @@ def _parser(command: str) -> flags.Parser:
         parser.add_argument("--phase", type=flags.count, metavar="K", help="only this phase")
         parser.add_argument("--pe", type=flags.count, metavar="P", help="only this PE's calls")
     elif command == "bandwidth":
-        options = import_module("pgaslab.lab.sweep.options")
+        from pgaslab.measure import options
+
         options.add_arguments(parser)
         options.add_lab_arguments(parser)
     return parser
@@ -230,7 +232,7 @@ class ControlMagics(Magics):
         print("The run has ended.")
 
     def _bandwidth(self, options: argparse.Namespace) -> None:
-        from pgaslab.lab.sweep.options import check_options, options_from
+        from pgaslab.measure.options import check_options, options_from
 
         wanted = options_from(options)
         lab = lab_for(None)
@@ -279,8 +281,8 @@ def _status_of(lab: Lab) -> str:
             while time.monotonic() < deadline and not all(s.responsive for s in host.states()):
                 time.sleep(0.01)
         where = describe(host) if job is not None else ""
-    used = machine.format_size(sum(block.nbytes for block in blocks))
-    size = machine.format_size(conductor.heap_bytes)
+    used = format_size(sum(block.nbytes for block in blocks))
+    size = format_size(conductor.heap_bytes)
     state = conductor.state + (f" with {job.order.name}" if job is not None else "")
     idle, layout = conductor.idle_seconds, conductor.layout
     allocations = f"{len(blocks)} allocation{'s' * (len(blocks) != 1)}"

@@ -12,8 +12,9 @@ from IPython.display import display
 
 from pgaslab.exercises.checks import Check
 from pgaslab.exercises.verdict import judge
-from pgaslab.lab import Run, current
+from pgaslab.lab import current
 from pgaslab.magics import flags
+from pgaslab.results.run import Run
 
 
 @magics_class

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from IPython.core.error import UsageError
 
 from pgaslab import models
-from pgaslab.lab import Run
+from pgaslab.results.run import Run
 
 
 def what_if(options: argparse.Namespace) -> Callable[[Run], None] | None:

@@ -10,11 +10,11 @@ from IPython.core.error import UsageError
 from IPython.core.magic import Magics, cell_magic, magics_class
 
 from pgaslab import seeds
+from pgaslab.display import notebook_shell
 from pgaslab.engine.messages import Cell
 from pgaslab.errors import PgasError
 from pgaslab.lab import orders, sources
 from pgaslab.lab.reports import nearest
-from pgaslab.lab.screen import notebook_shell
 from pgaslab.magics import flags, inquiry
 from pgaslab.magics.background import follow
 from pgaslab.magics.check import show_check

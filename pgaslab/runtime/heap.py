@@ -21,12 +21,12 @@ from numpy.typing import NDArray
 from pgaslab import core, layouts, records
 from pgaslab.core import frames
 from pgaslab.host import machine
-from pgaslab.host.machine import format_size
 from pgaslab.host.segment import Segment, room_in_file
 from pgaslab.records import Life, Op
 from pgaslab.telemetry import Place, Variable
 from pgaslab.telemetry.catalogue import write_allocation, write_life
 from pgaslab.telemetry.window import Window
+from pgaslab.units import format_size
 
 Gather = Callable[[bytes], list[bytes]]
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import groupby
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,8 @@ from pgaslab.layouts import Layout
 from pgaslab.records import Status
 from pgaslab.telemetry.findings import Check
 from pgaslab.telemetry.places import Place as Place
+
+_Key = TypeVar("_Key", bound=Hashable)
 
 #: Times are seconds from the run's start. `op` is a `records.Op`, `file` an index into
 #: `Trace.files`, `allocation` a key of `Trace.allocations` or 0, and `peer` -1 where there is
@@ -220,3 +222,11 @@ def name_pes(pes: Iterable[int]) -> str:
         run = [str(pe) for _, pe in pairs]
         parts += [f"{run[0]}-{run[-1]}"] if len(run) > 2 else run
     return ("PE " if len(ordered) == 1 else "PEs ") + ", ".join(parts)
+
+
+def group_pes(keys: Mapping[int, _Key]) -> dict[_Key, list[int]]:
+    """Turn each PE's key into each key's PEs, so that what several PEs share is said once."""
+    groups: dict[_Key, list[int]] = {}
+    for pe in sorted(keys):
+        groups.setdefault(keys[pe], []).append(pe)
+    return groups

@@ -14,8 +14,8 @@ import numpy as np
 
 from pgaslab import core, runtime
 from pgaslab.host import machine
-from pgaslab.host.machine import format_size
 from pgaslab.records import HEAP_START, HUGE_PAGE, Op
+from pgaslab.units import format_size
 
 _LOAD, _SWAP, _COMPARE_SWAP = (core.UPDATES[how] for how in ("load", "swap", "compare_swap"))
 _GRAIN = 16

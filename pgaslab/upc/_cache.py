@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from pgaslab import core, runtime
-from pgaslab.host.machine import parse_size
 from pgaslab.telemetry.catalogue import Catalogue
+from pgaslab.units import parse_size
 
 _SHORTEST_LINE, _LONGEST_LINE = 8, 1 << 20
 

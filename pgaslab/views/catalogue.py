@@ -5,8 +5,9 @@ from __future__ import annotations
 from difflib import get_close_matches
 from typing import TYPE_CHECKING, Any
 
-from pgaslab.lab import Lab, Run
-from pgaslab.lab.sweep import Sweep
+from pgaslab.lab import Lab
+from pgaslab.results.run import Run
+from pgaslab.results.sweep import Sweep
 from pgaslab.views.charts.affinity import find
 from pgaslab.views.charts.heap import CHART as HEAP
 from pgaslab.views.charts.linked import AFFINITY, BANDWIDTH

@@ -17,7 +17,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from PIL import Image
 
-from pgaslab.lab.archive import replacing
+from pgaslab.storage.files import replacing
 from pgaslab.views.chart import GREY, INK, LETTER_WIDTH, Axis, Chart, Frame, Layer, legible
 from pgaslab.views.page import DPI, LINE, MARKERS, POINTS, Page, printable
 

@@ -13,8 +13,9 @@ import re
 from dataclasses import replace
 from html import escape
 
-from pgaslab.lab import Run, archive
 from pgaslab.lab.feed import sources_of, trace_of
+from pgaslab.results.run import Run
+from pgaslab.storage.files import check_writable, replacing
 from pgaslab.telemetry import name_pes
 from pgaslab.views import widget
 from pgaslab.views.catalogue import DASHBOARD
@@ -46,9 +47,9 @@ _TERMINAL_CODES = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 
 def write(run: Run, path: str | os.PathLike[str]) -> None:
     """Do `Run.report`."""
-    archive.check_writable(path)
+    check_writable(path)
     page = _page(run).encode(errors="replace")
-    with archive.replacing(path) as file:
+    with replacing(path) as file:
         file.write(page)
 
 

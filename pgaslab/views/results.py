@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from pgaslab.lab.experiments.result import Result
+from pgaslab.results.experiments import Result
 from pgaslab.views.chart import Chart
 from pgaslab.views.charts import scaling, sharing, trials
 from pgaslab.views.sources import Source

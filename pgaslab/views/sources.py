@@ -6,9 +6,10 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from pgaslab.lab import Lab, Run
+from pgaslab.lab import Lab
 from pgaslab.lab.feed import feed_of, sources_of, trace_of
-from pgaslab.lab.sweep import Sweep
+from pgaslab.results.run import Run
+from pgaslab.results.sweep import Sweep
 from pgaslab.telemetry import Allocation, Sample, Trace, Variable
 from pgaslab.telemetry.tables import Seat
 from pgaslab.views.focus import Focus

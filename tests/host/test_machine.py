@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from pgaslab import units
 from pgaslab.host import Host, machine
 
 MIB = 1024 * 1024
@@ -23,19 +24,19 @@ MIB = 1024 * 1024
     ],
 )
 def test_sizes_are_read_as_people_type_them(text, nbytes):
-    assert machine.parse_size(text) == nbytes
+    assert units.parse_size(text) == nbytes
 
 
 @pytest.mark.parametrize("text", ["lots", "", "-1G", "1,5G", "5 MM", "nan", "1e999", True, None])
 def test_what_is_no_size_is_refused(text):
     with pytest.raises(ValueError, match="is not a size"):
-        machine.parse_size(text)
+        units.parse_size(text)
 
 
 @settings(derandomize=True, max_examples=200, deadline=None, database=None)
 @given(st.integers(1, 2**48))
 def test_a_written_size_reads_back_within_a_percent(nbytes):
-    assert machine.parse_size(machine.format_size(nbytes)) == pytest.approx(nbytes, rel=0.01)
+    assert units.parse_size(units.format_size(nbytes)) == pytest.approx(nbytes, rel=0.01)
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from pgaslab.bench.peers import find_peers
 from pgaslab.kernels import MODULES
+from pgaslab.measure.bench.peers import find_peers
 from tests.needs import unavailable
 
 ROOT = Path(__file__).parents[2]

@@ -5,7 +5,8 @@ import os
 import pytest
 
 import pgaslab
-from pgaslab.lab import options, placement
+from pgaslab.host import binding
+from pgaslab.lab import options
 
 
 @pytest.mark.parametrize(
@@ -56,9 +57,9 @@ def test_pes_take_whole_cores_first_and_fill_sockets_in_blocks(tmp_path):
         (folder / "physical_package_id").write_text(f"{cpu // 4}\n")
         (folder / "thread_siblings_list").write_text(f"{cpu & ~1}-{cpu | 1}\n")
     cpus, low, high = set(range(8)), {0, 1, 2, 3}, {4, 5, 6, 7}
-    assert placement.share_out(cpus, 5, "core", tmp_path) == [{0}, {2}, {4}, {6}, {1}]
-    assert placement.share_out({1, 4}, 3, "core", tmp_path) == [{1}, {4}, {1}]
-    assert placement.share_out(cpus, 4, "socket", tmp_path) == [low, low, high, high]
+    assert binding.share_out(cpus, 5, "core", tmp_path) == [{0}, {2}, {4}, {6}, {1}]
+    assert binding.share_out({1, 4}, 3, "core", tmp_path) == [{1}, {4}, {1}]
+    assert binding.share_out(cpus, 4, "socket", tmp_path) == [low, low, high, high]
 
 
 def test_a_pinned_emulated_lab_is_delayed_and_says_so_on_every_figure():

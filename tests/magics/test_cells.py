@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from pgaslab.lab.colours import in_colour
+from pgaslab.colours import in_colour
 
 
 def test_identical_output_and_values_appear_once(kernel):

@@ -222,7 +222,7 @@ def test_a_saved_run_replays_as_it_did(record, tmp_path):
     assert after.seconds == before.seconds
     assert after.links.equals(before.links)
     assert "modelled" in repr(after)
-    old = pgaslab.load(Path(__file__).parents[1] / "lab/run-version-1.pgas")
+    old = pgaslab.load(Path(__file__).parents[1] / "results/saved/run-1.pgas")
     remote = old.traffic.sum() - old.traffic.trace()
     assert play(old, "bus").links["bytes"].sum() >= remote > 0
 

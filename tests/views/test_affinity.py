@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pgaslab import views
-from pgaslab.lab.colours import pe_colour
+from pgaslab.colours import pe_colour
 from pgaslab.records import Op
 from pgaslab.views.charts.affinity import MOST_CELLS, draw
 

@@ -11,7 +11,7 @@ from PIL import Image
 
 import pgaslab
 from pgaslab import Lab, cli, views
-from pgaslab.lab.sweep.result import Row, Sweep
+from pgaslab.results.sweep import Row, Sweep
 from pgaslab.views import catalogue
 from pgaslab.views.charts import calls, replay
 from pgaslab.views.focus import Focus

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from pgaslab import views
-from pgaslab.lab.colours import pe_colour
+from pgaslab.colours import pe_colour
 from pgaslab.views.charts.affinity import CHART
 from pgaslab.views.focus import Focus
 from pgaslab.views.sources import Source

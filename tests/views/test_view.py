@@ -7,7 +7,7 @@ from bokeh.models import Plot
 from PIL import Image
 
 from pgaslab import views
-from pgaslab.lab.colours import pe_colour
+from pgaslab.colours import pe_colour
 from pgaslab.views.catalogue import AFFINITY, BANDWIDTH, PHASES
 from pgaslab.views.picture import thumbnail
 from pgaslab.views.sources import Tables

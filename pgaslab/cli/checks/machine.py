@@ -12,6 +12,7 @@ from importlib import metadata
 
 from pgaslab.cli.checks import cluster
 from pgaslab.cli.checks.findings import Finding, Level, guarded
+from pgaslab.units import format_size
 
 _LIBRARIES = ("numpy", "ipyparallel", "ipykernel", "ipywidgets", "anywidget", "bokeh", "matplotlib")
 _WIDGET_EXTENSIONS = {
@@ -66,9 +67,9 @@ def _cores() -> Iterator[Finding]:
 def _memory() -> Iterator[Finding]:
     from pgaslab.host import machine
 
-    text = f"{machine.format_size(machine.available_memory())} available"
+    text = f"{format_size(machine.available_memory())} available"
     if limit := machine.memory_limit():
-        text += f", under a container limit of {machine.format_size(limit)}"
+        text += f", under a container limit of {format_size(limit)}"
     yield Finding(Level.OK, "memory", text)
     if machine.portable():
         yield Finding(Level.NOTE, "heaps", "portable path: POSIX shared memory and spawned PEs")
@@ -88,7 +89,7 @@ def _limits() -> Iterator[Finding]:
         soft, _ = resource.getrlimit(kind)
         if soft != resource.RLIM_INFINITY:
             cure = f"All heaps together must fit. Run `ulimit -{flag} unlimited`, or give --heap."
-            yield Finding(Level.NOTE, "limits", f"{what}: {machine.format_size(soft)}", cure)
+            yield Finding(Level.NOTE, "limits", f"{what}: {format_size(soft)}", cure)
 
 
 def _libraries() -> Iterator[Finding]:

@@ -23,8 +23,8 @@ import zmq
 
 from pgaslab.engine import link
 from pgaslab.engine.server import ENDINGS
-from pgaslab.host import Agent, Host, machine
-from pgaslab.lab import engines, placement
+from pgaslab.host import Agent, Host, binding, machine
+from pgaslab.lab import engines
 from pgaslab.lab.spool import Spools
 from pgaslab.telemetry.tables import Seat
 
@@ -57,13 +57,11 @@ class Deputy:
         self._waiting.unregister(self._door)
         self._door.close()
         self.living = {state.pe: psutil.Process(state.pid) for state in self.host.states()}
-        seats = placement.seat(
-            names[self.pes[0]], [each.pid for each in self.living.values()], bind
-        )
+        seats = binding.seat(names[self.pes[0]], [each.pid for each in self.living.values()], bind)
         return seats, machine.caveats(len(self.pes))
 
     def describe(self, bind: str) -> dict[str, Any]:
-        from pgaslab.lab.sweep.hardware import describe_machine
+        from pgaslab.measure.hardware import describe_machine
 
         return describe_machine(self.host.n, bind)
 

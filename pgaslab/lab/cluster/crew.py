@@ -14,15 +14,15 @@ from typing import Any
 from pgaslab.engine import link, member
 from pgaslab.errors import PgasError
 from pgaslab.host import Placement
-from pgaslab.host.machine import parse_size
+from pgaslab.host.binding import Layout, name_hosts
 from pgaslab.lab import reports
 from pgaslab.lab.cluster.commands import INSTALL_MPI
 from pgaslab.lab.cluster.span import Span, SpanSpools
 from pgaslab.lab.cluster.switchboard import Switchboard
 from pgaslab.lab.engines import Deaths, Start, greet, send
 from pgaslab.lab.options import Plan
-from pgaslab.lab.placement import Layout, name_hosts
 from pgaslab.telemetry.tables import Seat, name_pes
+from pgaslab.units import parse_size
 
 _LOST_SECONDS = 10.0
 _GONE = "it is down, or the link to it is, or its part of the job was ended"

@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 
 from pgaslab.host import network as wires
-from pgaslab.host.machine import format_size
 from pgaslab.models.networks.drawn import Drawn
 from pgaslab.models.networks.script import Scripts
 from pgaslab.models.networks.simulation import Load, Simulation
@@ -20,6 +19,7 @@ from pgaslab.models.networks.specs import fitted
 from pgaslab.models.networks.topology import Network
 from pgaslab.records import Op
 from pgaslab.telemetry.tables import Trace
+from pgaslab.units import format_size
 
 
 @dataclass(frozen=True, eq=False, repr=False)

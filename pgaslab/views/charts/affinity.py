@@ -10,19 +10,19 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pgaslab.host.machine import format_size
-from pgaslab.lab.colours import pe_colour
-from pgaslab.lab.placement import name_seat, seating
+from pgaslab.colours import pe_colour
+from pgaslab.host.binding import name_seat, seating
 from pgaslab.records import READS, WRITES, Op
 from pgaslab.telemetry import EVENTS, Allocation, Variable, name_pes
 from pgaslab.telemetry.findings import Finding
+from pgaslab.units import counted, format_size
 from pgaslab.views.chart import SLATE, Axis, Chart, Columns, Frame, Key, Layer, join, labels_on
 from pgaslab.views.charts import findings
 from pgaslab.views.charts.grid import Grid, Integers, cut, memory_order, patches, pick, touched
 from pgaslab.views.charts.owners import LAYERS, draw_shared
 from pgaslab.views.charts.shades import RAMP, shade, spell
 from pgaslab.views.charts.tiles import READ, VALUES, WRITTEN, Tiles
-from pgaslab.views.charts.words import counted, pe_keys, quote
+from pgaslab.views.charts.words import pe_keys, quote
 from pgaslab.views.sources import Tables
 
 #: Limits for all PEs together, which keep a frame quick to make, send and draw.

@@ -11,12 +11,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pgaslab.host.machine import format_size
-from pgaslab.lab.sweep import Sweep
 from pgaslab.records import Op
+from pgaslab.results.sweep import Sweep
 from pgaslab.telemetry import Trace
+from pgaslab.units import counted, format_duration, format_number, format_size
 from pgaslab.views.chart import GREY, Axis, Chart, Columns, Frame, Key, Layer
-from pgaslab.views.charts.words import counted, duration, figures
 from pgaslab.views.sources import Tables
 
 OPS = ("put", "get", "copy")
@@ -176,7 +175,7 @@ def _points(points: pd.DataFrame, colours: list[str]) -> Columns:
         "curve": points["curve"].tolist(),
         "size": [format_size(row["bytes"]) for row in rows],
         "rate": [_rate(row["rate"]) for row in rows],
-        "each": [duration(row["bytes"] / row["rate"] / 1e9) for row in rows],
+        "each": [format_duration(row["bytes"] / row["rate"] / 1e9) for row in rows],
         "from": [
             counted(row["samples"], "sample")
             + (f", {_rate(row['low'])} to {_rate(row['high'])}" if row["low"] < row["high"] else "")
@@ -188,8 +187,8 @@ def _points(points: pd.DataFrame, colours: list[str]) -> Columns:
 def _rate(rate: float) -> str:
     for scale, unit in ((1, "GB/s"), (1e3, "MB/s"), (1e6, "kB/s")):
         if rate * scale >= 1:
-            return f"{figures(rate * scale)} {unit}"
-    return f"{figures(rate * 1e9)} B/s"
+            return f"{format_number(rate * scale)} {unit}"
+    return f"{format_number(rate * 1e9)} B/s"
 
 
 def _size_axis(sizes: list[int]) -> Axis:

@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pgaslab.analysis.constructs import NAMES, Kind, is_kind, is_op
-from pgaslab.host.machine import format_size
 from pgaslab.records import READS, Op
+from pgaslab.units import format_duration, format_size
 from pgaslab.views.chart import Columns
 from pgaslab.views.charts.arrows import arrows
-from pgaslab.views.charts.words import duration, quote
+from pgaslab.views.charts.words import quote
 from pgaslab.views.focus import MOVES, Mask, Rows, matcher, sift
 from pgaslab.views.sources import Tables
 
@@ -67,7 +67,7 @@ def describe(tables: Tables, events: Rows) -> Columns:
     return {
         "pe": events["pe"].astype(str),
         "call": words,
-        "took": [duration(each) for each in (events["end"] - events["start"]).tolist()],
+        "took": [format_duration(each) for each in (events["end"] - events["start"]).tolist()],
         "line": [quotes[place] if place[1] else "" for place in places],
     }
 

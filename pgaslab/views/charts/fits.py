@@ -10,11 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from pgaslab.host.machine import format_size
-from pgaslab.lab.sweep import Sweep
+from pgaslab.results.sweep import Sweep
+from pgaslab.units import format_duration, format_size
 from pgaslab.views.chart import GREY, Frame, Key, Layer, Row, Sheet
 from pgaslab.views.charts.bandwidth import _names, _rate
-from pgaslab.views.charts.words import duration
 
 MOST_ROWS = 12
 #: More lines than this would hide the curves that they are fitted to.
@@ -44,7 +43,7 @@ def add_to(frame: Frame, sweeps: Sequence[Sweep]) -> Frame:
         timed, rated = latency > 0, 0 < rate < math.inf
         half = latency * rate * 1e9 if timed and rated else 0.0
         cells = (
-            duration(latency) if timed else "?",
+            format_duration(latency) if timed else "?",
             _rate(rate) if rated else "?",
             format_size(round(half)) if half else "?",
         )

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from pgaslab.host.machine import format_size
-from pgaslab.lab.access import heap_table
-from pgaslab.lab.colours import pe_colour
+from pgaslab.analysis.tables import heap_table
+from pgaslab.colours import pe_colour
 from pgaslab.telemetry import Allocation
+from pgaslab.units import counted, format_size
 from pgaslab.views.chart import Axis, Chart, Columns, Frame, Layer, labels_on, tint
-from pgaslab.views.charts.words import counted, pe_axis
+from pgaslab.views.charts.words import pe_axis
 from pgaslab.views.focus import allocations_of
 from pgaslab.views.sources import Tables
 

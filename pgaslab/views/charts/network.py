@@ -12,15 +12,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pgaslab.host.machine import format_size
 from pgaslab.models.networks.indirect import Bus
 from pgaslab.models.networks.replay import Replay
 from pgaslab.models.networks.topology import Channel, Network, Route, Vertex
 from pgaslab.telemetry import name_pes
+from pgaslab.units import counted, format_duration, format_size
 from pgaslab.views import picture
 from pgaslab.views.chart import GREY, SLATE, Axis, Chart, Frame, Key, Layer, Row, Sheet, Step
 from pgaslab.views.charts.wiring import Points, Wiring, wiring
-from pgaslab.views.charts.words import counted, duration
 from pgaslab.views.page import DPI
 from pgaslab.views.sources import Tables
 
@@ -174,7 +173,7 @@ def _loaded(frame: Frame, replay: Replay, plan: Wiring | None) -> Frame:
                 format_size(link["bytes"]),
                 f"{link['messages']:,}",
                 f"{link['utilisation']:.0%}",
-                duration(link["queued"]) if link["queued"] else "0",
+                format_duration(link["queued"]) if link["queued"] else "0",
                 _link((link["source"], link["target"])),
             )
         )
@@ -204,12 +203,13 @@ def _loaded(frame: Frame, replay: Replay, plan: Wiring | None) -> Frame:
             "colour": [SLATE if node in guests else IDLE for node, _ in nodes],
         }
     work = replay.pes["work"].max()
-    working = f", of which a PE works for up to {duration(work)}" if work else ""
+    working = f", of which a PE works for up to {format_duration(work)}" if work else ""
     return replace(
         frame,
         title=f"On {network.spec} (modelled)",
-        summary=f"Modelled time: {duration(replay.seconds)}{working}. "
-        f"Each link has {replay._settings}. The run itself took {duration(replay.measured)}.",
+        summary=f"Modelled time: {format_duration(replay.seconds)}{working}. "
+        f"Each link has {replay._settings}. "
+        f"The run itself took {format_duration(replay.measured)}.",
         table=table.copy,
         layers=layers,
         legend=tuple(legend),

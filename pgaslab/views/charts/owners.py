@@ -10,12 +10,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pgaslab import layouts
-from pgaslab.host.machine import format_size
-from pgaslab.lab.colours import pe_colour
+from pgaslab.colours import pe_colour
 from pgaslab.layouts import Layout
 from pgaslab.records import READS, WRITES, Op
 from pgaslab.telemetry import Allocation, Variable, name_pes
 from pgaslab.telemetry.findings import Finding
+from pgaslab.units import counted, format_size
 from pgaslab.views.chart import (
     GREY,
     SLATE,
@@ -33,7 +33,6 @@ from pgaslab.views.charts import findings
 from pgaslab.views.charts.cells import MIXED, Window, extent, owners, visitors, window_on
 from pgaslab.views.charts.grid import Integers, patches
 from pgaslab.views.charts.shades import spell
-from pgaslab.views.charts.words import counted
 from pgaslab.views.sources import Tables
 
 MOST_CELLS = 4096

@@ -9,12 +9,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pgaslab.analysis.factors import _barrier_cost
-from pgaslab.lab.colours import pe_colour
+from pgaslab.colours import pe_colour
 from pgaslab.telemetry import Trace
+from pgaslab.units import counted, format_duration, time_unit
 from pgaslab.views.chart import GREY, INK, SLATE, Axis, Chart, Columns, Frame, Key, Layer, tint
 from pgaslab.views.charts import calls, findings
 from pgaslab.views.charts.arrows import arrow_layers
-from pgaslab.views.charts.words import counted, duration, pe_axis, quote, time_unit
+from pgaslab.views.charts.words import pe_axis, quote
 from pgaslab.views.focus import Focus, Rows, closed
 from pgaslab.views.sources import Tables
 
@@ -55,7 +56,7 @@ def draw(tables: Tables, choice: str | None) -> Frame:
         slices = min(MOST_SLICES, max(MOST_BARS // n, 32))
         layers = _slices(rows, cost, colours, np.linspace(begin, end, slices + 1), scale)
         notes.append(
-            f"Too many phases to draw each: a bar is {duration((end - begin) / slices)}, "
+            f"Too many phases to draw each: a bar is {format_duration((end - begin) / slices)}, "
             "filled by its shares."
         )
     else:
@@ -147,7 +148,7 @@ def _last(phases: NDArray[np.void], n: int) -> NDArray[np.void]:
 def _summary(trace: Trace, rows: NDArray[np.void], last: NDArray[np.void]) -> str:
     waited = (rows["leave"] - rows["arrive"] + rows["blocked"]).sum()
     share = waited / max((rows["leave"] - rows["start"]).sum(), 1e-12)
-    words = f"{counted(_count(trace), 'phase')} in {duration(trace.seconds)}"
+    words = f"{counted(_count(trace), 'phase')} in {format_duration(trace.seconds)}"
     words += f"{' so far' if trace.running else ''}. The PEs waited {share:.0%} of the time"
     if len(last) and share >= 0.1:
         waits = np.bincount(rows["phase"] - rows["phase"].min(), rows["leave"] - rows["arrive"])
@@ -194,7 +195,10 @@ def _stack(
 def _tips(pe: NDArray[Any], parts: Columns) -> Columns:
     def two(main: str, other: str, what: str) -> list[str]:
         pairs = zip(parts[main].tolist(), parts[other].tolist(), strict=True)
-        return [duration(a) + (f", and {duration(b)} {what}" if b else "") for a, b in pairs]
+        return [
+            format_duration(a) + (f", and {format_duration(b)} {what}" if b else "")
+            for a, b in pairs
+        ]
 
     return {
         "pe": pe.astype(str),

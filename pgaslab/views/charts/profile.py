@@ -10,12 +10,12 @@ import pandas as pd
 
 from pgaslab.analysis import FACTORS, Advice, advise, profile
 from pgaslab.analysis.factors import COLUMNS
-from pgaslab.host.machine import format_size
-from pgaslab.lab.colours import pe_colour
+from pgaslab.colours import pe_colour
 from pgaslab.telemetry import Place, Trace
+from pgaslab.units import counted, format_duration, format_number, format_size, time_unit
 from pgaslab.views.chart import Axis, Chart, Columns, Frame, Key, Layer, Row, Sheet, labels_on
 from pgaslab.views.charts.listing import left_out, listings
-from pgaslab.views.charts.words import counted, duration, figures, pe_axis, time_unit
+from pgaslab.views.charts.words import pe_axis
 from pgaslab.views.focus import OPS, allocations_of, caveats, in_phase
 from pgaslab.views.sources import Tables
 
@@ -157,7 +157,7 @@ def _bars(seconds: pd.DataFrame, scale: float) -> Columns:
         "colour": np.array(list(COLOURS.values()))[kind],
         "pe": pe.astype(str),
         "factor": np.array([_NAMES.get(name, name) for name in COLOURS])[kind],
-        "time": [duration(each) for each in own.tolist()],
+        "time": [format_duration(each) for each in own.tolist()],
         "pick": pe,
     }
 
@@ -170,7 +170,7 @@ def _lines(parts: pd.DataFrame, pes: int, length: float) -> tuple[dict[Place, Ro
     for line in ordered.to_dict("records"):
         share = 1 / pes / max(length, 1e-12)
         cells = (
-            duration(line["seconds"] / pes),
+            format_duration(line["seconds"] / pes),
             f"{line['seconds'] * share:.0%}",
             format_size(int(line["bytes"])) if line["bytes"] else "",
             f"{line['count']:,}" if line["count"] else "",
@@ -183,8 +183,8 @@ def _lines(parts: pd.DataFrame, pes: int, length: float) -> tuple[dict[Place, Ro
 
 def _summary(trace: Trace, whole: pd.DataFrame) -> str:
     return (
-        f"{duration(trace.seconds)}{' so far' * trace.running} on "
-        f"{counted(len(trace.traffic), 'PE')}; set-up {duration(trace.setup)}. "
+        f"{format_duration(trace.seconds)}{' so far' * trace.running} on "
+        f"{counted(len(trace.traffic), 'PE')}; set-up {format_duration(trace.setup)}. "
         f"Under {format_size(whole.attrs['threshold'])} is small. A line's time is the PEs' mean."
     )
 
@@ -195,7 +195,7 @@ def _advice_sheet(tables: Tables) -> tuple[Sheet, ...]:
         return ()
     everything = advice_of(trace)
     rows = [
-        Row((duration(each.seconds), each.message))
+        Row((format_duration(each.seconds), each.message))
         for each in everything
         if focus.pe in (None, *each.pes) and focus.variable in (None, each.variable)
     ]
@@ -214,7 +214,7 @@ def _after(tables: Tables, choice: str | None) -> Frame:
     if tables.trace and tables.other.trace and not tables.other.trace.running:
         before, after = tables.trace.seconds, tables.other.trace.seconds
         if min(before, after) > 0:
-            ratio = figures(max(before, after) / min(before, after))
+            ratio = format_number(max(before, after) / min(before, after))
             title += f": {ratio} times as {'fast' if after <= before else 'slow'}"
     return replace(frame, title=title)
 

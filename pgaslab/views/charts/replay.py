@@ -10,16 +10,16 @@ import numpy as np
 import pandas as pd
 
 from pgaslab.analysis.constructs import NAMES, is_op
-from pgaslab.host.machine import format_size
-from pgaslab.lab.colours import pe_colour
-from pgaslab.lab.run import event_table
+from pgaslab.analysis.tables import event_table
+from pgaslab.colours import pe_colour
 from pgaslab.records import READS
 from pgaslab.telemetry import EVENTS, Allocation, Place, Trace
+from pgaslab.units import counted, format_duration, format_size
 from pgaslab.views.chart import GREY, INK, Chart, Columns, Frame, Layer, Row, Step, labels_on
 from pgaslab.views.charts.arrows import arrow_layers, arrows
 from pgaslab.views.charts.heap import Shelf, shelve
 from pgaslab.views.charts.listing import key_of, left_out, listings
-from pgaslab.views.charts.words import counted, duration, pe_axis, pe_keys
+from pgaslab.views.charts.words import pe_axis, pe_keys
 from pgaslab.views.focus import MOVES, Rows, ends, matcher, sift
 from pgaslab.views.sources import Tables
 
@@ -121,7 +121,8 @@ def _caption(trace: Trace, event: Any) -> str:
     what = _elements(trace.allocations[int(event["allocation"])], event)
     return (
         f"PE {event['pe']}: {NAMES[event['op']]} of {format_size(int(event['nbytes']))} {way} "
-        f"{what} on PE {event['peer']}, in phase {event['phase']}, at {duration(event['start'])}"
+        f"{what} on PE {event['peer']}, in phase {event['phase']}, "
+        f"at {format_duration(event['start'])}"
     )
 
 

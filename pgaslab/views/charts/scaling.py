@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pgaslab.lab.experiments.speedup import Scaling
+from pgaslab.measure.scaling import Scaling
+from pgaslab.units import format_duration, format_number
 from pgaslab.views.chart import GREY, Axis, Chart, Columns, Frame, Key, Layer, Row, Sheet
 from pgaslab.views.charts.axes import from_zero, lines
 from pgaslab.views.charts.bandwidth import COLOURS, OWN
-from pgaslab.views.charts.words import duration, figures
 
 MEASURED, FITTED = COLOURS[:2]
 CROWDED = "more PEs than cores"
@@ -84,18 +84,18 @@ def _points(data: pd.DataFrame, column: str, colour: str) -> Columns:
         "y": data[column].to_numpy(float),
         "colour": [colour] * len(data),
         "PEs": [str(pes) for pes in data["pes"]],
-        "time": [duration(seconds) for seconds in data["seconds"]],
-        "speedup": [figures(speedup) for speedup in data["speedup"]],
+        "time": [format_duration(seconds) for seconds in data["seconds"]],
+        "speedup": [format_number(speedup) for speedup in data["speedup"]],
         "efficiency": [f"{share:.0%}" for share in data["efficiency"]],
     }
 
 
 def _sheet(data: pd.DataFrame) -> Sheet:
     def row(point: Any) -> Row:
-        times = (str(point.pes), duration(point.seconds), f"{point.speedup:.2f}")
+        times = (str(point.pes), format_duration(point.seconds), f"{point.speedup:.2f}")
         serial = "" if math.isnan(point.serial_fraction) else f"{point.serial_fraction:.0%}"
-        joules = [figures(point.joules)] if "joules" in data else []
-        costs = (f"{point.efficiency:.0%}", duration(point.cost), serial, *joules)
+        joules = [format_number(point.joules)] if "joules" in data else []
+        costs = (f"{point.efficiency:.0%}", format_duration(point.cost), serial, *joules)
         return Row((*times, *costs, CROWDED * point.oversubscribed))
 
     headings = ("PEs", "time", "speedup", "efficiency", "cost", "serial")

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from pgaslab.lab.experiments.sharing import FalseSharing
+from pgaslab.measure.sharing import FalseSharing
+from pgaslab.units import format_number
 from pgaslab.views.chart import GREY, Axis, Chart, Frame, Key, Layer
 from pgaslab.views.charts.axes import from_zero, lines
 from pgaslab.views.charts.bandwidth import COLOURS
-from pgaslab.views.charts.words import figures
 
 MEASURED, MODELLED = COLOURS[:2]
 LAYERS = (
@@ -54,7 +54,7 @@ def _plot(
         "y": values.to_numpy(float),
         "colour": [colour] * len(xs),
         "spacing": list(map(str, spacings)),
-        "each": [f"{figures(value)} {unit}" for value in values],
+        "each": [f"{format_number(value)} {unit}" for value in values],
     }
     ticks = dict(zip(xs.tolist(), map(str, spacings), strict=True))
     return {

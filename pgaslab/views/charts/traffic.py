@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from pgaslab.host.machine import format_size
-from pgaslab.lab.colours import pe_colour
+from pgaslab.colours import pe_colour
 from pgaslab.telemetry import name_pes
+from pgaslab.units import counted, format_size
 from pgaslab.views.chart import (
     GREY,
     Axis,
@@ -20,7 +20,6 @@ from pgaslab.views.chart import (
     round_ticks,
 )
 from pgaslab.views.charts.shades import RAMP as PURPLES
-from pgaslab.views.charts.words import counted
 from pgaslab.views.focus import caveats, narrowed
 from pgaslab.views.sources import Tables
 

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from pgaslab.lab.experiments.trials import COLUMNS, Trials
+from pgaslab.measure.litmus import COLUMNS, Trials
 from pgaslab.models.memory.machines import MODELS
 from pgaslab.models.memory.notation import spelled
 from pgaslab.views.chart import Axis, Chart, Frame, Key, Layer, Row, Sheet, join, labels_on

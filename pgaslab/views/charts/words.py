@@ -2,32 +2,10 @@
 
 from __future__ import annotations
 
-from pgaslab.lab.colours import pe_colour
+from pgaslab.colours import pe_colour
 from pgaslab.telemetry import Place, name_pes
 from pgaslab.views.chart import Axis, Key, round_ticks
 from pgaslab.views.sources import Tables
-
-
-def time_unit(seconds: float) -> tuple[float, str]:
-    """The unit that suits a time, and how many of it make a second."""
-    for scale, unit in ((1.0, "s"), (1e3, "ms"), (1e6, "µs")):
-        if seconds * scale >= 1:
-            return scale, unit
-    return 1e9, "ns"
-
-
-def figures(number: float) -> str:
-    """Three significant figures, with no exponent for an everyday number."""
-    return f"{number:,.0f}" if number >= 999.5 else f"{number:.3g}"
-
-
-def duration(seconds: float) -> str:
-    scale, unit = time_unit(seconds)
-    return f"{figures(seconds * scale)} {unit}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def quote(tables: Tables, file: int, line: int) -> str:

@@ -1,0 +1,58 @@
+"""A trace's events and allocations as the DataFrames that users see."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from pgaslab.records import Op
+from pgaslab.telemetry.tables import Allocation, Trace
+
+
+def event_table(trace: Trace, events: NDArray[Any]) -> pd.DataFrame:
+    """Lay some of a trace's events out as in `Run.events`."""
+    names = {key: block.array.name for key, block in trace.allocations.items()}
+    variables, regions = _named(events["allocation"], names), events["op"] == Op.REGION
+    variables[regions] = _named(events["offset"][regions], dict(enumerate(trace.regions)))
+
+    def numbers(field: str) -> NDArray[np.int64]:
+        return events[field].astype(np.int64)
+
+    return pd.DataFrame(
+        {
+            "pe": numbers("pe"),
+            "op": _named(events["op"], {int(op): op.name.lower() for op in Op}),
+            "peer": numbers("peer"),
+            "variable": variables,
+            "offset": np.where(regions, 0, events["offset"]),
+            "bytes": numbers("nbytes"),
+            "start": events["start"],
+            "end": events["end"],
+            "phase": numbers("phase"),
+            "file": _named(events["file"], dict(enumerate(trace.files))),
+            "line": numbers("line"),
+        }
+    )
+
+
+def _named(keys: NDArray[Any], names: dict[int, str]) -> NDArray[Any]:
+    distinct, where = np.unique(keys, return_inverse=True)
+    return np.array([names.get(int(key), "") for key in distinct], dtype=object)[where]
+
+
+def heap_table(allocations: Iterable[Allocation]) -> pd.DataFrame:
+    """Lay the live allocations out as `Lab.heap` describes."""
+    rows = [
+        (
+            *(block.array.name, block.array.offset, block.nbytes),
+            *(str(block.array.dtype), (block.array.layout or block.array).shape),
+            *((block.place.file, block.place.line) if block.place else ("", 0)),
+        )
+        for block in sorted(allocations, key=lambda block: block.array.offset)
+        if block.live
+    ]
+    return pd.DataFrame(rows, columns=["name", "offset", "size", "dtype", "shape", "file", "line"])

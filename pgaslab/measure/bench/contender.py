@@ -1,0 +1,198 @@
+"""One library's job in a benchmark: starting its PEs, giving them orders, and ending them."""
+
+from __future__ import annotations
+
+import json
+import os
+import selectors
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from pgaslab import probes
+from pgaslab.host.machine import usable_cores
+from pgaslab.measure.bench.peers import PACKAGE, Peer
+from pgaslab.measure.hardware import cache_bytes
+from pgaslab.probes.cases import LOCAL, Case
+
+OURS = "pgaslab"
+#: No order takes near this long, even on a crowded machine, unless the library hangs.
+_PATIENCE_SECONDS = 180
+_EXIT_SECONDS = 5
+#: A Unix socket's whole path must fit in about 100 bytes, and Open MPI nests its own deeply.
+_LONGEST_TMPDIR = 40
+
+
+class ContenderError(RuntimeError):
+    """A contender did not start, died, hung or moved the wrong data."""
+
+
+def cores_for(n: int) -> list[int]:
+    """Give each of `n` PEs a core, or none if there are too few or the system cannot bind."""
+    if n > usable_cores() or not hasattr(os, "sched_getaffinity"):
+        return []
+    return sorted(os.sched_getaffinity(0))[:n]
+
+
+class Contender:
+    """A running job. Its PEs sleep except within `warm_up` and `sample`."""
+
+    def __init__(self, name: str, process: subprocess.Popen[bytes], log: Path) -> None:
+        self.name = name
+        self.versions: dict[str, str] = {}
+        self._process = process
+        self._log = log
+        self._channels: list[socket.socket] = []
+        self._idle = False
+
+    def can_run(self, case: Case) -> bool:
+        if self.name == OURS:
+            return True
+        ours_alone = case.op in (*LOCAL, "put_only") or case.routine != "auto"
+        return case.loop == "python" and not ours_alone
+
+    def warm_up(self, case: Case, seconds: float) -> int:
+        """Check the case's data, and return how many operations take about `seconds`."""
+        return int(self._order({"do": "warm_up", "case": asdict(case), "amount": seconds}))
+
+    def sample(self, case: Case, count: int) -> float:
+        """Return the mean seconds of `count` operations."""
+        return float(self._order({"do": "sample", "case": asdict(case), "amount": count}))
+
+    def set_up(self, door: socket.socket, n: int, heap_bytes: int) -> None:
+        """Wait at `door` for the PEs, and have them allocate their buffers."""
+        with selectors.DefaultSelector() as waiting:
+            waiting.register(door, selectors.EVENT_READ)
+            while len(self._channels) < n:
+                self._channels.append(self._ready(waiting).accept()[0])
+        setup = {"cores": cores_for(n), "nbytes": heap_bytes, "cache_bytes": cache_bytes()}
+        answer = self._order(setup)
+        if answer["pes"] != n:
+            raise ContenderError(
+                f"{self.name} started {n} separate jobs: its launcher belongs to another library."
+            )
+        self.versions = answer["versions"]
+
+    def stop(self) -> None:
+        """End the job: politely if its PEs are listening, and by force in any case."""
+        family: list[psutil.Process] = []
+        if self._process.poll() is None:
+            with suppress(psutil.Error):
+                family = psutil.Process(self._process.pid).children(recursive=True)
+            if self._idle:
+                self._send(None)
+            else:
+                self._process.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(_EXIT_SECONDS)
+        for member in family:
+            with suppress(psutil.Error):
+                member.kill()
+        self._process.kill()
+        self._process.wait()
+        for channel in self._channels:
+            channel.close()
+
+    def _send(self, order: dict[str, Any] | None) -> None:
+        self._idle = False
+        for channel in self._channels:
+            with suppress(ConnectionError):
+                channel.sendall(json.dumps(order).encode() + b"\n")
+
+    def _order(self, order: dict[str, Any]) -> Any:
+        self._send(order)
+        with selectors.DefaultSelector() as waiting:
+            for channel in self._channels:
+                waiting.register(channel, selectors.EVENT_READ)
+            for _ in self._channels:
+                channel = self._ready(waiting)
+                waiting.unregister(channel)
+                answer = self._receive(channel)
+        self._idle = True
+        return answer
+
+    def _ready(self, waiting: selectors.BaseSelector) -> socket.socket:
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while not (ready := waiting.select(0.25)):
+            if self._process.poll() is not None:
+                raise self._death()
+            if time.monotonic() > deadline:
+                raise ContenderError(f"{self.name} gave no answer in {_PATIENCE_SECONDS} s.")
+        channel = ready[0][0].fileobj
+        assert isinstance(channel, socket.socket)
+        return channel
+
+    def _receive(self, channel: socket.socket) -> Any:
+        line = b""
+        with suppress(ConnectionError), channel.makefile("rb") as lines:
+            line = lines.readline()
+        if not line.endswith(b"\n"):
+            raise self._death()
+        reply = json.loads(line)
+        if "error" in reply:
+            raise ContenderError(f"{self.name} failed: {reply['error']}")
+        return reply["answer"]
+
+    def _death(self) -> ContenderError:
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(_EXIT_SECONDS)
+        lines = self._log.read_text(errors="replace").splitlines()
+        said = [f"\n  {line}" for line in lines if line.strip("- ")]
+        # A launcher gives the cause first, and Python gives it last.
+        said = said if len(said) < 18 else [*said[:10], "\n  ...", *said[-6:]]
+        status = self._process.returncode
+        how = "a PE has gone" if status is None else f"its launcher's status was {status}"
+        how = f"its launcher died of signal {-status}" if status and status < 0 else how
+        return ContenderError(f"{self.name} ended early: {how}.{''.join(said)}")
+
+
+@contextmanager
+def _private_folder() -> Iterator[Path]:
+    """Give a folder that a shell removes when its pipe from us closes: even after SIGKILL."""
+    parent = "/tmp" if len(os.fsencode(tempfile.gettempdir())) > _LONGEST_TMPDIR else None
+    folder = os.path.abspath(tempfile.mkdtemp(prefix="pgaslab-", dir=parent))
+    sweeper = ["/bin/sh", "-c", 'read -r _; rm -rf -- "$0"', folder]
+    with subprocess.Popen(sweeper, stdin=subprocess.PIPE, cwd=folder, start_new_session=True):
+        yield Path(folder)
+
+
+@contextmanager
+def started(peer: Peer | None, n: int, heap_bytes: int) -> Iterator[Contender]:
+    """Run `peer`, or pgaslab if it is None, on `n` PEs with `heap_bytes` of buffers each."""
+    with ExitStack() as stack:
+        folder = stack.enter_context(_private_folder())
+        door = stack.enter_context(socket.socket(socket.AF_UNIX))
+        door.bind(str(folder / "door"))
+        door.listen(n)
+        if peer is None:
+            name, variables = OURS, None
+            command = [sys.executable, "-m", "pgaslab", "run", "-n", str(n), "-m", probes.__name__]
+        else:
+            shutil.copytree(Path(probes.__file__).parent, folder / PACKAGE)
+            name, variables = peer.name, peer.environment(folder, heap_bytes)
+            command = peer.command(n)
+        with open(folder / "log", "wb") as log:
+            # In a session of its own, so that Ctrl-C reaches only us, and we end it in order.
+            process = subprocess.Popen(
+                [*command, name, door.getsockname()],
+                cwd=folder,
+                env=variables,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+        contender = Contender(name, process, folder / "log")
+        stack.callback(contender.stop)
+        contender.set_up(door, n, heap_bytes)
+        yield contender

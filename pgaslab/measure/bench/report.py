@@ -1,0 +1,153 @@
+"""A benchmark's samples as tables for people, and as JSON for programs."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from pgaslab.measure.bench.contender import OURS
+from pgaslab.measure.bench.ratios import Estimate, Times, estimate, lead_over, ratio, times_of
+from pgaslab.probes.cases import COLLECTIVES, TRANSFERS, Case
+from pgaslab.results.sweep import Sweep
+from pgaslab.units import format_duration, format_size
+
+_TITLES = {
+    "put": "Put and quiet: latency and bandwidth",
+    "get": "Get: latency and bandwidth",
+    "put_nbi": "Non-blocking puts, then one quiet: message rate",
+    "copy": "Local copy",
+    "pingpong": "Ping-pong: half a round trip",
+    "fetch_add": "Atomic fetch-and-add",
+    "compare_swap": "Atomic compare-and-swap",
+    "barrier": "Barrier",
+    "broadcast": "Broadcast",
+    "alltoall": "All-to-all: the size goes from each PE to each",
+    "reduce": "Sum reduction of float64",
+}
+_LEGEND = (
+    "Times are for one operation: the median of the rounds, ± half their interquartile range.\n"
+    "`vs copy` and `vs peer` say how many times as fast pgaslab was as a local copy and as the\n"
+    "faster peer, round by round. Data was checked in each warm-up."
+)
+
+
+@dataclass(frozen=True)
+class _Point:
+    """One library's result for one case. Only ours have ratios."""
+
+    case: Case
+    library: str
+    times: Times
+    against_copy: Estimate | None = None
+    against_peer: Estimate | None = None
+
+
+def _points(sweep: Sweep) -> list[_Point]:
+    cases = times_of(sweep)
+    points = []
+    for case, libraries in cases.items():
+        ours = libraries[OURS]
+        peers = {name: times for name, times in libraries.items() if name != OURS}
+        copy = cases.get(replace(case, op="copy", routine="auto", target=case.origin))
+        against_copy = ratio(copy[OURS], ours) if copy and case.op in TRANSFERS else None
+        against_peer = lead_over(peers, ours) if peers else None
+        points.append(_Point(case, OURS, ours, against_copy, against_peer))
+        points += [_Point(case, name, times) for name, times in peers.items()]
+    return points
+
+
+def as_json(sweep: Sweep) -> str:
+    """Give the machine, the notes, and each point's figures and samples."""
+    results = []
+    for point in _points(sweep):
+        case, time = asdict(point.case), estimate(point.times)
+        result = {"library": point.library, "bytes": case.pop("nbytes"), **case}
+        result |= {
+            "seconds": time.median,
+            "spread": time.spread,
+            "rate": point.case.nbytes / time.median / 1e9,
+            "per_second": 1 / time.median,
+            "vs_copy": point.against_copy and point.against_copy.median,
+            "vs_peer": point.against_peer and point.against_peer.median,
+            "samples": point.times,
+        }
+        results.append(result)
+    done, points = sweep.progress
+    head = {"version": 1, "machine": sweep.machine, "complete": done == points}
+    return json.dumps(head | {"notes": sweep.notes, "results": results}, indent=1)
+
+
+def as_text(sweep: Sweep) -> str:
+    """Give a table for each operation, under a description of the machine."""
+    points = _points(sweep)
+    parts = ["\n".join(machine_lines(sweep.machine))]
+    for op, title in _TITLES.items():
+        if chosen := [point for point in points if point.case.op == op]:
+            parts.append(f"{title}\n{_table(chosen)}")
+    parts += [_LEGEND] if points else []
+    return "\n\n".join([*parts, *sweep.notes])
+
+
+def machine_lines(machine: dict[str, Any]) -> list[str]:
+    def listed(versions: dict[str, str]) -> str:
+        return ", ".join(f"{name} {version}" for name, version in versions.items())
+
+    caches = "".join(f", {name} {format_size(size)}" for name, size in machine["caches"].items())
+    return [
+        f"{machine['cpu']}: {machine['usable_cores']:g} usable cores{caches}; {machine['system']}",
+        f"{listed(machine['versions'])}",
+        *(f"peer: {listed(versions)}" for versions in machine.get("peers", {}).values()),
+        f"PEs: {machine['pes']}; transport: {machine['transport']}; binding: {machine['binding']}",
+        *[f"hosts: {', '.join(dict.fromkeys(machine.get('hosts', ())))}"] * ("hosts" in machine),
+        *machine["caveats"],
+    ]
+
+
+def _table(points: list[_Point]) -> str:
+    """Lay out a row for each case, with the loops and the libraries side by side."""
+    rows: dict[Case, dict[str, str]] = {}
+    for point in sorted(points, key=_order):
+        row = rows.setdefault(replace(point.case, loop=""), _labels(point.case))
+        row |= _figures(point)
+    columns = list(dict.fromkeys(name for row in rows.values() for name in row))
+    for label in ("buffers", "routine", "pair"):
+        if {row[label] for row in rows.values()} <= {"hot", "auto", "0:1", "0:0"}:
+            columns.remove(label)
+    cells = [[name.rpartition("|")[2] for name in columns]]
+    cells += [[row.get(name, "") for name in columns] for row in rows.values()]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.rjust, line, widths)).rstrip() for line in cells)
+
+
+def _order(point: _Point) -> tuple[Any, ...]:
+    case = point.case
+    row = (case.buffers != "hot", case.nbytes, case.origin, case.target, case.routine)
+    return (*row, point.library != OURS, point.library, case.loop != "python")
+
+
+def _labels(case: Case) -> dict[str, str]:
+    return {
+        "size": format_size(case.nbytes) if case.nbytes else "-",
+        "buffers": case.buffers,
+        "routine": case.routine,
+        "pair": f"{case.origin}:{case.target}",
+    }
+
+
+def _figures(point: _Point) -> dict[str, str]:
+    """Give a point's cells by column. What stands before a bar only keeps headings apart."""
+    case, time = point.case, estimate(point.times)
+    name = "compiled" if case.loop == "compiled" else point.library
+    cells = {name: f"{format_duration(time.median)} {f'±{time.spread / 2:.0%}':>4}"}
+    if point.library != OURS:
+        return cells
+    if case.op in ("put_nbi", "fetch_add", "compare_swap"):
+        cells[f"{name}|million/s"] = f"{1e-6 / time.median:.3g}"
+    if case.op in (*TRANSFERS, "copy", *COLLECTIVES):
+        cells[f"{name}|GB/s"] = f"{case.nbytes / time.median / 1e9:.3g}"
+    if point.against_copy and case.op != "put_nbi":
+        cells[f"{name}|vs copy"] = f"{point.against_copy.median:.2f}x"
+    if point.against_peer:
+        cells["vs peer"] = f"{point.against_peer.median:.2f}x"
+    return cells

@@ -1,0 +1,87 @@
+"""The description of the machine that is kept with every measurement."""
+
+from __future__ import annotations
+
+import os
+import platform
+import re
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import psutil
+
+from pgaslab.host import Host, machine
+from pgaslab.units import parse_size
+
+if TYPE_CHECKING:
+    from pgaslab.lab import Lab
+
+#: Where the system does not tell, assume a large cache: cold buffers must be cold.
+_ASSUMED_CACHE = 64 << 20
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text().strip()
+    except OSError:
+        return ""
+
+
+def _cpu() -> str:
+    found = re.search(r"^model name\s*: (.+)$", _read(Path("/proc/cpuinfo")), re.MULTILINE)
+    return found[1] if found else platform.processor() or platform.machine()
+
+
+def _caches() -> dict[str, int]:
+    return {
+        f"L{_read(cache / 'level')}": parse_size(size)
+        for cache in sorted(Path("/sys/devices/system/cpu/cpu0/cache").glob("index*"))
+        if _read(cache / "type") != "Instruction" and (size := _read(cache / "size"))
+    }
+
+
+def cache_bytes() -> int:
+    """Give the size of the CPU's largest cache."""
+    return max(_caches().values(), default=_ASSUMED_CACHE)
+
+
+def describe_lab(lab: Lab) -> dict[str, Any]:
+    """Describe a lab for a measurement. The CPU and the memory are those of PE 0's host."""
+    layout = lab._conductor.layout
+    found = describe_machine(lab.n, layout.bind)
+    with lab._conductor.host() as host:
+        if not isinstance(host, Host):
+            found = host.gather("describe", layout.bind, hosts=[0]).get(0, found)
+    found["caveats"] = [layout.emulated] * bool(layout.emulated) + list(layout.caveats)
+    found["hosts"] = [seat.host for seat in layout.seats]
+    if layout.emulated:
+        found["transport"], found["emulated"] = "emulated", layout.emulated
+    elif layout.mpi:
+        found["transport"] = "shared memory within a host, MPI across hosts"
+    return found
+
+
+def describe_machine(n: int, binding: str = "none") -> dict[str, Any]:
+    """Describe this machine and software for a measurement on `n` PEs, in JSON's types."""
+    return {
+        "date": datetime.now(UTC).isoformat(timespec="seconds"),
+        "cpu": _cpu(),
+        "cores": os.cpu_count(),
+        "usable_cores": machine.usable_cores(),
+        "cpu_quota": machine.cpu_quota(),
+        "caches": _caches(),
+        "memory": psutil.virtual_memory().total,
+        "system": f"{platform.system()} {platform.release()} {platform.machine()}",
+        "pes": n,
+        "binding": binding,
+        "transport": "shared memory",
+        "versions": {
+            "pgaslab": version("pgaslab"),
+            "python": platform.python_version(),
+            "numpy": np.__version__,
+        },
+        "caveats": machine.caveats(n),
+    }

@@ -1,0 +1,119 @@
+"""`Lab.false_sharing`: what it costs that counters share a cache line, measured and modelled."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from pgaslab.measure.cores import cast, cores_of, neighbours
+from pgaslab.models.coherence.replay import LINE_SIZES, mesi
+from pgaslab.probes.counters import WORD, time_counters
+from pgaslab.results.experiments import Result, whole, wholes
+
+if TYPE_CHECKING:
+    from pgaslab.lab import Lab
+
+MOST_SPACING = 1 << 20
+_MODELLED_UPDATES = 1000
+#: The share of a round that a PE may miss.
+_SLACK = 0.2
+_LINE_SIZE = Path("/sys/devices/system/cpu/cpu0/cache/index0/coherency_line_size")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FalseSharing(Result):
+    """The cost of `pes` PEs adding to counters of their own, as the counters move apart.
+
+    `data` has a row for each `spacing`, of which `padding` bytes are unused. Measured: the median
+    `seconds` of one update, the `fastest` and `slowest` round, and the `slowdown` over the widest
+    spacing. Modelled, for lines of `line_bytes` and PEs that take turns: the `invalidations` and
+    bus `transactions` of one update. `figure` and `save(path)` are as a view's.
+    """
+
+    pes: int
+    line_bytes: int
+
+    def _summary(self) -> str:
+        near, far = (self.data.iloc[k] for k in (0, -1))
+        return (
+            f"With {self.pes} PEs' counters {near['spacing']:.0f} bytes apart, an atomic add took "
+            f"{near['slowdown']:.2g} times as long as at {far['spacing']:.0f} bytes."
+        )
+
+
+def _line_bytes() -> int:
+    try:
+        size = int(_LINE_SIZE.read_text())
+    except (OSError, ValueError):
+        return 64
+    return size if size in LINE_SIZES else 64
+
+
+def measure(
+    lab: Lab, spacings: Any, pes: Any, updates: Any, repeats: Any, line_bytes: int | None
+) -> FalseSharing:
+    """Do the work of `Lab.false_sharing`."""
+    spacings = wholes("spacings", spacings, WORD)
+    updates, repeats = whole("updates", updates), whole("repeats", repeats)
+    for spacing in (k for k in spacings if k % WORD or k > MOST_SPACING):
+        raise ValueError(f"A spacing is a multiple of 8 bytes, up to 1 MiB, not {spacing}.")
+    layout = lab._conductor.layout
+    if layout.mpi:
+        raise ValueError(
+            "In a lab that spans hosts, atomics go through MPI, whose cost would hide that of the "
+            "caches. Measure false sharing on a lab of one host."
+        )
+    if pes is None:
+        near = neighbours(layout)
+        pes = max(min(len(near), cores_of(layout, near)), 2)
+    players = cast(layout, whole("pes", pes, 2), "False sharing")
+    count, line_bytes = len(players.pes), _line_bytes() if line_bytes is None else line_bytes
+    turns = [k % count for k in range(count * max(_MODELLED_UPDATES // count, 100))]
+    models = [
+        mesi([(pe, "write", f"c[{pe * k // WORD}]") for pe in turns], line_bytes=line_bytes)
+        for k in spacings
+    ]
+    seating = (players.pes, players.cores, players.crowded)
+    times = lab._run_aside(time_counters, *seating, spacings, updates, repeats)
+    rounds, together = clean_rounds(np.array([times[pe] for pe in players.pes]))
+    rounds /= updates
+    seconds = np.nanmedian(rounds, axis=0)
+    data = pd.DataFrame(
+        {
+            "spacing": spacings,
+            "padding": [spacing - WORD for spacing in spacings],
+            "seconds": seconds,
+            "fastest": np.nanmin(rounds, axis=0),
+            "slowest": np.nanmax(rounds, axis=0),
+            "slowdown": seconds / seconds[-1],
+            "invalidations": [model.invalidations / len(turns) for model in models],
+            "transactions": [model.transactions / len(turns) for model in models],
+        }
+    )
+    notes = []
+    if players.crowded:
+        notes.append(f"{players.crowding}. PEs on one core share its cache, which hides the cost.")
+    elif not together:
+        notes.append(
+            "At some spacings the PEs never ran side by side, which hides the cost. "
+            "The machine may be busy, or `updates` too few."
+        )
+    return FalseSharing(data, notes, count, line_bytes)
+
+
+def clean_rounds(times: NDArray[Any]) -> tuple[NDArray[Any], bool]:
+    """Give the slowest PE's seconds by round and spacing, from each PE's `time_counters`.
+
+    A round in which a PE began late or lost its core is NaN, unless the spacing has no other.
+    Also tell whether every spacing had a clean round.
+    """
+    began, seconds, on_core = np.moveaxis(times, -1, 0)
+    prompt = np.ptp(began, axis=0) < _SLACK * seconds.min(axis=0)
+    clean = prompt & (on_core > (1 - _SLACK) * seconds).all(axis=0)
+    some = clean.any(axis=0)
+    return np.where(clean | ~some, seconds.max(axis=0), np.nan), bool(some.all())

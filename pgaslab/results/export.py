@@ -1,0 +1,164 @@
+"""A run for other tools: the JSON trace events that Perfetto opens, and CSV as in RFC 4180."""
+
+from __future__ import annotations
+
+import io
+import json
+import os
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, TextIO
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from pgaslab import analysis
+from pgaslab.analysis.constructs import FACTOR_OF, KINDS, NAMES, Kind
+from pgaslab.analysis.factors import notes
+from pgaslab.analysis.tables import event_table
+from pgaslab.records import Op
+from pgaslab.storage.files import inert, replacing
+from pgaslab.telemetry.tables import Place, Trace
+
+_ROWS_AT_ONCE = 1 << 16
+_SUFFIXES = {".json": "perfetto", ".csv": "csv"}
+#: A PE's tracks. Calls that its threads made at once take further ones.
+_PHASES, _REGIONS, _CALLS = range(3)
+
+Sources = Mapping[str, str]
+
+
+def export(
+    trace: Trace, sources: Sources, path: str | os.PathLike[str], format: str | None
+) -> None:
+    """Do `Run.export`."""
+    chosen = _SUFFIXES.get(Path(path).suffix.lower()) if format is None else str(format).lower()
+    if chosen not in _WRITERS:
+        fault = f"{path} does not say its format" if format is None else f"{format!r} is no format"
+        raise ValueError(f"{fault}: give one of {', '.join(map(repr, _WRITERS))}.")
+    with replacing(path) as file:
+        text = io.TextIOWrapper(file, "utf-8", "replace", newline="")
+        try:
+            _WRITERS[chosen](trace, sources, text)
+        finally:
+            text.detach()
+
+
+def _events_csv(trace: Trace, sources: Sources, file: TextIO) -> None:
+    order = np.argsort(trace.events["start"], kind="stable")
+    for first in range(0, max(len(order), 1), _ROWS_AT_ONCE):
+        rows = trace.events[order[first : first + _ROWS_AT_ONCE]]
+        _write_csv(event_table(trace, rows), sources, file, header=not first)
+
+
+def _profile_csv(trace: Trace, sources: Sources, file: TextIO) -> None:
+    _write_csv(analysis.profile(trace), sources, file, header=True)
+
+
+def _write_csv(table: pd.DataFrame, sources: Sources, file: TextIO, header: bool) -> None:
+    places = list(zip(table["file"], table["line"], strict=True))
+    lines = {name: sources.get(name, "").split("\n") for name in table["file"].unique()}
+    texts = {(name, k): "".join(lines[name][k - 1 : k]).strip() for name, k in set(places)}
+    table = table.assign(source=[texts[place] for place in places])
+    for name in {"variable", "file", "region", "source"}.intersection(table.columns):
+        table[name] = table[name].map({text: inert(text) for text in table[name].unique()})
+    table.to_csv(file, header=header, index=False, lineterminator="\r\n", float_format="%.9f")
+
+
+def _perfetto(trace: Trace, sources: Sources, file: TextIO) -> None:
+    about = {"pes": len(trace.traffic), "dropped": trace.dropped, "notes": " ".join(notes(trace))}
+    file.write(f'{{"displayTimeUnit":"ns","otherData":{json.dumps(about)},"traceEvents":[')
+    for k, record in enumerate(_records(trace)):
+        file.write(("," if k else "") + "\n" + json.dumps(record, separators=(",", ":")))
+    file.write("\n]}\n")
+
+
+def _records(trace: Trace) -> Iterator[dict[str, Any]]:
+    """Each PE is a process. Process and thread 0 are the kernel's to Perfetto, so none is ours."""
+    for pe in range(len(trace.traffic)):
+        yield {"ph": "M", "name": "process_name", "pid": pe + 1, "args": {"name": f"PE {pe}"}}
+        yield {"ph": "M", "name": "process_sort_index", "pid": pe + 1, "args": {"sort_index": pe}}
+        named: set[int] = set()
+        for track, start, end, fields in _slices(trace, pe):
+            where = _track(pe, track)
+            if track not in named:
+                named.add(track)
+                name = ("phases", "regions", "calls")[min(track, _CALLS)]
+                yield {"ph": "M", "name": "thread_name", **where, "args": {"name": name}}
+            yield {"ph": "X", **where, "ts": start / 1000, "dur": (end - start) / 1000, **fields}
+    path = analysis.critical_path(trace)
+    hops = zip(path["pe"], path["pe"][1:], _nanoseconds(path["start"][1:]), strict=False)
+    for number, (origin, target, at) in enumerate(hops, 1):
+        arrow = {"name": "critical path", "cat": "sync", "id": number, "ts": at / 1000}
+        yield {"ph": "s", **arrow, **_track(origin, _PHASES)}
+        yield {"ph": "f", "bp": "e", **arrow, **_track(target, _PHASES)}
+
+
+def _track(pe: int, track: int) -> dict[str, int]:
+    return {"pid": pe + 1, "tid": (pe + 1) * 10_000 + track}
+
+
+def _nanoseconds(seconds: Any) -> list[int]:
+    """Whole numbers, so that slices that touch do not come to overlap by a rounding."""
+    whole: list[int] = np.maximum(np.rint(np.asarray(seconds) * 1e9), 0).astype(int).tolist()
+    return whole
+
+
+def _slices(trace: Trace, pe: int) -> Iterator[tuple[int, int, int, dict[str, Any]]]:
+    phases = trace.phases[(trace.phases["pe"] == pe) & ~np.isnan(trace.phases["leave"])]
+    edges = np.column_stack([phases[name] for name in ("start", "arrive", "leave")])
+    times = _nanoseconds(np.maximum.accumulate(edges.ravel()))
+    for k, (phase, file, line) in enumerate(phases[["phase", "file", "line"]].tolist()):
+        start, arrive, leave = times[3 * k : 3 * k + 3]
+        args = {"phase": phase, **_place(trace, file, line)}
+        yield _PHASES, start, arrive, {"name": "work", "cat": "execution", "args": args}
+        name = "barrier" if line else "end"
+        yield _PHASES, arrive, leave, {"name": name, "cat": "sync", "args": args}
+    events = trace.events[trace.events["pe"] == pe]
+    events = events[np.lexsort((-events["end"], events["start"]))]
+    stacks: dict[int, list[int]] = {}
+    for first in range(0, len(events), _ROWS_AT_ONCE):
+        rows = events[first : first + _ROWS_AT_ONCE]
+        spans = zip(_nanoseconds(rows["start"]), _nanoseconds(rows["end"]), strict=True)
+        for (start, end), fields in zip(spans, _fields(trace, rows), strict=True):
+            end, track = max(start, end), _REGIONS if fields["cat"] == "region" else _CALLS
+            while not _nests(stacks.setdefault(track, []), start, end):
+                track += 1
+            yield track, start, end, fields
+
+
+def _nests(stack: list[int], start: int, end: int) -> bool:
+    """The format has a track's slices nest. `stack` has the ends of those that are open."""
+    while stack and stack[-1] <= start:
+        stack.pop()
+    if stack and end > stack[-1]:
+        return False
+    stack.append(end)
+    return True
+
+
+def _fields(trace: Trace, events: NDArray[Any]) -> Iterator[dict[str, Any]]:
+    columns = ["op", "peer", "allocation", "offset", "nbytes", "file", "line"]
+    for op, peer, allocation, offset, nbytes, file, line in events[columns].tolist():
+        args = _place(trace, file, line)
+        if op == Op.REGION:
+            yield {"name": trace.regions[offset], "cat": "region", "args": args}
+            continue
+        if block := trace.allocations.get(allocation):
+            args |= {"variable": block.array.name, "offset": offset}
+        args |= {"bytes": nbytes} | ({"peer": peer} if peer >= 0 else {})
+        kind = KINDS.get(op, Kind.WORK)
+        category = "transfer" if kind in (Kind.TRANSFER, Kind.ATOMIC) else FACTOR_OF[kind][0]
+        yield {"name": NAMES[op], "cat": category, "args": args}
+
+
+def _place(trace: Trace, file: int, line: int) -> dict[str, Any]:
+    return {"at": str(Place(trace.files[file], line))} if line else {}
+
+
+_WRITERS: dict[str | None, Callable[[Trace, Sources, TextIO], None]] = {
+    "perfetto": _perfetto,
+    "csv": _events_csv,
+    "profile-csv": _profile_csv,
+}

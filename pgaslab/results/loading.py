@@ -1,0 +1,31 @@
+"""`pgaslab.load`: the way back from every kind of saved file."""
+
+from __future__ import annotations
+
+import os
+
+from pgaslab.results import saved, sweep
+from pgaslab.results.run import Run
+from pgaslab.results.sweep import Sweep
+from pgaslab.storage import archive
+
+
+def load(path: str | os.PathLike[str]) -> Run | Sweep:
+    """Open a saved run or sweep, from this or any earlier version.
+
+    `Run.save`, `Sweep.save`, `pgaslab run --trace` and `pgaslab bench -o` write them. No lab is
+    needed, and nothing in the file is executed. A file that is truncated, damaged, oversized, from
+    a newer pgaslab or not pgaslab's at all raises a ValueError that says which.
+    """
+    contents = archive.read(path, [saved.RUN, sweep.SWEEP])
+    try:
+        return saved.restore(contents) if contents.kind == "run" else sweep.restore(contents)
+    except saved.UnknownOperation as error:
+        raise ValueError(
+            f"{path} was saved by a newer pgaslab: it records {error}(), which this one does not "
+            "have. Upgrade pgaslab to open it."
+        ) from None
+    except (LookupError, TypeError, ValueError, OverflowError, RecursionError) as error:
+        raise ValueError(
+            f"{path} is damaged: it is not laid out as a {contents.kind} is ({error})."
+        ) from None

@@ -1,0 +1,185 @@
+"""What a run gave and recorded."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pgaslab.telemetry.findings import Finding
+from pgaslab.telemetry.tables import Trace
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from pgaslab.analysis import Advice
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Run:
+    """One run of some code on every PE.
+
+    `values`, `stdout` and `stderr` have one entry for each PE: the last expression's value, and
+    the text that it printed. A value that is too large or cannot be pickled is a short
+    description; that of a PE that failed is None. Of a flood of text, the middle is left out.
+    `shake` is the seed, if the run was shaken.
+    """
+
+    values: list[Any]
+    stdout: list[str]
+    stderr: list[str]
+    _trace: Trace
+    _sources: dict[str, str]
+    shake: int | None = None
+
+    @property
+    def seconds(self) -> float:
+        """The time from the first PE's start to the last PE's end."""
+        return self._trace.seconds
+
+    @property
+    def setup_seconds(self) -> float:
+        """The time from the order to run until the first PE's start. It is not in `seconds`."""
+        return self._trace.setup
+
+    @property
+    def traffic(self) -> NDArray[np.int64]:
+        """`[i, j]`: the payload bytes that PE i's puts, gets and atomics moved to or from PE j.
+
+        It is exact, traced or not.
+        """
+        return self._trace.traffic
+
+    @property
+    def emulated(self) -> str:
+        """The settings of the emulated network that shaped this run's times, if there was one."""
+        return self._trace.emulated
+
+    @property
+    def dropped(self) -> int:
+        """How many traced events did not fit in `events`."""
+        return self._trace.dropped
+
+    @property
+    def findings(self) -> list[Finding]:
+        """What `check=True` found: races first, each once however often it happened.
+
+        Each has `kind` ("race", "lock-order", "lock-owner" or "uninitialised"), `message`, `pes`,
+        `variable`, `lines` and `cure`. No findings means a clean run only if it is `complete`.
+        """
+        return [] if self._trace.check is None else list(self._trace.check.findings)
+
+    @property
+    def unseen(self) -> list[str]:
+        """Where the checker could not see, and why: a sentence for each place."""
+        check = self._trace.check
+        return ["The run was not checked."] if check is None else list(check.unseen)
+
+    @property
+    def complete(self) -> bool:
+        """Whether the run was checked and the checker saw everything. If not, see `unseen`."""
+        return not self.unseen
+
+    @cached_property
+    def phases(self) -> pd.DataFrame:
+        """A row for each PE and barrier: `phase, pe, line, start, arrive, leave`.
+
+        The PE worked from `start` to `arrive` and waited until `leave`, in seconds from the
+        run's start. The cell's own end has line 0.
+        """
+        import pandas as pd
+
+        columns = ("phase", "pe", "line", "start", "arrive", "leave")
+        table = pd.DataFrame({name: self._trace.phases[name] for name in columns})
+        return table.sort_values(["phase", "pe"], ignore_index=True)
+
+    @cached_property
+    def events(self) -> pd.DataFrame:
+        """A row for each traced event, in the order in which they started.
+
+        PE `pe` made the call `op` on `variable`, at `line` of `file`, from `start` to `end` in
+        phase `phase`. It moved `bytes` at `offset` bytes into the allocation on PE `peer`, which
+        is -1 where there is none. The op "region" has its name as its `variable`.
+        """
+        from pgaslab.analysis.tables import event_table
+
+        events = self._trace.events
+        return event_table(self._trace, events[np.argsort(events["start"], kind="stable")])
+
+    def profile(self, threshold: int | str | None = None) -> pd.DataFrame:
+        """Where each PE's time went: `factor, op, variable, line, pe, count, bytes, seconds`.
+
+        `factor` is "execution", "overhead", "bulk", "small", "sync", "local", "cache" or "io".
+        Each PE's `seconds` add up to the run's. `notify` and `wait` split a "sync" row's seconds,
+        `file` goes with `line`, and `region` is the name that `pgaslab.region` gave. Counts and
+        bytes are exact, whatever was dropped; execution is placed on lines by sampling, and
+        line 0 has the rest.
+
+        A transfer of under `threshold` bytes is small; the default is measured. The table's
+        `attrs` are `pes`, `setup_seconds`, `program_seconds`, `threshold`, `traced` and `notes`.
+        """
+        from pgaslab.analysis import profile
+
+        return profile(self._trace, threshold)
+
+    def advice(self) -> list[Advice]:
+        """What cost time and what to change, largest first. A clean program has none.
+
+        Each has `kind`, `message`, `pes` (those that cause it), `lines`, `seconds` and `cure`.
+        """
+        from pgaslab.analysis import advise
+
+        return advise(self._trace)
+
+    def critical_path(self) -> pd.DataFrame:
+        """The chain of work that set the run's length: `pe, start, end, work, via, file, line`.
+
+        From `start`, when the PE of the row before ended its wait in the call `via` at `line`,
+        PE `pe` carried the run until `end`, with `work` seconds of its own work. If events were
+        dropped, only barriers are followed.
+        """
+        from pgaslab.analysis import critical_path
+
+        return critical_path(self._trace)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the run to one file, for `pgaslab.load`. A failure leaves `path` as it was.
+
+        Values that are numbers, text, bytes, arrays or containers of those are kept; any other
+        becomes its description.
+        """
+        from pgaslab.results.saved import save
+
+        save(self, path)
+
+    def export(self, path: str | os.PathLike[str], format: str | None = None) -> None:
+        """Write the run for another tool. Without `format`, the name's ending decides.
+
+        "perfetto" (.json) is a timeline for ui.perfetto.dev, "csv" (.csv) is `events`, and
+        "profile-csv" is `profile()`; both have each line's `source` too.
+        """
+        from pgaslab.results.export import export
+
+        export(self._trace, self._sources, path, format)
+
+    def report(self, path: str | os.PathLike[str]) -> None:
+        """Write one HTML page with the profile, the advice, the views and the output.
+
+        It works offline, with nothing installed. A failure leaves `path` as it was.
+        """
+        # The views lie above the lab, and take a second to import.
+        import_module("pgaslab.views.report").write(self, path)
+
+    def __repr__(self) -> str:
+        n = len(self.values)
+        moved = int(self.traffic.sum())
+        label = f" ({self.emulated})" * bool(self.emulated)
+        label += f" (shaken with seed {self.shake})" * (self.shake is not None)
+        return (
+            f"<Run on {n} PE{'s' * (n != 1)}{label}: {self.seconds:.3g} s, {moved:,} bytes moved>"
+        )

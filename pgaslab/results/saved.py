@@ -1,0 +1,107 @@
+"""A `Run` in a file.
+
+Each column of the events, phases and totals is an array of its own. `run` is JSON text with all
+the rest, and `block` has the bytes of the arrays that it mentions. A table's `op` is an index into
+the manifest's list of names, so the file does not depend on how `records.Op` is numbered.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pgaslab.analysis.latency import curve_of
+from pgaslab.records import MAX_PES, Op
+from pgaslab.results.run import Run
+from pgaslab.storage import archive
+from pgaslab.storage.codec import Decoder, Encoder
+from pgaslab.telemetry.tables import EVENTS, PHASES, TOTALS, Trace
+
+RUN = archive.Kind("run", version=1, max_bytes=4 << 30)
+_TABLES = {"events": EVENTS, "phases": PHASES, "totals": TOTALS}
+_OPS = {op.name.lower(): op for op in Op}
+
+
+class UnknownOperation(ValueError):
+    """The file records an operation that this version of pgaslab does not have."""
+
+
+def save(run: Run, path: str | os.PathLike[str]) -> None:
+    """Do `Run.save`. Every field of `Run` and of `Trace` is kept, those added later too."""
+    trace, encoder = run._trace, Encoder()
+    arrays = {
+        f"{name}/{column}": getattr(trace, name)[column]
+        for name, dtype in _TABLES.items()
+        for column in dtype.names or ()
+    }
+    apart: dict[str, Any] = dict.fromkeys(_TABLES)
+    # The curve goes along, so that the profile is the same on any machine.
+    bare = replace(run, values=[], _trace=replace(trace, curve=curve_of(trace), **apart))
+    rest = encoder.record(bare) | {"values": [encoder.value(each) for each in run.values]}
+    arrays["run"] = np.frombuffer(json.dumps(rest).encode(), "u1")
+    arrays["block"] = np.frombuffer(encoder.block, "u1")
+    details = {"pes": len(run.values), "seconds": run.seconds, "ops": list(_OPS)}
+    archive.write(path, RUN, details, arrays)
+
+
+def restore(contents: archive.Archive) -> Run:
+    """Rebuild a saved run, or raise KeyError, TypeError or ValueError."""
+    decoder, saved = Decoder(contents.arrays["block"]), json.loads(contents.arrays["run"].tobytes())
+    tables = {name: _table(contents, name, dtype) for name, dtype in _TABLES.items()}
+    trace = decoder.record(saved["_trace"], Trace, **tables)
+    values = [decoder.value(each) for each in saved["values"]]
+    run: Run = decoder.record(saved, Run, values=values, _trace=trace)
+    _check(run)
+    return run
+
+
+def _table(contents: archive.Archive, name: str, dtype: np.dtype[Any]) -> NDArray[Any]:
+    length = len(contents.arrays[f"{name}/pe"])
+    if contents.arrays[f"{name}/pe"].dtype != dtype["pe"]:
+        raise TypeError(f"{name}/pe is not a column of {dtype['pe']}")
+    table = np.zeros(length, dtype)
+    for field in dtype.names or ():
+        column = contents.arrays.pop(f"{name}/{field}")
+        if column.shape != (length,) or column.dtype != dtype[field]:
+            raise TypeError(f"{name}/{field} is not a column of {length} {dtype[field]}")
+        table[field] = _numbered(column, contents.details["ops"]) if field == "op" else column
+    return table
+
+
+def _numbered(ops: NDArray[Any], names: list[str]) -> NDArray[Any]:
+    _require_within("op", ops, 0, len(names))
+    for used in np.flatnonzero(np.bincount(ops)).tolist():
+        if names[used] not in _OPS:
+            raise UnknownOperation(str(names[used])[:40])
+    return np.array([_OPS.get(name, 0) for name in names], ops.dtype).take(ops)
+
+
+def _require_within(what: str, column: NDArray[Any], low: float, end: float) -> None:
+    if len(column) and not low <= column.min() <= column.max() < end:
+        raise ValueError(f"a {what} is out of range")
+
+
+def _check(run: Run) -> None:
+    """Refuse now what would otherwise fail later, in a table or a view."""
+    trace, n = run._trace, len(run.values)
+    if not 0 < n <= MAX_PES or {len(run.stdout), len(run.stderr)} != {n}:
+        raise ValueError("its parts disagree on the number of PEs")
+    if any(each.shape != (n, n) or each.dtype != "i8" for each in (trace.traffic, trace.calls)):
+        raise ValueError("its traffic is not a row and a column for each PE")
+    if any(each.values.ndim != 2 or each.step < 1 for each in trace.samples.values()):
+        raise ValueError("a sample of the heap is not a row for each PE")
+    if not (trace.files and trace.regions and 0 <= trace.seconds < np.inf):
+        raise ValueError("it has no files, regions or length")
+    ends = {"pe": n, "peer": n, "file": len(trace.files), "region": len(trace.regions)}
+    for name, dtype in _TABLES.items():
+        for field in ends.keys() & set(dtype.names or ()):
+            _require_within(field, getattr(trace, name)[field], -(field == "peer"), ends[field])
+    regions = trace.events["offset"][trace.events["op"] == Op.REGION]
+    _require_within("region", regions, 0, len(trace.regions))
+    for field in ("start", "end"):
+        _require_within("time", trace.events[field], -1e9, 1e9)
