@@ -199,7 +199,7 @@ class _Files:
         for number in np.unique(own[own > 0]).tolist():
             name = bytes(window.records["regions"][number]).decode(errors="ignore")
             table[number] = self.regions.setdefault(name, len(self.regions))
-        return table.take(own)
+        return table[own]
 
     def __call__(self, window: Window, file: NDArray[Any], line: NDArray[Any]) -> NDArray[Any]:
         table = np.zeros(records.MAX_FILES, np.uint16)
