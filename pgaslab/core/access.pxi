@@ -1,6 +1,16 @@
 # The seam: bytes at an offset in a PE's window, reached directly or else by the transport.
 # Nothing above this file knows which.
 
+# A line of UPC's software cache is valid only while this is what it was when the line was fetched.
+cdef uint64_t cache_generation = 1
+
+
+cdef inline void empty_cache() noexcept nogil:
+    """Every synchronisation calls this, and every write that does not go through the cache."""
+    global cache_generation
+    cache_generation += 1
+
+
 cdef inline void ring(Bell* bell) noexcept nogil:
     # No fence comes before this load, so a sleeper can be missed; its sleep has a time limit.
     if rarely(load_acquire(&bell.wanted)) and exchange_word(&bell.wanted, 0):

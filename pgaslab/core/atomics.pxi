@@ -48,6 +48,7 @@ cdef inline int atomic(int op, object target, object value, object other, object
         hold(fetch)
     else:
         update(how, owner, word.at.offset, word.width, operand, second, old)
+    empty_cache()
     record_transfer(op, owner, &word.at, word.width, start)
     return in_flight
 

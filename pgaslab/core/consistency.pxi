@@ -6,14 +6,11 @@ cdef struct Stretch:
 
 # What this PE has put through the transport, and not yet completed, in each PE's window.
 cdef Stretch unsettled[MAX_PES]
-cdef uint64_t fences = 0
 # Set within a collective, whose bulk transfers are no traffic of the caller's own.
 cdef bint unrecorded = False
 
 
 cdef inline int shared_fence() except -1 nogil:
-    global fences
-    fences += 1
     return complete_default()
 
 
@@ -31,7 +28,7 @@ cdef int settle(int pe, size_t offset, size_t nbytes, bint putting) except -1 no
 
 cdef struct Tag:
     uint64_t line  # the PE and the line's number in its window
-    uint64_t stamp
+    uint64_t generation
 
 
 @cython.final
@@ -63,37 +60,29 @@ def use_cache(Cache new):
     cache, caching = new, new is not None
 
 
-def forget_cached():
-    """Empty the cache."""
-    global fences
-    fences += 1
-
-
-cdef inline uint64_t cache_stamp() noexcept:
-    # Every barrier, lock, wait and collective, SHMEM's too, makes one of these grow. So all of
-    # them empty the cache, and none has to know of it.
-    return phase_start + blocked_ticks + fences
-
-
 cdef int read_cached(int pe, Extent* at, char* target, size_t nbytes) except -1:
-    """Give 1 once the element is read, or 0 if it does not lie within one line."""
+    """Give 1 once the element is read, or 0 if the cache cannot serve it."""
     cdef Cache own = cache
     cdef size_t length = <size_t>1 << own.shift, number = at.offset >> own.shift
     cdef size_t within = at.offset & (length - 1), slot = own.slot(pe, number)
-    if within + nbytes > length:
+    # The cache would not see this thread's own stores through a view from `cast` or `shmem.ptr`.
+    if within + nbytes > length or is_pointed_at(at.offset, pe):
         return 0
     cdef Tag* tag = <Tag*>data_of(own.tags) + slot
-    cdef Tag wanted = Tag(<uint64_t>pe << 52 | number, cache_stamp())
+    cdef Tag wanted = Tag(<uint64_t>pe << 52 | number, cache_generation)
     cdef char* line = data_of(own.data) + slot * length
-    cdef bint hit = tag.line == wanted.line and tag.stamp == wanted.stamp
+    cdef bint hit = tag.line == wanted.line and tag.generation == wanted.generation
     cdef uint64_t start = trace_start()
+    cdef bytearray fetched
     if not hit:
-        tag.stamp = 0
+        # Not straight into the line: a transport lets the PE's other threads run meanwhile.
+        fetched = bytearray(length)
         if window[pe] == NULL:
             settle(pe, at.offset - within, length, False)
         if rarely(shaking):
-            held_shared(False, pe, at.offset - within, line, one_run(length), True)
-        get_bytes(pe, at.offset - within, line, length, True)
+            held_shared(False, pe, at.offset - within, fetched, one_run(length), True)
+        get_bytes(pe, at.offset - within, fetched, length, True)
+        memcpy(line, <char*>fetched, length)
         tag[0] = wanted
         record_line(pe, at, nbytes, length, start)
     elif start:
@@ -114,11 +103,10 @@ cdef void record_line(int pe, Extent* at, size_t nbytes, size_t length, uint64_t
 
 cdef void write_cached(int pe, size_t offset, const char* source, size_t nbytes) noexcept:
     """Let this PE's later reads see what it has written."""
-    global fences
     cdef size_t length = <size_t>1 << cache.shift, number = offset >> cache.shift
     cdef size_t within = offset & (length - 1), slot = cache.slot(pe, number)
     if within + nbytes > length:
-        fences += 1
+        empty_cache()
     elif (<Tag*>data_of(cache.tags))[slot].line == <uint64_t>pe << 52 | number:
         memcpy(data_of(cache.data) + slot * length + within, source, nbytes)
 
@@ -207,12 +195,12 @@ def shared_element(bint putting, int pe, Extent at, cnp.ndarray local, bint stri
 
 def shared_bytes(int op, int pe, Extent at, cnp.ndarray local, bint recorded=True):
     """Do the put or get `op` between the contiguous `local` and one thread's memory."""
-    global fences
     cdef size_t nbytes = cnp.PyArray_NBYTES(local)
     cdef char* data = data_of(local)
     cdef uint64_t start = trace_start()
     require_in_window(pe, at.offset, nbytes)
-    fences += is_put(op)
+    if is_put(op):
+        empty_cache()
     if window[pe] == NULL:
         settle(pe, at.offset, nbytes, is_put(op))
     if not (rarely(shaking) and held_copy(op, pe, at.offset, local, recorded)):
@@ -226,10 +214,9 @@ def shared_bytes(int op, int pe, Extent at, cnp.ndarray local, bint recorded=Tru
 
 def shared_update(int how, int pe, size_t offset, int width, uint64_t value=0, uint64_t other=0):
     """Update a word of any PE's window atomically, and give its old bits. Nothing is recorded."""
-    global fences
     cdef uint64_t old
     require_in_window(pe, offset, width)
-    fences += 1
+    empty_cache()
     if window[pe] == NULL:
         settle(pe, offset, width, False)
     if rarely(shaking):
@@ -245,7 +232,5 @@ def record_atomic(int op, int pe, Extent at, size_t nbytes, uint64_t start):
 
 def upc_fence():
     """Complete this thread's shared accesses before any later one begins, and empty its cache."""
-    global fences
     require_job()
-    fences += 1
     put_in_order(OP_QUIET, None)

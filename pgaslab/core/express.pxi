@@ -63,6 +63,7 @@ cdef inline bint express_transfer(int op, PyObject** args) noexcept:
     if is_put(op):
         copy(window[pe] + at.offset, plain_data(args[1]), nbytes)
         ring(&(<Records*>window[pe]).bell)
+        empty_cache()
     else:
         copy(plain_data(args[0]), window[pe] + at.offset, nbytes)
     record_brief_transfer(op, pe, &at, nbytes, start)
@@ -102,6 +103,7 @@ cdef PyObject* express_quiet(PyObject* module, PyObject** args, Py_ssize_t count
     if count or keywords != NULL or tracing or express_pes == 0 or issued != finished:
         return lanes[LANE_QUIET].full(module, args, count, keywords)
     complete_stores()
+    empty_cache()
     return new_none()
 
 
@@ -117,6 +119,7 @@ cdef PyObject* express_fetch_add(PyObject* module, PyObject** args, Py_ssize_t c
     cdef uint64_t start = trace_start()
     cdef int64_t old = update_word(WORD_ADD, window[pe] + at.offset, 8, small_int(args[1]), 0)
     ring(&(<Records*>window[pe]).bell)
+    empty_cache()
     record_brief_transfer(OP_ATOMIC_FETCH_ADD, pe, &at, 8, start)
     return new_int(old)
 

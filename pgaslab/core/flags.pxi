@@ -106,6 +106,7 @@ cdef inline bint test_flags(Flags* flags) except -1:
     global blocked_ticks
     cdef uint64_t start = trace_start(), ticks
     cdef bint passed = flags_pass(flags)
+    empty_cache()
     if rarely(under_check):
         see_flags(flags, OP_TEST, passed)
     if not passed:

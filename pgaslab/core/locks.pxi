@@ -36,6 +36,7 @@ cdef int acquire(LockNode* node, bint block, int op=OP_SET_LOCK) except -1 nogil
     cdef Call call
     update(WORD_SWAP if block else WORD_COMPARE_SWAP, node.home, node.offset, 8, ticket_of(node), 0,
            &tail)
+    empty_cache()
     if tail and not block:
         node.hold = HOLD_UNUSED
         return 0
@@ -52,6 +53,7 @@ cdef int release(LockNode* node) except -1 nogil:
     cdef Call call = describe_lock(node, OP_CLEAR_LOCK)
     node.hold = HOLD_QUEUED
     complete()
+    empty_cache()
     if not is_set(&node.successor):
         update(WORD_COMPARE_SWAP, node.home, node.offset, 8, 0, ticket_of(node), &tail)
     if tail != ticket_of(node):

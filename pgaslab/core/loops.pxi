@@ -90,4 +90,5 @@ def time_loop(op, target, source, pe, count, step=0, span=0):
             if rarely(turn % 256 == 255) and load_acquire(&header.cancelled) == mine.state.run:
                 cancel()
         complete()
+    empty_cache()
     return (nanoseconds() - began) * 1e-9

@@ -25,7 +25,12 @@
 
 static inline uint64_t nanoseconds(void) {
     struct timespec now;
+#ifdef __APPLE__
+    /* There CLOCK_MONOTONIC counts whole microseconds, which is longer than most operations. */
+    clock_gettime(CLOCK_UPTIME_RAW, &now);
+#else
     clock_gettime(CLOCK_MONOTONIC, &now);
+#endif
     return (uint64_t)now.tv_sec * 1000000000u + now.tv_nsec;
 }
 

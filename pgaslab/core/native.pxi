@@ -68,15 +68,13 @@ cdef Place place_of(uint64_t where) noexcept:
 
 
 cdef void record_tallies(Desk* desk) noexcept with gil:
-    global moving_ticks, fences
+    global moving_ticks
     cdef uint64_t end = trace_start(), each
     cdef Tally* tally
     cdef Total* total
     cdef Place place
     cdef int k, op, pe
     cdef uint32_t allocation
-    # The software cache has seen none of these accesses.
-    fences += 1
     for k in range(desk.used):
         tally = &desk.tallies[desk.order[k]]
         op, pe, allocation = tally.what & 255, <int>(tally.what >> 16 & 65535) - 1, tally.what >> 32
@@ -109,6 +107,8 @@ cdef void log_tally(Tally* tally, int op, int pe, uint32_t allocation, Place pla
 
 
 cdef int64_t publish_tallies(Desk* desk) noexcept nogil:
+    # The interpreter is about to go on, and its cache has seen none of compiled code's writes.
+    empty_cache()
     if desk.used:
         record_tallies(desk)
     return 0

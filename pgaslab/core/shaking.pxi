@@ -11,6 +11,8 @@ cdef enum:
 
 cdef object shaker = None
 cdef bint shaking = False
+# As a block's `pointed_at`, for all that UPC's allocation routines give out.
+cdef uint64_t arena_pointed_at = 0
 
 
 @cython.final
@@ -63,13 +65,22 @@ cdef bint has_direct_stores(int pe) noexcept:
     for k in range(block_count):
         if blocks[k].pointed_at >> pe % 64 & 1:
             return True
-    return pe == me
+    return pe == me or arena_pointed_at >> pe % 64 & 1
 
 
-cdef void note_pointer(size_t offset, int pe) noexcept:
+cpdef void note_pointer(size_t offset, int pe) noexcept:
+    """Note that the program has a plain view of `offset` in a PE's window."""
+    global arena_pointed_at
     cdef Block* block = block_at(offset)
     if block != NULL:
         block.pointed_at |= <uint64_t>1 << pe % 64
+    else:
+        arena_pointed_at |= <uint64_t>1 << pe % 64
+
+
+cdef inline bint is_pointed_at(size_t offset, int pe) noexcept:
+    cdef Block* block = block_at(offset)
+    return (arena_pointed_at if block == NULL else block.pointed_at) >> pe % 64 & 1
 
 
 cdef int held_in(uint32_t stream, int op, int pe, size_t offset, char* local, Runs runs,
@@ -110,9 +121,8 @@ cdef int held_put(int op, int pe, size_t offset, char* local, size_t nbytes) exc
 cdef int held_shared(bint putting, int pe, size_t offset, char* local, Runs runs,
                      bint direct) except -1 with gil:
     """A blocking UPC access. One that is `direct` is strict, or the runtime's own."""
-    cdef Block* block = block_at(offset)
     # A thread sees its own writes, through a private pointer too.
-    direct |= unrecorded or pe == me or (block != NULL and block.pointed_at >> pe % 64 & 1)
+    direct |= unrecorded or pe == me or is_pointed_at(offset, pe)
     return held_in(DEFAULT_STREAM, OP_PUT if putting and not direct else OP_GET, pe, offset, local,
                    runs, None, True)
 
@@ -180,6 +190,7 @@ cdef inline int complete_default() except -1 nogil:
     """Do what the standards' barriers, releases and strict accesses do: quiet one context."""
     if rarely(shaking):
         order_held(OP_QUIET, DEFAULT_STREAM)
+    empty_cache()
     return complete()
 
 
@@ -194,6 +205,7 @@ def complete_context(CtxHandle ctx, pes=None):
     if shaking and (ctx is None or ctx._group.valid):
         shaker.complete(stream_of(ctx), pes, calling_line())
     complete()
+    empty_cache()
 
 
 def complete_copies(uint32_t stream=UPC_STREAM):

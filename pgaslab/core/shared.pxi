@@ -133,7 +133,9 @@ cdef class Shared:
             self.access(False, &cursor, data_of(record))
             return self._unpack(record)
         self.access(False, &cursor, element.bytes)
-        return PyArray_Scalar(element.bytes, self.dtype, NULL)
+        value = PyArray_Scalar(element.bytes, self.dtype, NULL)
+        # Arithmetic on NumPy's small integers would overflow where C's, which widens them, does not.
+        return int(value) if is_integer(self.dtype.kind) and self.descriptor.itemsize < 8 else value
 
     def __setitem__(self, index, value):
         cdef Cursor cursor

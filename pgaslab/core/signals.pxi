@@ -21,6 +21,7 @@ cdef inline int send_signal(int op, Word* word, uint64_t value, int pe, ctx,
         checked_update(op, how, pe, word, value, 0, NULL, ctx)
     else:
         update(how, pe, word.at.offset, 8, value, 0, NULL)
+    empty_cache()
     record_transfer(op, pe, &word.at, 8, start)
     return 0
 
@@ -80,6 +81,7 @@ def signal_fetch(signal):
     cdef Word word
     cdef uint64_t value
     signal_word(signal, &word)
+    empty_cache()
     if rarely(under_check):
         checked_update(OP_ATOMIC_FETCH, WORD_LOAD, me, &word, 0, 0, &value, None)
         return value

@@ -209,7 +209,6 @@ def shared_elements(Shared array not None, bint putting, cnp.ndarray starts not 
     `starts` is contiguous int64, and `step` is positive. `local` holds the elements in that order,
     or for a put one value for them all. A put through a transport names no element twice.
     """
-    global fences
     cdef Descriptor* descriptor = array.descriptor
     cdef Selection job = Selection(
         descriptor, <int64_t*>data_of(starts), count_of(starts), count, step, data_of(local),
@@ -219,7 +218,8 @@ def shared_elements(Shared array not None, bint putting, cnp.ndarray starts not 
     job.shares = <Share*>calloc(npes, sizeof(Share))
     if job.shares == NULL:
         raise MemoryError
-    fences += putting
+    if putting:
+        empty_cache()
     cdef uint64_t start = trace_start()
     try:
         if rarely(under_check) and putting:

@@ -59,6 +59,9 @@ cdef int await_all(int op, Value value, uint64_t start) except -1:
         call.compare, call.offset = 1 if differ else 2, agreed.number
         mine.state.mismatched = True
         wait(never, NULL, &mine.bell, &call)
+    if op == OP_UPC_WAIT:
+        # UPC 1.3, 6.6.1: a fence follows the wait, for the accesses since the notify.
+        complete_default()
     if rarely(under_check):
         if op == OP_UPC_BARRIER:
             see_sync(&WORLD.team, op, True)
@@ -95,8 +98,6 @@ def upc_wait(value=None):
     if not notified:
         raise RuntimeError("upc.wait() must follow a upc.notify(); upc.barrier() does both")
     await_all(OP_UPC_WAIT, barrier_value(value), tick())
-    if rarely(shaking):
-        complete_default()
 
 
 def upc_barrier(value=None):
@@ -110,13 +111,12 @@ def upc_barrier(value=None):
 
 def upc_lock(int home, Extent at, bint block, bint recorded=True):
     """Take the lock whose word is at `at` on PE `home`. Give False if busy and not to `block`."""
-    global fences
     require_in_window(home, at.offset, 8)
     cdef uint64_t start = tick()
     cdef int taken = acquire(new_node(home, at.offset), block, OP_UPC_LOCK)
-    if rarely(shaking) and taken:
+    if taken:
+        # UPC 1.3, 7.2.4: a fence follows the taking of a lock.
         complete_default()
-    fences += 1
     if recorded:
         record_wait(OP_UPC_LOCK if block else OP_UPC_LOCK_ATTEMPT, home, &at, 8 * taken, start)
     if not taken:

@@ -19,6 +19,7 @@ cdef inline object local_side(int op, object target, object source, Extent* at):
     """Check both sides of a transfer, find the remote one, and give the local one as an array."""
     if is_put(op):
         symmetric(target, "target", at)
+        empty_cache()
         if rarely(not cnp.PyArray_Check(source)):
             source = refusals.as_source(source, target, "source")
     else:
@@ -104,6 +105,7 @@ def p(target, value, pe, ctx=None):
     if rarely(under_check):
         see_element(OP_PUT, other, &word, bits, ctx)
     cdef uint64_t start = trace_start()
+    empty_cache()
     if not (rarely(shaking)
             and held_runs(OP_PUT, other, word.at.offset, <char*>&bits, one_run(8), ctx, None)):
         put_bytes(other, word.at.offset, <char*>&bits, 8, True)
@@ -143,6 +145,7 @@ cdef inline int put_in_order(int op, object ctx, bint seen=True) except -1:
         complete()
     else:
         order()
+    empty_cache()
     if start:
         moving_ticks += record(op, -1, &NO_EXTENT, 0, start, 0, 0)
     return 0

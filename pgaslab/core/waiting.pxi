@@ -24,11 +24,13 @@ cdef inline int wait(Condition ready, void* argument, Bell* bell, Call* call) ex
     cdef int spin
     for spin in range(1 if crowded or has_transport else SPINS_WITH_GIL):
         if ready(argument):
+            empty_cache()
             return 0
         relax()
     cdef PyThreadState* python = drop_gil()
     cdef int status = wait_without_gil(ready, argument, bell, call)
     retake_gil(python)
+    empty_cache()
     return status
 
 

@@ -250,6 +250,8 @@ class Pointer:
     def value_of(record: NDArray[Any]) -> Any:
         """Give what Python code sees of an element that has been read."""
         if record.dtype != POINTER or record.ndim:
+            if record.dtype.kind in "iu" and record.itemsize < 8 and not record.ndim:
+                return int(record)
             # A write to a field of this copy would be lost without a word.
             record.flags.writeable = False
             return record[()]

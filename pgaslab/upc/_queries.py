@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pgaslab import core, layouts, runtime
+from pgaslab.records import HEAP_START
 from pgaslab.upc import _arguments
 from pgaslab.upc._arrays import SharedArray
 from pgaslab.upc._pointers import Pointer, pointer_to
@@ -84,6 +85,7 @@ def cast(p: Target) -> NDArray[Any] | None:
         within = pointer.address - pointer._region.start
         twin = np.frombuffer(pointer._array._whole.storage.base, pointer.dtype, count, within)
         return core.ptr(twin, pointer.thread) if count else twin
+    core.note_pointer(HEAP_START + pointer.address, pointer.thread)
     window = runtime.current().segment.window(pointer.thread)
     return np.ndarray(count, pointer.dtype, window.mapping, window.heap_offset + pointer.address)
 

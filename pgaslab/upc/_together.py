@@ -62,7 +62,6 @@ def gather(op: Op, key: Any, value: Any = None) -> list[Any]:
     core.complete_all()
     payload = b"" if value is None else pickle.dumps(value)
     parts = core.world_group.allgather(op, payload, zlib.crc32(repr(key).encode()))
-    core.forget_cached()
     return [pickle.loads(part) if part else None for part in parts]
 
 

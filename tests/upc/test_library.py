@@ -6,6 +6,7 @@ import time
 import numpy as np
 import pytest
 
+import pgaslab
 from pgaslab import shmem, upc
 
 
@@ -206,25 +207,38 @@ def test_the_cache_counts_hits_and_misses_by_variable(me, npes):
 def test_the_cache_is_stale_only_until_the_next_synchronisation(me, npes):
     A, flag = upc.shared(16, "i8", block=0, owner=1), upc.shared((), strict=True)
     lock, shmem_lock = upc.all_lock_alloc(), shmem.Lock()
+    word, signal = shmem.zeros(1, "i8"), shmem.new_signal()
 
     def locked(lock):
         with lock:
             pass
 
+    def misses():
+        A[3]
+        return upc.cache_stats()["A"].misses
+
     collective = [upc.barrier, shmem.barrier_all, lambda: (upc.notify(), upc.wait())]
+    collective += [shmem.sync_all, lambda: shmem.sum_reduce(word, word)]
+    collective += [lambda: shmem.barrier_all(algorithm="tree"), lambda: upc.all_reduce(None, A)]
     alone = [upc.fence, lambda: locked(lock), lambda: locked(shmem_lock), lambda: flag.value]
+    alone += [shmem.quiet, shmem.fence, shmem.CTX_DEFAULT.quiet, lambda: shmem.signal_fetch(signal)]
+    alone += [lambda: shmem.test(word, "==", 0), lambda: shmem.wait_until(word, "==", 0)]
+    alone += [lambda: shmem.atomic_fetch(word, 0), lambda: shmem.atomic_fetch_add(word, 0, 1)]
     upc.cache()
     try:
         for value, step in enumerate(collective + alone, 1):
             if me == 0:
                 assert A[3] == value - 1
-                # SHMEM's put goes behind the cache's back, as another thread's write would.
-                shmem.put(A.local.base[3:4], value, 1)
-                shmem.quiet()
-                assert A[3] == value - 1
+                before = misses()
+                A[0] = value  # A relaxed write goes through the cache, and leaves it full.
+                assert A[3] == value - 1 and misses() == before
             if me == 0 or step in collective:
                 step()
-            assert me or A[3] == value
+            assert me or misses() == before + 1, value
+            upc.barrier()
+            if me == 1:
+                A.local[3] = value
+            upc.barrier()
         if me == 0:
             A[4], A[5:7] = 1, 2
             assert (A[4], A[5]) == (1, 2)
@@ -234,6 +248,73 @@ def test_the_cache_is_stale_only_until_the_next_synchronisation(me, npes):
             assert A[4] == 0
     finally:
         upc.cache(None)
+
+
+@pytest.mark.shared_memory
+@pytest.mark.parametrize("npes", [2])
+def test_the_cache_shows_a_threads_own_writes_by_any_route(me, npes):
+    A, p = upc.shared(16, "u8", "*"), upc.all_alloc(2, 64).cast("u8") + 8
+    word, signal = A.local[:1], shmem.new_signal()
+    routes = [
+        lambda value: shmem.put(word, np.full(1, value, "u8"), 1),
+        lambda value: shmem.put(A.local[::2], [value] * 4, 1),
+        lambda value: shmem.iput(word, [value], 1),
+        lambda value: shmem.p(word, value, 1),
+        lambda value: shmem.atomic_set(word, value, 1),
+        lambda value: shmem.signal_set(word, value, 1),
+        lambda value: shmem.put_signal(word, [value], 1, signal, 1, shmem.SIGNAL_SET),
+        lambda value: upc.memput(A.ptr(8), np.uint64(value)),
+        lambda value: shmem.ptr(word, 1).fill(value),
+        lambda value: upc.cast(A.ptr(8)).fill(value),
+    ]
+    upc.cache()
+    try:
+        for value, write in enumerate(routes if me == 0 else (), 1):
+            assert A[8] == value - 1
+            write(value)
+            assert A[8] == value
+        for value in (1, 2) if me == 0 else ():
+            upc.cast(p)[0] = value
+            assert p[0] == value
+    finally:
+        upc.cache(None)
+    upc.all_free(p - 8)
+
+
+@pytest.fixture(scope="module")
+def slow_network():
+    with pgaslab.Lab(2, emulate="latency=20us,bandwidth=40kB/s") as lab:
+        yield lab
+
+
+@pytest.mark.parametrize("fenced", ["upc.lock(lock)", "upc.lock_attempt(lock)", "upc.wait()"])
+def test_a_lock_and_a_wait_end_with_a_fence(slow_network, fenced):
+    run = slow_network.run(f"""
+        data, lock = upc.shared(256, "i8", block=0, owner=1), upc.all_lock_alloc()
+        flag, domain = upc.shared((), "i8"), upc.all_atomicdomain_alloc("i8")
+        upc.notify()
+        if me == 0:
+            upc.memput(data, np.full(256, 7))
+            {fenced}
+            upc.atomic_relaxed(domain, upc.SET, flag, 1)
+            __import__("time").sleep(0.03)
+        while not upc.atomic_strict(domain, upc.GET, flag):
+            pass
+        last = int(data[255])
+        if me or "lock" in "{fenced}":
+            upc.wait()
+        upc.all_lock_free(lock)
+        last
+    """)
+    assert run.values == [7, 7]
+
+
+def test_a_small_integer_reads_as_a_python_int(me, npes):
+    for dtype in ("u1", "i2", ">i4", "u4"):
+        A = upc.shared(npes, dtype)
+        A[me] = 100
+        found = [A[me], A.ptr()[me], A[np.array(me)]]
+        assert [(type(x), x * x * x) for x in found] == [(int, 10**6)] * 3
 
 
 @pytest.mark.parametrize("npes", [1])
