@@ -7,7 +7,7 @@ import time
 import traceback
 from multiprocessing.connection import Client, Listener, wait
 
-from pgaslab.engine.parcels import pack
+from pgaslab.engine.payloads import pack
 
 
 class Ranks:

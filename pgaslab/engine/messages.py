@@ -1,6 +1,6 @@
 """What a lab and its PEs say to each other, and where a PE's output goes.
 
-The lab imports this file and `parcels`, so neither may import what only a PE needs.
+The lab imports this file and `payloads`, so neither may import what only a PE needs.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ DIGESTS = 512
 
 
 @dataclass(frozen=True)
-class Parcel:
+class Payload:
     """A pickle, and the text of the notebook cells that its functions came from."""
 
     data: bytes
@@ -35,9 +35,9 @@ class Cell:
 
 @dataclass(frozen=True)
 class Call:
-    """Call the function in this parcel with the arguments that are packed beside it."""
+    """Call the function in this payload with the arguments that are packed beside it."""
 
-    parcel: Parcel
+    payload: Payload
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class Request:
     run: int
     trace: bool
     task: Task
-    pushed: Parcel | None
+    pushed: Payload | None
     directory: str | None
     path: tuple[str, ...]
     check: bool = False

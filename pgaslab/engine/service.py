@@ -18,13 +18,13 @@ import numpy as np
 
 from pgaslab import core, runtime, shmem, upc
 from pgaslab.compiler import jit
-from pgaslab.engine import parcels
+from pgaslab.engine import payloads
 from pgaslab.engine.console import Console
 from pgaslab.engine.messages import (
     Call,
     Cell,
     Failure,
-    Parcel,
+    Payload,
     Pull,
     Reply,
     Request,
@@ -54,7 +54,7 @@ class Service:
             runtime.attach(fd, pe, crash_log=spool.crash)
         npes = shmem.n_pes()
         self.value_limit = min(VALUE_BYTES, ALL_VALUES_BYTES // npes)
-        self.names = parcels.main_namespace()
+        self.names = payloads.main_namespace()
         # IPython's own `exit` would shut the engine down.
         self.names.update(np=np, shmem=shmem, me=pe, npes=npes, exit=sys.exit, quit=sys.exit)
         self.names.update(upc=upc, jit=jit, pgaslab=sys.modules["pgaslab"])
@@ -119,7 +119,7 @@ class Service:
                 except Exception as error:
                     return partial(_raise, error)
             case Call():
-                return partial(self._call, task.parcel)
+                return partial(self._call, task.payload)
             case Transfer():
                 return partial(eval, _FROM_THE_NOTEBOOK, {"issue": partial(_transfer, task)})
             case Pull():
@@ -127,7 +127,7 @@ class Service:
         return lambda: None
 
     def _compile(self, cell: Cell, check: bool) -> Callable[[], Any]:
-        parcels.register_source(cell.file, cell.text)
+        payloads.register_source(cell.file, cell.text)
         tree = self._parse(cell.text, cell.file)
         last = ast.Expression(ast.Constant(None, lineno=1, col_offset=0))
         if tree.body and isinstance(ending := tree.body[-1], ast.Expr):
@@ -157,18 +157,18 @@ class Service:
                     return ast.parse("\n" * blank + python, file)
             raise
 
-    def _unpack(self, parcel: Parcel) -> tuple[Any, dict[str, Any]]:
-        """Unpickle a parcel; also give the notebook's globals that its functions brought along.
+    def _unpack(self, payload: Payload) -> tuple[Any, dict[str, Any]]:
+        """Unpickle a payload; also give the notebook's globals that its functions brought along.
 
         Those land among the PE's names, but never in place of one that the PE has defined.
         """
-        for file, text in parcel.sources.items():
-            parcels.register_source(file, text)
+        for file, text in payload.sources.items():
+            payloads.register_source(file, text)
         missing = object()
         own = {k: v for k, v in self.names.items() if self.carried.get(k, missing) is not v}
         before = dict(self.names)
         try:
-            payload = pickle.loads(parcel.data)
+            payload = pickle.loads(payload.data)
         finally:
             self.names.update(own)
         if core.checking():
@@ -177,13 +177,13 @@ class Service:
             adopt_all()
         return payload, {k: v for k, v in self.names.items() if before.get(k, missing) is not v}
 
-    def _push(self, parcel: Parcel) -> None:
-        pushed, carried = self._unpack(parcel)
+    def _push(self, payload: Payload) -> None:
+        pushed, carried = self._unpack(payload)
         self.names.update(pushed)
         self.carried = {k: v for k, v in (self.carried | carried).items() if k not in pushed}
 
-    def _call(self, parcel: Parcel) -> Any:
-        (function, arguments), carried = self._unpack(parcel)
+    def _call(self, payload: Payload) -> Any:
+        (function, arguments), carried = self._unpack(payload)
         if core.checking():
             from pgaslab.observer import callee
 
@@ -202,7 +202,7 @@ class Service:
         if task.name is not None:
             if task.name not in self.names:
                 return set(self.names)
-            self.pieces = parcels.pieces_of(self.names[task.name], task.nbytes)
+            self.pieces = payloads.pieces_of(self.names[task.name], task.nbytes)
         try:
             batch: list[tuple[int, bytes]] = next(self.pieces, [])
         except Exception as error:
@@ -215,10 +215,10 @@ class Service:
     def _answer(self, value: Any) -> Reply:
         if value is None:
             return Reply()
-        description = parcels.describe_value(value)
+        description = payloads.describe_value(value)
         try:
-            return Reply(parcels.pickle_within(value, self.value_limit), description)
-        except parcels.TooLarge:
+            return Reply(payloads.pickle_within(value, self.value_limit), description)
+        except payloads.TooLarge:
             reason = "too large to send; give it a name and use --pull or lab.pull"
         except BaseException as error:
             reason = f"cannot be pickled ({str(error)[:120]})"

@@ -10,7 +10,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from pgaslab.engine.messages import Cell, Parcel, Reply, Task
+from pgaslab.engine.messages import Cell, Payload, Reply, Task
 from pgaslab.lab.merge import Said
 from pgaslab.lab.screen import Screen
 from pgaslab.results.run import Run
@@ -36,7 +36,7 @@ class Order:
     """
 
     task: Task
-    pushed: Parcel | None = None
+    pushed: Payload | None = None
     origin: int | None = None
     trace: bool = True
     timeout: float | None = None

@@ -234,7 +234,7 @@ class Lab:
 
     def push(self, /, **names: Any) -> None:
         """Give every PE a private copy of each value or function, under its keyword's name."""
-        self._perform(Order(None, pushed=orders.parcel_of(names), trace=False, aside=True))
+        self._perform(Order(None, pushed=orders.payload_of(names), trace=False, aside=True))
 
     def pull(self, name: str) -> list[Any]:
         """Copy the value of `name`, however large, from each PE."""

@@ -10,8 +10,8 @@ from numbers import Real
 from typing import Any
 
 from pgaslab import seeds
-from pgaslab.engine import parcels
-from pgaslab.engine.messages import Call, Cell, Parcel, Pull, Task
+from pgaslab.engine import payloads
+from pgaslab.engine.messages import Call, Cell, Payload, Pull, Task
 from pgaslab.lab import sources
 from pgaslab.lab.job import Order
 from pgaslab.lab.reports import nearest
@@ -54,7 +54,7 @@ def for_code(code: Any, args: tuple[Any, ...], trace: bool, timeout: Any, **how:
     return Order(task, trace=bool(trace), timeout=timeout, **how)
 
 
-def parcel_of(names: Mapping[str, Any]) -> Parcel:
+def payload_of(names: Mapping[str, Any]) -> Payload:
     """Pack variables to push."""
     try:
         return _pack(", ".join(names), dict(names), names.values())
@@ -64,9 +64,9 @@ def parcel_of(names: Mapping[str, Any]) -> Parcel:
         raise
 
 
-def _pack(what: str, payload: Any, functions: Iterable[Any]) -> Parcel:
+def _pack(what: str, payload: Any, functions: Iterable[Any]) -> Payload:
     try:
-        return parcels.pack(payload, functions, sources.name_for_pes)
+        return payloads.pack(payload, functions, sources.name_for_pes)
     except MemoryError:
         raise
     except Exception as error:
@@ -88,7 +88,7 @@ def pull(name: str, n: int, perform: Callable[[Order], list[Any]]) -> list[Any]:
             for number, piece in batch:
                 mine[number] += piece
         first = None
-    return [parcels.assemble(each) for each in frames]
+    return [payloads.assemble(each) for each in frames]
 
 
 def _check(name: str, batches: list[Any]) -> None:

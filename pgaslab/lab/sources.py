@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterable
 from itertools import count
 
-from pgaslab.engine.parcels import register_source
+from pgaslab.engine.payloads import register_source
 
 # One table for the process, as linecache is: no two texts may share a name, even across labs.
 _texts: dict[str, str] = {}

@@ -100,7 +100,7 @@ class SpmdMagics(Magics):
         if options.pull and options.background:
             raise UsageError("--pull would have to wait for the run. Pull in a later cell.")
         model = what_if(options)
-        pushed = orders.parcel_of({k: names[k] for k in options.push}) if options.push else None
+        pushed = orders.payload_of({k: names[k] for k in options.push}) if options.push else None
         lab = lab_for(options.n)
         # A blank line stands for the magic's own, so that numbers match the notebook's margin.
         text = "\n" + cell

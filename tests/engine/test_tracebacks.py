@@ -3,7 +3,7 @@ import json
 import pytest
 
 from pgaslab import units
-from pgaslab.engine.parcels import register_source
+from pgaslab.engine.payloads import register_source
 from pgaslab.engine.tracebacks import format_user_traceback
 
 

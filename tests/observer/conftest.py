@@ -8,7 +8,7 @@ import pytest
 
 from pgaslab import core
 from pgaslab.core import _hooks, frames
-from pgaslab.engine.parcels import register_source
+from pgaslab.engine.payloads import register_source
 from pgaslab.observer import origins, rules
 from pgaslab.observer.twins import twin_of
 

@@ -18,7 +18,7 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-from pgaslab.engine.messages import Parcel
+from pgaslab.engine.messages import Payload
 from pgaslab.units import format_size
 
 
@@ -57,7 +57,7 @@ def _in_file(code: CodeType, file: str) -> CodeType:
     return code.replace(co_filename=file, co_consts=tuple(inner))
 
 
-def pack(payload: Any, functions: Iterable[Any], rename: Callable[[str], str]) -> Parcel:
+def pack(payload: Any, functions: Iterable[Any], rename: Callable[[str], str]) -> Payload:
     """Pickle `payload` for the PEs. `functions` are those in it that the user named.
 
     A function travels by name if a PE can import it and it needs none of the PE's names.
@@ -78,7 +78,7 @@ def pack(payload: Any, functions: Iterable[Any], rename: Callable[[str], str]) -
             if module is not None and (needy or not _importable(module)):
                 _send_by_value(module, undo)
         packer.dump(payload)
-    return Parcel(file.getvalue(), packer.sources)
+    return Payload(file.getvalue(), packer.sources)
 
 
 def _send_by_value(module: ModuleType, undo: ExitStack) -> None:
