@@ -106,6 +106,7 @@ class Streams:
         )
         self._sites = list(dict.fromkeys(sites))
         self._tables: list[Any] = []
+        self.outcomes = np.zeros((len(plan.streams), 3), np.int64)
         self.plan = Primitive("plan_run", types.int64, self._emit_plan)
         self.direct = Primitive("all_at_hand", types.boolean, self._emit_direct)
         self.finish = Primitive("finish_run", types.none, self._emit_finish)
@@ -115,7 +116,7 @@ class Streams:
 
     def _emit_plan(self, code: Code, kinds: Any, values: Any) -> Any:
         builder, streams = code.builder, self._plan.streams
-        words = [len(streams), len(self._sites)]
+        words = [len(streams), len(self._sites), self.outcomes.ctypes.data]
         words += [n for stream in streams for n in (stream.flags | self._flags, stream.reach)]
         words += [n for k, line, writes in self._sites for n in (k, code.where(line), writes)]
         self._tables.append(np.array(words, np.int64))

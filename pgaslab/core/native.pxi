@@ -31,8 +31,14 @@ cdef struct Home:
     int64_t high[STREAM_AXES]
     int64_t scale[STREAM_AXES]
 
+cdef struct Outcome:
+    # For `explain()`: a stream's remote transfers, the elements in them, and the iterations that
+    # went element by element because their owner changed too often.
+    int64_t transfers, elements, unbatched
+
 cdef struct Stream:
     Descriptor* array
+    Outcome* outcome
     Home home
     int way
     int64_t pe, offset, stride, room, period

@@ -2,8 +2,8 @@
 # stream: for a run of iterations it stays with one owner and moves by a fixed stride. A loop asks
 # for a plan, goes through that run on plain addresses, says how many accesses it made, and repeats.
 #
-# A loop is described by int64s: its numbers of streams and counters; (flags, reach) for each
-# stream; and (stream, where, putting) for each counter.
+# A loop is described by int64s: its numbers of streams and counters; the address of its streams'
+# `Outcome`s; (flags, reach) for each stream; and (stream, where, putting) for each counter.
 
 cdef enum:
     # A stream's flags.
@@ -144,6 +144,7 @@ cdef int64_t choose_way(Stream* stream, Request* request, int64_t flags, int64_t
     stream.room, stream.period = leg.room, leg.period
     if leg.choppy and leg.count < n and n > 4 * SHORT_LEG:
         if not bulk or flags & STREAM_VIEWED or min(LONGEST_PERIOD, n // SHORT_LEG) < leg.period:
+            stream.outcome.unbatched += n
             return n
         stream.way = INTERLEAVED
         return min(n, BUFFER_BYTES // array.itemsize)
@@ -157,9 +158,10 @@ cdef int64_t choose_way(Stream* stream, Request* request, int64_t flags, int64_t
     return leg.count
 
 
-cdef int carry(Desk* desk, uint64_t where, bint putting, Descriptor* array, int pe, int64_t first,
+cdef int carry(Desk* desk, uint64_t where, bint putting, Stream* stream, int pe, int64_t first,
                char* local, Runs runs) except -1 nogil:
     """Make one bulk transfer, from element `first` of `pe`'s part on."""
+    cdef Descriptor* array = stream.array
     cdef size_t offset = array.offset + first * array.itemsize
     cdef int64_t reach = (<int64_t>runs.count - 1) * runs.remote_stride
     cdef size_t low = offset + min(reach, 0), high = offset + max(reach, 0) + runs.width
@@ -172,6 +174,9 @@ cdef int carry(Desk* desk, uint64_t where, bint putting, Descriptor* array, int 
         move_runs(putting, pe, offset, local, runs)
     add_tally(desk, where, shared_op(putting, pe), pe, array.allocation, low - array.origin,
               high - array.origin, 1, runs.count * runs.width, ticks_since(start))
+    if pe != me:
+        stream.outcome.transfers += 1
+        stream.outcome.elements += runs.count * runs.width // array.itemsize
     return 0
 
 
@@ -184,7 +189,7 @@ cdef int carry_run(Desk* desk, uint64_t where, bint putting, int number, int64_t
     stream.patch.rows = 0
     for skip in range(min(every, n)):
         leg = find_leg(stream, skip, every, (n - skip - 1) // every + 1)
-        carry(desk, where, putting, stream.array, leg.pe, leg.offset,
+        carry(desk, where, putting, stream, leg.pe, leg.offset,
               desk.buffers + number * BUFFER_BYTES + skip * size,
               Runs(leg.count if leg.stride else 1, size, leg.stride * size, every * size))
     return 0
@@ -234,14 +239,14 @@ cdef int fetch_patch(Desk* desk, uint64_t where, int number, int64_t n,
             at = part_size(array, stream.pe - array.owner) - stream.offset - width
             rows = min(8 * patch.rows, room // width, at // pitch + 1)
     patch.rows = 0
-    carry(desk, where, False, array, stream.pe, stream.offset,
+    carry(desk, where, False, stream, stream.pe, stream.offset,
           desk.buffers + number * BUFFER_BYTES, Runs(rows, width * size, pitch * size, width * size))
     patch[0] = Patch(array.allocation, stream.pe, stream.offset, width, rows, pitch)
     return 0
 
 
 cdef inline uint64_t first_read(const int64_t* loop, int number) noexcept nogil:
-    cdef const int64_t* counter = loop + 2 + 2 * loop[0]
+    cdef const int64_t* counter = loop + 3 + 2 * loop[0]
     while counter[0] != number or counter[2]:
         counter += 3
     return counter[1]
@@ -254,9 +259,10 @@ cdef int64_t plan_run(Desk* desk, const int64_t* loop, int64_t left) except -1 n
     cdef Request* request
     cdef int k
     for k in range(loop[0]):
-        stream, request, flags = &desk.streams[k], &desk.requests[k], loop[2 + 2 * k]
+        stream, request, flags = &desk.streams[k], &desk.requests[k], loop[3 + 2 * k]
         if not flags & STREAM_SYMMETRIC:
             if not stays_home(stream, request, n):
+                stream.outcome = <Outcome*>loop[2] + k
                 n = choose_way(stream, request, flags, n)
         elif (find_extent(<char*>request.array, request.nbytes, request.pe, &stream.at)
               and not shaking and window[request.pe] != NULL):
@@ -265,7 +271,7 @@ cdef int64_t plan_run(Desk* desk, const int64_t* loop, int64_t left) except -1 n
             stream.way = BY_ELEMENT
     desk.direct = True
     for k in range(loop[0]):
-        stream, flags = &desk.streams[k], loop[2 + 2 * k] & ~STREAM_VIEWED
+        stream, flags = &desk.streams[k], loop[3 + 2 * k] & ~STREAM_VIEWED
         if stream.way == BY_ELEMENT:
             desk.addresses[k] = desk.direct = 0
         elif flags & STREAM_SYMMETRIC:
@@ -278,7 +284,7 @@ cdef int64_t plan_run(Desk* desk, const int64_t* loop, int64_t left) except -1 n
             desk.strides[k] = stream.stride != 0 or stream.way == INTERLEAVED
             desk.addresses[k] = <int64_t>(desk.buffers + k * BUFFER_BYTES)
             if flags == STREAM_FETCH and stream.way == BUFFERED and (n == 1 or stream.stride == 1):
-                fetch_patch(desk, first_read(loop, k), k, n, loop[3 + 2 * k])
+                fetch_patch(desk, first_read(loop, k), k, n, loop[4 + 2 * k])
             elif flags == STREAM_FETCH and desk.strides[k] == 0:
                 fetch_patch(desk, first_read(loop, k), k, 1, 0)
             elif flags & STREAM_FETCH:
@@ -314,11 +320,11 @@ cdef int64_t finish_run(Desk* desk) except -1 nogil:
     cdef int k
     desk.loop = NULL
     for k in range(loop[1] if loop != NULL else 0):
-        counter, count = loop + 2 + 2 * loop[0] + 3 * k, desk.counts[k]
+        counter, count = loop + 3 + 2 * loop[0] + 3 * k, desk.counts[k]
         stream = &desk.streams[counter[0]]
         if count == 0:
             continue
-        if loop[2 + 2 * counter[0]] & STREAM_SYMMETRIC:
+        if loop[3 + 2 * counter[0]] & STREAM_SYMMETRIC:
             add_tally(desk, counter[1], OP_PUT if counter[2] else OP_GET, stream.pe,
                       stream.at.allocation, stream.at.within,
                       stream.at.within + desk.requests[counter[0]].nbytes, count,
