@@ -9,6 +9,7 @@ pipe from the process that made it, however that process ends.
 
 import os
 import shutil
+import socket
 import subprocess
 import sys
 import tempfile
@@ -40,6 +41,39 @@ esac
 export TMPDIR=/dev/shm
 exec nsenter -t $pid -n -u -m -p --wd="$PWD" sh -c "$*"
 """
+
+
+def mpi_environment():
+    """Give an environment in which `MPIEXEC` and its library are the MPI."""
+    library = {"MPI4PY_LIBMPI": f"{OTHER_MPI}/lib/libmpi.so"} if OTHER_MPI else {}
+    return {
+        **os.environ,
+        **library,
+        "PATH": os.pathsep.join([str(MPIEXEC.parent), os.environ["PATH"]]),
+        "PRTE_MCA_hwloc_default_binding_policy": "none",
+        "OMPI_ALLOW_RUN_AS_ROOT": "1",
+        "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    }
+
+
+def local_mpiexec(places, *command, env=(), **options):
+    """Like `Hosts.mpiexec`, for any account: the ranks are on this machine, and MPI between them
+    goes through its memory. Each takes a host's name in `pretend_host`, which it must call first.
+    """
+    variables = {
+        "PGASLAB_TEST_PLACES": " ".join(map(str, places)),
+        "UCX_TLS": "sm,self",
+        "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
+    }
+    words = [MPIEXEC, "-n", str(len(places)), sys.executable, *command]
+    return subprocess.Popen(words, env=mpi_environment() | variables | dict(env), **options)
+
+
+def pretend_host():
+    """Make a rank of `local_mpiexec` take itself to be on its host, which pgaslab knows by name."""
+    if places := os.environ.get("PGASLAB_TEST_PLACES"):
+        rank = int(os.environ.get("PMI_RANK") or os.environ["OMPI_COMM_WORLD_RANK"])
+        socket.gethostname = lambda: f"node{int(places.split()[rank]) + 1}"
 
 
 def why_not():
@@ -111,25 +145,16 @@ class Hosts:
 
     def environment(self):
         """Give an environment in which MPI uses the links, and starts ranks through `enter`."""
-        library = {"MPI4PY_LIBMPI": f"{OTHER_MPI}/lib/libmpi.so"} if OTHER_MPI else {}
-        return (
-            os.environ
-            | library
-            | {
-                "PATH": os.pathsep.join([str(MPIEXEC.parent), os.environ["PATH"]]),
-                # Left alone, UCX sees that the hosts share a kernel, and goes round the links.
-                "UCX_TLS": "tcp,self",
-                "UCX_NET_DEVICES": "eth0",
-                "HYDRA_LAUNCHER": "ssh",
-                "HYDRA_LAUNCHER_EXEC": str(self.enter),
-                "HYDRA_IFACE": "eth0",
-                "PRTE_MCA_plm_ssh_agent": str(self.enter),
-                "PRTE_MCA_plm_ssh_no_tree_spawn": "1",
-                "PRTE_MCA_hwloc_default_binding_policy": "none",
-                "OMPI_ALLOW_RUN_AS_ROOT": "1",
-                "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
-            }
-        )
+        return mpi_environment() | {
+            # Left alone, UCX sees that the hosts share a kernel, and goes round the links.
+            "UCX_TLS": "tcp,self",
+            "UCX_NET_DEVICES": "eth0",
+            "HYDRA_LAUNCHER": "ssh",
+            "HYDRA_LAUNCHER_EXEC": str(self.enter),
+            "HYDRA_IFACE": "eth0",
+            "PRTE_MCA_plm_ssh_agent": str(self.enter),
+            "PRTE_MCA_plm_ssh_no_tree_spawn": "1",
+        }
 
     def mpiexec(self, places, *command, env=(), **options):
         """Start Python with `command` from the front, with rank k on host number `places[k]`."""

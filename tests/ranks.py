@@ -1,24 +1,33 @@
-"""PEs on the test hosts that call whatever they are sent. Run as a script, this is one of them."""
+"""PEs under mpiexec that call whatever they are sent. Run as a module, this is one of them."""
 
 import pickle
 import subprocess
 import sys
+import tempfile
 import time
 import traceback
 from multiprocessing.connection import Client, Listener, wait
+from pathlib import Path
 
 from pgaslab.engine.payloads import pack
+from tests.hosts import local_mpiexec, pretend_host
+
+ROOT = Path(__file__).parents[1]
 
 
 class Ranks:
-    """A job with rank k on host number `places[k]`. A call that fails ends it."""
+    """A job with rank k on host number `places[k]`. A call that fails ends it.
+
+    Where `hosts` is None, the ranks are on this machine and only pretend to be on several.
+    """
 
     def __init__(self, hosts, places, share_memory=True, **options):
-        path = str(hosts.directory / f"ranks-{time.monotonic_ns()}")
+        mpiexec = hosts.mpiexec if hosts else local_mpiexec
         self.lines = []
-        with Listener(path) as listener:
-            words = (__file__, path, "share" * share_memory or "apart")
-            self._job = hosts.mpiexec(places, *words, stdin=subprocess.DEVNULL, **options)
+        with tempfile.TemporaryDirectory() as folder, Listener(f"{folder}/ranks") as listener:
+            words = ("-m", __name__, listener.address, "share" if share_memory else "apart")
+            options |= {"stdin": subprocess.DEVNULL, "env": {"PYTHONPATH": ROOT}}
+            self._job = mpiexec(places, *words, **options)
             while len(self.lines) < len(places):
                 assert self._job.poll() is None, "the ranks did not start"
                 if wait([listener._listener._socket], 0.1):
@@ -37,11 +46,11 @@ class Ranks:
                 failure, results[ready[0]] = ready[0].recv()
                 assert not failure, f"PE {self.lines.index(ready[0])} failed:\n{failure}"
         except BaseException:
-            self.close()
+            self.stop()
             raise
         return [results[line] for line in self.lines]
 
-    def close(self):
+    def stop(self):
         while self.lines:
             self.lines.pop().close()
         self._job.terminate()
@@ -52,6 +61,7 @@ def serve(path, sharing):
     from pgaslab import runtime
     from pgaslab.runtime import rendezvous
 
+    pretend_host()
     line = Client(path)
     member = rendezvous.meet(share_memory=sharing == "share")
     runtime.attach(member.fd, member.pe)

@@ -40,7 +40,7 @@ def _hosts() -> Hosts:
 @functools.cache
 def _ranks(*places: int) -> Ranks:
     ranks = Ranks(_hosts(), places, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    atexit.register(ranks.close)
+    atexit.register(ranks.stop)
     return ranks
 
 

@@ -4,6 +4,7 @@ import ctypes
 import socket
 import threading
 import time
+from functools import partial
 
 import numpy as np
 import pytest
@@ -13,6 +14,14 @@ from pgaslab.host.placement import number_pes
 
 MIB = 1 << 20
 TWO_AND_TWO = [0, 0, 1, 1]
+
+
+@pytest.fixture(params=["local", pytest.param("hosts", marks=pytest.mark.slow)])
+def any_ranks(request, jobs):
+    """`ranks`, first under a local mpiexec, for what does not depend on the link."""
+    return partial(
+        jobs.ranks, request.getfixturevalue("hosts") if request.param == "hosts" else None
+    )
 
 
 def crossing(hosts, job, function, *args):
@@ -63,10 +72,10 @@ def whereabouts():
     return socket.gethostname(), mapped
 
 
-def test_the_shared_team_is_the_host_when_ranks_are_dealt_in_turn(ranks):
-    job = ranks([0, 1, 0])
+def test_the_shared_team_is_the_host_when_ranks_are_dealt_in_turn(any_ranks):
+    job = any_ranks([0, 1, 0])
     assert job.run(whereabouts) == [("node1", [0, 2]), ("node2", [1]), ("node1", [0, 2])]
-    job.close()
+    job.stop()
 
 
 def test_ranks_are_renumbered_only_if_a_host_would_be_no_team():
@@ -90,8 +99,8 @@ def ignore(how):
 
 
 @pytest.mark.parametrize("how", ["sleeps", "loops", "holds the GIL"])
-def test_a_target_that_makes_no_call_does_not_stall_its_peers(ranks, how):
-    ranks(TWO_AND_TWO).run(ignore, how)
+def test_a_target_that_makes_no_call_does_not_stall_its_peers(any_ranks, how):
+    any_ranks(TWO_AND_TWO).run(ignore, how)
 
 
 def start_while_cut(folder):
@@ -153,8 +162,8 @@ def two_threads():
     assert results == [[4 * (lap + k) for lap in range(20)] for k in range(2)]
 
 
-def test_two_threads_may_run_collectives_on_two_teams(ranks):
-    ranks(TWO_AND_TWO).run(two_threads)
+def test_two_threads_may_run_collectives_on_two_teams(any_ranks):
+    any_ranks(TWO_AND_TWO).run(two_threads)
 
 
 def test_an_idle_job_does_not_burn_a_core(ranks):
@@ -195,4 +204,4 @@ def test_sixteen_pes_on_four_hosts(ranks):
     job = ranks([0, 1, 1, 2, 3, 0, 0, 2, 3, 3, 1, 2, 0, 3, 2, 1])
     expected = [(f"node{pe // 4 + 1}", [pe // 4 * 4 + k for k in range(4)]) for pe in range(16)]
     assert job.run(everything, timeout=250) == expected
-    job.close()
+    job.stop()

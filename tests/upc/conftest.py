@@ -1,1 +1,0 @@
-../shmem/conftest.py
