@@ -373,6 +373,7 @@ STATE = _struct(
     alone="u4",
     lingering="u4",
     mismatched="u4",
+    deferring="u4",
     traced="u4",
     line="u4",
     file="u4",

@@ -21,6 +21,7 @@ from types import CodeType, ModuleType
 from typing import Any, NoReturn
 
 from pgaslab import runtime, shmem
+from pgaslab.engine.forks import exit_if_forked
 from pgaslab.engine.tracebacks import format_user_traceback
 from pgaslab.errors import Cancelled
 
@@ -100,19 +101,21 @@ def _carry_out(launcher: Connection) -> int:
     if task.program.shmem4py:
         _stand_in_for_shmem4py()
     main = _become_main(task.program)
-    pid = os.getpid()
+    program = task.program
     try:
-        program = task.program
         with (
-            runtime.running(task.run, program.trace, vars(main), program.check, program.shake),
+            runtime.running(
+                task.run,
+                program.trace,
+                vars(main),
+                program.check,
+                program.shake,
+                protect_imports=False,
+            ),
             _observing(program),
         ):
-            try:
-                _execute(task.program, main)
-            finally:
-                # A child that the program forked is no PE, and must not join the last barrier.
-                if os.getpid() != pid:
-                    ctypes.pythonapi.Py_Exit(_ending(sys.exception()).status)
+            with exit_if_forked(ctypes.pythonapi.Py_Exit):
+                _execute(program, main)
             _wind_down()
         ending = Ending()
     except BaseException as error:
@@ -129,8 +132,8 @@ def _observing(program: Program) -> AbstractContextManager[None]:
     return observing()
 
 
-def _ending(error: BaseException | None) -> Ending:
-    if error is None or isinstance(error, Cancelled):
+def _ending(error: BaseException) -> Ending:
+    if isinstance(error, Cancelled):
         return Ending()
     status = 1
     if isinstance(error, SystemExit) and isinstance(error.code, int | None):

@@ -20,6 +20,7 @@ from pgaslab import core, runtime, shmem, upc
 from pgaslab.compiler import jit
 from pgaslab.engine import payloads
 from pgaslab.engine.console import Console
+from pgaslab.engine.forks import exit_if_forked
 from pgaslab.engine.messages import (
     Call,
     Cell,
@@ -78,6 +79,7 @@ class Service:
                         request.run, request.trace, self.names, request.check, request.shake
                     ),
                     self._observing(request.check),
+                    exit_if_forked(),
                 ):
                     if request.pushed is not None:
                         self._push(request.pushed)

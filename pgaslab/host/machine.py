@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 import os
 import sys
@@ -9,6 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from pgaslab.records import MAX_HOST_PES
+from pgaslab.units import counted
 
 #: How the common BLAS libraries are told how many threads to start.
 BLAS_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
@@ -64,29 +66,34 @@ def cpu_quota() -> float | None:
     return min(quotas, default=None)
 
 
+def spare_tasks() -> float:
+    """Count the processes and threads that the control groups would still allow."""
+    counts = [
+        _read(group / "pids.max") + _read(group / "pids.current") for group in _cgroups("pids")
+    ]
+    limited = [words for words in counts if len(words) == 2 and words[0].isdigit()]
+    return min((int(most) - int(now) for most, now in limited), default=math.inf)
+
+
 def cores() -> frozenset[int]:
     """Give the cores that this process may run on."""
     linux = hasattr(os, "sched_getaffinity")
     return frozenset(os.sched_getaffinity(0) if linux else range(os.cpu_count() or 1))
 
 
-def _cores() -> int:
-    return len(cores())
-
-
 def usable_cores() -> float:
     """Count the cores that this process may use, by its affinity and its quota."""
-    return min(_cores(), cpu_quota() or _cores())
+    return min(len(cores()), cpu_quota() or math.inf)
 
 
 def caveats(n: int) -> list[str]:
     """List what a measurement on `n` PEs here must say about itself."""
-    quota, cores = cpu_quota(), _cores()
+    quota, count = cpu_quota(), len(cores())
     found = []
-    if quota is not None and quota < cores:
+    if quota is not None and quota < count:
         found.append(f"a CPU quota of {quota:g} cores applies, so times include throttling")
-    if n > cores:
-        found.append(f"{n} PEs share {cores} core{'s' * (cores > 1)}, so they take turns")
+    if n > count:
+        found.append(f"{n} PEs share {counted(count, 'core')}, so they take turns")
     return found
 
 

@@ -7,21 +7,30 @@ goes when the last of them does.
 from __future__ import annotations
 
 import ctypes
+import math
 import os
+import re
+import resource
 from collections.abc import Sequence
+from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
 
 from pgaslab import core, records
-from pgaslab.host import machine
+from pgaslab.host import limits, machine
 from pgaslab.telemetry.window import Window
-from pgaslab.units import format_size, parse_size
+from pgaslab.units import counted, format_size, parse_size
 
 SMALLEST_HEAP = 4096
 # Addresses beyond the heap's size cost nothing. They let freed blocks that still have views, and
 # alignment, take no room from new blocks.
 _SPARE_SPAN = 64 << 20
+_SMALLEST_DEFAULT = 16 << 20
+_SYMMETRIC_SIZE = re.compile(
+    r"\+?((?:\d+\.?\d*|\.\d+)(?:e[+-]?\d{1,2})?)\s*(?:([kmgt]).*|b|bytes?)?", re.IGNORECASE
+)
 _CLOSE_ON_EXEC = 1
 
 
@@ -68,23 +77,34 @@ def _anonymous_file() -> int:
     return int(fd)
 
 
-def _create(n: int, heap: int, pes: Sequence[int]) -> tuple[int, Segment]:
-    arena = _round_up(heap + heap // 4)
-    span = _round_up(2 * heap + _SPARE_SPAN) + 2 * arena
-    first = _round_up(records.HEADER.itemsize + 2 * records.MAX_TEAMS * n * records.LETTER.itemsize)
-    fd = _anonymous_file()
-    try:
-        os.ftruncate(fd, first + len(pes) * (records.HEAP_START + span))
-        segment = Segment(fd)
-    except BaseException:
-        os.close(fd)
-        raise
-    header = segment.header
-    header["npes"], header["heap_bytes"], header["heap_span"] = n, heap, span
-    header["arena"] = arena
-    header["crowded"], header["portable"] = n > machine.usable_cores(), machine.portable()
-    header["windows"][pes] = first + np.arange(len(pes)) * (records.HEAP_START + span)
-    return fd, segment
+@dataclass(frozen=True)
+class _Geometry:
+    """A segment's sizes, for heaps of `heap` bytes and `here` of a job's `n` PEs."""
+
+    heap: int
+    n: int
+    here: int
+
+    @property
+    def arena(self) -> int:
+        return _round_up(self.heap + self.heap // 4)
+
+    @property
+    def heap_span(self) -> int:
+        return _round_up(2 * self.heap + _SPARE_SPAN) + 2 * self.arena
+
+    @property
+    def first_window(self) -> int:
+        sync_arrays = 2 * records.MAX_TEAMS * self.n * records.LETTER.itemsize
+        return _round_up(records.HEADER.itemsize + sync_arrays)
+
+    @property
+    def window(self) -> int:
+        return records.HEAP_START + self.heap_span
+
+    @property
+    def length(self) -> int:
+        return self.first_window + self.here * self.window
 
 
 def create(n: int, heap: int | str | None, pes: Sequence[int]) -> tuple[int, Segment]:
@@ -94,20 +114,56 @@ def create(n: int, heap: int | str | None, pes: Sequence[int]) -> tuple[int, Seg
     """
     if n > records.MAX_PES:
         raise ValueError(f"a job has at most {records.MAX_PES} PEs, not {n}")
-    size = machine.total_memory() if heap is None else _heap_size(heap)
+    chosen = chosen_heap(heap)
+    size = chosen or default_heap(n, len(pes))
     while True:
+        sizes = _Geometry(size, n, len(pes))
         try:
-            return _create(n, size, pes)
+            return _create(sizes, pes)
         except (OSError, OverflowError) as error:
-            if heap is not None or size < _SPARE_SPAN:
-                raise ValueError(
-                    f"{len(pes)} heaps of {format_size(size)} do not fit in the address "
-                    f"space ({error}): ask for a smaller heap, or raise `ulimit -v`"
-                ) from None
+            if chosen or size <= _SMALLEST_DEFAULT:
+                raise _too_large(sizes, error) from None
+            # Some processors and systems have fewer addresses, and no limit says so.
             size //= 4
 
 
-def _heap_size(heap: int | str) -> int:
+def _too_large(sizes: _Geometry, error: Exception) -> ValueError:
+    heaps = f"{counted(sizes.here, 'heap')} of {format_size(sizes.heap)}"
+    if named := limits.name_limits(resource.RLIMIT_AS, resource.RLIMIT_FSIZE):
+        cause = f"{named}. Raise that, or ask for fewer PEs or a smaller heap"
+    else:
+        cause = f"that does not fit in the address space ({error}): ask for a smaller heap"
+    return ValueError(f"{heaps} would span {format_size(sizes.length)}, and {cause}")
+
+
+def _create(sizes: _Geometry, pes: Sequence[int]) -> tuple[int, Segment]:
+    fd, n = _anonymous_file(), sizes.n
+    try:
+        os.ftruncate(fd, sizes.length)
+        segment = Segment(fd)
+    except BaseException:
+        os.close(fd)
+        raise
+    header = segment.header
+    header["npes"], header["heap_bytes"] = n, sizes.heap
+    header["heap_span"], header["arena"] = sizes.heap_span, sizes.arena
+    header["crowded"], header["portable"] = n > machine.usable_cores(), machine.portable()
+    header["windows"][pes] = sizes.first_window + np.arange(len(pes)) * sizes.window
+    return fd, segment
+
+
+def default_heap(n: int, here: int) -> int:
+    """Give the machine's memory, or as much as `here` heaps of a job of `n` have addresses for."""
+    size, budget = machine.total_memory(), limits.segment_budget()
+    while size > _SMALLEST_DEFAULT and _Geometry(size, n, here).length > budget:
+        size = max(size * 15 // 16 >> 20 << 20, _SMALLEST_DEFAULT)
+    return size
+
+
+def chosen_heap(heap: int | str | None) -> int | None:
+    """Read the size that the user has given as `heap`, or else in OpenSHMEM's variable."""
+    if heap is None:
+        return _symmetric_size()
     try:
         size = parse_size(heap)
     except ValueError as error:
@@ -117,6 +173,20 @@ def _heap_size(heap: int | str) -> int:
             f"heap must be at least 4 KiB, not {heap!r}: sizes take a unit, as in 512M"
         )
     return size
+
+
+def _symmetric_size() -> int | None:
+    """By the standard the size is rounded up, and whatever follows the multiplier is ignored."""
+    for name in ("SHMEM_SYMMETRIC_SIZE", "SMA_SYMMETRIC_SIZE"):
+        if text := os.environ.get(name, "").strip():
+            if (match := _SYMMETRIC_SIZE.fullmatch(text)) is None:
+                raise ValueError(
+                    f"{name} must be a number from 0, perhaps followed by K, M, G or T, as in "
+                    f"512M or 1.5G, not {text!r}"
+                )
+            scale = 1024 ** " kmgt".index((match[2] or " ").lower())
+            return max(math.ceil(Decimal(match[1]) * scale), SMALLEST_HEAP)
+    return None
 
 
 def room_in_file(fd: int) -> int | None:

@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 
 from pgaslab import core, layouts, records
 from pgaslab.core import frames
-from pgaslab.host import machine
+from pgaslab.host import limits, machine
 from pgaslab.host.segment import Segment, room_in_file
 from pgaslab.records import Life, Op
 from pgaslab.telemetry import Place, Variable
@@ -142,7 +142,7 @@ class Heap:
         if self._used + nbytes > self._limit and self._limit != machine.total_memory():
             return (
                 f"the heap holds {format_size(self._limit)}, and {format_size(self._used)} of it "
-                "is in use. Free or `del` arrays, or start with a larger --heap."
+                f"is in use. Free or `del` arrays, or start with a larger --heap.{limits.note()}"
             )
         if self._unchecked < _UNCHECKED_BYTES:
             return ""

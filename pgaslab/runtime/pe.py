@@ -72,7 +72,7 @@ class _Process:
 
                 unattended.start(ranks)
             elif self.pe is None:
-                self._own_host = host = Host(1, os.environ.get("SHMEM_SYMMETRIC_SIZE"))
+                self._own_host = host = Host(1)
                 host.leave_unwatched()
                 self.join(host.fd, 0)
                 core.begin_run(host.begin(), False)

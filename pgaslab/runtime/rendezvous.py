@@ -48,7 +48,6 @@ class _Rank:
     name: str
     kernel: str
     cores: frozenset[int]
-    heap: int
 
 
 def meet(heap: int | str | None = None, *, share_memory: bool = True) -> Membership:
@@ -65,7 +64,7 @@ def meet(heap: int | str | None = None, *, share_memory: bool = True) -> Members
     placement = Placement(tuple(numbers[keys[k]] for k in order), tuple(key[0] for key in numbers))
     pe = order.index(world.rank)
     comm = world.Split(0, pe)
-    heap = min(rank.heap for rank in ranks) if heap is None else heap
+    heap = min(comm.allgather(_together(comm, lambda: _heap_size(heap, placement, pe))))
     rivals = [rank for rank in ranks if rank.kernel == ranks[world.rank].kernel]
     cores = len(frozenset().union(*(rank.cores for rank in rivals)))
     crowded = len(rivals) > min(cores, machine.cpu_quota() or cores)
@@ -102,8 +101,15 @@ def _introduce() -> _Rank:
     name = kernel = socket.gethostname()
     with suppress(OSError):
         kernel = Path("/proc/sys/kernel/random/boot_id").read_text()
-    pinned = any(Path("/dev/infiniband").glob("uverbs*"))
-    return _Rank(name, kernel, machine.cores(), _PINNED_HEAP if pinned else machine.total_memory())
+    return _Rank(name, kernel, machine.cores())
+
+
+def _heap_size(heap: int | str | None, placement: Placement, pe: int) -> int:
+    """Give the heap that the user has chosen, or else the largest that suits this host."""
+    if chosen := segment.chosen_heap(heap):
+        return chosen
+    size = segment.default_heap(placement.n, len(placement.pes_of(placement.hosts[pe])))
+    return min(size, _PINNED_HEAP) if any(Path("/dev/infiniband").glob("uverbs*")) else size
 
 
 def _together(comm: Any, step: Callable[[], _Result]) -> _Result:

@@ -2,44 +2,20 @@
 
 from __future__ import annotations
 
-import ctypes
 import gc
-import os
-import signal
 import traceback
 from collections.abc import Mapping
-from types import FrameType, TracebackType
+from types import TracebackType
 from typing import Any
 
-from pgaslab import core, transport
+from pgaslab import core
 from pgaslab.core.frames import own_line
 from pgaslab.errors import Cancelled
 from pgaslab.records import Op, Status
+from pgaslab.runtime import interrupts
 from pgaslab.runtime.pe import current
 from pgaslab.runtime.regions import forget_regions
 from pgaslab.transport.shaking import Shaker
-
-_RUNTIME = os.path.dirname(os.path.abspath(__file__)) + os.sep
-_TRANSPORT = os.path.dirname(os.path.abspath(transport.__file__)) + os.sep
-
-
-def _on_interrupt(number: int, frame: FrameType | None) -> None:
-    # The runtime's own bookkeeping is never cut short. Its waits notice a cancelled run by
-    # themselves, and the host repeats the signal.
-    files = [caller.f_code.co_filename for caller, _ in traceback.walk_stack(frame)]
-    if any(file.startswith(_RUNTIME) for file in files):
-        return
-    if any(file.startswith(_TRANSPORT) for file in files):
-        core.interrupt_later()
-    else:
-        core.interrupt()
-
-
-def _ignore_interrupts() -> None:
-    # The system is told first. Python prints a traceback for a signal that comes in while it is
-    # taking the handler away, and the host sends one just as a cancelled PE stops.
-    ctypes.pythonapi.PyOS_setsig(signal.SIGINT, ctypes.c_void_p(signal.SIG_IGN))
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
 class running:
@@ -47,7 +23,8 @@ class running:
 
     Leaving it completes all transfers, waits for the other PEs, reclaims unused arrays, and
     publishes the names that `namespace` has for the rest. With `check`, somebody must drain the
-    PE's deeds. `shake` is the seed of a shaken run.
+    PE's deeds. `shake` is the seed of a shaken run. A PE that ends with this run has no need to
+    `protect_imports` from a cancellation.
     """
 
     def __init__(
@@ -57,12 +34,14 @@ class running:
         namespace: Mapping[str, Any] | None = None,
         check: bool = False,
         shake: int | None = None,
+        protect_imports: bool = True,
     ) -> None:
         self._run, self._trace, self._check, self._shake = run, trace, check, shake
         self._namespace = {} if namespace is None else namespace
+        self._interrupts = interrupts.Handler(current().window.state, protect_imports)
 
     def __enter__(self) -> None:
-        signal.signal(signal.SIGINT, _on_interrupt)
+        self._interrupts.install()
         if current().window.state["status"] in (Status.FAILED, Status.CANCELLED):
             # A traceback is often part of a cycle, and its frames hold arrays.
             gc.collect()
@@ -88,7 +67,9 @@ class running:
         self._stop(error)
 
     def _stop(self, error: BaseException | None) -> None:
-        _ignore_interrupts()
+        self._interrupts.remove()
+        if isinstance(error, Cancelled):
+            interrupts.forget_cut_imports(error)
         status = Status.FINISHED
         if error is not None:
             status = Status.CANCELLED if isinstance(error, Cancelled) else Status.FAILED

@@ -13,6 +13,7 @@ from pgaslab import core
 from pgaslab.core.frames import own_line
 from pgaslab.host.machine import BLAS_VARIABLES
 from pgaslab.records import Status
+from pgaslab.runtime.interrupts import protected_call
 from pgaslab.telemetry.window import Window
 
 _ENGINE = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "engine")
@@ -62,7 +63,10 @@ def start_sentry(window: Window) -> None:
     watched = threading.get_ident()
 
     def note_line() -> None:
-        stack = traceback.walk_stack(sys._current_frames()[watched])
+        current = sys._current_frames()[watched]
+        # The signal's handler cannot say so while the PE is inside one long call of LLVM's.
+        window.state["deferring"] = protected_call(current) is not None
+        stack = traceback.walk_stack(current)
         place = own_line((frame.f_code.co_filename, line or 0) for frame, line in stack)
         if place is not None and window.state["status"] == Status.RUNNING:
             core.note_place(*place)

@@ -34,7 +34,7 @@ _LAST_WORDS = 0.3
 
 def start(ranks: int) -> None:
     """Join the job of `ranks` that this process was started in, until it exits."""
-    member = rendezvous.meet(os.environ.get("SHMEM_SYMMETRIC_SIZE"))
+    member = rendezvous.meet()
     if member.placement.n != ranks:
         raise PgasError(
             f"{ranks} processes were started, and MPI sees {member.placement.n}. "

@@ -187,7 +187,8 @@ class PEState:
     """One PE at one moment. `place` is where it waits or stopped, or was last seen.
 
     A PE is not `responsive` while it leaves the last `Host.ask` unanswered. `mail` counts
-    the messages that it has sent to other hosts, less those that it has had from them.
+    the messages that it has sent to other hosts, less those that it has had from them. A
+    cancelled PE is `deferring` while it finishes an import or a compilation.
     """
 
     pe: int
@@ -202,6 +203,7 @@ class PEState:
     mismatched: bool
     responsive: bool
     mail: int = 0
+    deferring: bool = False
 
 
 @dataclass(frozen=True)

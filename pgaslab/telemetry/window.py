@@ -57,6 +57,7 @@ class Window:
             mismatched=bool(state["mismatched"]),
             responsive=bool(state["asked"] == state["answered"]),
             mail=int(state["posted"]) - int(state["delivered"]),
+            deferring=bool(state["deferring"]),
         )
 
     def held_locks(self) -> list[HeldLock]:

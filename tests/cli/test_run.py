@@ -126,6 +126,21 @@ def test_threads_exit_handlers_and_open_files_are_seen_through(shell, either_pat
     assert (shell.folder / "log1").read_text() == "never closed"
 
 
+def test_a_forked_child_ends_as_it_would_under_python(shell):
+    program = """
+        for ending in ("sys.exit(256)", "sys.exit('no input')", "1 / 0", "pass"):
+            if not os.fork():
+                exec(ending)
+                break
+            print(os.waitstatus_to_exitcode(os.wait()[1]))
+        else:
+            shmem.barrier_all()
+    """
+    done = shell.run(2, program, "--emulate", "latency=1us")
+    assert (done.returncode, sorted(done.stdout.split())) == (0, ["0"] * 4 + ["1"] * 4)
+    assert done.stderr.count("no input\n") == done.stderr.count("ZeroDivisionError") == 2
+
+
 def test_a_pe_may_start_processes_and_does_not_wait_for_them(shell):
     program = """
         import multiprocessing, subprocess

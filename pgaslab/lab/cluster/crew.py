@@ -15,6 +15,7 @@ from pgaslab.engine import link, member
 from pgaslab.errors import PgasError
 from pgaslab.host import Placement
 from pgaslab.host.binding import Layout, name_hosts
+from pgaslab.host.segment import chosen_heap
 from pgaslab.lab import reports
 from pgaslab.lab.cluster.commands import INSTALL_MPI
 from pgaslab.lab.cluster.span import Span, SpanSpools
@@ -22,7 +23,6 @@ from pgaslab.lab.cluster.switchboard import Switchboard
 from pgaslab.lab.engines import Deaths, Start, greet, send
 from pgaslab.lab.options import Plan
 from pgaslab.telemetry.tables import Seat, name_pes
-from pgaslab.units import parse_size
 
 _LOST_SECONDS = 10.0
 _GONE = "it is down, or the link to it is, or its part of the job was ended"
@@ -153,8 +153,7 @@ class Crew:
             require_alike(self._names[k], has)
 
     def _enlist(self, board: Switchboard, mpi: bool) -> None:
-        n, heap = len(self.ids), self._plan.heap
-        size = None if heap is None else parse_size(heap)
+        n, size = len(self.ids), chosen_heap(self._plan.heap)
         enlist = partial(member.enlist, board.ticket, size, self.owned)
         calls = [partial(enlist, None if mpi else (k, n)) for k in range(n)]
         postings = self._on_each(calls, "start MPI and its agent" if mpi else "start its agent")

@@ -1,0 +1,82 @@
+"""A cancellation spares an import that is under way, and a forked child is no PE."""
+
+import pytest
+
+import pgaslab
+
+
+@pytest.fixture
+def package(lab, tmp_path, monkeypatch):
+    """`package(text)` writes a package that imports its own submodule and then runs `text`."""
+    monkeypatch.syspath_prepend(tmp_path)
+    name = f"slow_{tmp_path.name}"
+
+    def write(text):
+        (tmp_path / name).mkdir(exist_ok=True)
+        (tmp_path / name / "part.py").write_text("VALUE = 5")
+        head = f"import os, time, __main__, {name}.part\n__main__.loads += 1\n"
+        (tmp_path / name / "__init__.py").write_text(f"{head}{text}\nVALUE = {name}.part.VALUE")
+        return name
+
+    lab.run("import time; loads = 0; went_on = False; inside = shmem.zeros(1, 'i8')")
+    return write
+
+
+TELL = "__main__.shmem.atomic_inc(__main__.inside, 0)\n"
+FAIL_ONCE_INSIDE = "if me == 0: shmem.wait_until(inside, '==', 2); 1 / 0\n"
+
+
+def test_a_failure_elsewhere_lets_an_import_finish_and_nothing_after_it(lab, package):
+    name = package(f"{TELL}time.sleep(1.0 * bool(__main__.me))")
+    with pytest.raises(pgaslab.PEError, match="ZeroDivisionError"):
+        lab.run(f"{FAIL_ONCE_INSIDE}import {name}; went_on = True")
+    assert lab.run(f"import {name}\n{name}.VALUE, loads, went_on").values == [(5, 1, False)] * 3
+
+
+def test_a_package_whose_import_waited_for_a_failed_pe_can_be_imported_again(lab, package):
+    name = package("__main__.shmem.barrier_all()")
+    with pytest.raises(pgaslab.PEError):
+        lab.run(f"if me == 0: 1 / 0\nimport {name}")
+    assert lab.run(f"import {name}\n{name}.VALUE").values == [5] * 3
+
+
+@pytest.mark.parametrize(
+    ("ending", "status", "complaint"),
+    [
+        ("sys.exit(0)", 0, ""),
+        ("sys.exit(259)", 3, ""),
+        ("sys.exit('no input')", 1, "no input\n"),
+        ("1 / 0", 1, "ZeroDivisionError"),
+        ("os.kill(os.getpid(), 2); time.sleep(600)", 1, "KeyboardInterrupt"),
+        ("pass", 0, ""),
+    ],
+)
+@pytest.mark.parametrize("check", [False, True])
+def test_a_forked_child_may_end_in_any_way(lab, tmp_path, ending, status, complaint, check):
+    code = f"""
+        import os, sys, time
+        if child := os.fork():
+            status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        else:
+            print("child", end="")
+            left_open = open({str(tmp_path)!r} + f"/{{me}}", "w")
+            left_open.write("kept")
+            {ending}
+    """
+    run = lab.run(code, timeout=60, check=check)
+    assert run.stdout == ["child"] * 3
+    assert all(complaint in text and bool(text) == bool(complaint) for text in run.stderr)
+    assert [(tmp_path / str(pe)).read_text() for pe in range(3)] == ["kept"] * 3
+    assert lab.run("shmem.barrier_all(); me, status").values == [(pe, status) for pe in range(3)]
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+def test_a_pe_may_use_a_pool_of_processes(labs, method):
+    code = f"""
+        import multiprocessing, operator
+        with multiprocessing.get_context({method!r}).Pool(1) as pool:
+            negatives = pool.map(operator.neg, [me, 7])
+        negatives
+    """
+    run = labs(2).run(code, timeout=60)
+    assert (run.values, run.stderr) == ([[0, -7], [-1, -7]], ["", ""])
