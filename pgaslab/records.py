@@ -24,8 +24,6 @@ MAX_TOTALS = 16384
 MAX_REGIONS = 1024
 RING_EVENTS = 1 << 15
 RING_DEEDS = 1 << 16
-#: The bytes of text that one deed carries.
-DEED_TEXT = 48
 HUGE_PAGE = 2 << 20
 #: The bytes that a PE can hand to its team along with a collective's signature.
 LETTER_BYTES = 1008
@@ -241,6 +239,24 @@ class Trait(IntFlag):
     TESTS = auto()
     #: It changed nothing. Of an arrival: the PE does nothing more until it leaves.
     IDLE = auto()
+    #: A fence or quiet of a `CTX_NOSTORE` context, which does not publish plain stores.
+    NOSTORE = auto()
+
+
+class Domain(IntEnum):
+    """An atomicity domain. Atomics on one word exclude each other only within one domain."""
+
+    #: Waits, tests and `signal_fetch`, which are atomic against every domain.
+    ANY = 0
+    #: The contexts of a predefined team, and of the teams that are split from it.
+    WORLD = auto()
+    SHARED = auto()
+    #: A signal's updates are atomic only against those with the same operator.
+    SIGNAL_SET = auto()
+    SIGNAL_ADD = auto()
+    STRICT = auto()
+    #: The first of those that `upc.all_atomicdomain_alloc` makes.
+    UPC = auto()
 
 
 def _struct(*, multiple: int = 1, **fields: Any) -> np.dtype[np.void]:
@@ -288,23 +304,29 @@ RING = _struct(head="u8", gap=("u1", 56), events=(EVENT, RING_EVENTS))
 #: The near side of a transfer has the other side's PE in `far`.
 #: An arrival's team is `count` PEs from `address`, `stride` apart. `file` is the number of a text,
 #: which an earlier deed has carried in its first `line` bytes.
+#: An atomic access has a `Domain`, and its word's `dtype.kind` in `number_kind`, or 0 for any.
 DEED = _struct(
     address="u8",
     nbytes="u8",
     count="u8",
     stride="i8",
     turn="u4",
-    far="u4",
     stream="u4",
     allocation="u4",
     line="u4",
     phase="u4",
+    traits="u4",
     file="u2",
     peer="i2",
-    traits="u2",
+    far="u2",
+    domain="u2",
+    number_kind="u1",
     act="u1",
     op="u1",
 )
+
+#: A deed that carries a text has it in the bytes before `line`.
+DEED_TEXT = (DEED.fields or {})["line"][1]
 
 #: The PE has written `head` deeds, and the checker has taken `tail`.
 DEEDS = _struct(

@@ -31,6 +31,9 @@ class Site:
     op: Op
     traits: Trait
     allocation: int
+    #: Of an atomic: its `records.Domain` or a later number, and the code of its `dtype.kind`.
+    domain: int
+    number_kind: int
 
     def has(self, traits: Trait) -> bool:
         return bool(self.traits & traits)
@@ -86,8 +89,8 @@ class Setting:
         return Place(self.text(pe, file), line) if line else None
 
     def site(self, fields: tuple[int, ...]) -> Site:
-        pe, file, line, act, op, traits, allocation = fields
-        return Site(pe, self.place(pe, file, line), Act(act), Op(op), Trait(traits), allocation)
+        pe, file, line, act, op, traits, *rest = fields
+        return Site(pe, self.place(pe, file, line), Act(act), Op(op), Trait(traits), *rest)
 
     def at(self, place: Place | None) -> str:
         """Give " at line 3", " at cell 2, line 3", or nothing."""

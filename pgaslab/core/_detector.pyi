@@ -1,6 +1,6 @@
 from typing import TypeAlias
 
-_Site: TypeAlias = tuple[int, int, int, int, int, int, int]
+_Site: TypeAlias = tuple[int, int, int, int, int, int, int, int, int]
 _Lock: TypeAlias = tuple[int, int, int, int]
 
 class Actor:

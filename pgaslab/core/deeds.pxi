@@ -22,7 +22,8 @@ cdef void begin_checking(bint check) noexcept:
     forget_buffers()
 
 
-cdef void end_checking(bint finished) noexcept:
+cpdef void end_checking(bint finished) noexcept:
+    """Write no more deeds. A forked child calls this too, since the ring has only one writer."""
     global under_check
     if under_check and finished:
         tell(deed_of(ACT_END, OP_END))

@@ -33,12 +33,15 @@ cdef class Group:
     cdef Team team
     cdef public bint valid
     cdef public object details
-    cdef uint32_t stream  # as a context, to the checker
+    # As a context, to the checker: its number, its `records.Domain`, and whether it is CTX_NOSTORE.
+    cdef uint32_t stream
+    cdef public int domain
+    cdef public bint nostore
 
     def __cinit__(self, int start=0, int stride=1, int size=0, int board=NO_BOARD,
                   uint64_t sequence=0):
         self.team = Team(start, stride, size, (me - start) // stride, board)
-        self.valid = True
+        self.valid, self.domain = True, DOMAIN_WORLD
         if board != NO_BOARD:
             board_use[board], board_sequence[board] = BOARD_TAKEN, sequence
             board_spans[board] = not is_direct(&self.team)
@@ -114,6 +117,7 @@ cdef class CtxHandle:
 
 
 cdef Group WORLD = Group(), SHARED = Group(), FRAME = Group()
+SHARED.domain = DOMAIN_SHARED
 #: All PEs; those that share the caller's memory; and all PEs again, for a run's start and end.
 world_group, shared_group, frame_group = WORLD, SHARED, FRAME
 

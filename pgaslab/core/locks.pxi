@@ -175,7 +175,6 @@ def swap_wide(target, value, pe):
     put_bytes(owner, word.at.offset, data_of(new), word.width, True)
     release(node)
     if rarely(under_check):
-        see_stretch(deed_of(ACT_NOW, OP_ATOMIC_SWAP, TRAIT_ATOMIC | TRAIT_WRITES), owner,
-                    word.at.offset, word.width)
+        see_wide_swap(owner, &word)
     record_transfer(OP_ATOMIC_SWAP, owner, &word.at, word.width, start)
     return old[()]

@@ -83,7 +83,7 @@ def signal_fetch(signal):
     signal_word(signal, &word)
     empty_cache()
     if rarely(under_check):
-        checked_update(OP_ATOMIC_FETCH, WORD_LOAD, me, &word, 0, 0, &value, None)
+        checked_update(OP_ATOMIC_FETCH, WORD_LOAD, me, &word, 0, 0, &value, None, None, any_domain=True)
         return value
     return load_acquire(<uint64_t*>data_of(signal))
 

@@ -104,13 +104,20 @@ cdef inline uint64_t updated(int how, uint64_t old, int width, uint64_t value,
     return update_word(WORD_LOAD, &word, width, 0, 0)
 
 
+cdef int domain_of(int op, ctx) except -1:
+    if op == OP_SIGNAL_SET or op == OP_SIGNAL_ADD:
+        return DOMAIN_SIGNAL_SET if op == OP_SIGNAL_SET else DOMAIN_SIGNAL_ADD
+    return group_of_ctx(ctx).domain
+
+
 cdef int checked_update(int op, int how, int pe, Word* word, uint64_t value, uint64_t other,
-                        uint64_t* old, ctx, fetch=None) except -1:
+                        uint64_t* old, ctx, fetch=None, bint any_domain=False) except -1:
     """Do an atomic in its turn. `old` is NULL unless it fetches, into `fetch` if non-blocking."""
     cdef Deed deed = deed_of(ACT_NOW if old != NULL and fetch is None else ACT_UPDATE, op,
                              TRAIT_ATOMIC | TRAIT_WORD | TRAIT_OLD | TRAIT_NEW | payload_trait)
     cdef uint64_t before
     deed.stream, deed.nbytes = stream_of(ctx), word.width
+    deed.number_kind, deed.domain = word.kind, DOMAIN_ANY if any_domain else domain_of(op, ctx)
     deed.traits |= TRAIT_FETCHES if old != NULL else TRAIT_REPLACES if how == WORD_SWAP else 0
     deed.traits |= 0 if how == WORD_LOAD else TRAIT_WRITES
     aim(&deed, pe, word.at.offset)
@@ -125,9 +132,15 @@ cdef int checked_update(int op, int how, int pe, Word* word, uint64_t value, uin
         old[0] = before
     if fetch is not None:
         deed.act, deed.traits, deed.count, deed.stride = ACT_PENDING, TRAIT_WRITES | TRAIT_BUFFER, 1, 0
-        deed.far = pe
+        deed.far, deed.domain, deed.number_kind = pe, 0, 0
         see_local(deed, fetch)
     return 0
+
+
+cdef int see_wide_swap(int pe, Word* word) except -1:
+    cdef Deed deed = deed_of(ACT_NOW, OP_ATOMIC_SWAP, TRAIT_ATOMIC | TRAIT_WRITES)
+    deed.number_kind, deed.domain = word.kind, DOMAIN_WORLD
+    return see_stretch(deed, pe, word.at.offset, word.width)
 
 
 cdef int see_flags(Flags* flags, int op, bint passed) except -1:
@@ -135,7 +148,7 @@ cdef int see_flags(Flags* flags, int op, bint passed) except -1:
     cdef Deed look = deed_of(ACT_NOW, op, TRAIT_ATOMIC), deed
     cdef size_t k, found = 0
     cdef bint held
-    look.nbytes = flags.width
+    look.nbytes, look.number_kind, look.domain = flags.width, flags.kind, DOMAIN_ANY
     take_turn(me)
     for k in range(flags.count):
         if not is_included(flags, k):
@@ -159,8 +172,8 @@ cdef int see_flags(Flags* flags, int op, bint passed) except -1:
     return end_turn(me)
 
 
-cdef int see_order(int act, int op, uint32_t stream, int pe=-1) except -1:
-    cdef Deed deed = deed_of(act, op, 0, pe)
+cdef int see_order(int act, int op, uint32_t stream, int pe=-1, int traits=0) except -1:
+    cdef Deed deed = deed_of(act, op, traits, pe)
     deed.stream = stream
     tell(deed)
     if act != ACT_FENCE and pe < 0:
@@ -168,10 +181,14 @@ cdef int see_order(int act, int op, uint32_t stream, int pe=-1) except -1:
     return 0
 
 
+cdef int see_context_order(int act, int op, ctx, int pe=-1) except -1:
+    return see_order(act, op, stream_of(ctx), pe, TRAIT_NOSTORE if group_of_ctx(ctx).nostore else 0)
+
+
 def see_quiet(ctx=None, pes=(-1,)):
     """See the completion of a context's operations on `pes`, by default on all."""
     for pe in pes if under_check else ():
-        see_order(ACT_QUIET, OP_QUIET, stream_of(ctx), pe)
+        see_context_order(ACT_QUIET, OP_QUIET, ctx, pe)
 
 
 cdef int see_lock(int act, int op, int home, Extent* at) except -1:

@@ -137,7 +137,7 @@ cdef inline int put_in_order(int op, object ctx, bint seen=True) except -1:
     if ctx is not None:
         group_of_ctx(ctx)
     if rarely(under_check) and seen:
-        see_order(ACT_QUIET if op == OP_QUIET else ACT_FENCE, op, stream_of(ctx))
+        see_context_order(ACT_QUIET if op == OP_QUIET else ACT_FENCE, op, ctx)
     cdef uint64_t start = trace_start()
     if rarely(shaking) and seen:
         order_held(op, stream_of(ctx))

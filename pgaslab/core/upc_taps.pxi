@@ -15,7 +15,7 @@ cdef int see_shared(bint putting, int pe, size_t offset, size_t width, bint stri
                              TRAIT_ATOMIC | TRAIT_WORD | TRAIT_UPC)
     cdef size_t k
     deed.traits |= TRAIT_WRITES | TRAIT_REPLACES if putting else TRAIT_FETCHES
-    deed.nbytes = width
+    deed.nbytes, deed.domain = width, DOMAIN_STRICT
     see_order(ACT_QUIET, OP_QUIET, DEFAULT_STREAM)
     take_turn(pe)
     for k in range(count):
@@ -57,12 +57,15 @@ def see_copies_end(uint32_t stream=UPC_STREAM):
         see_order(ACT_SETTLE, OP_QUIET, stream)
 
 
-def see_atomic(int op, int pe, Extent at, size_t nbytes, bint strict, bint idle):
-    """See an atomic, in its turn. An `idle` one has left the element as it was."""
+def see_atomic(int op, int pe, Extent at, size_t nbytes, bint strict, bint idle, uint32_t domain):
+    """See an atomic, in its turn. An `idle` one has left the element as it was.
+
+    `domain` counts the domains that were made before this one's. Each has only one type.
+    """
     cdef Deed deed = deed_of(ACT_NOW if strict else ACT_RELAXED, op,
                              TRAIT_ATOMIC | TRAIT_WORD | TRAIT_FETCHES | TRAIT_UPC)
     deed.traits |= (0 if op == OP_ATOMIC_FETCH else TRAIT_WRITES) | (TRAIT_IDLE if idle else 0)
-    deed.nbytes = nbytes
+    deed.nbytes, deed.domain = nbytes, DOMAIN_UPC + domain % (UINT16_MAX - DOMAIN_UPC)
     aim(&deed, pe, at.offset)
     tell_in_turn(deed)
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 
 from pgaslab import core
 from pgaslab.core import refusals
+from pgaslab.shmem._constants import CTX_NOSTORE
 from pgaslab.shmem._teams import TEAM_WORLD, Handle, Team
 
 
@@ -27,10 +28,11 @@ class Ctx(Handle, core.CtxHandle):
     @staticmethod
     def create(options: int = 0, team: Team | None = None) -> Ctx:
         """Make a context on `team`, by default the world. No other PE need call."""
-        refusals.integer(options, "options", 0, 2**63 - 1)
+        options = refusals.integer(options, "options", 0, 2**63 - 1)
         parent = core.group_of_team(team)
         group = core.Group(parent.members.start, parent.members.step, len(parent.members))
-        group.details = parent
+        group.details, group.domain = parent, parent.domain
+        group.nostore = bool(options & CTX_NOSTORE)
         return Ctx._of(group)
 
     def _valid_group(self) -> core.Group:

@@ -156,7 +156,7 @@ class Team(Handle, core.TeamHandle):
         board = (spare & -spare).bit_length() - 1
         stride = parent.members.step * ranks.step if len(ranks) > 1 else 1
         group = core.Group(parent.members[ranks[0]], stride, len(ranks), board, sequence)
-        group.details = config
+        group.details, group.domain = config, parent.domain
         return Team._of(group)
 
     def create_ctx(self, options: int = 0) -> Ctx:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from dataclasses import dataclass
 from typing import Any
 
@@ -32,6 +33,7 @@ _NATIVE = {
     _O.XOR: ("xor", Op.ATOMIC_FETCH_XOR),
     **dict.fromkeys(_SUMS, ("add", Op.ATOMIC_FETCH_ADD)),
 }
+_domain_numbers = itertools.count()
 
 
 @dataclass(eq=False)
@@ -40,6 +42,8 @@ class AtomicDomain:
 
     dtype: np.dtype[Any]
     ops: Operator
+    #: The same on every thread. The checker tells domains apart by it.
+    number: int
     freed: bool = False
 
 
@@ -63,10 +67,10 @@ def all_atomicdomain_alloc(dtype: DTypeLike, ops: Any = None, hints: Any = None)
 
     `ops`, such as `upc.ADD | upc.CSWAP`, are by default all that the type has. `hints` is ignored.
     """
-    domain = AtomicDomain(np.dtype(dtype), _operators(np.dtype(dtype), ops))
+    kind = np.dtype(dtype), _operators(np.dtype(dtype), ops)
     with _together.collective(Op.UPC_ALL_ALLOC):
-        _together.gather(Op.UPC_ALL_ALLOC, (domain.dtype, domain.ops))
-    return domain
+        numbers = _together.gather(Op.UPC_ALL_ALLOC, kind, next(_domain_numbers))
+    return AtomicDomain(*kind, numbers[0])
 
 
 def all_atomicdomain_free(domain: AtomicDomain | None) -> None:
@@ -142,7 +146,9 @@ def _atomic(domain: AtomicDomain, op: Any, target: Target, pair: Any, strict: bo
             old = _update_number(op, pointer.thread, at["offset"], operands)
         if checked:
             idle = op is _O.CSWAP and old != operands[0]
-            core.see_atomic(recorded, pointer.thread, at, dtype.itemsize, strict, idle)
+            core.see_atomic(
+                recorded, pointer.thread, at, dtype.itemsize, strict, idle, domain.number
+            )
     finally:
         if checked:
             core.end_turn(pointer.thread)

@@ -151,14 +151,12 @@ cdef class Actor:
         cdef Stream stream = self.streams.get(number)
         if stream is not None:
             stream.epoch += 1
-        return self.publish_stores()
+        return 0
 
     cdef int quiet(self, uint32_t number, int pe, bint settling) except -1:
         """Complete a stream's operations on `pe`, or on all if that is -1."""
         cdef Stream stream = self.streams.get(number)
         cdef Channel channel
-        if not settling:
-            self.publish_stores()
         if stream is None:
             return 0
         for target in list(stream.channels) if pe < 0 else [pe] * (pe in stream.channels):

@@ -10,15 +10,15 @@ cdef enum:
 
 cdef struct CachedSite:
     uint64_t where, what
-    uint32_t number
+    uint32_t atomicity, number
 
 
 @cython.final
 cdef class Detector:
     """Takes the deeds of `n` PEs, in pieces, and keeps what it finds.
 
-    A site is a tuple: PE, file, line, act, op, traits, allocation. Files and other texts are
-    numbers in their PE's `texts`. A lock is its home, its address, its allocation, and a number
+    A site is a tuple: PE, file, line, act, op, traits, allocation, domain, number kind. Files and
+    other texts are numbers in their PE's `texts`. A lock is its home, its address, its allocation, and a number
     that tells it from the locks that had that address before.
     """
 
@@ -85,10 +85,15 @@ cdef class Detector:
             self.turns[deed.peer] = deed.turn
         if act <= ACT_JOINT:
             self.access(actor, deed)
-        elif act == ACT_FENCE:
-            actor.fence(deed.stream)
-        elif act == ACT_QUIET or act == ACT_SETTLE:
-            actor.quiet(deed.stream, deed.peer, act == ACT_SETTLE)
+        elif act == ACT_FENCE or act == ACT_QUIET:
+            if not deed.traits & TRAIT_NOSTORE:
+                actor.publish_stores()
+            if act == ACT_FENCE:
+                actor.fence(deed.stream)
+            else:
+                actor.quiet(deed.stream, deed.peer, False)
+        elif act == ACT_SETTLE:
+            actor.quiet(deed.stream, deed.peer, True)
         elif act == ACT_ARRIVE:
             self.arrive(actor, deed)
         elif act == ACT_LEAVE:
@@ -117,14 +122,16 @@ cdef class Detector:
         cdef uint64_t where = <uint64_t>deed.allocation << 32 | deed.line
         cdef uint64_t what = (<uint64_t>(actor.pe + 1) << 48 | <uint64_t>deed.file << 32
                               | traits << 16 | deed.act << 8 | deed.op)
+        cdef uint32_t atomicity = deed.domain << 8 | deed.number_kind
         cdef CachedSite* cached = &self.cached_sites[
             (where * 0x9E3779B97F4A7C15ULL + what * 0xC2B2AE3D27D4EB4FULL) >> 54]
-        if cached.where != where or cached.what != what:
-            site = (actor.pe, deed.file, deed.line, deed.act, deed.op, traits, deed.allocation)
+        if cached.where != where or cached.what != what or cached.atomicity != atomicity:
+            site = (actor.pe, deed.file, deed.line, deed.act, deed.op, traits, deed.allocation,
+                    deed.domain, deed.number_kind)
             if site not in self.site_numbers:
                 self.site_numbers[site] = len(self.sites)
                 self.sites.append(site)
-            cached[0] = CachedSite(where, what, self.site_numbers[site])
+            cached[0] = CachedSite(where, what, atomicity, self.site_numbers[site])
         return cached.number
 
     cdef int access(self, Actor actor, Deed* deed) except -1:
@@ -161,7 +168,8 @@ cdef class Detector:
                             else <Clock>actor.meeting.arrivals[deed.peer]).times
         access.family = ticket.family
         access.entry = Entry(NULL, 0, actor.time(), <PyObject*>ticket, self.site(actor, deed),
-                             deed.phase, deed.nbytes if traits & TRAIT_ATOMIC else 0, writes)
+                             deed.phase, deed.nbytes if traits & TRAIT_ATOMIC else 0,
+                             deed.domain, deed.number_kind, writes)
         self.shadow.touch(&access, deed.address, deed.nbytes, 1 if word else deed.count, deed.stride)
         if word:
             self.hear(actor, deed, channel, last, ticket)
@@ -204,6 +212,7 @@ cdef class Detector:
             acquire(actor, <Update>ticket if updates and deed.traits & TRAIT_FETCHES else seen)
             if updates and not deed.traits & TRAIT_FETCHES:
                 # A strict write: complete, though the PE has seen nothing.
+                actor.publish_stores()
                 actor.quiet(deed.stream, deed.peer, False)
         elif seen is not None:
             if channel.fetched is None:

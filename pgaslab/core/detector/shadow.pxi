@@ -17,7 +17,8 @@ cdef struct Entry:
     PyObject* ticket
     uint32_t site, phase
     uint32_t atomic  # its width, or 0
-    bint writes
+    uint16_t domain
+    uint8_t number_kind, writes
 
 cdef struct Access:
     Entry entry
@@ -104,6 +105,13 @@ cdef inline bint precedes(Ticket ticket, Access* access) noexcept:
         ticket = ticket.batch
     return ((access.channel and ticket.channel == access.channel and ticket.epoch < access.epoch)
             or (access.family and ticket.family == access.family))
+
+
+cdef inline bint exclude_each_other(Entry* a, Entry* b) noexcept:
+    """Whether two accesses are atomics of one type and one atomicity domain."""
+    return (a.atomic and a.atomic == b.atomic
+            and (a.number_kind == b.number_kind or not a.number_kind or not b.number_kind)
+            and (a.domain == b.domain or a.domain == DOMAIN_ANY or b.domain == DOMAIN_ANY))
 
 
 cdef inline uint64_t mask_of(size_t first, size_t count) noexcept:
@@ -223,8 +231,7 @@ cdef class Shadow:
             if again and entry.ticket == new.ticket and entry.time == new.time:
                 twin, again = entry, False
             if entry.mask & mask:
-                conflicts = ((entry.writes or new.writes)
-                             and not (entry.atomic and entry.atomic == new.atomic))
+                conflicts = (entry.writes or new.writes) and not exclude_each_other(entry, new)
                 if (conflicts or again) and not precedes(<Ticket>entry.ticket, access):
                     if conflicts:
                         self.note_clash(entry, access, address, entry.mask & mask, lines)
