@@ -18,7 +18,7 @@ from pgaslab.compiler.explanation import Explanation, explain
 from pgaslab.compiler.kinds import Frozen, Kind, Sorter, end_loans, passed
 from pgaslab.compiler.source import Source, raise_at, source_of
 from pgaslab.compiler.templates import assigned
-from pgaslab.upc._forall import is_controlled
+from pgaslab.upc._nesting import is_controlled
 
 if TYPE_CHECKING:
     from pgaslab.compiler.program import Program

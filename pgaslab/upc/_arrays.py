@@ -16,8 +16,10 @@ from pgaslab.core import frames, refusals
 from pgaslab.layouts import Layout
 from pgaslab.records import HEAP_START
 from pgaslab.telemetry import Variable
-from pgaslab.upc import _arguments, _descriptor, _selection, _stored
+from pgaslab.upc import _arguments, _descriptor, _selection, _snapshots, _stored
 from pgaslab.upc._pointers import Pointer, Region
+
+_READ_NO_ELEMENTS = (np.shape, np.ndim, np.size, np.result_type, np.iscomplexobj, np.isrealobj)
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ class SharedArray(core.Shared, NDArrayOperatorsMixin):
     """One array over all threads, from `upc.shared`. Any thread can read or write any part.
 
     Indexing is NumPy's. Too few integers give a shared sub-array, so `M[i][j] = v` writes; any
-    other index that selects several elements reads a private copy, as arithmetic does.
+    other index that selects several elements reads a snapshot, which refuses to be written.
     """
 
     __slots__ = ("__weakref__",)
@@ -217,13 +219,21 @@ class SharedArray(core.Shared, NDArrayOperatorsMixin):
     def _read(self, index: Any) -> Any:
         if isinstance(index, str) and self.dtype.names:
             return self[...][index]
-        values = _selection.read(self, self._select(index))
+        values = _selection.read(self, self._select(index), _snapshots.snapshot)
         parts = index if isinstance(index, tuple) else (index,)
-        return values if values.ndim or any(part is ... for part in parts) else self._unpack(values)
+        return (
+            values
+            if values.ndim or any(part is ... for part in parts)
+            else self._unpack(_snapshots.plain(values))
+        )
 
     def _write(self, index: Any, value: Any) -> None:
         if isinstance(index, str) and self.dtype.names:
-            raise IndexError(f"assign to a field through a pointer: {self.name}.ptr(i)[{index!r}]")
+            raise IndexError(
+                f"a field of {self.name} is set through a pointer, as in `{self.name}.ptr(i)"
+                f"[{index!r}] = ...`. Or change a `.copy()` of whole records, and assign that: "
+                "`A[s] = ...`"
+            )
         if isinstance(value, SharedArray):
             value = value[...]
         _selection.write(self, self._select(index), _stored.storable(value, self.dtype))
@@ -254,13 +264,13 @@ class SharedArray(core.Shared, NDArrayOperatorsMixin):
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:
             raise ValueError(f"{self.name} is spread over the threads, so it can only be copied")
-        return np.asarray(self[...], dtype)
+        return np.asarray(_selection.read(self, self._select(...)), dtype)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         if method == "at":
             raise TypeError(f"{ufunc.__name__}.at would change only a private copy: use atomics")
         targets = options.get("out", ())
-        copies = {id(x): x[...] for x in (*inputs, *targets) if isinstance(x, SharedArray)}
+        copies = {id(x): np.asarray(x) for x in (*inputs, *targets) if isinstance(x, SharedArray)}
         if targets:
             options["out"] = tuple(copies.get(id(x), x) for x in targets)
         if isinstance(options.get("where"), SharedArray):
@@ -269,16 +279,42 @@ class SharedArray(core.Shared, NDArrayOperatorsMixin):
         for target in targets:
             if isinstance(target, SharedArray):
                 target[...] = copies[id(target)]
-        return targets[0] if len(targets) == 1 else result
+        if len(targets) > 1:
+            return tuple(x if to is None else to for to, x in zip(targets, result, strict=True))
+        return targets[0] if targets else result
+
+    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
+        # Given snapshots, `np.copyto(A, x)` and `np.ravel(A)[0] = 1` are refused and not lost.
+        def private(value: Any) -> Any:
+            if type(value) in (list, tuple):
+                return type(value)(map(private, value))
+            if not isinstance(value, SharedArray):
+                return value
+            if function in _READ_NO_ELEMENTS:
+                return np.broadcast_to(np.empty((), value.dtype), value.shape)
+            snapshots.append(value[...])
+            return snapshots[-1]
+
+        snapshots: list[NDArray[Any]] = []
+        out = options.get("out")
+        own = {"out": np.asarray(out)} if isinstance(out, SharedArray) else {}
+        options = {name: private(value) for name, value in (options | own).items()}
+        args, types = private(args), [kind for kind in types if kind is not SharedArray]
+        dispatcher = snapshots[0] if snapshots else _snapshots.Snapshot(0)
+        result = dispatcher.__array_function__(function, types, args, options)
+        if own and result is not NotImplemented:
+            out[...] = own["out"]
+            return out
+        return result
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Description, (repr(self),)
 
     def __copy__(self) -> Any:
-        return self[...]
+        return np.asarray(self)
 
     def __deepcopy__(self, memo: Any) -> Any:
-        return self[...]
+        return np.asarray(self)
 
     def __repr__(self) -> str:
         layout = self.layout

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,29 +12,45 @@ from numpy.typing import NDArray
 
 from pgaslab import core
 from pgaslab.records import Op
-from pgaslab.upc import _arguments
+from pgaslab.upc import _arguments, _snapshots
 from pgaslab.upc._pointers import Pointer, pointer_to
 from pgaslab.upc._queries import Target
 
 
-def private_bytes(buffer: Any, name: str, nbytes: int | None, written: bool) -> NDArray[np.uint8]:
-    """View the first `nbytes` of a private buffer, by default all of it."""
+def private_array(buffer: Any, name: str, written: bool) -> NDArray[Any]:
+    """Check a private buffer, and view it as an array."""
     if isinstance(buffer, Pointer | core.Shared):
         raise TypeError(f"{name} must be private memory, such as a NumPy array, and it is shared")
     try:
-        array = buffer if isinstance(buffer, np.ndarray) else np.asarray(memoryview(buffer))
+        array = np.asarray(buffer if isinstance(buffer, np.ndarray) else memoryview(buffer))
     except TypeError:
         raise TypeError(f"{name} must be an array or bytes, not {type(buffer).__name__}") from None
     if array.dtype.hasobject:
         raise TypeError(f"{name} holds Python objects, whose bytes mean nothing to another thread")
-    if written and not (array.flags.writeable and array.flags.c_contiguous):
-        raise ValueError(f"{name} must be writable and contiguous, since this call fills it")
-    if not array.flags.c_contiguous:
-        core.see_read(array)
-    data: NDArray[np.uint8] = np.ascontiguousarray(array).reshape(-1).view("u1")
-    if nbytes is not None and _arguments.at_least(nbytes, "nbytes") > data.size:
-        raise ValueError(f"{nbytes} bytes are past the end of {name}, which has {data.size}")
-    return data[:nbytes]
+    if written and not array.flags.writeable:
+        _snapshots.refuse_write(buffer)
+        raise ValueError(f"{name} is read-only, and this call fills it")
+    return array
+
+
+@contextmanager
+def in_index_order(
+    array: NDArray[Any], name: str, nbytes: int | None, written: bool
+) -> Iterator[NDArray[np.uint8]]:
+    """Lend the first `nbytes` of an array's elements, by default all, as contiguous bytes.
+
+    If they lie otherwise, they are a copy, and what is `written` there is copied back at the end.
+    """
+    if nbytes is not None and _arguments.at_least(nbytes, "nbytes") > array.nbytes:
+        raise ValueError(f"{nbytes} bytes are past the end of {name}, which has {array.nbytes}")
+    if array.flags.c_contiguous:
+        yield array.reshape(-1).view("u1")[:nbytes]
+        return
+    packed = array.flat[: None if nbytes is None else -(-nbytes // array.itemsize)]
+    yield packed.view("u1")[:nbytes]
+    if written:
+        array.flat[: packed.size] = packed
+    (core.see_write if written else core.see_read)(array)
 
 
 def move(op: Op, pointer: Pointer, data: NDArray[Any]) -> None:
@@ -45,11 +62,16 @@ def move(op: Op, pointer: Pointer, data: NDArray[Any]) -> None:
 
 
 def _get(op: Op, dst: Any, src: Target, nbytes: int | None) -> None:
-    move(op, pointer_to(src, "src"), private_bytes(dst, "dst", nbytes, True))
+    source, array = pointer_to(src, "src"), private_array(dst, "dst", written=True)
+    with in_index_order(array, "dst", nbytes, written=True) as data:
+        # Bytes that are to be copied back must have arrived.
+        move(op if array.flags.c_contiguous else Op.GET, source, data)
 
 
 def _put(op: Op, dst: Target, src: Any, nbytes: int | None) -> None:
-    move(op, pointer_to(dst, "dst"), private_bytes(src, "src", nbytes, False))
+    target, array = pointer_to(dst, "dst"), private_array(src, "src", written=False)
+    with in_index_order(array, "src", nbytes, written=False) as data:
+        move(op, target, data)
 
 
 def _set(op: Op, dst: Target, value: int, nbytes: int) -> None:

@@ -15,7 +15,7 @@ from pgaslab.records import Op
 from pgaslab.upc import _arguments
 from pgaslab.upc._arrays import SharedArray
 from pgaslab.upc._collectives import Sync, sync_flags
-from pgaslab.upc._copies import private_bytes
+from pgaslab.upc._copies import in_index_order, private_array
 from pgaslab.upc._files import File, Mode, descriptor_of
 from pgaslab.upc._pointers import pointer_to
 from pgaslab.upc._queries import Target, resetphase
@@ -101,10 +101,12 @@ def _local(op: Op, fd: File, buffer: Any, size: int | None, nmemb: int | None, f
     def step(number: int) -> int:
         if buffer is None and not nmemb:
             return 0
-        data = private_bytes(buffer, "buffer", None, op is Op.UPC_READ)
-        nbytes = _nbytes(size, nmemb, getattr(buffer, "itemsize", 1), data.size)
-        count = move_bytes(op, number, private_bytes(data, "buffer", nbytes, False), fd.position)
-        (core.see_write if op is Op.UPC_READ else core.see_read)(data[:count])
+        filled = op is Op.UPC_READ
+        array = private_array(buffer, "buffer", filled)
+        nbytes = _nbytes(size, nmemb, array.itemsize, array.nbytes)
+        with in_index_order(array, "buffer", nbytes, filled) as data:
+            count = move_bytes(op, number, data, fd.position)
+            (core.see_write if filled else core.see_read)(data[:count])
         return count
 
     return _transfer(op, fd, flags, None, step)
@@ -139,6 +141,12 @@ def _span(buffer: Target, blocksize: int | None, size: int | None, nmemb: int | 
     if size not in (None, 0, itemsize):
         # `blocksize` counts items of `size` bytes, whatever the buffer's own type.
         as_bytes = pointer.cast("u1", None if blocksize is None else blocksize * size)
+        if blocksize is None and nbytes % itemsize and is_array:
+            if isinstance(buffer.block, tuple) or pointer.phase:
+                raise ValueError(
+                    f"{nbytes} bytes end within an element of {itemsize}, which a checkerboard or "
+                    "a sub-array that starts within a block cannot follow: move whole elements"
+                )
         if blocksize is not None or nbytes % itemsize:
             return span_of(resetphase(as_bytes), "buffer", nbytes)
     return span_of(

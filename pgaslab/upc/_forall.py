@@ -2,21 +2,16 @@
 
 from __future__ import annotations
 
-import inspect
 import itertools
 import math
-import sys
-import threading
-import traceback
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from types import CodeType
 from typing import Any
 
 import numpy as np
 
 from pgaslab import core, layouts
-from pgaslab.upc import _arguments
+from pgaslab.upc import _arguments, _nesting
 from pgaslab.upc._arrays import SharedArray
 from pgaslab.upc._pointers import Pointer
 
@@ -132,36 +127,6 @@ def _thread_for(affinity: Any) -> Callable[[Any], int]:
     return lambda _: thread_of(affinity)
 
 
-@dataclass(frozen=True)
-class _Control:
-    """The outermost loop with an affinity: its run, and the frame that it goes round in."""
-
-    run: int
-    frame: int
-    code: CodeType
-
-    def is_open(self) -> bool:
-        # A traceback or a variable can keep an abandoned loop's iterator from being closed.
-        if self.run != core.run_number():
-            return False
-        stack = traceback.walk_stack(sys._getframe())
-        return bool(self.code.co_flags & inspect.CO_GENERATOR) or any(
-            id(frame) == self.frame and frame.f_code is self.code for frame, _ in stack
-        )
-
-
-class _Nesting(threading.local):
-    control: _Control | None = None
-
-
-_nesting = _Nesting()
-
-
-def is_controlled() -> bool:
-    """Tell whether the caller is in the body of a `forall` that has an affinity."""
-    return _nesting.control is not None and _nesting.control.is_open()
-
-
 class forall:
     """Loop over the `indices` that have affinity to this thread. No barrier is implied.
 
@@ -175,7 +140,8 @@ class forall:
     - a function of `i` that returns an integer or a pointer: that thread;
     - "continue": every thread.
 
-    Within the body of a loop with an affinity, any other `forall` runs all its iterations.
+    Within the body of a loop with an affinity, any other `forall` runs all its iterations. The body
+    is that of the `for` statement or comprehension that takes the indices.
     Ranges take time only for the thread's own iterations. With `naive`, as with a function or
     another iterable, every thread tests every index.
     """
@@ -229,14 +195,6 @@ class forall:
         return self._every() if _thread_for(affinity)(0) == me else ()
 
     def __iter__(self) -> Iterator[Any]:
-        if isinstance(self._affinity, str) or is_controlled():
-            yield from self._every()
-            return
-        frame = sys._getframe(1)
-        control = _nesting.control = _Control(core.run_number(), id(frame), frame.f_code)
-        del frame
-        try:
-            yield from self._mine()
-        finally:
-            if _nesting.control is control:
-                _nesting.control = None
+        if isinstance(self._affinity, str):
+            return iter(self._every())
+        return _nesting.shared_out(self._every, self._mine)

@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike, NDArray
 from pgaslab import core, layouts
 from pgaslab.layouts import Layout
 from pgaslab.records import HEAP_START
-from pgaslab.upc import _arena, _arguments, _descriptor, _selection, _stored
+from pgaslab.upc import _arena, _arguments, _descriptor, _selection, _snapshots, _stored
 from pgaslab.upc._stored import POINTER
 
 BYTE = np.dtype("u1")
@@ -213,7 +213,7 @@ class Pointer:
 
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, slice):
-            return _selection.read(*self._slice(index))
+            return _selection.read(*self._slice(index), _snapshots.snapshot)
         thread, at, dtype = self._target(index)
         record = np.empty((), dtype)
         core.shared_element(False, thread, at, record, self.strict)
@@ -250,11 +250,7 @@ class Pointer:
     def value_of(record: NDArray[Any]) -> Any:
         """Give what Python code sees of an element that has been read."""
         if record.dtype != POINTER or record.ndim:
-            if record.dtype.kind in "iu" and record.itemsize < 8 and not record.ndim:
-                return int(record)
-            # A write to a field of this copy would be lost without a word.
-            record.flags.writeable = False
-            return record[()]
+            return _snapshots.element(record)
         address, phase, block, token, *where, thread, strict, lock = record.item()
         if not token:
             return NULL
@@ -306,7 +302,7 @@ def pointer_to(target: Any, name: str) -> Pointer:
         found: Pointer = Pointer.value_of(np.array(target).reshape(()))
         return found
     cure = ""
-    if isinstance(target, np.ndarray | np.generic):
+    if isinstance(target, np.ndarray | np.generic | int):
         cure = ". `A[i]` and `A[i:j]` are private copies: write `A.ptr(i)`"
     raise TypeError(
         f"{name} must be a pointer-to-shared or a shared array, not {type(target).__name__}{cure}"

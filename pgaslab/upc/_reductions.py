@@ -13,12 +13,12 @@ from numpy.typing import NDArray
 
 from pgaslab import core
 from pgaslab.records import Op
-from pgaslab.upc import _stored, _together
+from pgaslab.upc import _snapshots, _stored, _together
 from pgaslab.upc._collectives import synchronised
 from pgaslab.upc._operators import BITWISE, UFUNCS, Operator, operator_among
 from pgaslab.upc._pointers import pointer_to
 from pgaslab.upc._queries import Target
-from pgaslab.upc._spans import Span, span_of
+from pgaslab.upc._spans import span_of
 
 Function = Callable[[Any, Any], Any]
 _USERS = Operator.FUNC | Operator.NONCOMM_FUNC
@@ -27,11 +27,19 @@ _BUILT_IN = functools.reduce(Operator.__or__, UFUNCS)
 
 @dataclass(frozen=True)
 class _Rule:
-    """How two elements combine. Every result is an array of `dtype`."""
+    """How two elements combine. Every result is an array of `dtype`.
+
+    If that is `wider` than the elements, they are integers of under 64 bits, or booleans.
+    """
 
     op: Operator
     func: Function
     dtype: np.dtype[Any]
+    wider: bool = False
+
+    def _operands(self, values: NDArray[Any]) -> Any:
+        # A user's function gets small integers as a read gives them.
+        return values.tolist() if self.wider else values
 
     def _array(self, values: Any) -> NDArray[Any]:
         if isinstance(values, np.ndarray):
@@ -41,21 +49,22 @@ class _Rule:
     def fold(self, values: NDArray[Any]) -> NDArray[Any]:
         """Give the one result, or none for no values."""
         if not len(values):
-            return values
+            return self._array(values)
         if isinstance(self.func, np.ufunc):
             return self._array(self.func.reduce(values, keepdims=True))
-        return self._array([functools.reduce(self.func, values)])
+        return self._array([functools.reduce(self.func, self._operands(values))])
 
     def scan(self, values: NDArray[Any]) -> NDArray[Any]:
         if isinstance(self.func, np.ufunc):
             return self._array(self.func.accumulate(values))
-        return self._array(itertools.accumulate(values, self.func))
+        return self._array(itertools.accumulate(self._operands(values), self.func))
 
-    def after(self, before: Any, values: NDArray[Any]) -> NDArray[Any]:
-        """Combine `before`, on the left, with each value."""
+    def after(self, before: NDArray[Any], values: NDArray[Any]) -> NDArray[Any]:
+        """Combine the one element of `before`, on the left, with each value."""
         if isinstance(self.func, np.ufunc):
             return self._array(self.func(before, values))
-        return self._array(self.func(before, value) for value in values)
+        first = self._operands(before)[0]
+        return self._array(self.func(first, value) for value in self._operands(values))
 
 
 def _rule(op: Any, func: Function | None, dtype: np.dtype[Any]) -> _Rule:
@@ -65,15 +74,30 @@ def _rule(op: Any, func: Function | None, dtype: np.dtype[Any]) -> _Rule:
     allowed &= ~BITWISE if dtype.kind in "fc" else allowed
     op = operator_among(op, allowed, f"for {_stored.spell(dtype)}")
     if op not in _USERS:
-        return _Rule(op, UFUNCS[op], dtype)
-    if not callable(func):
+        func = UFUNCS[op]
+    elif not callable(func):
         raise TypeError(f"func must be a function of two elements when op is {op.name}")
+    if dtype.itemsize < 8 and dtype.kind in "biu" and func in (np.add, np.multiply):
+        return _Rule(op, func, np.zeros(0, dtype).sum().dtype, wider=True)
+    if dtype.itemsize < 8 and dtype.kind in "iu" and not isinstance(func, np.ufunc):
+        return _Rule(op, func, np.dtype("i8"), wider=True)
     return _Rule(op, func, dtype)
 
 
-def _same_type(dst: np.dtype[Any], src: Span) -> None:
-    if dst != src.dtype:
-        raise TypeError(f"dst's dtype is {dst} and src's is {src.dtype}: they must be the same")
+def _require_type(dst: np.dtype[Any], src: np.dtype[Any], rule: _Rule) -> None:
+    if dst != src and not (rule.wider and dst.kind in "iu"):
+        raise TypeError(f"dst's dtype is {dst} and src's is {src}: they must be the same")
+
+
+def _narrowed(results: NDArray[Any], dst: np.dtype[Any]) -> NDArray[Any]:
+    """Convert widened results to the dtype of `dst`, which must hold them."""
+    narrow = results.astype(dst)
+    if (lost := results[narrow != results]).size:
+        raise OverflowError(
+            f"the result {lost[0]} does not fit in dst, whose dtype is {dst}: give dst the dtype "
+            f"{results.dtype}"
+        )
+    return narrow
 
 
 def _totals(op: Op, key: Any, total: NDArray[Any]) -> list[NDArray[Any]]:
@@ -95,12 +119,15 @@ def all_reduce(
     with its own block size. `op` is ADD, MULT, AND, OR, XOR, LOGAND, LOGOR, MIN or MAX; or FUNC for
     a `func(a, b)` that commutes, or NONCOMM_FUNC for one that must see the elements in order. A
     function in the place of `op` means the last. It must be associative.
+
+    As in NumPy, booleans and small integers are added and multiplied in 64 bits. `dst` may then be
+    of any integer type that holds the result.
     """
     source = span_of(src, "src", nelems, blk_size)
     rule, start = _rule(op, func, source.dtype), pointer_to(src, "src")
     target = None if dst is None else pointer_to(dst, "dst")
     if target is not None:
-        _same_type(target.dtype, source)
+        _require_type(target.dtype, source.dtype, rule)
         target._extent(target.dtype.itemsize)
     if not source.count:
         raise ValueError("nelems must be at least 1: there is nothing to reduce")
@@ -109,10 +136,12 @@ def all_reduce(
         values = None if rule.op is Operator.NONCOMM_FUNC else source.own()
         core.see_read(values)
         total = rule.fold(source.read(source.share()) if values is None else values)
-        result = rule.fold(np.concatenate(_totals(Op.UPC_ALL_REDUCE, key, total)))[0]
-        if target is not None and target.thread == core.my_pe():
-            target[:1] = result
-    return result
+        result = rule.fold(np.concatenate(_totals(Op.UPC_ALL_REDUCE, key, total)))
+        if target is not None:
+            stored = _narrowed(result, target.dtype) if rule.wider else result
+            if target.thread == core.my_pe():
+                target[:1] = stored
+    return _snapshots.widened(result[0])
 
 
 def all_prefix_reduce(
@@ -130,8 +159,8 @@ def all_prefix_reduce(
     """
     source = span_of(src, "src", nelems, blk_size)
     target = span_of(dst, "dst", source.count, blk_size)
-    _same_type(target.dtype, source)
     rule, start, share = _rule(op, func, source.dtype), pointer_to(src, "src"), source.share()
+    _require_type(target.dtype, source.dtype, rule)
     key = (pointer_to(dst, "dst")._place(), start._place(), rule.op, source.count, blk_size)
     with synchronised(
         Op.UPC_ALL_PREFIX_REDUCE, key, flags, start, len(share) * start.dtype.itemsize
@@ -139,5 +168,9 @@ def all_prefix_reduce(
         values = rule.scan(source.read(share))
         totals = _totals(Op.UPC_ALL_PREFIX_REDUCE, key, values[-1:])
         if len(values) and core.my_pe():
-            values = rule.after(rule.fold(np.concatenate(totals[: core.my_pe()]))[0], values)
+            values = rule.after(rule.fold(np.concatenate(totals[: core.my_pe()])), values)
+        if rule.wider and target.dtype != rule.dtype:
+            # No thread writes unless every thread's results fit.
+            ends = np.array([values.min(), values.max()]) if len(values) else values
+            _narrowed(np.concatenate(_totals(Op.UPC_ALL_PREFIX_REDUCE, key, ends)), target.dtype)
         target.write(share.start, values)

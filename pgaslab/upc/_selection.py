@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pgaslab import core
+from pgaslab.upc import _snapshots
 
 
 @dataclass(frozen=True)
@@ -105,9 +107,11 @@ def _select_any(shape: tuple[int, ...], first: int, parts: tuple[Any, ...]) -> S
     return Selection(flat.shape, flat.ravel(), 1, may_repeat=True)
 
 
-def read(array: core.Shared, chosen: Selection) -> NDArray[Any]:
-    """Copy the selected elements."""
-    values = np.empty(chosen.shape, array.dtype)
+def read(
+    array: core.Shared, chosen: Selection, make: Callable[..., Any] = np.empty
+) -> NDArray[Any]:
+    """Copy the selected elements, into an array that `make` gives for a shape and a dtype."""
+    values: NDArray[Any] = make(chosen.shape, array.dtype)
     core.shared_elements(array, False, chosen.starts, chosen.count, chosen.step, values)
     return values[chosen.turn] if chosen.turn else values
 
@@ -115,7 +119,7 @@ def read(array: core.Shared, chosen: Selection) -> NDArray[Any]:
 def write(array: core.Shared, chosen: Selection, value: Any) -> None:
     """Assign to the selected elements as NumPy would. A bad value writes nothing."""
     core.see_read(value)
-    values, starts = _staged(value, array.dtype, chosen), chosen.starts
+    values, starts = _staged(_snapshots.plain(value), array.dtype, chosen), chosen.starts
     if chosen.may_repeat and not all(map(core.is_mapped, range(core.n_pes()))):
         # The last value for an element wins, and a transport keeps no order.
         starts, last = np.unique(starts[::-1], return_index=True)

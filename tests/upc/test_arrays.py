@@ -80,7 +80,8 @@ def test_every_read_and_write_equals_numpys(me, npes):
                 np.testing.assert_array_equal(np.asarray(A), plain, f"{A!r} {index}", strict=True)
             upc.barrier()
             index = random_index(rng, A.shape)
-            found = np.asarray(A[index])
+            found = A[index]
+            found = np.asarray(found, A.dtype if type(found) is int else None)
             np.testing.assert_array_equal(found, plain[index], f"{A!r} {index}", strict=True)
             np.testing.assert_array_equal(A.owner(index), owners[index], strict=True)
             np.testing.assert_array_equal(A.local.ravel(), plain[owners == me])

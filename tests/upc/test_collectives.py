@@ -84,6 +84,33 @@ def test_reductions_follow_index_order_from_any_phase(me, npes):
         assert P[:].tolist() == expected + [0] * (30 - len(expected)), name
 
 
+def test_small_integers_and_booleans_add_up_as_in_numpy(me, npes):
+    for dtype, block in zip(
+        ["u1", "i1", "?", ">i2", "u4"], itertools.cycle([1, "*", 0]), strict=False
+    ):
+        plain = (np.arange(300) % 7 * 613_566_756).astype(dtype)
+        A, P = upc.shared(300, dtype, block), upc.shared(300, plain.sum().dtype)
+        A.local[:] = plain[A.owner(...) == me]
+        total = upc.all_reduce(P.ptr(1), A)
+        assert total == P[1] == plain.sum() and total.dtype == plain.sum().dtype
+        assert upc.all_reduce(None, A.ptr(1), upc.MULT, 2) == plain[1:3].prod()
+        assert upc.all_reduce(None, A, upc.MAX) == plain.max()
+        assert dtype == "?" or upc.all_reduce(None, A, operator.add) == plain.sum()
+        upc.all_prefix_reduce(P, A)
+        np.testing.assert_array_equal(P[:], plain.cumsum(), strict=True)
+
+
+def test_a_sum_that_dst_cannot_hold_is_refused_on_every_thread(me, npes):
+    A = upc.shared(300, "u1")
+    A.local[:] = 1
+    for routine in (upc.all_reduce, upc.all_prefix_reduce):
+        with pytest.raises(OverflowError, match="does not fit in dst.* give dst the dtype uint64"):
+            routine(A, A)
+    assert set(A) == {1}
+    upc.all_prefix_reduce(A, A, nelems=255)
+    assert A[:255].tolist() == list(range(1, 256))
+
+
 def test_a_users_operator_need_not_commute(me, npes):
     def join(a, b):
         return a + b

@@ -78,6 +78,51 @@ def test_the_nesting_state_resets_however_a_loop_is_left(me, npes):
 
 
 @pytest.mark.parametrize("npes", [2])
+def test_a_forall_controls_only_its_own_body(me, npes):
+    def inner(*_):
+        return list(upc.forall(4))
+
+    def handed_on():
+        yield from upc.forall(4)
+
+    own, every = [me, me + 2], [0, 1, 2, 3]
+    for kept in (enumerate(upc.forall(6)), zip(upc.forall(6), every, strict=False), handed_on()):
+        for _ in kept:
+            assert inner() == every
+            break
+        assert inner() == own
+        for _ in kept:
+            try:
+                raise KeyError
+            except KeyError:
+                assert inner() == every
+            break
+        assert [inner() for _ in range(2)] == [own, own]
+    next(started := (i for i in upc.forall(4)))
+    assert inner() == own and [inner() for _ in started] == [every]
+
+    pairs = list(zip(own, own, strict=True))
+    assert list(zip(upc.forall(4), upc.forall(4), strict=True)) == pairs
+    assert [(i, j) for i, j in zip(handed_on(), handed_on(), strict=True)] == pairs
+    assert list(map(inner, upc.forall(2))) == [every]
+    assert list(upc.forall(4, lambda i: i + len(inner()) // 4)) == own
+    assert list(upc.forall(2 * len(inner()))) == list(upc.forall(upc.forall(4), "continue")) == own
+    for _ in zip(range(1), kept := iter(upc.forall(4)), strict=False):
+        pass
+    else:
+        assert inner() == own
+
+    def left_through_finally(kept):
+        try:
+            for _ in kept:
+                return inner()
+        finally:
+            assert inner() == own
+
+    assert left_through_finally(iter(upc.forall(4))) == every
+
+
+@pytest.mark.parametrize("npes", [2])
 def test_a_bad_affinity_is_refused_on_every_thread(me, npes):
     A = upc.shared(10)
     with pytest.raises(IndexError, match="index 10 is out of bounds for axis 0 of A"):

@@ -125,8 +125,8 @@ def test_a_copy_keeps_to_one_threads_memory(me, npes):
         upc.memput(A.ptr(1), out)
     with pytest.raises(ValueError, match="past the end of dst"):
         upc.memget(out[:1], A, 8)
-    with pytest.raises(ValueError, match="contiguous"):
-        upc.memget(out[::2], A)
+    with pytest.raises(ValueError, match="dst is read-only"):
+        upc.memget(bytes(4), A)
     with pytest.raises(TypeError, match="dst must be private"):
         upc.memget(A, A, 4)
 

@@ -1,0 +1,128 @@
+"""Tells whether code runs in the body of a `forall` that has an affinity.
+
+An iterator is not told when its loop is left: a variable or a traceback may keep it alive. So each
+`forall` notes the instruction that took its latest index, and the question is answered from where
+that instruction's frame is now.
+"""
+
+from __future__ import annotations
+
+import dis
+import functools
+import inspect
+import sys
+import weakref
+from collections.abc import Callable, Iterable, Iterator
+from types import CodeType, FrameType
+from typing import Any, NamedTuple
+
+Indices = Callable[[], Iterable[Any]]
+
+_NEVER_FALL_THROUGH = frozenset(
+    ["JUMP_FORWARD", "JUMP_BACKWARD", "JUMP_BACKWARD_NO_INTERRUPT"]
+    + ["RETURN_VALUE", "RETURN_CONST", "RAISE_VARARGS", "RERAISE"]
+)
+
+
+class _Position(NamedTuple):
+    """An instruction's offset, and those of the FOR_ITERs in whose loops' bodies it lies."""
+
+    offset: int
+    loops: frozenset[int]
+
+
+@functools.lru_cache(maxsize=256)
+def _positions(code: CodeType) -> dict[int, _Position]:
+    """Give the position for each value of a frame's `f_lasti`.
+
+    A body is not one stretch of bytecode, since handlers are moved out and exits copied in. It is
+    all that runs while the loop's iterator is on the stack, so this follows the stack's depth.
+    """
+    bytecode: Any = dis.Bytecode(code)
+    listed = list(bytecode)
+    ends = [instruction.offset for instruction in listed[1:]] + [len(code.co_code)]
+    instructions = {each.offset: (each, end) for each, end in zip(listed, ends, strict=True)}
+    found: dict[int, _Position] = {}
+    start = next(each.offset for each in listed if each.opname == "RESUME")
+    # An offset, the depth there, and for each open loop the depth with its iterator on top.
+    paths: list[tuple[int, int, dict[int, int]]] = [(start, 0, {})]
+    while paths:
+        offset, depth, loops = paths.pop()
+        if offset in found or offset not in instructions:
+            continue
+        instruction, end = instructions[offset]
+        # A `return` swaps its value with the iterator, and then drops that.
+        untouched = depth - instruction.arg if instruction.opname == "SWAP" else depth
+        loops = {at: top for at, top in loops.items() if top <= untouched and at != offset}
+        found.update(dict.fromkeys(range(offset, end, 2), _Position(offset, frozenset(loops))))
+        for handler in bytecode.exception_entries:
+            if handler.start <= offset < handler.end:
+                kept = {at: top for at, top in loops.items() if top <= handler.depth}
+                paths.append((handler.target, handler.depth + 1 + handler.lasti, kept))
+        effect = functools.partial(dis.stack_effect, instruction.opcode, instruction.arg)
+        if instruction.opcode in dis.hasjrel:
+            paths.append((instruction.argval, depth + effect(jump=True), loops))
+        if instruction.opname not in _NEVER_FALL_THROUGH:
+            entered = {offset: depth} if instruction.opname == "FOR_ITER" else {}
+            paths.append((end, depth + effect(jump=False), loops | entered))
+    return found
+
+
+def _is_iterator(frame: FrameType) -> bool:
+    code = frame.f_code
+    return bool(code.co_flags & inspect.CO_GENERATOR) or code.co_name == "__next__"
+
+
+class _Control:
+    """The frames that took a `forall`'s latest index, each with its `f_lasti` at that moment.
+
+    There are several if generators handed the index on.
+    """
+
+    def __init__(self) -> None:
+        self.takers: dict[FrameType, int] = {}
+
+    def covers(self, frame: FrameType, callee: FrameType) -> bool:
+        """Tell whether `frame`, which has called `callee`, is in the body."""
+        if frame not in self.takers:
+            return False
+        positions = _positions(frame.f_code)
+        then, now = positions[self.takers[frame]], positions[frame.f_lasti]
+        if now.offset == then.offset:
+            # In `map(work, forall(n))`, `work` is the body. What `zip` pairs with it is not.
+            return not _is_iterator(callee)
+        return then.offset in now.loops
+
+
+# Each lives as long as its `forall` has indices left and can still be asked for them.
+_controls: list[weakref.ref[_Control]] = []
+
+
+def is_controlled() -> bool:
+    """Tell whether the caller is in the body of a `forall` that has an affinity."""
+    for reference in tuple(_controls):
+        control, callee = reference(), sys._getframe()
+        while control is not None and (frame := callee.f_back) is not None:
+            if control.covers(frame, callee):
+                return True
+            callee = frame
+    return False
+
+
+def shared_out(every: Indices, mine: Indices) -> Iterator[Any]:
+    """Yield `every` index if a `forall` controls the caller. Else yield `mine`, and control."""
+    if is_controlled():
+        yield from every()
+        return
+    control = _Control()
+    _controls.append(weakref.ref(control, _controls.remove))
+    known, offset = None, -1
+    for index in mine():
+        frame: FrameType | None = sys._getframe(1)
+        assert frame is not None
+        if frame is not known or frame.f_lasti != offset:
+            known, offset = frame, frame.f_lasti
+            control.takers = {frame: offset}
+            while _is_iterator(frame) and (frame := frame.f_back) is not None:
+                known, control.takers[frame] = None, frame.f_lasti
+        yield index
