@@ -42,7 +42,7 @@ class _Block:
     nbytes: int
     span: int
     row: int
-    memory: weakref.ref[core.Memory]
+    memory: weakref.ref[Any]
     freed: bool = False
 
 
@@ -61,6 +61,8 @@ class Heap:
         self._dead_rows: list[int] = []
         self._new_names: set[str] = set()
         self.next_id = 1
+        #: Gives those of some blocks to which this PE knows of a pointer in any other memory.
+        self.pointed_to: Callable[[set[int]], set[int]] = lambda garbage: set()
 
     def allocate(
         self,
@@ -167,15 +169,27 @@ class Heap:
         if not self._spare_rows and self._rows < records.MAX_ALLOCATIONS:
             self._spare_rows, self._rows = [self._rows], self._rows + 1
         row = (self._spare_rows or self._dead_rows).pop()
-        # The finaliser only marks the block: it runs at no time that the PEs have in common.
-        reference = weakref.ref(memory, lambda _: self._dropped.add(id))
-        self._blocks[id] = _Block(offset, nbytes, span, row, reference)
+        self._blocks[id] = _Block(offset, nbytes, span, row, self._watch(memory, id))
         frame = frames.user_frame()
         place = Place(frame.f_code.co_filename, frame.f_lineno) if frame else None
         name = (frames.current_call(frame)[1] or str(place or f"array {id}"))[:80]
         self._new_names.add(name)
         write_allocation(self._window, row, replace(layout, name=name), nbytes, place)
         return np.ndarray(layout.shape, layout.dtype, memory, 0, layout.strides)
+
+    def _watch(self, memory: Any, id: int) -> weakref.ref[Any]:
+        # The finaliser only marks the block: it runs at no time that the PEs have in common.
+        return weakref.ref(memory, lambda _: self._dropped.add(id))
+
+    def hold(self, id: int) -> Any:
+        """Give a block's bytes, which keep it alive, even if this PE had dropped it; or None."""
+        if (block := self._blocks.get(id)) is None:
+            return None
+        if (memory := block.memory()) is None:
+            memory = core.own_bytes(records.HEAP_START + block.offset, block.nbytes)
+            block.memory = self._watch(memory, id)
+            self._dropped.discard(id)
+        return memory
 
     def identify(self, array: NDArray[Any], name: str) -> int:
         """Give the id of the live allocation that `array` is the whole of."""
@@ -207,7 +221,7 @@ class Heap:
         block.freed = True
 
     def reclaim(self, gather: Gather) -> None:
-        """Give back the blocks that no PE refers to any more."""
+        """Give back the blocks that no PE refers to any more, and no live memory points to."""
 
         def union(ids: set[int]) -> set[int]:
             joined = b"".join(gather(struct.pack(f"{len(ids)}I", *ids)))
@@ -217,10 +231,12 @@ class Heap:
         core.complete_held()
         core.complete_all()
         dropped = self._dropped.copy()
-        if not (candidates := union(dropped)):
-            return
-        held = union({id for id in candidates - dropped if id in self._blocks})
-        for id in dropped - held:
+        garbage = union(dropped)
+        held = {id for id in garbage - dropped if id in self._blocks}
+        # A block that is kept may point to others in its turn.
+        while garbage and (kept := union(garbage & held | self.pointed_to(garbage))):
+            garbage -= kept
+        for id in dropped & garbage:
             block = self._blocks.pop(id)
             self._dropped.discard(id)
             core.remove_block(block.offset)

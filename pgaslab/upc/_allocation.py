@@ -9,7 +9,7 @@ import numpy as np
 
 from pgaslab import core, runtime
 from pgaslab.records import HEAP_START, Op
-from pgaslab.upc import _arena, _descriptor, _stored
+from pgaslab.upc import _arena, _descriptor, _liveness
 from pgaslab.upc._arguments import at_least
 from pgaslab.upc._arrays import SharedArray, shared
 from pgaslab.upc._pointers import BYTE, NULL, Lock, Pointer, Region, pointer_to
@@ -105,8 +105,7 @@ def all_free(p: Pointer | SharedArray | None) -> None:
 
 
 def _forget(allocation: int) -> None:
-    _stored.pinned.pop(allocation, None)
-    if (array := _stored.find_array(allocation)) is not None:
+    if (array := _liveness.arrays.get(allocation)) is not None:
         array._descriptor[_descriptor.FREED] = True
 
 

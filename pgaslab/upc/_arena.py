@@ -17,11 +17,13 @@ from pgaslab.host import machine
 from pgaslab.records import HEAP_START, HUGE_PAGE, Op
 from pgaslab.units import format_size
 
-_LOAD, _SWAP, _COMPARE_SWAP = (core.UPDATES[how] for how in ("load", "swap", "compare_swap"))
+_LOAD, _SWAP, _COMPARE_SWAP, _ADD = map(
+    core.UPDATES.__getitem__, ("load", "swap", "compare_swap", "add")
+)
 _GRAIN = 16
-# A chunk's head: whether it is taken, its size class, and the next on its stack.
+# A chunk's head: whether it is taken, its size class, the next on its stack, and a count of frees.
 _HEAD = 32
-_STATE, _CLASS, _NEXT = 0, 8, 16
+_STATE, _CLASS, _NEXT, _FREES = 0, 8, 16, 24
 _TAKEN, _FREE = int.from_bytes(b"upc:live"), int.from_bytes(b"upc:free")
 # The books: the bytes handed out, a lock for atomics on pointers, and each stack's top.
 _USED, _GUARD, _TOPS, _BOOKS = 0, 64, 128, 2048
@@ -115,6 +117,11 @@ def is_taken_here(thread: int, address: int) -> bool:
     return bool(state == _TAKEN)
 
 
+def times_freed(thread: int, address: int) -> int:
+    """Count the times that the chunk whose bytes start at `address` on `thread` has been freed."""
+    return _word(_LOAD, _home(thread, address)[0], address - _HEAD + _FREES)
+
+
 def give_back(thread: int, address: int) -> None:
     """Free the chunk whose bytes start at `address` on `thread`."""
     (home, arena), head = _home(thread, address), address - _HEAD
@@ -122,6 +129,7 @@ def give_back(thread: int, address: int) -> None:
     core.complete_all()
     if not _replace(home, head + _STATE, _TAKEN, _FREE):
         raise ValueError("this memory has been freed already")
+    _word(_ADD, home, head + _FREES, 1)
     size_class = _word(_LOAD, home, head + _CLASS)
     if _SIZES[size_class] >= HUGE_PAGE:
         segment = runtime.current().segment

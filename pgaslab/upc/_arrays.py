@@ -16,7 +16,7 @@ from pgaslab.core import frames, refusals
 from pgaslab.layouts import Layout
 from pgaslab.records import HEAP_START
 from pgaslab.telemetry import Variable
-from pgaslab.upc import _arguments, _descriptor, _selection, _snapshots, _stored
+from pgaslab.upc import _arguments, _descriptor, _liveness, _selection, _snapshots, _stored
 from pgaslab.upc._pointers import Pointer, Region
 
 _READ_NO_ELEMENTS = (np.shape, np.ndim, np.size, np.result_type, np.iscomplexobj, np.isrealobj)
@@ -369,5 +369,5 @@ def shared(
     start = HEAP_START + offset
     words = _descriptor.descriptor(layout, element.itemsize, start, start, allocation, bool(strict))
     array = SharedArray(words, element, Whole(name, layout, room, storage))
-    _stored.note_array(array)
+    _liveness.note_array(array, allocation, offset, own)
     return array

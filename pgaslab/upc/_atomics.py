@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike, NDArray
 from pgaslab import core
 from pgaslab.core import refusals
 from pgaslab.records import Op
-from pgaslab.upc import _arena, _stored, _together
+from pgaslab.upc import _arena, _snapshots, _stored, _together
 from pgaslab.upc._operators import BITWISE, UFUNCS, Operator, operator_among, spell
 from pgaslab.upc._pointers import Pointer, pointer_to
 from pgaslab.upc._queries import Target
@@ -141,7 +141,7 @@ def _atomic(domain: AtomicDomain, op: Any, target: Target, pair: Any, strict: bo
         core.take_turn(pointer.thread)
     try:
         if dtype == POINTER:
-            old = _update_pointer(op, pointer.thread, at, operands)
+            old = _update_pointer(op, pointer, at, operands)
         else:
             old = _update_number(op, pointer.thread, at["offset"], operands)
         if checked:
@@ -153,7 +153,7 @@ def _atomic(domain: AtomicDomain, op: Any, target: Target, pair: Any, strict: bo
         if checked:
             core.end_turn(pointer.thread)
     core.record_atomic(recorded, pointer.thread, at, dtype.itemsize, start)
-    return old
+    return _snapshots.widened(old)
 
 
 def atomic_strict(
@@ -190,9 +190,11 @@ def _update_number(op: Operator, thread: int, offset: int, operands: list[NDArra
             return old
 
 
-def _update_pointer(op: Operator, thread: int, at: dict[str, int], operands: list[Pointer]) -> Any:
+def _update_pointer(
+    op: Operator, target: Pointer, at: dict[str, int], operands: list[Pointer]
+) -> Any:
     """A stored pointer is wider than any atomic word, so its owner has a lock for them all."""
-    record = np.empty((), POINTER)
+    record, thread = np.empty((), POINTER), target.thread
     new = _stored.record_of(operands[-1], POINTER) if operands else None
     core.upc_lock(thread, _arena.guard(), True, False)
     try:
@@ -200,6 +202,7 @@ def _update_pointer(op: Operator, thread: int, at: dict[str, int], operands: lis
         old = Pointer.value_of(record)
         if new is not None and (op is _O.SET or old == operands[0]):
             core.shared_bytes(Op.PUT, thread, at, new, False)
+            target._note_assignment(new)
     finally:
         core.upc_unlock(thread, _arena.guard(), False)
     return old

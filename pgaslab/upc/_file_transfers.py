@@ -141,12 +141,12 @@ def _span(buffer: Target, blocksize: int | None, size: int | None, nmemb: int | 
     if size not in (None, 0, itemsize):
         # `blocksize` counts items of `size` bytes, whatever the buffer's own type.
         as_bytes = pointer.cast("u1", None if blocksize is None else blocksize * size)
-        if blocksize is None and nbytes % itemsize and is_array:
-            if isinstance(buffer.block, tuple) or pointer.phase:
-                raise ValueError(
-                    f"{nbytes} bytes end within an element of {itemsize}, which a checkerboard or "
-                    "a sub-array that starts within a block cannot follow: move whole elements"
-                )
+        irregular = is_array and (isinstance(buffer.block, tuple) or pointer.phase)
+        if irregular and blocksize is None and nbytes % itemsize:
+            raise ValueError(
+                f"{nbytes} bytes end within an element of {itemsize}. In a checkerboard, or a "
+                "sub-array that starts within a block, move whole elements"
+            )
         if blocksize is not None or nbytes % itemsize:
             return span_of(resetphase(as_bytes), "buffer", nbytes)
     return span_of(

@@ -18,9 +18,13 @@ from typing import Any, NamedTuple
 
 Indices = Callable[[], Iterable[Any]]
 
-_NEVER_FALL_THROUGH = frozenset(
-    ["JUMP_FORWARD", "JUMP_BACKWARD", "JUMP_BACKWARD_NO_INTERRUPT"]
-    + ["RETURN_VALUE", "RETURN_CONST", "RAISE_VARARGS", "RERAISE"]
+_NO_FALL_THROUGH = (
+    "JUMP_FORWARD",
+    "JUMP_BACKWARD",
+    "RETURN_VALUE",
+    "RETURN_CONST",
+    "RAISE",
+    "RERAISE",
 )
 
 
@@ -62,7 +66,7 @@ def _positions(code: CodeType) -> dict[int, _Position]:
         effect = functools.partial(dis.stack_effect, instruction.opcode, instruction.arg)
         if instruction.opcode in dis.hasjrel:
             paths.append((instruction.argval, depth + effect(jump=True), loops))
-        if instruction.opname not in _NEVER_FALL_THROUGH:
+        if not instruction.opname.startswith(_NO_FALL_THROUGH):
             entered = {offset: depth} if instruction.opname == "FOR_ITER" else {}
             paths.append((end, depth + effect(jump=False), loops | entered))
     return found

@@ -16,7 +16,7 @@ from pgaslab.upc._arrays import SharedArray, shared
 from pgaslab.upc._file_transfers import move_span
 from pgaslab.upc._files import Mode, descriptor_of, open_together
 from pgaslab.upc._spans import pieces, span_of
-from pgaslab.upc._stored import POINTER
+from pgaslab.upc._stored import pointers_in
 from pgaslab.upc._together import collective, jointly, on_each, on_thread_0
 
 
@@ -28,14 +28,10 @@ class _Contents:
     fortran: bool
 
 
-def _holds_pointers(dtype: np.dtype[Any]) -> bool:
-    return dtype == POINTER or any(_holds_pointers(dtype[name].base) for name in dtype.names or ())
-
-
 def save(array: SharedArray, path: str | os.PathLike[str]) -> None:
     """Write a new file beside the old one, and put it in its place once all parts are on disk."""
     name, span = os.fsdecode(path), span_of(array, "the array", None)
-    if _holds_pointers(array.dtype):
+    if pointers_in(np.empty(0, array.dtype)):
         raise TypeError(f"{array.name} holds pointers-to-shared, which mean nothing in a file")
     target = os.path.realpath(name)
     drafts: list[str] = []

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from pgaslab import core, layouts
+from pgaslab import core, layouts, runtime
 from pgaslab.layouts import Layout
 from pgaslab.records import HEAP_START
-from pgaslab.upc import _arena, _arguments, _descriptor, _selection, _snapshots, _stored
+from pgaslab.upc import _arena, _arguments, _descriptor, _liveness, _selection, _snapshots, _stored
 from pgaslab.upc._stored import POINTER
 
 BYTE = np.dtype("u1")
@@ -59,6 +59,8 @@ class Pointer:
     strict: bool = False
     # The shared array, which lives as long as a pointer into it does.
     _array: Any = None
+    # Its memory, if the pointer was read from shared memory: this thread may have no such array.
+    _memory: Any = None
 
     __array_ufunc__ = None
 
@@ -78,7 +80,8 @@ class Pointer:
         if not self:
             raise ValueError("a NULL pointer-to-shared cannot be moved")
         place = self._moved(_arguments.integer(count, "what is added to a pointer"))
-        return Pointer(*place, self.dtype, self.block, self._region, self.strict, self._array)
+        kept = self._array, self._memory
+        return Pointer(*place, self.dtype, self.block, self._region, self.strict, *kept)
 
     __radd__ = __add__
 
@@ -221,7 +224,10 @@ class Pointer:
 
     def __setitem__(self, index: Any, value: Any) -> None:
         if isinstance(index, slice):
-            _selection.write(*self._slice(index), _stored.storable(value, self.dtype))
+            value = _stored.storable(value, self.dtype)
+            _selection.write(*self._slice(index), value)
+            if self.dtype.names:
+                self._note_assignment(np.asarray(value, self.dtype))
             return
         thread, at, dtype = self._target(index)
         if dtype.shape:
@@ -230,6 +236,11 @@ class Pointer:
         else:
             record = _stored.record_of(value, dtype)
         core.shared_element(True, thread, at, record, self.strict)
+        if record.dtype.names:
+            self._note_assignment(record)
+
+    def _note_assignment(self, values: NDArray[Any]) -> None:
+        _liveness.note_assignment(values, self._region.allocation, self.thread, self._region.start)
 
     def __iter__(self) -> Any:
         raise TypeError("a pointer has no length, so it cannot be looped over: use p[:n]")
@@ -237,8 +248,6 @@ class Pointer:
     def _stored(self) -> Any:
         record, region = np.zeros((), POINTER), self._region
         if self:
-            if self._array is not None:
-                _stored.pinned[region.allocation] = self._array
             record[()] = (
                 *(self.address, self.phase, self.block, _stored.token_of(self.dtype)),
                 *(region.start, region.nbytes, region.stripe, region.allocation),
@@ -255,9 +264,11 @@ class Pointer:
         if not token:
             return NULL
         region = Region(*where)
-        array = _stored.find_array(region.allocation)
+        array = _liveness.arrays.get(region.allocation)
+        memory = runtime.current().heap.hold(region.allocation) if region.allocation else None
         kind = Lock if lock else Pointer
-        return kind(thread, phase, address, _stored.type_of(token), block, region, strict, array)
+        dtype = _stored.type_of(token)
+        return kind(thread, phase, address, dtype, block, region, strict, array, memory)
 
     def __reduce__(self) -> tuple[Any, ...]:
         place = (self.thread, self.phase, self.address)

@@ -81,10 +81,10 @@ def cast(p: Target) -> NDArray[Any] | None:
     if not core.is_mapped(pointer.thread):
         return None
     count = (pointer._region.end(pointer.thread) - pointer.address) // pointer.dtype.itemsize
-    if pointer._array is not None:
-        within = pointer.address - pointer._region.start
-        twin = np.frombuffer(pointer._array._whole.storage.base, pointer.dtype, count, within)
-        return core.ptr(twin, pointer.thread) if count else twin
+    if allocation := pointer._region.allocation:
+        memory = runtime.current().heap.hold(allocation)
+        local = np.frombuffer(memory, pointer.dtype, count, pointer.address - pointer._region.start)
+        return core.ptr(local, pointer.thread) if count else local
     core.note_pointer(HEAP_START + pointer.address, pointer.thread)
     window = runtime.current().segment.window(pointer.thread)
     return np.ndarray(count, pointer.dtype, window.mapping, window.heap_offset + pointer.address)

@@ -8,7 +8,7 @@ the cure to the message, and keep `A[s] += v` working.
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 import numpy as np
@@ -99,9 +99,9 @@ class Snapshot(np.ndarray[Any, np.dtype[Any]]):
         np.ndarray.__setattr__(self.view(np.ndarray) if name == "flat" else self, name, value)
 
     @property
-    def flat(self) -> Any:  # type: ignore[override]
+    def flat(self) -> Any:
         """The elements in index order."""
-        return _Flat(self)
+        return _Flat(self)  # type: ignore[abstract]
 
     def byteswap(self, inplace: bool = False) -> Any:
         """Swap each element's bytes."""
@@ -155,7 +155,7 @@ class _Flat(NDArrayOperatorsMixin):
         refuse_write(self._snapshot)
         self._flat[index] = value
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Any:
         return iter(self._flat)
 
     def __next__(self) -> Any:
@@ -173,7 +173,7 @@ class _Records(Snapshot):
         return _as_record(found) if type(found) is np.void and not self.flags.writeable else found
 
 
-class Record(np.void):
+class Record(np.void):  # type: ignore[misc]
     """A shared element that has fields, as it was when it was read."""
 
     def __getitem__(self, field: Any) -> Any:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import weakref
 from typing import Any
 
 import numpy as np
@@ -25,19 +24,12 @@ _tokens: dict[np.dtype[Any], int] = {}
 _types: dict[int, np.dtype[Any]] = {}
 _THREAD_SHIFT = 50
 
-# Each thread's own handle on the symmetric allocations that a stored pointer may name.
-_arrays: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
-#: Allocations that only shared memory may point to. They stay until they are freed.
-pinned: dict[int, Any] = {}
 
-
-def note_array(array: Any) -> None:
-    _arrays[array._whole.room.allocation] = array
-
-
-def find_array(allocation: int) -> Any:
-    """Give this thread's shared array of an allocation, if it still has one."""
-    return _arrays.get(allocation)
+def pointers_in(values: NDArray[Any]) -> list[NDArray[Any]]:
+    """View the array, or else those of its fields at any depth, whose dtype is POINTER."""
+    if values.dtype == POINTER:
+        return [values]
+    return [found for name in values.dtype.names or () for found in pointers_in(values[name])]
 
 
 def token_of(dtype: np.dtype[Any]) -> int:

@@ -104,7 +104,7 @@ def test_a_sum_that_dst_cannot_hold_is_refused_on_every_thread(me, npes):
     A = upc.shared(300, "u1")
     A.local[:] = 1
     for routine in (upc.all_reduce, upc.all_prefix_reduce):
-        with pytest.raises(OverflowError, match="does not fit in dst.* give dst the dtype uint64"):
+        with pytest.raises(OverflowError, match=r"does not fit in dst.* give dst the dtype uint64"):
             routine(A, A)
     assert set(A) == {1}
     upc.all_prefix_reduce(A, A, nelems=255)

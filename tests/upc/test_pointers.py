@@ -1,5 +1,7 @@
 """Pointers-to-shared, and the memory that one thread can allocate and free."""
 
+import pickle
+
 import numpy as np
 import pytest
 
@@ -106,6 +108,54 @@ def test_a_stored_pointer_brings_its_type_phase_and_array(me, npes):
         slots[1] = 5
     with pytest.raises(ValueError, match="NULL"):
         slots[1][0]
+
+
+def test_an_array_lives_as_long_as_live_memory_points_to_it(me, npes):
+    def is_alive():
+        # An allocation reclaims what it can. An unpickled pointer keeps nothing alive.
+        upc.shared(1)
+        try:
+            alive = witness[0] == 7
+        except ValueError:
+            alive = False
+        upc.barrier()
+        return alive
+
+    def new_array():
+        A = upc.shared(npes, "i8")
+        A.local[:] = 7
+        return A, pickle.loads(pickle.dumps(A.ptr()))
+
+    (A, witness), inner = new_array(), upc.shared(2, [("key", "i4"), ("to", upc.POINTER, 2)])
+    outer, copied = upc.shared(1, upc.POINTER), upc.shared(1, upc.POINTER)
+    if me == npes - 1:
+        inner[1], outer[0] = (0, [inner.ptr(), A.ptr()]), inner.ptr()
+        upc.memcpy(copied, outer, upc.POINTER.itemsize)
+    del A, inner, outer
+    assert is_alive()
+    kept = copied[0] + 1 if me == 0 else None
+    del copied
+    assert is_alive()
+    kept = kept and upc.cast(kept - 1)
+    assert is_alive()
+    del kept
+    assert not is_alive()
+
+    domain = upc.all_atomicdomain_alloc(upc.POINTER)
+    for store in (
+        lambda p, target: p.__setitem__(0, target),
+        lambda p, target: p.__setitem__(slice(1), [target]),
+        lambda p, target: upc.atomic_strict(domain, upc.SET, p, target),
+    ):
+        (A, witness), node = new_array(), upc.all_alloc(1, upc.POINTER.itemsize)
+        if me == npes - 1:
+            store(node.cast(upc.POINTER), A.ptr())
+        del A
+        assert is_alive()
+        upc.all_free(node)
+        again = upc.all_alloc(1, upc.POINTER.itemsize)
+        assert again == node and not is_alive()
+        upc.all_free(again)
 
 
 def test_all_alloc_deals_blocks_out_and_gives_all_one_pointer(me, npes):

@@ -78,7 +78,7 @@ def test_a_write_that_would_be_lost_is_refused_with_the_cure(me, npes):
             pytest.fail(write)
     rng, A = np.random.default_rng(0), names["A"]
     for write in (rng.shuffle, lambda x: rng.random(out=x), lambda x: np.asarray(x).fill(7)):
-        with pytest.raises(ValueError, match="read-only|writable"):
+        with pytest.raises(ValueError, match=r"read-only|writable"):
             write(A[:])
 
 
