@@ -1,65 +1,77 @@
-# Everything happens in .venv, which the first target that needs it makes.
+# Everything happens in VENV, which the first target that needs it makes with PYTHON and PINS.
 PYTHON ?= python3
+VENV ?= .venv
+ifeq ($(shell uname -sm),Darwin x86_64)
+PINS ?= .ci/intel-mac.txt
+endif
+PINS ?= constraints.txt
+BUILD ?= build
 WORKERS ?= 2
-BIN := .venv/bin
-CORE := $(wildcard pgaslab/core/*.pyx pgaslab/core/*.pxi pgaslab/core/*/*.pxi pgaslab/core/*.h) \
-        pgaslab/core/CMakeLists.txt pgaslab/core/generate.py pgaslab/records.py
+BIN := $(VENV)/bin
+CORE := $(shell find pgaslab/core pgaslab/records* -type f ! -name '*.pyc')
 PIP := $(BIN)/python -m pip install --quiet
+PYTEST := $(BIN)/python -m pytest
+IN_PARALLEL := -n $(WORKERS) --dist loadscope --no-loadscope-reorder
 
-.PHONY: lab test check build clean
+.PHONY: lab test test-all check build bytecode clean
 
-lab: .venv/lab .venv/core  ## Open the course in JupyterLab.
+lab: $(VENV)/lab $(VENV)/core  ## Open the course in JupyterLab.
 	$(BIN)/pgaslab lab $(ARGS)
 
-test: .venv/dev .venv/core  ## Run all tests in parallel, or those in ARGS one by one.
-	@# Hundreds of processes import these, and PYTHONDONTWRITEBYTECODE would have each compile them.
-	@$(BIN)/python -m compileall -q pgaslab kernels
-ifdef ARGS
-	$(BIN)/python -m pytest $(ARGS)
-else
-	$(BIN)/python -m pytest -m "not alone" -n $(WORKERS) --dist loadscope --no-loadscope-reorder
-	$(BIN)/python -m pytest -m alone
-endif
+test: bytecode  ## Run the quick tier, or in one process whatever tests ARGS names.
+	$(PYTEST) $(or $(ARGS),-m "not slow" $(IN_PARALLEL))
 
-check: .venv/dev .venv/core  ## Lint, check types and check the layers.
+test-all: test  ## Then run the slow tier, of which some needs root or Chromium.
+	$(PYTEST) -m "slow and not alone" $(IN_PARALLEL)
+	$(PYTEST) -m alone
+
+check: $(VENV)/dev $(VENV)/core  ## Lint, check types and check the layers.
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-build: .venv/core  ## Compile the core, if it has changed.
+build: $(VENV)/core  ## Compile the core, if it has changed.
+
+# Hundreds of processes import these, and PYTHONDONTWRITEBYTECODE would have each compile them.
+bytecode: $(VENV)/test $(VENV)/core
+	@$(BIN)/python -m compileall -q pgaslab kernels
 
 clean:
-	rm -rf .venv build
+	rm -rf $(VENV) $(BUILD) .ci/envs
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "pgaslab needs Python 3.11 or later: make PYTHON=python3.11")'
-	$(PYTHON) -m venv .venv
+	$(PYTHON) -m venv $(VENV)
 
-.venv/tools: constraints.txt | $(BIN)/python
-	@echo "Installing pgaslab into .venv. The first time takes a few minutes."
-	$(PIP) -c constraints.txt scikit-build-core cython numpy cmake ninja
+$(VENV)/tools: $(PINS) | $(BIN)/python
+	@echo "Installing pgaslab into $(VENV). The first time takes a few minutes."
+	$(PIP) -c $(PINS) scikit-build-core cython numpy cmake ninja
 	@touch $@
 
 # Editable, and with a build folder that stays, so that only a changed core is compiled again.
-EDITABLE := PATH="$(CURDIR)/$(BIN):$$PATH" SKBUILD_BUILD_DIR=build \
-            $(PIP) -c constraints.txt --no-build-isolation --editable
+EDITABLE := PATH="$(abspath $(BIN)):$$PATH" SKBUILD_BUILD_DIR=$(BUILD) \
+            $(PIP) -c $(PINS) --no-build-isolation --editable
 
 # Numba and MPI take too long to compile, so a machine that has no wheel for one goes without.
 WHEELS := $(PIP) --only-binary :all:
 
-.venv/lab: .venv/tools pyproject.toml
+$(VENV)/lab: $(VENV)/tools pyproject.toml
 	$(EDITABLE) ".[lab]"
-	$(WHEELS) -c constraints.txt numba 2>/dev/null || $(WHEELS) "numba>=0.61" || \
+	$(WHEELS) -c $(PINS) numba 2>/dev/null || $(WHEELS) "numba>=0.61" || \
 	    echo "Numba could not be installed. All works but @jit, which some lessons use."
-	$(WHEELS) -c constraints.txt mpi4py mpich || \
+	$(WHEELS) -c $(PINS) mpi4py mpich || \
 	    echo "MPI could not be installed. All works but other hosts, and MPI in lessons 15 and 16."
-	@touch $@ .venv/core
+	@touch $@ $(VENV)/core
 
-.venv/dev: .venv/tools pyproject.toml
+$(VENV)/test: $(VENV)/tools pyproject.toml
+	$(EDITABLE) ".[test]"
+	@touch $@ $(VENV)/core
+
+$(VENV)/dev: $(VENV)/tools pyproject.toml
 	$(EDITABLE) ".[dev]"
-	@touch $@ .venv/core
+	@touch $@ $(VENV)/test $(VENV)/core
 
-.venv/core: .venv/tools $(CORE)
+$(VENV)/core: $(VENV)/tools $(CORE)
 	$(EDITABLE) . --no-deps
 	@touch $@
