@@ -16,13 +16,6 @@ Names = Mapping[str, Any]
 _LONGEST_VALUE = 600
 
 
-def on_pe(question: Callable[..., Any], *arguments: Any) -> Any:
-    """Put one of the questions below to this PE's own names."""
-    import __main__
-
-    return answer(question, vars(__main__), *arguments)
-
-
 def answer(question: Callable[..., Any], names: Names, *arguments: Any) -> Any:
     """None if the name is not there, or if its owner's code raises."""
     try:

@@ -1,15 +1,16 @@
 """What a lab and its PEs say to each other, and where a PE's output goes.
 
-The lab imports this file and `payloads`, so neither may import what only a PE needs.
+The lab imports this file too, so it may not import what only a PE needs.
 """
 
 from __future__ import annotations
 
 import os
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from importlib import import_module
-from typing import Any
+from typing import Any, ClassVar
 
+from pgaslab.engine.context import Context
 from pgaslab.telemetry.tables import Variable
 
 #: How many signatures each end remembers, to refuse a replayed message. The encryption refuses
@@ -19,10 +20,17 @@ DIGESTS = 512
 
 @dataclass(frozen=True)
 class Payload:
-    """A pickle, and the text of the notebook cells that its functions came from."""
+    """A pickle, and the text of the notebook cells that its functions came from.
+
+    `versions` has the notebook's fingerprint of each global, by name, and each class, by key, that
+    loading the pickle would set. It is None for a value that the notebook got from the PEs.
+    What is in `named` was asked for by the user, and so replaces whatever a PE has.
+    """
 
     data: bytes
     sources: dict[str, str]
+    versions: Mapping[str, bytes | None]
+    named: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -59,25 +67,35 @@ class Pull:
     nbytes: int
 
 
-Task = Cell | Call | Transfer | Pull | None
+@dataclass(frozen=True)
+class Lookup:
+    """Answer one of the questions of `lookup` about the PE's names."""
+
+    question: Callable[..., Any]
+    arguments: tuple[Any, ...]
+
+
+Task = Cell | Call | Transfer | Pull | Lookup | None
 
 
 @dataclass(frozen=True)
 class Request:
-    """One PE's part in a run. `directory` and `path` are the notebook's, for imports."""
+    """One PE's part in a run."""
+
+    #: On a PE, what serves the requests.
+    server: ClassVar[Callable[[Request], Reply]]
 
     run: int
     trace: bool
     task: Task
     pushed: Payload | None
-    directory: str | None
-    path: tuple[str, ...]
+    context: Context | None
     check: bool = False
     shake: int | None = None
 
-    def __call__(self) -> Any:
+    def __call__(self) -> Reply:
         """Serve the request. ipyparallel calls this on the PE."""
-        return import_module("pgaslab.engine.service").serve(self)
+        return Request.server(self)
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Pickling for the trip to a PE and back."""
+"""Pickling the notebook's values and functions for the PEs."""
 
 from __future__ import annotations
 
@@ -8,48 +8,65 @@ import io
 import linecache
 import marshal
 import os
-import pickle
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
-import numpy as np
 
+from pgaslab.engine import pickling
 from pgaslab.engine.messages import Payload
-from pgaslab.units import format_size
+from pgaslab.engine.pickling import Reduction, fingerprint, main_namespace
+
+_GLOBAL_OPS = ("LOAD_GLOBAL", "STORE_GLOBAL", "DELETE_GLOBAL")
+#: How the body of a class reads a name that may be a global.
+_CLASS_BODY_OPS = ("LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS")
 
 
-def main_namespace() -> dict[str, Any]:
-    """The names of this process's cells: the notebook's here, the PE's on a PE."""
-    return vars(sys.modules["__main__"])
-
-
-class _TheirNamespace:
+class _ReceiversNamespace:
     """Unpickles as the namespace of whoever unpickles it."""
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> Reduction:
         return main_namespace, ()
 
 
-class _Packer(cloudpickle.Pickler):
+_RECEIVERS = _ReceiversNamespace()
+
+
+class _Packer(pickling.Pickler):
     """Sends functions so that they run among the PE's names and keep their source lines."""
 
     def __init__(self, file: io.BytesIO, rename: Callable[[str], str]) -> None:
-        super().__init__(file, protocol=5)
+        super().__init__(file)
         self.rename = rename
         self.sources: dict[str, str] = {}
+        #: What the pickle would set on a PE: globals by name, and classes' attributes by key.
+        self.carried: dict[str, Any] = {}
+        self.globals_ref[id(main_namespace())] = _RECEIVERS
 
     def reducer_override(self, obj: Any) -> Any:
         if not isinstance(obj, CodeType):
-            return super().reducer_override(obj)
+            return pickling.reduce_generator(obj) or super().reducer_override(obj)
         name = self.rename(obj.co_filename)
         if not os.path.isfile(name) and (lines := linecache.getlines(obj.co_filename)):
             self.sources[name] = "".join(lines)
         # cloudpickle would drop the file's name, which tracebacks and records need.
         return marshal.loads, (marshal.dumps(_in_file(obj, name)),)
+
+    def reduce_function(self, function: Any, reduction: Reduction) -> Reduction:
+        used, known = reduction[2][1]["__globals__"], function.__globals__
+        used |= {k: known[k] for k in _names_in(function.__code__, _CLASS_BODY_OPS) if k in known}
+        if self.globals_ref[id(known)] is _RECEIVERS:
+            self.carried |= used
+        return reduction
+
+    def reduce_class(self, cls: Any, reduction: Reduction) -> Reduction:
+        reduction = pickling.reduce_for_pes(cls, reduction)
+        if key := pickling.notebook_key(cls):
+            self.carried[key] = pickling.attributes_of(cls)
+        return reduction
 
 
 def _in_file(code: CodeType, file: str) -> CodeType:
@@ -57,28 +74,33 @@ def _in_file(code: CodeType, file: str) -> CodeType:
     return code.replace(co_filename=file, co_consts=tuple(inner))
 
 
-def pack(payload: Any, functions: Iterable[Any], rename: Callable[[str], str]) -> Payload:
-    """Pickle `payload` for the PEs. `functions` are those in it that the user named.
+def pack(
+    value: Any,
+    functions: Iterable[Any],
+    rename: Callable[[str], str],
+    variables: Mapping[str, Any] | None = None,
+) -> Payload:
+    """Pickle `value` for the PEs. `functions` are those in it that the user named.
 
     A function travels by name if a PE can import it and it needs none of the PE's names.
-    `rename` gives the name that a file of code should have on the PEs.
+    `rename` gives the name that a file of code should have on the PEs. `variables` are the
+    notebook's that `value` pushes: they get versions too, like the globals that it carries.
     """
     file = io.BytesIO()
     packer = _Packer(file, rename)
-    theirs = _TheirNamespace()
-    packer.globals_ref[id(main_namespace())] = theirs
     with ExitStack() as undo:
         for function in functions:
             if not isinstance(function, FunctionType):
                 continue
             needy = _needs_pe_names(function)
             if needy:
-                packer.globals_ref[id(function.__globals__)] = theirs
+                packer.globals_ref[id(function.__globals__)] = _RECEIVERS
             module = sys.modules.get(function.__module__)
             if module is not None and (needy or not _importable(module)):
                 _send_by_value(module, undo)
-        packer.dump(payload)
-    return Payload(file.getvalue(), packer.sources)
+        packer.dump(value)
+        versions = {k: fingerprint(v) for k, v in {**packer.carried, **(variables or {})}.items()}
+    return Payload(file.getvalue(), packer.sources, versions)
 
 
 def _send_by_value(module: ModuleType, undo: ExitStack) -> None:
@@ -91,15 +113,15 @@ def _needs_pe_names(function: FunctionType) -> bool:
     """Does it use a global name that its own module lacks, such as `me`?"""
     return any(
         name not in function.__globals__ and not hasattr(builtins, name)
-        for name in _global_names(function.__code__)
+        for name in _names_in(function.__code__, _GLOBAL_OPS)
     )
 
 
-def _global_names(code: CodeType) -> Iterator[str]:
-    yield from (op.argval for op in dis.get_instructions(code) if op.opname.endswith("_GLOBAL"))
+def _names_in(code: CodeType, ops: tuple[str, ...]) -> Iterator[str]:
+    yield from (op.argval for op in dis.get_instructions(code) if op.opname in ops)
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _global_names(constant)
+            yield from _names_in(constant, ops)
 
 
 def _importable(module: ModuleType) -> bool:
@@ -123,74 +145,3 @@ def register_source(file: str, text: str) -> None:
     # str.splitlines would also split at form feeds, which Python does not count as lines.
     lines = io.StringIO(text if text.endswith("\n") else text + "\n", newline=None).readlines()
     linecache.cache[file] = (len(text), None, lines, file)
-
-
-class TooLarge(Exception):
-    """A value's pickle would pass the limit."""
-
-
-class _CappedFile:
-    def __init__(self, limit: int) -> None:
-        self.room = limit
-        self.parts: list[bytes] = []
-
-    def write(self, data: Any) -> None:
-        self.room -= memoryview(data).nbytes
-        if self.room < 0:
-            raise TooLarge
-        self.parts.append(data.raw().tobytes() if isinstance(data, pickle.PickleBuffer) else data)
-
-
-class _CappedPickler(cloudpickle.Pickler):
-    def __init__(self, file: _CappedFile) -> None:
-        super().__init__(file, protocol=5)
-        self.capped = file
-
-    def reducer_override(self, obj: Any) -> Any:
-        # NumPy would copy a strided array whole before the file could refuse it.
-        if isinstance(obj, np.ndarray) and obj.nbytes > self.capped.room:
-            raise TooLarge
-        return super().reducer_override(obj)
-
-
-def pickle_within(value: Any, limit: int) -> bytes:
-    """Pickle `value`, or raise TooLarge as soon as that takes more than `limit` bytes."""
-    file = _CappedFile(limit)
-    _CappedPickler(file).dump(value)
-    return b"".join(file.parts)
-
-
-def describe_value(value: Any) -> str:
-    """Say in a few words what `value` is."""
-    kind = type(value).__name__
-    if isinstance(value, np.ndarray):
-        return f"{kind} {value.dtype} {value.shape}, {format_size(value.nbytes)}"
-    if type(value) in (bytes, bytearray, str, list, tuple, set, dict):
-        return f"{kind} of length {len(value):,}"
-    if isinstance(value, FunctionType | type):
-        return f"{kind} {value.__qualname__}"
-    return kind
-
-
-def pieces_of(value: Any, nbytes: int) -> Iterator[list[tuple[int, bytes]]]:
-    """Pickle `value` in batches of about `nbytes`, without ever copying an array whole.
-
-    A piece is a frame's number and more of its bytes. `assemble` takes the joined frames.
-    """
-    buffers: list[pickle.PickleBuffer] = []
-    head = cloudpickle.dumps(value, protocol=5, buffer_callback=buffers.append)
-    batch: list[tuple[int, bytes]] = []
-    size = 0
-    for number, frame in enumerate([memoryview(head), *(buffer.raw() for buffer in buffers)]):
-        for start in range(0, max(len(frame), 1), nbytes):
-            if size >= nbytes:
-                yield batch
-                batch, size = [], 0
-            batch.append((number, frame[start : start + nbytes].tobytes()))
-            size += len(batch[-1][1])
-    yield [*batch, (-1, b"")]
-
-
-def assemble(frames: dict[int, bytearray]) -> Any:
-    """Unpickle what `pieces_of` sent. Frame -1 only marks the end."""
-    return pickle.loads(frames[0], buffers=[frames[k] for k in range(1, len(frames) - 1)])

@@ -3,28 +3,25 @@
 from __future__ import annotations
 
 import ast
-import importlib
-import os
+import asyncio
 import pickle
-import sys
 import threading
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import partial
 from typing import Any
 
-import numpy as np
-
-from pgaslab import core, runtime, shmem, upc
-from pgaslab.compiler import jit
-from pgaslab.engine import payloads
+from pgaslab import core, runtime, shmem
+from pgaslab.engine import lookup, values
 from pgaslab.engine.console import Console
+from pgaslab.engine.context import Follower
 from pgaslab.engine.forks import exit_if_forked
 from pgaslab.engine.messages import (
     Call,
     Cell,
     Failure,
+    Lookup,
     Payload,
     Pull,
     Reply,
@@ -33,6 +30,9 @@ from pgaslab.engine.messages import (
     Task,
     Transfer,
 )
+from pgaslab.engine.modules import NotebookModules, Reloader
+from pgaslab.engine.namespace import Namespace
+from pgaslab.engine.payloads import register_source
 from pgaslab.engine.tracebacks import split_user_traceback
 from pgaslab.errors import Cancelled
 
@@ -55,35 +55,20 @@ class Service:
             runtime.attach(fd, pe, crash_log=spool.crash)
         npes = shmem.n_pes()
         self.value_limit = min(VALUE_BYTES, ALL_VALUES_BYTES // npes)
-        self.names = payloads.main_namespace()
-        # IPython's own `exit` would shut the engine down.
-        self.names.update(np=np, shmem=shmem, me=pe, npes=npes, exit=sys.exit, quit=sys.exit)
-        self.names.update(upc=upc, jit=jit, pgaslab=sys.modules["pgaslab"])
-        self.carried: dict[str, Any] = {}
-        self.directory: str | None = None
-        self.path: tuple[str, ...] = ()
+        self.namespace = Namespace(pe, npes)
+        self.names = self.namespace.names
+        self.follower, self.reloader = Follower(), Reloader()
         self.pieces: Iterator[Any] = iter(())
 
     def serve(self, request: Request) -> Reply:
-        self._follow(request.directory, request.path)
         for thread in threading.enumerate():
             # pyzmq starts one with the first large message. Taken for the user's, it would keep
             # every later deadlock from being proved.
             if type(thread).__module__.startswith(("zmq.", "ipykernel.")):
                 runtime.own_thread(thread)
-        with self.console.capturing():
+        with self.console.capturing(), _outside_event_loop():
             try:
-                work = self._prepare(request.task, request.check)
-                with (
-                    runtime.running(
-                        request.run, request.trace, self.names, request.check, request.shake
-                    ),
-                    self._observing(request.check),
-                    exit_if_forked(),
-                ):
-                    if request.pushed is not None:
-                        self._push(request.pushed)
-                    value = work()
+                value = self._run(request)
             except Cancelled:
                 return Reply(cancelled=True)
             except BaseException as error:
@@ -95,22 +80,48 @@ class Service:
                 return Reply(pickle.dumps(value))
             return self._answer(value)
 
+    def _run(self, request: Request) -> Any:
+        task, context = request.task, request.context
+        payload = task.payload if isinstance(task, Call) else request.pushed
+        if context is not None:
+            self.follower.follow(context)
+        # Fetching a value must work even while a module cannot be loaded.
+        modules = context.modules if context and (payload or isinstance(task, Cell)) else None
+        self.namespace.restore_given()
+        work = self._prepare(task, request.check)
+        running = runtime.running(
+            *(request.run, request.trace, self.names, request.check, request.shake),
+            before_start=lambda: self.namespace.merge(payload) if payload else None,
+        )
+        try:
+            with running:
+                if modules is not None:
+                    self._reload(modules)
+                with self._observing(request.check), exit_if_forked():
+                    if request.pushed is not None:
+                        self.namespace.push(request.pushed)
+                        _instrument_functions()
+                    return work()
+        finally:
+            self.namespace.end_run()
+            if modules is not None:
+                # The run may have imported a newer text than the notebook has.
+                self.reloader.tell_of_stale(modules)
+
+    def _reload(self, modules: NotebookModules) -> None:
+        """This is part of the run, since a module's top level may call a collective."""
+        if due := self.reloader.due(modules):
+            with self.namespace.reloading():
+                for name in due:
+                    self.reloader.reload(name, modules)
+        self.reloader.tell_of_stale(modules)
+
     def _observing(self, check: bool) -> AbstractContextManager[None]:
         if not check:
             return nullcontext()
         from pgaslab.observer import observing
 
         return observing(self._parse)
-
-    def _follow(self, directory: str | None, path: tuple[str, ...]) -> None:
-        """Import from where the notebook does, but keep the PE's own changes until it moves."""
-        if directory is not None and directory != self.directory:
-            with suppress(OSError):
-                os.chdir(directory)
-        if path != self.path:
-            sys.path[:] = dict.fromkeys([*path, *sys.path, ""])
-        self.directory, self.path = directory, path
-        importlib.invalidate_caches()
 
     def _prepare(self, task: Task, check: bool) -> Callable[[], Any]:
         """Do ahead what should not count as the run's time. Errors wait for the run."""
@@ -126,21 +137,25 @@ class Service:
                 return partial(eval, _FROM_THE_NOTEBOOK, {"issue": partial(_transfer, task)})
             case Pull():
                 return partial(self._pull, task)
+            case Lookup():
+                return partial(lookup.answer, task.question, self.names, *task.arguments)
         return lambda: None
 
     def _compile(self, cell: Cell, check: bool) -> Callable[[], Any]:
-        payloads.register_source(cell.file, cell.text)
+        register_source(cell.file, cell.text)
         tree = self._parse(cell.text, cell.file)
         last = ast.Expression(ast.Constant(None, lineno=1, col_offset=0))
         if tree.body and isinstance(ending := tree.body[-1], ast.Expr):
             last = ast.Expression(ending.value)
             tree.body.pop()
+        assigned = _assigned_at_top(tree)
         build: Callable[..., Any] = partial(compile, dont_inherit=True)
         if check:
             from pgaslab.observer import compile_twin as build
         body, expression = build(tree, cell.file, "exec"), build(last, cell.file, "eval")
 
         def work() -> Any:
+            self.namespace.note_assigned(assigned)
             exec(body, self.names)
             return eval(expression, self.names)
 
@@ -159,52 +174,21 @@ class Service:
                     return ast.parse("\n" * blank + python, file)
             raise
 
-    def _unpack(self, payload: Payload) -> tuple[Any, dict[str, Any]]:
-        """Unpickle a payload; also give the notebook's globals that its functions brought along.
-
-        Those land among the PE's names, but never in place of one that the PE has defined.
-        """
-        for file, text in payload.sources.items():
-            payloads.register_source(file, text)
-        missing = object()
-        own = {k: v for k, v in self.names.items() if self.carried.get(k, missing) is not v}
-        before = dict(self.names)
-        try:
-            payload = pickle.loads(payload.data)
-        finally:
-            self.names.update(own)
-        if core.checking():
-            from pgaslab.observer import adopt_all
-
-            adopt_all()
-        return payload, {k: v for k, v in self.names.items() if before.get(k, missing) is not v}
-
-    def _push(self, payload: Payload) -> None:
-        pushed, carried = self._unpack(payload)
-        self.names.update(pushed)
-        self.carried = {k: v for k, v in (self.carried | carried).items() if k not in pushed}
-
     def _call(self, payload: Payload) -> Any:
-        (function, arguments), carried = self._unpack(payload)
+        function, arguments = self.namespace.borrow(payload)
+        _instrument_functions()
         if core.checking():
             from pgaslab.observer import callee
 
             function = callee(function)
-        try:
-            return function(*arguments)
-        finally:
-            for name, value in carried.items():
-                if name in self.carried:
-                    self.carried[name] = value
-                elif name in self.names and self.names[name] is value:
-                    del self.names[name]
+        return function(*arguments)
 
     def _pull(self, task: Pull) -> Any:
         """Give the next pieces, or in their place the names that there are, or the trouble."""
         if task.name is not None:
             if task.name not in self.names:
                 return set(self.names)
-            self.pieces = payloads.pieces_of(self.names[task.name], task.nbytes)
+            self.pieces = values.pieces_of(self.names[task.name], task.nbytes)
         try:
             batch: list[tuple[int, bytes]] = next(self.pieces, [])
         except Exception as error:
@@ -217,14 +201,45 @@ class Service:
     def _answer(self, value: Any) -> Reply:
         if value is None:
             return Reply()
-        description = payloads.describe_value(value)
+        description = values.describe_value(value)
         try:
-            return Reply(payloads.pickle_within(value, self.value_limit), description)
-        except payloads.TooLarge:
+            return Reply(values.pickle_within(value, self.value_limit), description)
+        except values.TooLarge:
             reason = "too large to send; give it a name and use --pull or lab.pull"
         except BaseException as error:
             reason = f"cannot be pickled ({str(error)[:120]})"
         return Reply(description=f"{description}: {reason}")
+
+
+@contextmanager
+def _outside_event_loop() -> Iterator[None]:
+    """Hide the engine's event loop, which is blocked meanwhile, so that `asyncio.run` works."""
+    loop, task = asyncio.get_running_loop(), asyncio.current_task()
+    if task is not None:
+        asyncio._leave_task(loop, task)
+    asyncio._set_running_loop(None)
+    try:
+        yield
+    finally:
+        asyncio._set_running_loop(loop)
+        asyncio.set_event_loop(loop)
+        if task is not None:
+            asyncio._enter_task(loop, task)
+
+
+def _instrument_functions() -> None:
+    """In a checked run, have the functions that have just arrived report their accesses."""
+    if core.checking():
+        from pgaslab.observer import adopt_all
+
+        adopt_all()
+
+
+def _assigned_at_top(tree: ast.Module) -> set[str]:
+    """The names that a cell assigns under no condition."""
+    statements = (each for each in tree.body if isinstance(each, ast.Assign))
+    nodes = (node for each in statements for target in each.targets for node in ast.walk(target))
+    return {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
 
 
 def _raise(error: Exception) -> None:
@@ -253,15 +268,6 @@ def _failure(error: BaseException) -> Failure:
     return Failure(kind, message, way, ending, name)
 
 
-_service: Service | None = None
-
-
 def join(shell: Any, fd: int | None, pe: int, spool: Spool) -> None:
     """Become PE `pe` of the host whose segment is open as `fd`; None if already attached."""
-    global _service
-    _service = Service(shell, fd, pe, spool)
-
-
-def serve(request: Request) -> Reply:
-    assert _service is not None, "this engine is not a PE"
-    return _service.serve(request)
+    Request.server = Service(shell, fd, pe, spool).serve

@@ -6,10 +6,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from pgaslab.host.agent import Host
+from pgaslab.host.directory import Directory
 from pgaslab.host.heaps import check_pe
 from pgaslab.host.placement import Placement
 from pgaslab.records import Status
 from pgaslab.telemetry import Allocation, HeldLock, PEState, Sample, Trace, Variable
+from pgaslab.telemetry.catalogue import Names
 from pgaslab.telemetry.joining import join_samples, join_traces
 from pgaslab.telemetry.recorder import Recorder
 
@@ -19,7 +21,7 @@ Ask = Callable[[Sequence[int], str, tuple[Any, ...]], list[Any]]
 
 _OF_THE_HOST = frozenset(
     {"begin", "release", "cancel", "mark_dead", "ask", "states", "held_locks", "deeds"}
-    | {"allocations", "variables", "variable", "read", "write", "atomic", "sample"}
+    | {"allocations", "names", "line_names", "read", "write", "atomic", "sample"}
 )
 _OF_A_RECORDER = frozenset({"poll", "trace", "finish"})
 
@@ -42,7 +44,7 @@ class Agent:
         return getattr(self._recorder[1], name)(*rest)
 
 
-class Cluster:
+class Cluster(Directory):
     """The watcher's end. Each method is the one of that name on `Host`, for all the PEs."""
 
     network = None
@@ -88,12 +90,11 @@ class Cluster:
     def allocations(self) -> list[Allocation]:
         return list(self._ask_about(0, "allocations"))
 
-    def variables(self) -> dict[str, Variable]:
-        return {k: v for part in reversed(self._ask_all("variables")) for k, v in part.items()}
+    def names(self) -> list[tuple[int, Names]]:
+        return [each for part in self._ask_all("names") for each in part]
 
-    def variable(self, name: str) -> Variable:
-        found: Variable = self.variables().get(name) or self._ask_about(0, "variable", name)
-        return found
+    def line_names(self) -> list[Variable]:
+        return list(self._ask_about(0, "line_names"))
 
     def read(self, variable: Variable, pe: int, index: Any = ...) -> Any:
         return self._ask_about(pe, "read", variable, pe, index)

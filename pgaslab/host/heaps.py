@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import math
 import operator
 from dataclasses import replace
@@ -13,8 +12,9 @@ from numpy.typing import NDArray
 
 from pgaslab import core
 from pgaslab.core import refusals
+from pgaslab.host.directory import Directory
 from pgaslab.telemetry import Allocation, Sample, Variable
-from pgaslab.telemetry.catalogue import Catalogue
+from pgaslab.telemetry.catalogue import Catalogue, Names
 from pgaslab.telemetry.window import Window
 
 _VALUE = ("value",)
@@ -40,7 +40,7 @@ def check_pe(pe: Any, n: int, argument: str = "pe") -> int:
     return operator.index(pe)
 
 
-class Heaps:
+class Heaps(Directory):
     """Names, reads and writes the arrays in `windows`: those here, of a job of `n` PEs."""
 
     def __init__(self, windows: list[Window], n: int) -> None:
@@ -65,42 +65,15 @@ class Heaps:
             for id, entry in known.items()
         ]
 
-    def variables(self) -> dict[str, Variable]:
-        """Give the symmetric arrays by name. Where PEs differ on a name, the lowest decides."""
-        first = self._catalogues[0]
-        live = {id: entry for id, entry in first.allocations().items() if entry.live}
-        found: dict[str, Variable] = {}
-        for catalogue in reversed(self._catalogues):
-            found |= catalogue.names().variables
-        names = first.names()
-        named = {variable.allocation for variable in found.values()}
-        for id, entry in live.items():
-            # Its line's name serves for an array of the run in progress, or one inside an object.
-            name = entry.array.name
-            if id >= names.next_id or not (id in named or name in found or name in names.private):
-                found[name] = entry.array
-        return {name: variable for name, variable in found.items() if variable.allocation in live}
+    def names(self) -> list[tuple[int, Names]]:
+        """Give the names that each PE has published."""
+        return [
+            (w.pe, each.names()) for w, each in zip(self.windows, self._catalogues, strict=True)
+        ]
 
-    def variable(self, name: str) -> Variable:
-        """Find a symmetric array by name, or raise a `NameError` that says what to do."""
-        variables = self.variables()
-        if name in variables:
-            return variables[name]
-        names = self._catalogues[0].names()
-        if name in names.private:
-            raise NameError(
-                f"{name!r} is no longer symmetric: an assignment such as `{name} = {name} + 1` "
-                f"made it a private array. Allocate it again, and write `{name}[:] = ...`."
-            )
-        if name in names.variables:
-            raise NameError(f"{name!r} has been freed: allocate it again before you use it")
-        if close := difflib.get_close_matches(str(name), variables, 1):
-            hint = f"Did you mean {close[0]!r}?"
-        elif variables:
-            hint = f"They have {', '.join(list(variables)[:12])}."
-        else:
-            hint = "Allocate one on the PEs, with shmem.zeros for example."
-        raise NameError(f"the PEs have no symmetric array named {name!r}. {hint}")
+    def line_names(self) -> list[Variable]:
+        """List the live allocations, each under the name that its allocating line gave it."""
+        return [entry.array for entry in self._catalogues[0].allocations().values() if entry.live]
 
     def _window(self, pe: int) -> Window:
         return self._windows_by_pe[check_pe(pe, self.n)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 
 from pgaslab.host.heaps import ATOMICS
 from pgaslab.lab.reports import nearest
-from pgaslab.telemetry.tables import Variable
+from pgaslab.telemetry.tables import Variable, group_pes, name_pes
 
 
 def selection(variable: Variable, index: Any) -> tuple[tuple[Any, ...], tuple[int, ...]]:
@@ -28,6 +29,15 @@ def selection(variable: Variable, index: Any) -> tuple[tuple[Any, ...], tuple[in
         return parts, np.broadcast_to(0, variable.shape)[parts].shape
     except (IndexError, TypeError, ValueError) as error:
         raise IndexError(f"{variable.name} has shape {variable.shape}: {error}.") from None
+
+
+def check_stackable(variables: Mapping[int, Variable], index: Any) -> None:
+    """Check that `index` selects the same shape and dtype from each PE's variable."""
+    kinds = {pe: f"{v.dtype} {selection(v, index)[1]}" for pe, v in variables.items()}
+    if len(groups := group_pes(kinds)) > 1:
+        name = variables[0].name
+        each = "; ".join(f"{kind} on {name_pes(pes)}" for kind, pes in groups.items())
+        raise ValueError(f"the PEs' {name} cannot be stacked: it is {each}. Ask for one, with pe=.")
 
 
 def staged(variable: Variable, shape: tuple[int, ...], value: Any) -> NDArray[Any]:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import os
-import sys
 import threading
 from collections import deque
 from concurrent.futures import Future
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from pgaslab.engine.context import Context
 from pgaslab.engine.messages import Cell, Payload, Reply, Task
 from pgaslab.lab.merge import Said
 from pgaslab.lab.screen import Screen
@@ -18,13 +17,6 @@ from pgaslab.telemetry.tables import Curve
 
 if TYPE_CHECKING:
     from pgaslab.lab.stepping import Stepper
-
-
-def _directory() -> str | None:
-    try:
-        return os.getcwd()
-    except OSError:
-        return None
 
 
 @dataclass(frozen=True)
@@ -45,8 +37,7 @@ class Order:
     events: int | None = None
     check: bool = False
     shake: int | None = None
-    directory: str | None = field(default_factory=_directory)
-    path: tuple[str, ...] = field(default_factory=lambda: tuple(map(str, sys.path)))
+    context: Context | None = None
 
     @property
     def name(self) -> str:

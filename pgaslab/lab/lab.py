@@ -5,14 +5,17 @@ from __future__ import annotations
 import builtins
 import math
 import os
+import sys
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from pgaslab import seeds
+from pgaslab.engine import context
 from pgaslab.engine.messages import Transfer
 from pgaslab.host.heaps import check_pe
 from pgaslab.lab import access, orders
@@ -179,7 +182,7 @@ class Lab:
         """
         pe, origin = check_pe(pe, self.n), check_pe(origin, self.n, "origin")
         with self._conductor.host(use=True) as host:
-            variable = host.variable(name)
+            variable = host.variable(name, pe)
             index, shape = access.selection(variable, index)
             value = access.staged(variable, shape, value)
             if self._conductor.state != "ready":
@@ -195,9 +198,9 @@ class Lab:
         """
         pes = range(self.n) if pe is None else [check_pe(pe, self.n)]
         with self._conductor.host(use=True) as host:
-            variable = host.variable(name)
-            access.selection(variable, index)
-            copies = [host.read(variable, each, index) for each in pes]
+            variables = {each: host.variable(name, each) for each in pes}
+            access.check_stackable(variables, index)
+            copies = [host.read(variable, each, index) for each, variable in variables.items()]
         return np.stack(copies) if pe is None else copies[0]
 
     def atomic(
@@ -212,7 +215,7 @@ class Lab:
         op = access.check_atomic(op, values)
         pe, origin = check_pe(pe, self.n), check_pe(origin, self.n, "origin")
         with self._conductor.host(use=True) as host:
-            variable = host.variable(name)
+            variable = host.variable(name, pe)
             index, shape = access.selection(variable, index)
             if (size := math.prod(shape)) != 1:
                 raise ValueError(f"an atomic acts on one element of {name}, not {size}: index it.")
@@ -234,7 +237,8 @@ class Lab:
 
     def push(self, /, **names: Any) -> None:
         """Give every PE a private copy of each value or function, under its keyword's name."""
-        self._perform(Order(None, pushed=orders.payload_of(names), trace=False, aside=True))
+        pushed = orders.payload_of(names, sys._getframe(1).f_globals)
+        self._perform(Order(None, pushed=pushed, trace=False, aside=True))
 
     def pull(self, name: str) -> list[Any]:
         """Copy the value of `name`, however large, from each PE."""
@@ -316,20 +320,24 @@ class Lab:
         options = updated(self._options, changes)
         conductor = Conductor(plan_of(options), idle_limit())
         self._options = options
+        self._environment = context.begin(inherited="client" not in options)
         if hasattr(self, "_finaliser"):
             self._finaliser.detach()
         self._finaliser: weakref.finalize[Any, Any] = weakref.finalize(self, conductor.stop, False)
         return conductor
 
+    def _job(self, order: Order) -> Job:
+        return Job(replace(order, context=context.capture(self._environment)))
+
     def _perform(self, order: Order) -> Job:
-        job = Job(order)
+        job = self._job(order)
         self._conductor.perform(job)
         if job.error is not None:
             raise job.error from None
         return job
 
     def _submit(self, order: Order, step: bool = False) -> RunFuture:
-        job = Job(order)
+        job = self._job(order)
         future = (SteppedRun if step else RunFuture)(job, self)
         self._conductor.enqueue(job)
         return future

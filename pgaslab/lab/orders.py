@@ -6,11 +6,12 @@ import math
 import textwrap
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
 from pgaslab import seeds
-from pgaslab.engine import payloads
+from pgaslab.engine import payloads, pickling, values
 from pgaslab.engine.messages import Call, Cell, Payload, Pull, Task
 from pgaslab.lab import sources
 from pgaslab.lab.job import Order
@@ -19,6 +20,8 @@ from pgaslab.telemetry.tables import name_pes
 
 #: What all PEs together send in one step of a pull. The controller holds copies of a step.
 _PULL_BYTES = 32 << 20
+#: The fingerprint of what each name was last pulled as.
+_pulled: dict[str, bytes] = {}
 
 
 def for_code(code: Any, args: tuple[Any, ...], trace: bool, timeout: Any, **how: Any) -> Order:
@@ -54,23 +57,43 @@ def for_code(code: Any, args: tuple[Any, ...], trace: bool, timeout: Any, **how:
     return Order(task, trace=bool(trace), timeout=timeout, **how)
 
 
-def payload_of(names: Mapping[str, Any]) -> Payload:
-    """Pack variables to push."""
+def payload_of(names: Mapping[str, Any], home: Mapping[str, Any]) -> Payload:
+    """Pack variables to push. `home` has the globals of the code that pushes them."""
+    for name in sorted(names.keys() & {"me", "npes"}):
+        raise ValueError(f"cannot push {name!r}: each PE has its own. Use another name.")
+    # Any other value, as in `push(size=2 * size)`, is as good as one that the PEs assigned.
+    variables = {
+        name: value
+        for name, value in names.items()
+        if any(name in each and each[name] is value for each in (home, pickling.main_namespace()))
+    }
     try:
-        return _pack(", ".join(names), dict(names), names.values())
+        payload = _pack(", ".join(names), dict(names), names.values(), variables)
     except TypeError:
         for name, value in names.items():
             _pack(name, value, [value])
         raise
+    classes = {key for key, cls in pickling.notebook_classes.items() if _is_among(cls, names)}
+    versions = {k: v for k, v in payload.versions.items() if k in variables or k not in names}
+    return replace(payload, versions=versions, named=frozenset({*names, *classes}))
 
 
-def _pack(what: str, payload: Any, functions: Iterable[Any]) -> Payload:
+def _is_among(value: object, names: Mapping[str, Any]) -> bool:
+    return any(value is each for each in names.values())
+
+
+def _pack(
+    what: str, value: Any, functions: Iterable[Any], variables: Mapping[str, Any] | None = None
+) -> Payload:
     try:
-        return payloads.pack(payload, functions, sources.name_for_pes)
+        payload = payloads.pack(value, functions, sources.name_for_pes, variables)
     except MemoryError:
         raise
     except Exception as error:
         raise TypeError(f"cannot send {what} to the PEs: {error}.") from None
+    # The list that `--pull x` makes is no new value of `x` for the PEs.
+    versions = {k: None if v == _pulled.get(k) else v for k, v in payload.versions.items()}
+    return replace(payload, versions=versions)
 
 
 def pull(name: str, n: int, perform: Callable[[Order], list[Any]]) -> list[Any]:
@@ -88,7 +111,9 @@ def pull(name: str, n: int, perform: Callable[[Order], list[Any]]) -> list[Any]:
             for number, piece in batch:
                 mine[number] += piece
         first = None
-    return [payloads.assemble(each) for each in frames]
+    pulled = [values.assemble(each) for each in frames]
+    _pulled[name] = pickling.fingerprint(pulled)
+    return pulled
 
 
 def _check(name: str, batches: list[Any]) -> None:

@@ -10,7 +10,7 @@ from functools import partial
 from typing import TypeVar
 
 from pgaslab.engine.messages import Failure
-from pgaslab.engine.payloads import main_namespace
+from pgaslab.engine.pickling import main_namespace
 from pgaslab.errors import PECrashError, PEError
 from pgaslab.telemetry.tables import name_pes
 

@@ -39,8 +39,14 @@ def name_for_pes(file: str) -> str:
 
 def texts_of(files: Iterable[str]) -> dict[str, str]:
     """Give the text of each of `files` that can be found."""
-    texts = {file: _texts.get(file) or "".join(linecache.getlines(file)) for file in files}
+    texts = {file: _texts.get(file) or _read(file) for file in files}
     return {file: text for file, text in texts.items() if text}
+
+
+def _read(file: str) -> str:
+    # It may have been edited and reloaded on the PEs since the notebook last quoted it.
+    linecache.checkcache(file)
+    return "".join(linecache.getlines(file))
 
 
 def _keep(name: str, text: str) -> str:

@@ -96,9 +96,7 @@ class Watcher:
     def _send(self) -> None:
         order, n = self.job.order, self.host.n
         self.engines.output.begin()
-        request = Request(
-            self.number, order.trace, order.task, order.pushed, order.directory, order.path
-        )
+        request = Request(self.number, order.trace, order.task, order.pushed, order.context)
         request = replace(request, check=order.check, shake=order.shake)
         idle = replace(request, task=None)
         requests = [request if order.origin in (None, pe) else idle for pe in range(n)]

@@ -15,7 +15,7 @@ from pgaslab.lab.screen import as_text
 from pgaslab.magics.values import said_of
 
 
-def follow(job: Job) -> None:
+def follow(job: Job, silent: bool) -> None:
     """Keep the cell's output up to date with `job`. In a terminal, print it at the end."""
     running = f"{job.order.name.capitalize()} is running in the background."
     if job.stepper is not None:
@@ -28,11 +28,11 @@ def follow(job: Job) -> None:
         # Text printed later would land in whichever cell is running then; a display stays put.
         handle = display({"text/plain": running}, raw=True, display_id=True)
     threading.Thread(
-        target=_follow, args=(job, handle, running), name="pgaslab background", daemon=True
+        target=_follow, args=(job, handle, running, silent), name="pgaslab background", daemon=True
     ).start()
 
 
-def _follow(job: Job, handle: Any, running: str) -> None:
+def _follow(job: Job, handle: Any, running: str, silent: bool) -> None:
     coloured = handle is not None
     output = ""
     while True:
@@ -47,7 +47,8 @@ def _follow(job: Job, handle: Any, running: str) -> None:
         time.sleep(0.2)
     name = job.order.name.capitalize()
     if job.error is None:
-        text = lines(f"{name} has finished.", output, as_text(said_of(job.values), coloured))
+        values = "" if silent else as_text(said_of(job.values), coloured)
+        text = lines(f"{name} has finished.", output, values)
     else:
         text = lines(f"{name} has ended.", output, f"{type(job.error).__name__}: {job.error}")
     if job.run is not None and job.run._trace.check is not None:

@@ -15,10 +15,11 @@ import numpy as np
 from IPython.utils.tokenutil import token_at_cursor
 
 from pgaslab.engine import lookup
+from pgaslab.engine.messages import Lookup
 from pgaslab.errors import PgasError
-from pgaslab.lab import current, orders
+from pgaslab.lab import current
 from pgaslab.lab.conductor import LabStoppedError
-from pgaslab.lab.job import Job
+from pgaslab.lab.job import Job, Order
 from pgaslab.lab.reports import nearest
 from pgaslab.telemetry.tables import Variable, name_pes
 
@@ -106,7 +107,7 @@ def _ask(question: Callable[..., Any], *arguments: Any) -> list[Any] | None:
     lab = current()
     if lab is None or lab._conductor.state != "ready":
         return None
-    job = Job(orders.for_code(lookup.on_pe, (question, *arguments), False, None, aside=True))
+    job = Job(Order(Lookup(question, arguments), trace=False, aside=True))
     deadline = time.monotonic() + PATIENCE_SECONDS
     try:
         with suppress(LabStoppedError):

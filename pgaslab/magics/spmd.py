@@ -20,7 +20,7 @@ from pgaslab.magics.background import follow
 from pgaslab.magics.check import show_check
 from pgaslab.magics.control import lab_for
 from pgaslab.magics.network import what_if
-from pgaslab.magics.values import show_values
+from pgaslab.magics.values import ends_in_semicolon, show_values
 
 
 def _parser() -> flags.Parser:
@@ -100,7 +100,10 @@ class SpmdMagics(Magics):
         if options.pull and options.background:
             raise UsageError("--pull would have to wait for the run. Pull in a later cell.")
         model = what_if(options)
-        pushed = orders.payload_of({k: names[k] for k in options.push}) if options.push else None
+        pushed = (
+            orders.payload_of({k: names[k] for k in options.push}, names) if options.push else None
+        )
+        silent = ends_in_semicolon(cell)
         lab = lab_for(options.n)
         # A blank line stands for the magic's own, so that numbers match the notebook's margin.
         text = "\n" + cell
@@ -117,7 +120,7 @@ class SpmdMagics(Magics):
                 names[options.out] = future
             if options.step and notebook_shell() is not None:
                 import_module("pgaslab.views.stepping").show(future)
-            follow(future._job)
+            follow(future._job, silent)
             return
         try:
             run = lab._perform(order).run
@@ -131,7 +134,7 @@ class SpmdMagics(Magics):
         assert run is not None
         if options.out:
             names[options.out] = run
-        if not cell.rstrip().endswith(";"):
+        if not silent:
             show_values(run.values)
         show_check(run)
         names.update({name: lab.pull(name) for name in options.pull})

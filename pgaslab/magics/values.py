@@ -6,6 +6,7 @@ import pickle
 import textwrap
 from collections.abc import Hashable, Sequence
 from numbers import Number
+from tokenize import TokenError
 from typing import Any
 
 from IPython.core.getipython import get_ipython
@@ -35,6 +36,15 @@ def said_of(values: Sequence[Any]) -> list[Said]:
 
 def show_values(values: Sequence[Any]) -> None:
     Screen().show(said_of(values))
+
+
+def ends_in_semicolon(cell: str) -> bool:
+    """Whether the cell's value is not to be shown. Comments do not count."""
+    shell: Any = get_ipython()
+    try:
+        return bool(shell.displayhook.semicolon_at_end_of_expression(shell.transform_cell(cell)))
+    except (SyntaxError, TokenError):
+        return False
 
 
 def _is_flat(value: Any) -> bool:

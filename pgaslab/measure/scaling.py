@@ -14,7 +14,7 @@ from typing import Any
 import pandas as pd
 
 from pgaslab.display import notebook_shell
-from pgaslab.engine.payloads import main_namespace
+from pgaslab.engine.pickling import main_namespace
 from pgaslab.errors import PgasError
 from pgaslab.host import energy, machine
 from pgaslab.host.binding import Layout

@@ -26,18 +26,15 @@ class Namer:
         variables, private = {}, []
         before = {*self._last.variables, *self._last.private, *self._heap.take_new_names()}
         for name, value in list(namespace.items()):
+            if not isinstance(name, str):
+                continue
             # By type, since `isinstance` would run the `__class__` of the user's proxies.
-            if isinstance(name, str) and issubclass(type(value), np.ndarray):
-                if found := core.locate(value):
-                    variables[name] = Variable(
-                        name, *found, value.dtype, value.shape, value.strides
-                    )
-                elif name in before:
-                    private.append(name)
-            elif isinstance(name, str) and issubclass(type(value), core.Shared):
-                variables |= (
-                    {} if value._fixed[0] else {name: replace(value._whole.room, name=name)}
-                )
+            if issubclass(type(value), np.ndarray) and (found := core.locate(value)):
+                variables[name] = Variable(name, *found, value.dtype, value.shape, value.strides)
+            elif issubclass(type(value), core.Shared) and not value._fixed[0]:
+                variables[name] = replace(value._whole.room, name=name)
+            elif name in before:
+                private.append(name)
         names = Names(variables, private, self._heap.next_id)
         if names != self._last:
             write_names(self._window, names)

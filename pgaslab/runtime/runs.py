@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import gc
 import traceback
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from types import TracebackType
 from typing import Any
 
@@ -24,7 +24,7 @@ class running:
     Leaving it completes all transfers, waits for the other PEs, reclaims unused arrays, and
     publishes the names that `namespace` has for the rest. With `check`, somebody must drain the
     PE's deeds. `shake` is the seed of a shaken run. A PE that ends with this run has no need to
-    `protect_imports` from a cancellation.
+    `protect_imports` from a cancellation. If `before_start` raises on one PE, no PE runs its block.
     """
 
     def __init__(
@@ -35,9 +35,11 @@ class running:
         check: bool = False,
         shake: int | None = None,
         protect_imports: bool = True,
+        before_start: Callable[[], object] = lambda: None,
     ) -> None:
         self._run, self._trace, self._check, self._shake = run, trace, check, shake
         self._namespace = {} if namespace is None else namespace
+        self._before_start = before_start
         self._interrupts = interrupts.Handler(current().window.state, protect_imports)
 
     def __enter__(self) -> None:
@@ -51,6 +53,7 @@ class running:
         try:
             if self._shake is not None:
                 core.use_shaker(Shaker(self._shake))
+            self._before_start()
             core.start_run()
         except BaseException as error:
             self._stop(error)

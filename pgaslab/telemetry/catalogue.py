@@ -23,7 +23,7 @@ from pgaslab.telemetry.window import Window
 class Names:
     """A PE's names as its last run left them. Allocations from `next_id` on are newer.
 
-    `private` are the names that once meant a symmetric array and now mean a private one.
+    `private` are the names that once meant a symmetric array and now mean something else.
     """
 
     variables: dict[str, Variable]

@@ -1,5 +1,7 @@
 """The heap from outside: put, get, atomic and heap."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -104,3 +106,33 @@ def test_heap_lists_each_allocation(lab):
     ]
     apart = lab.run("counter.ctypes.data - grid.ctypes.data").values[0]
     assert table.offset["counter"] - table.offset["grid"] == apart
+
+
+def test_a_name_means_what_it_does_on_the_pe_addressed(lab):
+    lab.run("line = shmem.zeros(6, 'i8')\npart = line[::-1][2 * me : 2 * me + 2]")
+    lab.run("either = line[:2] if me else counter")
+    for pe in range(3):
+        lab.put("part", [1, 2], pe)
+        assert lab.atomic("fetch_add", "part", 5, pe=pe, index=1) == 2
+    assert lab.get("part").tolist() == [[1, 7]] * 3
+    assert lab.get("line").tolist() == [[0, 0, 0, 0, 7, 1], [0, 0, 7, 1, 0, 0], [7, 1, 0, 0, 0, 0]]
+    lab.put("either", 9, 1, origin=0)
+    assert lab.get("either").tolist() == [[0, 0], [9, 9], [7, 1]]
+
+
+def test_a_name_that_is_no_array_on_a_pe_is_refused_there(lab):
+    lab.run("""
+        kept = [counter, row]
+        if me == 0: top = grid[0]
+        if me == 1: counter = 5
+        if me == 2: del row
+        ragged = grid[: me + 1]
+    """)
+    for name, pe in (("top", 1), ("counter", 1), ("row", 2)):
+        for access in (lab.get, partial(lab.get, pe=pe), partial(lab.put, value=1, pe=pe)):
+            with pytest.raises(NameError, match=f"but not on PE {pe}"):
+                access(name)
+    with pytest.raises(ValueError, match=r"\(1, 6\) on PE 0.*pe="):
+        lab.get("ragged")
+    assert lab.get("ragged", index=0).shape == (3, 6)
+    assert not lab.get("grid").any()

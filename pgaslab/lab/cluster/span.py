@@ -51,7 +51,7 @@ class Span(Cluster):
         answers = self.gather("agent.answer", name, arguments, hosts=hosts)
         if name == "states":
             self._states |= answers
-        if not answers and name in ("allocations", "variable"):
+        if not answers and name in ("allocations", "line_names"):
             # The heaps are symmetric, so any host will do.
             others = self.gather("agent.answer", name, arguments)
             answers = dict(zip(hosts, others.values(), strict=False))
@@ -61,7 +61,7 @@ class Span(Cluster):
     def _stand_in(self, host: int, name: str) -> Any:
         """Answer for a lost host."""
         pes = self.placement.pes_of(host)
-        if name in ("read", "write", "atomic", "variable"):
+        if name in ("read", "write", "atomic", "line_names"):
             raise PECrashError(f"host {self.placement.names[host]} was lost, with its heaps.", pes)
         none = np.zeros((len(pes), self.n), np.int64)
         tables = (np.empty(0, kind) for kind in (PHASES, EVENTS, TOTALS))
@@ -71,7 +71,6 @@ class Span(Cluster):
             "states": [
                 replace(s, status=Status.DEAD, call=None) for s in self._states.get(host, ())
             ],
-            "variables": {},
             "sample": Sample(1, np.empty((len(pes), 0))),
             "trace": blank,
             "finish": blank,

@@ -1,0 +1,169 @@
+"""A PE's names: those that it is given, and those that the notebook sends.
+
+A function brings along the notebook's globals and classes that it uses. Each is merged three ways,
+against the state that both sides had when it last arrived: a change on one side wins, and a change
+on both is refused.
+"""
+
+from __future__ import annotations
+
+import pickle
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+from IPython.core.autocall import ExitAutocall
+
+from pgaslab import shmem, upc
+from pgaslab.compiler import jit
+from pgaslab.engine import pickling
+from pgaslab.engine.messages import Payload
+from pgaslab.engine.payloads import register_source
+from pgaslab.engine.pickling import notebook_classes
+
+
+def given_names(pe: int, npes: int) -> dict[str, Any]:
+    """The names that every cell starts with."""
+    # The package's root lies above this layer, but it has been imported: we are inside it.
+    root = sys.modules[__name__.partition(".")[0]]
+    return {
+        "np": np,
+        "shmem": shmem,
+        "upc": upc,
+        "jit": jit,
+        "pgaslab": root,
+        "me": pe,
+        "npes": npes,
+    }
+
+
+class _Arrival(NamedTuple):
+    """A name's or class's state as it arrived: the notebook's version, and what it became here."""
+
+    version: bytes | None
+    state: tuple[int, bytes] | None
+
+
+class Namespace:
+    def __init__(self, pe: int, npes: int) -> None:
+        self.names = pickling.main_namespace()
+        self._given = given_names(pe, npes)
+        self._arrivals: dict[str, _Arrival] = {}
+        #: The globals that only the call in progress has brought.
+        self._lent: list[str] = []
+        #: The keys for which the state in this run's payload replaces this PE's.
+        self._taken: set[str] = set()
+        self.restore_given()
+
+    def restore_given(self) -> list[str]:
+        """Set the given names again, and list those that had been assigned something else."""
+        assigned = [k for k, v in self._given.items() if not _is_same(self.names.get(k, v), v)]
+        self.names.update(self._given)
+        for name in ("exit", "quit"):
+            # IPython's own, which `%reset` brings back, would shut the engine down.
+            if name not in self.names or issubclass(type(self.names[name]), ExitAutocall):
+                self.names[name] = sys.exit
+        return assigned
+
+    def end_run(self) -> None:
+        for name in self._lent:
+            if not self._has_changed(name):
+                del self.names[name], self._arrivals[name]
+        self._lent = []
+        for name in self.restore_given():
+            print(
+                f"This cell assigned `{name}`, which pgaslab sets afresh for each cell. "
+                "Use another name for your own value.",
+                file=sys.stderr,
+            )
+
+    def note_assigned(self, names: Iterable[str]) -> None:
+        """Count `names` as changed here, even if they are given the values that they had."""
+        for name in self._arrivals.keys() & names:
+            self._arrivals[name] = self._arrivals[name]._replace(state=None)
+
+    def merge(self, payload: Payload) -> None:
+        """Decide what to take of a payload, or refuse it. This comes before `push` or `borrow`."""
+        taken, conflicts = set(), []
+        for key, version in payload.versions.items():
+            present = key in (self.names if key.isidentifier() else self._arrivals)
+            if key in payload.named or not present:
+                taken.add(key)
+            elif key not in self._arrivals or version in (None, self._arrivals[key].version):
+                continue
+            elif not self._has_changed(key):
+                taken.add(key)
+            elif self._state_of(key)[1] != version:
+                conflicts.append(key.partition(" ")[0])
+        if conflicts:
+            names = ",".join(conflicts)
+            raise RuntimeError(
+                f"the code that is being sent uses {names}, which both the notebook and the PEs "
+                f"have changed since it was last sent. `--push {names}` (or lab.push) takes the "
+                "notebook's. To keep the PEs', rename or delete the notebook's."
+            )
+        self._taken = taken
+
+    def push(self, payload: Payload) -> None:
+        """Load a payload of variables."""
+        self.names.update(self._load(payload))
+        for name in payload.named - self._taken:
+            self._arrivals.pop(name, None)
+        self._note_arrivals(payload)
+
+    def borrow(self, payload: Payload) -> Any:
+        """Load a call. The names that it adds go at the run's end, unless it has changed them."""
+        added = [key for key in self._taken if key.isidentifier() and key not in self.names]
+        call = self._load(payload)
+        self._note_arrivals(payload)
+        self._lent = added
+        return call
+
+    @contextmanager
+    def reloading(self) -> Iterator[None]:
+        """What reloading a module does to the notebook's values is no change of the PE's making."""
+        unchanged = [key for key in self._arrivals if not self._has_changed(key)]
+        try:
+            yield
+        finally:
+            for key in unchanged:
+                self._arrivals[key] = self._arrivals[key]._replace(state=self._state_of(key))
+
+    def _load(self, payload: Payload) -> Any:
+        for file, text in payload.sources.items():
+            register_source(file, text)
+        for key in payload.versions.keys() & notebook_classes.keys():
+            pickling.allow_update(notebook_classes[key], key in self._taken)
+        # Unpickling a function sets its globals, which the rest of the pickle may need at once.
+        before = {name: self.names[name] for name in payload.versions if name in self.names}
+        try:
+            value = pickle.loads(payload.data)
+        except BaseException:
+            for name in payload.versions:
+                self.names.pop(name, None)
+            self.names.update(before)
+            raise
+        self.names.update({name: own for name, own in before.items() if name not in self._taken})
+        return value
+
+    def _note_arrivals(self, payload: Payload) -> None:
+        for key in self._taken:
+            self._arrivals[key] = _Arrival(payload.versions[key], self._state_of(key))
+
+    def _has_changed(self, key: str) -> bool:
+        return self._arrivals[key].state != self._state_of(key)
+
+    def _state_of(self, key: str) -> tuple[int, bytes]:
+        """An identity, which tells of assignment, and a fingerprint, which tells of mutation."""
+        if key in notebook_classes:
+            return 0, pickling.fingerprint(pickling.attributes_of(notebook_classes[key]))
+        if key not in self.names:
+            return 0, b""
+        return id(self.names[key]), pickling.fingerprint(self.names[key])
+
+
+def _is_same(value: Any, given: Any) -> bool:
+    """`me = shmem.my_pe()` changes nothing."""
+    return value is given or (type(value) is type(given) is int and value == given)

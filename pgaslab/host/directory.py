@@ -1,0 +1,75 @@
+"""Which symmetric array a name means on each PE, found without asking any of them."""
+
+from __future__ import annotations
+
+import difflib
+from abc import ABC, abstractmethod
+
+from pgaslab.telemetry import Variable
+from pgaslab.telemetry.catalogue import Names
+from pgaslab.telemetry.tables import name_pes
+
+
+class Directory(ABC):
+    """Looks names up in the catalogues of one host or of several."""
+
+    @abstractmethod
+    def names(self) -> list[tuple[int, Names]]: ...
+
+    @abstractmethod
+    def line_names(self) -> list[Variable]: ...
+
+    def variables(self) -> dict[str, Variable]:
+        """Give the symmetric arrays by name. Where PEs differ on a name, the lowest decides."""
+        return _of_lowest(_meanings(dict(self.names()), self.line_names()))
+
+    def variable(self, name: str, pe: int | None = None) -> Variable:
+        """Find what `name` means on `pe`, or else on the lowest PE on which it means an array.
+
+        If it means none, raise a `NameError` that says what to do.
+        """
+        published = dict(self.names())
+        meanings = _meanings(published, self.line_names())
+        # A lost host has published nothing, and reaching for its heap will say that it is lost.
+        variables = meanings[pe] if pe in meanings else _of_lowest(meanings)
+        if name in variables:
+            return variables[name]
+        if others := [other for other, there in meanings.items() if name in there]:
+            raise NameError(
+                f"{name!r} is a symmetric array on {name_pes(others)}, but not on PE {pe}."
+            )
+        if any(name in names.private for names in published.values()):
+            raise NameError(
+                f"{name!r} is no longer symmetric: an assignment such as `{name} = {name} + 1` "
+                f"made it a private value. Allocate it again, and write `{name}[:] = ...`."
+            )
+        if any(name in names.variables for names in published.values()):
+            raise NameError(f"{name!r} has been freed: allocate it again before you use it")
+        if close := difflib.get_close_matches(str(name), variables, 1):
+            hint = f"Did you mean {close[0]!r}?"
+        elif variables:
+            hint = f"They have {', '.join(list(variables)[:12])}."
+        else:
+            hint = "Allocate one on the PEs, with shmem.zeros for example."
+        raise NameError(f"the PEs have no symmetric array named {name!r}. {hint}")
+
+
+def _meanings(published: dict[int, Names], live: list[Variable]) -> dict[int, dict[str, Variable]]:
+    """Give each PE's names for the `live` allocations and for views of them."""
+    ids = {array.allocation for array in live}
+    bound = [variable for names in published.values() for variable in names.variables.values()]
+    named = {variable.allocation for variable in bound}
+    in_use = {v.name for v in bound}.union(*(names.private for names in published.values()))
+    # The allocating line's name serves for an array inside an object, which has no other.
+    unnamed = {a.name: a for a in live if a.allocation not in named and a.name not in in_use}
+    meanings = {}
+    for pe, names in published.items():
+        own = {name: v for name, v in names.variables.items() if v.allocation in ids}
+        # It also serves for one that the PE has allocated since it published its names.
+        newer = {array.name: array for array in live if array.allocation >= names.next_id}
+        meanings[pe] = own | unnamed | newer
+    return meanings
+
+
+def _of_lowest(meanings: dict[int, dict[str, Variable]]) -> dict[str, Variable]:
+    return {name: v for pe in sorted(meanings, reverse=True) for name, v in meanings[pe].items()}
