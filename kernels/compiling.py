@@ -11,7 +11,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-import pgaslab
+from pgaslab.compiler import jit
 from pgaslab.kernels.spread import gather
 
 LEVELS = (0, 1, 2, 3)
@@ -20,7 +20,7 @@ LEVELS = (0, 1, 2, 3)
 @cache
 def jitted(function: Callable[..., Any], opt: int) -> Any:
     """`function` under `pgaslab.jit`. It is kept, so a second run does not compile again."""
-    return pgaslab.jit(opt=opt)(function)
+    return jit(opt=opt)(function)
 
 
 class Compiler:

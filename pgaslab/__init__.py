@@ -2,13 +2,17 @@
 
 In a notebook, `%load_ext pgaslab` and then `%pgas help`. From Python, start with `Lab`.
 
-Every PE imports this file, so each name is imported only when it is first used.
+This is the top layer: no module of the package imports it. Every PE runs it, so each name is
+imported only when it is first used.
 """
 
 from __future__ import annotations
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
+
+from pgaslab import display
+from pgaslab.version import VERSION
 
 if TYPE_CHECKING:
     from pgaslab.compiler import jit as jit
@@ -20,47 +24,78 @@ if TYPE_CHECKING:
     from pgaslab.errors import RunTimeoutError as RunTimeoutError
     from pgaslab.lab import Lab as Lab
     from pgaslab.lab import current as current
-    from pgaslab.measure.scaling import scaling as scaling
+    from pgaslab.lab.scaling import scaling as scaling
     from pgaslab.results.loading import load as load
     from pgaslab.results.run import Run as Run
     from pgaslab.results.sweep import Sweep as Sweep
     from pgaslab.runtime.regions import region as region
 
-__version__ = "0.1.0"
-
-_HOMES = {
-    "DeadlockError": "pgaslab.errors",
-    "MismatchError": "pgaslab.errors",
-    "PECrashError": "pgaslab.errors",
-    "PEError": "pgaslab.errors",
-    "PgasError": "pgaslab.errors",
-    "RunTimeoutError": "pgaslab.errors",
-    "Lab": "pgaslab.lab",
-    "Run": "pgaslab.results.run",
-    "current": "pgaslab.lab",
-    "jit": "pgaslab.compiler",
-    "load": "pgaslab.results.loading",
-    "scaling": "pgaslab.measure.scaling",
-    "Sweep": "pgaslab.results.sweep",
-    "region": "pgaslab.runtime.regions",
-}
+__version__ = VERSION
+__all__ = [
+    "DeadlockError",
+    "Lab",
+    "MismatchError",
+    "PECrashError",
+    "PEError",
+    "PgasError",
+    "Run",
+    "RunTimeoutError",
+    "Sweep",
+    "current",
+    "jit",
+    "load",
+    "region",
+    "scaling",
+]
 _PACKAGES = ("kernels", "models", "shmem", "upc", "views")
-
-__all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
-    if name in _HOMES:
-        return getattr(import_module(_HOMES[name]), name)
-    if name in _PACKAGES:
-        return import_module(f"pgaslab.{name}")
+    match name:
+        case "Lab" | "current":
+            from pgaslab import lab
+
+            return getattr(lab, name)
+        case "scaling":
+            from pgaslab.lab.scaling import scaling
+
+            return scaling
+        case "Run" | "Sweep" | "load":
+            from pgaslab.results import loading
+
+            return getattr(loading, name)
+        case "jit":
+            from pgaslab.compiler import jit
+
+            return jit
+        case "region":
+            from pgaslab.runtime.regions import region
+
+            return region
+        case _ if name in __all__:
+            from pgaslab import errors
+
+            return getattr(errors, name)
+        case _ if name in _PACKAGES:
+            return import_module(f"{__name__}.{name}")
     raise AttributeError(f"module 'pgaslab' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
-    return sorted([*_HOMES, *_PACKAGES, "__version__", "load_ipython_extension"])
+    return sorted([*__all__, *_PACKAGES, "__version__", "load_ipython_extension"])
 
 
 def load_ipython_extension(shell: Any) -> None:
     """Define the magics. `%load_ext pgaslab` calls this."""
-    import_module("pgaslab.magics").register(shell)
+    from pgaslab import magics
+
+    magics.register(shell)
+
+
+def _load_painter() -> display.Painter:
+    from pgaslab.views import drawables
+
+    return drawables
+
+
+display.set_painter(_load_painter)

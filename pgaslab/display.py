@@ -1,12 +1,57 @@
-"""Whether this process shows its output in a notebook."""
+"""How a result draws itself, wherever in the package it is defined.
+
+A `Drawable` names its chart, and `views.drawables` draws it. The views lie above some results, such
+as the models', and take a second to import. So the package's root hands this module a function that
+loads them, and nothing is loaded until something is drawn.
+"""
 
 from __future__ import annotations
 
+import os
 import sys
-from typing import Any
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, ClassVar, Literal, Protocol
 
 
 def notebook_shell() -> Any:
     """The IPython shell, if this process is a Jupyter kernel."""
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
     return shell if getattr(shell, "kernel", None) is not None else None
+
+
+class Drawable:
+    """A result that shows as a chart in a notebook, and as its `repr` elsewhere."""
+
+    _chart: ClassVar[Literal["network", "scaling", "false sharing", "trials"]]
+
+    @cached_property
+    def figure(self) -> Any:
+        """The Bokeh figure, to restyle or embed."""
+        return _load_painter().figure(self)
+
+    def save(self, path: str | os.PathLike[str], *, width: float | None = None) -> None:
+        """Write the chart to a .png, .svg or .pdf file, `width` inches wide, with no browser."""
+        _load_painter().save(self, path, width)
+
+    def _ipython_display_(self) -> None:
+        if notebook_shell() is None:
+            print(repr(self))
+        else:
+            _load_painter().show(self)
+
+
+class Painter(Protocol):
+    """What draws a `Drawable`."""
+
+    def figure(self, result: Drawable) -> Any: ...
+    def save(self, result: Drawable, path: str | os.PathLike[str], width: float | None) -> None: ...
+    def show(self, result: Drawable) -> None: ...
+
+
+_load_painter: Callable[[], Painter]
+
+
+def set_painter(load: Callable[[], Painter]) -> None:
+    global _load_painter
+    _load_painter = load

@@ -119,8 +119,8 @@ def _race_in_a_lab(args: argparse.Namespace, stack: ExitStack) -> Race:
         where.setdefault("n", _USUAL_PES)
     # Once beforehand, since the lab may take hours to get through a queue.
     make_plan(asked.n or 2, given if asked.n else given | {"pairs": None}, args.quick)
-    lab = stack.enter_context(Lab(**where))
-    return Race(make_plan(lab.n, with_pairs(given, lab._conductor.layout), args.quick), lab=lab)
+    runner = stack.enter_context(Lab(**where))._runner()
+    return Race(make_plan(runner.n, with_pairs(given, runner.layout), args.quick), runner=runner)
 
 
 def _save(result: Sweep, path: str) -> bool:

@@ -1,21 +1,25 @@
-"""All that a live view needs of a lab. Every method is thread-safe, and none asks an engine."""
+"""A lab as a `Source` for the views. Every method is thread-safe, and none asks an engine."""
 
 from __future__ import annotations
 
 from collections.abc import Hashable
 from contextlib import suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from pgaslab.engine.messages import Cell
-from pgaslab.host.binding import Layout
 from pgaslab.lab import sources
 from pgaslab.lab.conductor import Conductor, LabStoppedError
-from pgaslab.results.run import Run
 from pgaslab.telemetry.tables import Allocation, Sample, Trace, Variable
 
 if TYPE_CHECKING:
-    from pgaslab.lab.lab import Lab
     from pgaslab.results.sweep import Sweep
+    from pgaslab.views.source import Tables
+
+#: A frame of a run in progress is made from about this many events and phases, of all PEs.
+LIVE_ROWS = 1 << 15
+#: A lab's older sweeps would clutter the chart.
+LIVE_SWEEPS = 3
 
 
 class Feed:
@@ -33,18 +37,20 @@ class Feed:
         return self._conductor.n
 
     @property
-    def layout(self) -> Layout:
-        return self._conductor.layout
-
-    @property
     def closed(self) -> bool:
         return self._conductor.stopped and not self._restarting
 
     @property
     def running(self) -> bool:
-        """Is a run of the user's under way, or about to be?"""
+        """Whether a run of the user's is under way or about to be, and is not being held."""
         job = self._conductor.busy_with
-        return job is not None and not job.order.aside
+        return job is not None and not job.order.aside and not self.closed and self.held is None
+
+    @property
+    def status(self) -> str:
+        if (barrier := self.held) is not None:
+            return f"held after barrier {barrier}"
+        return "lab stopped" if self.closed else "running" if self.running else "live"
 
     @property
     def held(self) -> int | None:
@@ -56,7 +62,22 @@ class Feed:
     def version(self) -> Hashable:
         """Changes when a run starts or ends, the notebook writes the heap, or a sweep grows."""
         sweep = [(each.progress, each.finished) for each in self.sweeps[-1:]]
-        return (self._life, self._conductor.changes, self.held, len(self.sweeps), *sweep)
+        return (self._life, self._conductor.changes, self.status, len(self.sweeps), *sweep)
+
+    def tables(self) -> Tables:
+        # Only a view calls this, so Bokeh has been imported already.
+        from pgaslab.views.source import Tables, recorded
+
+        n, sweeps, layout = self.n, self.sweeps[-LIVE_SWEEPS:], self._conductor.layout
+        trace = self.trace(LIVE_ROWS // n if self.running else None)
+        if self.closed:
+            return replace(recorded(trace, self.sources()) if trace else Tables(n), sweeps=sweeps)
+        # After a restart the last run may be that of a lab of another size.
+        if trace is not None and len(trace.traffic) != n:
+            trace = None
+        live = Tables(n, trace, self.allocations(), self.sample, self.sources(), sweeps)
+        live = replace(live, lookup=self.variable, read=self.read)
+        return replace(live, seats=layout.seats, emulated=layout.emulated)
 
     def trace(self, recent: int | None = None) -> Trace | None:
         """The trace of the run in progress, or else of the last. See `Recorder.trace`."""
@@ -64,7 +85,7 @@ class Feed:
         with suppress(LabStoppedError), conductor.host():
             if conductor.recorder is not None:
                 return conductor.layout.stamp(conductor.recorder.trace(recent))
-        return None if conductor.last_run is None else trace_of(conductor.last_run)
+        return None if conductor.last_run is None else conductor.last_run._trace
 
     def sources(self) -> dict[str, str]:
         """The text of the files that `trace` names."""
@@ -108,16 +129,3 @@ class Feed:
             conductor.start()
         finally:
             self._restarting = False
-
-
-def feed_of(lab: Lab) -> Feed:
-    return lab._feed
-
-
-def trace_of(run: Run) -> Trace:
-    return run._trace
-
-
-def sources_of(run: Run) -> dict[str, str]:
-    """The text of the files that the run's trace names."""
-    return run._sources

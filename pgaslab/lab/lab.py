@@ -23,6 +23,7 @@ from pgaslab.lab.conductor import Conductor, idle_limit
 from pgaslab.lab.feed import Feed
 from pgaslab.lab.job import Job, Order, RunFuture
 from pgaslab.lab.options import NAMES, plan_of, updated
+from pgaslab.lab.runner import LabRunner
 from pgaslab.lab.stepping import SteppedRun
 from pgaslab.results.run import Run
 from pgaslab.units import format_size
@@ -30,9 +31,8 @@ from pgaslab.units import format_size
 if TYPE_CHECKING:
     import pandas as pd
 
-    from pgaslab.measure.litmus import Trials
-    from pgaslab.measure.sharing import FalseSharing
     from pgaslab.models.memory.program import Litmus
+    from pgaslab.results.experiments import FalseSharing, Trials
     from pgaslab.results.sweep import Sweep
 
 
@@ -254,7 +254,7 @@ class Lab:
         from pgaslab.analysis.latency import of_sweep
         from pgaslab.measure.sweep import measure
 
-        sweep = measure(self, self._feed.sweeps.append, **options)
+        sweep = measure(self._runner(), self._feed.sweeps.append, **options)
         self._conductor.curve = of_sweep(sweep.data) or self._conductor.curve
         return sweep
 
@@ -267,7 +267,7 @@ class Lab:
         """
         from pgaslab.measure.litmus import measure
 
-        return measure(self, program, trials, seconds)
+        return measure(self._runner(), program, trials, seconds)
 
     def false_sharing(
         self,
@@ -286,7 +286,7 @@ class Lab:
         """
         from pgaslab.measure.sharing import measure
 
-        return measure(self, spacings, pes, updates, repeats, line_bytes)
+        return measure(self._runner(), spacings, pes, updates, repeats, line_bytes)
 
     def restart(self, n: int | None = None, **options: Any) -> None:
         """Replace the PEs with fresh ones: their variables and heaps are lost.
@@ -316,6 +316,14 @@ class Lab:
     def _conductor(self) -> Conductor:
         return self._feed._conductor
 
+    def _source(self) -> Feed:
+        """What a view of the lab reads."""
+        return self._feed
+
+    def _runner(self) -> LabRunner:
+        """What a measurement runs on."""
+        return LabRunner(self._conductor, self._perform, self._submit)
+
     def _new_life(self, changes: dict[str, Any]) -> Conductor:
         options = updated(self._options, changes)
         conductor = Conductor(plan_of(options), idle_limit())
@@ -341,10 +349,6 @@ class Lab:
         future = (SteppedRun if step else RunFuture)(job, self)
         self._conductor.enqueue(job)
         return future
-
-    def _run_aside(self, function: Callable[..., Any], *args: Any) -> list[Any]:
-        """Call `function` on every PE, untraced, and leave `last_run` and the views alone."""
-        return self._perform(orders.for_code(function, args, False, None, aside=True)).values
 
     def _issue(self, transfer: Transfer, origin: int) -> Any:
         job = Job(Order(transfer, origin=origin))

@@ -7,7 +7,9 @@ import time
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from pgaslab.engine.messages import Cell
 from pgaslab.lab.job import Job, RunFuture
+from pgaslab.lab.sources import texts_of
 from pgaslab.records import Op
 from pgaslab.telemetry.tables import PEState, Place
 
@@ -109,6 +111,27 @@ class SteppedRun(RunFuture):
     def resume(self) -> None:
         """Let the PEs run to the end. It returns at once; `result()` waits."""
         self._allow(everything=True)
+
+    def _show(self) -> None:
+        """Display buttons that move this run, and never a later one."""
+        from pgaslab.views import stepping
+
+        job, stepper = self._job, self._stepper
+
+        def position() -> stepping.Position:
+            halt = stepper.halt
+            barrier, places = (halt.barrier, halt.places) if halt else (None, ())
+            own = [job.order.task.file] if isinstance(job.order.task, Cell) else []
+            texts = texts_of([*own, *(place.file for place in places if place)])
+            return stepping.Position(barrier, places, stepper.holding, job.done, texts)
+
+        def press(button: str) -> None:
+            if button == stepping.STOP:
+                job.interrupt()
+            else:
+                self._allow(everything=button == stepping.CONTINUE)
+
+        stepping.show(position, press)
 
     def _allow(self, everything: bool) -> None:
         self._stepper.allow(everything)

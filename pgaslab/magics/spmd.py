@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-from importlib import import_module
 from typing import Any
 
 from IPython.core.error import UsageError
@@ -15,6 +14,7 @@ from pgaslab.engine.messages import Cell
 from pgaslab.errors import PgasError
 from pgaslab.lab import orders, sources
 from pgaslab.lab.reports import nearest
+from pgaslab.lab.stepping import SteppedRun
 from pgaslab.magics import flags, inquiry
 from pgaslab.magics.background import follow
 from pgaslab.magics.check import show_check
@@ -118,8 +118,8 @@ class SpmdMagics(Magics):
             future = lab._submit(order, options.step)
             if options.out:
                 names[options.out] = future
-            if options.step and notebook_shell() is not None:
-                import_module("pgaslab.views.stepping").show(future)
+            if isinstance(future, SteppedRun) and notebook_shell() is not None:
+                future._show()
             follow(future._job, silent)
             return
         try:

@@ -6,18 +6,16 @@ import os
 import platform
 import re
 from datetime import UTC, datetime
-from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import psutil
 
-from pgaslab.host import Host, machine
+from pgaslab.host import machine
+from pgaslab.measure.runner import Runner
 from pgaslab.units import parse_size
-
-if TYPE_CHECKING:
-    from pgaslab.lab import Lab
+from pgaslab.version import VERSION
 
 #: Where the system does not tell, assume a large cache: cold buffers must be cold.
 _ASSUMED_CACHE = 64 << 20
@@ -48,14 +46,11 @@ def cache_bytes() -> int:
     return max(_caches().values(), default=_ASSUMED_CACHE)
 
 
-def describe_lab(lab: Lab) -> dict[str, Any]:
+def describe_lab(runner: Runner) -> dict[str, Any]:
     """Describe a lab for a measurement. The CPU and the memory are those of PE 0's host."""
-    layout = lab._conductor.layout
-    found = describe_machine(lab.n, layout.bind)
-    with lab._conductor.host() as host:
-        if not isinstance(host, Host):
-            found = host.gather("describe", layout.bind, hosts=[0]).get(0, found)
-    found["caveats"] = [layout.emulated] * bool(layout.emulated) + list(layout.caveats)
+    layout = runner.layout
+    found = runner.describe_host() or describe_machine(runner.n, layout.bind)
+    found["caveats"] = [text for text in (layout.emulated, *layout.caveats) if text]
     found["hosts"] = [seat.host for seat in layout.seats]
     if layout.emulated:
         found["transport"], found["emulated"] = "emulated", layout.emulated
@@ -79,7 +74,7 @@ def describe_machine(n: int, binding: str = "none") -> dict[str, Any]:
         "binding": binding,
         "transport": "shared memory",
         "versions": {
-            "pgaslab": version("pgaslab"),
+            "pgaslab": VERSION,
             "python": platform.python_version(),
             "numpy": np.__version__,
         },

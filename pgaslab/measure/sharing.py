@@ -2,48 +2,27 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from pgaslab.measure.arguments import whole, wholes
 from pgaslab.measure.cores import cast, cores_of, neighbours
+from pgaslab.measure.driver import Group, drive
+from pgaslab.measure.runner import Runner
 from pgaslab.models.coherence.replay import LINE_SIZES, mesi
 from pgaslab.probes.counters import WORD, time_counters
-from pgaslab.results.experiments import Result, whole, wholes
-
-if TYPE_CHECKING:
-    from pgaslab.lab import Lab
+from pgaslab.results.experiments import FalseSharing
 
 MOST_SPACING = 1 << 20
 _MODELLED_UPDATES = 1000
 #: The share of a round that a PE may miss.
 _SLACK = 0.2
 _LINE_SIZE = Path("/sys/devices/system/cpu/cpu0/cache/index0/coherency_line_size")
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class FalseSharing(Result):
-    """The cost of `pes` PEs adding to counters of their own, as the counters move apart.
-
-    `data` has a row for each `spacing`, of which `padding` bytes are unused. Measured: the median
-    `seconds` of one update, the `fastest` and `slowest` round, and the `slowdown` over the widest
-    spacing. Modelled, for lines of `line_bytes` and PEs that take turns: the `invalidations` and
-    bus `transactions` of one update. `figure` and `save(path)` are as a view's.
-    """
-
-    pes: int
-    line_bytes: int
-
-    def _summary(self) -> str:
-        near, far = (self.data.iloc[k] for k in (0, -1))
-        return (
-            f"With {self.pes} PEs' counters {near['spacing']:.0f} bytes apart, an atomic add took "
-            f"{near['slowdown']:.2g} times as long as at {far['spacing']:.0f} bytes."
-        )
 
 
 def _line_bytes() -> int:
@@ -55,14 +34,14 @@ def _line_bytes() -> int:
 
 
 def measure(
-    lab: Lab, spacings: Any, pes: Any, updates: Any, repeats: Any, line_bytes: int | None
+    runner: Runner, spacings: Any, pes: Any, updates: Any, repeats: Any, line_bytes: int | None
 ) -> FalseSharing:
     """Do the work of `Lab.false_sharing`."""
     spacings = wholes("spacings", spacings, WORD)
     updates, repeats = whole("updates", updates), whole("repeats", repeats)
     for spacing in (k for k in spacings if k % WORD or k > MOST_SPACING):
         raise ValueError(f"A spacing is a multiple of 8 bytes, up to 1 MiB, not {spacing}.")
-    layout = lab._conductor.layout
+    layout = runner.layout
     if layout.mpi:
         raise ValueError(
             "In a lab that spans hosts, atomics go through MPI, whose cost would hide that of the "
@@ -78,8 +57,9 @@ def measure(
         mesi([(pe, "write", f"c[{pe * k // WORD}]") for pe in turns], line_bytes=line_bytes)
         for k in spacings
     ]
-    seating = (players.pes, players.cores, players.crowded)
-    times = lab._run_aside(time_counters, *seating, spacings, updates, repeats)
+    where = (players.pes, players.cores, players.crowded)
+    sample = partial(runner.call, time_counters, *where, spacings, updates, repeats)
+    times = drive([Group("spacings", len(spacings), sample)])
     rounds, together = clean_rounds(np.array([times[pe] for pe in players.pes]))
     rounds /= updates
     seconds = np.nanmedian(rounds, axis=0)

@@ -1,13 +1,12 @@
 """Models of machines that you do not have. They need no lab.
 
-May import `host`, `telemetry`, `records`, `layouts` and `errors`.
+May import `host` and what lies below it.
 
 Each name is imported only when it is first used, so that a PE never pays for NetworkX.
 """
 
 from __future__ import annotations
 
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -18,24 +17,27 @@ if TYPE_CHECKING:
     from pgaslab.models.networks.topology import Network as Network
     from pgaslab.models.networks.topology import Route as Route
 
-#: Each public name's module. No module may have a public name's spelling: it would hide the name.
-_HOMES: dict[str, str] = {
-    "Network": "pgaslab.models.networks.topology",
-    "Replay": "pgaslab.models.networks.replay",
-    "Route": "pgaslab.models.networks.topology",
-    "litmus": "pgaslab.models.memory.program",
-    "mesi": "pgaslab.models.coherence.replay",
-    "network": "pgaslab.models.networks.specs",
-}
-
-__all__ = sorted(_HOMES)
+# No module here may have one of these names: importing it would hide the name.
+__all__ = ["Network", "Replay", "Route", "litmus", "mesi", "network"]
 
 
 def __getattr__(name: str) -> Any:
-    if name in _HOMES:
-        return getattr(import_module(_HOMES[name]), name)
+    match name:
+        case "mesi":
+            from pgaslab.models.coherence.replay import mesi
+
+            return mesi
+        case "litmus":
+            from pgaslab.models.memory.program import litmus
+
+            return litmus
+        case "Network" | "Replay" | "Route" | "network":
+            from pgaslab.models.networks import replay, specs, topology
+
+            homes = {"Replay": replay, "network": specs}
+            return getattr(homes.get(name, topology), name)
     raise AttributeError(f"module 'pgaslab.models' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
-    return sorted(_HOMES)
+    return __all__

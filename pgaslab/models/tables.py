@@ -7,6 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from html import escape
 
+from pgaslab.markup import Row, html_table, text_table
+
 _CELL = "text-align:left;padding:2px 10px;font-family:var(--jp-code-font-family,monospace)"
 
 
@@ -19,18 +21,13 @@ class Table:
     shades: Mapping[str, str] = field(default_factory=dict)
 
     def text(self) -> str:
-        rows = [self.headings, *self.rows]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        return "\n".join(" | ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+        return text_table([self.headings, *self.rows], " | ")
 
     def html(self) -> str:
-        head = "".join(f'<th style="{_CELL}">{escape(text)}</th>' for text in self.headings)
-        body = "".join(f"<tr>{''.join(map(self._cell, row))}</tr>" for row in self.rows)
-        return f'<table style="margin-left:0"><thead><tr>{head}</tr></thead>{body}</table>'
+        return html_table(self.headings, [Row(tuple(row)) for row in self.rows], self._style)
 
-    def _cell(self, text: str) -> str:
-        shade = f";background:{self.shades[text]}" if text in self.shades else ""
-        return f'<td style="{_CELL}{shade}">{escape(text)}</td>'
+    def _style(self, text: str) -> str:
+        return f"{_CELL};background:{self.shades[text]}" if text in self.shades else _CELL
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -68,3 +68,10 @@ def rotated(turns: Sequence[T], repeat: int) -> list[T]:
     first = repeat // 2 % len(turns)
     order = [*turns[first:], *turns[:first]]
     return order[::-1] if repeat % 2 else order
+
+
+def interleaved(cases: Sequence[T], repeats: int) -> Iterator[tuple[int, T]]:
+    """Give each round's number with each of `cases`, in the order in which to sample them."""
+    for repeat in range(repeats):
+        for case in rotated(cases, repeat):
+            yield repeat, case

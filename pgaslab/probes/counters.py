@@ -11,9 +11,10 @@ import numpy as np
 
 from pgaslab import core, shmem
 
+from .cases import PAGE, interleaved
 from .ordering import APART, at_home, on_core
 
-PAGE, WORD = 4096, 8
+WORD = 8
 
 
 def time_counters(
@@ -49,4 +50,7 @@ def time_counters(
 
     with on_core(cores, role):
         timed(spacings[0])
-        return np.array([[timed(spacing) for spacing in spacings] for _ in range(repeats)])
+        times = np.empty((repeats, len(spacings), 3))
+        for repeat, k in interleaved(range(len(spacings)), repeats):
+            times[repeat, k] = timed(spacings[k])
+        return times

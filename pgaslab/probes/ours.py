@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from pgaslab import core, shmem
 
-from .cases import Case, rotated
+from .cases import Case, interleaved
 from .library import Shmem
 from .probe import Probe
 
@@ -69,6 +69,5 @@ def time_cases(
         counts = {case: probe.warm_up(case, seconds) for case in cases}
         return [
             (case, repeat, counts[case], probe.sample(case, counts[case]))
-            for repeat in range(repeats)
-            for case in rotated(cases, repeat)
+            for repeat, case in interleaved(cases, repeats)
         ]

@@ -19,7 +19,7 @@ def load(path: str | os.PathLike[str]) -> Run | Sweep:
     """
     contents = archive.read(path, [saved.RUN, sweep.SWEEP])
     try:
-        return saved.restore(contents) if contents.kind == "run" else sweep.restore(contents)
+        return saved.restore(contents, Run) if contents.kind == "run" else sweep.restore(contents)
     except saved.UnknownOperation as error:
         raise ValueError(
             f"{path} was saved by a newer pgaslab: it records {error}(), which this one does not "

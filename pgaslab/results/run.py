@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from dataclasses import dataclass
 from functools import cached_property
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,6 +17,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from pgaslab.analysis import Advice
+    from pgaslab.views.source import Source
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -172,8 +172,15 @@ class Run:
 
         It works offline, with nothing installed. A failure leaves `path` as it was.
         """
-        # The views lie above the lab, and take a second to import.
-        import_module("pgaslab.views.report").write(self, path)
+        from pgaslab.views import report
+
+        report.write(path, repr(self)[1:-1], self._source().tables(), (self.stdout, self.stderr))
+
+    def _source(self) -> Source:
+        """What a view of the run reads. The views take a second to import, so they come late."""
+        from pgaslab.views.source import Fixed, recorded
+
+        return Fixed(recorded(self._trace, self._sources))
 
     def __repr__(self) -> str:
         n = len(self.values)

@@ -10,14 +10,13 @@ from __future__ import annotations
 import json
 import os
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pgaslab.analysis.latency import curve_of
 from pgaslab.records import MAX_PES, Op
-from pgaslab.results.run import Run
 from pgaslab.storage import archive
 from pgaslab.storage.codec import Decoder, Encoder
 from pgaslab.telemetry.tables import EVENTS, PHASES, TOTALS, Trace
@@ -27,11 +26,29 @@ _TABLES = {"events": EVENTS, "phases": PHASES, "totals": TOTALS}
 _OPS = {op.name.lower(): op for op in Op}
 
 
+class _Run(Protocol):
+    """The fields of the dataclass `Run` that need more than its declared types to be saved."""
+
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
+    @property
+    def values(self) -> list[Any]: ...
+    @property
+    def stdout(self) -> list[str]: ...
+    @property
+    def stderr(self) -> list[str]: ...
+    @property
+    def _trace(self) -> Trace: ...
+
+
+_R = TypeVar("_R", bound=_Run)
+
+
 class UnknownOperation(ValueError):
     """The file records an operation that this version of pgaslab does not have."""
 
 
-def save(run: Run, path: str | os.PathLike[str]) -> None:
+def save(run: _Run, path: str | os.PathLike[str]) -> None:
     """Do `Run.save`. Every field of `Run` and of `Trace` is kept, those added later too."""
     trace, encoder = run._trace, Encoder()
     arrays = {
@@ -45,17 +62,17 @@ def save(run: Run, path: str | os.PathLike[str]) -> None:
     rest = encoder.record(bare) | {"values": [encoder.value(each) for each in run.values]}
     arrays["run"] = np.frombuffer(json.dumps(rest).encode(), "u1")
     arrays["block"] = np.frombuffer(encoder.block, "u1")
-    details = {"pes": len(run.values), "seconds": run.seconds, "ops": list(_OPS)}
+    details = {"pes": len(run.values), "seconds": trace.seconds, "ops": list(_OPS)}
     archive.write(path, RUN, details, arrays)
 
 
-def restore(contents: archive.Archive) -> Run:
-    """Rebuild a saved run, or raise KeyError, TypeError or ValueError."""
+def restore(contents: archive.Archive, kind: type[_R]) -> _R:
+    """Rebuild a saved run as a `kind`, or raise KeyError, TypeError or ValueError."""
     decoder, saved = Decoder(contents.arrays["block"]), json.loads(contents.arrays["run"].tobytes())
     tables = {name: _table(contents, name, dtype) for name, dtype in _TABLES.items()}
     trace = decoder.record(saved["_trace"], Trace, **tables)
     values = [decoder.value(each) for each in saved["values"]]
-    run: Run = decoder.record(saved, Run, values=values, _trace=trace)
+    run: _R = decoder.record(saved, kind, values=values, _trace=trace)
     _check(run)
     return run
 
@@ -86,7 +103,7 @@ def _require_within(what: str, column: NDArray[Any], low: float, end: float) -> 
         raise ValueError(f"a {what} is out of range")
 
 
-def _check(run: Run) -> None:
+def _check(run: _Run) -> None:
     """Refuse now what would otherwise fail later, in a table or a view."""
     trace, n = run._trace, len(run.values)
     if not 0 < n <= MAX_PES or {len(run.stdout), len(run.stderr)} != {n}:

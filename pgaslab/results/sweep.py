@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple, get_type_hints
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pgaslab.probes.cases import Case
+from pgaslab.results.samples import Samples
 from pgaslab.storage import archive
 from pgaslab.units import format_size
 
@@ -63,7 +63,7 @@ def row_of(case: Case, repeat: int, count: int, seconds: float, library: str, pe
     return Row(*where, case.nbytes, seconds, rate, repeat, count, library, pes, *manner)
 
 
-class Sweep:
+class Sweep(Samples[Row]):
     """The result of `lab.bandwidth` or `pgaslab bench`. It grows while it is being measured.
 
     `data` has every sample and `summary()` their medians. `machine` describes the CPU, binding,
@@ -73,16 +73,8 @@ class Sweep:
     """
 
     def __init__(self, machine: dict[str, Any], points: int) -> None:
+        super().__init__(points)
         self.machine = machine
-        self.notes: list[str] = []
-        self.finished = False
-        self._rows: list[Row] = []
-        self._progress = (0, points)
-
-    @property
-    def progress(self) -> tuple[int, int]:
-        """The points measured so far, and the points asked for."""
-        return self._progress
 
     @property
     def data(self) -> pd.DataFrame:
@@ -141,11 +133,6 @@ class Sweep:
         }
         details = {"machine": self.machine, "notes": self.notes, "progress": self.progress}
         archive.write(path, SWEEP, details, columns)
-
-    def _add(self, rows: Iterable[Row], points: int) -> None:
-        # Rows first: a view on another thread redraws when it sees the progress change.
-        self._rows.extend(list(rows))
-        self._progress = (self._progress[0] + points, self._progress[1])
 
     def __repr__(self) -> str:
         rows = self._rows[:]

@@ -3,8 +3,9 @@
 Each function here displays itself and returns a `View`.
 
 `charts/` holds what each view shows, as pure functions. The rest draws any chart: `figure` in
-Bokeh and `picture` in Matplotlib. `focus` narrows a run to what has been picked.
-May import: lab, analysis, models, host, telemetry, records, errors.
+Bokeh and `picture` in Matplotlib. `narrowing` cuts a run down to what has been picked.
+A lab or a run is known only as a `source.Source` of tables. May import `analysis`, `models`,
+`storage` and what lies below them.
 """
 
 from pgaslab.views.catalogue import (

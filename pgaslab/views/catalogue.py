@@ -5,9 +5,6 @@ from __future__ import annotations
 from difflib import get_close_matches
 from typing import TYPE_CHECKING, Any
 
-from pgaslab.lab import Lab
-from pgaslab.results.run import Run
-from pgaslab.results.sweep import Sweep
 from pgaslab.views.charts.affinity import find
 from pgaslab.views.charts.heap import CHART as HEAP
 from pgaslab.views.charts.linked import AFFINITY, BANDWIDTH
@@ -17,7 +14,7 @@ from pgaslab.views.charts.profile import PAIR
 from pgaslab.views.charts.replay import CHART as REPLAY
 from pgaslab.views.charts.traffic import CHART as TRAFFIC
 from pgaslab.views.focus import Focus
-from pgaslab.views.sources import Source
+from pgaslab.views.source import Combined, Fixed, Source, Sweep, Viewable, source_of
 from pgaslab.views.view import View
 
 if TYPE_CHECKING:
@@ -26,7 +23,7 @@ if TYPE_CHECKING:
 DASHBOARD = (AFFINITY, PHASES, TRAFFIC, PROFILE, BANDWIDTH, HEAP)
 
 
-def affinity(source: Lab | Run, name: str | None = None) -> View:
+def affinity(source: Viewable, name: str | None = None) -> View:
     """Show each PE's copy of a symmetric array, and which PEs wrote and read which elements.
 
     Without `name`, the view follows the array that the run moved most bytes of. Marks are for
@@ -36,11 +33,11 @@ def affinity(source: Lab | Run, name: str | None = None) -> View:
     A UPC shared array is drawn whole, coloured by owner, and `.data` has a row for each cell:
     `index, elements, thread, phase, offset, value, written_by, read_by, remote`.
     """
-    origin = _lab_or_run(source)
+    origin = source_of(source)
     return View([AFFINITY], origin, _focus(origin, variable=name))
 
 
-def phases(source: Lab | Run, *, window: tuple[float, float] | None = None) -> View:
+def phases(source: Viewable, *, window: tuple[float, float] | None = None) -> View:
     """Show each PE's work, transfers, notifying and waiting, along the time of a run.
 
     `window` zooms in on the time between two moments, in seconds from the run's start. `.data` has
@@ -48,12 +45,12 @@ def phases(source: Lab | Run, *, window: tuple[float, float] | None = None) -> V
     went to transfers; of `wait` at the barrier, of which `notify` is the barrier's own cost; and
     those `blocked` in other waits.
     """
-    origin = _lab_or_run(source)
+    origin = source_of(source)
     return View([PHASES], origin, _focus(origin, window=window))
 
 
 def traffic(
-    source: Lab | Run,
+    source: Viewable,
     *,
     variable: str | None = None,
     op: str | None = None,
@@ -65,41 +62,41 @@ def traffic(
     Only calls count that are on `variable`, in `phase`, by `pe`, and of the kind `op`: "put",
     "get", "atomic", or a name in `run.events`. `.data` has `pe, peer, bytes, calls`.
     """
-    origin = _lab_or_run(source)
+    origin = source_of(source)
     return View([TRAFFIC], origin, _focus(origin, variable=variable, op=op, phase=phase, pe=pe))
 
 
-def profile(source: Lab | Run, other: Lab | Run | None = None, **filters: Any) -> View:
+def profile(source: Viewable, other: Viewable | None = None, **filters: Any) -> View:
     """Show each PE's time by factor, the source with each line's time and bytes, and the advice.
 
     With `other`, the two are side by side on one scale, as "before" and "after". `filters` are
     those of `traffic`. `.data` has the rows of `run.profile()`; for two, it is a dict of both.
     """
-    origin = _lab_or_run(source)
+    origin = source_of(source)
     if other is not None:
-        origin.other = _lab_or_run(other)
+        origin = Combined(origin, other=source_of(other))
     return View([PROFILE] if other is None else PAIR, origin, _filters(origin, filters))
 
 
-def heap(source: Lab | Run) -> View:
+def heap(source: Viewable) -> View:
     """Show every PE's allocations, and the address equation for the element under the pointer.
 
     `.data` is as `lab.heap()`.
     """
-    return View([HEAP], _lab_or_run(source))
+    return View([HEAP], source_of(source))
 
 
-def replay(source: Lab | Run, *, step: int = 0, **filters: Any) -> View:
+def replay(source: Viewable, *, step: int = 0, **filters: Any) -> View:
     """Go through a finished run transfer by transfer, with a slider and a play button.
 
     It opens at transfer number `step`, from 0. `filters` are those of `traffic`. `.data` has the
     transfers in order, as rows of `run.events`.
     """
-    origin = _lab_or_run(source)
+    origin = source_of(source)
     return View([REPLAY], origin, _filters(origin, filters).changed({"step": step}))
 
 
-def bandwidth(*sources: Lab | Run | Sweep) -> View:
+def bandwidth(*sources: Viewable | Sweep) -> View:
     """Show sweeps of put and get beside a local copy, and the rate of a run's own transfers.
 
     Give any number of sweeps, and at most one lab or run. A lab brings its last three sweeps,
@@ -109,7 +106,11 @@ def bandwidth(*sources: Lab | Run | Sweep) -> View:
     """
     if not sources:
         raise TypeError("bandwidth() needs a Lab, a Run or a Sweep to show.")
-    return View([BANDWIDTH], Source(*sources))
+    sweeps = [each for each in sources if isinstance(each, Sweep)]
+    others = [source_of(each) for each in sources if not isinstance(each, Sweep)]
+    if len(others) > 1:
+        raise ValueError(f"A view shows one Lab or Run, not {len(others)}.")
+    return View([BANDWIDTH], Combined(others[0] if others else Fixed(), sweeps))
 
 
 def network(subject: Network | Route | Replay) -> View:
@@ -121,23 +122,17 @@ def network(subject: Network | Route | Replay) -> View:
     # No other view needs NetworkX.
     from pgaslab.views.charts.network import chart_of
 
-    return View([chart_of(subject)], Source())
+    return View([chart_of(subject)], Fixed())
 
 
-def dashboard(source: Lab | Run, **filters: Any) -> View:
+def dashboard(source: Viewable, **filters: Any) -> View:
     """Show the affinity map, phases, traffic, profile, bandwidth and heap together.
 
     A phase, PE or variable that is picked in one filters the others. `filters`, which are those
     of `traffic`, pick some to begin with.
     """
-    origin = _lab_or_run(source)
+    origin = source_of(source)
     return View(DASHBOARD, origin, _filters(origin, filters))
-
-
-def _lab_or_run(source: Lab | Run) -> Source:
-    if isinstance(source, Sweep):
-        raise TypeError("This view shows a Lab or a Run. views.bandwidth() shows a Sweep.")
-    return Source(source)
 
 
 def _filters(origin: Source, given: dict[str, Any]) -> Focus:
@@ -154,14 +149,15 @@ def _focus(origin: Source, **given: Any) -> Focus:
     tables, name = origin.tables(), focus.variable
     both = [tables, *([tables.other] if tables.other else [])]
     if name is not None and all(find(each, name) is None for each in both):
-        if origin.feed is not None and not origin.feed.closed:
-            origin.feed.variable(name)
+        if tables.lookup is not None:
+            # A lab raises a NameError that says more.
+            tables.lookup(name)
         names = [block.array.name for block in tables.allocations]
         hint = "".join(f" Did you mean {near!r}?" for near in get_close_matches(name, names, 1))
         raise NameError(f"The run has no symmetric array called {name!r}.{hint}")
     if focus.pe is not None and focus.pe >= (n := max(each.n for each in both)):
         raise ValueError(f"There is no PE {focus.pe}. The PEs are 0 to {n - 1}.")
-    if focus.phase is not None and origin.feed is None:
+    if focus.phase is not None and not origin.status:
         last = max(int(each.trace.phases["phase"].max(initial=0)) for each in both if each.trace)
         if focus.phase > last:
             raise ValueError(f"There is no phase {focus.phase}. The run has phases 0 to {last}.")

@@ -9,13 +9,13 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
-if TYPE_CHECKING:
-    from pgaslab.views.sources import Tables
+from pgaslab.markup import Row, html_table
+from pgaslab.views.source import Tables
 
 #: Equally long arrays or lists, by name.
 Columns = Mapping[str, Any]
@@ -103,22 +103,16 @@ class Slider:
 
 
 @dataclass(frozen=True)
-class Row:
-    """A row of a sheet. `bar` has colours and their shares; a step names the row by `key`."""
-
-    cells: tuple[str, ...]
-    key: str = ""
-    bar: tuple[tuple[str, float], ...] = ()
-    lit: bool = False
-
-
-@dataclass(frozen=True)
 class Sheet:
     """A table under a plot: some columns of figures, and a last one of words or of `code`."""
 
     headings: tuple[str, ...]
     rows: tuple[Row, ...]
     code: bool = False
+
+    def html(self) -> str:
+        classes = "pgaslab-sheet pgaslab-code" if self.code else "pgaslab-sheet"
+        return f'<div class="{classes}">{html_table(self.headings, self.rows)}</div>'
 
 
 @dataclass(frozen=True)

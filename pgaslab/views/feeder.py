@@ -9,10 +9,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from pgaslab.views.chart import Chart
-from pgaslab.views.focus import Focus
 from pgaslab.views.screen import Screen
-from pgaslab.views.sources import Source
 
 #: The least time between two rounds of each job.
 PERIODS = {Screen.feed: 0.1, Screen.repaint: 0.4}
@@ -41,9 +38,9 @@ class Feeder:
         for job in PERIODS.items():
             threading.Thread(target=self._run, args=job, name="pgaslab views", daemon=True).start()
 
-    def show(self, charts: Sequence[Chart], source: Source, focus: Focus) -> Screen:
+    def show(self, screen: Screen) -> None:
         """Display a view in the running cell, and feed it from now on."""
-        screen = Screen(charts, source, focus, self._request("metadata").get("cellId"))
+        screen.cell = self._request("metadata").get("cellId")
         try:
             screen.open(with_bokeh=not any(other.widget.seen for other in self._screens))
         except BaseException:
@@ -54,7 +51,6 @@ class Feeder:
             self._change.notify_all()
         for oldest in self._screens[:-MOST_SCREENS]:
             self.close(oldest)
-        return screen
 
     def close(self, screen: Screen, last_picture: bool = True) -> None:
         with self._change:

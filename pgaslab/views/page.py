@@ -11,7 +11,8 @@ from matplotlib.font_manager import FontProperties, findfont, get_font
 from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
 
-from pgaslab.views.chart import GREY, INK, Key, Row, Sheet
+from pgaslab.markup import Row
+from pgaslab.views.chart import GREY, INK, Key, Sheet
 
 #: At this many pixels to the inch, 13-pixel text is 7 points high, and a column is 469 wide.
 DPI = 134

@@ -47,6 +47,12 @@ def save(panels: Sequence[Panel], path: Path, inches: float | None = None) -> No
         figure.savefig(file, format=path.suffix[1:].lower(), dpi=3 * DPI, facecolor="white")
 
 
+def plot_width(inches: float | None) -> float:
+    """The pixels across the plot of a picture that is saved `inches` wide."""
+    valid = isinstance(inches, int | float) and inches >= 2
+    return (inches if inches and valid else COLUMN_INCHES) * DPI - LEFT - RIGHT
+
+
 def thumbnail(panels: Sequence[Panel], limit: int) -> bytes:
     """A PNG of at most `limit` bytes, as sharp as that allows."""
     with _painting:

@@ -13,17 +13,19 @@ import re
 from dataclasses import replace
 from html import escape
 
-from pgaslab.lab.feed import sources_of, trace_of
-from pgaslab.results.run import Run
 from pgaslab.storage.files import check_writable, replacing
 from pgaslab.telemetry import name_pes
+from pgaslab.telemetry.findings import Check
+from pgaslab.telemetry.tables import group_pes
 from pgaslab.views import widget
 from pgaslab.views.catalogue import DASHBOARD
 from pgaslab.views.charts.replay import CHART as REPLAY
 from pgaslab.views.focus import Focus
-from pgaslab.views.markup import tables_of
 from pgaslab.views.picture import Panel, thumbnail
-from pgaslab.views.sources import Source
+from pgaslab.views.source import Tables
+
+#: Each PE's stdout, and each PE's stderr.
+Output = tuple[list[str], list[str]]
 
 _POLICY = (
     "default-src 'none'; img-src data:; style-src 'unsafe-inline'; "
@@ -45,17 +47,19 @@ for (const [kind, text] of Object.entries(sent.messages))
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 
 
-def write(run: Run, path: str | os.PathLike[str]) -> None:
-    """Do `Run.report`."""
+def write(path: str | os.PathLike[str], title: str, tables: Tables, output: Output) -> None:
+    """Write the report of a finished run."""
     check_writable(path)
-    page = _page(run).encode(errors="replace")
+    page = _page(title, tables, output).encode(errors="replace")
     with replacing(path) as file:
         file.write(page)
 
 
-def _page(run: Run) -> str:
-    # No kernel will add the arrows when the reader zooms in.
-    tables = Source(run).tables(Focus(window=(0.0, max(run.seconds, 1e-9) * 1.0125)))
+def _page(title: str, tables: Tables, output: Output) -> str:
+    trace = tables.trace
+    assert trace is not None
+    # A zoomed view has the arrows. No kernel will add them when the reader zooms in.
+    tables = replace(tables, focus=Focus(window=(0.0, max(trace.seconds, 1e-9) * 1.0125)))
     charts = sorted((*DASHBOARD, REPLAY), key=lambda chart: chart.name != "profile")
     panels = [(chart, chart.frame(tables, None)) for chart in charts]
     # An empty view, and the menu of arrays, tell how to go on in a notebook.
@@ -69,16 +73,16 @@ def _page(run: Run) -> str:
         "state": {**widget.CONSTANTS, "slot": "report", "fixed": True},
         "messages": {kind: _encoded(data) for kind, data in messages.items()},
     }
-    sources = "".join(_folded(name, text) for name, text in sources_of(run).items())
+    sources = "".join(_folded(name, text) for name, text in tables.texts.items())
     return f"""<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8">
 <meta http-equiv="Content-Security-Policy" content="{_POLICY}">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<title>pgaslab: {escape(repr(run)[1:-1])}</title>
+<title>pgaslab: {escape(title)}</title>
 <style>{_STYLE}{widget.STYLE}</style></head>
-<body><h1>{escape(repr(run)[1:-1])}</h1>
-{_check(run)}<div class="report">{"".join(map(_still, panels))}</div>
-<h2>Output</h2>{_output(run) or "<p>Nothing was printed.</p>"}
+<body><h1>{escape(title)}</h1>
+{_check(trace.check)}<div class="report">{"".join(map(_still, panels))}</div>
+<h2>Output</h2>{_output(output) or "<p>Nothing was printed.</p>"}
 <h2>Source</h2>{sources or "<p>The source was not found.</p>"}
 <script type="application/json" id="sent">{json.dumps(sent)}</script>
 <script type="module">{widget.SCRIPT}{_KERNEL}</script>
@@ -95,7 +99,8 @@ def _still(panel: Panel) -> str:
     image = _encoded(thumbnail([(chart, replace(frame, sheets=()))], 200_000))
     words = escape(" ".join([f"{frame.title}.", frame.summary, *frame.notes]))
     picture = f'<img src="data:image/png;base64,{image}" alt="{words}">'
-    return f"<section>{picture}{tables_of(frame.sheets)}</section>"
+    sheets = "".join(sheet.html() for sheet in frame.sheets)
+    return f"<section>{picture}{sheets}</section>"
 
 
 def _folded(heading: str, text: str, unfolded: bool = False) -> str:
@@ -103,21 +108,17 @@ def _folded(heading: str, text: str, unfolded: bool = False) -> str:
     return f"<details{' open' * unfolded}>{summary}<pre>\n{escape(text)}</pre></details>"
 
 
-def _check(run: Run) -> str:
-    check = trace_of(run).check
+def _check(check: Check | None) -> str:
     if check is None:
         return ""
     return f'<h2>Checker</h2><pre style="white-space: pre-wrap">{escape(str(check))}</pre>'
 
 
-def _output(run: Run) -> str:
+def _output(output: Output) -> str:
     """What was printed, once for all the PEs that printed the same."""
-    said: dict[tuple[str, str], list[int]] = {}
-    for stream, texts in (("", run.stdout), (" (stderr)", run.stderr)):
-        for pe, text in enumerate(texts):
-            if text:
-                said.setdefault((stream, _TERMINAL_CODES.sub("", text)), []).append(pe)
-    return "".join(
-        _folded(name_pes(pes) + stream, text, len(text) < 2000)
-        for (stream, text), pes in said.items()
-    )
+    parts = []
+    for suffix, texts in zip(("", " (stderr)"), output, strict=True):
+        plain = {pe: _TERMINAL_CODES.sub("", text) for pe, text in enumerate(texts) if text}
+        for text, pes in group_pes(plain).items():
+            parts.append(_folded(name_pes(pes) + suffix, text, len(text) < 2000))
+    return "".join(parts)

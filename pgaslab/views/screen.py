@@ -7,7 +7,7 @@ import html
 import threading
 import time
 import uuid
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -17,7 +17,7 @@ from IPython.display import publish_display_data
 from pgaslab.views.chart import Chart
 from pgaslab.views.focus import MOVES, Focus
 from pgaslab.views.picture import WIDTH, Panel, thumbnail
-from pgaslab.views.sources import Source, Tables
+from pgaslab.views.source import Source, Tables
 from pgaslab.views.widget import Widget, pack
 
 #: The bytes of PNG in an output. In base 64, and with the widget's own state, which nbconvert
@@ -48,9 +48,10 @@ class Screen:
     """`cell` is the id of the notebook cell that shows it, where the front end says."""
 
     def __init__(
-        self, charts: Sequence[Chart], source: Source, focus: Focus, cell: str | None
+        self, charts: Sequence[Chart], source: Source, focus: Focus, press: Callable[[str], None]
     ) -> None:
-        self.cell, self.focus = cell, focus
+        self.cell: str | None = None
+        self.focus = focus
         self._run: int | None = None
         self._charts, self._source = charts, source
         self._slot = f"pgaslab-{uuid.uuid4().hex}"
@@ -61,7 +62,7 @@ class Screen:
         self._drawing = self._painted = self._settled = Drawing((), b"", 0.0)
         self._bundle: dict[str, Any] = {}
         self._pictured = b""
-        self.widget = Widget(self._slot, charts, self._pick, source.press)
+        self.widget = Widget(self._slot, charts, self._pick, press)
 
     def open(self, with_bokeh: bool) -> None:
         if with_bokeh:
@@ -77,7 +78,7 @@ class Screen:
             if moment == self._moment and not self._source.running:
                 return
             try:
-                tables = self._source.tables(focus)
+                tables = replace(self._source.tables(), focus=focus)
                 run, last = tables.trace.run if tables.trace else None, self._run
                 self._run = run
                 if last not in (None, run) and (focus.window or focus.step):

@@ -2,68 +2,69 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, field
 
 import pandas as pd
 
-from pgaslab.engine.messages import Cell
-from pgaslab.lab.sources import texts_of
-from pgaslab.lab.stepping import SteppedRun
-from pgaslab.telemetry import Place, name_pes
-from pgaslab.views.chart import Chart, Frame, Layer, Row
+from pgaslab.markup import Row
+from pgaslab.telemetry.tables import Place, group_pes, name_pes
+from pgaslab.views.chart import Chart, Frame, Layer
 from pgaslab.views.charts.listing import listings
-from pgaslab.views.sources import Source, Tables
+from pgaslab.views.source import Tables
 from pgaslab.views.view import View
 
 STEP, CONTINUE, STOP = "Step", "Continue", "Stop"
 
 
-class _Steps(Source):
-    """One run, not the lab: an old cell's buttons must never move a newer run."""
+@dataclass(frozen=True)
+class Position:
+    """How far a stepped run has come.
 
-    def __init__(self, future: SteppedRun) -> None:
-        super().__init__()
-        self._future, self._job, self._stepper = future, future._job, future._stepper
+    The PEs are held after `barrier`, each at its entry of `places`, or are running if that is
+    None. While `stepping`, they will be held at the next barrier too.
+    """
 
-    def version(self) -> Hashable:
-        return self._stepper.halt, self._stepper.holding, self._job.done
-
-    def press(self, button: str) -> None:
-        if button == STOP:
-            self._job.interrupt()
-        else:
-            self._future._allow(everything=button == CONTINUE)
-
-    def draw(self, tables: Tables, choice: str | None) -> Frame:
-        job, halt = self._job, self._stepper.halt
-        held: dict[Place, list[int]] = {}
-        for pe, place in enumerate(halt.places if halt else ()):
-            if place is not None:
-                held.setdefault(place, []).append(pe)
-        if job.done:
-            summary = "The run has ended."
-        elif halt is not None:
-            summary = (
-                f"All PEs are held after barrier {halt.barrier}, the end of phase "
-                f"{halt.barrier - 1}. %shmem_get and the affinity map show the heap as it is."
-            )
-        else:
-            summary = f"Running to the {'next barrier' if self._stepper.holding else 'end'}."
-        own = [job.order.task.file] if isinstance(job.order.task, Cell) else []
-        texts = texts_of([*own, *(place.file for place in held)])
-        lines = {place: Row((name_pes(pes),), lit=True) for place, pes in held.items()}
-        buttons = ((STEP, halt is not None), (CONTINUE, self._stepper.holding), (STOP, True))
-        return Frame(
-            "Stepping",
-            summary,
-            pd.DataFrame,
-            sheets=() if job.done else listings(texts, ("held here",), lines),
-            buttons=() if job.done else buttons,
-        )
+    barrier: int | None
+    places: tuple[Place | None, ...]
+    stepping: bool
+    ended: bool
+    texts: Mapping[str, str] = field(compare=False)
 
 
-def show(future: SteppedRun) -> View:
-    """Display the buttons of a stepped run."""
-    source = _Steps(future)
+@dataclass(frozen=True)
+class _Changes:
+    """A source with no tables, which has the view drawn again whenever the run moves."""
+
+    version: Callable[[], Hashable]
+    tables = Tables
+    running = False
+    status = ""
+
+
+def show(position: Callable[[], Position], press: Callable[[str], None]) -> View:
+    """Display the buttons of a stepped run. `press` is given the label of one that is pressed."""
     # Bokeh warns of a figure that has no layer, even if it is never seen.
-    return View([Chart("stepping", source.draw, (Layer("none", "lines"),), wide=True)], source)
+    chart = Chart("stepping", lambda *_: _frame(position()), (Layer("none", "lines"),), wide=True)
+    return View([chart], _Changes(position), press=press)
+
+
+def _frame(at: Position) -> Frame:
+    if at.ended:
+        return Frame("Stepping", "The run has ended.", pd.DataFrame)
+    if at.barrier is None:
+        summary = f"Running to the {'next barrier' if at.stepping else 'end'}."
+    else:
+        summary = (
+            f"All PEs are held after barrier {at.barrier}, the end of phase {at.barrier - 1}. "
+            "%shmem_get and the affinity map show the heap as it is."
+        )
+    held = group_pes(dict(enumerate(at.places)))
+    lines = {place: Row((name_pes(pes),), lit=True) for place, pes in held.items() if place}
+    return Frame(
+        "Stepping",
+        summary,
+        pd.DataFrame,
+        sheets=listings(at.texts, ("held here",), lines),
+        buttons=((STEP, at.barrier is not None), (CONTINUE, at.stepping), (STOP, True)),
+    )

@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from bokeh.layouts import column
-from IPython.core.getipython import get_ipython
 
+from pgaslab.display import notebook_shell
 from pgaslab.views import picture
 from pgaslab.views.chart import Chart
 from pgaslab.views.feeder import feeder_of
 from pgaslab.views.figure import standalone
 from pgaslab.views.focus import Focus
-from pgaslab.views.sources import Source
-
-if TYPE_CHECKING:
-    from pgaslab.views.screen import Screen
+from pgaslab.views.screen import Screen
+from pgaslab.views.source import Source
 
 
 class View:
@@ -28,12 +27,22 @@ class View:
     and on a lab they give the present moment.
     """
 
-    def __init__(self, charts: Sequence[Chart], source: Source, focus: Focus | None = None) -> None:
+    def __init__(
+        self,
+        charts: Sequence[Chart],
+        source: Source,
+        focus: Focus | None = None,
+        *,
+        press: Callable[[str], None] = lambda button: None,
+        show: bool = True,
+    ) -> None:
         self._charts, self._source, self._focus = charts, source, focus or Focus()
+        self._press = press
         self._screens: list[Screen] = []
         self._shown_in: str | None = None
         self._figure: tuple[Hashable, Any] = (None, None)
-        self._show()
+        if show:
+            self._show()
 
     @property
     def figure(self) -> Any:
@@ -63,7 +72,7 @@ class View:
         """Stop updating the view, and leave its picture in its place."""
         self._focus = self._chosen
         while self._screens:
-            feeder_of(get_ipython()).close(self._screens.pop())
+            feeder_of(notebook_shell()).close(self._screens.pop())
 
     def __repr__(self) -> str:
         return f"<View of {', '.join(chart.name for chart in self._charts)}>"
@@ -77,16 +86,17 @@ class View:
         return self._screens[-1].focus if self._screens else self._focus
 
     def _panels(self) -> list[picture.Panel]:
-        tables = self._source.tables(self._chosen)
+        tables = replace(self._source.tables(), focus=self._chosen)
         return [(chart, chart.frame(tables, tables.focus.variable)) for chart in self._charts]
 
     def _show(self) -> bool:
         """Display the view, unless this cell has already. False where there is no notebook."""
-        shell: Any = get_ipython()
-        if not hasattr(shell, "kernel"):
+        if (shell := notebook_shell()) is None:
             return False
         request = shell.kernel.get_parent().get("header", {}).get("msg_id")
         if not self._screens or request != self._shown_in:
-            self._screens.append(feeder_of(shell).show(self._charts, self._source, self._chosen))
+            screen = Screen(self._charts, self._source, self._chosen, self._press)
+            feeder_of(shell).show(screen)
+            self._screens.append(screen)
             self._shown_in = request
         return True

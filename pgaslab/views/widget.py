@@ -26,7 +26,6 @@ from bokeh.embed import json_item
 from pgaslab.views.chart import LETTER_HEIGHT, LETTER_WIDTH, Axis, Chart, Frame
 from pgaslab.views.figure import build
 from pgaslab.views.focus import Focus
-from pgaslab.views.markup import tables_of
 
 
 def _text(*names: str) -> str:
@@ -78,7 +77,7 @@ def pack(
             "y": axis(frame.y),
             "legend": [asdict(key) for key in frame.legend],
             "sliders": [asdict(slider) for slider in frame.sliders],
-            "sheets": tables_of(frame.sheets),
+            "sheets": "".join(sheet.html() for sheet in frame.sheets),
             "steps": [vars(step) for step in frame.steps],
             "empty": not frame.layers,
             "layers": {

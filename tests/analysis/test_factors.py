@@ -6,7 +6,6 @@ import pytest
 import pgaslab
 from pgaslab import analysis
 from pgaslab.analysis import latency
-from pgaslab.lab.feed import feed_of
 
 MIXED = """\
 import time
@@ -177,7 +176,7 @@ def test_a_run_in_progress_has_a_profile(labs):
     future = lab.submit("me or shmem.wait_until(flag, '==', 1)\nshmem.barrier_all()", timeout=30)
     try:
         while not future.done():
-            trace = feed_of(lab).trace(100)
+            trace = lab._source().trace(100)
             if trace.running and np.isfinite(trace.phases["arrive"]).any():
                 break
         profile = analysis.profile(trace)

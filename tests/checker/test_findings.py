@@ -6,7 +6,6 @@ import pytest
 import pgaslab
 from pgaslab import views
 from pgaslab.views.charts import affinity, phases
-from pgaslab.views.sources import Source
 
 NO_QUIET = """\
 x = shmem.zeros(4, "i8")
@@ -202,7 +201,7 @@ def test_findings_are_saved_and_reported(labs, tmp_path):
 
 def test_findings_are_marked_in_the_phases_and_on_the_elements(labs, tmp_path):
     run = labs(2).run("y = shmem.zeros(99); shmem.put(y, y + 1, me)\n" + NO_QUIET, check=True)
-    tables = Source(run).tables()
+    tables = run._source().tables()
     frame = phases.draw(tables, None)
     rows = run.phases.set_index(["pe", "phase"]).loc[[(0, 0), (1, 1)]]
     middles = (rows["start"] + rows["arrive"]) / 2 * frame.x.scale
@@ -221,6 +220,6 @@ def test_findings_are_marked_in_the_phases_and_on_the_elements(labs, tmp_path):
 
 def test_a_shared_arrays_elements_are_marked_where_they_lie_in_the_whole(labs):
     run = labs(2).run("A = upc.shared((4, 6), block=2)\nA[1:3, 4] = me", check=True)
-    outline = affinity.draw(Source(run).tables(), None).layers["findings"]
+    outline = affinity.draw(run._source().tables(), None).layers["findings"]
     np.testing.assert_allclose(outline["xs"], [[3.5, 4.5, 4.5, 3.5, 3.5]], atol=0.02)
     np.testing.assert_allclose(outline["ys"], [[0.5, 0.5, 2.5, 2.5, 0.5]], atol=0.02)

@@ -93,14 +93,13 @@ def test_output_comes_from_other_hosts_even_from_their_children(cell):
 
 def test_busy_pes_can_be_watched_and_released(cell):
     cell("""
-from pgaslab.lab.feed import feed_of
 future = lab.submit('''
 flag = shmem.zeros(1, "i8")
 print("waiting")
 shmem.g(flag, (me + 2) % npes)
 shmem.wait_until(flag, "==", 1)''')
 def seen():
-    trace = feed_of(lab).trace(100)
+    trace = lab._source().trace(100)
     return trace and trace.running and trace.traffic.sum() == 32 and future._job.said
 while not seen():
     time.sleep(0.02)""")
@@ -129,7 +128,7 @@ def interrupt():
     while not feed.running or feed.trace(1).traffic.sum() < 32 or not feed.trace(1).running:
         time.sleep(0.02)
     os.kill(os.getpid(), signal.SIGINT)
-feed = pgaslab.lab.feed.feed_of(lab)
+feed = lab._source()
 threading.Thread(target=interrupt).start()
 lab.run('''
 kept = shmem.full(1, me, "i8")

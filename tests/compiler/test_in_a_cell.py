@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 
 from pgaslab import DeadlockError, PEError, RunTimeoutError, jit
-from pgaslab.lab.feed import trace_of
 from pgaslab.records import Op
 
 
@@ -21,7 +20,7 @@ def lab(labs):
 
 def counts(run):
     """Count the transfers by PE, operation, peer, variable and line."""
-    trace, found = trace_of(run), Counter()
+    trace, found = run._trace, Counter()
     columns = ["pe", "op", "peer", "allocation", "line", "count"]
     for pe, op, peer, allocation, line, count in trace.totals[columns].tolist():
         if Op.PUT <= op <= Op.SIGNAL_ADD:

@@ -1,6 +1,5 @@
 import numpy as np
 
-from pgaslab.lab.feed import trace_of
 from pgaslab.records import MAX_FILES, MAX_TOTALS, RING_EVENTS, Op
 
 
@@ -12,7 +11,7 @@ shmem.barrier_all()
 for _ in range({puts}): shmem.put(x, one, 1 - me)
 """
     )
-    totals = trace_of(run).totals
+    totals = run._trace.totals
     assert run.traffic.tolist() == [[0, 8 * puts], [8 * puts, 0]]
     assert run.dropped > 0
     assert len(run.events) + run.dropped == 2 * (puts + 1)
@@ -23,7 +22,7 @@ for _ in range({puts}): shmem.put(x, one, 1 - me)
 def test_totals_add_up_when_there_are_more_lines_than_rows(labs):
     lines = MAX_TOTALS + 100
     run = labs(1).run("x = shmem.zeros(1, 'i8')\n" + "shmem.atomic_inc(x, 0)\n" * lines)
-    totals = trace_of(run).totals
+    totals = run._trace.totals
     assert totals["count"][totals["op"] == Op.ATOMIC_ADD].sum() == lines
     assert run.events.line.tolist() == list(range(1, lines + 2))
 
@@ -31,13 +30,13 @@ def test_totals_add_up_when_there_are_more_lines_than_rows(labs):
 def test_lines_keep_their_files_after_the_table_of_files_has_gone_round(labs):
     lab = labs(1)
     lab.run(f"for k in range({MAX_FILES + 5}): exec(compile('shmem.quiet()', f'f{{k}}', 'exec'))")
-    trace = trace_of(lab.run("exec(compile('\\nshmem.quiet()', 'f0', 'exec'))"))
+    trace = lab.run("exec(compile('\\nshmem.quiet()', 'f0', 'exec'))")._trace
     assert [(trace.files[e["file"]], e["line"]) for e in trace.events] == [("f0", 2)]
 
 
 def test_a_strided_put_is_one_event_with_its_stride(labs):
     run = labs(1).run("m = shmem.zeros((6, 10)); shmem.put(m[1:5, 2:4], np.ones((4, 2)), 0)")
-    event = trace_of(run).events[-1]
+    event = run._trace.events[-1]
     assert event[["offset", "nbytes", "stride", "width"]].tolist() == (96, 64, 80, 16)
 
 

@@ -13,7 +13,6 @@ import psutil
 import pytest
 
 import pgaslab
-from pgaslab.lab.feed import feed_of
 
 
 def family_of(lab):
@@ -97,7 +96,7 @@ def test_an_idle_lab_stops_but_a_working_one_does_not(monkeypatch, until):
         pgaslab.Lab(1)
     monkeypatch.setenv("PGASLAB_IDLE_MINUTES", "0.03")
     with pgaslab.Lab(1) as lab:
-        family, feed = family_of(lab), feed_of(lab)
+        family, feed = family_of(lab), lab._source()
         assert lab.run("import time; time.sleep(2.2); 1").values == [1]
         # A view that keeps looking is no reason to stay.
         until(lambda: feed.allocations() == [] and gone(family))

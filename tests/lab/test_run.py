@@ -14,7 +14,6 @@ import numpy as np
 import pytest
 
 import pgaslab
-from pgaslab.lab.feed import feed_of, sources_of, trace_of
 
 RING = """\
 x = shmem.zeros(8, "i8")
@@ -48,7 +47,7 @@ def test_events_name_the_operation_the_variable_and_the_line(lab):
     columns = ["pe", "peer", "variable", "bytes", "line"]
     assert puts[columns].values.tolist() == [[pe, (pe + 1) % 3, "x", 64, 2] for pe in range(3)]
     assert run.dropped == 0
-    assert sources_of(run)[puts.file.iloc[0]] == RING
+    assert run._sources[puts.file.iloc[0]] == RING
 
 
 def test_an_untraced_run_has_exact_traffic_and_no_transfer_events(lab):
@@ -202,7 +201,7 @@ def test_submitted_runs_take_turns(lab):
 
 def test_the_notebook_can_release_a_background_wait(lab, until):
     lab.run("flag = shmem.zeros(1, 'i8')")
-    feed = feed_of(lab)
+    feed = lab._source()
     future = lab.submit(
         "shmem.barrier_all()\nshmem.wait_until(flag, shmem.CMP_NE, 0)\nint(flag[0])"
     )
@@ -213,7 +212,7 @@ def test_the_notebook_can_release_a_background_wait(lab, until):
     lab.put("flag", 6, 1, index=0)
     assert lab.atomic("fetch_add", "flag", 7, pe=2) == 0
     assert future.result(30).values == [5, 6, 7]
-    assert feed.trace() is trace_of(future.result())
+    assert feed.trace() is future.result()._trace
 
 
 def test_cancelling_a_future_stops_the_pes(lab, until):

@@ -112,7 +112,7 @@ def test_each_host_is_judged_by_its_own_cores():
     ],
 )
 def test_bad_options_are_refused_before_any_lab_starts(options, error, words, monkeypatch):
-    monkeypatch.delattr(scaling, "Lab")
+    monkeypatch.delattr("pgaslab.lab.scaling.Lab")
     with pytest.raises(error, match=words):
         pgaslab.scaling("1", **options)
 

@@ -11,7 +11,6 @@ import pytest
 
 import pgaslab
 from pgaslab import shmem
-from pgaslab.lab.feed import feed_of
 from pgaslab.measure.options import add_arguments, options_from
 from pgaslab.measure.sweep import measure
 
@@ -28,7 +27,7 @@ def user_state(lab):
         [name for name in names if not re.match("_[0-9a-f]{8}_", name)]
         for names in lab.run("sorted(globals())").values
     ]
-    return names, [(a.id, a.array.offset) for a in feed_of(lab).allocations() if a.live]
+    return names, [(a.id, a.array.offset) for a in lab._source().allocations() if a.live]
 
 
 def test_default_sweep_is_put_get_and_copy_from_8_bytes_to_64_mib(labs, capsys, tmp_path):
@@ -118,7 +117,7 @@ def test_sweep_grows_and_an_interrupt_keeps_its_points_and_the_heap(labs):
         threading.Thread(target=interrupt, args=[sweep]).start()
 
     with pytest.raises(KeyboardInterrupt):
-        measure(lab, on_start, repeats=20, progress=False)
+        measure(lab._runner(), on_start, repeats=20, progress=False)
     sweep, rows, was_finished = seen
     assert rows >= 60 and not was_finished
     assert sweep.finished and sweep.progress[0] < sweep.progress[1]
@@ -158,7 +157,7 @@ def test_sizes_beyond_the_heap_or_the_machine_are_left_out_with_a_warning():
 )
 def test_a_bad_option_is_refused_before_anything_starts(labs, options, message):
     with pytest.raises((ValueError, TypeError), match=message):
-        measure(labs(2), lambda _: pytest.fail("It started."), **options)
+        measure(labs(2)._runner(), lambda _: pytest.fail("It started."), **options)
 
 
 def test_flags_and_numpy_values_ask_for_the_same_sweep(labs):

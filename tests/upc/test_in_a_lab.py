@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 from pgaslab import DeadlockError, MismatchError, PEError
-from pgaslab.lab.feed import trace_of
 from pgaslab.records import Op
 
 
@@ -17,7 +16,7 @@ def lab(labs):
 
 
 def totals(run, pe):
-    trace, found = trace_of(run), {}
+    trace, found = run._trace, {}
     for op, allocation, count in trace.totals[trace.totals["pe"] == pe][
         ["op", "allocation", "count"]
     ].tolist():
@@ -47,7 +46,7 @@ def test_a_slice_costs_one_transfer_for_each_owner(lab, block, index):
     run = lab.run(f"if me == 0:\n    A[{index}] = A[{index}]\nA.owner(np.s_[{index}])")
     counts = np.bincount(run.values[0].ravel(), minlength=3)
     assert run.traffic[0].tolist() == (16 * counts).tolist()
-    assert trace_of(run).calls[0].tolist() == (2 * (counts > 0)).tolist()
+    assert run._trace.calls[0].tolist() == (2 * (counts > 0)).tolist()
     assert len(run.events) == 2 * (counts > 0).sum() and set(run.events["variable"]) == {"A"}
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from pgaslab.records import Op
 from pgaslab.telemetry import EVENTS, PHASES, TOTALS, Allocation, Sample, Trace, Variable
-from pgaslab.views.sources import recorded
+from pgaslab.views.source import recorded
 
 
 def transfer(pe, peer, offset, nbytes, op=Op.PUT, stride=0, width=0):

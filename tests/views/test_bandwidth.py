@@ -6,7 +6,7 @@ import pgaslab
 from pgaslab import views
 from pgaslab.records import Op
 from pgaslab.views.charts.bandwidth import CHART, draw
-from pgaslab.views.sources import Tables
+from pgaslab.views.source import Tables
 
 from .made_up import tables, transfer
 

@@ -7,7 +7,7 @@ from PIL import Image
 from pgaslab import views
 from pgaslab.models import network
 from pgaslab.views.charts.network import chart_of
-from pgaslab.views.sources import Tables
+from pgaslab.views.source import Tables
 
 KINDS = """complete linear ring mesh torus:3x3x3 torus:2x1x4 hypercube:5 ccc:4 tree bus
 crossbar omega butterfly baseline omega:2"""

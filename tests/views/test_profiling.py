@@ -15,7 +15,7 @@ from pgaslab.results.sweep import Row, Sweep
 from pgaslab.views import catalogue
 from pgaslab.views.charts import calls, replay
 from pgaslab.views.focus import Focus
-from pgaslab.views.sources import Source, Tables
+from pgaslab.views.source import Tables
 
 from .made_up import lockstep, tables, transfer
 
@@ -196,7 +196,7 @@ def test_a_view_draws_no_run_one_pe_and_a_crowd(chart, n, drawn):
 
 def test_a_saved_run_has_the_same_views(run, tmp_path):
     run.save(tmp_path / "run.pgas")
-    both = [Source(each).tables() for each in (run, pgaslab.load(tmp_path / "run.pgas"))]
+    both = [each._source().tables() for each in (run, pgaslab.load(tmp_path / "run.pgas"))]
     for chart in (*catalogue.DASHBOARD, catalogue.REPLAY):
         ours, theirs = (chart.draw(each, None) for each in both)
         assert ours.table().equals(theirs.table())

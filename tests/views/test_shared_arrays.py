@@ -10,7 +10,6 @@ from pgaslab import views
 from pgaslab.colours import pe_colour
 from pgaslab.views.charts.affinity import CHART
 from pgaslab.views.focus import Focus
-from pgaslab.views.sources import Source
 from tests.views.browser import PATIENCE
 
 
@@ -20,7 +19,7 @@ def lab(labs):
 
 
 def focused(source, **focus):
-    return replace(Source(source).tables(), focus=Focus(**focus))
+    return replace(source._source().tables(), focus=Focus(**focus))
 
 
 def test_each_element_has_its_place_value_and_visitors(lab, drawn):

@@ -10,7 +10,7 @@ from pgaslab import views
 from pgaslab.colours import pe_colour
 from pgaslab.views.catalogue import AFFINITY, BANDWIDTH, PHASES
 from pgaslab.views.picture import thumbnail
-from pgaslab.views.sources import Tables
+from pgaslab.views.source import Tables
 
 from .made_up import tables
 

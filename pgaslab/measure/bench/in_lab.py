@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from pgaslab.errors import PgasError
-from pgaslab.lab import Lab
 from pgaslab.measure.bench.contender import OURS, ContenderError
 from pgaslab.measure.hardware import cache_bytes
+from pgaslab.measure.runner import Runner
 from pgaslab.probes import ours
 from pgaslab.probes.cases import Case
 
@@ -17,8 +17,8 @@ class InLab:
 
     name = OURS
 
-    def __init__(self, lab: Lab, heap_bytes: int) -> None:
-        self._lab = lab
+    def __init__(self, runner: Runner, heap_bytes: int) -> None:
+        self._runner = runner
         self._order(ours.hold_probe, heap_bytes, cache_bytes())
 
     def can_run(self, case: Case) -> bool:
@@ -30,11 +30,8 @@ class InLab:
     def sample(self, case: Case, count: int) -> float:
         return float(self._order(ours.use_probe, "sample", case, count))
 
-    def stop(self) -> None:
-        self._lab.stop()
-
     def _order(self, *call: Any) -> Any:
         try:
-            return self._lab._run_aside(*call)[0]
+            return self._runner.call(*call)[0]
         except PgasError as error:
             raise ContenderError(f"{OURS} failed: {error}") from None

@@ -4,19 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import NoReturn
-
-from tqdm import tqdm
+from functools import partial
 
 from pgaslab.host.machine import available_memory
-from pgaslab.lab import Lab
 from pgaslab.measure.bench.contender import OURS, Contender, ContenderError, cores_for, started
 from pgaslab.measure.bench.in_lab import InLab
 from pgaslab.measure.bench.peers import Peer
 from pgaslab.measure.bench.plan import Plan
+from pgaslab.measure.driver import Group, drive
 from pgaslab.measure.hardware import describe_lab, describe_machine
+from pgaslab.measure.runner import Runner
 from pgaslab.measure.sweep import memory_needed
-from pgaslab.probes.cases import Case, rotated
+from pgaslab.probes.cases import Case, interleaved
 from pgaslab.results.sweep import Row, Sweep, row_of
 from pgaslab.units import format_size
 
@@ -24,85 +23,75 @@ from pgaslab.units import format_size
 class Race:
     """One benchmark. `sweep` keeps every finished heat, however `run` ends.
 
-    Given a `lab`, it times that lab's PEs, and starts none of its own.
+    Given a `runner`, it times that one's PEs, and starts none of its own.
     """
 
-    def __init__(self, plan: Plan, peers: Sequence[Peer] = (), lab: Lab | None = None) -> None:
+    def __init__(
+        self, plan: Plan, peers: Sequence[Peer] = (), runner: Runner | None = None
+    ) -> None:
         needed = memory_needed(plan.cases, plan.n) * (1 + len(peers))
-        if needed > available_memory() and not (lab and lab._conductor.layout.remote):
+        if needed > available_memory() and not (runner and runner.layout.remote):
             raise MemoryError(
                 f"this needs {format_size(needed)} of memory, and "
                 f"{format_size(available_memory())} is free. Try --quick, or smaller --sizes."
             )
         self.plan = plan
         binding = "a core for each PE" if cores_for(plan.n) else "none"
-        machine = describe_lab(lab) if lab else describe_machine(plan.n, binding)
+        machine = describe_lab(runner) if runner else describe_machine(plan.n, binding)
         self.sweep = Sweep(machine, points=len(plan.cases))
-        self._peers, self._lab = peers, lab
-        self._field: list[Contender | InLab] = []
+        self._peers, self._runner = peers, runner
+        self._libraries: dict[str, Contender | InLab] = {}
 
     def run(self, progress: bool = True) -> Sweep:
         """Measure. A peer that fails is dropped with a note; our failure is a ContenderError."""
-        sweep, plan = self.sweep, self.plan
-        bar = tqdm(total=len(plan.cases), unit="point", leave=False, disable=not progress)
-        try:
-            with bar, ExitStack() as jobs:
-                self._start(jobs, bar)
-                for heat in plan.heats:
-                    bar.set_description(_title(heat[0]), refresh=False)
-                    sweep._add(self._heat(heat), len(heat))
-                    bar.update(len(heat))
-        except KeyboardInterrupt:
-            sweep.notes.append(f"Interrupted after {sweep.progress[0]} of {bar.total} points.")
-            raise
-        except ContenderError as error:
-            sweep.notes.append(str(error))
-            raise
-        finally:
-            sweep.finished = True
-        return sweep
+        with ExitStack() as jobs:
+            groups = [Group("starting", 0, partial(self._start, jobs))]
+            for cases in self.plan.heats:
+                groups.append(Group(_title(cases[0]), len(cases), partial(self._sample, cases)))
+            try:
+                drive(groups, self.sweep, progress)
+            except ContenderError as error:
+                self.sweep.notes.append(str(error))
+                raise
+        return self.sweep
 
-    def _start(self, jobs: ExitStack, bar: tqdm[NoReturn]) -> None:
-        if self._lab is not None:
-            self._field.append(InLab(self._lab, self.plan.heap_bytes))
-            return
+    def _start(self, jobs: ExitStack) -> list[Row]:
+        if self._runner is not None:
+            self._libraries[OURS] = InLab(self._runner, self.plan.heap_bytes)
+            return []
         for peer in [None, *self._peers]:
             name = peer.name if peer else OURS
-            bar.set_description(f"starting {name}")
-            with self._forgiving(name):
-                contender = jobs.enter_context(started(peer, self.plan.n, self.plan.heap_bytes))
-                self._field.append(contender)
+            with self._dropping_on_failure(name):
+                job = jobs.enter_context(started(peer, self.plan.n, self.plan.heap_bytes))
+                self._libraries[name] = job
                 if peer:
-                    self.sweep.machine.setdefault("peers", {})[name] = contender.versions
+                    self.sweep.machine.setdefault("peers", {})[name] = job.versions
+        return []
 
-    def _heat(self, heat: list[Case]) -> list[Row]:
-        counts: dict[tuple[Contender | InLab, Case], int] = {}
-        for case in heat:
-            for contender in self._field[:]:
-                if contender.can_run(case):
-                    with self._forgiving(contender.name):
-                        counts[contender, case] = contender.warm_up(case, self.plan.seconds)
-        rows = []
-        for repeat in range(self.plan.repeats):
-            for (contender, case), count in rotated(list(counts.items()), repeat):
-                if contender in self._field:
-                    with self._forgiving(contender.name):
-                        took = contender.sample(case, count)
-                        rows.append(row_of(case, repeat, count, took, contender.name, self.plan.n))
-        return rows
+    def _sample(self, cases: list[Case]) -> Iterator[Row]:
+        counts: dict[tuple[str, Case], int] = {}
+        for case in cases:
+            for name, library in list(self._libraries.items()):
+                if library.can_run(case):
+                    with self._dropping_on_failure(name):
+                        counts[name, case] = library.warm_up(case, self.plan.seconds)
+        for repeat, (name, case) in interleaved(list(counts), self.plan.repeats):
+            if name in self._libraries:
+                with self._dropping_on_failure(name):
+                    took = self._libraries[name].sample(case, counts[name, case])
+                    yield row_of(case, repeat, counts[name, case], took, name, self.plan.n)
 
     @contextmanager
-    def _forgiving(self, name: str) -> Iterator[None]:
+    def _dropping_on_failure(self, name: str) -> Iterator[None]:
         try:
             yield
         except ContenderError as error:
             if name == OURS:
                 raise
             self.sweep.notes.append(f"Left out from point {self.sweep.progress[0] + 1} on: {error}")
-            for contender in [contender for contender in self._field if contender.name == name]:
+            if isinstance(job := self._libraries.pop(name, None), Contender):
                 # At once: its other PEs may be spinning in a collective.
-                contender.stop()
-                self._field.remove(contender)
+                job.stop()
 
 
 def _title(case: Case) -> str:

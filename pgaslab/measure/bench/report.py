@@ -6,6 +6,7 @@ import json
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+from pgaslab.markup import text_table
 from pgaslab.measure.bench.contender import OURS
 from pgaslab.measure.bench.ratios import Estimate, Times, estimate, lead_over, ratio, times_of
 from pgaslab.probes.cases import COLLECTIVES, TRANSFERS, Case
@@ -116,8 +117,7 @@ def _table(points: list[_Point]) -> str:
             columns.remove(label)
     cells = [[name.rpartition("|")[2] for name in columns]]
     cells += [[row.get(name, "") for name in columns] for row in rows.values()]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join("  ".join(map(str.rjust, line, widths)).rstrip() for line in cells)
+    return text_table(cells, align=str.rjust)
 
 
 def _order(point: _Point) -> tuple[Any, ...]:

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pgaslab.display import Drawable
 from pgaslab.host import network as wires
-from pgaslab.models.networks.drawn import Drawn
 from pgaslab.models.networks.script import Scripts
 from pgaslab.models.networks.simulation import Load, Simulation
 from pgaslab.models.networks.specs import fitted
@@ -23,7 +23,7 @@ from pgaslab.units import format_size
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Replay(Drawn):
+class Replay(Drawable):
     """What `Network.replay` predicts. In a notebook it draws the load on each link.
 
     seconds   the modelled time of the run
@@ -36,6 +36,8 @@ class Replay(Drawn):
 
     `latency` is in seconds a hop, and `bandwidth` in bytes a second.
     """
+
+    _chart = "network"
 
     network: Network
     latency: float

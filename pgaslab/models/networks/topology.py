@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import networkx as nx
 
-from pgaslab.models.networks.drawn import Drawn
+from pgaslab.display import Drawable
 
 if TYPE_CHECKING:
     from pgaslab.models.networks.replay import Replay
@@ -22,7 +22,7 @@ Vertex = int | str
 Channel = tuple[Vertex, Vertex]
 
 
-class Network(Drawn, ABC):
+class Network(Drawable, ABC):
     """A network of `nodes` nodes, numbered from 0, as `pgaslab.models.network` makes it.
 
     A hop is a link crossed, or in an indirect network a switch passed.
@@ -37,6 +37,7 @@ class Network(Drawn, ABC):
     graph              the NetworkX graph, whose switches have names in place of numbers
     """
 
+    _chart = "network"
     kind: ClassVar[str]
     routing: str
     degree: int
@@ -145,12 +146,14 @@ class Network(Drawn, ABC):
         return operator.index(node)
 
 
-class Route(list[Vertex], Drawn):
+class Route(list[Vertex], Drawable):
     """The nodes and switches that a message visits: a list that draws itself in a notebook.
 
     `hops` is its length in hops. `links` lists what it crosses, as `(from, to)`: two routes
     contend if they have an entry in common. `save(path)` writes the drawing.
     """
+
+    _chart = "network"
 
     def __init__(self, network: Network, path: Iterable[Vertex]) -> None:
         super().__init__(path)

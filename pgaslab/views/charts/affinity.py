@@ -23,7 +23,7 @@ from pgaslab.views.charts.owners import LAYERS, draw_shared
 from pgaslab.views.charts.shades import RAMP, shade, spell
 from pgaslab.views.charts.tiles import READ, VALUES, WRITTEN, Tiles
 from pgaslab.views.charts.words import pe_keys, quote
-from pgaslab.views.sources import Tables
+from pgaslab.views.source import Tables
 
 #: Limits for all PEs together, which keep a frame quick to make, send and draw.
 MOST_CELLS = 6144

@@ -12,11 +12,10 @@ import numpy as np
 import pandas as pd
 
 from pgaslab.records import Op
-from pgaslab.results.sweep import Sweep
 from pgaslab.telemetry import Trace
 from pgaslab.units import counted, format_duration, format_number, format_size
 from pgaslab.views.chart import GREY, Axis, Chart, Columns, Frame, Key, Layer
-from pgaslab.views.sources import Tables
+from pgaslab.views.source import Sweep, Tables
 
 OPS = ("put", "get", "copy")
 #: What tells one curve of a sweep from another.

@@ -14,8 +14,9 @@ from pgaslab.units import format_duration, format_size
 from pgaslab.views.chart import Columns
 from pgaslab.views.charts.arrows import arrows
 from pgaslab.views.charts.words import quote
-from pgaslab.views.focus import MOVES, Mask, Rows, matcher, sift
-from pgaslab.views.sources import Tables
+from pgaslab.views.focus import MOVES
+from pgaslab.views.narrowing import Mask, Rows, matcher, sift
+from pgaslab.views.source import Tables
 
 MOST_CALLS = 1500
 MOST_ARROWS = 200

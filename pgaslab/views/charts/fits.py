@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from pgaslab.results.sweep import Sweep
+from pgaslab.markup import Row
 from pgaslab.units import format_duration, format_size
-from pgaslab.views.chart import GREY, Frame, Key, Layer, Row, Sheet
+from pgaslab.views.chart import GREY, Frame, Key, Layer, Sheet
 from pgaslab.views.charts.bandwidth import _names, _rate
+from pgaslab.views.source import Sweep
 
 MOST_ROWS = 12
 #: More lines than this would hide the curves that they are fitted to.

@@ -15,8 +15,8 @@ from pgaslab.telemetry import Allocation
 from pgaslab.units import counted, format_size
 from pgaslab.views.chart import Axis, Chart, Columns, Frame, Layer, labels_on, tint
 from pgaslab.views.charts.words import pe_axis
-from pgaslab.views.focus import allocations_of
-from pgaslab.views.sources import Tables
+from pgaslab.views.narrowing import allocations_of
+from pgaslab.views.source import Tables
 
 MOST_BLOCKS = 24
 MOST_BOXES = 2048

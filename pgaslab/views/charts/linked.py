@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from pgaslab.views.chart import Frame
 from pgaslab.views.charts import affinity, bandwidth, fits
-from pgaslab.views.focus import caveats, ends, matcher, narrowed, sift
-from pgaslab.views.sources import Tables
+from pgaslab.views.narrowing import caveats, ends, matcher, narrowed, sift
+from pgaslab.views.source import Tables
 
 
 def _affinity(tables: Tables, choice: str | None) -> Frame:

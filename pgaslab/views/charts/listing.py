@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import replace
 
+from pgaslab.markup import Row
 from pgaslab.telemetry import Place
-from pgaslab.views.chart import Row, Sheet
+from pgaslab.views.chart import Sheet
 
 #: Of a longer file, only the lines that have something beside them are shown.
 WHOLE_LINES = 60

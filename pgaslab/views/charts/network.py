@@ -3,25 +3,22 @@
 from __future__ import annotations
 
 import math
-import os
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from pgaslab.markup import Row
 from pgaslab.models.networks.indirect import Bus
 from pgaslab.models.networks.replay import Replay
 from pgaslab.models.networks.topology import Channel, Network, Route, Vertex
 from pgaslab.telemetry import name_pes
 from pgaslab.units import counted, format_duration, format_size
-from pgaslab.views import picture
-from pgaslab.views.chart import GREY, SLATE, Axis, Chart, Frame, Key, Layer, Row, Sheet, Step
+from pgaslab.views.chart import GREY, SLATE, Axis, Chart, Frame, Key, Layer, Sheet, Step
 from pgaslab.views.charts.wiring import Points, Wiring, wiring
-from pgaslab.views.page import DPI
-from pgaslab.views.sources import Tables
+from pgaslab.views.source import Tables
 
 MOST_LINKS, MOST_ROWS, BUSIEST = 2500, 12, 4
 ROUTE, NOW, IDLE = "#1f7fc4", "#d55e00", "#a0a0a0"
@@ -66,13 +63,6 @@ def chart_of(subject: Network | Route | Replay, room: float = ROOM) -> Chart:
         Layer("labels", "labels"),
     )
     return Chart("network", draw, layers, wide=True)
-
-
-def save(subject: Any, path: str | os.PathLike[str], width: float | None) -> None:
-    """Write a picture, without displaying a view."""
-    inches = width if isinstance(width, int | float) and width >= 2 else picture.COLUMN_INCHES
-    chart = chart_of(subject, inches * DPI - picture.LEFT - picture.RIGHT)
-    picture.save([(chart, chart.frame(Tables(), None))], Path(path).expanduser(), width)
 
 
 def _name(network: Network, vertex: Vertex) -> str:

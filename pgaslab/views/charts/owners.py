@@ -33,7 +33,7 @@ from pgaslab.views.charts import findings
 from pgaslab.views.charts.cells import MIXED, Window, extent, owners, visitors, window_on
 from pgaslab.views.charts.grid import Integers, patches
 from pgaslab.views.charts.shades import spell
-from pgaslab.views.sources import Tables
+from pgaslab.views.source import Tables
 
 MOST_CELLS = 4096
 MOST_LABELS = 1024

@@ -16,8 +16,9 @@ from pgaslab.views.chart import GREY, INK, SLATE, Axis, Chart, Columns, Frame, K
 from pgaslab.views.charts import calls, findings
 from pgaslab.views.charts.arrows import arrow_layers
 from pgaslab.views.charts.words import pe_axis, quote
-from pgaslab.views.focus import Focus, Rows, closed
-from pgaslab.views.sources import Tables
+from pgaslab.views.focus import Focus
+from pgaslab.views.narrowing import Rows, closed
+from pgaslab.views.source import Tables
 
 #: More phases than this, on all PEs together, are summed into slices of time.
 MOST_BARS = 2048

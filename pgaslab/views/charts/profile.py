@@ -11,13 +11,15 @@ import pandas as pd
 from pgaslab.analysis import FACTORS, Advice, advise, profile
 from pgaslab.analysis.factors import COLUMNS
 from pgaslab.colours import pe_colour
+from pgaslab.markup import Row
 from pgaslab.telemetry import Place, Trace
 from pgaslab.units import counted, format_duration, format_number, format_size, time_unit
-from pgaslab.views.chart import Axis, Chart, Columns, Frame, Key, Layer, Row, Sheet, labels_on
+from pgaslab.views.chart import Axis, Chart, Columns, Frame, Key, Layer, Sheet, labels_on
 from pgaslab.views.charts.listing import left_out, listings
 from pgaslab.views.charts.words import pe_axis
-from pgaslab.views.focus import OPS, allocations_of, caveats, in_phase
-from pgaslab.views.sources import Tables
+from pgaslab.views.focus import OPS
+from pgaslab.views.narrowing import allocations_of, caveats, in_phase
+from pgaslab.views.source import Tables
 
 # Paul Tol's "light" scheme, which colour-blind readers can tell apart. It is paler than any PE's
 # colour. Waiting is grey, as in the phases.

@@ -12,16 +12,18 @@ import pandas as pd
 from pgaslab.analysis.constructs import NAMES, is_op
 from pgaslab.analysis.tables import event_table
 from pgaslab.colours import pe_colour
+from pgaslab.markup import Row
 from pgaslab.records import READS
 from pgaslab.telemetry import EVENTS, Allocation, Place, Trace
 from pgaslab.units import counted, format_duration, format_size
-from pgaslab.views.chart import GREY, INK, Chart, Columns, Frame, Layer, Row, Step, labels_on
+from pgaslab.views.chart import GREY, INK, Chart, Columns, Frame, Layer, Step, labels_on
 from pgaslab.views.charts.arrows import arrow_layers, arrows
 from pgaslab.views.charts.heap import Shelf, shelve
 from pgaslab.views.charts.listing import key_of, left_out, listings
 from pgaslab.views.charts.words import pe_axis, pe_keys
-from pgaslab.views.focus import MOVES, Rows, ends, matcher, sift
-from pgaslab.views.sources import Tables
+from pgaslab.views.focus import MOVES
+from pgaslab.views.narrowing import Rows, ends, matcher, sift
+from pgaslab.views.source import Tables
 
 MOST_STEPS = 2000
 

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
 
-from pgaslab.measure.scaling import Scaling
+from pgaslab.markup import Row
+from pgaslab.models.laws import Fit
 from pgaslab.units import format_duration, format_number
-from pgaslab.views.chart import GREY, Axis, Chart, Columns, Frame, Key, Layer, Row, Sheet
+from pgaslab.views.chart import GREY, Axis, Chart, Columns, Frame, Key, Layer, Sheet
 from pgaslab.views.charts.axes import from_zero, lines
 from pgaslab.views.charts.bandwidth import COLOURS, OWN
 
@@ -25,6 +26,18 @@ LAYERS = (
     Layer("points", "points", TIPS, size=10),
     Layer("crowded", "points", TIPS, marker="diamond", size=16),
 )
+
+
+class Scaling(Protocol):
+    """What is drawn of the result of `pgaslab.scaling`."""
+
+    data: pd.DataFrame
+    notes: list[str]
+    weak: bool
+    amdahl: Fit | None
+    gustafson: Fit | None
+
+    def _summary(self) -> str: ...
 
 
 def charts(study: Scaling) -> list[Chart]:

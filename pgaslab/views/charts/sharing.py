@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
+import pandas as pd
 
-from pgaslab.measure.sharing import FalseSharing
 from pgaslab.units import format_number
 from pgaslab.views.chart import GREY, Axis, Chart, Frame, Key, Layer
 from pgaslab.views.charts.axes import from_zero, lines
@@ -19,6 +19,16 @@ LAYERS = (
     Layer("curve", "lines", size=2.5),
     Layer("points", "points", (("bytes apart", "spacing"), ("each update", "each")), size=9),
 )
+
+
+class FalseSharing(Protocol):
+    """What is drawn of the result of `Lab.false_sharing`."""
+
+    data: pd.DataFrame
+    notes: list[str]
+    line_bytes: int
+
+    def _summary(self) -> str: ...
 
 
 def charts(result: FalseSharing) -> list[Chart]:

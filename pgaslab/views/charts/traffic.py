@@ -20,8 +20,8 @@ from pgaslab.views.chart import (
     round_ticks,
 )
 from pgaslab.views.charts.shades import RAMP as PURPLES
-from pgaslab.views.focus import caveats, narrowed
-from pgaslab.views.sources import Tables
+from pgaslab.views.narrowing import caveats, narrowed
+from pgaslab.views.source import Tables
 
 #: With more PEs than this, a row and a column stand for several.
 MOST_ROWS = 64

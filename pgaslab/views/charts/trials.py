@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import math
+from typing import Protocol
 
 import numpy as np
+import pandas as pd
 
-from pgaslab.measure.litmus import COLUMNS, Trials
+from pgaslab.markup import Row
 from pgaslab.models.memory.machines import MODELS
 from pgaslab.models.memory.notation import spelled
-from pgaslab.views.chart import Axis, Chart, Frame, Key, Layer, Row, Sheet, join, labels_on
+from pgaslab.models.memory.program import Litmus
+from pgaslab.views.chart import Axis, Chart, Frame, Key, Layer, Sheet, join, labels_on
 from pgaslab.views.charts.bandwidth import COLOURS
 
 KINDS = ("as written", "with fences")
@@ -19,11 +22,21 @@ LAYERS = (Layer("bars", "boxes", TIPS), Layer("counts", "labels"))
 ORIGIN = -0.4
 
 
+class Trials(Protocol):
+    """What is drawn of the result of `Lab.litmus`."""
+
+    data: pd.DataFrame
+    notes: list[str]
+    program: Litmus
+
+    def _summary(self) -> str: ...
+
+
 def charts(result: Trials) -> list[Chart]:
     data, program = result.data, result.program
     values = data[list(program.names)].to_numpy().tolist()
     outcomes = [dict(zip(program.names, row, strict=True)) for row in values]
-    counts = data[list(COLUMNS)].to_numpy()
+    counts = data[["seen", "seen_fenced"]].to_numpy()
     rows = np.arange(len(data))
     bars = join(
         *(

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pgaslab.colours import pe_colour
 from pgaslab.telemetry import Place, name_pes
 from pgaslab.views.chart import Axis, Key, round_ticks
-from pgaslab.views.sources import Tables
+from pgaslab.views.source import Tables
 
 
 def quote(tables: Tables, file: int, line: int) -> str:

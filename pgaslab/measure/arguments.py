@@ -1,0 +1,25 @@
+"""Checks of the counts that a user gives a measurement."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterable
+from typing import Any
+
+
+def whole(name: str, value: Any, least: int = 1) -> int:
+    """Take a whole number, which may be written like 1e6."""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    if isinstance(value, bool) or not hasattr(value, "__index__") or not least <= value < 2**53:
+        raise ValueError(f"{name} must be a whole number from {least}, not {value!r}.")
+    return operator.index(value)
+
+
+def wholes(name: str, values: Any, least: int = 1) -> list[int]:
+    """Take one or more of them, and give them in rising order."""
+    many = isinstance(values, Iterable) and not isinstance(values, str)
+    found = sorted({whole(f"each of {name}", k, least) for k in (values if many else [values])})
+    if not found:
+        raise ValueError(f"{name} is empty.")
+    return found

@@ -1,0 +1,28 @@
+"""What a measurement needs of the PEs that it runs on."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any, Protocol
+
+from pgaslab.host.binding import Layout
+from pgaslab.results.run import Run
+
+
+class Runner(Protocol):
+    """`n` PEs that are ready to run, and their `layout` on hosts and cores."""
+
+    @property
+    def n(self) -> int: ...
+    @property
+    def layout(self) -> Layout: ...
+
+    def call(self, function: Callable[..., Any], *args: Any) -> list[Any]:
+        """Give each PE's `function(*args)`. It is untraced, and no view or `last_run` sees it."""
+
+    def submit(self, code: str | Callable[[], Any], timeout: float | None) -> Future[Run]:
+        """Start an untraced run of the user's code. What it prints is kept, and not shown."""
+
+    def describe_host(self) -> dict[str, Any] | None:
+        """Give `hardware.describe_machine` of PE 0's host, or None if the PEs were started here."""

@@ -1,0 +1,26 @@
+"""Samples that arrive while a measurement goes on."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Generic, TypeVar
+
+_Row = TypeVar("_Row")
+
+
+class Samples(Generic[_Row]):
+    """`progress` is the points measured so far, and the points asked for.
+
+    `notes` say what was asked for and not measured. `finished` is set once no more will come.
+    """
+
+    def __init__(self, points: int) -> None:
+        self.notes: list[str] = []
+        self.finished = False
+        self.progress = (0, points)
+        self._rows: list[_Row] = []
+
+    def _add(self, rows: Iterable[_Row], points: int) -> None:
+        # Rows first: a view on another thread redraws when it sees the progress change.
+        self._rows.extend(list(rows))
+        self.progress = (self.progress[0] + points, self.progress[1])

@@ -1,0 +1,41 @@
+"""Draws the results that show themselves: this module is the `display.Painter`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+from pgaslab.display import Drawable
+from pgaslab.views import picture
+from pgaslab.views.chart import Chart
+from pgaslab.views.charts import scaling, sharing, trials
+from pgaslab.views.source import Fixed
+from pgaslab.views.view import View
+
+_CHARTS: dict[str, Callable[[Any], list[Chart]]] = {
+    "scaling": scaling.charts,
+    "false sharing": sharing.charts,
+    "trials": trials.charts,
+}
+
+
+def figure(result: Drawable) -> Any:
+    return _view(result).figure
+
+
+def save(result: Drawable, path: str | os.PathLike[str], width: float | None) -> None:
+    _view(result, picture.plot_width(width)).save(path, width=width)
+
+
+def show(result: Drawable) -> None:
+    _view(result)._show()
+
+
+def _view(result: Any, pixels: float | None = None) -> View:
+    if result._chart != "network":
+        return View(_CHARTS[result._chart](result), Fixed(), show=False)
+    # No other chart needs NetworkX, or must know the plot's width in order to keep its shape.
+    from pgaslab.views.charts.network import ROOM, chart_of
+
+    return View([chart_of(result, pixels or ROOM)], Fixed(), show=False)
