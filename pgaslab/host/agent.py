@@ -102,10 +102,14 @@ class Host(Heaps):
         """Note that a PE's process has ended."""
         self._window(pe).state["status"] = Status.DEAD
 
-    def ask(self) -> None:
-        """Have each running PE note its line. The answers show in `states` a moment later."""
+    def ask(self, waiting: bool = False) -> None:
+        """Have each running PE, and each `waiting` one too, note its line and publish its names.
+
+        The answers show in `states` a moment later.
+        """
+        asked = (Status.RUNNING, Status.WAITING) if waiting else (Status.RUNNING,)
         for window in self.windows:
-            if window.state["status"] == Status.RUNNING:
+            if window.state["status"] in asked:
                 window.state["asked"] = window.state["answered"] + 1
                 window.ring("sentry_bell")
 

@@ -73,8 +73,8 @@ class Cluster(Directory):
     def mark_dead(self, pe: int) -> None:
         self._ask_about(pe, "mark_dead", pe)
 
-    def ask(self) -> None:
-        self._ask_all("ask")
+    def ask(self, waiting: bool = False) -> None:
+        self._ask_all("ask", waiting)
 
     def states(self) -> list[PEState]:
         states = sorted((s for part in self._ask_all("states") for s in part), key=lambda s: s.pe)

@@ -65,8 +65,13 @@ def _meanings(published: dict[int, Names], live: list[Variable]) -> dict[int, di
     meanings = {}
     for pe, names in published.items():
         own = {name: v for name, v in names.variables.items() if v.allocation in ids}
-        # It also serves for one that the PE has allocated since it published its names.
-        newer = {array.name: array for array in live if array.allocation >= names.next_id}
+        # It also serves for one of the run in progress with no other, as a function's local.
+        taken = {variable.allocation for variable in own.values()}
+        newer = {
+            array.name: array
+            for array in live
+            if array.allocation >= names.next_id and array.allocation not in taken
+        }
         meanings[pe] = own | unnamed | newer
     return meanings
 

@@ -2,15 +2,32 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pgaslab.host import Cluster, Host
 from pgaslab.host.heaps import ATOMICS
 from pgaslab.lab.reports import nearest
+from pgaslab.records import Status
 from pgaslab.telemetry.tables import Variable, group_pes, name_pes
+
+#: How long a PE in each state gets to answer. One that computes may hold the GIL for good.
+_ANSWER_SECONDS = {Status.RUNNING: 0.25, Status.WAITING: 2.0}
+
+
+def refresh(host: Host | Cluster) -> None:
+    """Have busy PEs publish their lines and their names, which a run may have assigned anew."""
+    host.ask(waiting=True)
+    asked = time.monotonic()
+    while any(
+        not state.responsive and time.monotonic() - asked < _ANSWER_SECONDS.get(state.status, 0)
+        for state in host.states()
+    ):
+        time.sleep(0.001)
 
 
 def selection(variable: Variable, index: Any) -> tuple[tuple[Any, ...], tuple[int, ...]]:

@@ -7,8 +7,9 @@ import math
 import os
 import sys
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
@@ -17,6 +18,7 @@ import numpy as np
 from pgaslab import seeds
 from pgaslab.engine import context
 from pgaslab.engine.messages import Transfer
+from pgaslab.host import Cluster, Host
 from pgaslab.host.heaps import check_pe
 from pgaslab.lab import access, orders
 from pgaslab.lab.conductor import Conductor, idle_limit
@@ -181,7 +183,7 @@ class Lab:
         run of its own. If the lab is busy or has crashed, the heap is written directly.
         """
         pe, origin = check_pe(pe, self.n), check_pe(origin, self.n, "origin")
-        with self._conductor.host(use=True) as host:
+        with self._heaps() as host:
             variable = host.variable(name, pe)
             index, shape = access.selection(variable, index)
             value = access.staged(variable, shape, value)
@@ -197,7 +199,7 @@ class Lab:
         No PE takes part, so this works while they are busy, stuck or dead.
         """
         pes = range(self.n) if pe is None else [check_pe(pe, self.n)]
-        with self._conductor.host(use=True) as host:
+        with self._heaps() as host:
             variables = {each: host.variable(name, each) for each in pes}
             access.check_stackable(variables, index)
             copies = [host.read(variable, each, index) for each, variable in variables.items()]
@@ -214,7 +216,7 @@ class Lab:
         """
         op = access.check_atomic(op, values)
         pe, origin = check_pe(pe, self.n), check_pe(origin, self.n, "origin")
-        with self._conductor.host(use=True) as host:
+        with self._heaps() as host:
             variable = host.variable(name, pe)
             index, shape = access.selection(variable, index)
             if (size := math.prod(shape)) != 1:
@@ -333,6 +335,14 @@ class Lab:
             self._finaliser.detach()
         self._finaliser: weakref.finalize[Any, Any] = weakref.finalize(self, conductor.stop, False)
         return conductor
+
+    @contextmanager
+    def _heaps(self) -> Iterator[Host | Cluster]:
+        """Lend the host, with the names of its arrays up to date."""
+        with self._conductor.host(use=True) as host:
+            if self._conductor.state in ("busy", "stuck"):
+                access.refresh(host)
+            yield host
 
     def _job(self, order: Order) -> Job:
         return Job(replace(order, context=context.capture(self._environment)))

@@ -59,7 +59,8 @@ class Heap:
         self._spare_rows: list[int] = []
         # A reclaimed block keeps its row until the next run, so that its events keep their name.
         self._dead_rows: list[int] = []
-        self._new_names: set[str] = set()
+        #: The names that lines have given to allocations in this run.
+        self.new_names: set[str] = set()
         self.next_id = 1
         #: Gives those of some blocks to which this PE knows of a pointer in any other memory.
         self.pointed_to: Callable[[set[int]], set[int]] = lambda garbage: set()
@@ -173,7 +174,7 @@ class Heap:
         frame = frames.user_frame()
         place = Place(frame.f_code.co_filename, frame.f_lineno) if frame else None
         name = (frames.current_call(frame)[1] or str(place or f"array {id}"))[:80]
-        self._new_names.add(name)
+        self.new_names.add(name)
         write_allocation(self._window, row, replace(layout, name=name), nbytes, place)
         return np.ndarray(layout.shape, layout.dtype, memory, 0, layout.strides)
 
@@ -249,11 +250,6 @@ class Heap:
             write_life(self._window, row, Life.UNUSED)
         self._spare_rows += self._dead_rows
         self._dead_rows = []
-
-    def take_new_names(self) -> set[str]:
-        """Give the names that lines have given to allocations since the last call."""
-        names, self._new_names = self._new_names, set()
-        return names
 
     def view(self, variable: Variable) -> NDArray[Any]:
         """View this PE's copy of a variable, keeping its block alive if the PE still holds it."""

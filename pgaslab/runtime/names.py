@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -21,10 +22,27 @@ class Namer:
     def __init__(self, window: Window, heap: Heap) -> None:
         self._window, self._heap = window, heap
         self._last = Names({}, [], 0)
+        self._namespace: Mapping[str, Any] | None = None
+        self._lock = threading.Lock()
 
-    def publish(self, namespace: Mapping[str, Any]) -> None:
+    def begin_run(self, namespace: Mapping[str, Any]) -> None:
+        self._namespace = namespace
+
+    def refresh(self) -> None:
+        """Publish the names as they are now, from another thread, if a run is in progress."""
+        with self._lock:
+            if self._namespace is not None:
+                self._publish(self._namespace, self._last.next_id)
+
+    def end_run(self) -> None:
+        with self._lock:
+            namespace, self._namespace = self._namespace, None
+            self._publish(namespace or {}, self._heap.next_id)
+            self._heap.new_names.clear()
+
+    def _publish(self, namespace: Mapping[str, Any], next_id: int) -> None:
         variables, private = {}, []
-        before = {*self._last.variables, *self._last.private, *self._heap.take_new_names()}
+        before = {*self._last.variables, *self._last.private, *self._heap.new_names}
         for name, value in list(namespace.items()):
             if not isinstance(name, str):
                 continue
@@ -35,7 +53,7 @@ class Namer:
                 variables[name] = replace(value._whole.room, name=name)
             elif name in before:
                 private.append(name)
-        names = Names(variables, private, self._heap.next_id)
+        names = Names(variables, private, next_id)
         if names != self._last:
             write_names(self._window, names)
             self._last = names

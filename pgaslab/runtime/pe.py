@@ -112,7 +112,8 @@ def attach(
     os.set_inheritable(fd, False)
     for thread in threading.enumerate() if claim_threads else []:
         threads.own_thread(thread)
-    threads.start_sentry(_process.join(fd, pe).window)
+    joined = _process.join(fd, pe)
+    threads.start_sentry(joined.window, joined.namer.refresh)
     threads.limit_blas()
     # Forked PEs would all draw the same numbers. The `random` module sees to this by itself.
     if "numpy.random" in sys.modules:

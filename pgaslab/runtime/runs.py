@@ -48,6 +48,7 @@ class running:
             # A traceback is often part of a cycle, and its frames hold arrays.
             gc.collect()
         current().heap.forget_the_dead()
+        current().namer.begin_run(self._namespace)
         forget_regions()
         core.begin_run(self._run, self._trace, self._check)
         try:
@@ -80,6 +81,6 @@ class running:
             place = own_line((frame.f_code.co_filename, line or 0) for frame, line in stack)
             core.note_place(*(place or ("", 0)))
         try:
-            current().namer.publish(self._namespace)
+            current().namer.end_run()
         finally:
             core.stop_run(status)

@@ -7,6 +7,7 @@ import sys
 import threading
 import traceback
 import weakref
+from collections.abc import Callable
 from itertools import takewhile
 
 from pgaslab import core
@@ -55,10 +56,11 @@ def _sample_line() -> None:
         core.record_sample(*found)
 
 
-def start_sentry(window: Window) -> None:
+def start_sentry(window: Window, publish_names: Callable[[], None]) -> None:
     """Start the thread that tells the host, when asked, which line the calling thread is at.
 
-    In a traced run it also samples that line, for the profile.
+    It publishes the PE's names at the same time. In a traced run it also samples that line,
+    for the profile.
     """
     watched = threading.get_ident()
 
@@ -78,6 +80,7 @@ def start_sentry(window: Window) -> None:
                 _sample_line()
             if question != window.state["answered"]:
                 note_line()
+                publish_names()
                 window.state["answered"] = question
 
     sentry = threading.Thread(target=answer, name="pgaslab-sentry", daemon=True)

@@ -21,7 +21,7 @@ from pgaslab.telemetry.window import Window
 
 @dataclass(frozen=True)
 class Names:
-    """A PE's names as its last run left them. Allocations from `next_id` on are newer.
+    """A PE's names as it last published them. Allocations from `next_id` on are of a later run.
 
     `private` are the names that once meant a symmetric array and now mean something else.
     """

@@ -136,3 +136,19 @@ def test_a_name_that_is_no_array_on_a_pe_is_refused_there(lab):
         lab.get("ragged")
     assert lab.get("ragged", index=0).shape == (3, 6)
     assert not lab.get("grid").any()
+
+
+def test_a_name_means_what_the_run_in_progress_has_made_it(lab):
+    cell = """
+        old, new = shmem.full(1, 1), shmem.full(1, 2)
+        for _ in range(2):
+            old, new, row = new, old, grid[me + 1]
+            shmem.barrier_all()
+    """
+    future = lab.submit(cell, step=True)
+    for expected in (2, 1):
+        assert future.wait(30)
+        assert lab.get("old", 1).item() == expected
+        lab.put("row", 5, 2)
+        future.step(30)
+    assert lab.get("grid", 2).any(axis=1).tolist() == [False, False, False, True]
