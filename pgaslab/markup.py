@@ -51,3 +51,8 @@ def text_table(
     """Line up the columns of `rows`, with `gap` between them."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join(gap.join(map(align, row, widths)).rstrip() for row in rows)
+
+
+def shortened(text: str, width: int) -> str:
+    """Cut `text` to `width` characters, and show that it was cut."""
+    return text if len(text) <= width else text[: width - 1] + "\N{HORIZONTAL ELLIPSIS}"

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from pgaslab.analysis.constructs import FACTOR_OF, FACTORS, KINDS, NAMES, Kind, is_kind, is_op
 from pgaslab.analysis.latency import curve_of
+from pgaslab.analysis.tables import missing_phases
 from pgaslab.records import READS, WRITES, Op
 from pgaslab.telemetry.tables import Trace
 from pgaslab.units import parse_size
@@ -63,6 +64,10 @@ def notes(trace: Trace) -> list[str]:
             f"The trace is a sample: {kept:,} of {kept + trace.dropped:,} events. "
             "Counts, bytes and times are whole; advice that needs single events uses the sample."
         )
+    if trace.dropped_phases:
+        said.append(f"{missing_phases(trace)} Advice on waiting uses the rest.")
+    if (trace.totals["peer"][is_op(trace.totals["op"], *READS, *WRITES)] < 0).any():
+        said.append("The run made so many kinds of call that some have no line or variable.")
     return said
 
 

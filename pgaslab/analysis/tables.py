@@ -13,6 +13,25 @@ from pgaslab.records import Op
 from pgaslab.telemetry.tables import Allocation, Trace
 
 
+def missing_events(trace: Trace) -> str:
+    """Say that events were dropped, or nothing if none were."""
+    if not trace.dropped:
+        return ""
+    return (
+        f"The events are incomplete: {trace.dropped:,} of {len(trace.events) + trace.dropped:,} "
+        "were dropped. The profile's counts and bytes are whole, and `events=` or --events "
+        "keeps more."
+    )
+
+
+def missing_phases(trace: Trace) -> str:
+    """Say that rows of the phases were dropped, or nothing if none were."""
+    if not trace.dropped_phases:
+        return ""
+    rows = len(trace.phases) + trace.dropped_phases
+    return f"The phases are incomplete: {trace.dropped_phases:,} of {rows:,} rows were dropped."
+
+
 def event_table(trace: Trace, events: NDArray[Any]) -> pd.DataFrame:
     """Lay some of a trace's events out as in `Run.events`."""
     names = {key: block.array.name for key, block in trace.allocations.items()}

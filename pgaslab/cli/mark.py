@@ -69,6 +69,10 @@ def run(args: argparse.Namespace) -> int:
     finally:
         # An interrupt keeps the marks so far.
         if args.csv and rows:
+            blanks = [""] * (len(checks) + 1)
+            rows += [
+                [name, *blanks, "not marked: marking was cut short"] for name in names[len(rows) :]
+            ]
             _write_csv(args.csv, checks, rows)
     return 0
 

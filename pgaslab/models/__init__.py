@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from pgaslab.models.coherence.replay import mesi as mesi
     from pgaslab.models.memory.program import litmus as litmus
+    from pgaslab.models.networks.network import Network as Network
     from pgaslab.models.networks.replay import Replay as Replay
     from pgaslab.models.networks.specs import network as network
-    from pgaslab.models.networks.topology import Network as Network
     from pgaslab.models.networks.topology import Route as Route
 
 # No module here may have one of these names: importing it would hide the name.
@@ -34,8 +34,7 @@ def __getattr__(name: str) -> Any:
         case "Network" | "Replay" | "Route" | "network":
             from pgaslab.models.networks import replay, specs, topology
 
-            homes = {"Replay": replay, "network": specs}
-            return getattr(homes.get(name, topology), name)
+            return getattr({"Replay": replay, "Route": topology}.get(name, specs), name)
     raise AttributeError(f"module 'pgaslab.models' has no attribute {name!r}")
 
 

@@ -14,10 +14,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pgaslab import analysis
-from pgaslab.analysis.constructs import FACTOR_OF, KINDS, NAMES, Kind
+from pgaslab.analysis.constructs import FACTOR_OF, KINDS, NAMES, Kind, is_op
 from pgaslab.analysis.factors import notes
-from pgaslab.analysis.tables import event_table
-from pgaslab.records import Op
+from pgaslab.analysis.tables import event_table, missing_events, missing_phases
+from pgaslab.records import READS, WRITES, Op
 from pgaslab.storage.files import inert, replacing
 from pgaslab.telemetry.tables import Place, Trace
 
@@ -29,10 +29,8 @@ _PHASES, _REGIONS, _CALLS = range(3)
 Sources = Mapping[str, str]
 
 
-def export(
-    trace: Trace, sources: Sources, path: str | os.PathLike[str], format: str | None
-) -> None:
-    """Do `Run.export`."""
+def export(trace: Trace, sources: Sources, path: str | os.PathLike[str], format: str | None) -> str:
+    """Do `Run.export`. Give what the file lacks because the trace dropped it, if anything."""
     chosen = _SUFFIXES.get(Path(path).suffix.lower()) if format is None else str(format).lower()
     if chosen not in _WRITERS:
         fault = f"{path} does not say its format" if format is None else f"{format!r} is no format"
@@ -43,26 +41,45 @@ def export(
             _WRITERS[chosen](trace, sources, text)
         finally:
             text.detach()
+    if chosen == "perfetto":
+        return f"{missing_events(trace)} {missing_phases(trace)}".strip()
+    return missing_events(trace) if chosen == "csv" else ""
+
+
+def _event_notes(trace: Trace) -> list[str]:
+    """Say which events the run does not have."""
+    said = [missing_events(trace)]
+    traced = trace.totals["count"][is_op(trace.totals["op"], *READS, *WRITES)].sum()
+    if (untraced := int(trace.calls.sum() - traced)) > 0:
+        said.append(f"The events are incomplete: {untraced:,} transfers were not traced.")
+    return [note for note in said if note]
 
 
 def _events_csv(trace: Trace, sources: Sources, file: TextIO) -> None:
     order = np.argsort(trace.events["start"], kind="stable")
+    note = " ".join(_event_notes(trace))
     for first in range(0, max(len(order), 1), _ROWS_AT_ONCE):
         rows = trace.events[order[first : first + _ROWS_AT_ONCE]]
-        _write_csv(event_table(trace, rows), sources, file, header=not first)
+        _write_csv(event_table(trace, rows), sources, note, file, header=not first)
 
 
 def _profile_csv(trace: Trace, sources: Sources, file: TextIO) -> None:
-    _write_csv(analysis.profile(trace), sources, file, header=True)
+    _write_csv(analysis.profile(trace), sources, " ".join(notes(trace)), file, header=True)
 
 
-def _write_csv(table: pd.DataFrame, sources: Sources, file: TextIO, header: bool) -> None:
+def _write_csv(
+    table: pd.DataFrame, sources: Sources, note: str, file: TextIO, header: bool
+) -> None:
+    """A `note` gets a column, and stands in its first row: CSV has no comments."""
     places = list(zip(table["file"], table["line"], strict=True))
     lines = {name: sources.get(name, "").split("\n") for name in table["file"].unique()}
     texts = {(name, k): "".join(lines[name][k - 1 : k]).strip() for name, k in set(places)}
     table = table.assign(source=[texts[place] for place in places])
     for name in {"variable", "file", "region", "source"}.intersection(table.columns):
         table[name] = table[name].map({text: inert(text) for text in table[name].unique()})
+    if note:
+        table["note"] = ""
+        table.loc[table.index[: int(header)], "note"] = note
     table.to_csv(file, header=header, index=False, lineterminator="\r\n", float_format="%.9f")
 
 
@@ -76,6 +93,9 @@ def _perfetto(trace: Trace, sources: Sources, file: TextIO) -> None:
 
 def _records(trace: Trace) -> Iterator[dict[str, Any]]:
     """Each PE is a process. Process and thread 0 are the kernel's to Perfetto, so none is ours."""
+    for note in filter(None, [*_event_notes(trace), missing_phases(trace)]):
+        # An instant event is on the timeline, where `otherData` is hard to find.
+        yield {"ph": "i", "s": "g", "name": note, "cat": "note", "ts": 0, **_track(0, _PHASES)}
     for pe in range(len(trace.traffic)):
         yield {"ph": "M", "name": "process_name", "pid": pe + 1, "args": {"name": f"PE {pe}"}}
         yield {"ph": "M", "name": "process_sort_index", "pid": pe + 1, "args": {"sort_index": pe}}

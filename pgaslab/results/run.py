@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 
 from pgaslab.telemetry.findings import Finding
 from pgaslab.telemetry.tables import Trace
+from pgaslab.units import counted
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -94,9 +96,12 @@ class Run:
         """
         import pandas as pd
 
+        from pgaslab.analysis.tables import missing_phases
+
         columns = ("phase", "pe", "line", "start", "arrive", "leave")
         table = pd.DataFrame({name: self._trace.phases[name] for name in columns})
-        return table.sort_values(["phase", "pe"], ignore_index=True)
+        table = table.sort_values(["phase", "pe"], ignore_index=True)
+        return _noted(table, missing_phases(self._trace))
 
     @cached_property
     def events(self) -> pd.DataFrame:
@@ -105,11 +110,14 @@ class Run:
         PE `pe` made the call `op` on `variable`, at `line` of `file`, from `start` to `end` in
         phase `phase`. It moved `bytes` at `offset` bytes into the allocation on PE `peer`, which
         is -1 where there is none. The op "region" has its name as its `variable`.
+
+        If events were `dropped`, a warning and the table's `attrs["notes"]` say so.
         """
-        from pgaslab.analysis.tables import event_table
+        from pgaslab.analysis.tables import event_table, missing_events
 
         events = self._trace.events
-        return event_table(self._trace, events[np.argsort(events["start"], kind="stable")])
+        table = event_table(self._trace, events[np.argsort(events["start"], kind="stable")])
+        return _noted(table, missing_events(self._trace))
 
     def profile(self, threshold: int | str | None = None) -> pd.DataFrame:
         """Where each PE's time went: `factor, op, variable, line, pe, count, bytes, seconds`.
@@ -145,27 +153,37 @@ class Run:
         """
         from pgaslab.analysis import critical_path
 
-        return critical_path(self._trace)
+        note = ""
+        if self.dropped or self._trace.dropped_phases:
+            note = "The trace is incomplete, so this path follows only the barriers that it kept."
+        return _noted(critical_path(self._trace), note, stacklevel=3)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the run to one file, for `pgaslab.load`. A failure leaves `path` as it was.
 
         Values that are numbers, text, bytes, arrays or containers of those are kept; any other
-        becomes its description.
+        becomes its description, with a warning.
         """
         from pgaslab.results.saved import save
 
-        save(self, path)
+        if unsaved := save(self, path):
+            warnings.warn(
+                f"{path} has only a description of the values of type {', '.join(sorted(unsaved))}"
+                ". To keep them, return numbers, text, bytes, arrays or containers of those.",
+                stacklevel=2,
+            )
 
     def export(self, path: str | os.PathLike[str], format: str | None = None) -> None:
         """Write the run for another tool. Without `format`, the name's ending decides.
 
         "perfetto" (.json) is a timeline for ui.perfetto.dev, "csv" (.csv) is `events`, and
-        "profile-csv" is `profile()`; both have each line's `source` too.
+        "profile-csv" is `profile()`; both have each line's `source` too. What the run did not
+        record is noted in the file, and dropped events draw a warning.
         """
         from pgaslab.results.export import export
 
-        export(self._trace, self._sources, path, format)
+        if dropped := export(self._trace, self._sources, path, format):
+            warnings.warn(f"{path}: {dropped}", stacklevel=2)
 
     def report(self, path: str | os.PathLike[str]) -> None:
         """Write one HTML page with the profile, the advice, the views and the output.
@@ -183,10 +201,20 @@ class Run:
         return Fixed(recorded(self._trace, self._sources))
 
     def __repr__(self) -> str:
-        n = len(self.values)
-        moved = int(self.traffic.sum())
-        label = f" ({self.emulated})" * bool(self.emulated)
-        label += f" (shaken with seed {self.shake})" * (self.shake is not None)
-        return (
-            f"<Run on {n} PE{'s' * (n != 1)}{label}: {self.seconds:.3g} s, {moved:,} bytes moved>"
-        )
+        label = counted(len(self.values), "PE")
+        if self.emulated:
+            label += f" ({self.emulated})"
+        if self.shake is not None:
+            label += f" (shaken with seed {self.shake})"
+        figures = f"{self.seconds:.3g} s, {int(self.traffic.sum()):,} bytes moved"
+        if self.dropped:
+            figures += f", {counted(self.dropped, 'event')} dropped"
+        return f"<Run on {label}: {figures}>"
+
+
+def _noted(table: pd.DataFrame, note: str, stacklevel: int = 4) -> pd.DataFrame:
+    """Have a table that lacks rows say so. The warning names the line that asked for it."""
+    table.attrs["notes"] = [note] if note else []
+    if note:
+        warnings.warn(note, stacklevel=stacklevel)
+    return table

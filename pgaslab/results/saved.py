@@ -48,8 +48,8 @@ class UnknownOperation(ValueError):
     """The file records an operation that this version of pgaslab does not have."""
 
 
-def save(run: _Run, path: str | os.PathLike[str]) -> None:
-    """Do `Run.save`. Every field of `Run` and of `Trace` is kept, those added later too."""
+def save(run: _Run, path: str | os.PathLike[str]) -> set[str]:
+    """Write every field of the run and its trace. Give the types of values that were not kept."""
     trace, encoder = run._trace, Encoder()
     arrays = {
         f"{name}/{column}": getattr(trace, name)[column]
@@ -64,6 +64,7 @@ def save(run: _Run, path: str | os.PathLike[str]) -> None:
     arrays["block"] = np.frombuffer(encoder.block, "u1")
     details = {"pes": len(run.values), "seconds": trace.seconds, "ops": list(_OPS)}
     archive.write(path, RUN, details, arrays)
+    return encoder.unsaved
 
 
 def restore(contents: archive.Archive, kind: type[_R]) -> _R:

@@ -10,35 +10,67 @@ import ast
 import dataclasses
 import functools
 import math
-import reprlib
 import types
 import typing
 from collections.abc import Callable
 from enum import Enum
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
 
 _CONTAINERS = {kind.__name__: kind for kind in (list, tuple, set, frozenset)}
 _DEEPEST = 40
+_LONGEST_DESCRIPTION = 10_000
 _hints: Callable[[Any], dict[str, Any]] = functools.cache(typing.get_type_hints)
 
 
 class Description(str):
-    """Stands in for a value that could not be brought from its PE."""
+    """Text in the place of a value that could not be brought from its PE.
+
+    Text has a length and items too, which would pass for the value's. So those are refused.
+    """
 
     __slots__ = ()
+    _cure = "It could not come from its PE. Return less, or name it there and use lab.pull()."
 
     def __repr__(self) -> str:
         return str(self)
 
+    def __bool__(self) -> bool:
+        return True
+
+    def _refusal(self) -> str:
+        return f"this is only a value's description: {str.__str__(self)[:80]}. {self._cure}"
+
+    def _refuse(self, *_: Any) -> NoReturn:
+        raise TypeError(self._refusal())
+
+    __len__ = __iter__ = __getitem__ = __mul__ = __rmul__ = _refuse
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise AttributeError(self._refusal())
+
+
+class Unsaved(Description):
+    """Text in the place of a value that a file could not hold. It equals the value's `repr`."""
+
+    __slots__ = ()
+    _cure = "It was not saved. A file keeps numbers, text, bytes, arrays and containers of those."
+
+    def __str__(self) -> str:
+        return f"<not saved, only its description: {str.__str__(self)}>"
+
 
 class Encoder:
-    """Gives what JSON can say. The bytes of arrays collect in `block`."""
+    """Gives what JSON can say. The bytes of arrays collect in `block`.
+
+    `unsaved` collects the names of the types whose values could only be described.
+    """
 
     def __init__(self) -> None:
         self.block = bytearray()
+        self.unsaved: set[str] = set()
 
     def record(self, part: Any) -> Any:
         if isinstance(part, Enum):
@@ -77,7 +109,10 @@ class Encoder:
             for name, container in _CONTAINERS.items():
                 if isinstance(value, container):
                     return [name, [self.value(each, inner) for each in value]]
-        return ["description", value if kind is Description else _describe(value)]
+        if isinstance(value, Description):
+            return ["description", str.__str__(value)]
+        self.unsaved.add(kind.__name__)
+        return ["description", _describe(value)]
 
 
 def _is_plain(dtype: np.dtype[Any]) -> bool:
@@ -89,9 +124,13 @@ def _is_plain(dtype: np.dtype[Any]) -> bool:
 
 
 def _describe(value: Any) -> str:
-    brief = reprlib.Repr()
-    brief.maxother = 2000
-    return brief.repr(value)
+    try:
+        text = repr(value)
+    except Exception:
+        return f"<{type(value).__name__}>"
+    if (cut := len(text) - _LONGEST_DESCRIPTION) > 0:
+        return f"{text[:_LONGEST_DESCRIPTION]} ... ({cut:,} more characters were cut)"
+    return text
 
 
 class Decoder:
@@ -160,7 +199,7 @@ class Decoder:
             "array": lambda: self._array(content),
             "scalar": lambda: self._array(content)[()],
             "dict": lambda: {self.value(key): self.value(each) for key, each in content},
-            "description": lambda: Description(_expect(content, str)),
+            "description": lambda: Unsaved(_expect(content, str)),
         }
         return readers[name]()
 

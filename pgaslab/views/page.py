@@ -11,7 +11,7 @@ from matplotlib.font_manager import FontProperties, findfont, get_font
 from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
 
-from pgaslab.markup import Row
+from pgaslab.markup import Row, shortened
 from pgaslab.views.chart import GREY, INK, Key, Sheet
 
 #: At this many pixels to the inch, 13-pixel text is 7 points high, and a column is 469 wide.
@@ -80,7 +80,9 @@ class Page:
             figures = "  ".join(map(str.rjust, row.cells, widths))
             if sheet.code:
                 room = int((self._width - left) / (FIXED_LETTER * 12))
-                self._put(left, f"{figures}  {row.cells[-1]}"[:room], 12, family="monospace")
+                self._put(
+                    left, shortened(f"{figures}  {row.cells[-1]}", room), 12, family="monospace"
+                )
             else:
                 self._put(left, figures, 12, family="monospace")
                 self.y -= LINE * bool(row.cells[-1].strip())

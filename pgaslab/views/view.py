@@ -56,8 +56,14 @@ class View:
 
     @property
     def data(self) -> Any:
-        """The view's table, as a DataFrame; a dashboard's is a dict of them, by chart."""
-        tables = {chart.name: frame.table() for chart, frame in self._panels()}
+        """The view's table, as a DataFrame; a dashboard's is a dict of them, by chart.
+
+        Its `attrs["notes"]` are the notes under the view, which say if it is a sample.
+        """
+        tables = {}
+        for chart, frame in self._panels():
+            tables[chart.name] = frame.table().copy()
+            tables[chart.name].attrs["notes"] = list(frame.notes)
         return tables if len(tables) > 1 else tables[self._charts[0].name]
 
     def save(self, path: str | os.PathLike[str], *, width: float | None = None) -> None:

@@ -1,12 +1,14 @@
 """`pgaslab handout` and `pgaslab mark`, from the instructor's notebook to the table."""
 
 import csv
+import shutil
 
 import nbformat
 import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
 
 from pgaslab.cli import main
+from pgaslab.exercises import marking
 
 pytestmark = pytest.mark.timeout(400)
 
@@ -121,3 +123,19 @@ def test_bad_usage_is_refused_before_anything_runs(master, capsys, words, cause)
         main(words.split())
     (line,) = capsys.readouterr().err.splitlines()
     assert ending.value.code == 2 and cause in line
+
+
+def test_marking_that_is_cut_short_lists_who_was_not_marked(master, monkeypatch):
+    def mark(path, terms):
+        if path.name == "b.ipynb":
+            raise KeyboardInterrupt
+        return marking.Marks()
+
+    monkeypatch.setattr(marking, "mark", mark)
+    for name in "ab":
+        shutil.copy("hw.ipynb", f"{name}.ipynb")
+    assert main(["mark", "hw.ipynb", "a.ipynb", "b.ipynb", "--csv", "marks.csv"]) == 130
+    assert (master.parent / "marks.csv").read_text().splitlines()[1:] == [
+        "a.ipynb,0,0,0,",
+        "b.ipynb,,,,not marked: marking was cut short",
+    ]

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 import pgaslab
-from pgaslab.storage.codec import Decoder, Description, Encoder
+from pgaslab.storage.codec import Decoder, Description, Encoder, Unsaved
 
 #: Written by the first release, from `PROGRAM` on 2 PEs. It must open for ever.
 FIRST_VERSION = Path(__file__).with_name("saved") / "run-1.pgas"
@@ -29,6 +29,8 @@ upc.barrier()
 print("größe", me)
 {"sum": x.sum(), "pe": (me, 2.5), "clock": time.sleep}
 """
+# One of the program's values is a function.
+pytestmark = pytest.mark.filterwarnings("ignore:.* has only a description")
 
 
 @pytest.fixture(scope="module")
@@ -79,7 +81,9 @@ def test_every_field_of_a_run_comes_back(run, path):
         pd.testing.assert_frame_equal(getattr(loaded, table), getattr(run, table))
     pd.testing.assert_frame_equal(loaded.profile(), run.profile())
     assert loaded.advice() == run.advice() != []
-    assert repr(loaded.values) == repr(run.values)
+    assert loaded.values[0]["clock"] == repr(run.values[0]["clock"])
+    for theirs, ours in zip(loaded.values, run.values, strict=True):
+        assert repr(theirs | {"clock": 0}) == repr(ours | {"clock": 0})
     assert isinstance(loaded.values[0]["clock"], Description)
 
 
@@ -146,7 +150,7 @@ def test_other_values_become_descriptions():
     loop.append(loop)
     back = there_and_back([loop, np.array([None]), Broken(), np.ma.array([1], mask=True)])
     assert back[0][0] == 1
-    assert [type(each) for each in (back[0][1], *back[1:])] == [Description] * 4
+    assert [type(each) for each in (back[0][1], *back[1:])] == [Unsaved] * 4
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -114,6 +115,9 @@ class Coherence(Tabulated):
         """The first 1,000 accesses: `pe, op, element, bus, flush, invalidated`, and then the
         line's state in each cache afterwards, in columns such as "PE 0"."""
         columns = ["pe", "op", "element", "bus", "flush", "invalidated"]
+        if (total := self.counts["reads"] + self.counts["writes"]) > len(self._steps):
+            note = f"steps has only the first {MOST_STEPS:,} of {total:,} accesses. by() has all."
+            warnings.warn(note, stacklevel=2)
         return pd.DataFrame(self._steps, columns=[*columns, *(f"PE {pe}" for pe in self._pes)])
 
     def by(self, what: str = "variable") -> pd.DataFrame:
@@ -155,7 +159,7 @@ class Coherence(Tabulated):
 def _row(
     pe: int, op: str, element: str, bus: str, flushed: bool, lost: tuple[int, ...], *states: str
 ) -> list[str]:
-    traffic = (bus or "(hit)") + " + flush" * flushed
+    traffic = (bus or "(hit)") + (" + flush" if flushed else "")
     return [f"PE {pe} {op}s {element}", traffic, *states, name_pes(lost) if lost else ""]
 
 

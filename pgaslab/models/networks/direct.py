@@ -10,7 +10,7 @@ from typing import Any
 
 import networkx as nx
 
-from pgaslab.models.networks.topology import Network
+from pgaslab.models.networks.network import Network
 
 
 def _graph_of(nodes: int, links: Iterable[tuple[int, int]]) -> nx.Graph[Any]:

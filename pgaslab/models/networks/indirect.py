@@ -8,7 +8,8 @@ from typing import Any
 
 import networkx as nx
 
-from pgaslab.models.networks.topology import Channel, Network, Vertex
+from pgaslab.models.networks.network import Network
+from pgaslab.models.networks.topology import Channel, Vertex
 
 
 class Indirect(Network):

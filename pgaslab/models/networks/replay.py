@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,8 +15,7 @@ from pgaslab.display import Drawable
 from pgaslab.host import network as wires
 from pgaslab.models.networks.script import Scripts
 from pgaslab.models.networks.simulation import Load, Simulation
-from pgaslab.models.networks.specs import fitted
-from pgaslab.models.networks.topology import Network
+from pgaslab.models.networks.topology import Topology
 from pgaslab.records import Op
 from pgaslab.telemetry.tables import Trace
 from pgaslab.units import format_size
@@ -39,7 +38,7 @@ class Replay(Drawable):
 
     _chart = "network"
 
-    network: Network
+    network: Topology
     latency: float
     bandwidth: float
     seconds: float
@@ -73,20 +72,19 @@ def link_of(**given: float | str) -> wires.Network:
 
 
 def replay(
-    network: Network,
+    network_for: Callable[[int], Topology],
     run: Any,
     latency: float | str,
     bandwidth: float | str,
     compute: float,
     placement: Sequence[int] | None,
 ) -> Replay:
-    """See `Network.replay`."""
+    """See `Network.replay`. `network_for` gives the network for a number of PEs."""
     trace, link = _trace_of(run), link_of(latency=latency, bandwidth=bandwidth)
     if not isinstance(compute, numbers.Real) or not 0 <= compute < math.inf:
         raise ValueError(f"compute multiplies the work, so it is 0 or more, not {compute!r:.40}.")
     n = len(trace.traffic)
-    if network._elastic:
-        network = fitted(network.kind, n)
+    network = network_for(n)
     places, notes = _placed(network, n, placement)
     scripts = Scripts(trace, places, compute)
     played = Simulation(network, places, link.latency, link.bandwidth)
@@ -115,7 +113,7 @@ def _trace_of(run: Any) -> Trace:
 
 
 def _placed(
-    network: Network, n: int, placement: Sequence[int] | None
+    network: Topology, n: int, placement: Sequence[int] | None
 ) -> tuple[list[int], list[str]]:
     """Each PE's node, and what a reader should know of that."""
     nodes = network.nodes

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pgaslab.models.networks.topology import Channel, Network
+from pgaslab.models.networks.topology import Channel, Topology
 
 
 class Do(Enum):
@@ -86,7 +86,7 @@ class _Message:
 class Simulation:
     """PE `pe` is on node `places[pe]`. `abandoned` counts the waits that nothing ended."""
 
-    network: Network
+    network: Topology
     places: Sequence[int]
     latency: float
     bandwidth: float

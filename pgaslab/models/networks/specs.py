@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from difflib import get_close_matches
+from functools import partial
 
 from pgaslab.models.networks.direct import (
     Complete,
@@ -19,7 +20,7 @@ from pgaslab.models.networks.direct import (
     Tree,
 )
 from pgaslab.models.networks.indirect import Baseline, Bus, Butterfly, Crossbar, Omega
-from pgaslab.models.networks.topology import Network
+from pgaslab.models.networks.network import Network
 from pgaslab.records import MAX_PES
 
 _NODES_UNLESS_TOLD = 8
@@ -85,7 +86,7 @@ def network(spec: str) -> Network:
         )
     if not colon:
         made = fitted(name, _NODES_UNLESS_TOLD)
-        made._elastic = True
+        made._resized = partial(fitted, name)
         return made
     kind = _KINDS[name]
     words = re.split(r"\s*[x\N{MULTIPLICATION SIGN}]\s*", size)

@@ -1,4 +1,4 @@
-"""What every network has: a graph, its figures, routes and replays."""
+"""What every network has: a graph, its figures and its routes."""
 
 from __future__ import annotations
 
@@ -7,14 +7,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import networkx as nx
 
 from pgaslab.display import Drawable
-
-if TYPE_CHECKING:
-    from pgaslab.models.networks.replay import Replay
 
 #: A node's number, or a switch's name.
 Vertex = int | str
@@ -22,7 +19,7 @@ Vertex = int | str
 Channel = tuple[Vertex, Vertex]
 
 
-class Network(Drawable, ABC):
+class Topology(Drawable, ABC):
     """A network of `nodes` nodes, numbered from 0, as `pgaslab.models.network` makes it.
 
     A hop is a link crossed, or in an indirect network a switch passed.
@@ -44,8 +41,6 @@ class Network(Drawable, ABC):
     diameter: int
     edge_connectivity: int
     switches = 0
-    #: Whether the spec gave no size, so that a replay may take the run's.
-    _elastic = False
 
     def __init__(self, size: object, nodes: int) -> None:
         self.spec, self.nodes = f"{self.kind}:{size}", nodes
@@ -80,28 +75,6 @@ class Network(Drawable, ABC):
         """
         a, b = self._node(a), self._node(b)
         return Route(self, self._path(a, b) if a != b else [a])
-
-    def replay(
-        self,
-        run: Any,
-        *,
-        latency: float | str = "1us",
-        bandwidth: float | str = "10GB/s",
-        compute: float = 1.0,
-        placement: Sequence[int] | None = None,
-    ) -> Replay:
-        """Model `run` on this network: the time that it would take, and the load on each link.
-
-        `latency` is that of one hop, in seconds or as text such as "2us". `bandwidth` is that of
-        one link in one direction, in bytes a second or as text such as "1GB/s". `compute`
-        multiplies the recorded work between the calls: 0 leaves only the communication.
-
-        `placement[pe]` is a PE's node. By default PE k is on node k, and if there are more PEs
-        than nodes, consecutive ones share a node.
-        """
-        from pgaslab.models.networks.replay import replay
-
-        return replay(self, run, latency, bandwidth, compute, placement)
 
     def __repr__(self) -> str:
         return f"<Network {self.spec}: {self._figures()}>"
@@ -155,7 +128,7 @@ class Route(list[Vertex], Drawable):
 
     _chart = "network"
 
-    def __init__(self, network: Network, path: Iterable[Vertex]) -> None:
+    def __init__(self, network: Topology, path: Iterable[Vertex]) -> None:
         super().__init__(path)
         self.network = network
 

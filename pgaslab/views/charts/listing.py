@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import replace
 
-from pgaslab.markup import Row
+from pgaslab.markup import Row, shortened
 from pgaslab.telemetry import Place
 from pgaslab.views.chart import Sheet
 
@@ -40,7 +40,7 @@ def listings(
         for number in sorted(numbers):
             place, text = Place(file, number), lines.get(number, "").rstrip().expandtabs(4)
             row = beside.get(place, blank)
-            cells = (*row.cells, str(number), text[:MOST_LETTERS])
+            cells = (*row.cells, str(number), shortened(text, MOST_LETTERS))
             rows.append(replace(row, cells=cells, key=key_of(place)))
         if rows:
             name = str(Place(file, 0)).rpartition(",")[0]

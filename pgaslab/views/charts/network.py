@@ -13,7 +13,7 @@ import pandas as pd
 from pgaslab.markup import Row
 from pgaslab.models.networks.indirect import Bus
 from pgaslab.models.networks.replay import Replay
-from pgaslab.models.networks.topology import Channel, Network, Route, Vertex
+from pgaslab.models.networks.topology import Channel, Route, Topology, Vertex
 from pgaslab.telemetry import name_pes
 from pgaslab.units import counted, format_duration, format_size
 from pgaslab.views.chart import GREY, SLATE, Axis, Chart, Frame, Key, Layer, Sheet, Step
@@ -28,14 +28,14 @@ LOADS = (("#d9b44a", 2.5), ("#e08a2e", 4.0), ("#d9541e", 5.5), ("#c2244c", 7.0))
 ROOM = 760
 
 
-def chart_of(subject: Network | Route | Replay, room: float = ROOM) -> Chart:
+def chart_of(subject: Topology | Route | Replay, room: float = ROOM) -> Chart:
     """A chart of this one thing, with the true shape in a plot that is `room` pixels wide."""
-    if not isinstance(subject, Network | Route | Replay):
+    if not isinstance(subject, Topology | Route | Replay):
         raise TypeError(
             f"This view shows a network, a route or a replay, not {type(subject).__name__}. "
             "pgaslab.models.network('torus:4x4') makes a network."
         )
-    network = subject if isinstance(subject, Network) else subject.network
+    network = subject if isinstance(subject, Topology) else subject.network
     plan = wiring(network) if network.links <= MOST_LINKS else None
     frame, size = _bare(network), 1.0
     if plan is not None:
@@ -65,7 +65,7 @@ def chart_of(subject: Network | Route | Replay, room: float = ROOM) -> Chart:
     return Chart("network", draw, layers, wide=True)
 
 
-def _name(network: Network, vertex: Vertex) -> str:
+def _name(network: Topology, vertex: Vertex) -> str:
     address = network._address(vertex) if isinstance(vertex, int) else ""
     return f"{vertex} = {address}" if address else str(vertex)
 
@@ -79,7 +79,7 @@ def _lines(lines: Sequence[Points], colour: str, **more: Any) -> dict[str, Any]:
     return {"xs": xs, "ys": ys, "colour": [colour] * len(lines), **more}
 
 
-def _bare(network: Network) -> Frame:
+def _bare(network: Topology) -> Frame:
     switches = f", {network.switches:,} switch{'es' * (network.switches > 1)}"
     cost = counted(network.links, "link") + switches * (network.switches > 0)
     return Frame(
@@ -89,7 +89,7 @@ def _bare(network: Network) -> Frame:
     )
 
 
-def _drawn(frame: Frame, network: Network, plan: Wiring, room: float) -> tuple[Frame, float]:
+def _drawn(frame: Frame, network: Topology, plan: Wiring, room: float) -> tuple[Frame, float]:
     """Add the nodes, the switches and the links, and give the size of a node."""
     wires = [*plan.wires.values(), *plan.fixtures]
     points = np.vstack([plan.spots, *wires])

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pgaslab.markup import shortened
 from pgaslab.views.chart import GREY, Key
 
 # One family of hues, from light to dark, leaves the others to the PEs.
@@ -64,4 +65,4 @@ def spell(values: NDArray[Any], digits: int) -> list[str]:
     if values.dtype.kind in "fc":
         plain = values.astype(np.complex128 if values.dtype.kind == "c" else np.float64)
         return [format(value, f".{digits}g") for value in plain.ravel().tolist()]
-    return [str(value)[:60] for value in values.ravel().tolist()]
+    return [shortened(str(value), 60) for value in values.ravel().tolist()]

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from pgaslab.models.networks.direct import Complete, Cycles, Mesh, Ring, Tree
 from pgaslab.models.networks.indirect import Bus, Crossbar, Multistage
-from pgaslab.models.networks.topology import Channel, Network, Route
+from pgaslab.models.networks.topology import Channel, Route, Topology
 
 #: A row of x and y for each point.
 Points = NDArray[np.float64]
@@ -48,7 +48,7 @@ class Wiring:
         return [np.vstack([legs[k - 1][-1:], leg]) if k else leg for k, leg in enumerate(legs)]
 
 
-def wiring(network: Network) -> Wiring:
+def wiring(network: Topology) -> Wiring:
     match network:
         case Complete() | Ring():
             return _circle(network)
@@ -71,7 +71,7 @@ def _line(*points: tuple[float, float]) -> Points:
 
 
 def _joined(
-    network: Network, spots: Points, pitch: float, bow: Callable[[int, int], float] | None = None
+    network: Topology, spots: Points, pitch: float, bow: Callable[[int, int], float] | None = None
 ) -> Wiring:
     """Links between the spots, bent aside by `bow` where they would run through other nodes."""
     wires: dict[Channel, Points] = {}
@@ -90,7 +90,7 @@ def _round(count: int, radius: float) -> Points:
     return np.column_stack([radius * np.sin(angles), -radius * np.cos(angles)])
 
 
-def _circle(network: Network) -> Wiring:
+def _circle(network: Topology) -> Wiring:
     radius = min(max(9 * network.nodes, 110), TALLEST / 2)
     pitch = 2 * radius * math.sin(math.pi / network.nodes)
     return _joined(network, _round(network.nodes, radius), pitch)

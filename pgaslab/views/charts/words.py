@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from pgaslab.colours import pe_colour
+from pgaslab.markup import shortened
 from pgaslab.telemetry import Place, name_pes
 from pgaslab.views.chart import Axis, Key, round_ticks
 from pgaslab.views.source import Tables
@@ -14,7 +15,7 @@ def quote(tables: Tables, file: int, line: int) -> str:
         return "the end of the cell"
     name = tables.trace.files[file]
     text = "".join(tables.texts.get(name, "").splitlines()[line - 1 : line]).strip()
-    return f"{Place(name, line)}: {text[:60]}" if text else str(Place(name, line))
+    return f"{Place(name, line)}: {shortened(text, 60)}" if text else str(Place(name, line))
 
 
 def pe_axis(n: int, across: int = 1) -> Axis:
