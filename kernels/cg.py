@@ -1,6 +1,6 @@
 """NAS CG: a large sparse matrix's smallest eigenvalue, by conjugate gradients.
 
-Each PE owns a run of the matrix's rows, and the same run of every vector. Only two steps need
+Each PE owns a block of the matrix's rows, and the same block of every vector. Only two steps need
 other PEs: a product with the matrix collects the whole vector, and a dot product is a reduction.
 """
 

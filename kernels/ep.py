@@ -1,7 +1,7 @@
 """NAS EP: Gaussian random numbers by the polar method. It is embarrassingly parallel.
 
-The pairs of random numbers come in batches, which are dealt out like cards. Each thread jumps to
-its batches' places in the stream, and the only communication is the sum at the end.
+The pairs of random numbers come in batches, which go to the threads cyclically. Each thread jumps
+to its batches' places in the stream, and the only communication is the sum at the end.
 """
 
 from __future__ import annotations
@@ -27,7 +27,7 @@ CLASSES = {
 SEED, BATCH = 271828183, 2**16
 
 
-def tally(state: int, sums: NDArray[np.float64], rings: NDArray[np.int64]) -> None:
+def add_batch(state: int, sums: NDArray[np.float64], rings: NDArray[np.int64]) -> None:
     """Add up one batch's Gaussian pairs, and count those in each square ring round the origin."""
     sum_x = sum_y = 0.0
     for _ in range(BATCH):
@@ -37,10 +37,10 @@ def tally(state: int, sums: NDArray[np.float64], rings: NDArray[np.int64]) -> No
         y = 2 * state / MODULUS - 1
         t = x * x + y * y
         if t <= 1:
-            stretch = math.sqrt(-2 * math.log(t) / t)
-            sum_x += x * stretch
-            sum_y += y * stretch
-            rings[int(max(abs(x), abs(y)) * stretch)] += 1
+            factor = math.sqrt(-2 * math.log(t) / t)
+            sum_x += x * factor
+            sum_y += y * factor
+            rings[int(max(abs(x), abs(y)) * factor)] += 1
     sums[0] += sum_x
     sums[1] += sum_y
 
@@ -50,7 +50,7 @@ def run(size: str = "S", opt: int = 3) -> Report:
     pairs, *official = npb.problem(CLASSES, size)
     sums, rings = np.zeros(2), np.zeros(10, np.int64)
     compiler = Compiler()
-    compiled = compiler(tally, opt, SEED, sums, rings)
+    compiled = compiler(add_batch, opt, SEED, sums, rings)
     with Stopwatch() as watch:
         for batch in upc.forall(range(pairs // BATCH)):
             compiled(npb.state(2 * BATCH * batch, SEED), sums, rings)

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import bz2
-import codecs
-import gzip
+import fileinput
 import io
 import os
 import re
@@ -32,69 +30,43 @@ _VALUES = {"real": _REAL, "double": _REAL, "integer": _WHOLE, "pattern": ""}
 _BANNER = re.compile(r"\s*%%?matrixmarket +matrix +(coordinate|array) +([a-z]+) +([a-z-]+) *\n")
 
 
-def _contents(file: Name) -> bytes:
-    try:
-        data = Path(file).expanduser().read_bytes()
-    except OSError as error:
-        raise InputError(f"cannot read {file}: {error.strerror}") from None
-    if not data:
-        raise InputError(f"{file} is empty")
-    return data
+def _cause(error: Exception) -> object:
+    # An OSError's own text would repeat the file's name.
+    return getattr(error, "strerror", None) or error
 
 
 def read_image(file: Name) -> NDArray[np.float32]:
     """An image's brightness from 0 to 255, upright, as it would look on white paper.
 
-    Sixteen bits keep their precision. Floats and 32-bit integers are taken as they are.
+    Sixteen bits of grey keep their precision. Floats and 32-bit integers are taken as they are.
     """
-    data = _contents(file)
     try:
-        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
-            grey = _brightness(data)
+        with (
+            warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning),
+            Image.open(Path(file).expanduser()) as image,
+        ):
+            grey = _brightness(image)
     except UnidentifiedImageError:
-        raise InputError(f"{file} is not an image, or not in a format that Pillow reads") from None
+        raise InputError(f"{file} is empty, or not an image that Pillow reads") from None
     except Image.DecompressionBombError as error:
         raise InputError(f"{file} is too large: {error}") from None
     except (OSError, ValueError, SyntaxError, EOFError) as error:
-        raise InputError(f"cannot decode {file}: {error}") from None
+        raise InputError(f"cannot read {file}: {_cause(error)}") from None
     if not np.isfinite(grey).all():
         raise InputError(f"{file} has pixels that are NaN or infinite")
     return grey.astype(np.float32)
 
 
-def _brightness(data: bytes) -> NDArray[Any]:
-    image = Image.open(io.BytesIO(data))
+def _brightness(image: Image.Image) -> NDArray[Any]:
     if image.mode in ("F", "I") or image.mode.startswith("I;16"):
         samples = np.asarray(ImageOps.exif_transpose(image), float)
+        # Pillow gives a PGM file's 16 bits the mode of 32-bit integers.
         if image.mode == "F" or (image.mode == "I" and image.format != "PPM"):
             return samples
         return np.where(samples == image.info.get("transparency"), 255, samples / 257)
-    low = _low_bytes(data)
     rgba = np.asarray(ImageOps.exif_transpose(image).convert("RGBA"), np.float32)
-    if low is not None:
-        channels = low.shape[2]
-        rgba[..., :channels] = (256 * rgba[..., :channels] + low) / 257
     alpha = rgba[..., 3] / 255
     return alpha * (rgba[..., :3] @ _LUMA) + (1 - alpha) * 255
-
-
-def _low_bytes(data: bytes) -> NDArray[np.uint8] | None:
-    """Pillow keeps only the high bytes of 16-bit colour. Told the wrong order, it keeps the low."""
-    image: Any = Image.open(io.BytesIO(data))
-    if not image.tile or image.format not in ("PNG", "TIFF"):
-        return None
-    arguments = image.tile[0].args
-    layout = arguments if isinstance(arguments, str) else arguments[0]
-    if layout == "LA;16B":
-        swapped, channels = "RGBA", [1, 1, 1, 3]
-    elif re.fullmatch(r"RGB[AX]?;16[BLN]", layout):
-        swapped = layout[:-1] + ("L" if layout.endswith("B") else "B")
-        channels = list(range(len(image.mode)))
-    else:
-        return None
-    arguments = swapped if isinstance(arguments, str) else (swapped, *arguments[1:])
-    image.tile = [tile._replace(args=arguments) for tile in image.tile]
-    return np.asarray(ImageOps.exif_transpose(image))[..., channels]
 
 
 def check_image_name(output: Name, source: Name | None = None) -> None:
@@ -118,7 +90,7 @@ def write_image(output: Name, pixels: NDArray[np.float32]) -> None:
 
 
 def read_matrix(file: Name) -> sparse.csr_array:
-    """A Matrix Market file's matrix of real numbers. The file may be packed with gzip or bzip2.
+    """A Matrix Market file's matrix of real numbers. The file's name may end in .gz or .bz2.
 
     A symmetric matrix gets both its triangles, a pattern's entries are 1, and entries that a
     general matrix lists twice add up.
@@ -126,8 +98,11 @@ def read_matrix(file: Name) -> sparse.csr_array:
     text = _text(file)
     banner = _BANNER.match(text)
     if banner is None:
-        expected = "%%MatrixMarket matrix coordinate real general"
-        raise InputError(f"{file} is no Matrix Market file: its first line must be like {expected}")
+        raise InputError(
+            f"{file} is no Matrix Market file, whose first line is like %%MatrixMarket matrix "
+            "coordinate real general. Save UTF-16 as UTF-8, take the .mtx file out of an archive, "
+            "and end a compressed file's name with .gz or .bz2"
+        )
     form, field, symmetry = banner.groups()
     if field not in _VALUES:
         raise InputError(f"{file} holds {field} values: only real, integer and pattern will do")
@@ -156,35 +131,31 @@ def read_matrix(file: Name) -> sparse.csr_array:
 
 
 def _text(file: Name) -> str:
-    """Undo packing, and the differences of encoding, case, line ends and Fortran's exponents."""
-    data = _contents(file)
+    """The file's lines in lower case, with spaces for tabs and "e" for Fortran's exponent "d"."""
+    path = Path(file).expanduser()
     try:
-        if data.startswith((b"\x1f\x8b", b"BZh")):
-            data = (bz2 if data.startswith(b"B") else gzip).decompress(data)
-    except (OSError, EOFError, ValueError, zlib.error) as error:
-        raise InputError(f"cannot unpack {file}: {error}") from None
-    if data[257:262] == b"ustar" or data.startswith(b"PK\3\4"):
-        raise InputError(f"{file} is an archive: unpack it, and give the .mtx file inside")
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = data.decode("utf-16" if wide else "utf-8-sig", "replace").lower().rstrip("\x1a")
-    text = re.sub(r"\r+\n?", "\n", text).replace("\t", " ").replace("\xa0", " ")
+        # Bytes that are not UTF-8 do no harm in a comment, and are refused anywhere else.
+        with fileinput.hook_compressed(path, "r", encoding="utf-8-sig", errors="replace") as lines:
+            text = lines.read().lower().replace("\t", " ")
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"cannot read {file}: {_cause(error)}") from None
     return re.sub(r"d(?<=[\d.]d)(?=[-+\d])", "e", text) + "\n"
 
 
 def _check_lines(file: Name, body: str, form: str, field: str) -> None:
-    """SciPy reads as much of a line as it can, so 1,5 would silently be 1."""
-    sparse_form = form == "coordinate"
-    sizes = re.match(r"\s*\d+ +\d+" + " +\\d+" * sparse_form + " *\n", body, re.ASCII)
-    if sizes is None:
-        start = len(body) - len(body.lstrip())
-        wanted = "the numbers of rows, columns" + " and entries" * sparse_form
+    """Check each line's fields. SciPy reads as much of a line as it can, so 1,5 would be 1."""
+    value = {"pattern": "no value", "integer": "an integer"}.get(field, "a number like -1.5e3")
+    if form == "coordinate":
+        size_line, wanted = r"\s*\d+ +\d+ +\d+ *\n", "the numbers of rows, columns and entries"
+        fields, wanted_entry = [r"\d+", r"\d+", _VALUES[field]], f"a row, a column and {value}"
     else:
-        entry = " +".join([r"\d+"] * 2 * sparse_form + [_VALUES[field]] * (field != "pattern"))
-        lines = re.compile(f"(?: *(?:{entry} *)?\n)*+", re.ASCII).match(body, sizes.end())
-        start = lines.end() if lines else sizes.end()
+        size_line, wanted = r"\s*\d+ +\d+ *\n", "the numbers of rows and columns"
+        fields, wanted_entry = [_VALUES[field]], value
+    start = len(body) - len(body.lstrip())
+    entry = " +".join(filter(None, fields))
+    if valid := re.match(f"{size_line}(?: *(?:{entry} *)?\n)*+", body, re.ASCII):
+        start, wanted = valid.end(), wanted_entry
         if start == len(body):
             return
-        value = {"pattern": "no value", "integer": "an integer"}.get(field, "a number like -1.5e3")
-        wanted = "a row, a column and " * sparse_form + value
     line, found = body.count("\n", 0, start) + 2, body[start : start + 60].partition("\n")[0]
     raise InputError(f"{file}, line {line}: expected {wanted}, but found {found.strip()!r}")

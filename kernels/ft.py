@@ -42,7 +42,7 @@ ALPHA = 1e-6
 
 
 class Box:
-    """The room for a field that is cut along z, and for one that is cut along y."""
+    """Symmetric arrays for a field that is cut along z, and for one that is cut along y."""
 
     def __init__(self, nz: int, ny: int, nx: int) -> None:
         self.shape, self.zs, self.ys = (nz, ny, nx), share(nz), share(ny)

@@ -36,15 +36,15 @@ class Grid:
 
     def __init__(self, n: int) -> None:
         self.n, self.mine = n, share(n)
-        self.room: Plane = shmem.zeros((block(n), n, n))
-        self.slab = self.room[: len(self.mine)]
+        self.planes: Plane = shmem.zeros((block(n), n, n))
+        self.slab = self.planes[: len(self.mine)]
 
     def __getitem__(self, z: int) -> Plane:
-        pe, at = divmod(z % self.n, len(self.room))
-        plane: Plane = self.room[at]
+        pe, at = divmod(z % self.n, len(self.planes))
+        plane: Plane = self.planes[at]
         if pe != shmem.my_pe():
             plane = np.empty_like(plane)
-            shmem.get(plane, self.room[at], pe)
+            shmem.get(plane, self.planes[at], pe)
         return plane
 
 

@@ -1,8 +1,8 @@
 """NAS IS: rank integer keys, which is most of the work of sorting them.
 
 A key's rank is the number of smaller keys. The range of values is cut into buckets, and each PE
-takes a run of buckets with about its share of the keys. Every PE puts its keys straight into their
-new owners' memory, and an owner then has only to count.
+takes a range of buckets with about its share of the keys. Every PE puts its keys straight into
+their new owners' memory, and an owner then has only to count.
 """
 
 from __future__ import annotations
@@ -38,12 +38,12 @@ ITERATIONS = 10
 
 
 class Keys:
-    """This PE's share of `n` random keys below `bound`, and the room to exchange them."""
+    """This PE's share of `n` random keys below `bound`, and the arrays for exchanging them."""
 
     def __init__(self, n: int, bound: int, buckets: int) -> None:
         self.n, self.bound, self.width, self.places = n, bound, bound // buckets, share(n)
-        self.room = shmem.empty(block(n), np.int32)
-        self.mine = self.room[: len(self.places)]
+        self.block = shmem.empty(block(n), np.int32)
+        self.mine = self.block[: len(self.places)]
         draws = npb.draws(4 * self.places.start, 4 * len(self.places))
         self.mine[:] = bound / 4 * draws.reshape(-1, 4).sum(axis=1)
         self.below = shmem.empty(buckets + 1, np.int64)
@@ -52,8 +52,8 @@ class Keys:
         self.inbox = shmem.empty(block(n) + 4 * n // buckets, np.int32)
 
     def __getitem__(self, place: int) -> int:
-        pe, at = divmod(place, len(self.room))
-        return int(shmem.g(self.room[at : at + 1], pe))
+        pe, at = divmod(place, len(self.block))
+        return int(shmem.g(self.block[at : at + 1], pe))
 
     def __setitem__(self, place: int, key: int) -> None:
         if place in self.places:
@@ -73,9 +73,9 @@ class Keys:
         cuts = np.searchsorted(owner, np.arange(npes + 1))
         sends = np.diff(before[:, cuts])  # PE p sends PE q sends[p, q] keys.
 
-        for pe, parcel in enumerate(np.split(outbox, before[me, cuts[1:-1]])):
+        for pe, outgoing in enumerate(np.split(outbox, before[me, cuts[1:-1]])):
             start = sends[:me, pe].sum()
-            shmem.put(self.inbox[start : start + len(parcel)], parcel, pe)
+            shmem.put(self.inbox[start : start + len(outgoing)], outgoing, pe)
         shmem.barrier_all()
 
         arrived = self.inbox[: sends[:, me].sum()]

@@ -69,14 +69,14 @@ def completions(n: int, down: int, left: int, right: int) -> int:
 
 
 def static(tasks: int) -> Iterator[int]:
-    """This PE's tasks, if they are dealt out like cards."""
+    """This PE's tasks, if they go to the PEs cyclically."""
     yield from upc.forall(range(tasks))
 
 
 def stealing(tasks: int) -> Iterator[int]:
     """This PE's tasks, if it empties its own queue and then each other PE's in turn."""
     me, npes = shmem.my_pe(), shmem.n_pes()
-    # A queue is a run of tasks and a counter. The atomic gives each task to exactly one PE.
+    # A queue is a range of tasks and a counter. The atomic gives each task to exactly one PE.
     taken = shmem.zeros(1, np.int64)
     for victim in (*range(me, npes), *range(me)):
         queue = share(tasks, victim)

@@ -34,8 +34,8 @@ def on_pe_0(step: Callable[..., Any], *arguments: object) -> Any:
         except InputError as error:
             refusal = str(error).encode(errors="replace")
     if length := total(len(refusal)):
-        letters = gather(np.frombuffer(refusal.ljust(length), np.uint8))[0]
-        raise InputError(letters.tobytes().decode())
+        message = gather(np.frombuffer(refusal.ljust(length), np.uint8))[0]
+        raise InputError(message.tobytes().decode())
     return result
 
 

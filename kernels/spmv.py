@@ -54,7 +54,7 @@ def load(file: files.Name) -> tuple[int, sparse.csr_array]:
     rows = share(height)
     mine = starts[rows.start : rows.stop + 1]
     entries = slice(mine[0], mine[-1])
-    part = (values[entries], columns[entries], mine - mine[0])
+    part = (values[entries].copy(), columns[entries].copy(), mine - mine[0])
     upc.barrier()
     return height, sparse.csr_array(part, shape=(len(rows), width))
 

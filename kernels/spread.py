@@ -15,7 +15,7 @@ def block(count: int) -> int:
 
 
 def share(count: int, pe: int | None = None) -> range:
-    """The run of `range(count)` that `pe` owns, by default this PE. The last PEs may get none."""
+    """The block of `range(count)` that `pe` owns, by default this PE. The last PEs may get none."""
     pe = shmem.my_pe() if pe is None else pe
     return range(count)[pe * block(count) : (pe + 1) * block(count)]
 

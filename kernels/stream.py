@@ -185,10 +185,11 @@ def run(size: int = 2**21, opt: int | None = None) -> Report:
         for part, seconds in zip(("memory", "call", "translation"), split, strict=True)
     ]
     tables = {"MB/s": rates, f"One store to local shared data, opt={levels[0]}": parts}
-    notes = ["C was not timed: it needs a compiler, called cc or named by CC"] * (
-        not times[0].any()
-    )
-    notes += ["remote data needs a second PE"] * (upc.THREADS == 1)
+    notes = []
+    if not times[0].any():
+        notes.append("C was not timed: it needs a compiler, called cc or named by CC")
+    if upc.THREADS == 1:
+        notes.append("remote data needs a second PE")
     seconds = float(times[1 + rows.index(("local", levels[-1])), list(BYTES).index("scale")])
     checked = int(np.count_nonzero(times > 0))
     return Report(

@@ -105,10 +105,12 @@ def locate(layout: Layout, index: Any) -> tuple[Any, Any, Any]:
     thread = phase = offset = 0
     for axis, at in zip(axes, _digits(index, [axis.extent for axis in axes]), strict=True):
         number, within = divmod(at, axis.block)
-        turn, place = divmod(number, axis.grid)
+        rounds, place = divmod(number, axis.grid)
         thread, phase = thread * axis.grid + place, phase * axis.block + within
-        offset = offset * held(axis, place) + turn * axis.block + within
-    return thread + layout.owner, phase * (layout.block != 0), offset
+        offset = offset * held(axis, place) + rounds * axis.block + within
+    if layout.block == 0:
+        phase *= 0  # An array of indices still gives an array.
+    return thread + layout.owner, phase, offset
 
 
 def index_at(layout: Layout, thread: Any, offset: Any) -> Any:
@@ -117,8 +119,8 @@ def index_at(layout: Layout, thread: Any, offset: Any) -> Any:
     index = 0
     within_part = _digits(offset, list(map(held, axes, places)))
     for axis, place, at in zip(axes, places, within_part, strict=True):
-        turn, within = divmod(at, axis.block)
-        index = index * axis.extent + (turn * axis.grid + place) * axis.block + within
+        rounds, within = divmod(at, axis.block)
+        index = index * axis.extent + (rounds * axis.grid + place) * axis.block + within
     return index
 
 
@@ -139,7 +141,7 @@ def squarest_grid(threads: int, axes: int) -> tuple[int, ...]:
 
 def describe(layout: Layout) -> str:
     """Put a layout into a few words."""
-    threads = f"{layout.threads} thread{'s' * (layout.threads != 1)}"
+    threads = "1 thread" if layout.threads == 1 else f"{layout.threads} threads"
     if isinstance(layout.block, tuple):
         tile, grid = (" x ".join(map(str, part or ())) for part in (layout.block, layout.grid))
         return f"checkerboard of {tile} tiles on a {grid} grid of threads"

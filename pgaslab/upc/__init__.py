@@ -37,13 +37,15 @@ from pgaslab.upc._allocation import (
     free,
     global_alloc,
     global_lock_alloc,
+    load,
     local_alloc,
     lock,
     lock_attempt,
     lock_free,
+    shared,
     unlock,
 )
-from pgaslab.upc._arrays import SharedArray, shared
+from pgaslab.upc._arrays import SharedArray
 from pgaslab.upc._atomics import (
     AtomicDomain,
     all_atomicdomain_alloc,
@@ -53,6 +55,7 @@ from pgaslab.upc._atomics import (
     atomic_strict,
 )
 from pgaslab.upc._cache import cache, cache_stats
+from pgaslab.upc._collectives import Sync as _Sync
 from pgaslab.upc._collectives import (
     all_broadcast,
     all_exchange,
@@ -60,42 +63,6 @@ from pgaslab.upc._collectives import (
     all_gather_all,
     all_permute,
     all_scatter,
-)
-from pgaslab.upc._constants import (
-    ADD,
-    AND,
-    APPEND,
-    COMMON_FP,
-    CREATE,
-    CSWAP,
-    DEC,
-    DELETE_ON_CLOSE,
-    EXCL,
-    FUNC,
-    GET,
-    IN_ALLSYNC,
-    IN_MYSYNC,
-    IN_NOSYNC,
-    INC,
-    INDIVIDUAL_FP,
-    LOGAND,
-    LOGOR,
-    MAX,
-    MIN,
-    MULT,
-    NONCOMM_FUNC,
-    OR,
-    OUT_ALLSYNC,
-    OUT_MYSYNC,
-    OUT_NOSYNC,
-    RDONLY,
-    RDWR,
-    SET,
-    STRONG_CA,
-    SUB,
-    TRUNC,
-    WRONLY,
-    XOR,
 )
 from pgaslab.upc._copies import (
     COMPLETE_HANDLE,
@@ -145,8 +112,9 @@ from pgaslab.upc._files import (
     all_fset_size,
     all_fsync,
 )
+from pgaslab.upc._files import Mode as _Mode
 from pgaslab.upc._forall import forall
-from pgaslab.upc._npy import load
+from pgaslab.upc._operators import Operator as _Operator
 from pgaslab.upc._pointers import NULL, Lock, Pointer
 from pgaslab.upc._queries import (
     TICK_MAX,
@@ -301,6 +269,43 @@ __all__ = [
     "unlock",
     "wait",
 ]
+
+ADD = _Operator.ADD
+MULT = _Operator.MULT
+AND = _Operator.AND
+OR = _Operator.OR
+XOR = _Operator.XOR
+LOGAND = _Operator.LOGAND
+LOGOR = _Operator.LOGOR
+MIN = _Operator.MIN
+MAX = _Operator.MAX
+FUNC = _Operator.FUNC
+NONCOMM_FUNC = _Operator.NONCOMM_FUNC
+GET = _Operator.GET
+SET = _Operator.SET
+CSWAP = _Operator.CSWAP
+SUB = _Operator.SUB
+INC = _Operator.INC
+DEC = _Operator.DEC
+
+IN_NOSYNC = _Sync.IN_NOSYNC
+IN_MYSYNC = _Sync.IN_MYSYNC
+IN_ALLSYNC = _Sync.IN_ALLSYNC
+OUT_NOSYNC = _Sync.OUT_NOSYNC
+OUT_MYSYNC = _Sync.OUT_MYSYNC
+OUT_ALLSYNC = _Sync.OUT_ALLSYNC
+
+RDONLY = _Mode.RDONLY
+WRONLY = _Mode.WRONLY
+RDWR = _Mode.RDWR
+INDIVIDUAL_FP = _Mode.INDIVIDUAL_FP
+COMMON_FP = _Mode.COMMON_FP
+APPEND = _Mode.APPEND
+CREATE = _Mode.CREATE
+EXCL = _Mode.EXCL
+TRUNC = _Mode.TRUNC
+STRONG_CA = _Mode.STRONG_CA
+DELETE_ON_CLOSE = _Mode.DELETE_ON_CLOSE
 
 MYTHREAD: int
 THREADS: int

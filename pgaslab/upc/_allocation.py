@@ -1,21 +1,83 @@
-"""Allocation in bytes, collective and one-sided, and locks."""
+"""Allocating and freeing shared arrays, untyped memory and locks; and taking locks."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from pgaslab import core, runtime
+from pgaslab import core, layouts, runtime
+from pgaslab.core import frames
 from pgaslab.records import HEAP_START, Op
-from pgaslab.upc import _arena, _descriptor, _liveness
+from pgaslab.telemetry import Variable
+from pgaslab.upc import _arena, _arguments, _descriptor, _liveness, _npy
 from pgaslab.upc._arguments import at_least
-from pgaslab.upc._arrays import SharedArray, shared
+from pgaslab.upc._arrays import SharedArray, Whole
+from pgaslab.upc._lockstep import collective, on_thread_0
 from pgaslab.upc._pointers import BYTE, NULL, Lock, Pointer, Region, pointer_to
-from pgaslab.upc._together import collective, on_thread_0
+from pgaslab.upc._spans import Span
 
 _WORD = np.dtype("i8")
+
+
+def shared(
+    shape: int | Sequence[int] = (),
+    dtype: DTypeLike = float,
+    block: int | str | Sequence[int | str] = 1,
+    *,
+    grid: Sequence[int] | None = None,
+    owner: int | None = None,
+    strict: bool = False,
+) -> SharedArray:
+    """Allocate one array of zeros over all threads. Every thread must make the same call.
+
+    `block` elements, counted row by row, go to each thread in turn: 1 is cyclic, "*" gives each
+    thread one block, and 0 puts all on thread `owner`, by default 0. A `block` for each axis
+    makes a checkerboard, on a `grid` of threads that is by default as square as can be. Shape ()
+    is a shared scalar. Accesses to a `strict` array are ordered with all of the thread's others.
+    The memory is given back once no thread refers to the array.
+    """
+    layout = _arguments.layout_of(shape, block, grid, owner, core.n_pes())
+    element = _arguments.element_type(dtype)
+    own = layouts.affinity_size(layout, core.my_pe()) * element.itemsize
+    storage = runtime.current().heap.allocate(
+        (layouts.largest_part(layout),),
+        element,
+        (element.itemsize,),
+        None,
+        lambda room: np.frombuffer(room.base, "u1", own).fill(0),
+        layout,
+    )
+    allocation, offset = core.locate(storage) or (0, 0)
+    name = frames.current_call(frames.user_frame())[1] or "array"
+    room = Variable(name, allocation, offset, element, storage.shape, (element.itemsize,), layout)
+    start = HEAP_START + offset
+    words = _descriptor.descriptor(layout, element.itemsize, start, start, allocation, bool(strict))
+    array = SharedArray(words, element, Whole(name, layout, room, storage))
+    _liveness.note_array(array, allocation, offset, own)
+    return array
+
+
+def load(
+    path: str | os.PathLike[str],
+    block: int | str | Sequence[int | str] = 1,
+    *,
+    grid: Sequence[int] | None = None,
+    owner: int | None = None,
+    strict: bool = False,
+) -> SharedArray:
+    """Make a shared array from a `.npy` file, each thread reading a part. Every thread must call.
+
+    The other arguments are those of `shared`: the file may come from any number of threads, or
+    from `numpy.save`.
+    """
+    name = os.fsdecode(path)
+    array = shared(*_npy.read_header(name), block, grid=grid, owner=owner, strict=strict)
+    _npy.read_into(Span(array, 0, array.size, array), array._whole.room.allocation, name)
+    return array
 
 
 def alloc(nbytes: int) -> Pointer:

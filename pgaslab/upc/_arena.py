@@ -1,9 +1,9 @@
 """One-sided allocation, in two arenas at the end of each thread's window.
 
 The first arena is the thread's own. The second is laid out alike on all threads, and thread 0 keeps
-its books. Books and chunks change only by atomics, so any thread can free any chunk, no owner has
-to take part, and an interrupted run leaves nothing locked. A freed chunk waits on a stack of its
-size for the next request.
+its header. Headers and chunks change only by atomics, so any thread can free any chunk, no owner
+has to take part, and an interrupted run leaves nothing locked. A freed chunk waits on the free list
+of its size class for the next request.
 """
 
 from __future__ import annotations
@@ -21,13 +21,13 @@ _LOAD, _SWAP, _COMPARE_SWAP, _ADD = map(
     core.UPDATES.__getitem__, ("load", "swap", "compare_swap", "add")
 )
 _GRAIN = 16
-# A chunk's head: whether it is taken, its size class, the next on its stack, and a count of frees.
+# A chunk's head: whether it is taken, its size class, its free list's next, and a count of frees.
 _HEAD = 32
 _STATE, _CLASS, _NEXT, _FREES = 0, 8, 16, 24
 _TAKEN, _FREE = int.from_bytes(b"upc:live"), int.from_bytes(b"upc:free")
-# The books: the bytes handed out, a lock for atomics on pointers, and each stack's top.
-_USED, _GUARD, _TOPS, _BOOKS = 0, 64, 128, 2048
-# A top is a chunk's number, under a count of changes that keeps a stale swap from succeeding.
+# An arena's header: the bytes handed out, a lock for atomics on pointers, and each free list's top.
+_USED, _GUARD, _TOPS, _FIRST_CHUNK = 0, 64, 128, 2048
+# A top's low bits are a chunk's number. The rest count changes, against the ABA problem.
 _CHANGE = 1 << 44
 _SIZES = [(4 + k % 4) * _GRAIN << k // 4 for k in range(160)]
 
@@ -58,19 +58,20 @@ def guard() -> dict[str, int]:
 
 
 def _pop(home: int, arena: int, size_class: int) -> int:
-    stack = arena + _TOPS + 8 * size_class
-    while chunk := (top := _word(_LOAD, home, stack)) % _CHANGE * _GRAIN:
+    free_list = arena + _TOPS + 8 * size_class
+    while chunk := (top := _word(_LOAD, home, free_list)) % _CHANGE * _GRAIN:
         below = _word(_LOAD, home, arena + chunk + _NEXT) % _CHANGE
-        if _replace(home, stack, top, top - top % _CHANGE + _CHANGE + below):
+        if _replace(home, free_list, top, top - top % _CHANGE + _CHANGE + below):
             break
     return chunk
 
 
 def _carve(home: int, arena: int, size_class: int) -> int:
-    while _BOOKS + (used := _word(_LOAD, home, arena + _USED)) + _SIZES[size_class] <= _bounds()[1]:
+    last = _bounds()[1] - _FIRST_CHUNK - _SIZES[size_class]
+    while (used := _word(_LOAD, home, arena + _USED)) <= last:
         if _replace(home, arena + _USED, used, used + _SIZES[size_class]):
-            _word(_SWAP, home, arena + _BOOKS + used + _CLASS, size_class)
-            return _BOOKS + used
+            _word(_SWAP, home, arena + _FIRST_CHUNK + used + _CLASS, size_class)
+            return _FIRST_CHUNK + used
     return 0
 
 
@@ -90,15 +91,17 @@ def take(nbytes: int, everywhere: bool, total: int = 0) -> int:
         larger = (k for k in range(fitting + 1, len(_SIZES)) if _SIZES[k] <= size)
         chunk = chunk or next(filter(None, (_pop(home, arena, k) for k in larger)), 0)
     if not chunk:
+        where = " on each thread" if everywhere else ""
         raise MemoryError(
-            f"cannot allocate {format_size(nbytes)}{' on each thread' * everywhere}: the "
+            f"cannot allocate {format_size(nbytes)}{where}: the "
             f"{format_size(size)} for such allocations is used up. Call upc.free, or start with a "
             "larger --heap."
         )
     _word(_SWAP, home, arena + chunk + _STATE, _TAKEN)
     core.see_turn(home)
-    for pe in (range(core.n_pes()) if everywhere else [home]) if core.checking() else ():
-        core.see_allocation(arena + chunk + _HEAD, nbytes, True, pe)
+    if core.checking():
+        for pe in range(core.n_pes()) if everywhere else [home]:
+            core.see_allocation(arena + chunk + _HEAD, nbytes, True, pe)
     return arena + chunk + _HEAD
 
 
@@ -108,7 +111,7 @@ def _home(thread: int, address: int) -> tuple[int, int]:
 
 
 def is_taken_here(thread: int, address: int) -> bool:
-    """Tell whether a chunk is allocated. Only its home knows for free, so others presume so."""
+    """Tell whether a chunk is allocated. Only its home thread looks: others would need a get."""
     home = _home(thread, address)[0]
     if home != core.my_pe():
         return True
@@ -136,9 +139,9 @@ def give_back(thread: int, address: int) -> None:
         for pe in range(core.n_pes()) if arena != _bounds()[0] else [home]:
             if window := int(segment.header["windows"][pe]):
                 segment.mapping.release(window + HEAP_START + address, _SIZES[size_class] - _HEAD)
-    stack = arena + _TOPS + 8 * size_class
+    free_list = arena + _TOPS + 8 * size_class
     while True:
-        top = _word(_LOAD, home, stack)
+        top = _word(_LOAD, home, free_list)
         _word(_SWAP, home, head + _NEXT, top % _CHANGE)
-        if _replace(home, stack, top, top - top % _CHANGE + _CHANGE + (head - arena) // _GRAIN):
+        if _replace(home, free_list, top, top - top % _CHANGE + _CHANGE + (head - arena) // _GRAIN):
             return

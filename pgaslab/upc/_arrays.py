@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+import os
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,20 +12,24 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import DTypeLike, NDArray
 
-from pgaslab import core, layouts, runtime
-from pgaslab.core import frames, refusals
+from pgaslab import core, layouts
+from pgaslab.core import refusals
 from pgaslab.layouts import Layout
-from pgaslab.records import HEAP_START
 from pgaslab.telemetry import Variable
-from pgaslab.upc import _arguments, _descriptor, _liveness, _selection, _snapshots, _stored
+from pgaslab.upc import _arguments, _descriptor, _npy, _selection, _snapshots, _stored
 from pgaslab.upc._pointers import Pointer, Region
+from pgaslab.upc._spans import Span
 
 _READ_NO_ELEMENTS = (np.shape, np.ndim, np.size, np.result_type, np.iscomplexobj, np.isrealobj)
 
 
 @dataclass(frozen=True)
 class Whole:
-    """What an array and its sub-arrays have in common. `storage` keeps the allocation alive."""
+    """What an array and its sub-arrays have in common.
+
+    `storage` is the symmetric array with room for the largest part, and keeps the allocation alive.
+    `room` is its entry in the heap's catalogue.
+    """
 
     name: str
     layout: Layout
@@ -147,7 +152,7 @@ class SharedArray(core.Shared, NDArrayOperatorsMixin):
         threads = (layouts.locate(self.layout, flat)[0] if flat.size else flat).reshape(
             chosen.shape
         )
-        return threads[chosen.turn] if threads.ndim else int(threads)
+        return threads[chosen.flips] if threads.ndim else int(threads)
 
     def ptr(self, *index: Any) -> Pointer:
         """Point to an element, as `&A[i][j]` does. Indices that are left out are 0.
@@ -181,9 +186,11 @@ class SharedArray(core.Shared, NDArrayOperatorsMixin):
 
         If anything fails, every thread raises, and a file that was at `path` is left as it was.
         """
-        from pgaslab.upc._npy import save
-
-        save(self, path)
+        self._require_live()
+        if _stored.pointers_in(np.empty(0, self.dtype)):
+            raise TypeError(f"{self.name} holds pointers-to-shared, which mean nothing in a file")
+        span = Span(self, self._bounds()[0], self.size, self)
+        _npy.save(span, self.shape, self._whole.room.allocation, os.fsdecode(path))
 
     def _leading(self) -> list[int]:
         """Give the indices that lead from the whole array to this sub-array."""
@@ -319,55 +326,20 @@ class SharedArray(core.Shared, NDArrayOperatorsMixin):
     def __repr__(self) -> str:
         layout = self.layout
         words = [f"shape={self.shape}", f"dtype={_stored.spell(self.dtype)}", f"block={self.block}"]
-        words += [f"grid={layout.grid}"] * (layout.grid is not None) + ["strict=True"] * self.strict
+        if layout.grid is not None:
+            words.append(f"grid={layout.grid}")
+        if self.strict:
+            words.append("strict=True")
         text = f"<shared {self.name}: {', '.join(words)}; {layouts.describe(layout)}"
         if layout.block != 0 and self.ndim <= 2 and self.size:
             with np.printoptions(threshold=144, edgeitems=6, linewidth=100):
-                text += "\nowners:" + (" " if self.ndim < 2 else "\n") + _corner_owners(self)
+                text += "\nowners:" + (" " if self.ndim < 2 else "\n") + _format_owners(self)
         return text + ">"
 
 
-def _corner_owners(array: SharedArray) -> str:
+def _format_owners(array: SharedArray) -> str:
     """Print the owners as NumPy would, finding only those that it shows."""
     long = array.size > 144
     shown = [np.r_[:7, n - 7 : n] if long and n > 14 else np.arange(n) for n in array.shape]
     owners = array.owner(np.ix_(*shown))
     return np.array2string(np.asarray(owners), threshold=0 if long else 144)
-
-
-def shared(
-    shape: int | Sequence[int] = (),
-    dtype: DTypeLike = float,
-    block: int | str | Sequence[int | str] = 1,
-    *,
-    grid: Sequence[int] | None = None,
-    owner: int | None = None,
-    strict: bool = False,
-) -> SharedArray:
-    """Allocate one array of zeros over all threads. Every thread must make the same call.
-
-    `block` elements, counted row by row, go to each thread in turn: 1 is cyclic, "*" gives each
-    thread one block, and 0 puts all on thread `owner`, by default 0. A `block` for each axis
-    makes a checkerboard, on a `grid` of threads that is by default as square as can be. Shape ()
-    is a shared scalar. Accesses to a `strict` array are ordered with all of the thread's others.
-    The memory is given back once no thread refers to the array.
-    """
-    layout = _arguments.layout_of(shape, block, grid, owner, core.n_pes())
-    element = _arguments.element_type(dtype)
-    own = layouts.affinity_size(layout, core.my_pe()) * element.itemsize
-    storage = runtime.current().heap.allocate(
-        (layouts.largest_part(layout),),
-        element,
-        (element.itemsize,),
-        None,
-        lambda room: np.frombuffer(room.base, "u1", own).fill(0),
-        layout,
-    )
-    allocation, offset = core.locate(storage) or (0, 0)
-    name = frames.current_call(frames.user_frame())[1] or "array"
-    room = Variable(name, allocation, offset, element, storage.shape, (element.itemsize,), layout)
-    start = HEAP_START + offset
-    words = _descriptor.descriptor(layout, element.itemsize, start, start, allocation, bool(strict))
-    array = SharedArray(words, element, Whole(name, layout, room, storage))
-    _liveness.note_array(array, allocation, offset, own)
-    return array

@@ -12,7 +12,8 @@ from numpy.typing import DTypeLike, NDArray
 from pgaslab import core
 from pgaslab.core import refusals
 from pgaslab.records import Op
-from pgaslab.upc import _arena, _snapshots, _stored, _together
+from pgaslab.units import counted
+from pgaslab.upc import _arena, _lockstep, _snapshots, _stored
 from pgaslab.upc._operators import BITWISE, UFUNCS, Operator, operator_among, spell
 from pgaslab.upc._pointers import Pointer, pointer_to
 from pgaslab.upc._queries import Target
@@ -68,16 +69,16 @@ def all_atomicdomain_alloc(dtype: DTypeLike, ops: Any = None, hints: Any = None)
     `ops`, such as `upc.ADD | upc.CSWAP`, are by default all that the type has. `hints` is ignored.
     """
     kind = np.dtype(dtype), _operators(np.dtype(dtype), ops)
-    with _together.collective(Op.UPC_ALL_ALLOC):
-        numbers = _together.gather(Op.UPC_ALL_ALLOC, kind, next(_domain_numbers))
+    with _lockstep.collective(Op.UPC_ALL_ALLOC):
+        numbers = _lockstep.gather(Op.UPC_ALL_ALLOC, kind, next(_domain_numbers))
     return AtomicDomain(*kind, numbers[0])
 
 
 def all_atomicdomain_free(domain: AtomicDomain | None) -> None:
     """Give a domain up, once every thread has made this call."""
     if domain is not None:
-        with _together.collective(Op.UPC_ALL_FREE):
-            _together.gather(Op.UPC_ALL_FREE, (_live(domain).dtype, domain.ops))
+        with _lockstep.collective(Op.UPC_ALL_FREE):
+            _lockstep.gather(Op.UPC_ALL_FREE, (_live(domain).dtype, domain.ops))
         domain.freed = True
 
 
@@ -126,9 +127,7 @@ def _atomic(domain: AtomicDomain, op: Any, target: Target, pair: Any, strict: bo
         )
     given = [operand for operand in pair if operand is not None]
     if len(given) != (wanted := _OPERANDS.get(op, 1)):
-        raise TypeError(
-            f"{spell(op)} takes {wanted} operand{'s' * (wanted != 1)}, not {len(given)}"
-        )
+        raise TypeError(f"{spell(op)} takes {counted(wanted, 'operand')}, not {len(given)}")
     start, checked = core.now(), core.checking()
     operands: list[Any]
     if dtype == POINTER:

@@ -33,9 +33,9 @@ def cache(size: int | str | None = "256K", line: int | str = 1024) -> None:
     """Give this thread a cache of `size` bytes for remote elements, or none if `size` is 0 or None.
 
     A relaxed read of one remote element then fetches the whole `line` that it lies in, a power of
-    two of bytes. The cache is direct-mapped, writes go through it at once, and every fence,
-    barrier, lock, atomic, collective and strict access empties it. It stays on from cell to cell.
-    Turning it on starts the counts of `cache_stats` afresh.
+    two of bytes. The cache is direct-mapped, writes go through it at once, and every
+    synchronisation empties it, SHMEM's too. It stays on from cell to cell. Turning it on starts the
+    counts of `cache_stats` afresh.
     """
     core.my_pe()
     if size is None or size == 0:

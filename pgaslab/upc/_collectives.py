@@ -1,4 +1,4 @@
-"""The collectives that move data. Each thread copies its own part, between two meetings."""
+"""The collectives that move data. Each thread copies its own part, between two barriers."""
 
 from __future__ import annotations
 
@@ -10,10 +10,9 @@ from typing import Any
 
 from pgaslab import core
 from pgaslab.records import Op
-from pgaslab.upc import _arguments, _copies, _together
+from pgaslab.upc import _arguments, _copies, _lockstep
 from pgaslab.upc._pointers import Pointer, pointer_to
-from pgaslab.upc._queries import Target
-from pgaslab.upc._spans import span_of
+from pgaslab.upc._queries import Target, span_of
 
 
 class Sync(IntFlag):
@@ -31,20 +30,20 @@ def sync_flags(flags: Any) -> Sync:
     bits = _arguments.integer(flags, "flags")
     if not 0 <= bits < 64 or (bits & 7).bit_count() > 1 or (bits >> 3).bit_count() > 1:
         raise ValueError(f"flags must be at most one IN_ flag and one OUT_ flag, not {flags!r}")
-    return Sync(bits | (0 if bits & 7 else 4) | (0 if bits >> 3 else 32))
+    return Sync(bits & 7 or Sync.IN_ALLSYNC) | Sync(bits & ~7 or Sync.OUT_ALLSYNC)
 
 
 @contextmanager
 def synchronised(op: Op, key: Any, flags: Any, about: Pointer, nbytes: int) -> Iterator[None]:
-    """Meet before and after the block, as `flags` ask. MYSYNC meets all, as ALLSYNC does."""
+    """Synchronise before and after the block, as `flags` ask. MYSYNC is taken as ALLSYNC."""
     sync = sync_flags(flags)
-    with _together.collective(op, about._region.allocation, nbytes):
+    with _lockstep.collective(op, about._region.allocation, nbytes):
         if Sync.IN_NOSYNC not in sync or core.checking():
-            _together.gather(op, (key, int(sync)))
-        with _together.jointly(op, sync):
+            _lockstep.gather(op, (key, int(sync)))
+        with _lockstep.checked_as_collective(op, sync):
             yield
             if Sync.OUT_NOSYNC not in sync or core.checking():
-                _together.gather(op, (key, int(sync)))
+                _lockstep.gather(op, (key, int(sync)))
         core.complete_all()
 
 
@@ -71,9 +70,10 @@ def _relocalise(
     flags: int,
     copies: Callable[[int], list[tuple[int, int, int, int]]],
 ) -> None:
-    """Do this thread's `copies`: to a thread's piece, from a thread's piece.
+    """Do this thread's `copies`, each a thread and a piece of `dst`, and the same of `src`.
 
-    `sides` has for `dst` and `src` the argument, its pieces, and whether all threads have it.
+    `sides` has for `dst` and `src` the argument, the number of pieces of `nbytes` that it has on a
+    thread, and whether it is spread over all threads.
     """
     nbytes = _arguments.at_least(nbytes, "nbytes", 1)
     dst, src = (
@@ -86,7 +86,7 @@ def _relocalise(
             _copies.copy(dst(to, slot * nbytes), src(origin, piece * nbytes), nbytes, False)
 
 
-def _round(me: int) -> list[int]:
+def _threads_from(me: int) -> list[int]:
     """List the threads from `me` on, so that they are not all asked in the same order."""
     return [(me + step) % core.n_pes() for step in range(core.n_pes())]
 
@@ -117,7 +117,11 @@ def all_gather_all(dst: Target, src: Target, nbytes: int, flags: int = 0) -> Non
     """Copy thread t's part of `src` to piece t of every thread's part of `dst`."""
     sides = (dst, core.n_pes(), True), (src, 1, True)
     _relocalise(
-        Op.UPC_ALL_GATHER_ALL, sides, nbytes, flags, lambda me: [(me, t, t, 0) for t in _round(me)]
+        Op.UPC_ALL_GATHER_ALL,
+        sides,
+        nbytes,
+        flags,
+        lambda me: [(me, t, t, 0) for t in _threads_from(me)],
     )
 
 
@@ -125,7 +129,11 @@ def all_exchange(dst: Target, src: Target, nbytes: int, flags: int = 0) -> None:
     """Copy piece j of thread t's part of `src` to piece t of thread j's part of `dst`."""
     sides = (dst, core.n_pes(), True), (src, core.n_pes(), True)
     _relocalise(
-        Op.UPC_ALL_EXCHANGE, sides, nbytes, flags, lambda me: [(me, t, t, me) for t in _round(me)]
+        Op.UPC_ALL_EXCHANGE,
+        sides,
+        nbytes,
+        flags,
+        lambda me: [(me, t, t, me) for t in _threads_from(me)],
     )
 
 

@@ -8,7 +8,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from pgaslab import core
 from pgaslab.records import Op
@@ -17,46 +16,15 @@ from pgaslab.upc._arrays import SharedArray
 from pgaslab.upc._collectives import Sync, sync_flags
 from pgaslab.upc._copies import in_index_order, private_array
 from pgaslab.upc._files import File, Mode, descriptor_of
+from pgaslab.upc._lockstep import checked_as_collective, collective, gather, on_each
 from pgaslab.upc._pointers import pointer_to
-from pgaslab.upc._queries import Target, resetphase
-from pgaslab.upc._spans import Span, pieces, span_of
-from pgaslab.upc._together import collective, gather, jointly, on_each
-
-
-def move_bytes(op: Op, number: int, data: NDArray[Any], position: int) -> int:
-    """Read or write all of `data` at `position`, and count the bytes. A read stops at the end."""
-    view, done = data.view("u1").data, 0
-    while done < len(view):
-        if op is Op.UPC_WRITE:
-            done += os.pwrite(number, view[done:], position + done)
-        elif count := os.preadv(number, [view[done:]], position + done):
-            done += count
-        else:
-            break
-    return done
-
-
-def move_span(op: Op, number: int, span: Span, part: range, position: int) -> int:
-    """Read or write part of a span whose first element belongs at `position`."""
-    itemsize, done = span.dtype.itemsize, 0
-    for piece in pieces(part, itemsize):
-        values = span.read(piece) if op is Op.UPC_WRITE else np.empty(len(piece), span.dtype)
-        count = move_bytes(op, number, values, position + piece.start * itemsize)
-        if op is Op.UPC_READ:
-            whole, rest = divmod(count, itemsize)
-            if rest:
-                # The file ends within this element, whose other bytes stay as they are.
-                values[whole:].view("u1")[rest:itemsize] = span.read(piece[whole:][:1]).view("u1")[
-                    rest:
-                ]
-            span.write(piece.start, values[: whole + (rest > 0)])
-        done += count
-    return done
+from pgaslab.upc._queries import Target, resetphase, span_of
+from pgaslab.upc._spans import Span, move_bytes, move_span
 
 
 def _transfer(op: Op, fd: File, flags: int, key: Any, step: Callable[[int], int]) -> int:
     """Take each thread's `step`, which counts its bytes, and move the file pointer on."""
-    number, sync, me = descriptor_of(fd), sync_flags(flags), core.my_pe()
+    descriptor, sync, me = descriptor_of(fd), sync_flags(flags), core.my_pe()
     if (Mode.RDONLY if op is Op.UPC_WRITE else Mode.WRONLY) in fd.flags:
         use = "reading" if op is Op.UPC_WRITE else "writing"
         raise ValueError(f"{fd.name!r} is open only for {use}")
@@ -64,9 +32,9 @@ def _transfer(op: Op, fd: File, flags: int, key: Any, step: Callable[[int], int]
     key = (fd.name, key if common else None)
 
     def take(turn: range) -> int:
-        count = step(number) if me in turn else 0
+        count = step(descriptor) if me in turn else 0
         if strong and count and op is Op.UPC_WRITE:
-            os.fsync(number)
+            os.fsync(descriptor)
         return count
 
     with collective(op) as record:
@@ -75,7 +43,7 @@ def _transfer(op: Op, fd: File, flags: int, key: Any, step: Callable[[int], int]
         # Writes that may overlap are atomic if the threads take turns.
         width = 1 if strong and not common and op is Op.UPC_WRITE else core.n_pes()
         turns = [range(first, first + width) for first in range(0, core.n_pes(), width)]
-        with jointly(op, sync_flags(0) if strong else sync):
+        with checked_as_collective(op, sync_flags(0) if strong else sync):
             counts = np.sum([on_each(op, key, partial(take, turn)) for turn in turns], axis=0)
         record.nbytes = int(counts[me])
     count = int(counts.sum() if common else counts[me])
@@ -98,14 +66,14 @@ def _local(op: Op, fd: File, buffer: Any, size: int | None, nmemb: int | None, f
     if Mode.COMMON_FP in fd.flags:
         raise ValueError("private buffers need a file that is open with upc.INDIVIDUAL_FP")
 
-    def step(number: int) -> int:
+    def step(descriptor: int) -> int:
         if buffer is None and not nmemb:
             return 0
         filled = op is Op.UPC_READ
         array = private_array(buffer, "buffer", filled)
         nbytes = _nbytes(size, nmemb, array.itemsize, array.nbytes)
         with in_index_order(array, "buffer", nbytes, filled) as data:
-            count = move_bytes(op, number, data, fd.position)
+            count = move_bytes(op, descriptor, data, fd.position)
             (core.see_write if filled else core.see_read)(data[:count])
         return count
 
@@ -158,10 +126,10 @@ def _shared(op: Op, fd: File, buffer: Target, sizes: tuple[Any, Any, Any], flags
     descriptor_of(fd)
     common = Mode.COMMON_FP in fd.flags
 
-    def step(number: int) -> int:
+    def step(descriptor: int) -> int:
         span = _span(buffer, *sizes)
         return move_span(
-            op, number, span, span.share() if common else range(span.count), fd.position
+            op, descriptor, span, span.share() if common else range(span.count), fd.position
         )
 
     numbers = [None if n is None else _arguments.at_least(n, "a size") for n in sizes]

@@ -12,7 +12,7 @@ from typing import Any
 from pgaslab import core
 from pgaslab.records import Op
 from pgaslab.upc import _arguments
-from pgaslab.upc._together import collective, gather, on_each, on_thread_0
+from pgaslab.upc._lockstep import collective, gather, on_each, on_thread_0
 
 SEEK_SET, SEEK_CUR, SEEK_END = os.SEEK_SET, os.SEEK_CUR, os.SEEK_END
 
@@ -35,7 +35,7 @@ class Mode(IntFlag):
 
 _ACCESS = {Mode.RDONLY: "r", Mode.WRONLY: "w", Mode.RDWR: "r+"}
 _POINTERS = Mode.INDIVIDUAL_FP | Mode.COMMON_FP
-_MAKING = {Mode.CREATE: os.O_CREAT, Mode.EXCL: os.O_EXCL, Mode.TRUNC: os.O_TRUNC}
+_CREATION = {Mode.CREATE: os.O_CREAT, Mode.EXCL: os.O_EXCL, Mode.TRUNC: os.O_TRUNC}
 
 
 @dataclass(eq=False, repr=False)
@@ -87,27 +87,27 @@ def _mode(flags: Any) -> Mode:
     return mode
 
 
-def open_together(name: str, mode: Mode) -> File:
+def _open_everywhere(name: str, mode: Mode) -> File:
     """Open a file on thread 0, which creates or empties it, and then on the others."""
     opened: list[io.FileIO] = []
 
-    def open_here(making: int) -> int:
+    def open_here(creation: int) -> int:
         def opener(path: str, flags: int) -> int:
-            return os.open(path, flags & ~(os.O_CREAT | os.O_TRUNC) | making, 0o666)
+            return os.open(path, flags & ~(os.O_CREAT | os.O_TRUNC) | creation, 0o666)
 
         if not opened:
             opened.append(io.FileIO(name, _ACCESS[mode & sum(_ACCESS)], opener=opener))
         return os.fstat(opened[0].fileno()).st_size
 
-    making = sum(bit for flag, bit in _MAKING.items() if flag in mode)
+    creation = sum(bit for flag, bit in _CREATION.items() if flag in mode)
     try:
-        size = on_thread_0(Op.UPC_FILE, (name, int(mode)), lambda: open_here(making))
+        size = on_thread_0(Op.UPC_FILE, (name, int(mode)), lambda: open_here(creation))
         on_each(Op.UPC_FILE, name, lambda: open_here(0))
     except BaseException:
         for file in opened:
             file.close()
         raise
-    return File(name, mode, size * (Mode.APPEND in mode), os.path.abspath(name), opened[0])
+    return File(name, mode, size if Mode.APPEND in mode else 0, os.path.abspath(name), opened[0])
 
 
 def all_fopen(fname: str | os.PathLike[str], flags: int, hints: Any = None) -> File:
@@ -119,15 +119,15 @@ def all_fopen(fname: str | os.PathLike[str], flags: int, hints: Any = None) -> F
     """
     name, mode = os.fsdecode(fname), _mode(flags)
     with collective(Op.UPC_FILE):
-        return open_together(name, mode)
+        return _open_everywhere(name, mode)
 
 
 def all_fsync(fd: File) -> None:
     """Have every thread's writes reach the disk and the other threads."""
-    number = descriptor_of(fd)
+    descriptor = descriptor_of(fd)
     with collective(Op.UPC_FILE):
         writes = Mode.RDONLY not in fd.flags
-        on_each(Op.UPC_FILE, ("sync", fd.name), lambda: os.fsync(number) if writes else None)
+        on_each(Op.UPC_FILE, ("sync", fd.name), lambda: os.fsync(descriptor) if writes else None)
         core.see_barrier(Op.UPC_FILE)
 
 
@@ -142,8 +142,8 @@ def all_fclose(fd: File) -> None:
 
 
 def _size(fd: File) -> int:
-    number = descriptor_of(fd)
-    return on_thread_0(Op.UPC_FILE, ("size", fd.name), lambda: os.fstat(number).st_size)
+    descriptor = descriptor_of(fd)
+    return on_thread_0(Op.UPC_FILE, ("size", fd.name), lambda: os.fstat(descriptor).st_size)
 
 
 def all_fget_size(fd: File) -> int:
@@ -153,15 +153,15 @@ def all_fget_size(fd: File) -> int:
 
 
 def _resize(fd: File, size: int, shrinks: bool) -> None:
-    number, size = descriptor_of(fd), _arguments.at_least(size, "size")
+    descriptor, size = descriptor_of(fd), _arguments.at_least(size, "size")
     if Mode.RDONLY in fd.flags:
         raise ValueError(f"{fd.name!r} is open only for reading")
 
     def resize() -> None:
         if not shrinks and size and hasattr(os, "posix_fallocate"):
-            os.posix_fallocate(number, 0, size)
-        elif shrinks or size > os.fstat(number).st_size:
-            os.ftruncate(number, size)
+            os.posix_fallocate(descriptor, 0, size)
+        elif shrinks or size > os.fstat(descriptor).st_size:
+            os.ftruncate(descriptor, size)
 
     with collective(Op.UPC_FILE):
         on_thread_0(Op.UPC_FILE, ("resize", fd.name, size, shrinks), resize)
@@ -173,7 +173,7 @@ def all_fset_size(fd: File, size: int) -> None:
 
 
 def all_fpreallocate(fd: File, size: int) -> None:
-    """Reserve room for `size` bytes, never making the file shorter."""
+    """Reserve room for `size` bytes, never creation the file shorter."""
     _resize(fd, size, False)
 
 
@@ -232,5 +232,6 @@ def all_fcntl(fd: File, cmd: str) -> Any:
         raise ValueError(f"cmd must be one of {', '.join(answers | changes).upper()}; not {cmd!r}")
     all_fsync(fd)
     fd.flags = changes[cmd]
-    fd.position *= cmd not in (SET_COMMON_FP, SET_INDIVIDUAL_FP)
+    if cmd in (SET_COMMON_FP, SET_INDIVIDUAL_FP):
+        fd.position = 0
     return None

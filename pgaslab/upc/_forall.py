@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from pgaslab.upc._pointers import Pointer
 
 
 @dataclass(frozen=True)
-class Deal:
+class Affinity:
     """Index `i` is the thread's own if `(first + scale * i) // block % grid == place`."""
 
     first: int
@@ -39,55 +39,56 @@ def _first_hit(start: int, step: int, modulus: int, width: int) -> int | None:
         return None
     if 2 * step > modulus:
         return _first_hit(width - 1 - start, -step, modulus, width)
-    # Each time round, the sequence lands on some value below `step`. Those form a sequence too.
+    # After each wrap the sequence lands below `step`. Those values form a sequence of the same
+    # kind, with `step` as its modulus.
     laps = _first_hit(start - modulus, -modulus, step, width)
     return None if laps is None else -((start - (laps + 1) * modulus) // step)
 
 
-def own_ranges(indices: range, deal: Deal) -> Iterator[range]:
+def own_ranges(indices: range, rule: Affinity) -> Iterator[range]:
     """Give a thread's own indices, in order, in a time that goes with their number."""
-    turn, count = deal.block * deal.grid, len(indices)
-    start = deal.first + deal.scale * indices.start - deal.place * deal.block
-    step = deal.scale * indices.step % turn
-    if 2 * step > turn:
-        start, step = deal.block - 1 - start, turn - step
-    at = _first_hit(start, step, turn, deal.block)
-    if deal.grid == 1:
+    period, count = rule.block * rule.grid, len(indices)
+    start = rule.first + rule.scale * indices.start - rule.place * rule.block
+    step = rule.scale * indices.step % period
+    if 2 * step > period:
+        start, step = rule.block - 1 - start, period - step
+    at = _first_hit(start, step, period, rule.block)
+    if rule.grid == 1:
         yield indices
-    elif at is not None and (spacing := math.gcd(step, turn)) >= deal.block:
-        yield indices[at :: turn // spacing]
+    elif at is not None and (spacing := math.gcd(step, period)) >= rule.block:
+        yield indices[at :: period // spacing]
     else:
         while at is not None and at < count:
-            end = at + (deal.block - 1 - (start + at * step) % turn) // step + 1
+            end = at + (rule.block - 1 - (start + at * step) % period) // step + 1
             yield indices[at:end]
-            skipped = _first_hit(start + end * step, step, turn, deal.block)
+            skipped = _first_hit(start + end * step, step, period, rule.block)
             at = None if skipped is None else end + skipped
 
 
-def _own(indices: range, deal: Deal) -> Iterator[int]:
-    return itertools.chain.from_iterable(own_ranges(indices, deal))
+def _own(indices: range, rule: Affinity) -> Iterator[int]:
+    return itertools.chain.from_iterable(own_ranges(indices, rule))
 
 
-def _own_on_axis(indices: range, extent: int, deal: Deal) -> Iterator[int]:
+def _own_on_axis(indices: range, extent: int, rule: Affinity) -> Iterator[int]:
     """The same for indices into an array, where a negative one counts from the end."""
     if not indices or min(indices[0], indices[-1]) >= 0:
-        return _own(indices, deal)
+        return _own(indices, rule)
     cut = len(range(indices.start, 0 if indices.step > 0 else -1, indices.step))
-    wrapped = Deal(deal.first + extent * deal.scale, deal.scale, deal.block, deal.grid, deal.place)
+    wrapped = replace(rule, first=rule.first + extent * rule.scale)
     parts = (part for part in (indices[:cut], indices[cut:]) if part)
-    return itertools.chain.from_iterable(_own(p, wrapped if p[0] < 0 else deal) for p in parts)
+    return itertools.chain.from_iterable(_own(p, wrapped if p[0] < 0 else rule) for p in parts)
 
 
 def _own_in_array(axes: tuple[range, ...], array: SharedArray) -> Iterator[Any]:
-    """Give the own points of a box in an array's first axes; bare indices if it has one axis."""
+    """Give this thread's index tuples over an array's first axes; integers if there is one axis."""
     layout, shape, me = array.layout, array.shape, core.my_pe()
     fixed, count = array._fixed[0], len(axes)
     dealt, places = layouts.dealt_axes(layout), layouts.grid_place(layout, me)
     if layout.grid is not None:
-        deals = [Deal(0, 1, a.block, a.grid, p) for a, p in zip(dealt, places, strict=True)]
-        if not all(map(Deal.owns, deals, array._leading())) or any(places[fixed + count :]):
+        rules = [Affinity(0, 1, a.block, a.grid, p) for a, p in zip(dealt, places, strict=True)]
+        if not all(map(Affinity.owns, rules, array._leading())) or any(places[fixed + count :]):
             return iter(())
-        own = list(map(_own_on_axis, axes, shape, deals[fixed:]))
+        own = list(map(_own_on_axis, axes, shape, rules[fixed:]))
         return own[0] if count == 1 else itertools.product(*own)
     if layout.block == 0 and layout.owner != me:
         return iter(())
@@ -95,8 +96,8 @@ def _own_in_array(axes: tuple[range, ...], array: SharedArray) -> Iterator[Any]:
 
     def along_row(row: tuple[int, ...]) -> Iterator[int]:
         start = first + sum(i % n * scale for i, n, scale in zip(row, shape, scales, strict=False))
-        deal = Deal(start, scales[-1], dealt[0].block, dealt[0].grid, places[0])
-        return _own_on_axis(axes[-1], shape[count - 1], deal)
+        rule = Affinity(start, scales[-1], dealt[0].block, dealt[0].grid, places[0])
+        return _own_on_axis(axes[-1], shape[count - 1], rule)
 
     if count == 1:
         return along_row(())
@@ -149,16 +150,18 @@ class forall:
     def __init__(self, indices: Any, affinity: Any = None, *, naive: bool = False) -> None:
         if isinstance(indices, int) or (hasattr(indices, "__index__") and not np.iterable(indices)):
             indices = range(indices)
-        is_box = type(indices) is tuple and indices and all(type(r) is range for r in indices)
-        self._axes: tuple[range, ...] = indices if is_box else (indices,) * (type(indices) is range)
-        self._is_box = bool(is_box)
+        is_product = type(indices) is tuple and indices and all(type(r) is range for r in indices)
+        self._axes: tuple[range, ...] = ()
+        if is_product or type(indices) is range:
+            self._axes = indices if is_product else (indices,)
+        self._is_product = bool(is_product)
         self._indices, self._affinity, self._naive = indices, affinity, naive
         if isinstance(affinity, str):
             if affinity != "continue":
                 raise ValueError(f'affinity can be "continue", but no other text: {affinity!r}')
         elif isinstance(affinity, SharedArray):
             self._check_bounds(affinity)
-        elif is_box and (affinity is None or isinstance(affinity, Pointer)):
+        elif is_product and (affinity is None or isinstance(affinity, Pointer)):
             raise TypeError("a loop over several ranges needs an array or a function as affinity")
         elif not (affinity is None or isinstance(affinity, Pointer) or callable(affinity)):
             if not hasattr(affinity, "__index__") or np.iterable(affinity):
@@ -177,7 +180,7 @@ class forall:
                     raise array._out_of_range(index, axis)
 
     def _every(self) -> Iterable[Any]:
-        return itertools.product(*self._axes) if self._is_box else self._indices
+        return itertools.product(*self._axes) if self._is_product else self._indices
 
     def _mine(self) -> Iterable[Any]:
         affinity, me, threads = self._affinity, core.my_pe(), core.n_pes()
@@ -186,12 +189,12 @@ class forall:
             return (index for index in self._every() if thread_for(index) == me)
         if isinstance(affinity, SharedArray):
             own = _own_in_array(self._axes, affinity)
-            return zip(own) if self._is_box and len(self._axes) == 1 else own
+            return zip(own) if self._is_product and len(self._axes) == 1 else own
         if affinity is None:
-            return _own(self._indices, Deal(0, 1, 1, threads, me))
+            return _own(self._indices, Affinity(0, 1, 1, threads, me))
         if isinstance(affinity, Pointer) and (block := affinity.block):
             first = affinity.thread * block + affinity.phase
-            return _own(self._indices, Deal(first, 1, block, threads, me))
+            return _own(self._indices, Affinity(first, 1, block, threads, me))
         return self._every() if _thread_for(affinity)(0) == me else ()
 
     def __iter__(self) -> Iterator[Any]:

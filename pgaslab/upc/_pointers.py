@@ -31,6 +31,11 @@ class Region:
     stripe: int = 0
     allocation: int = 0
 
+    @property
+    def origin(self) -> int:
+        """The heap offset from which recorded accesses are counted."""
+        return self.start if self.allocation else 0
+
     def end(self, thread: int) -> int:
         """Give the heap offset at which a thread's part ends."""
         if not self.stripe:
@@ -73,8 +78,8 @@ class Pointer:
         if not block:
             return self.thread, 0, self.address + count * itemsize
         blocks, phase = divmod(self.phase + count, block)
-        turns, thread = divmod(self.thread + blocks, core.n_pes())
-        return thread, phase, self.address + (phase - self.phase + turns * block) * itemsize
+        rounds, thread = divmod(self.thread + blocks, core.n_pes())
+        return thread, phase, self.address + (phase - self.phase + rounds * block) * itemsize
 
     def __add__(self, count: Any) -> Pointer:
         if not self:
@@ -93,8 +98,8 @@ class Pointer:
             raise TypeError("these pointers differ in element size or block size: cast one first")
         count = (self.address - other.address) // itemsize
         if block:
-            turns = (count - self.phase + other.phase) // block
-            blocks = turns * core.n_pes() + self.thread - other.thread
+            rounds = (count - self.phase + other.phase) // block
+            blocks = rounds * core.n_pes() + self.thread - other.thread
             count = blocks * block + self.phase - other.phase
         place = (self.thread, self.phase, self.address)
         if self._region.start != other._region.start or other._moved(count) != place:
@@ -135,8 +140,9 @@ class Pointer:
                 )
         block = _arguments.at_least(block, "block")
         same = (element.itemsize, block) == (self.dtype.itemsize, self.block)
+        phase = self.phase if same else 0
         strict = self.strict if strict is None else bool(strict)
-        return replace(self, phase=self.phase * same, dtype=element, block=block, strict=strict)
+        return replace(self, phase=phase, dtype=element, block=block, strict=strict)
 
     def field(self, name: str) -> Pointer:
         """Point to a field of the element, as `&p->name` does. The result has no block size."""
@@ -176,10 +182,10 @@ class Pointer:
                 f"bytes {address - region.start} to {address - region.start + nbytes} are out of "
                 f"bounds: thread {thread} has {end - region.start} bytes of {name}"
             )
-        return _arena.extent(address, region.start * (region.allocation != 0), region.allocation)
+        return _arena.extent(address, region.origin, region.allocation)
 
     def _elements(self, count: int) -> tuple[core.Shared, int]:
-        """Describe `count` elements from here as the end of an array, and give their start."""
+        """Make an array whose last `count` elements are those from here; give the first's index."""
         itemsize, block, threads = self.dtype.itemsize, self.block, core.n_pes()
         # Each thread's first and last element are the only ones that can be out of bounds.
         steps = range(min(threads, (self.phase + count - 1) // block + 1) if block else 1)
@@ -194,7 +200,7 @@ class Pointer:
         layout = Layout((first + count,), threads, block, None, 0 if block else self.thread)
         allocation = self._region.allocation
         offset = HEAP_START + self.address - self.phase * itemsize
-        origin = HEAP_START + self._region.start * (allocation != 0)
+        origin = HEAP_START + self._region.origin
         words = _descriptor.descriptor(layout, itemsize, offset, origin, allocation, self.strict)
         return core.Shared(words, self.dtype), first
 
@@ -203,7 +209,7 @@ class Pointer:
             raise IndexError("a pointer has no length: a slice of it needs an end, and to go up")
         taken = range(index.start or 0, index.stop, index.step or 1)
         array, first = (self + taken.start)._elements(taken[-1] - taken[0] + 1 if taken else 0)
-        return array, _selection.stretch(first, len(taken), taken.step)
+        return array, _selection.progression(first, len(taken), taken.step)
 
     def _target(self, index: Any) -> tuple[int, dict[str, int], np.dtype[Any]]:
         if isinstance(index, str):

@@ -1,4 +1,4 @@
-"""What can be asked of pointers, arrays and the clock."""
+"""Questions about pointers and arrays, and the clock."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from pgaslab.records import HEAP_START
 from pgaslab.upc import _arguments
 from pgaslab.upc._arrays import SharedArray
 from pgaslab.upc._pointers import Pointer, pointer_to
+from pgaslab.upc._spans import Span
 
 Target = Pointer | SharedArray
 TICK_MIN, TICK_MAX = 0, 2**64 - 1
@@ -98,3 +99,18 @@ def ticks_now() -> int:
 def ticks_to_ns(ticks: int) -> int:
     """Convert a difference between two readings of `ticks_now` to nanoseconds."""
     return _arguments.at_least(ticks, "ticks")
+
+
+def span_of(target: Any, name: str, count: int | None, block: int | None = None) -> Span:
+    """Take `count` elements, by default all of an array, as if dealt `block` at a time."""
+    if count is None and not isinstance(target, SharedArray):
+        pointer_to(target, name)
+        raise TypeError(f"{name} is a pointer, which has no length: say how many elements")
+    count = target.size if count is None else _arguments.at_least(count, "the number of elements")
+    if isinstance(target, SharedArray) and block in (None, target.block):
+        target._require_live()
+        if count > target.size:
+            raise IndexError(f"{count} elements are past the end of {target.name}")
+        return Span(target, target._bounds()[0], count, target)
+    pointer: Pointer = pointer_to(target, name).cast(block=block)
+    return Span(*pointer._elements(count), count, pointer)

@@ -11,14 +11,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pgaslab import core
+from pgaslab import core, layouts
 from pgaslab.records import Op
-from pgaslab.upc import _snapshots, _stored, _together
+from pgaslab.upc import _lockstep, _snapshots, _stored
+from pgaslab.upc._arrays import SharedArray
 from pgaslab.upc._collectives import synchronised
 from pgaslab.upc._operators import BITWISE, UFUNCS, Operator, operator_among
 from pgaslab.upc._pointers import pointer_to
-from pgaslab.upc._queries import Target
-from pgaslab.upc._spans import span_of
+from pgaslab.upc._queries import Target, cast, span_of
+from pgaslab.upc._spans import Span
 
 Function = Callable[[Any, Any], Any]
 _USERS = Operator.FUNC | Operator.NONCOMM_FUNC
@@ -100,8 +101,26 @@ def _narrowed(results: NDArray[Any], dst: np.dtype[Any]) -> NDArray[Any]:
     return narrow
 
 
+def _own_elements(span: Span) -> NDArray[Any] | None:
+    """View the elements that live on this thread, if they lie together."""
+    source = span.source
+    if isinstance(source, SharedArray) and span.count == source.size:
+        return source.local.reshape(-1)
+    if isinstance(source.block, tuple):
+        return None
+    pointer, me, threads = pointer_to(source, "src"), core.my_pe(), core.n_pes()
+    count, skip = span.count * (pointer.thread == me), 0
+    if block := pointer.block:
+        first = pointer.thread * block + pointer.phase
+        before, through = (layouts.Axis(first + n, block, threads) for n in (0, span.count))
+        count = layouts.held(through, me) - layouts.held(before, me)
+        skip = max((me - pointer.thread) % threads * block - pointer.phase, 0)
+    view = cast(pointer + skip) if count else None
+    return np.empty(0, span.dtype) if view is None else view[:count]
+
+
 def _totals(op: Op, key: Any, total: NDArray[Any]) -> list[NDArray[Any]]:
-    return [np.frombuffer(part, total.dtype) for part in _together.gather(op, key, total.tobytes())]
+    return [np.frombuffer(part, total.dtype) for part in _lockstep.gather(op, key, total.tobytes())]
 
 
 def all_reduce(
@@ -133,7 +152,7 @@ def all_reduce(
         raise ValueError("nelems must be at least 1: there is nothing to reduce")
     key = (target and target._place(), start._place(), rule.op, source.count, source.source.block)
     with synchronised(Op.UPC_ALL_REDUCE, key, flags, start, source.dtype.itemsize):
-        values = None if rule.op is Operator.NONCOMM_FUNC else source.own()
+        values = None if rule.op is Operator.NONCOMM_FUNC else _own_elements(source)
         core.see_read(values)
         total = rule.fold(source.read(source.share()) if values is None else values)
         result = rule.fold(np.concatenate(_totals(Op.UPC_ALL_REDUCE, key, total)))

@@ -19,23 +19,23 @@ from pgaslab.upc import _snapshots
 class Selection:
     """The elements `start + k * step`, counted row by row, for each start and k < `count`.
 
-    They fill `shape` in C order. `turn` then reverses the axes that the index walks backwards.
+    They fill `shape` in C order. `flips` then reverses the axes that the index reads backwards.
     """
 
     shape: tuple[int, ...]
     starts: NDArray[np.int64]
     count: int
     step: int = 1
-    turn: tuple[slice, ...] = ()
+    flips: tuple[slice, ...] = ()
     may_repeat: bool = False
 
 
-def stretch(first: int, count: int, step: int = 1) -> Selection:
+def progression(first: int, count: int, step: int = 1) -> Selection:
     return Selection((count,), np.array([first], np.int64), count, step)
 
 
 @functools.lru_cache(maxsize=256)
-def _model(shape: tuple[int, ...]) -> NDArray[Any]:
+def _dummy(shape: tuple[int, ...]) -> NDArray[Any]:
     """An array of this shape that takes no memory, on which NumPy can check an index."""
     return np.broadcast_to(False, shape)
 
@@ -53,12 +53,12 @@ def select(shape: tuple[int, ...], first: int, index: Any) -> Selection:
         return _select_any(shape, first, parts)
     if not any(part is ... for part in parts):
         parts = (*parts, ...)
-    selected = _model(shape)[parts].shape
+    selected = _dummy(shape)[parts].shape
     at = next(k for k, part in enumerate(parts) if part is ...)
     given = sum(part is not None for part in parts) - 1
     parts = (*parts[:at], *[slice(None)] * (len(shape) - given), *parts[at + 1 :])
     axis, stride = 0, math.prod(shape)
-    runs: list[tuple[int, int]] = []
+    strides: list[tuple[int, int]] = []
     backwards = []
     for part in parts if 0 not in selected else ():
         if part is None:
@@ -73,16 +73,16 @@ def select(shape: tuple[int, ...], first: int, index: Any) -> Selection:
         backwards.append(taken.step < 0)
         first += min(taken[0], taken[-1]) * stride
         count, step = len(taken), abs(taken.step) * stride
-        if runs and runs[-1][1] == count * step:
-            count *= runs.pop()[0]
+        if strides and strides[-1][1] == count * step:
+            count *= strides.pop()[0]
         if count > 1:
-            runs.append((count, step))
-    count, step = runs.pop() if runs else (min(math.prod(selected), 1), 1)
+            strides.append((count, step))
+    count, step = strides.pop() if strides else (min(math.prod(selected), 1), 1)
     starts = np.array([first], np.int64)
-    for rows, gap in runs:
+    for rows, gap in strides:
         starts = np.add.outer(starts, np.arange(rows) * gap).ravel()
-    turn = tuple(slice(None, None, -1 if back else 1) for back in backwards if any(backwards))
-    return Selection(selected, starts, count, step, turn)
+    flips = tuple(slice(None, None, -1 if back else 1) for back in backwards if any(backwards))
+    return Selection(selected, starts, count, step, flips)
 
 
 def _select_any(shape: tuple[int, ...], first: int, parts: tuple[Any, ...]) -> Selection:
@@ -92,14 +92,14 @@ def _select_any(shape: tuple[int, ...], first: int, parts: tuple[Any, ...]) -> S
         # A long array's coordinates would take as much memory as the array.
         chosen = np.asarray(parts[0])
         if chosen.dtype.kind in "biu":
-            _model(shape)[chosen]
+            _dummy(shape)[chosen]
         if chosen.dtype.kind in "iu":
             flat = chosen.astype(np.int64) % max(shape[0], 1)
             return Selection(flat.shape, (flat + first).ravel(), 1, may_repeat=True)
         if chosen.dtype.kind == "b" and chosen.ndim == 1:
             flat = np.flatnonzero(chosen)
             return Selection(flat.shape, flat + first, 1)
-    flat = np.zeros(np.shape(_model(shape)[parts]), np.int64)
+    flat = np.zeros(np.shape(_dummy(shape)[parts]), np.int64)
     for extent, along in zip(shape, np.indices(shape, sparse=True), strict=True):
         flat *= extent
         flat += np.broadcast_to(along, shape)[parts]
@@ -113,7 +113,7 @@ def read(
     """Copy the selected elements, into an array that `make` gives for a shape and a dtype."""
     values: NDArray[Any] = make(chosen.shape, array.dtype)
     core.shared_elements(array, False, chosen.starts, chosen.count, chosen.step, values)
-    return values[chosen.turn] if chosen.turn else values
+    return values[chosen.flips] if chosen.flips else values
 
 
 def write(array: core.Shared, chosen: Selection, value: Any) -> None:
@@ -131,9 +131,9 @@ def _staged(value: Any, dtype: np.dtype[Any], chosen: Selection) -> NDArray[Any]
     """Give the values in the order of the transfer, or the one value for all."""
     ready = type(value) is np.ndarray and value.dtype == dtype and value.shape == chosen.shape
     # What lies in the heap may be among the very elements that are to be written.
-    if ready and not chosen.turn and core.locate(value) is None:
+    if ready and not chosen.flips and core.locate(value) is None:
         return np.ascontiguousarray(value)
     single = np.isscalar(value) or getattr(value, "shape", None) == ()
     values = np.empty(() if single else chosen.shape, dtype)
-    values[... if single else chosen.turn or ...] = value
+    values[... if single else chosen.flips or ...] = value
     return values

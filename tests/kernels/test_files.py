@@ -45,7 +45,7 @@ def test_sixteen_bits_of_grey_keep_their_precision(tmp_path, name):
 
 
 @pytest.mark.parametrize(("kind", "colours", "alpha"), [(2, 3, 0), (6, 3, 1), (4, 1, 1)])
-def test_sixteen_bits_of_colour_keep_their_precision(tmp_path, kind, colours, alpha):
+def test_sixteen_bits_of_colour_give_their_high_byte(tmp_path, kind, colours, alpha):
     def chunk(data):
         return struct.pack(">I", len(data) - 4) + data + struct.pack(">I", zlib.crc32(data))
 
@@ -53,7 +53,7 @@ def test_sixteen_bits_of_colour_keep_their_precision(tmp_path, kind, colours, al
     pixels = zlib.compress(b"".join(b"\0" + row.tobytes() for row in rows))
     parts = [b"IHDR" + struct.pack(">IIBB3x", 8, 5, 16, kind), b"IDAT" + pixels, b"IEND"]
     (tmp_path / "deep.png").write_bytes(b"\x89PNG\r\n\x1a\n" + b"".join(map(chunk, parts)))
-    np.testing.assert_allclose(files.read_image(tmp_path / "deep.png"), DEEP / 257, atol=1e-4)
+    np.testing.assert_allclose(files.read_image(tmp_path / "deep.png"), DEEP >> 8, atol=1e-4)
 
 
 def test_a_photograph_is_turned_upright(tmp_path):
@@ -87,8 +87,11 @@ PLAIN = HEAD + "coordinate real general\n% a note\n2 3 2\n1 1 1.5\n2 3 -2e1\n"
 
 
 def matrix(tmp_path, data):
-    (tmp_path / "a.mtx").write_bytes(data if isinstance(data, bytes) else data.encode())
-    return files.read_matrix(tmp_path / "a.mtx").toarray().tolist()
+    """`data` is the file's text, its bytes, or an ending for its name and its bytes."""
+    ending, data = data if isinstance(data, tuple) else ("", data)
+    path = tmp_path / f"a.mtx{ending}"
+    path.write_bytes(data if isinstance(data, bytes) else data.encode())
+    return files.read_matrix(path).toarray().tolist()
 
 
 @pytest.mark.parametrize(
@@ -104,9 +107,8 @@ def matrix(tmp_path, data):
         PLAIN.replace("1.5\n", "1.5\n% between\n"),
         PLAIN.replace("note", "café").encode("latin-1"),
         PLAIN.encode("utf-8-sig"),
-        PLAIN.encode("utf-16"),
-        gzip.compress(PLAIN.encode(), mtime=0),
-        bz2.compress(PLAIN.encode()),
+        (".gz", gzip.compress(PLAIN.replace("\n", "\r").encode("utf-8-sig"), mtime=0)),
+        (".bz2", bz2.compress(PLAIN.encode())),
         HEAD + "array real general\n2 3\n1.5\n0\n0\n0\n0\n-20\n",
         HEAD + "coordinate real general\n2 3 3\n1 1 1\n2 3 -20\n1 1 .5\n",
     ],
@@ -147,7 +149,11 @@ def test_the_missing_triangle_and_values_are_filled_in(tmp_path, text, expected)
         (HEAD + "coordinate real symmetric\n2 2 2\n1 2 5\n2 1 5\n", "both triangles"),
         (HEAD + "coordinate real general\n0 0 0\n", "no rows"),
         (HEAD + "array real general\n0 0\n", "no rows"),
-        (gzip.compress(PLAIN.encode(), mtime=0)[:-9], "cannot unpack"),
+        ((".gz", gzip.compress(PLAIN.encode(), mtime=0)[:-9]), "ended before"),
+        ((".gz", PLAIN), "Not a gzipped file"),
+        (gzip.compress(PLAIN.encode(), mtime=0), "name with .gz"),
+        (PLAIN.encode("utf-16"), "Save UTF-16 as UTF-8"),
+        (PLAIN.replace("1.5", "1\xb75").encode("latin-1"), "line 4"),
     ],
     ids=lambda _: "",
 )

@@ -1,6 +1,6 @@
 """The steps that collectives written in Python are made of.
 
-Each step is an exchange under the call's `op`, signed with a `key`: the arguments on which all
+Each step is a barrier that also compares the call's `op` and a `key`: the arguments on which all
 threads must agree. If they do not, the run ends with a `MismatchError`.
 """
 
@@ -17,19 +17,20 @@ from pgaslab import core
 from pgaslab.records import Op
 
 _Result = TypeVar("_Result")
+_ALLSYNC = 0o44  # IN_ALLSYNC | OUT_ALLSYNC: an octal digit for the entry, and one for the exit
 
 
 @dataclass
-class Record:
-    """What a collective will be recorded with."""
+class Event:
+    """The bytes that a collective will be recorded with, which its body may yet change."""
 
     nbytes: int
 
 
 @contextmanager
-def collective(op: Op, allocation: int = 0, nbytes: int = 0) -> Iterator[Record]:
+def collective(op: Op, allocation: int = 0, nbytes: int = 0) -> Iterator[Event]:
     """Record the block as one call. As in SHMEM's collectives, its transfers are not traffic."""
-    start, record = core.now(), Record(nbytes)
+    start, record = core.now(), Event(nbytes)
     before = core.pause_records()
     try:
         yield record
@@ -40,10 +41,10 @@ def collective(op: Op, allocation: int = 0, nbytes: int = 0) -> Iterator[Record]
 
 
 @contextmanager
-def jointly(op: Op, flags: int = 0o44) -> Iterator[None]:
+def checked_as_collective(op: Op, flags: int = _ALLSYNC) -> Iterator[None]:
     """Tell the checker that the block's accesses are a collective's, under these sync flags.
 
-    In a checked run, the threads must meet just before the block and at its end.
+    In a checked run, the threads must synchronise just before the block and at its end.
     """
     if not core.checking():
         yield
