@@ -40,12 +40,12 @@ class Checker:
     def finish(self, allocations: Mapping[int, Allocation], main_file: str = "") -> Check:
         """Report. Lines of `main_file` are given by their numbers alone."""
         detector = self._detector
-        texts = [actor.texts for actor in detector.actors]
-        setting = Setting(texts, allocations, main_file, detector.splits)
+        setting = Setting(detector, allocations, main_file)
         unseen = self._unseen(setting)
         findings = [*races.findings(detector, setting), *locks.findings(detector, setting, unseen)]
-        findings.sort(key=lambda each: (each.kind != "race", sorted(each.lines), each.message))
-        return Check(findings, unseen)
+        others = [each for each in findings if each.kind != "race"]
+        others.sort(key=lambda each: (sorted(each.lines), each.message))
+        return Check([each for each in findings if each.kind == "race"] + others, unseen)
 
     def _unseen(self, setting: Setting) -> list[str]:
         misses: dict[tuple[str, str], list[int]] = {}

@@ -1,49 +1,90 @@
-"""The synchronisation that a race lacks."""
+"""What to change so that a race goes, and the program gives the answer that its author meant.
+
+A cure may offer several ways. The first must work for every program that can draw that cure, so
+one that only silences the checker, such as making a reset atomic, never comes first.
+"""
 
 from __future__ import annotations
 
+import itertools
+from collections import defaultdict
+from collections.abc import Sequence
+
+from pgaslab.checker.pairs import Pair
 from pgaslab.checker.sites import Setting, Site, routine
-from pgaslab.core._detector import Clash
-from pgaslab.records import Act, Op, Trait
+from pgaslab.records import Act, Domain, Op, Trait
 
 _DEFAULT_STREAM, _UPC_STREAM = 0, 1
-_FLAGS = tuple(op for op in Op if Op.ATOMIC_SET <= op <= Op.SIGNAL_ADD or op is Op.PUT)
+_ATOMICS = tuple(op for op in Op if Op.ATOMIC_SET <= op <= Op.SIGNAL_ADD)
 _DATA_COLLECTIVES = tuple(op for op in Op if Op.BROADCAST <= op <= Op.SUM_EXSCAN)
 #: After these, some members do not know that the others have arrived.
 _ONE_WAY = (Op.BROADCAST, Op.SUM_INSCAN, Op.SUM_EXSCAN)
+_SIGNALS = (Domain.SIGNAL_SET, Domain.SIGNAL_ADD)
 
 
-def of_race(first: Site, second: Site, clash: Clash, setting: Setting, counter: bool) -> str:
-    """Say what is missing. If the clash is `issued`, `first` is known to have begun first.
+def of_uninitialised(read: Site, setting: Setting) -> str:
+    if _is_upc(read, setting):
+        return "write it first"
+    return "write it first, or allocate it with shmem.zeros()"
 
-    A `counter` is a word that both PEs read and then write.
+
+def lost_updates(pairs: Sequence[Pair]) -> set[Site]:
+    """Among all the races on one variable, find the accesses of read-modify-writes.
+
+    Those are where two PEs each read some bytes and then write them, or where one line does so
+    against another PE's atomic.
     """
-    upc = any(_is_upc(site, setting) for site in (first, second))
-    if clash.overtaken:
-        fence = _fence(clash.streams[0])
-        return f"a later signal can arrive first and end the wait, so call {fence} between signals"
-    if second.has(Trait.EARLY | Trait.OWNERS):
-        if second.has(Trait.UPC):
-            return "call upc.barrier() before the collective, or give it upc.IN_ALLSYNC"
-        ready = "every PE's target must be ready before any PE calls, so call shmem."
-        if first.act in (Act.UPDATE, Act.RELAXED, Act.PENDING):
-            barrier = "quiet() and shmem.sync(team)" if clash.in_team else "barrier_all()"
-            return f"{ready}{barrier} first"
-        turns = first.act is Act.NOW and second.op not in _ONE_WAY
-        sync = "sync(team)" if clash.in_team else "sync_all()"
-        return f"{ready}{sync} first" + ", or use two targets in turn" * turns
-    if Act.JOINT in (first.act, second.act) and (clash.issued or first.act is Act.JOINT):
-        return "call upc.barrier() after the collective, or give it upc.OUT_ALLSYNC"
-    if counter:
-        atomic = "upc.atomic_relaxed()" if upc else "shmem.atomic_add()"
-        return f"update it in one step with an atomic such as {atomic}, or hold a lock meanwhile"
-    if first.has(Trait.ATOMIC) and second.has(Trait.ATOMIC):
-        return "atomics exclude each other only on words of one size, so use one dtype for both"
-    return (
-        _complete(first, second, clash, setting, upc)
-        if clash.issued
-        else _order(first, second, upc, setting.splits_barriers)
-    )
+    found: set[Site] = set()
+    # By the writer's PE, the reader's PE and the memory's owner.
+    reads: dict[tuple[int, int, int], list[Pair]] = defaultdict(list)
+    against_atomic: dict[tuple[object, ...], set[Site]] = defaultdict(set)
+    for pair in pairs:
+        first, second = pair.first, pair.second
+        if pair.clash.issued or pair.clash.early or Act.JOINT in (first.act, second.act):
+            continue
+        if first.has(Trait.ATOMIC) != second.has(Trait.ATOMIC):
+            atomic, plain = _atomic_first(pair)
+            against_atomic[atomic, plain.pe, plain.place].add(plain)
+        elif not (first.has(Trait.ATOMIC) or second.has(Trait.WRITES)):
+            reads[first.pe, second.pe, pair.clash.owner].append(pair)
+    for sites in against_atomic.values():
+        if len({site.has(Trait.WRITES) for site in sites}) == 2:
+            found |= sites
+    for (writer, reader, owner), ours in reads.items():
+        for one, other in itertools.product(ours, reads.get((reader, writer, owner), ())):
+            masks = other.clash.masks
+            same_bytes = any(mask & masks.get(line, 0) for line, mask in one.clash.masks.items())
+            if same_bytes and other.second.history.number < one.first.history.number:
+                found |= {one.first, other.second}
+    return found
+
+
+def of_race(pairs: Sequence[Pair], updates: set[Site], setting: Setting) -> str:
+    """Say all that one finding's pairs lack. `updates` is what `lost_updates` found.
+
+    In a loop, two lines can race both ways round, and each way needs a cure of its own.
+    """
+    pairs = sorted(pairs, key=lambda pair: pair.rank)
+    example = pairs[0]
+    if cure := _of_atomics(example, setting) or _of_update(example, updates, setting):
+        return cure
+    unordered = [pair for pair in pairs if not pair.clash.issued]
+    cures = []
+    if example.clash.issued:
+        # What completes an access for the other PEs completes it for its own.
+        across = {pair.first.place for pair in pairs if pair.first.pe != pair.second.pe}
+        cures += [
+            _of_incomplete(pair, setting)
+            for pair in pairs
+            if pair.clash.issued
+            if pair is example or pair.clash.carrier or pair.first.place not in across
+        ]
+    if unordered:
+        cures.append(_of_unordered(unordered, setting))
+    # A collective's target can also race with what other PEs do after the collective.
+    if unordered and unordered[0].clash.early != unordered[-1].clash.early:
+        cures.append(_of_unordered(unordered[::-1], setting))
+    return "; also ".join(dict.fromkeys(cures))
 
 
 def _is_upc(site: Site, setting: Setting) -> bool:
@@ -53,35 +94,144 @@ def _is_upc(site: Site, setting: Setting) -> bool:
     return block is None or block.array.layout is not None
 
 
-def _order(first: Site, second: Site, upc: bool, split: bool) -> str:
-    """For two accesses of which neither is known to have begun first."""
-    call = f"call {'upc.barrier' if upc else 'shmem.barrier_all'}()"
-    barrier = f"{call} between them"
-    atomic, plain = (first, second) if first.has(Trait.ATOMIC) else (second, first)
-    if not atomic.has(Trait.ATOMIC):
-        means = "a strict flag" if upc else "a signal"
-        if first.place is None or first.place != second.place:
-            if split:
-                return f"have one before upc.notify() and the other after upc.wait(), or {barrier}"
-            return f"{barrier}, or order them with a lock or {means}"
-        # Nothing can be put between a line and itself.
-        if first.has(Trait.WRITES) and second.has(Trait.WRITES):
-            turns = f"take turns by a barrier, a lock or {means}"
-            return f"let each PE write elements of its own, or have them {turns}"
-        return f"split the line: read into a copy, {call}, and only then write"
+def _in_upc(pair: Pair, setting: Setting) -> bool:
+    return _is_upc(pair.first, setting) or _is_upc(pair.second, setting)
+
+
+def _atomic_first(pair: Pair) -> tuple[Site, Site]:
+    return (pair.first, pair.second) if pair.first.has(Trait.ATOMIC) else (pair.second, pair.first)
+
+
+def _of_atomics(pair: Pair, setting: Setting) -> str | None:
+    """For two atomics that do not exclude each other."""
+    first, second = pair.first, pair.second
+    if not (first.has(Trait.ATOMIC) and second.has(Trait.ATOMIC)):
+        return None
+    domains = {first.domain, second.domain} - {Domain.ANY}
+    if len(domains) < 2:
+        return "atomics exclude each other only on words of one type, so use one dtype for both"
+    if domains == {Domain.WORLD, Domain.SHARED}:
+        return (
+            "give both the same context, since atomics exclude each other only if their contexts' "
+            "teams come from the same one of TEAM_WORLD and TEAM_SHARED"
+        )
+    if not domains.isdisjoint(_SIGNALS):
+        order = (_of_incomplete if pair.clash.issued else _barrier)(pair, setting)
+        return f"{order}, since a signal's update excludes only others with the same operator"
+    return "atomics exclude each other only within one domain, so do both through the same one"
+
+
+def _of_update(pair: Pair, updates: set[Site], setting: Setting) -> str | None:
+    """For a read and a write that should have been one step."""
+    atomic, plain = _atomic_first(pair)
+    if plain not in updates or not (atomic in updates or atomic.has(Trait.ATOMIC)):
+        return None
+    upc = _in_upc(pair, setting)
+    routine = "upc.atomic_relaxed()" if upc else "shmem.atomic_add()"
+    if atomic.has(Trait.ATOMIC):
+        return f"an atomic excludes only other atomics, so update it with one such as {routine}"
+    block = setting.allocations.get(plain.allocation)
+    dtype = block.array.dtype if block else None
+    if dtype is None or dtype.kind not in ("iuf" if upc else "iu") or dtype.itemsize not in (4, 8):
+        return "hold a lock from the read until after the write"
+    return f"update it in one step with an atomic such as {routine}, or hold a lock meanwhile"
+
+
+def _of_unordered(pairs: Sequence[Pair], setting: Setting) -> str:
+    """For accesses of which neither is known to begin first. The first pair is the example."""
+    pair = pairs[0]
+    first, second, upc = pair.first, pair.second, _in_upc(pair, setting)
+    if pair.clash.early:
+        return _of_early(pair)
+    if Act.JOINT in (first.act, second.act):
+        return "call upc.barrier() after the collective, or give it upc.OUT_ALLSYNC"
+    barrier = _barrier(pair, setting)
+    atomic, plain = _atomic_first(pair)
     if atomic.op in (Op.WAIT_UNTIL, Op.TEST):
         return "set a flag with shmem.atomic_set() or a signal, not with a plain put or store"
-    if atomic.is_plain:
-        return f"a strict access races with a relaxed one, so make both strict, or {barrier}"
-    if upc:
-        twin = "an atomic of the same domain"
-    elif plain.has(Trait.WRITES):
-        twin = "shmem.atomic_set()"
-    else:
-        twin = "shmem.atomic_fetch() or wait_until()"
-    return (
-        f"an atomic excludes only other atomics, so use {twin} for the {plain.noun}, or {barrier}"
-    )
+    if atomic.has(Trait.ATOMIC):
+        if atomic.is_plain:
+            return f"{barrier}, or, if this is a flag, make both accesses strict"
+        if upc:
+            other = "an atomic of the same domain"
+        else:
+            other = "shmem.atomic_set()" if plain.has(Trait.WRITES) else "shmem.atomic_fetch()"
+        return f"{barrier}, or, if either order will do, use {other} for the {plain.noun}"
+    flag = "a strict flag" if upc else "a signal"
+    one_line = first.place is not None and first.place == second.place
+    if one_line and second.has(Trait.WRITES):
+        turns = f"take turns by a barrier, a lock or {flag}"
+        return f"let each PE write elements of its own, or have them {turns}"
+    # No barrier can be put inside a line, or inside a forall.
+    if one_line or (upc and first.history.alternates_with(second.line) and not pair.streams[0]):
+        return _of_sweep(pairs, _barrier_call(pair, setting), "line" if one_line else "loop")
+    if setting.detector.splits and not _in_one_loop(pair) and not any(pair.streams):
+        return f"have one before upc.notify() and the other after upc.wait(), or {barrier}"
+    return f"{barrier}, or order them with a lock or {flag}"
+
+
+def _of_sweep(pairs: Sequence[Pair], call: str, unit: str) -> str:
+    """For a line or a loop, the `unit`, that computes what it writes from what it reads."""
+    if any(pair.first.history.overwrites(pair.second.line) for pair in pairs):
+        return (
+            f"split the {unit}: read all that is needed into a copy, {call}, only then write, "
+            f"and {call} again before any PE reads the new values"
+        )
+    write, read = pairs[0].first, pairs[0].second
+    if write.history.follows(read.line):
+        return f"{call} after each sweep, since one sweep writes what another reads"
+    return f"put them on lines of their own, and {call} between them"
+
+
+def _of_early(pair: Pair) -> str:
+    """For an access that a collective may overtake, because another PE calls that sooner."""
+    first, second, stream = pair.first, pair.second, pair.streams[0]
+    completion = f"{_completion(first, stream, False)} and then " if stream else ""
+    if second.has(Trait.UPC):
+        return f"call {completion}upc.barrier() before the collective, or give it upc.IN_ALLSYNC"
+    ready = f"every PE's target must be ready before any PE calls, so call {completion}"
+    sync = "shmem.sync(team)" if pair.clash.in_team else "shmem.sync_all()"
+    if first.act in (Act.UPDATE, Act.RELAXED, Act.PENDING) and not stream:
+        sync = f"shmem.quiet() and {sync}" if pair.clash.in_team else "shmem.barrier_all()"
+    elif first.act is Act.NOW and second.op not in _ONE_WAY:
+        return f"{ready}{sync} first, or use two targets in turn"
+    return f"{ready}{sync} first"
+
+
+def _barrier_call(pair: Pair, setting: Setting) -> str:
+    """Give "call shmem.barrier_all()", after whatever completes what a barrier does not."""
+    upc = _in_upc(pair, setting)
+    sides = zip((pair.first, pair.second), pair.streams, strict=True)
+    calls = [_completion(site, stream, upc) for site, stream in sides if stream]
+    barrier = "upc.barrier()" if upc else "shmem.barrier_all()"
+    return "call " + " and then ".join(dict.fromkeys([*calls, barrier]))
+
+
+def _in_one_loop(pair: Pair) -> bool:
+    """Whether both accesses come back to the same bytes, in phases that interleave."""
+    one, other = sorted((pair.first.history, pair.second.history), key=lambda h: h.first_phase)
+    return one.repeats and other.repeats and one.last_phase >= other.first_phase
+
+
+def _barrier(pair: Pair, setting: Setting) -> str:
+    """Say where barriers are missing."""
+    call = _barrier_call(pair, setting)
+    if not _in_one_loop(pair):
+        return f"{call} between them"
+    earlier, later = sorted((pair.first, pair.second), key=lambda site: site.history.first_phase)
+    one, other = earlier.history, later.history
+    # The loop has a barrier between them already if one is a phase behind from start to end. Two
+    # loops that meet in one phase look the same, unless that is a loop of only two rounds.
+    behind = one.first_phase < other.first_phase and one.last_phase < other.last_phase
+    if behind and (one.last_phase > other.first_phase or one.last_phase == one.first_phase + 1):
+        return f"{call} {_after_and_before(later, earlier, setting)}"
+    return f"{call} between them, and again before a loop repeats them"
+
+
+def _after_and_before(one: Site, other: Site, setting: Setting) -> str:
+    """Place a call where "between them" would mislead, as at the end of a loop's body."""
+    after, before = (f"{site.noun}{setting.at(site.place)}" for site in (one, other))
+    return f"after the {after}, before the next {before}"
 
 
 def _completion(site: Site, stream: int, upc: bool) -> str:
@@ -90,8 +240,6 @@ def _completion(site: Site, stream: int, upc: bool) -> str:
         return "upc.synci()" if stream == _UPC_STREAM else "upc.sync() on its handle"
     if site.has(Trait.UPC) or (upc and site.act is Act.STORE):
         return "upc.fence()"
-    if site.act is Act.STORE:
-        return "shmem.fence()"
     return "shmem.quiet()" if stream == _DEFAULT_STREAM else "quiet() on its context"
 
 
@@ -99,28 +247,44 @@ def _fence(stream: int) -> str:
     return "shmem.fence()" if stream == _DEFAULT_STREAM else "fence() on its context"
 
 
-def _complete(first: Site, second: Site, clash: Clash, setting: Setting, upc: bool) -> str:
-    """For an access that had begun, and was not known to be complete."""
-    stream = clash.streams[0]
-    call = _completion(first, stream, upc)
-    fence = _fence(stream)
+def _of_incomplete(pair: Pair, setting: Setting) -> str:
+    """For a first access that had begun before the second, and was not known to be complete."""
+    first, second, clash, stream = pair.first, pair.second, pair.clash, pair.streams[0]
+    call, fence = _completion(first, stream, _in_upc(pair, setting)), _fence(stream)
+    if clash.overtaken:
+        return f"a later signal can arrive first and end the wait, so call {fence} between signals"
+    if first.act is Act.JOINT:
+        return "call upc.barrier() after the collective, or give it upc.OUT_ALLSYNC"
+    if clash.early:
+        return _of_early(pair)
     if first.pe == second.pe:
-        in_line = first.act is second.act is Act.UPDATE and stream == clash.streams[1]
-        return f"call {fence if in_line and second.has(Trait.WRITES) else call} between them"
+        updates = first.act is second.act is Act.UPDATE and second.has(Trait.WRITES)
+        call = fence if updates and stream == pair.streams[1] else call
+        if first.place == second.place:
+            return f"call {call} after each {first.noun}"
+        # A buffer has no history from before its first transfer, so the lines are asked too.
+        if first.history.number > second.history.number or first.line > second.line:
+            return f"call {call} {_after_and_before(first, second, setting)}"
+        return f"call {call} between them"
     if clash.carrier is None:
         return f"call {call} before PE {first.pe} lets PE {second.pe} go on"
     op, file, line, peer, carrier_stream = clash.carrier
     carrier = f"the {routine(Op(op))}{setting.at(setting.place(first.pe, file, line))}"
+    if op == Op.SYNC_ALL and stream == _DEFAULT_STREAM:
+        return f"call {call} before sync_all(), or use barrier_all()"
     if op in (Op.SYNC_ALL, Op.SYNC):
-        whole = op == Op.SYNC_ALL
-        swap = ", or use barrier_all()" * (whole and stream == _DEFAULT_STREAM)
-        return f"call {call} before {'sync_all()' if whole else 'the sync() of the team'}{swap}"
+        return (
+            f"call {call} before {'sync_all()' if op == Op.SYNC_ALL else 'the sync() of the team'}"
+        )
     if op in _DATA_COLLECTIVES:
-        return f"{carrier} is no barrier, so call {call} before it, or use barrier_all()"
-    if op in _FLAGS and first.act is Act.UPDATE:
+        return f"{carrier} is no barrier, so call {call} before it"
+    if op in (*_ATOMICS, Op.PUT) and first.act is Act.UPDATE:
         if (peer, carrier_stream) == (clash.owner, stream):
             return f"call {fence} before {carrier}"
         return f"call {call} before {carrier}; a fence orders only one context's updates to one PE"
-    if op in _FLAGS or stream == _DEFAULT_STREAM:
+    if op in _ATOMICS and first.has(Trait.UPC) and stream != _DEFAULT_STREAM:
+        # A copy that has been waited for is a relaxed write, which an atomic may overtake.
+        return f"call {call} and then upc.fence() before {carrier}"
+    if op in (*_ATOMICS, Op.PUT) or stream == _DEFAULT_STREAM:
         return f"call {call} before {carrier}"
     return f"call {call} before {carrier}, which does not complete it"

@@ -4,50 +4,22 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass
 
 from pgaslab.checker import cures, elements
+from pgaslab.checker.pairs import Pair
 from pgaslab.checker.sites import Setting, Site, finding
-from pgaslab.core._detector import Clash, Detector
+from pgaslab.core._detector import Detector
 from pgaslab.records import Act, Op, Trait
 from pgaslab.telemetry import Variable, name_pes
 from pgaslab.telemetry.findings import Finding, Stretch
 
 
-@dataclass(frozen=True)
-class _Pair:
-    """A clash, in an order that does not depend on which access came first in this run."""
-
-    first: Site
-    second: Site
-    clash: Clash
-
-    @property
-    def rank(self) -> tuple[object, ...]:
-        """The lowest is the example that is shown."""
-        first, second, clash = self.first, self.second, self.clash
-        return (first.pe == second.pe, not clash.issued, _order(first), _order(second), clash.owner)
-
-
-def _order(site: Site) -> tuple[object, ...]:
-    line = site.place.line if site.place else 0
-    return (not site.has(Trait.WRITES), site.pe, line, site.op, site.traits)
-
-
-def _pair(clash: Clash, setting: Setting) -> _Pair:
-    second = setting.site(clash.second)
-    first = second if clash.first is None else setting.site(clash.first)
-    if not (clash.issued or second.has(Trait.EARLY | Trait.OWNERS)):
-        first, second = sorted((first, second), key=_order)
-    return _Pair(first, second, clash)
-
-
 def findings(detector: Detector, setting: Setting) -> Iterator[Finding]:
-    races: dict[Hashable, list[_Pair]] = defaultdict(list)
-    blanks: dict[Hashable, list[_Pair]] = defaultdict(list)
+    races: dict[tuple[Hashable, Hashable], list[Pair]] = defaultdict(list)
+    blanks: dict[Hashable, list[Pair]] = defaultdict(list)
     racing: set[Hashable] = set()
     for clash in detector.clashes:
-        pair = _pair(clash, setting)
+        pair = Pair.of(clash, setting)
         first, second = pair.first, pair.second
         if clash.first is None:
             blanks[second.place, second.allocation].append(pair)
@@ -55,26 +27,39 @@ def findings(detector: Detector, setting: Setting) -> Iterator[Finding]:
             memory = _name(pair, setting) if clash.owner < 0 else second.allocation
             races[frozenset((first.place, second.place)), memory].append(pair)
             racing |= {(first.place, memory), (second.place, memory)}
-    for pairs in races.values():
-        yield _finding("race", pairs, setting)
+    on_memory: dict[Hashable, list[Pair]] = defaultdict(list)
+    for (_, memory), pairs in races.items():
+        on_memory[memory] += pairs
+    updates = {memory: cures.lost_updates(pairs) for memory, pairs in on_memory.items()}
+    # Races between PEs come first, since their barriers often cure a PE's races with itself.
+    for (_, memory), pairs in sorted(races.items(), key=lambda item: _position(item[1])):
+        yield _finding("race", cures.of_race(pairs, updates[memory], setting), pairs, setting)
     # A read that races with the first write finds it blank in some runs only.
     for key, pairs in blanks.items():
         if key not in racing:
-            yield _finding("uninitialised", pairs, setting)
+            cure = cures.of_uninitialised(pairs[0].second, setting)
+            yield _finding("uninitialised", cure, pairs, setting)
 
 
-def _array(pair: _Pair, setting: Setting) -> Variable | None:
+def _position(pairs: list[Pair]) -> tuple[object, ...]:
+    example = min(pairs, key=lambda pair: pair.rank)
+    first, second = example.first, example.second
+    lines, alone = sorted({first.line, second.line}), first.pe == second.pe
+    return alone, alone and len(lines) == 1, lines, second.allocation, example.rank
+
+
+def _array(pair: Pair, setting: Setting) -> Variable | None:
     block = setting.allocations.get(pair.second.allocation)
     return None if block is None or pair.clash.owner < 0 else block.array
 
 
-def _name(pair: _Pair, setting: Setting) -> str:
+def _name(pair: Pair, setting: Setting) -> str:
     if pair.clash.owner < 0:
         return setting.buffer(pair.first)[0]
     return array.name if (array := _array(pair, setting)) else ""
 
 
-def _memory(example: _Pair, pairs: list[_Pair], setting: Setting) -> str:
+def _memory(example: Pair, pairs: list[Pair], setting: Setting) -> str:
     owner, array = example.clash.owner, _array(example, setting)
     alike = [
         pair.clash for pair in pairs if (pair.rank, pair.first) == (example.rank, example.first)
@@ -92,16 +77,14 @@ def _memory(example: _Pair, pairs: list[_Pair], setting: Setting) -> str:
     return elements.name_elements(array, alike) + f" on PE {owner}" * elsewhere
 
 
-def _finding(kind: str, pairs: list[_Pair], setting: Setting) -> Finding:
+def _finding(kind: str, cure: str, pairs: list[Pair], setting: Setting) -> Finding:
     example = min(pairs, key=lambda pair: pair.rank)
-    first, second, clash = example.first, example.second, example.clash
+    first, second = example.first, example.second
     memory = _memory(example, pairs, setting)
     if kind == "race":
-        fault = _fault(first, second, memory, clash.issued, setting)
-        cure = cures.of_race(first, second, clash, setting, _is_counter(example, pairs))
+        fault = _fault(example, memory, setting)
     else:
         fault = f"{_doing(second, memory, setting, 'reads')}, which nothing has written"
-        cure = "write it first" + ", or allocate it with shmem.zeros()" * bool(second.allocation)
     phases = [
         (site[0], phase)
         for pair in pairs
@@ -137,29 +120,15 @@ def _link(site: Site) -> str:
     return "from" if site.has(Trait.BUFFER) else "of"
 
 
-def _is_counter(example: _Pair, pairs: list[_Pair]) -> bool:
-    """Whether the example's two PEs each read and write one word."""
-    first, second, clash = example.first, example.second, example.clash
-    mirrored = (second.pe, first.pe, clash.owner)
-    return (
-        clash.high - clash.low <= 8
-        and not (clash.issued or (first.traits | second.traits) & Trait.ATOMIC)
-        and any(
-            (each.first.pe, each.second.pe, each.clash.owner) == mirrored
-            and not each.second.has(Trait.WRITES)
-            for each in pairs
-        )
-    )
-
-
-def _fault(first: Site, second: Site, memory: str, issued: bool, setting: Setting) -> str:
+def _fault(pair: Pair, memory: str, setting: Setting) -> str:
+    first, second = pair.first, pair.second
     before, after = setting.deed(first), _doing(second, memory, setting)
-    if second.has(Trait.EARLY | Trait.OWNERS):
+    if pair.clash.early:
         caller = "any PE" if second.has(Trait.EARLY) else "its owner"
         verb = "may write" if second.has(Trait.WRITES) else "may read"
         deed = setting.deed(second)
         return f"{deed} {verb} {memory} as soon as {caller} has called it, racing with {before}"
-    if not issued:
+    if not pair.clash.issued:
         other = f"PE {second.pe}'s {second.noun} {_link(second)} {memory}"
         return f"{before} races with {other}{setting.at(second.place)}"
     if first.act in (Act.STORE, Act.RELAXED):

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 
+from pgaslab.core._detector import Detector, History
 from pgaslab.records import HEAP_START, Act, Op, Trait
 from pgaslab.telemetry import Allocation, Place, Variable
 from pgaslab.telemetry.findings import Finding, Stretch
@@ -34,9 +35,14 @@ class Site:
     #: Of an atomic: its `records.Domain` or a later number, and the code of its `dtype.kind`.
     domain: int
     number_kind: int
+    history: History = field(compare=False)
 
     def has(self, traits: Trait) -> bool:
         return bool(self.traits & traits)
+
+    @property
+    def line(self) -> int:
+        return self.place.line if self.place else 0
 
     @property
     def is_plain(self) -> bool:
@@ -68,13 +74,12 @@ def routine(op: Op) -> str:
 class Setting:
     """What the detector's numbers stand for."""
 
-    texts: Sequence[Mapping[int, bytes]]
+    detector: Detector
     allocations: Mapping[int, Allocation]
     main_file: str
-    splits_barriers: bool
 
     def text(self, pe: int, number: int) -> str:
-        return self.texts[pe].get(number, b"").decode(errors="ignore")
+        return self.detector.actors[pe].texts.get(number, b"").decode(errors="ignore")
 
     def buffer(self, site: Site) -> tuple[str, Variable | None]:
         """Name a transfer's private buffer, and give it as if it lay in the heap, if possible."""
@@ -89,8 +94,9 @@ class Setting:
         return Place(self.text(pe, file), line) if line else None
 
     def site(self, fields: tuple[int, ...]) -> Site:
-        pe, file, line, act, op, traits, *rest = fields
-        return Site(pe, self.place(pe, file, line), Act(act), Op(op), Trait(traits), *rest)
+        pe, file, line, act, op, traits, allocation, domain, number_kind = fields
+        what = Act(act), Op(op), Trait(traits), allocation, domain, number_kind
+        return Site(pe, self.place(pe, file, line), *what, self.detector.history(fields))
 
     def at(self, place: Place | None) -> str:
         """Give " at line 3", " at cell 2, line 3", or nothing."""

@@ -13,6 +13,7 @@ class Clash:
     carrier: tuple[int, int, int, int, int] | None
     chunk: tuple[_Site, int] | None
     overtaken: bool
+    early: bool
     in_team: bool
     owner: int
     issued: bool
@@ -22,6 +23,15 @@ class Clash:
     masks: dict[int, int]
     low: int
     high: int
+
+class History:
+    number: int
+    first_phase: int
+    last_phase: int
+    repeats: bool
+    def follows(self, line: int) -> bool: ...
+    def alternates_with(self, line: int) -> bool: ...
+    def overwrites(self, line: int) -> bool: ...
 
 class Detector:
     actors: list[Actor]
@@ -33,4 +43,5 @@ class Detector:
         tuple[_Lock, _Lock], dict[tuple[int, frozenset[_Lock]], tuple[_Site, _Site, int]]
     ]
     def __init__(self, n: int) -> None: ...
+    def history(self, site: tuple[int, ...]) -> History: ...
     def feed(self, pieces: list[tuple[int, bytes]]) -> None: ...

@@ -14,6 +14,7 @@ from collections import deque
 
 include "records.pxi"
 include "detector/tickets.pxi"
+include "detector/history.pxi"
 include "detector/actors.pxi"
 include "detector/words.pxi"
 include "detector/bursts.pxi"

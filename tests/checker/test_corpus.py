@@ -19,6 +19,11 @@ def test_a_fault_is_found_at_its_lines(labs, program):
     assert program.lines <= {line for finding in run.findings for line in finding.lines}, messages
     assert all(program.lines & set(finding.lines) for finding in run.findings), messages
     assert run.complete
+    if program.cures:
+        cures = [finding.cure for finding in run.findings]
+        assert cures[0].startswith(program.cures[0]), cures
+        assert all(cure.startswith(program.cures) for cure in cures), cures
+        assert all(any(cure.startswith(start) for cure in cures) for start in program.cures), cures
 
 
 @each(CORRECT)

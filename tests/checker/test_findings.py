@@ -33,7 +33,7 @@ def test_a_finding_names_both_accesses_and_the_cure(labs):
 
 
 def test_a_lost_update_is_not_hidden_behind_a_pes_own_missing_quiet(labs):
-    code = "n = shmem.zeros(1)\nfor k in range(3):\n  v = shmem.g(n, 0)\n  shmem.p(n, v + 1, 0)"
+    code = "n = shmem.zeros(1, int)\nfor k in range(3):\n v = shmem.g(n, 0)\n shmem.p(n, v + 1, 0)"
     assert labs(3).run(code, check=True).findings[0].message == (
         "PE 0's put at line 4 races with PE 1's get of n[0] on PE 0 at line 3 (likewise PE 2): "
         "update it in one step with an atomic such as shmem.atomic_add(), or hold a lock meanwhile."
@@ -43,7 +43,7 @@ def test_a_lost_update_is_not_hidden_behind_a_pes_own_missing_quiet(labs):
 @pytest.mark.parametrize(
     ("line", "cure"),
     [
-        ("shmem.put(x, x, 1 - me)", "read into a copy, call shmem.barrier_all(), and only then"),
+        ("shmem.put(x, x, 1 - me)", "into a copy, call shmem.barrier_all(), only then write"),
         ("shmem.p(x, me, 0)", "let each PE write elements of its own"),
     ],
 )

@@ -61,6 +61,7 @@ cdef class Actor:
     cdef uint64_t channels
     cdef Meeting meeting
     cdef Release releases[RELEASES]
+    cdef Operands operands
     cdef object backlog
     cdef Py_ssize_t position
     cdef readonly dict texts
@@ -164,7 +165,7 @@ cdef class Actor:
             self.witness_batches(channel.batch)
             self.witness(channel.reading)
             if settling and channel.writing is not None:
-                channel.writing.own = True
+                channel.writing.own, channel.writing.own_since = True, self.time()
                 self.settled.append(channel.writing)
             else:
                 self.witness(channel.writing)

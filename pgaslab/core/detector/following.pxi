@@ -32,7 +32,7 @@ cdef class Detector:
     #: Whether the run has a split barrier.
     cdef readonly bint splits
     cdef Shadow shadow
-    cdef list sites, turns
+    cdef list sites, histories, turns
     cdef dict site_numbers, meetings, words, locks, holders
     cdef CachedSite cached_sites[CACHED_SITES]
     cdef uint64_t meetings_held, chunks_made
@@ -41,12 +41,16 @@ cdef class Detector:
     def __cinit__(self, int n):
         self.n, self.actors, self.sites = n, [Actor(pe, n) for pe in range(n)], []
         self.shadow, self.turns = Shadow(self.actors, self.sites), [0] * n
+        self.histories = []
         self.site_numbers, self.meetings, self.words, self.locks, self.holders = {}, {}, {}, {}, {}
         self.misses, self.strays, self.nestings = {}, {}, {}
 
     @property
     def clashes(self):
         return [*self.shadow.clashes.values(), *self.shadow.overtaken.values()]
+
+    def history(self, site):
+        return self.histories[self.site_numbers[site]]
 
     def feed(self, list pieces):
         """Take a PE's number and the bytes of its next deeds, for each piece, and follow them."""
@@ -129,8 +133,10 @@ cdef class Detector:
             site = (actor.pe, deed.file, deed.line, deed.act, deed.op, traits, deed.allocation,
                     deed.domain, deed.number_kind)
             if site not in self.site_numbers:
-                self.site_numbers[site] = len(self.sites)
+                history = History()
+                history.number = self.site_numbers[site] = len(self.sites)
                 self.sites.append(site)
+                self.histories.append(history)
             cached[0] = CachedSite(where, what, atomicity, self.site_numbers[site])
         return cached.number
 
@@ -170,6 +176,7 @@ cdef class Detector:
         access.entry = Entry(NULL, 0, actor.time(), <PyObject*>ticket, self.site(actor, deed),
                              deed.phase, deed.nbytes if traits & TRAIT_ATOMIC else 0,
                              deed.domain, deed.number_kind, writes)
+        (<History>self.histories[access.entry.site]).extend(deed, &actor.operands)
         self.shadow.touch(&access, deed.address, deed.nbytes, 1 if word else deed.count, deed.stride)
         if word:
             self.hear(actor, deed, channel, last, ticket)

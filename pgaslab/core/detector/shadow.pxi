@@ -88,11 +88,12 @@ cdef class Clash:
     its op, file, line, peer and stream. `masks` has the bytes of each line, unless `abridged`.
     In a UPC allocation, `chunk` is the site that made that, and the first byte of the clash.
     The first access is `overtaken` if only a signal orders it, whose place a later one can take.
+    The second is `early` if it is a collective's, and the first's PE had yet to call that.
     """
 
     cdef readonly object first, second, carrier, chunk
     cdef readonly int owner
-    cdef readonly bint issued, abridged, overtaken, in_team
+    cdef readonly bint issued, abridged, overtaken, early, in_team
     cdef readonly tuple streams, phases
     cdef readonly dict masks
     cdef readonly uint64_t low, high
@@ -165,6 +166,8 @@ cdef class Shadow:
         cdef int origin = -1 if entry == NULL else self.sites[entry.site][0]
         cdef bint issued = entry != NULL and (origin == access.follows
                                               or access.clock[origin] >= entry.time)
+        cdef bint early = (entry != NULL and access.follows < 0
+                           and actor.meeting.joined.times[origin] >= entry.time)
         cdef Release* release
         cdef int first = 0, last = 63, line
         while not mask >> first & 1:
@@ -172,18 +175,20 @@ cdef class Shadow:
         while not mask >> last & 1:
             last -= 1
         key = (UINT32_MAX if entry == NULL else entry.site, access.entry.site, access.window, issued,
-               doubts is None)
+               early, doubts is None)
         cdef Clash clash = clashes.get(key)
         if clash is None:
             clash = clashes[key] = Clash()
-            clash.overtaken = doubts is not None
+            clash.overtaken, clash.early = doubts is not None, early
             clash.in_team = actor.meeting is not None and len(actor.meeting.arrivals) < actor.clock.n
             clash.second, clash.owner = self.sites[access.entry.site], max(access.window, -1)
             clash.issued, clash.masks, clash.low = issued, {}, UINT64_MAX
             clash.phases = (access.entry.phase if entry == NULL else entry.phase, access.entry.phase)
             if entry != NULL:
                 clash.first = self.sites[entry.site]
-                clash.streams = (0 if ticket.own else stream_of(ticket),
+                # A UPC copy that is known to have been waited for is a relaxed write.
+                settled = ticket.own and issued and ticket.own_since <= access.clock[origin]
+                clash.streams = (0 if settled else stream_of(ticket),
                                  stream_of(<Ticket>access.entry.ticket))
             if issued and origin != access.follows:
                 release = &(<Actor>self.actors[origin]).releases[access.clock[origin] % RELEASES]

@@ -55,8 +55,9 @@ cdef class Ticket:
     cdef int witnesses
     cdef int origin
     cdef uint32_t stream
-    # Its own PE's later accesses follow it, complete or not.
+    # Its own PE's later accesses follow it, complete or not, from that PE's time `own_since`.
     cdef bint own
+    cdef uint64_t own_since
     # A batch is the updates of one channel between two fences. It completes its members.
     cdef Ticket batch
     cdef uint64_t channel, epoch

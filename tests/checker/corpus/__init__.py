@@ -8,6 +8,7 @@ whatever the timing. A pair is written once, like a diff, in one of the text fil
       a line of both programs
     - a line of the faulty one only
     + a line of the correct one only
+    > how a finding's cure begins; the correct program does just what the first of these says
     ? the last expression, which is true on every PE of the correct one
 
 `# !` marks the lines that a finding must name. Where the standards leave room, they are read so:
@@ -39,6 +40,7 @@ class Program:
     kind: str | None = None
     variable: str | None = None
     lines: frozenset[int] = frozenset()
+    cures: tuple[str, ...] = ()
 
     @property
     def compiles(self):
@@ -48,14 +50,15 @@ class Program:
 
 def _pair(topic, header, body):
     name, pes, kind, variable = HEADER.fullmatch(header).groups()
-    assert all(line[:2] in ("  ", "- ", "+ ", "? ", "# ") for line in body), name
+    assert all(line[:2] in ("  ", "- ", "+ ", "? ", "# ", "> ") for line in body), name
     faulty, correct = ([line[2:] for line in body if line[0] in f" ?{sign}"] for sign in "-+")
     marked = frozenset(k for k, line in enumerate(faulty, 1) if line.endswith("# !"))
     assert marked, name
     assert faulty != correct, name
     correct = [line.removesuffix("# !").rstrip() for line in correct]
+    cures = tuple(line[2:] for line in body if line[0] == ">")
     return (
-        Program(f"{topic}/{name}", int(pes), "\n".join(faulty), kind, variable, marked),
+        Program(f"{topic}/{name}", int(pes), "\n".join(faulty), kind, variable, marked, cures),
         Program(f"{topic}/{name}", int(pes), "\n".join(correct)),
     )
 

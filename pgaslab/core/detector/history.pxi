@@ -1,0 +1,82 @@
+# How each site was used during the run. No race is found by this, but the cure for one depends on
+# the loop around it.
+
+cdef enum:
+    OPERANDS = 16
+    OPERAND_LINES = 4
+
+cdef struct Operand:
+    uint32_t line, allocation
+    int peer
+
+cdef struct Operands:
+    # A PE's reads since its last write or barrier. Only the latest are kept.
+    Operand ring[OPERANDS]
+    size_t count
+    uint32_t phase
+
+
+@cython.final
+cdef class History:
+    #: A PE's sites are numbered in the order in which it first came to them.
+    cdef readonly uint32_t number, first_phase, last_phase
+    #: It came back to the bytes of its first access.
+    cdef readonly bint repeats
+    cdef uint64_t low, high
+    cdef int peer
+    # Of a write: the lines that read just before its first access, and a bit for each of them.
+    cdef uint32_t lines[OPERAND_LINES]
+    cdef int line_count, alternating, in_place
+
+    def follows(self, uint32_t line):
+        """Whether `line` had just read when this write was first made."""
+        return bool(self.bit_of(line))
+
+    def alternates_with(self, uint32_t line):
+        """Whether a loop reads at `line` and then makes this write."""
+        return bool(self.alternating & self.bit_of(line))
+
+    def overwrites(self, uint32_t line):
+        """Whether it writes an allocation that `line` has just read on another PE."""
+        return bool(self.in_place & self.bit_of(line))
+
+    cdef inline int bit_of(self, uint32_t line) noexcept:
+        cdef int k
+        for k in range(self.line_count):
+            if self.lines[k] == line:
+                return 1 << k
+        return 0
+
+    cdef inline void extend(self, Deed* deed, Operands* operands) noexcept:
+        cdef bint is_first = self.high == 0
+        cdef uint64_t end = deed.address + deed.nbytes
+        if deed.count > 1 and not deed.traits & TRAIT_WORD:
+            end += (deed.count - 1) * deed.stride
+        if is_first:
+            self.low, self.high, self.peer = deed.address, end, deed.peer
+            self.first_phase = deed.phase
+        elif deed.address < self.high and end > self.low:
+            # One address of a shared array is another element on each thread.
+            self.repeats |= deed.peer == self.peer or not deed.traits & TRAIT_UPC
+        self.last_phase = deed.phase
+        if operands.phase != deed.phase:
+            operands.phase, operands.count = deed.phase, 0
+        if deed.traits & TRAIT_WRITES:
+            self.take_operands(deed, operands, is_first)
+        else:
+            operands.ring[operands.count % OPERANDS] = Operand(deed.line, deed.allocation, deed.peer)
+            operands.count += 1
+
+    cdef inline void take_operands(self, Deed* deed, Operands* operands, bint is_first) noexcept:
+        cdef Operand* read
+        cdef size_t age
+        for age in range(min(operands.count, <size_t>OPERANDS)):
+            read = &operands.ring[(operands.count - 1 - age) % OPERANDS]
+            if not is_first:
+                self.alternating |= self.bit_of(read.line)
+            elif self.line_count < OPERAND_LINES and not self.bit_of(read.line):
+                self.lines[self.line_count] = read.line
+                self.line_count += 1
+            if read.allocation == deed.allocation and read.peer != deed.peer:
+                self.in_place |= self.bit_of(read.line)
+        operands.count = 0
