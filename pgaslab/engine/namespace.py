@@ -68,9 +68,8 @@ class Namespace:
         return assigned
 
     def end_run(self) -> None:
-        for name in self._lent:
-            if not self._has_changed(name):
-                del self.names[name], self._arrivals[name]
+        for name in [name for name in self._lent if not self._has_changed(name)]:
+            del self.names[name], self._arrivals[name]
         self._lent = []
         for name in self.restore_given():
             print(
@@ -146,6 +145,11 @@ class Namespace:
             self.names.update(before)
             raise
         self.names.update({name: own for name, own in before.items() if name not in self._taken})
+        if self._taken & before.keys():
+            # What a cached function remembers may rest on a global's old value.
+            for name in before.keys() & self._arrivals.keys():
+                if type(self.names[name]) is pickling.CACHED_FUNCTION:
+                    self.names[name].cache_clear()
         return value
 
     def _note_arrivals(self, payload: Payload) -> None:

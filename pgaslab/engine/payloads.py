@@ -11,6 +11,7 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack
+from functools import partial
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -47,6 +48,11 @@ class _Packer(pickling.Pickler):
         self.globals_ref[id(main_namespace())] = _RECEIVERS
 
     def reducer_override(self, obj: Any) -> Any:
+        if type(obj).__module__ == "numba.core.registry" and obj.__module__ == "__main__":
+            # Numba would pickle the function itself, and a PE that knew the `uuid` would keep the
+            # machine code that it has, in which the old values of the globals are constants.
+            states = obj._reduce_states() | {"uuid": fingerprint(obj).hex()}
+            return partial(type(obj)._rebuild, **states), ()
         if not isinstance(obj, CodeType):
             return pickling.reduce_generator(obj) or super().reducer_override(obj)
         name = self.rename(obj.co_filename)

@@ -25,7 +25,7 @@ import numpy as np
 #: What `__reduce__` gives: how to make an object, and then how to set its state.
 Reduction = tuple[Any, ...]
 
-_CACHED_FUNCTION = type(functools.cache(len))
+CACHED_FUNCTION = type(functools.cache(len))
 
 #: The notebook's classes by key. A PE's entries are its copies of them.
 notebook_classes: dict[str, type] = {}
@@ -46,7 +46,7 @@ class Pickler(cloudpickle.Pickler):
         super().__init__(file, protocol=5, buffer_callback=buffer_callback)
 
     def reducer_override(self, obj: Any) -> Any:
-        if type(obj) is _CACHED_FUNCTION and obj.__module__ == "__main__":
+        if type(obj) is CACHED_FUNCTION and obj.__module__ == "__main__":
             # By default it goes by name, which the other side lacks or has for another function.
             return _cached, (obj.__wrapped__, obj.cache_parameters())
         reduction = super().reducer_override(obj)
@@ -132,8 +132,8 @@ def attributes_of(cls: type) -> dict[str, Any]:
     return {
         name: value
         for name, value in sorted(vars(cls).items())
-        if isinstance(value, FunctionType)
-        or not (name == "_abc_impl" or (name.startswith("_") and name.endswith("_")))
+        if name not in ("_abc_impl", "__annotate_func__")
+        and (callable(value) or isinstance(value, classmethod) or name[0] + name[-1] != "__")
     }
 
 
@@ -186,7 +186,7 @@ def _set_state(cls: type, whole: tuple[Any, Any, dict[str, Any]]) -> None:
     if cls not in _awaiting_state:
         return
     set_state, state, members = whole
-    if notebook_key(cls) and not members:
+    if notebook_key(cls) and not issubclass(cls, Enum):
         for name in attributes_of(cls).keys() - state[0].keys() - {*getattr(cls, "__slots__", ())}:
             delattr(cls, name)
     set_state(cls, state)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable
 
 from pgaslab.telemetry import Variable
 from pgaslab.telemetry.catalogue import Names
@@ -24,34 +25,46 @@ class Directory(ABC):
         return _of_lowest(_meanings(dict(self.names()), self.line_names()))
 
     def variable(self, name: str, pe: int | None = None) -> Variable:
-        """Find what `name` means on `pe`, or else on the lowest PE on which it means an array.
+        """Find what `name` means on `pe`, or else on the lowest PE on which it means an array."""
+        return self.variable_on_each(name, [pe])[0]
 
-        If it means none, raise a `NameError` that says what to do.
-        """
+    def variable_on_each(self, name: str, pes: Iterable[int | None]) -> list[Variable]:
+        """Find what `name` means on each of `pes`, or raise a `NameError` that says what to do."""
         published = dict(self.names())
         meanings = _meanings(published, self.line_names())
-        # A lost host has published nothing, and reaching for its heap will say that it is lost.
-        variables = meanings[pe] if pe in meanings else _of_lowest(meanings)
-        if name in variables:
-            return variables[name]
-        if others := [other for other, there in meanings.items() if name in there]:
-            raise NameError(
-                f"{name!r} is a symmetric array on {name_pes(others)}, but not on PE {pe}."
-            )
-        if any(name in names.private for names in published.values()):
-            raise NameError(
-                f"{name!r} is no longer symmetric: an assignment such as `{name} = {name} + 1` "
-                f"made it a private value. Allocate it again, and write `{name}[:] = ...`."
-            )
-        if any(name in names.variables for names in published.values()):
-            raise NameError(f"{name!r} has been freed: allocate it again before you use it")
-        if close := difflib.get_close_matches(str(name), variables, 1):
-            hint = f"Did you mean {close[0]!r}?"
-        elif variables:
-            hint = f"They have {', '.join(list(variables)[:12])}."
-        else:
-            hint = "Allocate one on the PEs, with shmem.zeros for example."
-        raise NameError(f"the PEs have no symmetric array named {name!r}. {hint}")
+        found = []
+        for pe in pes:
+            # A lost host has published nothing, and reaching for its heap will say that it is lost.
+            variables = meanings[pe] if pe in meanings else _of_lowest(meanings)
+            if name not in variables:
+                raise NameError(_why_not(name, pe, published.values(), meanings))
+            found.append(variables[name])
+        return found
+
+
+def _why_not(
+    name: str,
+    pe: int | None,
+    published: Collection[Names],
+    meanings: dict[int, dict[str, Variable]],
+) -> str:
+    if others := [other for other, there in meanings.items() if name in there]:
+        return f"{name!r} is a symmetric array on {name_pes(others)}, but not on PE {pe}."
+    if any(name in names.private for names in published):
+        return (
+            f"{name!r} is no longer symmetric: an assignment such as `{name} = {name} + 1` "
+            f"made it a private value. Allocate it again, and write `{name}[:] = ...`."
+        )
+    if any(name in names.variables for names in published):
+        return f"{name!r} has been freed: allocate it again before you use it"
+    known = list(_of_lowest(meanings))
+    if close := difflib.get_close_matches(str(name), known, 1):
+        hint = f"Did you mean {close[0]!r}?"
+    elif known:
+        hint = f"They have {', '.join(known[:12])}."
+    else:
+        hint = "Allocate one on the PEs, with shmem.zeros for example."
+    return f"the PEs have no symmetric array named {name!r}. {hint}"
 
 
 def _meanings(published: dict[int, Names], live: list[Variable]) -> dict[int, dict[str, Variable]]:

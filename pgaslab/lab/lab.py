@@ -200,7 +200,7 @@ class Lab:
         """
         pes = range(self.n) if pe is None else [check_pe(pe, self.n)]
         with self._heaps() as host:
-            variables = {each: host.variable(name, each) for each in pes}
+            variables = dict(zip(pes, host.variable_on_each(name, pes), strict=True))
             access.check_stackable(variables, index)
             copies = [host.read(variable, each, index) for each, variable in variables.items()]
         return np.stack(copies) if pe is None else copies[0]

@@ -80,6 +80,10 @@ USES_GAIN = {
     "decorator": "import functools\n@(lambda f: functools.wraps(f)(lambda: f()))\n"
     "def use(): return gain",
     "cache": "import functools\n@functools.cache\ndef use(): return gain",
+    "cached helper": "import functools\nh = functools.cache(lambda: gain)\ndef use(): return h()",
+    "njit": pytest.param(
+        "import numba\n@numba.njit\ndef use(): return gain", marks=pytest.mark.slow
+    ),
     "partial": "import functools\nuse = functools.partial(lambda k: k * gain, 1)",
     "jit": pytest.param(
         "import pgaslab\n@pgaslab.jit\ndef use(): return gain", marks=pytest.mark.slow
