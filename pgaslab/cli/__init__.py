@@ -14,7 +14,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import NoReturn
 
-from pgaslab import __version__
+from pgaslab.version import VERSION
 
 _COMMANDS = {
     "lab": "copy the course into a folder and open JupyterLab on it",
@@ -86,7 +86,7 @@ def _introduce(words: list[str]) -> int:
     if unknown:
         parser.refuse_unknown("command", unknown[0], [*_COMMANDS, "--help", "--version"])
     if args.version:
-        print("pgaslab", __version__)
+        print("pgaslab", VERSION)
     else:
         parser.print_help()
     return 0

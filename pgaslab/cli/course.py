@@ -7,7 +7,6 @@ import hashlib
 import json
 from pathlib import Path
 
-import pgaslab
 from pgaslab.exercises.notebooks import handout
 
 #: The digest of each file as it was copied, which tells an old copy from one that the user changed.
@@ -20,7 +19,7 @@ WELCOME = "00-start-here.ipynb"
 
 def source() -> Path:
     """Where the course lies: inside the package once installed, beside it in a checkout."""
-    package = Path(pgaslab.__file__).parent
+    package = Path(__file__).parents[1]
     installed = package / "notebooks"
     return installed if installed.is_dir() else package.parent / "notebooks"
 

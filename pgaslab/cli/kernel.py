@@ -19,6 +19,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from pgaslab import kernels
 from pgaslab.cli import run as run_command
 from pgaslab.kernels import MODULES
 
@@ -47,7 +48,7 @@ def run(args: argparse.Namespace) -> int:
         args.refuse_unknown("kernel", args.name, MODULES)
     run_command.limit_blas_threads()
     # Importing here, before the fork, spares every PE the time.
-    kernel = import_module(f"pgaslab.kernels.{modules[args.name.lower()]}")
+    kernel = getattr(kernels, modules[args.name.lower()])
     options = _options(args, inspect.signature(kernel.run).parameters)
     # Not a TemporaryDirectory, which a forked PE would remove as it exits.
     folder = tempfile.mkdtemp(prefix="pgaslab-kernel-")

@@ -9,7 +9,6 @@ import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -19,6 +18,7 @@ from pgaslab.host import machine, segment
 from pgaslab.host.placement import Placement, number_pes
 from pgaslab.runtime.pe import current
 from pgaslab.transport import mpi
+from pgaslab.version import VERSION
 
 _Result = TypeVar("_Result")
 # An RDMA adapter may pin all that is exposed to it, so there a heap's addresses are not free.
@@ -85,8 +85,7 @@ def connect(membership: Membership) -> mpi.Mpi | None:
 
 
 def _check_versions(world: Any) -> None:
-    # By name, since the package's lazy exports would count as imports of the layers above.
-    own = (import_module("pgaslab").__version__, records.RECORDS.itemsize, records.HEADER.itemsize)
+    own = (VERSION, records.RECORDS.itemsize, records.HEADER.itemsize)
     (first_name, first), *others = world.allgather((socket.gethostname(), own))
     for name, version in others:
         if version != first:
