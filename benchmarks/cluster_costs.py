@@ -27,7 +27,7 @@ total = shmem.full(1, x.sum(), "i8")
 shmem.sum_reduce(total, total)
 int(total[0])
 """
-KINDS = {"keeper or engine": "engine.keeper", "agent": "cluster.agent", "controller": "controller"}
+KINDS = {"wrapper or engine": "rank_wrapper", "daemon": "node_daemon", "controller": "controller"}
 
 
 def milliseconds(work: Callable[[], object]) -> float:

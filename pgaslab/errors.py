@@ -6,6 +6,11 @@ from collections.abc import Iterable
 from typing import Any
 
 
+def lines(*parts: str) -> str:
+    """Join those parts of a message that have text."""
+    return "\n".join(part.rstrip("\n") for part in parts if part)
+
+
 class PgasError(Exception):
     """A run failed. `pes` are the PEs at fault; `run` is what was recorded until then."""
 

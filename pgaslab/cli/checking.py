@@ -1,4 +1,4 @@
-"""`pgaslab run --check`: follows a script's deeds, and reports at its end."""
+"""`pgaslab run --check`: follows a script's access events, and reports at its end."""
 
 from __future__ import annotations
 

@@ -47,7 +47,7 @@ def run(args: argparse.Namespace) -> int:
         kept = course.install(course.source(), folder, solutions)
     except OSError as error:
         args.refuse(f"cannot copy the course into {name!r}: {error.strerror}")
-    print(f"The course is in {folder}" + ", without solutions." * (not solutions))
+    print(f"The course is in {folder}" + ("" if solutions else ", without solutions."))
     caveat = "" if solutions else ", with any solutions that it has"
     for path in kept:
         print(f"Kept your {path}{caveat}; delete or rename it to get the original again.")

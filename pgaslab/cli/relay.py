@@ -36,23 +36,23 @@ class _Source:
 
 
 class Relay:
-    """Copies output on a thread of its own, so that a slow reader never stalls the watch loop.
+    """Copies output on a thread of its own, so that a slow reader never stalls the monitor.
 
     `outputs[pe]` are the pipes from a PE's stdout and perhaps stderr. Nothing is ever dropped: when
     the reader lags, the pipes fill and the PEs wait. A terminal's last line shows `status`, or a
     line that a PE has yet to finish. While `prompting()` holds, PE 0's unfinished line is a prompt.
-    `hear(pe, descriptor, data)` is told of all output.
+    `on_output(pe, descriptor, data)` is told of all output, and `on_failure()` of a failed write.
     """
 
     def __init__(
         self,
         outputs: Sequence[Sequence[int]],
         prompting: Callable[[], bool],
-        *,
+        on_failure: Callable[[], None],
         label: bool,
-        hear: Callable[[int, int, bytes], None] | None = None,
+        on_output: Callable[[int, int, bytes], None] | None,
     ) -> None:
-        self._hear = hear
+        self._on_output, self._on_failure = on_output, on_failure
         self.status = ""
         self._prompting = prompting
         #: Why output could not be written, once that has happened.
@@ -67,14 +67,14 @@ class Relay:
         self._mid_line: dict[int, _Source] = {}
         self._broken: set[int] = set()
         self._footer = b""
-        self._last_words: str | None = None
+        self._closing_message: str | None = None
         self._wakeup, self._waker = os.pipe()
         self._thread = threading.Thread(target=self._copy, name="relay", daemon=True)
         self._thread.start()
 
     def finish(self, message: str) -> None:
         """The PEs have ended: pass on what is left of their output, and then `message`."""
-        self._last_words = message
+        self._closing_message = message
         os.close(self._waker)
 
     def wait(self, seconds: float) -> bool:
@@ -88,7 +88,7 @@ class Relay:
             for source in self._sources:
                 os.set_blocking(source.pipe, False)
                 selector.register(source.pipe, selectors.EVENT_READ, source)
-            while self._last_words is None:
+            while self._closing_message is None:
                 ready = [key.data for key, _ in selector.select(_TICK) if key.data]
                 for source in ready:
                     if not self._read(source, _CHUNK):
@@ -104,9 +104,9 @@ class Relay:
             self._release(source)
         self._show_footer(b"")
         os.close(self._wakeup)
-        if self._last_words:
+        if self._closing_message:
             launcher = _Source(-1, _STDOUT if share_a_file() else _STDERR, b"")
-            self._emit(launcher, f"{self._last_words}\n".encode(errors="backslashreplace"))
+            self._emit(launcher, f"{self._closing_message}\n".encode(errors="backslashreplace"))
 
     def _read(self, source: _Source, limit: int) -> bool:
         """Pass on the whole lines that `source` has ready. False at the end of its output."""
@@ -114,8 +114,8 @@ class Relay:
             data = os.read(source.pipe, limit)
         except BlockingIOError:
             return True
-        if self._hear is not None:
-            self._hear(source.pe, source.sink, data)
+        if self._on_output is not None:
+            self._on_output(source.pe, source.sink, data)
         lines, newline, rest = data.rpartition(b"\n")
         if newline:
             source.unfinished += lines + newline
@@ -167,6 +167,7 @@ class Relay:
             except OSError as error:
                 self._broken.add(sink)
                 self.failure = self.failure or error
+                self._on_failure()
 
 
 def _has_terminal() -> bool:

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import argparse
-import codecs
 import math
 import os
 import sys
 import traceback
 import warnings
 from contextlib import suppress
+from importlib.util import decode_source
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pgaslab import seeds
+from pgaslab.errors import PgasError
 
 if TYPE_CHECKING:
     from pgaslab.cli.tracing import Tracing
@@ -85,7 +87,7 @@ def run(args: argparse.Namespace) -> int:
     try:
         tracing = _tracing(args, host, program) if program.trace else None
         return Job(host, program, timeout=args.timeout, label=args.label).run(tracing)
-    except OSError as error:
+    except (OSError, PgasError) as error:
         print(f"pgaslab run: cannot run {args.n} PEs: {error}", file=sys.stderr)
         return 1
     finally:
@@ -146,19 +148,18 @@ def _words(args: argparse.Namespace) -> list[str]:
     return words
 
 
-def _read(path: str) -> bytes:
+def _read(path: str) -> str:
     """Read a script once for all PEs, since it may be a pipe, and check its syntax."""
     if path.endswith(".ipynb"):
         raise ValueError(f"{path!r} is a notebook, not a script; open it with `pgaslab lab`")
     try:
-        with open(path, "rb") as file:
-            source = file.read()
+        source = decode_source(Path(path).read_bytes())
     except OSError as error:
         raise ValueError(f"cannot read {path!r}: {error.strerror}") from None
-    if source.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        raise ValueError(f"{path!r} is saved as UTF-16, which Python cannot run; save it as UTF-8")
-    if b"\0" in source:
-        raise ValueError(f"{path!r} holds null bytes, so it is not Python source text")
+    except (SyntaxError, UnicodeError) as error:
+        raise ValueError(
+            f"Python cannot decode {path!r} ({error}); save it as UTF-8, not UTF-16 or Latin-1"
+        ) from None
     with warnings.catch_warnings(action="ignore"):
         compile(source, os.path.abspath(path), "exec", dont_inherit=True)
     return source

@@ -6,7 +6,6 @@ import os
 import sys
 import threading
 from dataclasses import replace
-from importlib.util import decode_source
 
 from pgaslab.engine.script import Program
 from pgaslab.host import Host, Recorder
@@ -42,7 +41,7 @@ class Tracing:
         while not self._over.wait(POLL_SECONDS):
             self._recorder.poll()
 
-    def hear(self, pe: int, descriptor: int, data: bytes) -> None:
+    def keep_output(self, pe: int, descriptor: int, data: bytes) -> None:
         """Keep the beginning of what a PE writes to descriptor 1 or 2."""
         kept = self._output[pe][descriptor - 1]
         if (room := _KEPT_OUTPUT - len(kept)) >= 0:
@@ -55,7 +54,7 @@ class Tracing:
         trace, program = replace(self._recorder.finish(), check=check), self._program
         texts = sources.texts_of(trace.files)
         if program.source is not None:
-            texts[os.path.abspath(program.name)] = decode_source(program.source)
+            texts[os.path.abspath(program.name)] = program.source
         out, err = ([each[k].decode(errors="replace") for each in self._output] for k in (0, 1))
         try:
             Run([None] * len(out), out, err, trace, texts, shake=program.shake).save(self._path)

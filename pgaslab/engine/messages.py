@@ -13,10 +13,6 @@ from typing import Any, ClassVar
 from pgaslab.engine.context import Context
 from pgaslab.telemetry.tables import Variable
 
-#: How many signatures each end remembers, to refuse a replayed message. The encryption refuses
-#: those too, and the default of 65,536 would look like a leak for thousands of cells.
-DIGESTS = 512
-
 
 @dataclass(frozen=True)
 class Payload:

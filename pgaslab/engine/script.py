@@ -35,7 +35,7 @@ class Program:
 
     name: str
     args: tuple[str, ...]
-    source: bytes | None
+    source: str | None
     shmem4py: bool
     trace: bool = False
     check: bool = False
@@ -116,11 +116,16 @@ def _carry_out(launcher: Connection) -> int:
         ):
             with exit_if_forked(ctypes.pythonapi.Py_Exit):
                 _execute(program, main)
+            # Inside the run, so that they can still communicate.
             _wind_down()
         ending = Ending()
     except BaseException as error:
         ending = _ending(error)
     launcher.send(ending)
+    # After a failure the threads and exit handlers are still to come. Closing says that they are
+    # over, and that the launcher need not take the interpreter's own shutdown for a hang.
+    _wind_down()
+    launcher.close()
     return ending.status
 
 
@@ -152,7 +157,7 @@ def _execute(program: Program, main: ModuleType) -> None:
 
 
 def _wind_down() -> None:
-    """Join threads and run exit handlers as Python does, but while they can still communicate."""
+    """Join threads and run exit handlers, as Python does at its exit."""
     threading._shutdown()  # type: ignore[attr-defined]
     atexit._run_exitfuncs()
 

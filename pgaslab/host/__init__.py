@@ -1,25 +1,24 @@
-"""The agent on a host: it owns the heaps, serves the records, cancels, and proves deadlocks.
+"""A host's side of a job: it owns the heaps, reads the records, cancels, and proves deadlocks.
 
 May import `telemetry`, `core`, `records` and `errors`.
 """
 
-from pgaslab.host.agent import Host
 from pgaslab.host.cluster import Agent, Cluster
-from pgaslab.host.diagnosis import describe, last_words
+from pgaslab.host.deadlock import DeadlockDetector
+from pgaslab.host.diagnosis import describe
+from pgaslab.host.host import Host
 from pgaslab.host.network import Network, parse_network
 from pgaslab.host.placement import Placement
-from pgaslab.host.watch import Watch
 from pgaslab.telemetry.recorder import Recorder
 
 __all__ = [
     "Agent",
     "Cluster",
+    "DeadlockDetector",
     "Host",
     "Network",
     "Placement",
     "Recorder",
-    "Watch",
     "describe",
-    "last_words",
     "parse_network",
 ]

@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from pgaslab.host.agent import Host
 from pgaslab.host.directory import Directory
 from pgaslab.host.heaps import check_pe
+from pgaslab.host.host import Host
 from pgaslab.host.placement import Placement
-from pgaslab.records import Status
 from pgaslab.telemetry import Allocation, HeldLock, PEState, Sample, Trace, Variable
 from pgaslab.telemetry.catalogue import Names
 from pgaslab.telemetry.joining import join_samples, join_traces
@@ -45,14 +44,13 @@ class Agent:
 
 
 class Cluster(Directory):
-    """The watcher's end. Each method is the one of that name on `Host`, for all the PEs."""
+    """The monitor's end. Each method is the one of that name on `Host`, for all the PEs."""
 
     network = None
 
     def __init__(self, placement: Placement, ask: Ask) -> None:
         self.placement, self.n, self.run = placement, placement.n, 0
         self._ask = ask
-        self._failed = False
 
     def _ask_all(self, name: str, *arguments: Any) -> list[Any]:
         return self._ask(range(len(self.placement.names)), name, arguments)
@@ -61,11 +59,11 @@ class Cluster(Directory):
         return self._ask([self.placement.hosts[check_pe(pe, self.n)]], name, arguments)[0]
 
     def begin(self) -> int:
-        self.run, self._failed = int(self._ask_all("begin")[0]), False
+        self.run = int(self._ask_all("begin")[0])
         return self.run
 
     def cancel(self) -> None:
-        self._ask_all("cancel", self._failed)
+        self._ask_all("cancel")
 
     def release(self, barriers: int) -> None:
         self._ask_all("release", barriers)
@@ -77,9 +75,7 @@ class Cluster(Directory):
         self._ask_all("ask", waiting)
 
     def states(self) -> list[PEState]:
-        states = sorted((s for part in self._ask_all("states") for s in part), key=lambda s: s.pe)
-        self._failed = any(state.status is Status.FAILED for state in states)
-        return states
+        return sorted((s for part in self._ask_all("states") for s in part), key=lambda s: s.pe)
 
     def held_locks(self) -> list[HeldLock]:
         return [lock for part in self._ask_all("held_locks") for lock in part]

@@ -4,21 +4,16 @@ from __future__ import annotations
 
 import ast
 import linecache
-import os
-import re
-from collections.abc import Callable, Iterable
-from typing import TypeVar
 
 import numpy as np
 
-from pgaslab.core.frames import own_line
 from pgaslab.errors import DeadlockError, MismatchError, PgasError
-from pgaslab.host.agent import Host
 from pgaslab.host.cluster import Cluster
+from pgaslab.host.host import Host
 from pgaslab.records import Algorithm, Op, Operator, Status
 from pgaslab.telemetry import Call, HeldLock, PEState, Place, name_pes
+from pgaslab.telemetry.tables import group_pes
 
-_Key = TypeVar("_Key")
 _SYMBOLS = ("==", "!=", ">", "<=", "<", ">=")
 _ROUTINES = {Op.TEAM_SPLIT: "Team.split", Op.TEAM_DESTROY: "Team.destroy"}
 _ROUTINES |= {op: op.name.lower().replace("_", ".", 1) for op in Op if op.name.startswith("UPC_")}
@@ -26,13 +21,6 @@ _ROUTINES |= {Op.UPC_READ: "a upc.all_fread", Op.UPC_WRITE: "a upc.all_fwrite or
 _ROUTINES |= {Op.UPC_FILE: "a upc file routine"}
 _LOCKINGS = (Op.SET_LOCK, Op.UPC_LOCK)
 _UPC_BARRIERS = (Op.UPC_BARRIER, Op.UPC_WAIT)
-
-
-def _grouped(states: Iterable[PEState], key: Callable[[PEState], _Key]) -> dict[_Key, list[int]]:
-    groups: dict[_Key, list[int]] = {}
-    for state in states:
-        groups.setdefault(key(state), []).append(state.pe)
-    return groups
 
 
 def _finished(state: PEState) -> bool:
@@ -50,7 +38,7 @@ def _elements(call: Call) -> str:
         return f"{call.itemsize}-byte elements"
 
 
-class _Scene:
+class _Snapshot:
     """The PEs at one moment, with the names and locks that their calls refer to."""
 
     def __init__(self, host: Host | Cluster, states: list[PEState]) -> None:
@@ -69,7 +57,7 @@ class _Scene:
                 if entry.nbytes == count * array.dtype.itemsize:
                     return name
                 index = first if count == 1 else f"{first}:{first + count}"
-                return f"{name}{'.flat' * (len(array.shape) > 1)}[{index}]"
+                return f"{name}.flat[{index}]" if len(array.shape) > 1 else f"{name}[{index}]"
         return "?"
 
     def holder(self, state: PEState) -> HeldLock | None:
@@ -107,7 +95,9 @@ class _Scene:
         if op is Op.REDUCE:
             name = f"{Operator(call.reduction).name.lower()}_reduce"
         if fully and call.itemsize:
-            parts.append(f"{call.count} x " * (op is not Op.COLLECT) + _elements(call))
+            # In a collect, each PE has a count of its own.
+            count = "" if op is Op.COLLECT else f"{call.count} x "
+            parts.append(count + _elements(call))
         if fully and op is Op.BROADCAST:
             parts.append(f"root={call.root}")
         if fully and op is Op.ALLTOALL and call.value != 1 << 32 | 1:
@@ -155,7 +145,7 @@ class _Scene:
         return word, word, where
 
     def table(self, fully: bool = False) -> str:
-        groups = _grouped(self.states, lambda state: self.doing(state, fully))
+        groups = group_pes({state.pe: self.doing(state, fully) for state in self.states})
         rows = [(name_pes(pes), key[len(pes) > 1], key[2]) for key, pes in groups.items()]
         who = max(len(row[0]) for row in rows)
         what = max((len(row[1]) for row in rows if row[2]), default=0)
@@ -164,41 +154,41 @@ class _Scene:
 
 def describe(host: Host | Cluster, states: list[PEState] | None = None) -> str:
     """Say where each PE is, one line for each group of PEs that do the same."""
-    return _Scene(host, states or host.states()).table()
+    return _Snapshot(host, states or host.states()).table()
 
 
 def diagnose(host: Host | Cluster, states: list[PEState]) -> PgasError:
     """Explain why PEs in these states cannot go on."""
-    scene = _Scene(host, states)
+    snapshot = _Snapshot(host, states)
     calls = {state.pe: call for state in states if (call := _collective(state))}
     if objecting := {pe: c for pe, c in calls.items() if c.op in _UPC_BARRIERS and c.compare}:
-        return _barrier_values(scene, objecting)
+        return _barrier_values(snapshot, objecting)
     for call in calls.values():
-        team = [states[pe] for pe in call.team if pe in calls and calls[pe].team == call.team]
-        sides = _grouped(team, lambda state: calls[state.pe].signature)
+        team = [pe for pe in call.team if pe in calls and calls[pe].team == call.team]
+        sides = group_pes({pe: calls[pe].signature for pe in team})
         if call.op in (Op.ALLOC, Op.FREE) and (done := [s.pe for s in states if _finished(s)]):
             sides[0] = done
         if len(sides) > 1:
-            return _mismatch(scene, sorted(sides.values(), key=len), calls)
-    return _deadlock(scene, calls)
+            return _mismatch(snapshot, sorted(sides.values(), key=len), calls)
+    return _deadlock(snapshot, calls)
 
 
-def _barrier_values(scene: _Scene, calls: dict[int, Call]) -> MismatchError:
+def _barrier_values(snapshot: _Snapshot, calls: dict[int, Call]) -> MismatchError:
     """`compare` is 1 if the values for notify differ, or 2 if that for wait is not `offset`."""
     call = next(iter(calls.values()))
-    given = (state for state in scene.states if state.pe in calls and calls[state.pe].count)
-    sides = sorted(_grouped(given, lambda state: calls[state.pe].value).values(), key=len)
+    values = {pe: each.value for pe, each in calls.items() if each.count}
+    sides = sorted(group_pes(values).values(), key=len)
     cure = "The threads that give a barrier a value must all give the same one."
     if call.compare == 2:
         notified = (call.offset + 2**63) % 2**64 - 2**63
         cure = f"A value for upc.wait() must be the one that upc.notify() got, which is {notified}."
     elif len(sides) > 1 and len(sides[-1]) > len(sides[-2]):
         sides.pop()
-    message = f"the threads disagree on a barrier's value.\n{scene.table(True)}\n{cure}"
+    message = f"the threads disagree on a barrier's value.\n{snapshot.table(True)}\n{cure}"
     return MismatchError(message, [pe for side in sides for pe in side])
 
 
-def _mismatch(scene: _Scene, sides: list[list[int]], calls: dict[int, Call]) -> MismatchError:
+def _mismatch(snapshot: _Snapshot, sides: list[list[int]], calls: dict[int, Call]) -> MismatchError:
     ops = {calls[side[0]].op if side[0] in calls else Op.END for side in sides}
     if ops & {Op.ALLOC, Op.FREE}:
         what = "the symmetric heap"
@@ -214,17 +204,19 @@ def _mismatch(scene: _Scene, sides: list[list[int]], calls: dict[int, Call]) -> 
     odd = sides[:-1] if len(sides[-1]) > len(sides[-2]) else sides
     pes = [pe for side in odd for pe in side]
     callers = [pe for side in sides for pe in side if pe in calls]
-    guard = _guard(scene.states[callers[0]].place) if len(ops) > 1 else ""
-    return MismatchError(f"the PEs disagree on {what}.\n{scene.table(True)}\n{cure}{guard}", pes)
+    branch = _enclosing_branch(snapshot.states[callers[0]].place) if len(ops) > 1 else ""
+    return MismatchError(
+        f"the PEs disagree on {what}.\n{snapshot.table(True)}\n{cure}{branch}", pes
+    )
 
 
-def _deadlock(scene: _Scene, calls: dict[int, Call]) -> DeadlockError:
+def _deadlock(snapshot: _Snapshot, calls: dict[int, Call]) -> DeadlockError:
     """Give the cure for what lies at the root: locks and flags hold up barriers, as a rule."""
-    states = scene.states
-    locked = {state.pe: lock for state in states if (lock := scene.holder(state))}
+    states = snapshot.states
+    locked = {state.pe: lock for state in states if (lock := snapshot.holder(state))}
     flagged = [state.pe for state in states if state.call and state.call.op == Op.WAIT_UNTIL]
     cycle = {pe for pe in locked if _in_cycle(pe, locked)}
-    keepers = {lock.pe for lock in locked.values()} - set(locked) - set(flagged)
+    holders = {lock.pe for lock in locked.values()} - set(locked) - set(flagged)
     in_upc = any(state.call and state.call.op == Op.UPC_LOCK for state in states)
     take, release = ("upc.lock()", "upc.unlock()") if in_upc else ("set_lock()", "clear_lock()")
     if twice := [pe for pe, lock in locked.items() if lock.pe == pe]:
@@ -235,8 +227,8 @@ def _deadlock(scene: _Scene, calls: dict[int, Call]) -> DeadlockError:
     elif cycle:
         pes = sorted(cycle)
         cure = f"{name_pes(pes)} each hold a lock that another needs. Take locks in one order."
-    elif keepers:
-        pes = sorted(keepers)
+    elif holders:
+        pes = sorted(holders)
         cure = f"{name_pes(pes)} must call {release} before finishing or waiting for the others."
     elif flagged or not calls:
         pes = flagged or [state.pe for state in states if not _finished(state)]
@@ -252,8 +244,10 @@ def _deadlock(scene: _Scene, calls: dict[int, Call]) -> DeadlockError:
             if other not in calls or calls[other].signature != call.signature
         ]
         who = "Every PE" if call.team_size == len(states) else "Every PE of the team"
-        cure = f"{who} must call {scene.spell(call, False)}.{_guard(states[pe].place)}"
-    return DeadlockError(f"no PE can go on.\n{scene.table()}\n{cure}", pes)
+        cure = (
+            f"{who} must call {snapshot.spell(call, False)}.{_enclosing_branch(states[pe].place)}"
+        )
+    return DeadlockError(f"no PE can go on.\n{snapshot.table()}\n{cure}", pes)
 
 
 def _in_cycle(pe: int, locked: dict[int, HeldLock]) -> bool:
@@ -265,7 +259,7 @@ def _in_cycle(pe: int, locked: dict[int, HeldLock]) -> bool:
     return at == pe
 
 
-def _guard(place: Place | None) -> str:
+def _enclosing_branch(place: Place | None) -> str:
     """Quote the branch, or else the loop, that may keep some PEs from a line."""
     if place is None:
         return ""
@@ -289,16 +283,3 @@ def _guard(place: Place | None) -> str:
             return f" Line {place.line} is inside {'the else of ' if other else ''}{head}."
         return f" Line {place.line} is inside {head}, which must go round equally often on each."
     return ""
-
-
-def last_words(crash_log: str | os.PathLike[str]) -> Place | None:
-    """Find the user's innermost line in what `faulthandler` wrote as a PE crashed."""
-    try:
-        with open(crash_log, errors="replace") as log:
-            log.seek(0)
-            text = log.read()
-    except OSError:
-        return None
-    frames = re.findall(r'File "(.*)", line (\d+)', text)
-    found = own_line((file, int(line)) for file, line in frames)
-    return Place(*found) if found else None

@@ -17,8 +17,6 @@ from pgaslab.records import Op, Status
 from pgaslab.telemetry import HeldLock, PEState
 from pgaslab.telemetry.recorder import Recorder
 
-# When one PE fails, the others get this long to reach the same error before they are interrupted.
-_GRACE = 0.15
 _INTERRUPT_EVERY = 0.5
 
 
@@ -56,7 +54,7 @@ class Host(Heaps):
         self.run = 0
         self._born = core.clock()
         self._pauses: list[tuple[int, int]] = []
-        self._interrupt_at: float | None = None
+        self._interrupt_at = 0.0
 
     def close(self) -> None:
         """Give the heaps' memory back, once the PEs have gone."""
@@ -67,7 +65,7 @@ class Host(Heaps):
                 window.mapping.release(window.heap_offset, int(self._header["heap_span"]))
 
     def leave_unwatched(self) -> None:
-        """Say that no `Watch` will run, so that the only PE must find its own deadlocks."""
+        """Say that no monitor will run, so that the only PE must find its own deadlocks."""
         self._header["unwatched"] = True
 
     def begin(self) -> int:
@@ -76,10 +74,10 @@ class Host(Heaps):
             self._header["cancelled"] = self.run
         self.run += 1
         self._pauses = []
-        self._interrupt_at = None
+        self._interrupt_at = 0.0
         return self.run
 
-    def cancel(self, failed_elsewhere: bool = False) -> None:
+    def cancel(self) -> None:
         """End the current run. Call it over and over until every PE has stopped."""
         self._header["cancelled"] = self.run
         bells = self._header["bells"]
@@ -88,9 +86,6 @@ class Host(Heaps):
         for window in self.windows:
             window.ring()
         now, states = time.monotonic(), self.states()
-        if self._interrupt_at is None:
-            failed = failed_elsewhere or any(s.status is Status.FAILED for s in states)
-            self._interrupt_at = now + _GRACE * failed
         running = [s.pid for s in states if s.status is Status.RUNNING and s.run == self.run]
         if running and now >= self._interrupt_at:
             self._interrupt_at = now + _INTERRUPT_EVERY

@@ -1,11 +1,9 @@
-"""Starting, running, watching and stopping a job, from the notebook's side.
+"""A lab, from the notebook's side.
 
-May import `host` and the layers below it, and of `engine` only what both sides share: its
-`messages`, its `payloads` and the fork server's command line.
+`lab` is the public interface. A `conductor` thread takes its `job`s one at a time, and gives each
+an `execution` on the engines, which the supervisor follows. `cluster` has labs on other hosts.
 
-`lab` is the public face. A `conductor` thread takes `job`s one at a time, sends them to the
-`engines` and `watch`es each to its end. `local`, `launchers` and `forkserver` start engines on
-this machine.
+May import `measure`, `supervisor`, `launch` and the layers below them.
 """
 
 from pgaslab.lab.lab import Lab, current

@@ -11,27 +11,27 @@ import os
 import queue
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from typing import TYPE_CHECKING, Literal
 
-from pgaslab.errors import PgasError
+from pgaslab.errors import PgasError, lines
 from pgaslab.host import Host, Recorder
 from pgaslab.host.binding import Layout
 from pgaslab.host.cluster import ClusterRecorder
 from pgaslab.lab import reports
-from pgaslab.lab.engines import Engines, Start
+from pgaslab.lab.execution import Execution
 from pgaslab.lab.job import Job
-from pgaslab.lab.local import LocalEngines
 from pgaslab.lab.options import Plan
 from pgaslab.lab.screen import Screen
-from pgaslab.lab.watch import STOP_SECONDS, TURN_SECONDS, Watcher, crash_of
+from pgaslab.launch.engines import Engines, Start, check_limits
+from pgaslab.launch.local import LocalEngines
 from pgaslab.results.run import Run
 from pgaslab.telemetry.tables import Curve
 
 if TYPE_CHECKING:
-    from pgaslab.lab.cluster.span import Span
+    from pgaslab.lab.cluster.proxy import MultiHostProxy
 
 
 class LabStoppedError(RuntimeError):
@@ -50,16 +50,22 @@ def idle_limit() -> float | None:
     return minutes * 60 or None
 
 
-def _prepare(plan: Plan) -> tuple[Host | Span, Callable[[Start], Engines]]:
-    """Give the hosts' side of a lab, and what starts its engines."""
+def _prepare(plan: Plan, start: Start) -> tuple[Host | MultiHostProxy, Engines]:
+    """Give a lab's hosts and its engines, which have yet to be started."""
     if plan.way == "local":
         host = Host(plan.n, plan.heap, plan.network)
-        return host, partial(LocalEngines, host, plan)
-    from pgaslab.lab.cluster import borrowed, launched, span
+        try:
+            check_limits(plan.n, local=True)
+        except PgasError:
+            host.close()
+            raise
+        return host, LocalEngines(host, plan.bind, start)
+    from pgaslab.lab.cluster import borrowed, launched, proxy
 
-    hosts = span.Span(plan.n)
+    check_limits(0 if plan.way == "client" else plan.n, local=False)
+    hosts = proxy.MultiHostProxy(plan.n)
     ways = {"client": borrowed.Borrowed, "ipp_profile": borrowed.FromProfile}
-    return hosts, partial(ways.get(plan.way, launched.Launched), hosts, plan)
+    return hosts, ways.get(plan.way, launched.Launched)(hosts, plan, start)
 
 
 class Conductor:
@@ -70,7 +76,6 @@ class Conductor:
         self.idle_seconds = idle_seconds
         self.idled = False
         self.pids: list[int] = []
-        self.engines: Engines | None = None
         self.last_run: Run | None = None
         #: From the latest sweep that measured one.
         self.curve: Curve | None = None
@@ -78,15 +83,16 @@ class Conductor:
         self.recorder: Recorder | ClusterRecorder | None = None
         #: Goes up whenever there is something new for a view to show.
         self.changes = 0
-        self._host, self._start_engines = _prepare(plan)
         self._waiting_for = ""
         self._lock = threading.RLock()
         self._jobs: list[Job] = []
-        self._bell: queue.SimpleQueue[None] = queue.SimpleQueue()
+        self._wakeups: queue.SimpleQueue[None] = queue.SimpleQueue()
         self._stopping = threading.Event()
+        start = Start(self._stopping, partial(setattr, self, "_waiting_for"))
+        self._host, self.engines = _prepare(plan, start)
         self._ready = threading.Event()
         self._start_error: BaseException | None = None
-        self._last: Watcher | None = None
+        self._last: Execution | None = None
         self._used = time.monotonic()
         self._thread = threading.Thread(target=self._live, name="pgaslab conductor", daemon=True)
 
@@ -100,7 +106,7 @@ class Conductor:
 
     @property
     def layout(self) -> Layout:
-        return Layout() if self.engines is None else self.engines.layout
+        return self.engines.layout
 
     def start(self) -> None:
         screen = Screen()
@@ -119,7 +125,7 @@ class Conductor:
     def stop(self, wait: bool = True) -> None:
         """End the lab. Without `wait` this takes no lock, so a finaliser may call it."""
         self._stopping.set()
-        self._bell.put(None)
+        self._wakeups.put(None)
         for job in list(self._jobs):
             job.interrupt()
         if wait and self._thread.is_alive() and self._thread is not threading.current_thread():
@@ -137,20 +143,33 @@ class Conductor:
     def stuck(self) -> list[int]:
         """The PEs that have not come back from a run that is over."""
         last = self._last
-        return last.unanswered() if last is not None and last.over else []
+        return last.stuck() if last is not None and last.over else []
+
+    def trouble(self) -> str:
+        """Say why the lab can run nothing, if it has crashed or is stuck."""
+        if self.engines.deaths:
+            return str(reports.crashed(self.engines))
+        return reports.stuck(stuck) if (stuck := self.stuck) else ""
 
     @property
     def state(self) -> Literal["stopped", "starting", "crashed", "stuck", "busy", "ready"]:
         if self.stopped:
             return "stopped"
-        if self.engines is None:
+        if not self._ready.is_set():
             return "starting"
         if self.engines.deaths:
             return "crashed"
-        return "stuck" if self.stuck else "busy" if self._jobs else "ready"
+        if self.stuck:
+            return "stuck"
+        return "busy" if self._jobs or self._straggling() else "ready"
+
+    def _straggling(self) -> bool:
+        """Tell whether some PE is still in the last run."""
+        last = self._last
+        return last is not None and bool(last.unfinished())
 
     @contextmanager
-    def host(self, use: bool = False) -> Iterator[Host | Span]:
+    def host(self, use: bool = False) -> Iterator[Host | MultiHostProxy]:
         """Lend the host, which stays open meanwhile. Only a `use` keeps the lab from idling."""
         with self._lock:
             self._require_running()
@@ -162,7 +181,7 @@ class Conductor:
         with self._lock:
             self._require_running()
             self._jobs.append(job)
-            self._bell.put(None)
+            self._wakeups.put(None)
 
     def perform(self, job: Job) -> None:
         """Run `job`, showing its output, and wait for its end. Its error is left in it.
@@ -208,7 +227,7 @@ class Conductor:
             ahead = self.busy_with
             if ahead is not None and not job.begun and time.monotonic() - asked > 1:
                 wait = f"Waiting for {ahead.order.name} to end. An interrupt stops both."
-                job.status = reports.lines(wait, ahead.status) if ahead is not job else ""
+                job.status = lines(wait, ahead.status) if ahead is not job else ""
         job.status = ""
         job.show(screen)
 
@@ -224,8 +243,7 @@ class Conductor:
 
     def _live(self) -> None:
         try:
-            start = Start(self._stopping, partial(setattr, self, "_waiting_for"))
-            self.engines = self._start_engines(start)
+            self.engines.start()
             self.pids = [state.pid for state in self._host.states()]
         except BaseException as error:
             self._start_error = error
@@ -236,17 +254,17 @@ class Conductor:
             self._ready.set()
         try:
             while not self.stopped:
-                self._take_next(self.engines)
+                self._take_next()
         finally:
             self._close()
 
-    def _take_next(self, engines: Engines) -> None:
+    def _take_next(self) -> None:
         job = self.busy_with
         if job is None:
-            self._rest(engines)
+            self._rest()
             return
         try:
-            self._conduct(engines, job)
+            self._execute(job)
         except BaseException as error:
             job.error = error
             self._host.cancel()
@@ -256,13 +274,13 @@ class Conductor:
         with self._lock:
             self.last_run = job.run or self.last_run
             self.recorder = None
-            self._last = self._last if self.stuck else None
+            self._last = self._last if self._straggling() else None
             self.changes += 1
             self._used = time.monotonic()
             self._jobs.remove(job)
         job.end()
 
-    def _rest(self, engines: Engines) -> None:
+    def _rest(self) -> None:
         """Sleep for a second or until there is a job; stop if the lab has been idle too long."""
         with self._lock:
             idle = 0.0 if self._jobs else time.monotonic() - self._used
@@ -270,37 +288,37 @@ class Conductor:
                 self.idled = True
                 self._stopping.set()
                 return
-        try:
-            self._bell.get(timeout=1)
-        except queue.Empty:
-            engines.output.trim()
-
-    def _conduct(self, engines: Engines, job: Job) -> None:
-        job.begun, job.curve = True, self.curve
-        patience = time.monotonic() + STOP_SECONDS
-        while self.stuck and not job.interrupted and time.monotonic() < patience:
+        if straggling := self._straggling():
+            # A PE that is finishing an import counts these signals, to tell when that has hung.
             self._host.cancel()
-            time.sleep(TURN_SECONDS)
+        try:
+            self._wakeups.get(timeout=0.1 if straggling else 1)
+        except queue.Empty:
+            self.engines.output.trim()
+
+    def _execute(self, job: Job) -> None:
+        job.begun, job.curve = True, self.curve
+        if self._last is not None and self._straggling():
+            self._last.await_stragglers(job)
         if job.interrupted:
             job.error = KeyboardInterrupt("the run was interrupted before it began.")
-        elif engines.deaths:
-            job.error = crash_of(engines)
-        elif stuck := self.stuck:
+        elif self.engines.deaths:
+            job.error = reports.crashed(self.engines)
+        elif self._last is not None and (stuck := self._last.unfinished()):
             job.error = PgasError(reports.stuck(stuck), stuck)
         else:
             with self._lock:
-                self._last = Watcher(self._host, engines, job, self._stopping)
+                self._last = Execution(self._host, self.engines, job)
                 self.recorder = self._last.recorder
                 self.changes += 1
-            self._last.conduct()
+            self._last.run(self._stopping)
 
     def _close(self) -> None:
         with self._lock:
             self._stopping.set()
             jobs, self._jobs = self._jobs, []
         try:
-            if self.engines is not None:
-                self.engines.stop()
+            self.engines.stop()
         finally:
             self._last = None
             self._host.close()

@@ -6,17 +6,15 @@ import threading
 from collections import deque
 from concurrent.futures import Future
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pgaslab.engine.context import Context
 from pgaslab.engine.messages import Cell, Payload, Reply, Task
 from pgaslab.lab.merge import Said
 from pgaslab.lab.screen import Screen
+from pgaslab.lab.stepper import Stepper
 from pgaslab.results.run import Run
 from pgaslab.telemetry.tables import Curve
-
-if TYPE_CHECKING:
-    from pgaslab.lab.stepping import Stepper
 
 
 @dataclass(frozen=True)
@@ -63,11 +61,11 @@ class Job:
         self.stepper: Stepper | None = None
         #: Set for the caller when there is more to show, and for the conductor when to look.
         self.news = threading.Event()
-        self.stirred = threading.Event()
+        self.wake = threading.Event()
 
     def interrupt(self) -> None:
         self.interrupted = True
-        self.stirred.set()
+        self.wake.set()
 
     def end(self) -> None:
         self.status = ""

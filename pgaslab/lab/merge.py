@@ -6,7 +6,7 @@ import re
 from collections import Counter, deque
 from dataclasses import dataclass
 
-from pgaslab.lab.spool import Display, Text
+from pgaslab.launch.output import Display, Text
 
 #: How long a line waits for the other PEs to print the same.
 HOLD_SECONDS = 0.3

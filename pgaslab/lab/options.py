@@ -13,6 +13,7 @@ from typing import Any
 from pgaslab.host import Host, Network, binding, machine, parse_network
 from pgaslab.lab.reports import nearest
 from pgaslab.records import MAX_PES
+from pgaslab.units import counted
 
 USUAL_PES = 4
 LAUNCHERS = ("local", "mpi", "slurm")
@@ -122,7 +123,8 @@ def _misplaced(name: str, way: str) -> str:
         return "emulate makes one machine act like a cluster, so it cannot go with a real launcher."
     ways = [f"launcher {each!r}" for each in LAUNCHERS if name in _TAKES[each]]
     here = f"launcher {way!r}" if way in LAUNCHERS else way
-    return f"{name} cannot go with {here}" + f": it is for {' or '.join(ways)}" * bool(ways) + "."
+    use = f": it is for {' or '.join(ways)}" if ways else ""
+    return f"{name} cannot go with {here}{use}."
 
 
 def _mpi(given: Mapping[str, Any], n: int | None) -> dict[str, Any]:
@@ -148,8 +150,8 @@ def _slurm(given: Mapping[str, Any], n: int | None) -> dict[str, Any]:
         allotted = int(os.environ.get("SLURM_NTASKS", 0))
         n = allotted if allotted > 1 and not nodes else max(USUAL_PES, nodes)
     if n < nodes or 0 < nodes * each < n:
-        of = f" of {each}" * bool(each)
-        raise ValueError(f"{n} PEs do not make {nodes} node{'s' * (nodes > 1)}{of}.")
+        of = f" of {each}" if each else ""
+        raise ValueError(f"{n} PEs do not make {counted(nodes, 'node')}{of}.")
     flags = {"nodes": str(nodes or ""), "ntasks-per-node": str(each or "")}
     flags |= {k: _word(k, given[k]) for k in ("partition", "account", "time") if k in given}
     if "time" in flags and not _TIME.fullmatch(flags["time"]):

@@ -3,22 +3,23 @@
 from __future__ import annotations
 
 import difflib
-import signal
 import sys
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import TypeVar
 
 from pgaslab.engine.messages import Failure
 from pgaslab.engine.pickling import main_namespace
-from pgaslab.errors import PECrashError, PEError
-from pgaslab.telemetry.tables import name_pes
+from pgaslab.errors import PECrashError, PEError, lines
+from pgaslab.host.crashes import Deaths, HostLost, describe_deaths
+from pgaslab.launch.engines import Engines
+from pgaslab.telemetry.tables import PEState, group_pes, name_pes
 
 KEPT = "Your variables and the heap are as they were."
+DEFERRED = "an import or a compilation"
 RESTART = "`%pgas restart` (or lab.restart())"
 
 _Error = TypeVar("_Error", bound=BaseException)
-_Shared = TypeVar("_Shared", bound=Hashable)
 
 
 def without_frames(error: _Error) -> _Error:
@@ -30,11 +31,6 @@ def without_frames(error: _Error) -> _Error:
     return error
 
 
-def lines(*parts: str) -> str:
-    """Join the parts that have text."""
-    return "\n".join(part.rstrip("\n") for part in parts if part)
-
-
 def nearest(name: str, names: Iterable[str]) -> str:
     """Give " Did you mean 'x'?" if one of `names` is close to `name`."""
     close = difflib.get_close_matches(name, list(names), n=1)
@@ -43,12 +39,12 @@ def nearest(name: str, names: Iterable[str]) -> str:
 
 def raised(failures: Mapping[int, Failure], others: str, ending: str) -> PEError:
     """Report exceptions. A traceback appears once, however many PEs share it."""
-    kinds = _group(failures, lambda pe: failures[pe].kind)
+    kinds = group_pes({pe: failure.kind for pe, failure in failures.items()})
     parts = ["; ".join(f"{name_pes(pes)} raised {kind}" for kind, pes in kinds.items()) + "."]
-    ways = _group(failures, lambda pe: failures[pe].way)
+    ways = group_pes({pe: failure.way for pe, failure in failures.items()})
     for way, pes in ways.items():
         parts += [f"On {name_pes(pes)}:" if len(ways) > 1 else "", way]
-        endings = _group(pes, lambda pe: failures[pe].ending)
+        endings = group_pes({pe: failures[pe].ending for pe in pes})
         for text, sharing in endings.items():
             parts.append(f"[{name_pes(sharing)}] {text}" if len(endings) > 1 else text)
     for name in {failure.missing_name for failure in failures.values()} & set(main_namespace()):
@@ -61,47 +57,38 @@ def raised(failures: Mapping[int, Failure], others: str, ending: str) -> PEError
     return PEError(lines(*parts, ending), failures)
 
 
-class Loss(str):
-    """In place of a PE's exit status: the sentence that says how its whole host was lost."""
-
-    __slots__ = ()
-
-
-def crashed(
-    deaths: Mapping[int | str, int | str], places: Mapping[int, str], others: str, said: str = ""
-) -> PECrashError:
-    """Report deaths: of PEs, each with words for its place, or of a process that they need.
-
-    `said` is what a launcher had to say.
-    """
-    lost = [status for status in dict.fromkeys(deaths.values()) if isinstance(status, Loss)]
-    died = [pe for pe in places if deaths[pe] not in lost]
-    alike = _group(died, lambda pe: (deaths[pe], places[pe]))
-    parts = [f"{how_it_died(pes, status)}{where}." for (status, where), pes in alike.items()]
-    parts += [f"{loss}." for loss in lost]
-    parts += [f"{how_it_died([k], deaths[k])}." for k in deaths if isinstance(k, str)]
-    if any(deaths.get(pe) == -signal.SIGKILL for pe in places):
-        parts.append("If nobody killed it, the machine may have run out of memory.")
-    if said:
+def crashed(engines: Engines, others: str = "", states: Iterable[PEState] = ()) -> PECrashError:
+    """Report the engines' deaths. `others` says where the living PEs were."""
+    deaths, layout = engines.deaths, engines.layout
+    if layout.mpi and (followers := _ended_by_mpi(deaths)):
+        deaths = {name: status for name, status in deaths.items() if name not in followers}
+        others = lines(others, f"  {name_pes(followers)}  then ended by MPI")
+    last_seen = {state.pe: state.place for state in states if state.place}
+    places = {}
+    for pe in (name for name in deaths if isinstance(name, int)):
+        places[pe] = f" on host {layout.seats[pe].host}" if layout.mpi else ""
+        if place := engines.output.crash_location(pe):
+            places[pe] += f" at {place}"
+        elif pe in last_seen:
+            places[pe] += f", last seen at {last_seen[pe]}"
+    parts = [describe_deaths(deaths, places)]
+    if said := engines.launcher_log():
         parts += ["The launcher said:", said]
     if others:
         parts += ["The other PEs were released from here:", others]
+    lost = any(isinstance(status, HostLost) for status in deaths.values())
     heaps = "The heaps of hosts that still answer can" if lost else "Every heap can still"
     cure = f"{heaps} be read with %shmem_get. {RESTART} gives a working lab."
     return PECrashError(lines(*parts, cure), places)
 
 
-def how_it_died(names: Sequence[int | str], status: int | str) -> str:
-    """Say "PE 1 was killed by SIGSEGV (Segmentation fault)" or "PEs 0-3 exited with status 3"."""
-    pes = [name for name in names if isinstance(name, int)]
-    who = name_pes(pes) if pes else f"the lab's {names[0]}"
-    if isinstance(status, str):
-        return status if isinstance(status, Loss) else f"{who} {status}"
-    if status >= 0:
-        return f"{who} exited with status {status}"
-    known = {int(number): number.name for number in signal.Signals}
-    cause = f"{known.get(-status, f'signal {-status}')} ({signal.strsignal(-status)})"
-    return f"{who} {'were' if len(pes) > 1 else 'was'} killed by {cause}"
+def _ended_by_mpi(deaths: Deaths) -> list[int]:
+    """Some MPIs make a process exit when its peer has gone. That is not what went wrong."""
+    exits = {
+        k: s for k, s in deaths.items() if isinstance(k, int) and isinstance(s, int) and s >= 0
+    }
+    first = next(iter(exits.values()), None) if len(exits) == len(deaths) else None
+    return [pe for pe, status in exits.items() if status != first]
 
 
 def stuck(pes: Sequence[int]) -> str:
@@ -112,8 +99,10 @@ def stuck(pes: Sequence[int]) -> str:
     )
 
 
-def _group(members: Iterable[int], key: Callable[[int], _Shared]) -> dict[_Shared, list[int]]:
-    groups: dict[_Shared, list[int]] = {}
-    for member in sorted(members):
-        groups.setdefault(key(member), []).append(member)
-    return groups
+def aftermath(stuck_pes: Sequence[int], deferring: Sequence[int]) -> str:
+    """Give the last lines of an error: the state that the lab is left in."""
+    if stuck_pes:
+        return stuck(stuck_pes)
+    if deferring:
+        return lines(f"{name_pes(deferring)} will stop at the end of {DEFERRED}.", KEPT)
+    return KEPT

@@ -38,7 +38,9 @@ class LabRunner:
         return self._submit(orders.for_code(code, (), False, timeout))
 
     def describe_host(self) -> dict[str, Any] | None:
+        from pgaslab.measure.hardware import describe_machine
+
         with self._conductor.host() as host:
             if isinstance(host, Host):
                 return None
-            return host.gather("describe", self.layout.bind, hosts=[0]).get(0)
+            return host.gather("call", describe_machine, self.n, self.layout.bind, hosts=[0]).get(0)

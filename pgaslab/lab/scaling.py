@@ -9,12 +9,12 @@ from numbers import Real
 from typing import Any
 
 from pgaslab.engine.pickling import main_namespace
-from pgaslab.errors import PgasError
+from pgaslab.errors import PgasError, lines
 from pgaslab.host import machine
 from pgaslab.lab import orders
 from pgaslab.lab.lab import Lab
 from pgaslab.lab.options import plan_of, updated
-from pgaslab.lab.reports import KEPT, lines, nearest, without_frames
+from pgaslab.lab.reports import KEPT, nearest, without_frames
 from pgaslab.measure.arguments import whole, wholes
 from pgaslab.measure.runner import Runner
 from pgaslab.measure.scaling import Code, measure

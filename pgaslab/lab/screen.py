@@ -12,7 +12,7 @@ from uuid import uuid4
 from pgaslab.colours import in_colour
 from pgaslab.display import notebook_shell
 from pgaslab.lab.merge import Said
-from pgaslab.lab.spool import Display, Text
+from pgaslab.launch.output import Display, Text
 from pgaslab.telemetry.tables import name_pes
 
 

@@ -1,80 +1,11 @@
-"""A run that is held after each barrier, and the future that lets it go on."""
+"""The future of a stepped run, and its buttons."""
 
 from __future__ import annotations
-
-import threading
-import time
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from pgaslab.engine.messages import Cell
 from pgaslab.lab.job import Job, RunFuture
 from pgaslab.lab.sources import texts_of
-from pgaslab.records import Op
-from pgaslab.telemetry.tables import PEState, Place
-
-if TYPE_CHECKING:
-    from pgaslab.host import Host
-    from pgaslab.host.cluster import Cluster
-
-_ALL = 1 << 62
-
-
-@dataclass(frozen=True)
-class Halt:
-    """All PEs are held after the run's barrier number `barrier`, counted from 1, at `places`."""
-
-    barrier: int
-    places: tuple[Place | None, ...]
-    since: float
-
-
-class Stepper:
-    """The caller's thread says how far the PEs may go, and the conductor's thread tells them."""
-
-    def __init__(self) -> None:
-        self.halt: Halt | None = None
-        self._wanted = self._told = 0
-        self._rested = 0.0
-        self._change = threading.Condition()
-
-    @property
-    def holding(self) -> bool:
-        """Whether there may be more halts to come."""
-        return self._wanted < _ALL
-
-    @property
-    def rested(self) -> float:
-        """The seconds that the PEs have been held for."""
-        with self._change:
-            return self._rested + (time.monotonic() - self.halt.since if self.halt else 0)
-
-    def allow(self, everything: bool = False) -> None:
-        """Let held PEs go to the next barrier, or any PEs to the end."""
-        with self._change:
-            if everything or self.halt is not None:
-                self._wanted = _ALL if everything else self._wanted + 1
-                self._rested, self.halt = self.rested, None
-                self._change.notify_all()
-
-    def tend(self, host: Host | Cluster, states: list[PEState]) -> None:
-        """Pass on what has been allowed, and see whether the PEs have all come to the next halt."""
-        with self._change:
-            if self._told != self._wanted:
-                self._told = self._wanted
-                host.release(self._told)
-            elif self.halt is None and len(states) == host.n:
-                at = (Op.HOLD, self._told + 1)
-                if all(s.call is not None and (s.call.op, s.call.count) == at for s in states):
-                    self.halt = Halt(at[1], tuple(s.place for s in states), time.monotonic())
-                    self._change.notify_all()
-
-    def wait(self, timeout: float | None) -> bool:
-        """Wait for a halt, or until there can be none. Tell whether there is one."""
-        with self._change:
-            if not self._change.wait_for(lambda: self.halt or not self.holding, timeout):
-                raise TimeoutError(f"the PEs did not reach a barrier within {timeout:g} s.")
-            return self.halt is not None
+from pgaslab.lab.stepper import Stepper
 
 
 class SteppedRun(RunFuture):
@@ -135,7 +66,7 @@ class SteppedRun(RunFuture):
 
     def _allow(self, everything: bool) -> None:
         self._stepper.allow(everything)
-        self._job.stirred.set()
+        self._job.wake.set()
 
     def _settle(self) -> None:
         try:

@@ -1,25 +1,28 @@
-"""The seam between starting engines and running on them."""
+"""What the rest of a lab knows of its engines, however they were started."""
 
 from __future__ import annotations
 
+import math
 import os
 import signal
+import tempfile
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any
 
-if TYPE_CHECKING:
-    from pgaslab.host.binding import Layout
-    from pgaslab.lab.cluster.span import SpanSpools
-    from pgaslab.lab.spool import Spools
+from pgaslab.errors import PgasError, lines
+from pgaslab.host import limits
+from pgaslab.host.binding import Layout
+from pgaslab.host.crashes import Deaths, how_it_died
+from pgaslab.launch.output import Output
+from pgaslab.launch.processes import Processes
 
-#: Of PEs by number, and of other parts by name: an exit status, negative for a signal, or words.
-Deaths = Mapping[int | str, int | str]
+_QUIET_SECONDS = 10.0
 
 
 @dataclass(frozen=True)
@@ -30,72 +33,109 @@ class Start:
     say: Callable[[str], None]
 
 
-class Engines(Protocol):
-    """Started engines that have joined their hosts: all that the rest of the lab knows of them."""
+class Engines:
+    """ipyparallel engines that are PEs. A subclass says how to `start` them."""
+
+    output: Output
+
+    def __init__(self, start: Start) -> None:
+        #: The `ipyparallel.Client`.
+        self.client: Any = None
+        #: Each PE's engine.
+        self.ids: Sequence[int] = ()
+        self.layout = Layout()
+        self._start = start
+        self._processes: Processes | None = None
+
+    def start(self) -> None:
+        """Return once the engines answer, on a thread with no event loop. If it raises, `stop`."""
+        raise NotImplementedError
 
     @property
-    def client(self) -> Any:
-        """The `ipyparallel.Client`."""
+    def deaths(self) -> Deaths:
+        return self._processes.deaths() if self._processes else {}
 
-    @property
-    def ids(self) -> Sequence[int]:
-        """Each PE's engine."""
-
-    @property
-    def layout(self) -> Layout: ...
-
-    @property
-    def deaths(self) -> Deaths: ...
-
-    @property
-    def output(self) -> Spools | SpanSpools:
-        """What the PEs print and display."""
-
-    def epitaph(self) -> str:
-        """What a launcher has had to say."""
+    def launcher_log(self) -> str:
+        """What a launcher has complained of."""
+        return ""
 
     def interrupt_children(self, pe: int, seconds: float) -> None:
         """Send SIGINT to the processes that `pe` has started in the last `seconds`."""
+        raise NotImplementedError
+
+    def send(self, calls: Sequence[Callable[[], Any]]) -> list[Future[Any]]:
+        """Have each engine make its own one of `calls`. An engine's error becomes its result."""
+        from pgaslab.launch.ipp.client import send
+
+        return send(self.client, self.ids, calls)
 
     def stop(self) -> None:
-        """End every process, and remove every file."""
+        """End every process, and remove every file. A client of the user's is left alone."""
+        if self._processes is not None:
+            if self.client is not None:
+                self.client.disconnect()
+            self._processes.stop()
 
+    def _fault(self) -> str:
+        """Say why the start cannot go on, if that is known."""
+        for name, status in self.deaths.items():
+            return lines(f"{how_it_died([name], status)}{self._host_of(name)}.", self._logs(name))
+        return ""
 
-def send(client: Any, ids: Sequence[int], calls: Sequence[Callable[[], Any]]) -> list[Future[Any]]:
-    """Have each engine make its own one of `calls`. An engine's error becomes its result."""
-    from ipyparallel.serialize import PrePickled
+    def _host_of(self, name: int | str) -> str:
+        return ""
 
-    pickled = {key: PrePickled(call) for key, call in {id(c): c for c in calls}.items()}
-    # A view would wait for every engine's output to be flushed too, and ours comes another way.
-    # On the stream: a send on its bare socket can use up the signal that a reply has come.
-    futures = [
-        client.send_apply_request(
-            client._mux_stream, pickled[id(call)], ident=client._engines[engine].encode()
-        )
-        for engine, call in zip(ids, calls, strict=True)
-    ]
-    ours = {future.msg_id for future in futures}
-    client.history[-len(ours) :] = [k for k in client.history[-len(ours) :] if k not in ours]
-    return futures
+    def _logs(self, name: int | str) -> str:
+        """Give what may explain the death of process `name` during the start."""
+        return self.launcher_log()
 
+    def _await(
+        self, ready: Callable[[], Any], seconds: float = math.inf, late: Callable[[], str] = str
+    ) -> None:
+        """Wait until `ready()`. After `seconds`, the start fails with the words of `late()`."""
+        began = time.monotonic()
+        while not ready():
+            waited = time.monotonic() - began
+            if waited > _QUIET_SECONDS and seconds < math.inf:
+                self._start.say("The PEs are still starting. An interrupt gives it up.")
+            if self._start.abandon.wait(0.004):
+                raise PgasError("the lab was stopped while it started.")
+            if fault := self._fault() or (waited > seconds and late()):
+                raise start_failure(fault)
 
-def greet(client: Any, ids: Sequence[int], wait: Callable[[Callable[[], bool]], None]) -> None:
-    """Ask until each engine has answered: the controller drops a message to one that is still
-    connecting. `wait` returns once what it is given is true, or raises."""
-    pause, asked = 0.1, []
-    while True:
-        greetings = send(client, ids, [partial(os.getpid)] * len(ids))
-        asked += greetings
-        wait(partial(_done_or_late, greetings, time.monotonic() + pause))
-        if all(greeting.done() for greeting in greetings):
-            break
-        pause *= 2
-    # Answers keep their order: what is unanswered now never will be.
-    client.outstanding.difference_update(greeting.msg_id for greeting in asked)  # type: ignore[attr-defined]
+    def _greet(self, seconds: float) -> None:
+        """Ask until every engine has answered: a message to one that is connecting is dropped."""
+        from pgaslab.launch.ipp.client import forget
+
+        deadline, pause = time.monotonic() + seconds, 0.1
+        while True:
+            greetings = self.send([partial(os.getpid)] * len(self.ids))
+            self._await(partial(_done_or_late, greetings, time.monotonic() + pause))
+            if all(greeting.done() for greeting in greetings):
+                return
+            forget(self.client, greetings)
+            if time.monotonic() > deadline:
+                raise start_failure("some engines do not answer.")
+            pause *= 2
 
 
 def _done_or_late(futures: list[Future[Any]], deadline: float) -> bool:
     return all(future.done() for future in futures) or time.monotonic() > deadline
+
+
+def check_limits(n: int, local: bool) -> None:
+    """Refuse a lab of `n` PEs that a limit here would break. If `local`, the PEs are here too."""
+    # The figures are measured, with a margin. The controller has the most files: six for each PE.
+    limits.require_files(80 + 7 * n)
+    limits.require_tasks(16 + 10 * n if local else 24)
+    limits.require_memory(limits.LAB_THREADS)
+    limits.require_disk()
+
+
+def start_failure(cause: str) -> PgasError:
+    """Make the error of a start. A process that met a limit may have had no way to say so."""
+    disk = limits.disk_fault(tempfile.gettempdir())
+    return PgasError(lines(f"the lab could not start: {cause}", disk, limits.note().strip()))
 
 
 def interrupt_children(pid: int, seconds: float) -> None:
@@ -104,7 +144,7 @@ def interrupt_children(pid: int, seconds: float) -> None:
 
     with suppress(psutil.Error):
         for child in psutil.Process(pid).children(recursive=True):
-            # A host's agent, which calls this, is itself a child of the first PE. The system
+            # A node daemon, which calls this, is itself a child of the first PE. The system
             # knows a process's start only to within a second.
             if child.pid != os.getpid() and child.create_time() > time.time() - seconds - 1:
                 child.send_signal(signal.SIGINT)

@@ -8,11 +8,14 @@ import os
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from pathlib import Path
+from typing import Any, Protocol
 
 from pgaslab.engine.messages import Spool
-from pgaslab.host import last_words
+from pgaslab.host import limits
+from pgaslab.host.crashes import crash_location
 from pgaslab.telemetry.tables import Place
+from pgaslab.units import counted
 
 #: Of each stream, a run keeps the first so many lines and bytes, shared out among the PEs, and
 #: the last so many of each PE. More would pass the rate at which Jupyter stops all output.
@@ -93,7 +96,7 @@ class _Cut:
     """Passes the start of one stream, and of the rest keeps only a count and the end."""
 
     def __init__(self, n: int) -> None:
-        self.kept: list[str] = []
+        self._mid_line = False
         self._decode = codecs.getincrementaldecoder("utf-8")("replace").decode
         self._lines, self._bytes = HEAD_LINES // n, HEAD_BYTES // n
         self._tail = b""
@@ -111,7 +114,7 @@ class _Cut:
         self._cut_lines += rest.count(b"\n")
         self._cut_bytes += len(rest)
         self._tail = (self._tail + rest[-TAIL_BYTES:])[-TAIL_BYTES:]
-        return self._keep(self._decode(head))
+        return self._pass_on(self._decode(head))
 
     def finish(self, lossy: bool) -> str:
         lines = self._tail.split(b"\n")
@@ -119,18 +122,19 @@ class _Cut:
             del lines[0]
         tail = b"\n".join(lines[-TAIL_LINES - 1 :])
         if len(tail) == self._cut_bytes:
-            return self._keep(self._decode(tail, True))
+            return self._pass_on(self._decode(tail, True))
         count = self._cut_lines - tail.count(b"\n")
-        amount = f"{count:,} line{'s' * (count != 1)}"
+        amount = counted(count, "line")
         if not count:
             amount = f"{self._cut_bytes - len(tail):,} bytes"
-        note = f"... {'at least ' * lossy}{amount} left out ...\n"
-        opened = bool(self.kept) and not self.kept[-1].endswith("\n")
-        return self._keep("\n" * opened + note + tail.decode(errors="replace"))
+        note = f"... at least {amount} left out ...\n" if lossy else f"... {amount} left out ...\n"
+        return self._pass_on(
+            ("\n" if self._mid_line else "") + note + tail.decode(errors="replace")
+        )
 
-    def _keep(self, text: str) -> str:
+    def _pass_on(self, text: str) -> str:
         if text:
-            self.kept.append(text)
+            self._mid_line = not text.endswith("\n")
         return text
 
 
@@ -182,13 +186,8 @@ class SpoolReader:
         return found
 
     def trim(self) -> None:
-        """Call this now and then between runs: a thread or a child process may still write."""
         for tail in (self.stdout, self.stderr, self._displays):
             tail.trim()
-
-    def kept(self, stream: str) -> str:
-        """All that has been given of this run's "stdout" or "stderr"."""
-        return "".join(self._cuts[stream].kept)
 
     def _text(self, stream: str, data: bytes) -> list[Text]:
         text = self._cuts[stream].feed(data) if data else ""
@@ -205,8 +204,30 @@ class SpoolReader:
         return [*self._text("stdout", self.stdout.read(record["after"])), display]
 
 
+class Output(Protocol):
+    """What a lab's PEs print and display, on one host or on several."""
+
+    def begin(self) -> None:
+        """Start a run."""
+
+    def read(self) -> list[tuple[int, Text | Display]]:
+        """Give what is new, with the PE that it is from."""
+
+    def finish(self) -> list[tuple[int, Text | Display]]:
+        """Give all the rest of the run's output."""
+
+    def trim(self) -> None:
+        """Call this now and then between runs: a thread or a child process may still write."""
+
+    def disk_fault(self) -> str:
+        """Say so if the PEs' output cannot be written."""
+
+    def crash_location(self, pe: int) -> Place | None:
+        """Give the line at which `pe` crashed, if it could tell."""
+
+
 class Spools:
-    """The output of those of `n` PEs that write to `directory`. See `SpoolReader`."""
+    """The `Output` of those of `n` PEs that write to `directory`."""
 
     def __init__(self, directory: str, pes: Iterable[int], n: int) -> None:
         self._directory = directory
@@ -220,15 +241,22 @@ class Spools:
         return [(pe, each) for pe, reader in self.readers.items() for each in reader.read()]
 
     def finish(self) -> list[tuple[int, Text | Display]]:
-        return [(pe, each) for pe, reader in self.readers.items() for each in reader.finish()]
+        rest = [(pe, each) for pe, reader in self.readers.items() for each in reader.finish()]
+        # C libraries and child processes lose their output without a word.
+        if fault := self.disk_fault():
+            rest += [(pe, Text("stderr", f"{fault}\n")) for pe in self.readers]
+        return rest
 
     def trim(self) -> None:
         for reader in self.readers.values():
             reader.trim()
 
-    def kept(self, pe: int, stream: str) -> str:
-        return self.readers[pe].kept(stream)
+    def disk_fault(self) -> str:
+        fault = limits.disk_fault(self._directory)
+        return fault and f"The PEs' output may be lost: {fault}"
 
-    def last_words(self, pe: int) -> Place | None:
-        """The line at which `pe` crashed, if it could tell."""
-        return last_words(Spool.of(self._directory, pe).crash)
+    def crash_location(self, pe: int) -> Place | None:
+        with suppress(OSError):
+            log = Path(Spool.of(self._directory, pe).crash)
+            return crash_location(log.read_text(errors="replace"))
+        return None

@@ -1,26 +1,27 @@
-"""The processes of a script's PEs: starting them, and seeing that none outlives the launcher."""
+"""The processes of a script's PEs. As a program, this is a PE that cannot be forked."""
 
 from __future__ import annotations
 
 import os
-import resource
 import signal
-import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+import time
+from collections.abc import Callable
 from contextlib import suppress
-from multiprocessing.connection import Pipe
+from multiprocessing.connection import Pipe, wait
 
 from pgaslab.engine import script
-from pgaslab.host import Host, last_words
+from pgaslab.host import Host, limits
+from pgaslab.host.crashes import Deaths, crash_location
 from pgaslab.host.machine import portable
+from pgaslab.launch.guard import Child, Guard
+from pgaslab.launch.logs import tail
 from pgaslab.telemetry import Place
 
-# Remembers the last list of pids that it was sent, and kills them when its pipe closes. A thread
-# in each PE could not do this: it would never get the GIL from a PE stuck in foreign code.
-_GUARD = 'while read -r line; do pids=$line; done; [ -z "$pids" ] || kill -s KILL $pids'
-_DESCRIPTORS_PER_PE = 4
+#: More than the stack that `faulthandler` writes.
+_CRASH_LOG_BYTES = 1 << 16
+_SHUTDOWN_SECONDS, _TERMINATE_SECONDS = 10.0, 0.3
 
 
 class Process:
@@ -67,75 +68,109 @@ class Process:
         except (EOFError, OSError):
             self.channel.close()
 
-    def last_place(self) -> Place | None:
+    def crash_location(self) -> Place | None:
         """The user's line at which a fatal signal found this PE."""
-        return last_words(f"/dev/fd/{self.crash_log.fileno()}")
+        return crash_location(tail(self.crash_log.fileno(), _CRASH_LOG_BYTES))
 
 
-class Processes:
-    """All the PEs of a job, which `close` kills if they still live."""
+class ScriptWorkers:
+    """A process for each PE of `host`, as the supervisor's `Workers`."""
 
-    def __init__(self) -> None:
-        self._all: list[Process] = []
-        reader, self._lifeline = os.pipe()
-        self._guard = subprocess.Popen(
-            ["/bin/sh", "-c", _GUARD],
-            stdin=reader,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-        )
-        os.close(reader)
+    #: A PE reports by exiting, and `terminate` sees to one that lingers.
+    report_seconds = 0.0
 
-    def start(self, host: Host, program: script.Program, *, merged: bool) -> None:
-        """Start the host's PEs on `program`. With `merged`, stderr shares stdout's pipe."""
-        _allow_descriptors(_DESCRIPTORS_PER_PE * host.n + 64)
-        launcher_only = [self._lifeline]
-        for pe in range(host.n):
-            self._all.append(Process(pe, host.fd, launcher_only, merged))
-        # A PE does nothing until it has its assignment, and by then the guard knows of it.
-        self._tell_guard()
+    def __init__(self, host: Host) -> None:
+        self.processes: list[Process] = []
+        self.interrupted = False
+        #: In order of arrival.
+        self.failures: dict[int, script.Ending] = {}
+        self._host = host
+        limits.require_files(4 * host.n + 16)
+        limits.require_tasks(3 * host.n + 4)
+        # A forked PE maps the segment again, beside the mapping that it has inherited.
+        limits.require_memory(3, 0 if portable() else os.fstat(host.fd).st_size)
+        self._guard = Guard()
+
+    def start(self, program: script.Program, *, merged: bool) -> None:
+        """Start the PEs on `program`. With `merged`, stderr shares stdout's pipe."""
+        host = self._host
+        launcher_only: list[int] = []
+        try:
+            for pe in range(host.n):
+                self.processes.append(Process(pe, host.fd, launcher_only, merged))
+        finally:
+            # A PE does nothing until it has its assignment, and by then the guard knows of it.
+            self._guard.add(*(Child(process.pid) for process in self.processes))
         run = host.begin()
-        for process in self:
+        for process in self.processes:
             task = script.Assignment(program, process.pe, run, host.fd, process.crash_log.fileno())
             with suppress(ConnectionError):
                 process.channel.send(task)
 
-    def __iter__(self) -> Iterator[Process]:
-        return iter(self._all)
+    @property
+    def deaths(self) -> Deaths:
+        dead = (each for each in self.processes if each.pe not in self.failures)
+        return {process.pe: process.exit_code for process in dead if process.exit_code}
 
-    def living(self) -> list[Process]:
-        return [process for process in self if process.exit_code is None]
+    def failed(self) -> list[int]:
+        return list(self.failures)
 
-    def poll(self) -> list[Process]:
-        """Hear from every living PE, and return those that have just died."""
-        before = self.living()
-        for process in before:
+    def unfinished(self) -> list[int]:
+        return [process.pe for process in self._living()]
+
+    def wait(self, seconds: float) -> None:
+        if not (living := self._living()):
+            return
+        channels = [process.channel for process in living if not process.channel.closed]
+        # A closed channel means that its process is about to exit.
+        wait(channels, seconds if len(channels) == len(living) else seconds / 10)
+        for process in living:
             process.poll()
-        dead = [process for process in before if process.exit_code is not None]
-        if dead:
-            self._tell_guard()
-        return dead
+            if (ending := process.ending) and (ending.status or ending.ends_all):
+                self.failures.setdefault(process.pe, ending)
+            if process.exit_code is not None:
+                self._guard.forget(process.pid)
+                if ending is None:
+                    self._host.mark_dead(process.pe)
 
-    def send_signal(self, number: int) -> None:
-        for process in self.living():
-            os.kill(process.pid, number)
+    def interrupt_children(self, pe: int, seconds: float) -> None:
+        """Do nothing: they are in the terminal's process group, where Ctrl-C reaches them."""
+
+    def prompting(self) -> bool:
+        """Tell whether a PE waits in `input()`."""
+        return any(process.reading for process in self.processes)
+
+    def terminate(self, give_up: Callable[[], bool]) -> dict[int, Place | None]:
+        """End the PEs that still live, and give the line at which each was.
+
+        Until `give_up()`, one that is merely slow to shut down may finish writing its files.
+        """
+        self._wait_while(
+            lambda: any(each.channel.closed for each in self._living()) and not give_up(),
+            _SHUTDOWN_SECONDS,
+        )
+        stuck = self._living()
+        for process in stuck:
+            os.kill(process.pid, signal.SIGTERM)
+        self._wait_while(self._living, _TERMINATE_SECONDS)
+        return {process.pe: process.crash_location() for process in stuck}
 
     def close(self) -> None:
-        self.send_signal(signal.SIGKILL)
-        for process in self.living():
+        """Kill whatever is left."""
+        self._guard.close()
+        for process in self._living():
             process.exit_code = os.waitstatus_to_exitcode(os.waitpid(process.pid, 0)[1])
-        self._tell_guard()
-        os.close(self._lifeline)
-        self._guard.wait()
-        for process in self:
+        for process in self.processes:
             process.channel.close()
             process.crash_log.close()
 
-    def _tell_guard(self) -> None:
-        pids = " ".join(str(process.pid) for process in self.living())
-        with suppress(BrokenPipeError):
-            os.write(self._lifeline, f"{pids}\n".encode())
+    def _wait_while(self, condition: Callable[[], object], seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while condition() and time.monotonic() < deadline:
+            self.wait(0.02)
+
+    def _living(self) -> list[Process]:
+        return [process for process in self.processes if process.exit_code is None]
 
 
 def _fork(channel: int, streams: dict[int, int], unwanted: list[int]) -> int:
@@ -162,7 +197,7 @@ def _renew_output() -> None:
 
 def _spawn(channel: int, streams: dict[int, int], shared: list[int]) -> int:
     # -P keeps the user's own numpy.py or random.py from standing in for ours.
-    command = [sys.executable, "-P", "-m", "pgaslab.cli.spawned", str(channel)]
+    command = [sys.executable, "-P", "-m", __name__, str(channel)]
     for descriptor in (channel, *shared):
         os.set_inheritable(descriptor, True)
     moves = [(os.POSIX_SPAWN_DUP2, descriptor, number) for number, descriptor in streams.items()]
@@ -176,8 +211,5 @@ def _spawn(channel: int, streams: dict[int, int], shared: list[int]) -> int:
             os.set_inheritable(descriptor, False)
 
 
-def _allow_descriptors(count: int) -> None:
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if soft != resource.RLIM_INFINITY and soft < count:
-        with suppress(ValueError, OSError):
-            resource.setrlimit(resource.RLIMIT_NOFILE, (count, hard))
+if __name__ == "__main__":
+    script.serve(int(sys.argv[1]))

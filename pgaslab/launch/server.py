@@ -1,8 +1,7 @@
-"""The fork server: parent of a lab's controller and engines, and owner of its directory.
+"""A lab's helper processes: the fork server, and the entry points of those that it may spawn.
 
-It imports once and forks many times, which is what makes a lab quick to start and small. Where
-forking is unsafe it spawns instead. Commands come on stdin and deaths go to stdout, a JSON list
-a line. When stdin closes, however the notebook ended, it removes everything.
+The server is the parent of a local lab's controller and engines. It imports once and forks many
+times, which is what makes a lab quick to start and small. Where forking is unsafe it spawns.
 """
 
 from __future__ import annotations
@@ -10,203 +9,155 @@ from __future__ import annotations
 import gc
 import json
 import os
-import select
-import shutil
 import signal
 import subprocess
 import sys
+import time
 import traceback
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from importlib import import_module
-from typing import Any, NoReturn
+from typing import Any
 
-#: A signal that asks the server to end is answered by the same cleaning up as a closed stdin.
-ENDINGS = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
-
-#: What each engine would otherwise import for itself while it starts.
-_ENGINE_IMPORTS = ("pgaslab.engine.process", "ipykernel.debugger", "numpy.random")
-
-_QUIET = ((os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0), (os.POSIX_SPAWN_DUP2, 2, 1))
+from pgaslab.launch import ipp
+from pgaslab.launch.guard import ENDING_SIGNALS, exit_on_signals
 
 
-def command(function: str, *arguments: Any) -> list[str]:
-    """The command line that calls `function` of this file, with our own module search path."""
+def spawn(function: Callable[..., None], **options: Any) -> subprocess.Popen[bytes]:
+    """Start a Python that will call `function` of this file. `options` are `Popen`'s.
+
+    It waits for `begin`, so it does nothing if its parent dies before a guard knows of it.
+    """
+    name = function.__name__
+    program = (
+        "import json, sys; sys.path[:], arguments = json.load(sys.stdin); "
+        f"from {__name__} import {name}; {name}(*arguments)"
+    )
+    return subprocess.Popen([sys.executable, "-P", "-c", program], stdin=subprocess.PIPE, **options)
+
+
+def begin(process: subprocess.Popen[bytes], *arguments: Any) -> None:
+    """Give a process from `spawn` its arguments, and our own module search path."""
     # The working directory goes last, so that the user's files shadow nothing of ours.
     here = ("", os.path.realpath(os.curdir) if os.path.exists(os.curdir) else "")
     path = sorted((p for p in sys.path if isinstance(p, str)), key=lambda entry: entry in here)
-    program = (
-        "import json, sys; sys.path[:], arguments = json.loads(sys.argv.pop()); "
-        f"from {__name__} import {function}; {function}(*arguments)"
-    )
-    return [sys.executable, "-P", "-c", program, json.dumps([path, arguments])]
+    assert process.stdin is not None
+    with suppress(BrokenPipeError), process.stdin:
+        process.stdin.write(json.dumps([path, arguments]).encode())
 
 
-def child(module: str, *arguments: Any) -> None:
-    """Run a controller or an engine."""
-    without_debugger(module).main(*arguments)
-
-
-def without_debugger(module: str) -> Any:
-    """Import `module` without the debugger, which ipykernel would load and a PE cannot use."""
+@contextmanager
+def without_debugger() -> Iterator[None]:
+    """Keep the block from importing debugpy, which ipykernel would load and a PE cannot use."""
     modules: dict[str, Any] = sys.modules
     modules["debugpy"] = None
     try:
-        return import_module(module)
+        yield
     finally:
         del modules["debugpy"]
 
 
-def tail(fd: int) -> str:
-    """The end of a log."""
-    size = os.fstat(fd).st_size
-    return os.pread(fd, 2000, max(size - 2000, 0)).decode(errors="replace")
+def run_controller(directory: str, address: str) -> None:
+    with without_debugger():
+        from pgaslab.launch.ipp import controller
+    controller.main(directory, address)
 
 
-def _end_launcher(pid: int, linger: float, patience: float) -> None:
-    """Let a launcher end by itself, then ask it to: only it can give back what it holds."""
-    import psutil
+def run_engine(directory: str, fd: int, pe: int) -> None:
+    with without_debugger():
+        from pgaslab.launch.ipp import engine
+    engine.main(directory, ipp.connection_file(directory, "engine"), fd, pe)
 
-    with suppress(psutil.Error):
-        launcher = psutil.Process(pid)
-        # Its ssh processes, each in a session of its own, may wait for a host that is gone.
-        family = [launcher, *launcher.children(recursive=True)]
-        if psutil.wait_procs([launcher], linger)[1]:
-            launcher.terminate()
-            psutil.wait_procs([launcher], patience)
-        for member in family:
-            with suppress(psutil.Error):
-                member.kill()
+
+def run_profile(profile: str, n: int, path: str) -> None:
+    from pgaslab.launch.ipp import profile as site
+
+    site.main(profile, n, path)
+
+
+@contextmanager
+def _preloading() -> Iterator[None]:
+    gc.disable()
+    with without_debugger():
+        yield
+    # A child's collector would otherwise write to, and so copy, every page that it shares.
+    gc.freeze()
+    gc.enable()
 
 
 class _Server:
-    def __init__(self, directory: str, fd: int, notebook: int, spawn: bool) -> None:
-        self.directory = directory
-        self.fd = fd
-        self.notebook = notebook
-        self.spawn = spawn
-        self.children: dict[int, int | str] = {}
-        self.launchers: dict[int, tuple[float, float]] = {}
-        self.woken, self.wake = os.pipe()
-        os.set_blocking(self.wake, False)
-        signal.set_wakeup_fd(self.wake, warn_on_full_buffer=False)
-        signal.signal(signal.SIGCHLD, lambda *_: None)
+    def __init__(self, fd: int, fork: bool) -> None:
+        self._fd, self._fork = fd, fork
+        self._names: dict[int, int | str] = {}
+        # A `Popen` that is dropped may be reaped behind our back.
+        self._spawned: list[subprocess.Popen[bytes]] = []
 
-    def serve(self) -> None:
-        unread = b""
-        while self._wanted():
-            ready = select.select([0, self.woken], [], [], 1.0)[0]
-            if self.woken in ready:
-                os.read(self.woken, 4096)
-            self._report_deaths()
-            if 0 in ready:
-                more = os.read(0, 65536)
-                if not more:
-                    return
-                *lines, unread = (unread + more).split(b"\n")
-                for line in lines:
-                    self._obey(*json.loads(line))
+    def start_all(self, directory: str, n: int) -> None:
+        if self._fork:
+            with _preloading():
+                from pgaslab.launch.ipp import controller  # noqa: F401
+        self._start("controller", run_controller, directory, "127.0.0.1")
+        if self._fork:
+            with _preloading():
+                from pgaslab.launch.ipp import engine  # noqa: F401
 
-    def _wanted(self) -> bool:
-        # A process that the notebook forked can hold stdin open after the notebook has gone.
-        return os.getppid() == self.notebook
+                # Each engine would otherwise import these for itself while it starts.
+                import_module("ipykernel.debugger")
+                import_module("numpy.random")
+        while ipp.connection_info(directory) is None:
+            self._report(*os.waitpid(-1, os.WNOHANG))
+            time.sleep(0.004)
+        for pe in range(n):
+            self._start(pe, run_engine, directory, self._fd, pe)
 
-    def _obey(self, order: str, *details: Any) -> None:
-        if order == "controller":
-            self._start("controller", "pgaslab.engine.controller", self.directory, *details)
-            self.preload(*_ENGINE_IMPORTS)
-        elif order == "launch":
-            name, words, environment, linger, patience = details
-            # Not posix_spawn, which cannot start a session in conda's Python.
-            launcher = subprocess.Popen(
-                words, env=environment, stdin=subprocess.DEVNULL, stdout=2, start_new_session=True
-            )
-            # Its status is for `_report_deaths`, so it is not to be waited for here.
-            launcher.returncode = 0
-            self.children[launcher.pid], self.launchers[launcher.pid] = name, (linger, patience)
-        elif order == "engines":
-            n, connection = details
-            for pe in range(n):
-                self._start(pe, "pgaslab.engine.process", self.directory, connection, self.fd, pe)
+    def _start(self, name: int | str, function: Callable[..., None], *arguments: Any) -> None:
+        is_pe = isinstance(name, int)
+        if not self._fork:
+            process = spawn(function, stdout=2, pass_fds=[self._fd] if is_pe else [])
+            self._spawned.append(process)
+            self._names[process.pid] = name
+            begin(process, *arguments)
+        elif pid := os.fork():
+            self._names[pid] = name
+        else:
+            try:
+                for number in ENDING_SIGNALS:
+                    signal.signal(number, signal.SIG_DFL)
+                os.dup2(2, 1)
+                if not is_pe:
+                    os.close(self._fd)
+                function(*arguments)
+            except BaseException:
+                traceback.print_exc()
+            finally:
+                os._exit(1)
 
-    def preload(self, *modules: str) -> None:
-        if self.spawn:
-            return
-        gc.disable()
-        for module in modules:
-            if self._wanted():
-                without_debugger(module)
-        # A child's collector would otherwise write to, and so copy, every page that it shares.
-        gc.freeze()
-        gc.enable()
+    def report_deaths(self) -> None:
+        while True:
+            self._report(*os.wait())
 
-    def _start(self, name: int | str, *call: Any) -> None:
-        if not self._wanted():
-            sys.exit()
-        if self.spawn:
-            if self.fd >= 0:
-                os.set_inheritable(self.fd, name != "controller")
-            words = command("child", *call)
-            pid = os.posix_spawn(words[0], words, os.environ, file_actions=_QUIET)
-        elif (pid := os.fork()) == 0:
-            self._become(name, call)
-        self.children[pid] = name
+    def _report(self, pid: int, status: int) -> None:
+        if pid:
+            print(json.dumps([self._names.pop(pid), os.waitstatus_to_exitcode(status)]), flush=True)
 
-    def _become(self, name: int | str, call: tuple[Any, ...]) -> NoReturn:
-        try:
-            signal.set_wakeup_fd(-1)
-            for number in (signal.SIGCHLD, *ENDINGS):
-                signal.signal(number, signal.SIG_DFL)
-            nothing = os.open(os.devnull, os.O_RDONLY)
-            os.dup2(nothing, 0)
-            os.dup2(2, 1)
-            for fd in (nothing, self.woken, self.wake, *([self.fd] * (name == "controller"))):
-                os.close(fd)
-            child(*call)
-        except BaseException:
-            traceback.print_exc()
-        finally:
-            os._exit(1)
-
-    def _report_deaths(self) -> None:
-        while self.children:
-            pid, status = os.waitpid(-1, os.WNOHANG)
-            if not pid:
-                return
-            death = [self.children.pop(pid), os.waitstatus_to_exitcode(status)]
-            os.write(1, json.dumps(death).encode() + b"\n")
-
-    def kill_children(self) -> None:
-        for pid, times in self.launchers.items():
-            if self.children.pop(pid, None) is not None:
-                _end_launcher(pid, *times)
-            with suppress(OSError):
-                os.killpg(pid, signal.SIGKILL)
-        for pid in self.children:
-            with suppress(ProcessLookupError):
-                os.kill(pid, signal.SIGKILL)
-        for pid in self.children:
-            with suppress(ChildProcessError):
-                os.waitpid(pid, 0)
+    def reap_all(self) -> None:
+        """Leave no zombie: in a container, there may be nobody else to reap them."""
+        for pid in self._names:
+            os.kill(pid, signal.SIGKILL)
+        for pid in self._names:
+            os.waitpid(pid, 0)
 
 
-def serve(directory: str, fd: int, notebook: int, spawn: bool) -> None:
-    """Serve the process `notebook`. This process must lead a process group of its own."""
-    assert os.getpgrp() == os.getpid()
-    server = _Server(directory, fd, notebook, spawn)
-    for number in ENDINGS:
-        signal.signal(number, lambda *_: sys.exit())
-    # Made here, not in the notebook, so that it never exists without somebody to remove it.
-    os.mkdir(directory, 0o700)
+def serve(directory: str, fd: int, n: int, fork: bool) -> None:
+    """Start a controller, and `n` engines on the segment `fd`. Print each death as a JSON line."""
+    server = _Server(fd, fork)
+    exit_on_signals()
     try:
-        server.preload("pgaslab.engine.controller")
-        server.serve()
+        server.start_all(directory, n)
+        server.report_deaths()
     except Exception:
-        with suppress(OSError):
-            traceback.print_exc()
+        traceback.print_exc()
     finally:
-        for number in ENDINGS:
-            signal.signal(number, signal.SIG_IGN)
-        server.kill_children()
-        shutil.rmtree(directory, ignore_errors=True)
-        # This takes what the PEs started, and the server itself.
-        os.killpg(0, signal.SIGKILL)
+        with suppress(OSError):
+            server.reap_all()
+        os._exit(1)

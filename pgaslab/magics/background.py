@@ -9,8 +9,8 @@ from typing import Any
 from IPython.display import display
 
 from pgaslab.display import notebook_shell
+from pgaslab.errors import lines
 from pgaslab.lab.job import Job
-from pgaslab.lab.reports import lines
 from pgaslab.lab.screen import as_text
 from pgaslab.magics.values import said_of
 

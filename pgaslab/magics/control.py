@@ -12,6 +12,7 @@ from IPython.core.error import UsageError
 from IPython.core.magic import Magics, line_magic, magics_class
 
 from pgaslab.display import notebook_shell
+from pgaslab.errors import lines
 from pgaslab.host import describe
 from pgaslab.host.binding import table_of
 from pgaslab.lab import flags as lab_flags
@@ -19,7 +20,6 @@ from pgaslab.lab import reports
 from pgaslab.lab.lab import Lab, current, set_current
 from pgaslab.lab.options import plan_of, updated
 from pgaslab.lab.stepping import SteppedRun
-from pgaslab.lab.watch import crash_of
 from pgaslab.magics import flags
 from pgaslab.units import format_size, parse_size
 
@@ -264,10 +264,8 @@ def _lab_options(options: argparse.Namespace) -> dict[str, Any]:
 
 
 def _trouble(lab: Lab) -> str:
-    conductor = lab._conductor
-    if conductor.engines is not None and conductor.engines.deaths:
-        return f"\n{crash_of(conductor.engines)}"
-    return f"\n{reports.stuck(conductor.stuck)}" if conductor.stuck else ""
+    trouble = lab._conductor.trouble()
+    return trouble and f"\n{trouble}"
 
 
 def _status_of(lab: Lab) -> str:
@@ -286,7 +284,7 @@ def _status_of(lab: Lab) -> str:
     state = conductor.state + (f" with {job.order.name}" if job is not None else "")
     idle, layout = conductor.idle_seconds, conductor.layout
     allocations = f"{len(blocks)} allocation{'s' * (len(blocks) != 1)}"
-    return reports.lines(
+    return lines(
         f"A lab of {lab.n} PE{'s' * (lab.n != 1)}{layout.phrase()}: {state}.{_trouble(lab)}",
         where,
         f"Heap: {used} of {size} on each PE, in {allocations}.",

@@ -13,7 +13,7 @@ from IPython.core.getipython import get_ipython
 
 from pgaslab.lab.merge import Said
 from pgaslab.lab.screen import Screen
-from pgaslab.lab.spool import Display
+from pgaslab.launch.output import Display
 
 _WIDTH = 80
 

@@ -21,7 +21,7 @@ from typing import Any, NoReturn
 from pgaslab import core
 from pgaslab.core.frames import is_ours
 from pgaslab.errors import PgasError
-from pgaslab.host import Agent, Cluster, Host, Watch
+from pgaslab.host import Agent, Cluster, DeadlockDetector, Host
 from pgaslab.records import Status
 from pgaslab.runtime import rendezvous, threads
 from pgaslab.runtime.pe import GlobalExit, attach
@@ -85,9 +85,9 @@ class _Job:
         placement = self._member.placement
         cluster = Cluster(placement, self._ask)
         cluster.run = 1
-        watch = Watch(cluster)
+        detector = DeadlockDetector(cluster)
         while not self._over.wait(_TURN):
-            if error := watch.check():
+            if error := detector.check():
                 self._abort(f"{type(error).__name__}: {error}\n", 1)
         for host in range(1, len(placement.names)):
             self._line.send(None, placement.hosts.index(host))

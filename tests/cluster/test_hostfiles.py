@@ -16,7 +16,6 @@ BOTH = {"a": 2, "b-1.lab": 3}
         b"a\nb-1.lab:2\nA\nb-1.lab\n",
         b"# two hosts\r\n\r\n  a : 2  # caf\xe9\r\n\tb-1.lab\tslots = 3\r\n\r\n",
         b"\xef\xbb\xbfa:2\rb-1.lab:3\r",
-        "a:2\r\nb-1.lab:3\r\n".encode("utf-16"),
         b"a 2\nb-1.lab 3\ndown slots=0\n",
         b"a:2, b-1.lab:3",
     ],
@@ -24,6 +23,14 @@ BOTH = {"a": 2, "b-1.lab": 3}
 def test_host_files_are_read_in_every_usual_form(tmp_path, data):
     (tmp_path / "hosts").write_bytes(data)
     assert list(hostfiles.read(tmp_path / "hosts").items()) == list(BOTH.items())
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("text", ["a:2\r\nb:3\r\n", "# two hosts\na\nb"])
+def test_a_file_in_utf_16_is_refused_with_the_encoding_to_use(tmp_path, text, encoding):
+    (tmp_path / "hosts").write_text(text, encoding)
+    with pytest.raises(ValueError, match=r"hosts, line \d: .* UTF-8"):
+        hostfiles.read(tmp_path / "hosts")
 
 
 @pytest.mark.parametrize("hosts", ["a:2,b-1.lab:3", ["a", "a", "b-1.lab:3"], BOTH])

@@ -36,7 +36,7 @@ def test_a_host_with_another_version_or_no_mpi_is_named(open_notebook, site):
         return notebook.attempt(START).message
 
     try:
-        older = start_with("import pgaslab; pgaslab.__version__ = '0.0.7'")
+        older = start_with("import pgaslab.version as v; v.VERSION = '0.0.7'")
         assert "node2 has pgaslab 0.0.7" in older
         assert "node2 has no mpi4py" in start_with("import sys; sys.modules['mpi4py'] = None")
         assert "node2 lacks" in start_with("import sys; sys.modules['pgaslab'] = None")

@@ -3,7 +3,7 @@
 import pytest
 
 from pgaslab import DeadlockError
-from pgaslab.host import Host, Watch
+from pgaslab.host import DeadlockDetector, Host
 from pgaslab.records import Op, Status
 
 
@@ -18,34 +18,34 @@ def host():
     host.close()
 
 
-def look(host, watch, polls):
+def look(host, detector, polls):
     for window, more in zip(host.windows, polls, strict=True):
         window.state["polls"] += more
-    return watch.check()
+    return detector.check()
 
 
 def test_the_proof_needs_two_fresh_polls_from_every_pe(host):
-    watch = Watch(host)
-    assert look(host, watch, [9, 9]) is None
-    assert look(host, watch, [50, 0]) is None
-    assert look(host, watch, [50, 1]) is None
-    assert isinstance(look(host, watch, [0, 1]), DeadlockError)
+    detector = DeadlockDetector(host)
+    assert look(host, detector, [9, 9]) is None
+    assert look(host, detector, [50, 0]) is None
+    assert look(host, detector, [50, 1]) is None
+    assert isinstance(look(host, detector, [0, 1]), DeadlockError)
 
 
 def test_a_pe_that_left_its_wait_and_began_another_starts_the_proof_again(host):
-    watch = Watch(host)
+    detector = DeadlockDetector(host)
     for _ in range(5):
         host.windows[1].state["turn"] += 2
-        assert look(host, watch, [9, 9]) is None
+        assert look(host, detector, [9, 9]) is None
 
 
 @pytest.mark.parametrize(("field", "value"), [("alone", 0), ("status", Status.RUNNING), ("run", 0)])
 def test_a_pe_that_may_yet_act_is_no_deadlock(host, field, value):
     host.windows[0].state[field] = value
-    watch = Watch(host)
-    assert [look(host, watch, [9, 9]) for _ in range(5)] == [None] * 5
+    detector = DeadlockDetector(host)
+    assert [look(host, detector, [9, 9]) for _ in range(5)] == [None] * 5
 
 
 def test_a_flag_that_the_notebook_may_set_is_no_deadlock(host):
-    watch = Watch(host, open_flags=True)
-    assert [look(host, watch, [9, 9]) for _ in range(5)] == [None] * 5
+    detector = DeadlockDetector(host, open_flags=True)
+    assert [look(host, detector, [9, 9]) for _ in range(5)] == [None] * 5

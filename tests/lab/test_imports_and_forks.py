@@ -80,3 +80,32 @@ def test_a_pe_may_use_a_pool_of_processes(labs, method):
     """
     run = labs(2).run(code, timeout=60)
     assert (run.values, run.stderr) == ([[0, -7], [-1, -7]], ["", ""])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("hang", ["time.sleep(600)", "while True: pass", "os.system('sleep 600')"])
+def test_an_import_that_hangs_is_stopped_and_can_be_tried_again(lab, package, hang):
+    name = package(f"if __main__.me == __main__.loads == 1:\n    {hang}")
+    with pytest.raises(pgaslab.RunTimeoutError, match="PE 1 will stop at the end of an import"):
+        lab.run(f"import {name}", timeout=1)
+    assert lab.run(f"import {name}\n{name}.VALUE", timeout=60).values == [5] * 3
+
+
+@pytest.mark.slow
+def test_numba_survives_cancellations_during_its_import_and_first_compilation():
+    code = """
+        @jit
+        def total(values):
+            return values.sum()
+        total(np.arange(4))
+    """
+    with pgaslab.Lab(1) as lab:
+        cancelled = 0
+        for timeout in (0.2, 0.2, 0.2):
+            try:
+                lab.run(code, timeout=timeout)
+            except pgaslab.RunTimeoutError as error:
+                assert "did not stop" not in str(error)
+                cancelled += 1
+        assert cancelled
+        assert lab.run(code).values == [6]

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import pgaslab
 from pgaslab.lab.merge import HOLD_SECONDS, Merger
 from pgaslab.lab.screen import as_text
-from pgaslab.lab.spool import Text
+from pgaslab.launch.output import Text
 
 
 def test_each_pe_keeps_its_own_text(lab, capsys):

@@ -70,10 +70,10 @@ subprocess.Popen(["sleep", "600"])
 shmem.barrier_all()
 sum(itertools.repeat(1))
 """)
-    wanted = {"importing": 1, "forking": 3}.get(moment, 8)
+    wanted = {"importing": 2, "forking": 4}.get(moment, 9)
     while len(family := kernel.children(recursive=True)) < wanted:
         time.sleep(0.005)
-    group = family[0].pid
+    groups = {child.pid for child in kernel.children()}
     if moment == "restart":
         own_kernel.manager.restart_kernel()
     else:
@@ -81,7 +81,7 @@ sum(itertools.repeat(1))
 
     def left():
         files = [each for each in own_kernel.temporary.iterdir() if "ipykernel" not in each.name]
-        return files + [p for p in psutil.process_iter() if alive(p) and group_of(p) == group]
+        return files + [p for p in psutil.process_iter() if alive(p) and group_of(p) in groups]
 
     deadline = time.monotonic() + 30
     while left() and time.monotonic() < deadline:

@@ -11,10 +11,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 
-from pgaslab.engine import keeper, link
 from pgaslab.errors import PgasError
 from pgaslab.host.machine import BLAS_VARIABLES
 from pgaslab.lab.options import Plan
+from pgaslab.launch.remote import link, rank_wrapper
 
 INSTALL_MPI = (
     "Load the site's MPI and run `pip install mpi4py`, or else `pip install mpi4py mpich`."
@@ -22,7 +22,16 @@ INSTALL_MPI = (
 # With no terminal to ask on, ssh should fail at once.
 _SSH = "-oBatchMode=yes -oConnectTimeout=15"
 #: Open MPI gives the ranks on other hosts only the variables that it is told to.
-_PASSED_ON = ("PGASLAB_", "PYTHON", "MPI4PY_", "UCX_", "FI_", "LD_LIBRARY_PATH", *BLAS_VARIABLES)
+_PASSED_ON = (
+    "PGASLAB_",
+    "PYTHON",
+    "MALLOC_",
+    "MPI4PY_",
+    "UCX_",
+    "FI_",
+    "LD_LIBRARY_PATH",
+    *BLAS_VARIABLES,
+)
 _ALLOCATIONS = ("SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "PE_HOSTFILE")
 #: These ask for an allocation, so they mean nothing inside one.
 REQUESTS = ("partition", "account", "time")
@@ -30,9 +39,8 @@ REQUESTS = ("partition", "account", "time")
 
 @dataclass(frozen=True)
 class Command:
-    """`program -n N *arguments`, with `variables` added to the environment."""
+    """What follows `mpiexec -n N` or `srun -n N`, and what to add to the environment."""
 
-    program: str
     arguments: list[str]
     variables: dict[str, str] = field(default_factory=dict)
 
@@ -98,7 +106,7 @@ def address_towards(hosts: list[str]) -> str:
 
 
 def rank_program(plan: Plan) -> list[str]:
-    python = [sys.executable, "-P", "-c", keeper.PROGRAM]
+    python = [sys.executable, "-P", "-c", rank_wrapper.PROGRAM]
     if not plan.setup:
         return python
     complain = 'echo "pgaslab: the set-up lines failed on $(uname -n), with status $?" >&2'
@@ -110,19 +118,21 @@ def rank_program(plan: Plan) -> list[str]:
 def mpiexec(plan: Plan, program: str, address: str, environment: Mapping[str, str]) -> Command:
     hosts = ",".join(f"{name}:{count}" for name, count in plan.shares.items())
     if is_open_mpi(program):
-        arguments = ["--host", hosts] * bool(hosts) + ["--oversubscribe", "--bind-to", "none"]
+        arguments = ["--host", hosts] if hosts else []
+        arguments += ["--oversubscribe", "--bind-to", "none"]
         for name in sorted({link.TICKET, *environment}):
-            arguments += ["-x", name] * name.startswith(_PASSED_ON)
+            if name.startswith(_PASSED_ON):
+                arguments += ["-x", name]
         ssh = ["PRTE_MCA_plm_ssh_args", "OMPI_MCA_plm_rsh_args"]
     else:
-        arguments = ["-hosts", hosts] * bool(hosts)
+        arguments = ["-hosts", hosts] if hosts else []
         # Hydra's helpers would call back by this machine's name, which few other hosts know.
         if hosts and address != link.EVERYWHERE and "HYDRA_IFACE" not in environment:
             arguments += ["-localhost", address]
-        ssh = ["HYDRA_LAUNCHER_EXTRA_ARGS"] * (bool(hosts) and allocation() is None)
+        ssh = ["HYDRA_LAUNCHER_EXTRA_ARGS"] if hosts and allocation() is None else []
     variables = {name: f"{environment.get(name, '')} {_SSH}".strip() for name in ssh}
     # Hydra dies without a word on a host that lacks our folder. PEs go there later, if they can.
-    return Command(program, [*arguments, "-wdir", "/", *plan.launcher_args], variables)
+    return Command([*arguments, "-wdir", "/", *plan.launcher_args], variables)
 
 
 def srun(plan: Plan, program: str) -> Command:
@@ -131,12 +141,14 @@ def srun(plan: Plan, program: str) -> Command:
     arguments = [
         *("--job-name=pgaslab", "--export=ALL", "--cpu-bind=none", "--kill-on-bad-exit=1"),
         *(f"--{k}={v}" for k, v in plan.slurm.items() if not (inside and k in REQUESTS)),
-        # The notebook may be a step of the job itself, holding all its CPUs.
-        *["--overlap"] * inside,
     ]
-    if not any(word.startswith("--mpi") for word in plan.launcher_args):
-        arguments += [f"--mpi={plugin}" for plugin in filter(None, [mpi_plugin(program)])]
-    return Command(program, [*arguments, *plan.launcher_args])
+    if inside:
+        # The notebook may be a step of the job itself, holding all its CPUs.
+        arguments.append("--overlap")
+    chosen = any(word.startswith("--mpi") for word in plan.launcher_args)
+    if not chosen and (plugin := mpi_plugin(program)):
+        arguments.append(f"--mpi={plugin}")
+    return Command([*arguments, *plan.launcher_args])
 
 
 def mpi_plugin(program: str) -> str | None:
@@ -155,5 +167,6 @@ def queue_state(program: str, job: str) -> str:
     words = output_of(squeue, "--noheader", f"--jobs={job}", "--format=%T|%r|%S").strip().split("|")
     if len(words) != 3 or words[0] != "PENDING":
         return ""
-    start = f", expected to start at {words[2].replace('T', ' ')}" * words[2][:1].isdigit()
-    return f"reason: {words[1]}{start}"
+    if not words[2][:1].isdigit():
+        return f"reason: {words[1]}"
+    return f"reason: {words[1]}, expected to start at {words[2].replace('T', ' ')}"

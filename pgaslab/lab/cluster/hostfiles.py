@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -34,16 +33,14 @@ def parse(hosts: str | Iterable[str] | Mapping[str, int]) -> Slots:
 def read(path: str | os.PathLike[str]) -> Slots:
     """Read a host file of MPICH's, Open MPI's or a batch system's."""
     try:
-        with Path(path).expanduser().open("rb") as file:
-            data = file.read(_LARGEST_FILE + 1)
+        # Names are ASCII, so another 8-bit encoding can spoil only comments.
+        with Path(path).expanduser().open(encoding="utf-8-sig", errors="replace") as file:
+            text = file.read(_LARGEST_FILE + 1)
     except OSError as error:
         raise ValueError(f"hostfile: cannot read {path}: {error.strerror}.") from None
-    if len(data) > _LARGEST_FILE:
+    if len(text) > _LARGEST_FILE:
         raise ValueError(f"hostfile: {path} is far too large to be a list of hosts.")
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    # Names are ASCII, so an unknown encoding can spoil only comments.
-    text = data.decode("utf-16" if wide else "utf-8-sig", "replace").removesuffix("\x1a")
-    lines = enumerate(re.split(r"\r\n?|\n", text), 1)
+    lines = enumerate(text.split("\n"), 1)
     return _slots([(f"{path}, line {number}", line) for number, line in lines], str(path))
 
 
@@ -72,7 +69,7 @@ def _entries(line: str) -> Iterator[tuple[str, int | None]]:
         while entry:
             word = entry.pop(0)
             if (match := _ENTRY.fullmatch(word)) is None or word.isdigit():
-                raise ValueError(f"{word[:60]!r} is not a host's name. {_FORMS}")
+                raise ValueError(f"{word[:60]!r} is not a host's name in ASCII or UTF-8. {_FORMS}")
             settings: dict[str, str] = {}
             while entry and (entry[0].isdigit() or _SETTING.fullmatch(entry[0])):
                 key, _, value = entry.pop(0).rpartition("=")

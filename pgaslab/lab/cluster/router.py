@@ -1,4 +1,4 @@
-"""The notebook's end of the lines to every keeper and agent."""
+"""The notebook's end of the connections to every rank wrapper and node daemon."""
 
 from __future__ import annotations
 
@@ -14,31 +14,31 @@ from typing import Any
 
 import zmq
 
-from pgaslab.engine import link
+from pgaslab.launch.remote import link
 
 _PROBE_SECONDS = 0.25
 
 
-class LineLostError(Exception):
+class ConnectionLostError(Exception):
     """The other end hung up, or fell silent."""
 
 
-class Switchboard:
+class Router:
     """Listens at `address`. One thread owns the socket, and any thread may call.
 
-    `on_news(peer, kind, *details)` is called on that thread with what a peer says unasked, and
-    with "lost" when an agent's line has gone. Setting `open` to False shuts out newcomers.
+    `on_message(peer, kind, *details)` is called on that thread with what a peer says unasked, and
+    with "lost" when a daemon's connection has gone. Setting `open` to False shuts out newcomers.
     """
 
-    def __init__(self, address: str, patience: float, on_news: Callable[..., None]) -> None:
+    def __init__(self, address: str, patience: float, on_message: Callable[..., None]) -> None:
         self.open = True
-        self._on_news = on_news
+        self._on_message = on_message
         self._context = zmq.Context()
-        self._line = link.beating(self._context, zmq.ROUTER, patience)
+        self._socket = link.heartbeat_socket(self._context, zmq.ROUTER, patience)
         # Sending to a peer that has gone then fails, which is how we learn of it.
-        self._line.router_mandatory = True
+        self._socket.router_mandatory = True
         try:
-            self.ticket = link.listen(self._line, address, patience)
+            self.ticket = link.listen(self._socket, address, patience)
         except zmq.ZMQError as error:
             self._context.destroy(linger=0)
             raise ValueError(f"address: cannot listen at {address}: {error.strerror}.") from None
@@ -49,22 +49,22 @@ class Switchboard:
         self._closed = False
         self._lock = threading.Lock()
         self._woken, self._wake = os.pipe()
-        self._thread = threading.Thread(target=self._work, name="pgaslab lines", daemon=True)
+        self._thread = threading.Thread(target=self._work, name="pgaslab router", daemon=True)
         self._thread.start()
 
     def tell(self, peer: bytes, *message: Any) -> None:
         self._post((peer, link.frames(*message), None, None))
 
     def call(self, peer: bytes, method: str, *arguments: Any) -> Future[Any]:
-        """Have an agent call a method. The future fails with its error, or `LineLostError`."""
+        """Have a daemon call a method. The future has its error, or `ConnectionLostError`."""
         future: Future[Any] = Future()
         number = next(self._numbers)
         if not self._post((peer, link.frames(number, method, arguments), number, future)):
-            future.set_exception(LineLostError())
+            future.set_exception(ConnectionLostError())
         return future
 
     def close(self) -> None:
-        """Hang up, which tells every keeper and agent to end."""
+        """Hang up, which tells every wrapper and daemon to end."""
         self._post(None)
         self._thread.join()
 
@@ -78,16 +78,16 @@ class Switchboard:
             return True
 
     def _work(self) -> None:
-        waiting = zmq.Poller()
-        waiting.register(self._line, zmq.POLLIN)
-        waiting.register(self._woken, zmq.POLLIN)
+        poller = zmq.Poller()
+        poller.register(self._socket, zmq.POLLIN)
+        poller.register(self._woken, zmq.POLLIN)
         due = 0.0
         try:
             while True:
-                if self._woken in dict(waiting.poll(int(_PROBE_SECONDS * 1000))):
+                if self._woken in dict(poller.poll(int(_PROBE_SECONDS * 1000))):
                     os.read(self._woken, 65536)
-                while self._line.poll(0):
-                    self._receive(*self._line.recv_multipart())
+                while self._socket.poll(0):
+                    self._receive(*self._socket.recv_multipart())
                 while not self._outbox.empty():
                     if (item := self._outbox.get()) is None:
                         return
@@ -108,20 +108,20 @@ class Switchboard:
     def _send(self, peer: bytes, parts: Any, number: Any, future: Future[Any] | None) -> None:
         if future is not None:
             if peer not in self._pending:
-                future.set_exception(LineLostError())
+                future.set_exception(ConnectionLostError())
                 return
             self._pending[peer][number] = future
         try:
-            self._line.send_multipart([peer, *parts], zmq.NOBLOCK)
+            self._socket.send_multipart([peer, *parts], zmq.NOBLOCK)
         except zmq.ZMQError:
             if peer in self._pending:
                 # Told first, so that whoever waits for an answer finds the loss on record.
-                self._on_news(peer, "lost")
+                self._on_message(peer, "lost")
                 self._drop(peer)
 
     def _drop(self, peer: bytes) -> None:
         for future in self._pending.pop(peer).values():
-            future.set_exception(LineLostError())
+            future.set_exception(ConnectionLostError())
 
     def _receive(self, peer: bytes, *parts: bytes) -> None:
         if not (self.open or peer in self._known):
@@ -129,9 +129,9 @@ class Switchboard:
         self._known.add(peer)
         kind, *details = link.message(parts)
         if kind != "answer":
-            if kind == "agent":
+            if kind == "daemon":
                 self._pending[peer] = {}
-            self._on_news(peer, kind, *details)
+            self._on_message(peer, kind, *details)
             return
         number, value, error = details
         with suppress(KeyError):

@@ -1,112 +1,125 @@
-"""ipyparallel launchers on the fork server, so that a lab is an `ipp.Cluster`."""
+"""The notebook's ipyparallel client."""
 
 from __future__ import annotations
 
-import asyncio
-import json
-import os
+import logging
 import time
-from contextlib import suppress
-from pathlib import Path
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 from typing import Any
 
-from ipyparallel import Client
-from ipyparallel.cluster.launcher import ControllerLauncher, EngineLauncher, MPIEngineSetLauncher
-from traitlets import Instance, Unicode
+import zmq
+from ipyparallel import Client, Cluster
+from ipyparallel.cluster.launcher import BaseLauncher, ControllerLauncher, EngineLauncher
+from ipyparallel.serialize import PrePickled
+from traitlets import Instance
 
-from pgaslab.lab.forkserver import ForkServer
+from pgaslab.launch.ipp import DIGESTS, connection_info
+from pgaslab.launch.processes import Processes
 
 
 class LabClient(Client):
     """A client that defines `%px` only when asked: the user may have a cluster of their own."""
 
-    _made = False
-    _next_census = 0.0
+    _connected = False
+    _next_count = 0.0
 
-    def __init__(self, *arguments: Any, **options: Any) -> None:
-        super().__init__(*arguments, **options)
-        self._made = True
+    def __init__(self, details: Any, directory: str, cluster: Cluster | None = None) -> None:
+        context = zmq.Context()
+        context.setsockopt(zmq.LINGER, 0)
+        super().__init__(
+            details,
+            cluster=cluster,
+            context=context,
+            profile_dir=directory,
+            ipython_dir=directory,
+            timeout=60,
+            digest_history_size=DIGESTS,
+        )
+        self._connected = True
 
-    def census(self) -> int:
-        """Count the engines, and now and then ask again: a new client is not told of those that
-        register while its subscription is on the way."""
-        if time.monotonic() > self._next_census:
-            self._next_census = time.monotonic() + 0.5
+    def count_engines(self) -> int:
+        """Count the engines that have registered."""
+        # A new client is not told of those that register while its subscription is on the way.
+        if time.monotonic() > self._next_count:
+            self._next_count = time.monotonic() + 0.5
             self._send(self._query_stream, "connection_request").add_done_callback(
                 lambda reply: self._update_engines(reply.result()["content"]["engines"])
             )
         return len(self.ids)
 
     def activate(self, targets: Any = "all", suffix: str = "") -> Any:
-        return super().activate(targets, suffix) if self._made else None
+        return super().activate(targets, suffix) if self._connected else None
+
+    def disconnect(self) -> None:
+        """Close the sockets, and end ZeroMQ's threads too."""
+        self.close(linger=0)
+        self._context.destroy(linger=0)
 
 
-class ForkControllerLauncher(ControllerLauncher):
-    """Has the fork server start the controller. Stopping it stops the whole cluster."""
+class _Running(BaseLauncher):
+    """Stands in a `Cluster` for processes that the lab has started. Stopping it stops them all."""
 
-    server = Instance(ForkServer)
-    address = Unicode()
-
-    def find_args(self) -> list[str]:
-        return ["controller"]
-
-    def start(self) -> None:
-        self.server.order("controller", self.address)
-        self.notify_start(None)
-
-    def connection_info(self) -> dict[str, Any] | None:
-        """Read the connection files, if they are there and whole."""
-        with suppress(OSError, ValueError):
-            files = self.connection_files.items()
-            return {kind: json.loads(Path(path).read_text()) for kind, path in files}
-        return None
-
-    async def get_connection_info(self, timeout: float | None = None) -> dict[str, Any]:
-        async with asyncio.timeout(timeout or self.connection_info_timeout):
-            while (info := self.connection_info()) is None:
-                await asyncio.sleep(0.005)
-        return info
-
-    async def stop(self) -> None:
-        self.server.stop()
-        self.notify_stop(None)
-
-
-class ForkEngineSetLauncher(EngineLauncher):
-    """Has the fork server start the engines. Each engine's id is its PE's number."""
-
-    server = Instance(ForkServer)
+    processes = Instance(Processes)
 
     def find_args(self) -> list[str]:
-        return ["engines"]
+        return ["pgaslab"]
 
-    def start(self, n: int) -> None:
+    def start(self, n: int = 1) -> None:
         self.n = n
-        self.server.order("engines", n, self.connection_files["engine"])
         self.notify_start(None)
 
     async def stop(self) -> None:
-        self.server.stop()
+        self.processes.stop()
         self.notify_stop(None)
 
 
-class RanksLauncher(MPIEngineSetLauncher):
-    """ipyparallel's launcher for mpiexec, which serves for srun too.
+class _RunningController(_Running, ControllerLauncher):
+    pass
 
-    The fork server runs the command, and so ends it even if the notebook is killed.
-    """
 
-    server = Instance(ForkServer)
+class _RunningEngines(_Running, EngineLauncher):
+    pass
 
-    def start(self, n: int) -> None:
-        self.n = n
-        name = os.path.basename(self.mpi_cmd[0])
-        self.server.launch(name, self.args, self.environment, linger=1.5, patience=3)
-        self.notify_start(None)
 
-    def get_output(self, remove: bool = False) -> str:
-        return ""
+def connect_to_own(processes: Processes, n: int) -> LabClient:
+    """Connect to the controller among `processes`, as to an `ipyparallel.Cluster` of `n`."""
+    cluster = Cluster(
+        n=n,
+        controller=_RunningController,
+        engines=_RunningEngines,
+        profile_dir=processes.directory,
+        cluster_id="",
+        cluster_file="",
+        load_profile=False,
+        shutdown_atexit=False,
+        send_engines_connection_env=False,
+        parent=None,
+        log=logging.getLogger("pgaslab.cluster"),
+    )
+    cluster.start_controller_sync(processes=processes)
+    cluster.start_engines_sync(processes=processes)
+    info = connection_info(processes.directory)
+    assert info is not None
+    return LabClient(info["client"], processes.directory, cluster)
 
-    async def stop(self) -> None:
-        self.server.stop()
-        self.notify_stop(None)
+
+def send(client: Client, ids: Sequence[int], calls: Sequence[Callable[[], Any]]) -> list[Any]:
+    """Have each engine of `ids` make its own one of `calls`, and give the futures."""
+    pickled = {key: PrePickled(call) for key, call in {id(c): c for c in calls}.items()}
+    # A view would wait for every engine's output to be flushed too, and ours comes another way.
+    # On the stream: a send on its bare socket can use up the signal that a reply has come.
+    futures = [
+        client.send_apply_request(
+            client._mux_stream, pickled[id(call)], ident=client._engines[engine].encode()
+        )
+        for engine, call in zip(ids, calls, strict=True)
+    ]
+    ours = {future.msg_id for future in futures}
+    client.history[-len(ours) :] = [k for k in client.history[-len(ours) :] if k not in ours]
+    return futures
+
+
+def forget(client: Client, futures: Sequence[Future[Any]]) -> None:
+    """Keep `client.wait()` from waiting for answers that may never come."""
+    client.outstanding.difference_update(future.msg_id for future in futures)  # type: ignore[attr-defined]

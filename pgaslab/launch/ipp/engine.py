@@ -13,7 +13,8 @@ from ipyparallel.engine.app import IPEngine
 from traitlets.config import Config
 
 from pgaslab.engine import service
-from pgaslab.engine.messages import DIGESTS, Spool
+from pgaslab.engine.messages import Spool
+from pgaslab.launch.ipp import DIGESTS
 
 
 class _Stream(OutStream):
@@ -44,7 +45,7 @@ class Engine(IPEngine):
     async def complete_registration(self, *arguments: Any) -> None:
         await super().complete_registration(*arguments)
         if self.joining is None:
-            # The folder has served, and a launcher may kill the keeper before it can tidy up.
+            # The folder has served, and a launcher may kill the rank wrapper before it can tidy up.
             shutil.rmtree(self.profile_dir.location, ignore_errors=True)
         else:
             service.join(self.kernel.shell, *self.joining)
@@ -57,7 +58,7 @@ class Engine(IPEngine):
 def main(directory: str, connection: str, fd: int | None, pe: int) -> None:
     """Be PE `pe` until killed. `connection` is the controller's JSON file for engines.
 
-    With no `fd` of a segment, the engine waits to be made a PE: see `member`.
+    With no `fd` of a segment, the engine waits to be made a PE: see `remote.joining`.
     """
     config = Config()
     config.IPEngine.id = pe

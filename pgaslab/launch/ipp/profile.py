@@ -1,8 +1,7 @@
 """Runs the cluster of a site's ipyparallel profile, for as long as this process is wanted.
 
 A process of its own, so that the cluster is stopped in the profile's own way even if the notebook
-is killed. Its arguments are the profile's folder, the number of engines or 0, and a file in which
-to put the client's connection.
+is killed.
 """
 
 from __future__ import annotations
@@ -14,18 +13,18 @@ import os
 import sys
 from typing import Any
 
-from pgaslab.engine.server import ENDINGS
+import ipyparallel
+
+from pgaslab.launch.guard import ENDING_SIGNALS
 
 
 async def _run(profile: str, n: int, path: str) -> None:
-    import ipyparallel
-
     cluster = ipyparallel.Cluster(
         profile_dir=profile, cluster_file="", shutdown_atexit=False, log_level=logging.WARNING
     )
     cluster.controller_args = [*cluster.controller_args, "--IPController.enable_curve=True"]
     serving = asyncio.create_task(_serve(cluster, n or cluster.n or 4, path))
-    for number in ENDINGS:
+    for number in ENDING_SIGNALS:
         asyncio.get_running_loop().add_signal_handler(number, serving.cancel)
     try:
         await serving
@@ -49,5 +48,9 @@ async def _serve(cluster: Any, n: int, path: str) -> None:
     print(ended.get_output(), file=sys.stderr, flush=True)
 
 
-if __name__ == "__main__":
-    asyncio.run(_run(sys.argv[1], int(sys.argv[2]), sys.argv[3]))
+def main(profile: str, n: int, path: str) -> None:
+    """Start `n` engines, or if 0 as many as the folder `profile` says.
+
+    Their number and the client's connection are written to `path`, as JSON.
+    """
+    asyncio.run(_run(profile, n, path))

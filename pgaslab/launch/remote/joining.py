@@ -1,6 +1,6 @@
 """Making PEs of engines that are already running, whoever started them.
 
-The lab has every engine call `survey`, `enlist` and `settle`, in that order.
+The lab has every engine call `survey`, `join_job` and `start_service`, in that order.
 """
 
 from __future__ import annotations
@@ -11,15 +11,16 @@ import pickle
 import socket
 import subprocess
 import sys
+from contextlib import chdir
 from dataclasses import dataclass
 
 from pgaslab import runtime
-from pgaslab.engine import link
 from pgaslab.engine.messages import Spool
 from pgaslab.host import Host
+from pgaslab.launch.remote import link
 from pgaslab.runtime import rendezvous
 
-_AGENT = "pgaslab.lab.cluster.agent"
+_DAEMON = f"{__package__}.node_daemon"
 _SIZES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
 
 
@@ -33,8 +34,8 @@ class Survey:
 
 
 @dataclass(frozen=True)
-class Posting:
-    """What an engine became. The `first` PE of each host gives its agent's `directory`."""
+class Member:
+    """What an engine became. The `first` PE of each host gives its daemon's `directory`."""
 
     pe: int
     n: int
@@ -45,7 +46,7 @@ class Posting:
 _pe: int | None = None
 _attached = False
 # Kept, since dropping a process that still runs gives a warning.
-_agents: list[subprocess.Popen[bytes]] = []
+_daemons: list[subprocess.Popen[bytes]] = []
 
 
 def survey() -> Survey:
@@ -57,54 +58,55 @@ def survey() -> Survey:
     return Survey(socket.gethostname(), ranks, _pe is not None)
 
 
-def enlist(
-    ticket: link.Ticket, heap: int | None, owned: bool, seat: tuple[int, int] | None
-) -> Posting:
-    """Make each host's segment and start its agent. Without MPI, `seat` is this PE and the size.
+def join_job(
+    ticket: link.Ticket, heap: int | None, owned: bool, position: tuple[int, int] | None
+) -> Member:
+    """Make each host's segment and start its node daemon.
 
-    If the engines are `owned`, the agent ends them when the notebook goes.
+    Without MPI, `position` is this PE's number and the job's size.
+    If the engines are `owned`, the daemon ends them when the notebook goes.
     """
     global _pe, _attached
-    if seat is None:
+    if position is None:
         joined = rendezvous.meet(heap, share_memory=os.environ.get("PGASLAB_SHARE_MEMORY") != "0")
         runtime.attach(joined.fd, joined.pe)
         rendezvous.connect(joined)
         pe, n, fd, _attached = joined.pe, joined.placement.n, joined.fd, True
         first = joined.placement.hosts.index(joined.placement.hosts[pe])
     else:
-        (pe, n), first = seat, 0
+        (pe, n), first = position, 0
         fd = Host(n, heap).fd if pe == first else -1
     _pe = pe
-    directory = _start_agent(ticket, fd, owned) if pe == first else None
-    if seat is not None and pe == first:
+    directory = _start_daemon(ticket, fd, owned) if pe == first else None
+    if position is not None and pe == first:
         os.close(fd)
-    return Posting(pe, n, first, directory)
+    return Member(pe, n, first, directory)
 
 
-def _start_agent(ticket: link.Ticket, fd: int, owned: bool) -> str:
+def _start_daemon(ticket: link.Ticket, fd: int, owned: bool) -> str:
     # In a session of its own, so that it outlives the PEs and can tell of their end.
-    agent = subprocess.Popen(
-        [sys.executable, "-P", "-m", _AGENT],
+    daemon = subprocess.Popen(
+        [sys.executable, "-P", "-m", _DAEMON],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         pass_fds=[fd],
         start_new_session=True,
     )
-    assert agent.stdin is not None
-    assert agent.stdout is not None
-    with agent.stdin, agent.stdout:
-        pickle.dump((ticket, fd, owned), agent.stdin)
-        agent.stdin.flush()
-        said = agent.stdout.read().decode(errors="replace").splitlines()
+    assert daemon.stdin is not None
+    assert daemon.stdout is not None
+    with daemon.stdin, daemon.stdout:
+        pickle.dump((ticket, fd, owned), daemon.stdin)
+        daemon.stdin.flush()
+        said = daemon.stdout.read().decode(errors="replace").splitlines()
     if not said or not os.path.isdir(said[-1]):
-        raise RuntimeError(f"the host's agent did not start: {''.join(said[-1:])}")
-    _agents.append(agent)
+        raise RuntimeError(f"the host's daemon did not start: {''.join(said[-1:])}")
+    _daemons.append(daemon)
     return said[-1]
 
 
-def settle(directory: str) -> None:
-    """Send output to the agent's `directory`, and from now on serve the lab's requests."""
+def start_service(directory: str) -> None:
+    """Send output to the daemon's `directory`, and from now on serve the lab's requests."""
     from IPython.core.getipython import get_ipython
 
     from pgaslab.engine import service
@@ -112,9 +114,10 @@ def settle(directory: str) -> None:
     assert _pe is not None
     spool = Spool.of(directory, _pe)
     if not _attached:
-        with socket.socket(socket.AF_UNIX) as door:
-            door.connect(os.path.join(directory, "door"))
-            runtime.attach(socket.recv_fds(door, 1, 1)[1][0], _pe)
+        # The path is relative, since a socket's whole path must fit in about 100 bytes.
+        with socket.socket(socket.AF_UNIX) as daemon, chdir(directory):
+            daemon.connect(link.SEGMENT_SOCKET)
+            runtime.attach(socket.recv_fds(daemon, 1, 1)[1][0], _pe)
     log = os.open(spool.crash, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
     faulthandler.enable(log, all_threads=False)
     service.join(get_ipython(), None, _pe, spool)

@@ -8,113 +8,115 @@ from __future__ import annotations
 
 import os
 import pickle
-import shutil
-import signal
 import socket
 import sys
-import tempfile
 import time
-from contextlib import suppress
+from collections.abc import Callable
 from operator import attrgetter
 from typing import Any
 
-import psutil
 import zmq
 
-from pgaslab.engine import link
-from pgaslab.engine.server import ENDINGS
 from pgaslab.host import Agent, Host, binding, machine
-from pgaslab.lab import engines
-from pgaslab.lab.spool import Spools
+from pgaslab.launch import engines
+from pgaslab.launch.guard import Child, Guard, exit_on_signals, has_ended
+from pgaslab.launch.logs import private_path
+from pgaslab.launch.output import Spools
+from pgaslab.launch.remote import link
 from pgaslab.telemetry.tables import Seat
 
-_CALL_SECONDS = 20
-_TURN_SECONDS = 0.25
+_POLL_SECONDS = 0.25
 
 
-class Deputy:
-    """The notebook calls the methods of this, and of its `agent` and its `spools`."""
+class NodeDaemon:
+    """The notebook calls the methods of this, and of its `agent` and its `spools`.
 
-    def __init__(self, fd: int, directory: str, ticket: link.Ticket) -> None:
+    If the PEs are `owned` by the lab, `guard` is given them to end.
+    """
+
+    def __init__(
+        self, fd: int, directory: str, ticket: link.Ticket, guard: Guard, owned: bool
+    ) -> None:
         self.host = Host.adopt(fd)
         self.agent = Agent(self.host)
         self.pes = [window.pe for window in self.host.windows]
         self.spools = Spools(directory, self.pes, self.host.n)
-        self.living: dict[int, psutil.Process] = {}
-        self.neighbour: zmq.Socket[bytes] | None = None
-        self._ticket = ticket
+        self._ticket, self._guard, self._owned = ticket, guard, owned
+        #: The process of each PE that still lives.
+        self._pids: dict[int, int] = {}
         self._context = zmq.Context()
-        self._lines: list[zmq.Socket[bytes]] = []
-        self._waiting = zmq.Poller()
-        self._door = socket.socket(socket.AF_UNIX)
-        # Relative, since a socket's whole path must fit in about 100 bytes.
+        self._poller = zmq.Poller()
+        self._sockets: list[zmq.Socket[bytes]] = []
+        self._neighbour_events: zmq.Socket[bytes] | None = None
+        # PEs that MPI has not given the segment fetch it here. The path is relative, since a
+        # socket's whole path must fit in about 100 bytes.
+        self._segment_socket = socket.socket(socket.AF_UNIX)
         os.chdir(directory)
-        self._door.bind("door")
-        self._door.listen(len(self.pes))
+        self._segment_socket.bind(link.SEGMENT_SOCKET)
+        self._segment_socket.listen(len(self.pes))
 
-    def seat(self, names: dict[int, str], bind: str) -> tuple[list[Seat], list[str]]:
-        """Once every PE has attached: pin them, and give their seats and this host's caveats."""
-        self._waiting.unregister(self._door)
-        self._door.close()
-        self.living = {state.pe: psutil.Process(state.pid) for state in self.host.states()}
-        seats = binding.seat(names[self.pes[0]], [each.pid for each in self.living.values()], bind)
+    def bind(self, names: dict[int, str], bind: str) -> tuple[list[Seat], list[str]]:
+        """Once every PE has attached: pin them, and give their places and this host's caveats."""
+        self._poller.unregister(self._segment_socket)
+        self._segment_socket.close()
+        self._pids = {state.pe: state.pid for state in self.host.states()}
+        if self._owned:
+            self._guard.add(*map(Child, self._pids.values()))
+        seats = binding.seat(names[self.pes[0]], list(self._pids.values()), bind)
         return seats, machine.caveats(len(self.pes))
 
-    def describe(self, bind: str) -> dict[str, Any]:
-        from pgaslab.measure.hardware import describe_machine
-
-        return describe_machine(self.host.n, bind)
+    def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Call a function on this host."""
+        return function(*arguments)
 
     def listen(self) -> link.Ticket:
-        """Let another host's agent keep an eye on its link to this one."""
-        self._lines.append(link.beating(self._context, zmq.ROUTER, self._ticket.patience * 2))
+        """Let another host's daemon keep an eye on its link to this one."""
+        patience = self._ticket.patience
+        self._sockets.append(link.heartbeat_socket(self._context, zmq.ROUTER, patience * 2))
         address = link.address_towards(self._ticket.reachable_address())
         # Longer than the notebook's own, which has the better words for a host that is gone.
-        return link.listen(self._lines[-1], address, self._ticket.patience + 2)
+        return link.listen(self._sockets[-1], address, patience + 2)
 
     def watch(self, ticket: link.Ticket) -> None:
-        line, self.neighbour = link.dial(self._context, ticket)
-        self._lines.append(line)
-        self._waiting.register(self.neighbour, zmq.POLLIN)
+        channel, self._neighbour_events = link.connect(self._context, ticket)
+        self._sockets.append(channel)
+        self._poller.register(self._neighbour_events, zmq.POLLIN)
 
     def interrupt_children(self, pe: int, seconds: float) -> None:
-        if pe in self.living:
-            engines.interrupt_children(self.living[pe].pid, seconds)
+        if pe in self._pids:
+            engines.interrupt_children(self._pids[pe], seconds)
 
     def serve(self) -> None:
-        line, news = link.dial(self._context, self._ticket)
-        if not news.poll(_CALL_SECONDS * 1000) or link.hung_up(news):
-            where = f"{self._ticket.reachable_address()}:{self._ticket.port}"
-            sys.exit(f"it cannot reach the notebook at {where}. Give address= one that it can.")
+        channel, events = link.call_notebook(self._context, self._ticket)
         hello = {"pes": self.pes, "heap_bytes": self.host.heap_bytes}
-        line.send_multipart(link.frames("agent", hello))
+        channel.send_multipart(link.frames("daemon", hello))
         _report(os.getcwd())
-        for source in (line, news, self._door):
-            self._waiting.register(source, zmq.POLLIN)
+        for source in (channel, events, self._segment_socket):
+            self._poller.register(source, zmq.POLLIN)
         linked, due = False, 0.0
         while True:
-            ready: dict[Any, int] = dict(self._waiting.poll(int(_TURN_SECONDS * 1000)))
-            if news in ready:
+            ready: dict[Any, int] = dict(self._poller.poll(int(_POLL_SECONDS * 1000)))
+            if events in ready:
                 return
-            if self._door.fileno() in ready:
-                with self._door.accept()[0] as visitor:
-                    socket.send_fds(visitor, [b"."], [self.host.fd])
-            if self.neighbour is not None and self.neighbour in ready:
+            if self._segment_socket.fileno() in ready:
+                with self._segment_socket.accept()[0] as engine:
+                    socket.send_fds(engine, [b"."], [self.host.fd])
+            if self._neighbour_events is not None and self._neighbour_events in ready:
                 # Hosts that a firewall keeps apart were never linked this way.
-                if not link.hung_up(self.neighbour):
+                if not link.hung_up(self._neighbour_events):
                     linked = True
                 elif linked:
-                    line.send_multipart(link.frames("cut"))
-            # An empty message only tests the line.
-            if line in ready and (parts := line.recv_multipart())[0]:
-                line.send_multipart(self._answer(*link.message(parts)))
+                    channel.send_multipart(link.frames("cut"))
+            # An empty message only tests the connection.
+            if channel in ready and (parts := channel.recv_multipart())[0]:
+                channel.send_multipart(self._answer(*link.message(parts)))
             if time.monotonic() > due:
-                due = time.monotonic() + _TURN_SECONDS
+                due = time.monotonic() + _POLL_SECONDS
                 self.spools.trim()
-                for pe in [pe for pe, process in self.living.items() if _has_ended(process)]:
-                    del self.living[pe]
+                for pe in [pe for pe, pid in self._pids.items() if has_ended(pid)]:
+                    self._guard.forget(self._pids.pop(pe))
                     self.host.mark_dead(pe)
-                    line.send_multipart(link.frames("gone", pe))
+                    channel.send_multipart(link.frames("gone", pe))
 
     def _answer(self, number: int, method: str, arguments: tuple[Any, ...]) -> list[memoryview]:
         try:
@@ -122,22 +124,12 @@ class Deputy:
         except Exception as error:
             return link.frames("answer", number, None, error)
 
-    def release(self, owned: bool) -> None:
-        """End the PEs if they are the lab's. Others' engines are only taken out of their run."""
-        if not owned:
+    def release_borrowed(self) -> None:
+        """Take engines that outlive the lab out of their run."""
+        if not self._owned:
             for _ in range(10):
                 self.host.cancel()
                 time.sleep(0.02)
-        for process in self.living.values() if owned else ():
-            with suppress(psutil.Error):
-                process.kill()
-
-
-def _has_ended(process: psutil.Process) -> bool:
-    try:
-        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
-    except psutil.Error:
-        return True
 
 
 def _report(directory: str) -> None:
@@ -150,18 +142,17 @@ def _report(directory: str) -> None:
 
 def main() -> None:
     ticket, fd, owned = pickle.load(sys.stdin.buffer)
-    for number in ENDINGS:
-        signal.signal(number, lambda *_: sys.exit())
-    directory, deputy = tempfile.mkdtemp(prefix="pgaslab-"), None
+    exit_on_signals()
+    guard = Guard(directory := private_path())
     try:
-        deputy = Deputy(fd, directory, ticket)
-        deputy.serve()
+        os.mkdir(directory, 0o700)
+        daemon = NodeDaemon(fd, directory, ticket, guard, owned)
+        daemon.serve()
+    except link.UnreachableError as error:
+        sys.exit(str(error))
     finally:
-        for number in ENDINGS:
-            signal.signal(number, signal.SIG_IGN)
-        shutil.rmtree(directory, ignore_errors=True)
-        if deputy is not None:
-            deputy.release(owned)
+        guard.close()
+    daemon.release_borrowed()
     os._exit(0)
 
 
