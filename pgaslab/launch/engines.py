@@ -107,16 +107,18 @@ class Engines:
         """Ask until every engine has answered: a message to one that is connecting is dropped."""
         from pgaslab.launch.ipp.client import forget
 
-        deadline, pause = time.monotonic() + seconds, 0.1
+        deadline, pause, asked = time.monotonic() + seconds, 0.1, []
         while True:
             greetings = self.send([partial(os.getpid)] * len(self.ids))
+            asked += greetings
             self._await(partial(_done_or_late, greetings, time.monotonic() + pause))
             if all(greeting.done() for greeting in greetings):
-                return
-            forget(self.client, greetings)
+                break
             if time.monotonic() > deadline:
                 raise start_failure("some engines do not answer.")
             pause *= 2
+        # Answers keep their order: what is unanswered now never will be.
+        forget(self.client, asked)
 
 
 def _done_or_late(futures: list[Future[Any]], deadline: float) -> bool:

@@ -15,6 +15,7 @@ import time
 import traceback
 from collections.abc import Sequence
 from contextlib import suppress
+from importlib.util import find_spec
 from types import TracebackType
 from typing import Any, NoReturn
 
@@ -34,6 +35,7 @@ _LAST_WORDS = 0.3
 
 def start(ranks: int) -> None:
     """Join the job of `ranks` that this process was started in, until it exits."""
+    _finalise_mpi_here_only()
     member = rendezvous.meet()
     if member.placement.n != ranks:
         raise PgasError(
@@ -41,6 +43,22 @@ def start(ranks: int) -> None:
             "Start them with the mpiexec of the MPI that mpi4py uses."
         )
     _Job(member)
+
+
+def _finalise_mpi_here_only() -> None:
+    """mpi4py would finalise MPI in a forked child too, and so take the rank out of its job."""
+    if "mpi4py.MPI" in sys.modules or find_spec("mpi4py") is None:
+        return
+    import mpi4py
+
+    mpi4py.rc.finalize = False
+    rank = os.getpid()
+
+    @atexit.register
+    def finalise() -> None:
+        mpi = sys.modules.get("mpi4py.MPI")
+        if os.getpid() == rank and mpi and mpi.Is_initialized() and not mpi.Is_finalized():
+            mpi.Finalize()
 
 
 class _Job:

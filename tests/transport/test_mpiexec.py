@@ -78,3 +78,17 @@ def test_global_exit_ends_every_pe_with_its_status(mpiexec):
 def test_a_start_that_fails_on_one_host_names_it_on_all(mpiexec):
     status, _, err = mpiexec("", (0, 1, 1), env={"PGASLAB_MAX_PES": "1"})
     assert status and "PE 1 cannot start on node2: the number of PEs must be from 1 to 1" in err
+
+
+def test_a_forked_child_may_exit(mpiexec):
+    status, out, err = mpiexec(
+        """
+        x = shmem.full(1, me)
+        if not os.fork():
+            sys.exit(3)
+        ended = os.waitstatus_to_exitcode(os.wait()[1])
+        shmem.barrier_all()
+        assert (ended, shmem.g(x, 1 - me)) == (3, 1 - me)
+        """
+    )
+    assert (status, out, err) == (0, "", "")
