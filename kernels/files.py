@@ -99,9 +99,9 @@ def read_matrix(file: Name) -> sparse.csr_array:
     banner = _BANNER.match(text)
     if banner is None:
         raise InputError(
-            f"{file} is no Matrix Market file, whose first line is like %%MatrixMarket matrix "
-            "coordinate real general. Save UTF-16 as UTF-8, take the .mtx file out of an archive, "
-            "and end a compressed file's name with .gz or .bz2"
+            f"{file} is empty, or no Matrix Market file, whose first line is like %%MatrixMarket "
+            "matrix coordinate real general. Save UTF-16 as UTF-8, take the .mtx file out of an "
+            "archive, and end a compressed file's name with .gz or .bz2"
         )
     form, field, symmetry = banner.groups()
     if field not in _VALUES:
@@ -131,12 +131,12 @@ def read_matrix(file: Name) -> sparse.csr_array:
 
 
 def _text(file: Name) -> str:
-    """The file's lines in lower case, with spaces for tabs and "e" for Fortran's exponent "d"."""
+    """The file's lines in lower case, with plain spaces, and "e" for Fortran's exponent "d"."""
     path = Path(file).expanduser()
     try:
         # Bytes that are not UTF-8 do no harm in a comment, and are refused anywhere else.
         with fileinput.hook_compressed(path, "r", encoding="utf-8-sig", errors="replace") as lines:
-            text = lines.read().lower().replace("\t", " ")
+            text = lines.read().lower().replace("\t", " ").replace("\xa0", " ")
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"cannot read {file}: {_cause(error)}") from None
     return re.sub(r"d(?<=[\d.]d)(?=[-+\d])", "e", text) + "\n"

@@ -45,7 +45,7 @@ class Check:
     def sealed(self) -> str:
         """A cell that checks the same, and that cannot be read at a glance. It is no secret."""
         packed = base64.b64encode(zlib.compress(self.body.encode(), 9)).decode()
-        points = f" --points {self.points:g}" * (self.points != 1)
+        points = "" if self.points == 1 else f" --points {self.points:g}"
         return f"%%exercise {self.title}{points}\n{_SEAL}" + textwrap.fill(packed, 88)
 
 

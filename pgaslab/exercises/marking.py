@@ -46,7 +46,7 @@ class _CutShortError(RuntimeError):
 
 
 def mark(path: Path, terms: Terms) -> Marks:
-    """Whatever the notebook holds or does, it keeps the marks that it had earned by then."""
+    """Run a notebook and mark it. If it is cut short, it keeps the marks that it had earned."""
     marks = Marks()
     try:
         cells = parse(path.read_bytes())["cells"]
@@ -69,7 +69,7 @@ def mark(path: Path, terms: Terms) -> Marks:
 
 
 def _steps(cells: list[Cell], master: Notebook) -> Iterator[tuple[int, str, str | None]]:
-    """Each cell's number and source, and its title if it is a check: the instructor's own.
+    """Give each cell's number and source, and for a check its title and the instructor's source.
 
     A check that the student has deleted runs after the cell that it followed, or else at the end.
     """
@@ -102,7 +102,7 @@ def _title(cell: Cell) -> str | None:
 
 
 class _Kernel:
-    """Keeps no output, so a notebook that prints for ever cannot fill the memory."""
+    """A kernel whose output is dropped, so that endless printing cannot fill the memory."""
 
     def __init__(self, manager: KernelManager) -> None:
         self._manager, self.client = manager, manager.client()
@@ -110,10 +110,10 @@ class _Kernel:
     def run(self, source: str, seconds: float, deadline: float) -> tuple[bool, bool]:
         """Say whether the cell showed a right answer, and whether it had to be interrupted."""
         request = self.client.execute(source, allow_stdin=False, stop_on_error=False)
-        patience, right = time.monotonic() + seconds, False
+        interrupt_at, right = time.monotonic() + seconds, False
         interrupted = False
         while (now := time.monotonic()) < deadline:
-            if now > patience and not interrupted:
+            if now > interrupt_at and not interrupted:
                 self._manager.interrupt_kernel()
                 interrupted = True
             try:

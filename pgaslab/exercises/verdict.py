@@ -19,9 +19,9 @@ from pgaslab.results.run import Run
 KEY = "pgaslab-exercise"
 
 _FILE = "<check>"
-_LONGEST = 1500
+_LONGEST_HINT = 1500
 #: The heading and the colour of each outcome. The tints suit a light theme and a dark one.
-_LOOKS = {
+_STYLES = {
     "right": ("\N{CHECK MARK} Right.", "#2e9e5b"),
     "wrong": ("\N{BALLOT X} Not yet.", "#e08a00"),
     "unanswered": ("\N{WHITE CIRCLE} Not answered yet.", "#8a8f98"),
@@ -37,8 +37,10 @@ class Verdict:
     words: str
 
     def _repr_mimebundle_(self, **_: Any) -> tuple[dict[str, str], dict[str, Any]]:
-        heading, colour = _LOOKS[self.outcome]
-        words = self.words if len(self.words) <= _LONGEST else self.words[:_LONGEST] + " ..."
+        heading, colour = _STYLES[self.outcome]
+        words = (
+            self.words if len(self.words) <= _LONGEST_HINT else self.words[:_LONGEST_HINT] + " ..."
+        )
         marked = re.sub(r"`([^`\n]+)`", r"<code>\1</code>", html.escape(words))
         style = (
             f"border-left:4px solid {colour};background:{colour}1f;padding:6px 10px;"
@@ -57,7 +59,7 @@ def judge(check: Check, names: Mapping[str, Any], failed: Container[Run] = ()) -
     """
     steps, praise = _compiled(check.body)
     scope = dict(names)
-    for name in _needed(symtable.symtable(check.body, _FILE, "exec")):
+    for name in _free_names(symtable.symtable(check.body, _FILE, "exec")):
         value = scope.get(name)
         if value is ...:
             return Verdict(check.title, "unanswered", f"Replace the `...` that `{name}` is set to.")
@@ -82,7 +84,7 @@ def _compiled(body: str) -> tuple[Any, Any]:
     return compile(tree, _FILE, "exec", optimize=0), compile(last, _FILE, "eval", optimize=0)
 
 
-def _needed(table: symtable.SymbolTable, own: frozenset[str] | None = None) -> Iterator[str]:
+def _free_names(table: symtable.SymbolTable, own: frozenset[str] | None = None) -> Iterator[str]:
     """The names that a check takes from the notebook."""
     symbols = table.get_symbols()
     if own is None:
@@ -92,7 +94,7 @@ def _needed(table: symtable.SymbolTable, own: frozenset[str] | None = None) -> I
         if symbol.is_global() and name not in own and not hasattr(builtins, name):
             yield name
     for child in table.get_children():
-        yield from _needed(child, own)
+        yield from _free_names(child, own)
 
 
 def _explain(error: BaseException) -> tuple[str, str]:
@@ -104,11 +106,11 @@ def _explain(error: BaseException) -> tuple[str, str]:
             return "wrong", str(error)
         if isinstance(error, NameError) and error.name:
             return "unanswered", f"There is no `{error.name}`. Run the cell that sets it."
-    where = "Checking your answer" if place.filename == _FILE else _culprit(error)
+    where = "Checking your answer" if place.filename == _FILE else _failing_line(error)
     return "wrong", f"{where} raised {type(error).__name__}: {str(error).strip()}".rstrip(": ")
 
 
-def _culprit(error: BaseException) -> str:
+def _failing_line(error: BaseException) -> str:
     """Name the deepest line of the notebook's own code on the way to `error`."""
     where = "Checking your answer"
     for frame, line in traceback.walk_tb(error.__traceback__):

@@ -16,10 +16,11 @@ Law = Literal["Amdahl", "Gustafson"]
 
 @dataclass(frozen=True)
 class Fit:
-    """A `law` with the `serial_fraction` that suits some speedups best.
+    """A `law` with the `serial_fraction` that best fits some measured speedups.
 
     `scale` is the fitted speedup of one PE: below 1 if the baseline is quicker than that. `error`
-    is the largest relative miss at the numbers of `pes` that were fitted. Two always fit well.
+    is the largest relative error at the numbers of `pes` that were fitted. With only two of them it
+    says little, since each law has two parameters.
     """
 
     law: Law
@@ -41,7 +42,7 @@ class Fit:
 
 
 def fit(law: Law, pes: ArrayLike, speedups: ArrayLike) -> Fit | None:
-    """Fit by least squares of relative errors. It takes two points.
+    """Fit by least squares of relative errors. Give None for fewer than two points.
 
     Amdahl has 1 / S = a + b / p, and Gustafson S = a + b p. Either way the serial fraction is
     a / (a + b), and neither part may be negative.

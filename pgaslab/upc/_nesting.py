@@ -77,6 +77,14 @@ def _is_iterator(frame: FrameType) -> bool:
     return bool(code.co_flags & inspect.CO_GENERATOR) or code.co_name == "__next__"
 
 
+def _takers(frame: FrameType) -> dict[FrameType, int]:
+    takers = {frame: frame.f_lasti}
+    while _is_iterator(frame) and frame.f_back is not None:
+        frame = frame.f_back
+        takers[frame] = frame.f_lasti
+    return takers
+
+
 class _Control:
     """The frames that took a `forall`'s latest index, each with its `f_lasti` at that moment.
 
@@ -120,13 +128,17 @@ def shared_out(every: Indices, mine: Indices) -> Iterator[Any]:
         return
     control = _Control()
     _controls.append(weakref.ref(control, _controls.remove))
-    known, offset = None, -1
+    first = second = None
+    first_at = second_at = -1
     for index in mine():
-        frame: FrameType | None = sys._getframe(1)
-        assert frame is not None
-        if frame is not known or frame.f_lasti != offset:
-            known, offset = frame, frame.f_lasti
-            control.takers = {frame: offset}
-            while _is_iterator(frame) and (frame := frame.f_back) is not None:
-                known, control.takers[frame] = None, frame.f_lasti
+        frame = sys._getframe(1)
+        # For speed, skip the walk if the same loop, or generator and loop, is asking again.
+        if not (
+            frame is first
+            and frame.f_lasti == first_at
+            and (second is None or (frame.f_back is second and second.f_lasti == second_at))
+        ):
+            control.takers = _takers(frame)
+            (first, first_at), *rest = control.takers.items()
+            second, second_at = rest[-1] if rest else (None, -1)
         yield index

@@ -188,9 +188,9 @@ class Pointer:
         """Make an array whose last `count` elements are those from here; give the first's index."""
         itemsize, block, threads = self.dtype.itemsize, self.block, core.n_pes()
         # Each thread's first and last element are the only ones that can be out of bounds.
-        steps = range(min(threads, (self.phase + count - 1) // block + 1) if block else 1)
+        owners = min(threads, (self.phase + count - 1) // block + 1) if block else 1
         last_phase = self._moved(count - 1)[1]
-        for step in steps if count else ():
+        for step in range(min(owners, count)):
             low = max(step * block - self.phase, 0)
             high = count - 1 - (last_phase + 1 + (step - 1) * block if step else 0)
             for index in (low, high):

@@ -54,13 +54,15 @@ def select(shape: tuple[int, ...], first: int, index: Any) -> Selection:
     if not any(part is ... for part in parts):
         parts = (*parts, ...)
     selected = _dummy(shape)[parts].shape
+    if 0 in selected:
+        return Selection(selected, np.array([first], np.int64), 0)
     at = next(k for k, part in enumerate(parts) if part is ...)
     given = sum(part is not None for part in parts) - 1
     parts = (*parts[:at], *[slice(None)] * (len(shape) - given), *parts[at + 1 :])
     axis, stride = 0, math.prod(shape)
     strides: list[tuple[int, int]] = []
     backwards = []
-    for part in parts if 0 not in selected else ():
+    for part in parts:
         if part is None:
             backwards.append(False)
             continue
@@ -77,7 +79,7 @@ def select(shape: tuple[int, ...], first: int, index: Any) -> Selection:
             count *= strides.pop()[0]
         if count > 1:
             strides.append((count, step))
-    count, step = strides.pop() if strides else (min(math.prod(selected), 1), 1)
+    count, step = strides.pop() if strides else (1, 1)
     starts = np.array([first], np.int64)
     for rows, gap in strides:
         starts = np.add.outer(starts, np.arange(rows) * gap).ravel()

@@ -103,6 +103,7 @@ def matrix(tmp_path, data):
         PLAIN.replace("\n", " \n\n").replace(" ", " \t"),
         PLAIN.rstrip() + " ",
         PLAIN.upper(),
+        PLAIN.replace(" ", "\xa0"),
         PLAIN.replace("-2e1", "-2.0D+01").replace("1.5", "+1.5"),
         PLAIN.replace("1.5\n", "1.5\n% between\n"),
         PLAIN.replace("note", "café").encode("latin-1"),

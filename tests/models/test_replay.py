@@ -11,7 +11,7 @@ from pytest import approx
 
 import pgaslab
 from pgaslab.models import network
-from pgaslab.models.networks.simulation import Do, Simulation, Step
+from pgaslab.models.networks.simulation import Action, Simulation, Step
 
 A, B = 1e-6, 1e9
 ARRAYS = """
@@ -229,7 +229,9 @@ def test_a_saved_run_replays_as_it_did(record, tmp_path):
 
 def test_waits_that_form_a_cycle_end_the_replay_all_the_same():
     played = Simulation(network("complete:2"), [0, 1], A, B)
-    played.play([[Step(Do.AWAIT, token=1 - pe), Step(Do.TELL, 1 - pe, 0, pe)] for pe in (0, 1)])
+    played.play(
+        [[Step(Action.AWAIT, token=1 - pe), Step(Action.SEND, 1 - pe, 0, pe)] for pe in (0, 1)]
+    )
     assert played.abandoned == 1
     assert max(pe.now for pe in played.pes) == approx(A)
 

@@ -82,7 +82,7 @@ def traced(trace: Trace, line_bytes: int) -> tuple[list[Access], list[str]]:
     totals, events = (
         rows[np.isin(rows["op"], READS + WRITES)] for rows in (trace.totals, trace.events)
     )
-    # Compiled code has no time for the clock. Its one event for a loop has guessed addresses.
+    # Compiled accesses are not timed, and a whole loop has one event, with estimated addresses.
     compiled = totals[(totals["seconds"] == 0) & (totals["count"] > 0)]
     if len(compiled):
         places = {Place(trace.files[k], line) for k, line in compiled[["file", "line"]].tolist()}
@@ -112,7 +112,7 @@ def _among(events: NDArray[Any], totals: NDArray[Any]) -> NDArray[np.bool_]:
 
 
 def _of_events(trace: Trace, events: NDArray[Any], line_bytes: int) -> Iterator[Access]:
-    """A transfer is one access for each cache line of each of its runs."""
+    """A transfer is one access for each cache line of each of its strided blocks."""
     fields = [*_KEYS, "phase", "offset", "nbytes", "stride", "width"]
     writes = frozenset(WRITES)
     for pe, home, op, file, line, key, phase, offset, nbytes, stride, width in events[
@@ -121,8 +121,8 @@ def _of_events(trace: Trace, events: NDArray[Any], line_bytes: int) -> Iterator[
         block = trace.allocations.get(key)
         name, lead = (block.array.name, block.array.offset % line_bytes) if block else ("?", 0)
         place = (trace.files[file] if file < len(trace.files) else "", line, phase)
-        for run in range(nbytes // width if width else 1):
-            at = lead + offset + run * stride
+        for strided_block in range(nbytes // width if width else 1):
+            at = lead + offset + strided_block * stride
             end = at + (width or nbytes)
             while at < end:
                 number, first = divmod(at, line_bytes)

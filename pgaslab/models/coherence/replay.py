@@ -88,16 +88,16 @@ class Coherence(Tabulated):
         for access in accesses:
             used[access.cache_line, access.pe] |= _bytes_of(access)
         caches: defaultdict[Line, dict[int, str]] = defaultdict(dict)
-        alike: Counter[tuple[Any, ...]] = Counter()
+        occurrences: Counter[tuple[Any, ...]] = Counter()
         for access in accesses:
             pe, writing, where, _, _, file, line, *_ = access
             event = protocol.access(caches[where], pe, writing)
             lost = event.invalidated
-            needless = sum(not used[where, other] & _bytes_of(access) for other in lost)
-            alike[where, pe, file, line, writing, *event[:2], len(lost), needless] += 1
+            falsely_shared = sum(not used[where, other] & _bytes_of(access) for other in lost)
+            occurrences[where, pe, file, line, writing, *event[:2], len(lost), falsely_shared] += 1
             if len(self._steps) < MOST_STEPS:
                 self._steps.append(self._step(access, event, caches[where]))
-        self._table = _count(alike)
+        self._table = _count(occurrences)
         self.counts = {name: int(self._table[name].sum()) for name in COUNTS}
 
     @property
@@ -163,14 +163,24 @@ def _row(
     return [f"PE {pe} {op}s {element}", traffic, *states, name_pes(lost) if lost else ""]
 
 
-def _count(alike: Counter[tuple[Any, ...]]) -> pd.DataFrame:
+def _count(occurrences: Counter[tuple[Any, ...]]) -> pd.DataFrame:
     rows = [
         (
             *(where.variable, where.home, where.number, pe, file, line),
-            *(times * (writing == kind) for kind in (False, True)),
-            *(times * (bus == kind) for kind in ("", "BusRd", "BusRdX", "BusUpgr")),
-            *(times * flushed, times * lost, times * needless),
+            *((0, times) if writing else (times, 0)),
+            *(times if bus == kind else 0 for kind in ("", "BusRd", "BusRdX", "BusUpgr")),
+            *(times if flushed else 0, times * lost, times * falsely_shared),
         )
-        for (where, pe, file, line, writing, bus, flushed, lost, needless), times in alike.items()
+        for (
+            where,
+            pe,
+            file,
+            line,
+            writing,
+            bus,
+            flushed,
+            lost,
+            falsely_shared,
+        ), times in occurrences.items()
     ]
     return pd.DataFrame(rows, columns=[*GROUPS["cache_line"], "pe", "file", "line", *COUNTS])

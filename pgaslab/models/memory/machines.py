@@ -42,7 +42,7 @@ class _Store(NamedTuple):
     group: int
 
 
-class _Flight(NamedTuple):
+class _InFlight(NamedTuple):
     """A store that has yet to reach the PEs in `to`."""
 
     variable: int
@@ -53,14 +53,14 @@ class _Flight(NamedTuple):
 class _State(NamedTuple):
     """`copies[pe][variable]` is a version: its place in the variable's order, and its value."""
 
-    counters: tuple[int, ...]
+    pcs: tuple[int, ...]  # each PE's program counter
     registers: tuple[int, ...]
     copies: tuple[tuple[tuple[int, int], ...], ...]
     buffers: tuple[tuple[_Store, ...], ...]
-    flights: tuple[_Flight | None, ...]
+    in_flight: tuple[_InFlight | None, ...]
 
 
-#: The PE, what it does, whether that is a liberty which SC lacks, and the state afterwards.
+#: The PE, what it does, whether that is a relaxation that SC forbids, and the state afterwards.
 _Move = tuple[int, str, bool, _State]
 
 
@@ -81,73 +81,73 @@ class Machine:
         self._readers = [users(code, "load", name) for name in self._variables]
 
     def explore(self, names: tuple[str, ...]) -> dict[tuple[int, ...], tuple[Step, ...]]:
-        """Find every way that `names` can end, each with the steps that take fewest liberties."""
+        """Find every final value of `names`, each with the steps that relax SC least."""
         n, zeros = len(self._code), ((0, 0),) * len(self._variables)
         start = _State((0,) * n, (0,) * len(self._registers), (zeros,) * n, ((),) * n, (None,) * n)
-        came: dict[_State, _Move | None] = {}
+        parents: dict[_State, _Move | None] = {}
         found: dict[tuple[int, ...], tuple[Step, ...]] = {}
         queue: deque[tuple[_State, _Move | None]] = deque([(start, None)])
         while queue:
             state, back = queue.popleft()
-            if state in came:
+            if state in parents:
                 continue
-            came[state] = back
-            if len(came) > MOST_STATES:
+            parents[state] = back
+            if len(parents) > MOST_STATES:
                 raise ValueError(
                     f"Under {self._model} this program has more than {MOST_STATES:,} states. "
                     "Take out a PE or some instructions."
                 )
             moves = [move for pe in range(n) for move in self._moves(state, pe)]
             if not moves and (outcome := self._outcome(state, names)) not in found:
-                found[outcome] = self._steps(came, state)
-            for pe, action, liberty, after in reversed(moves):
-                if after not in came:
-                    add = queue.append if liberty else queue.appendleft
-                    add((after, (pe, action, liberty, state)))
+                found[outcome] = self._steps(parents, state)
+            for pe, action, relaxed, after in reversed(moves):
+                if after not in parents:
+                    add = queue.append if relaxed else queue.appendleft
+                    add((after, (pe, action, relaxed, state)))
         return dict(sorted(found.items()))
 
     def _moves(self, state: _State, pe: int) -> Iterator[_Move]:
-        if state.counters[pe] < len(self._code[pe]):
-            after = state._replace(counters=_with(state.counters, pe, state.counters[pe] + 1))
-            yield from self._execute(after, pe, self._code[pe][state.counters[pe]])
+        if state.pcs[pe] < len(self._code[pe]):
+            after = state._replace(pcs=_with(state.pcs, pe, state.pcs[pe] + 1))
+            yield from self._execute(after, pe, self._code[pe][state.pcs[pe]])
         buffer = state.buffers[pe]
         for k, store in enumerate(buffer):
             if self._may_leave(state, pe, store, buffer[:k]):
                 rest = _with(state.buffers, pe, buffer[:k] + buffer[k + 1 :])
                 text = f"{self._spell(store.variable, store.value)} leaves the buffer"
                 yield from self._publish(state._replace(buffers=rest), pe, store, text, k > 0)
-        if (flight := state.flights[pe]) is not None:
+        if (flight := state.in_flight[pe]) is not None:
             for to in sorted(flight.to):
                 rest_to = flight.to - {to}
-                left = _with(state.flights, pe, flight._replace(to=rest_to) if rest_to else None)
+                left = _with(state.in_flight, pe, flight._replace(to=rest_to) if rest_to else None)
                 copies = _reach(state, {to}, flight.variable, flight.version)
                 text = f"{self._spell(flight.variable, flight.version[1])} arrives from PE {pe}"
                 if flight.version < state.copies[to][flight.variable]:
                     text += ", out of date"
-                yield to, text, False, state._replace(copies=copies, flights=left)
+                yield to, text, False, state._replace(copies=copies, in_flight=left)
 
     def _execute(self, state: _State, pe: int, step: Instruction) -> Iterator[_Move]:
         buffer = state.buffers[pe]
         if step.kind == "store_fence":
             yield pe, step.kind, False, state
         elif step.kind == "fence":
-            if not buffer and not self._knows_of_flights(state, pe):
+            if not buffer and not self._awaits_propagation(state, pe):
                 yield pe, step.kind, False, state
         elif step.kind == "load":
             variable = self._variables.index(step.variable)
             own = [store.value for store in buffer if store.variable == variable]
             value = own[-1] if own else state.copies[pe][variable][1]
             loaded = _with(state.registers, self._registers.index(str(step.operand)), value)
-            text = f"{step} reads {value}" + ", from its own buffer" * bool(own)
+            text = f"{step} reads {value}" + (", from its own buffer" if own else "")
             yield pe, text, False, state._replace(registers=loaded)
         else:
-            operand, before = step.operand, self._code[pe][: state.counters[pe]]
+            operand, before = step.operand, self._code[pe][: state.pcs[pe]]
             if isinstance(operand, str):
                 operand = state.registers[self._registers.index(operand)]
             group = sum(each.kind == "store_fence" for each in before)
             store = _Store(self._variables.index(step.variable), operand, group)
             if self._may_leave(state, pe, store, buffer):
-                text = str(step) + " overtakes the buffer" * bool(buffer)
+                text = f"{step} overtakes the buffer" if buffer else str(step)
                 yield from self._publish(state, pe, store, text, bool(buffer))
             if self._model != "SC":
                 held = state._replace(buffers=_with(state.buffers, pe, (*buffer, store)))
@@ -156,7 +156,7 @@ class Machine:
     def _may_leave(self, state: _State, pe: int, store: _Store, ahead: tuple[_Store, ...]) -> bool:
         if self._model == "PSO":
             return all(k.variable != store.variable and k.group == store.group for k in ahead)
-        return not ahead and state.flights[pe] is None
+        return not ahead and state.in_flight[pe] is None
 
     def _publish(
         self, state: _State, pe: int, store: _Store, text: str, overtaking: bool
@@ -164,18 +164,23 @@ class Machine:
         version = (_newest(state, store.variable)[0] + 1, store.value)
         everywhere = _reach(state, set(range(len(self._code))), store.variable, version)
         yield pe, text, overtaking, state._replace(copies=everywhere)
-        # When it reaches a PE that never loads the variable makes no difference.
+        # Only PEs that load the variable can tell when the store arrives, so others are left out.
         if self._model == "PC" and (others := self._readers[store.variable] - {pe}):
-            flights = _with(state.flights, pe, _Flight(store.variable, version, others))
+            in_flight = _with(state.in_flight, pe, _InFlight(store.variable, version, others))
             copies = _reach(state, {pe}, store.variable, version)
-            yield pe, f"{text}, on its way", True, state._replace(copies=copies, flights=flights)
+            yield (
+                pe,
+                f"{text}, on its way",
+                True,
+                state._replace(copies=copies, in_flight=in_flight),
+            )
 
-    def _knows_of_flights(self, state: _State, pe: int) -> bool:
+    def _awaits_propagation(self, state: _State, pe: int) -> bool:
         """A fence also waits for the stores that its PE has seen, as real processors' do."""
         return any(
             flight is not None
             and (writer == pe or state.copies[pe][flight.variable] == flight.version)
-            for writer, flight in enumerate(state.flights)
+            for writer, flight in enumerate(state.in_flight)
         )
 
     def _outcome(self, state: _State, names: tuple[str, ...]) -> tuple[int, ...]:
@@ -183,9 +188,9 @@ class Machine:
         values |= {name: _newest(state, k)[1] for k, name in enumerate(self._variables)}
         return tuple(values[name] for name in names)
 
-    def _steps(self, came: dict[_State, _Move | None], state: _State) -> tuple[Step, ...]:
+    def _steps(self, parents: dict[_State, _Move | None], state: _State) -> tuple[Step, ...]:
         steps = []
-        while (back := came[state]) is not None:
+        while (back := parents[state]) is not None:
             memory = [f"{name}={_newest(state, k)[1]}" for k, name in enumerate(self._variables)]
             steps.append(Step(back[0], back[1], " ".join(memory), self._waiting(state)))
             state = back[3]
@@ -199,7 +204,7 @@ class Machine:
         ]
         flying = [
             f"{self._spell(flight.variable, flight.version[1])} not yet at {name_pes(flight.to)}"
-            for flight in state.flights
+            for flight in state.in_flight
             if flight is not None
         ]
         return "; ".join(flying + buffered)

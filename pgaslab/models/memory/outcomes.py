@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from pgaslab.models.memory.machines import Step
 from pgaslab.models.memory.notation import condition, spelled
 from pgaslab.models.tables import Fold, Part, Table, Tabulated
+from pgaslab.units import counted
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -27,13 +28,15 @@ class Interleaving(Tabulated):
     _pes: int
 
     def _table(self) -> Table:
-        waits = any(step.waiting for step in self.steps)
-        headings = [*(f"PE {pe}" for pe in range(self._pes)), "memory", *["unfinished"] * waits]
+        pes = range(self._pes)
+        headings = [*(f"PE {pe}" for pe in pes), "memory", "unfinished"]
         rows = [
-            [*(action * (pe == who) for pe in range(self._pes)), memory, *[waiting] * waits]
+            [*(action if pe == who else "" for pe in pes), memory, waiting]
             for who, action, memory, waiting in self.steps
         ]
-        return Table(headings, rows)
+        if any(step.waiting for step in self.steps):
+            return Table(headings, rows)
+        return Table(headings[:-1], [row[:-1] for row in rows])
 
     def _parts(self) -> Sequence[Part]:
         return [f"How {self.model} reaches {spelled(self.outcome)}:", self._table()]
@@ -69,7 +72,7 @@ class Outcomes(Tabulated, Mapping[tuple[int, ...], Interleaving]):
     def __getitem__(self, key: Any) -> Interleaving:
         if isinstance(key, tuple | list):
             if len(key) != len(self.names):
-                raise ValueError(f"An outcome has the values of {', '.join(self.names)}: {key!r}?")
+                raise ValueError(f"Give a value for each of {', '.join(self.names)}, not {key!r}.")
             key = dict(zip(self.names, key, strict=True))
         wanted = condition(key, self.names)
         for each in self._found.values():
@@ -84,7 +87,7 @@ class Outcomes(Tabulated, Mapping[tuple[int, ...], Interleaving]):
         return len(self._found)
 
     def _parts(self) -> Sequence[Part]:
-        return [f"{self.model} allows {len(self)} outcome{'s' * (len(self) > 1)}:", *self._folds()]
+        return [f"{self.model} allows {counted(len(self), 'outcome')}:", *self._folds()]
 
     def _folds(self) -> list[Fold]:
         return [Fold(spelled(each.outcome), each._table()) for each in self._found.values()]

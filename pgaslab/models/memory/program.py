@@ -114,8 +114,8 @@ class Litmus(Tabulated):
     def _parts(self) -> Sequence[Part]:
         rows = list(zip_longest(*(map(str, column) for column in self._code), fillvalue=""))
         table = Table([f"PE {pe}" for pe in range(self.pes)], rows)
-        question = [f"Can it end with {spelled(self.ask)}?"] * bool(self.ask)
-        return [*[self.name] * bool(self.name), table, *question]
+        question = f"Can it end with {spelled(self.ask)}?" if self.ask else ""
+        return [part for part in (self.name, table, question) if part]
 
 
 def verdicts_on(program: Litmus, more: Iterable[tuple[int, ...]]) -> pd.DataFrame:

@@ -19,16 +19,18 @@ RELEASES = (Op.CLEAR_LOCK, Op.UPC_UNLOCK)
 def _grouped(
     events: NDArray[Any], mask: NDArray[np.bool_], keys: list[str], order: str
 ) -> Iterator[tuple[tuple[int, ...], NDArray[np.intp]]]:
-    """The rows that have each value of `keys`, by their times `order`."""
+    """Group the rows under `mask` by the columns `keys`, and sort each by `order`."""
     rows = np.flatnonzero(mask)
+    if not len(rows):
+        return
     rows = rows[np.lexsort([events[name][rows] for name in (order, *keys)])]
     values = events[keys][rows]
-    for group in np.split(rows, np.flatnonzero(values[1:] != values[:-1]) + 1) if len(rows) else ():
+    for group in np.split(rows, np.flatnonzero(values[1:] != values[:-1]) + 1):
         yield events[keys][group[0]].item(), group
 
 
 def flag_causes(events: NDArray[Any], skew: float) -> dict[int, list[int]]:
-    """For each wait on a flag, the other PEs' writes that it needs and the wait before did not.
+    """For each wait on a flag, the other PEs' writes that it was the first to wait for.
 
     Values are not recorded. If a flag had k writes for each wait, each wait needs the next k, so
     that a producer may run ahead. Otherwise it needs all that began before it ended. Two PEs'
@@ -56,7 +58,8 @@ def flag_causes(events: NDArray[Any], skew: float) -> dict[int, list[int]]:
             rows = anywhere.get((pe,), none)
         each, rest = divmod(len(rows), len(waits))
         regular = allocation and not rest
-        stops = events["start"][rows].searchsorted(events["end"][waits] + skew * regular, "right")
+        ends = events["end"][waits] + (skew if regular else 0)
+        stops = events["start"][rows].searchsorted(ends, "right")
         if regular:
             stops = np.minimum(stops, each * np.arange(1, len(waits) + 1))
         for wait, start, stop in zip(waits.tolist(), [0, *stops], stops, strict=False):
@@ -71,15 +74,15 @@ def lock_causes(events: NDArray[Any]) -> dict[int, list[int]]:
     taken = np.isin(events["op"], TAKES) & (events["nbytes"] > 0)
     for _, rows in _grouped(events, taken | np.isin(events["op"], RELEASES), lock, "start"):
         held: dict[int, list[int]] = defaultdict(list)
-        turns = []
+        holdings = []
         for row, pe in zip(rows.tolist(), events["pe"][rows].tolist(), strict=True):
             if taken[row]:
                 held[pe] = [row]
             else:
                 # A lock may have been taken in an earlier cell.
-                turns.append((pe, held.pop(pe, []), row))
-        turns += [(pe, take, -1) for pe, take in held.items()]
-        for (before, _, release), (pe, take, _) in pairwise(turns):
+                holdings.append((pe, held.pop(pe, []), row))
+        holdings += [(pe, take, -1) for pe, take in held.items()]
+        for (before, _, release), (pe, take, _) in pairwise(holdings):
             if take and pe != before and release >= 0:
                 causes[take[0]] = [release]
     return causes

@@ -1,7 +1,7 @@
 """The messages inside a barrier or a collective.
 
 Those with `algorithm=` have their steps recorded. The others are given the pattern that pgaslab
-uses between hosts: one exchange if the data is small, and else copies between two meetings.
+uses between hosts: one exchange if the data is small, and else copies between two barriers.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from pgaslab.models.networks.simulation import Do, Step
+from pgaslab.models.networks.simulation import Action, Step
 from pgaslab.records import LETTER_BYTES, Op
 
 _BARRIERS = (Op.BARRIER_ALL, Op.SYNC_ALL, Op.SYNC, Op.UPC_BARRIER, Op.TEAM_DESTROY)
@@ -31,7 +31,7 @@ class Member(NamedTuple):
 
 @dataclass
 class Collective:
-    """One call, with the PEs that made it. `key` is its own."""
+    """One call, with the PEs that made it. `key` tells it from all other calls."""
 
     key: Hashable
     op: int
@@ -55,22 +55,22 @@ class Collective:
                 found[peer].append((pe, k))
         return found
 
-    def arrive(self, turn: int = 0) -> Step:
-        return Step(Do.ARRIVE, token=(self.key, turn), members=self.pes)
+    def arrive(self, number: int = 0) -> Step:
+        return Step(Action.ARRIVE, token=(self.key, number), members=self.pes)
 
-    def leave(self, pe: int, turn: int = 0) -> Step:
-        return Step(Do.AWAIT, token=((self.key, turn), pe))
+    def leave(self, pe: int, number: int = 0) -> Step:
+        return Step(Action.AWAIT, token=((self.key, number), pe))
 
     def script(self, pe: int) -> Iterator[Step]:
         """What one member does."""
         if self.op in _BARRIERS:
             yield from self._textbook(pe) if self.signals else (self.arrive(), self.leave(pe))
             return
-        if not self.signals and (nbytes := self._letter(pe)) is not None:
+        if not self.signals and (nbytes := self._eager_bytes(pe)) is not None:
             for other in self._others(pe):
-                yield Step(Do.TELL, other, nbytes, (self.key, pe, other))
+                yield Step(Action.SEND, other, nbytes, (self.key, pe, other))
             for other in self._others(pe):
-                yield Step(Do.AWAIT, token=(self.key, other, pe))
+                yield Step(Action.AWAIT, token=(self.key, other, pe))
             return
         yield from (self.arrive(), self.leave(pe))
         yield from self._textbook(pe) if self.signals else self._copies(pe)
@@ -80,15 +80,15 @@ class Collective:
         rank = self.pes.index(pe)
         return self.pes[rank + 1 :] + self.pes[:rank]
 
-    def _letter(self, pe: int) -> int | None:
-        """The bytes that a member hands to each other, if one exchange is all that it takes."""
+    def _eager_bytes(self, pe: int) -> int | None:
+        """The bytes that a member sends to each other one, if they fit in a single exchange."""
         nbytes = self.members[pe].nbytes
         if self.op == Op.FCOLLECT:
             nbytes //= len(self.pes)
         if nbytes > LETTER_BYTES:
             return None
         if self.op == Op.BROADCAST:
-            return nbytes * (pe == self.root)
+            return nbytes if pe == self.root else 0
         return nbytes if self.op in (*_REDUCTIONS, Op.FCOLLECT, Op.ALLTOALL) else None
 
     def _copies(self, pe: int) -> Iterator[Step]:
@@ -96,21 +96,21 @@ class Collective:
         nbytes = self.members[pe].nbytes
         piece = nbytes // len(self.pes)
         if op in (Op.BROADCAST, Op.UPC_ALL_BROADCAST):
-            yield Step(Do.GET, root, nbytes)
+            yield Step(Action.GET, root, nbytes)
         elif op == Op.UPC_ALL_SCATTER:
-            yield Step(Do.GET, root, piece)
+            yield Step(Action.GET, root, piece)
         elif op == Op.UPC_ALL_GATHER:
-            yield Step(Do.PUT, root, piece)
+            yield Step(Action.PUT, root, piece)
         elif op == Op.UPC_ALL_PERMUTE:
-            yield from (Step(Do.PUT, other, nbytes) for other in others[:1])
+            yield from (Step(Action.PUT, other, nbytes) for other in others[:1])
         elif op in (Op.UPC_ALL_REDUCE, Op.UPC_ALL_PREFIX_REDUCE):
-            yield from (Step(Do.PUT, other, nbytes) for other in others)
+            yield from (Step(Action.PUT, other, nbytes) for other in others)
         elif op in _GATHERS + _REDUCTIONS:
-            yield from (Step(Do.GET, other, piece) for other in others)
+            yield from (Step(Action.GET, other, piece) for other in others)
         if op in _REDUCTIONS:
-            yield Step(Do.QUIET)
-            yield from (Step(Do.PUT, other, piece) for other in others)
-        yield Step(Do.QUIET)
+            yield Step(Action.QUIET)
+            yield from (Step(Action.PUT, other, piece) for other in others)
+        yield Step(Action.QUIET)
 
     @cached_property
     def _in_rounds(self) -> bool:
@@ -125,18 +125,18 @@ class Collective:
         def waits(signals: list[tuple[int, int]]) -> Iterator[Step]:
             for signal in signals:
                 due.remove(signal)
-                yield Step(Do.AWAIT, token=(self.key, *signal))
+                yield Step(Action.AWAIT, token=(self.key, *signal))
 
         for op, peer, nbytes in self.members[pe].steps:
             if op == Op.STEP_GET:
                 if not self._in_rounds and last != (op, peer):
                     yield from waits([signal for signal in due if signal[0] == peer][:1])
-                yield Step(Do.GET, peer, nbytes, blocks=True)
+                yield Step(Action.GET, peer, nbytes, blocks=True)
             else:
                 if self.op in _BARRIERS and not self._in_rounds:
                     # Up the tree once the children have come; down it once all have.
                     yield from waits([signal for signal in due if peer > pe or signal[0] > pe])
-                yield Step(Do.TELL, peer, 0, (self.key, pe, sent))
+                yield Step(Action.SEND, peer, 0, (self.key, pe, sent))
                 if self._in_rounds:
                     yield from waits([signal for signal in due if signal[1] == sent])
                 sent += 1

@@ -66,11 +66,13 @@ class Mesh(Network):
 
     @property
     def bisection_bounds(self) -> tuple[int, int]:
-        cut = _slice(tuple(sorted((side, 1 + cycle) for side, _, cycle in self._axes if side > 1)))
+        cut = _bisection_cut(
+            tuple(sorted((side, 1 + cycle) for side, _, cycle in self._axes if side > 1))
+        )
         if len({cycle for side, _, cycle in self._axes if side > 1}) == 1:
             return cut, cut
         # No theorem covers cycles mixed with single links. But if every node sent to every other,
-        # a cut would carry all that crosses it, and no link carries more than the busiest.
+        # a bisection would carry half of all messages, and none of its links more than the busiest.
         busiest = max(
             self.nodes // side * (side * side // 4) * (2 - cycle) for side, _, cycle in self._axes
         )
@@ -103,7 +105,7 @@ class Mesh(Network):
 
     def _move(self, axis: int, here: int, there: int, goal: int) -> str:
         name = "XYZ"[axis] if len(self.sides) <= 3 else f"dimension {axis}"
-        link = ", by the wrap-around link" * (abs(here - there) > 1)
+        link = ", by the wrap-around link" if abs(here - there) > 1 else ""
         return f"{name} is {here} and must become {goal}{link}"
 
     def _address(self, node: int) -> str:
@@ -123,7 +125,7 @@ class Mesh(Network):
 
 
 @cache
-def _slice(axes: tuple[tuple[int, int], ...]) -> int:
+def _bisection_cut(axes: tuple[tuple[int, int], ...]) -> int:
     """The best cut across one axis, given each axis's side and the cuts that halve a line of it.
 
     An odd side leaves a middle layer, which has to be halved in its turn.
@@ -131,7 +133,7 @@ def _slice(axes: tuple[tuple[int, int], ...]) -> int:
     nodes = math.prod(side for side, _ in axes)
     return min(
         (
-            cuts * nodes // side + (_slice(axes[:k] + axes[k + 1 :]) if side % 2 else 0)
+            cuts * nodes // side + (_bisection_cut(axes[:k] + axes[k + 1 :]) if side % 2 else 0)
             for k, (side, cuts) in enumerate(axes)
         ),
         default=0,

@@ -18,7 +18,7 @@ from pgaslab.models.networks.simulation import Load, Simulation
 from pgaslab.models.networks.topology import Topology
 from pgaslab.records import Op
 from pgaslab.telemetry.tables import Trace
-from pgaslab.units import format_size
+from pgaslab.units import counted, format_size
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -108,7 +108,7 @@ def _trace_of(run: Any) -> Trace:
             "`lab.last_run` and `pgaslab.load(path)` give one."
         )
     if len(np.unique(trace.totals["pe"][trace.totals["op"] == Op.END])) < len(trace.traffic):
-        raise ValueError("The run did not finish, so there is no whole of it to replay.")
+        raise ValueError("The run did not finish, so it cannot be replayed.")
     return trace
 
 
@@ -126,8 +126,8 @@ def _placed(
     notes, used = [], len(set(places))
     if used < n:
         notes.append(
-            f"{n} PEs share {used} node{'s' * (used > 1)}. Transfers within a node use no link, "
-            "and take the time that they took."
+            f"{n} PEs share {counted(used, 'node')}. Transfers within a node use no link, "
+            "and keep their measured time."
         )
     if used < nodes:
         notes.append(f"The PEs are on {used} of the {nodes:,} nodes. The others have no work.")

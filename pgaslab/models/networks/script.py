@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from pgaslab.models.networks.causes import RELEASES, TAKES, flag_causes, lock_causes
 from pgaslab.models.networks.collectives import Collective, Member
-from pgaslab.models.networks.simulation import Do, Step
-from pgaslab.models.networks.unrecorded import FETCHES, MOVES, calls_of, leftovers
+from pgaslab.models.networks.simulation import Action, Step
+from pgaslab.models.networks.unrecorded import FETCHES, MOVES, calls_of, missing_steps
 from pgaslab.records import Op
 from pgaslab.telemetry.tables import EVENTS, Trace
 
@@ -23,7 +23,7 @@ _STEPS = (Op.STEP_GET, Op.STEP_SIGNAL)
 _LOCAL = (Op.UPC_ALLOC, Op.UPC_FREE, Op.UPC_READ, Op.UPC_WRITE, Op.UPC_FILE)
 #: By how much two PEs' clocks may differ, on one host and on several.
 _SKEWS = 1e-6, 1e-3
-_PIECE = 4096
+_BATCH = 4096
 _FETCHES, _NON_BLOCKING = frozenset(FETCHES), frozenset((Op.PUT_NBI, Op.GET_NBI))
 
 
@@ -49,26 +49,32 @@ class Scripts:
         ops, nodes = events["op"], np.asarray(places)
         moves = np.isin(ops, MOVES)
         self._events, self._calls = events, calls_of(trace, events, not trace.dropped)
-        self._near = moves & (nodes[events["pe"]] == nodes[events["peer"]])
-        self.summed = int(self._calls[(self._calls > 1) & ~self._near].sum())
+        self._on_node = moves & (nodes[events["pe"]] == nodes[events["peer"]])
+        self.summed = int(self._calls[(self._calls > 1) & ~self._on_node].sum())
         ordering = np.isin(ops, (Op.QUIET, Op.FENCE))
         self._followed = moves & (events["pe"] != events["peer"]) | ordering | np.isin(ops, _WAITS)
 
         unseen = self._phases["moving"] - self._seconds_in(moves | ordering)
-        self._leftovers = leftovers(trace, events, self._calls, np.where(unseen > 1e-9, unseen, 0))
-        lost = (step for steps in self._leftovers.values() for step in steps)
-        self.unseen_bytes = int(sum(step.amount for step in lost if step.do is not Do.TRIPS))
+        self._missing = missing_steps(
+            trace, events, self._calls, np.where(unseen > 1e-9, unseen, 0)
+        )
+        lost = (step for steps in self._missing.values() for step in steps)
+        self.unseen_bytes = int(
+            sum(step.amount for step in lost if step.action is not Action.ROUND_TRIPS)
+        )
         busy = self._phases["arrive"] - self._phases["start"] - self._phases["stalled"]
         away = self._phases["blocked"] + self._phases["moving"]
         self._work = np.maximum(
-            busy - away + self._seconds_in(self._near | np.isin(ops, _LOCAL)), 0
+            busy - away + self._seconds_in(self._on_node | np.isin(ops, _LOCAL)), 0
         )
 
         skew = _SKEWS[len({seat.host for seat in trace.seats}) > 1]
         self._causes, locks = flag_causes(events, skew), lock_causes(events)
         self._awaited = {row for rows in self._causes.values() for row in rows}
         self._causes |= locks
-        self._heirs = {release: int(events["pe"][take]) for take, (release,) in locks.items()}
+        self._next_holders = {
+            release: int(events["pe"][take]) for take, (release,) in locks.items()
+        }
         self._collectives: dict[Hashable, Collective] = {}
         self._joined: dict[int, Collective] = {}
         for pe in range(n):
@@ -86,7 +92,7 @@ class Scripts:
         own = events["pe"] == pe
         steps = events[own & np.isin(events["op"], _STEPS)]
         starts, listed = np.ascontiguousarray(steps["start"]), steps[["op", "peer", "nbytes"]]
-        turns: Counter[Hashable] = Counter()
+        calls_so_far: Counter[Hashable] = Counter()
 
         def join(key: Hashable, op: int, member: Member) -> Collective:
             collective = self._collectives.setdefault(key, Collective(key, op))
@@ -98,20 +104,20 @@ class Scripts:
         spans = starts.searchsorted(np.column_stack([events["start"][rows], events["end"][rows]]))
         for row, (op, phase, nbytes, role), (a, b) in zip(rows, calls, spans.tolist(), strict=True):
             team = phase, op, role >> 1
-            turns[team] += 1
+            calls_so_far[team] += 1
             member = Member(nbytes, bool(role & 1), listed[a:b].tolist())
-            self._joined[int(row)] = join((*team, turns[team]), op, member)
+            self._joined[int(row)] = join((*team, calls_so_far[team]), op, member)
         firsts = starts.searchsorted(phases["arrive"]).tolist()
         stops = steps["phase"].searchsorted(np.arange(len(phases)), "right").tolist()
         for phase, (a, b) in enumerate(zip(firsts, stops, strict=True)):
             join(phase, Op.BARRIER_ALL, Member(steps=listed[a:b].tolist() if a < b else ()))
 
-    def _lane(self, pe: int) -> tuple[NDArray[Any], NDArray[Any], NDArray[np.float64]]:
+    def _timeline(self, pe: int) -> tuple[NDArray[Any], NDArray[Any], NDArray[np.float64]]:
         """A PE's calls in order, their rows (-1 for a barrier), and the work before each."""
         phases = self._phases[pe]
         rows = np.flatnonzero(self._followed & (self._events["pe"] == pe))
         calls = self._events[rows]
-        calls["start"] = np.where(self._near[rows], calls["end"], calls["start"])
+        calls["start"] = np.where(self._on_node[rows], calls["end"], calls["start"])
         stalls = np.where(np.isin(calls["op"], _WAITS), calls["stride"] * 1e-9, 0)
         ends: NDArray[Any] = np.zeros(len(phases), EVENTS)
         ends["op"], ends["phase"] = Op.BARRIER_ALL, np.arange(len(phases))
@@ -125,30 +131,30 @@ class Scripts:
         phase = calls["phase"]
         free = np.maximum(np.maximum.accumulate([0, *calls["end"][:-1]]), phases["start"][phase])
         gaps = np.maximum(calls["start"] - free, 0)
-        # Each wait knows for how long the PE had no core since the wait before.
+        # A wait's event says for how long the PE was descheduled since the wait before.
         waits = np.isin(calls["op"], _WAITS)
-        stretch: NDArray[Any] = np.cumsum(waits) - waits
-        gaps = _shrunk(gaps, stretch, np.bincount(stretch, gaps - stalls))
+        interval: NDArray[Any] = np.cumsum(waits) - waits
+        gaps = _shrunk(gaps, interval, np.bincount(interval, gaps - stalls))
         return calls, rows, _shrunk(gaps, phase, self._work[pe]) * self._compute
 
     def of(self, pe: int) -> Iterator[Step]:
         """One PE's steps, made as they are needed."""
-        calls, rows, works = self._lane(pe)
+        calls, rows, works = self._timeline(pe)
         fields, notified = calls[["op", "peer", "nbytes", "phase"]], False
-        for at in range(0, len(rows), _PIECE):
-            piece = (column[at : at + _PIECE].tolist() for column in (fields, rows, works))
+        for at in range(0, len(rows), _BATCH):
+            piece = (column[at : at + _BATCH].tolist() for column in (fields, rows, works))
             for (op, peer, nbytes, phase), row, work in zip(*piece, strict=True):
                 if work:
-                    yield Step(Do.WORK, amount=work)
+                    yield Step(Action.WORK, amount=work)
                 if row >= 0 and op != Op.UPC_NOTIFY:
                     yield from self._call(pe, row, op, peer, nbytes)
                     continue
                 barrier = self._collectives[phase]
-                yield from self._leftovers.pop((pe, phase), ())
+                yield from self._missing.pop((pe, phase), ())
                 if notified:
                     yield barrier.leave(pe)
                 else:
-                    yield Step(Do.QUIET)
+                    yield Step(Action.QUIET)
                     yield from barrier.script(pe) if row < 0 else [barrier.arrive()]
                 notified = row >= 0
 
@@ -156,21 +162,21 @@ class Scripts:
         if op <= Op.SIGNAL_ADD:
             token, blocks = row if row in self._awaited else None, op not in _NON_BLOCKING
             if op in _FETCHES and blocks and self._calls[row] > 1:
-                yield Step(Do.TRIPS, peer, int(self._calls[row]) - 1)
-            yield Step(Do.GET if op in _FETCHES else Do.PUT, peer, nbytes, token, blocks)
+                yield Step(Action.ROUND_TRIPS, peer, int(self._calls[row]) - 1)
+            yield Step(Action.GET if op in _FETCHES else Action.PUT, peer, nbytes, token, blocks)
         elif op == Op.QUIET:
-            yield Step(Do.QUIET)
+            yield Step(Action.QUIET)
         elif op in RELEASES:
-            yield Step(Do.QUIET)
-            if row in self._heirs:
-                yield Step(Do.TELL, self._heirs[row], 0, row)
-            yield Step(Do.TRIPS, peer, 1)
+            yield Step(Action.QUIET)
+            if row in self._next_holders:
+                yield Step(Action.SEND, self._next_holders[row], 0, row)
+            yield Step(Action.ROUND_TRIPS, peer, 1)
         elif row in self._joined:
             yield from self._joined[row].script(pe)
         else:
             if op in TAKES:
-                yield Step(Do.TRIPS, peer, 1)
-            yield from (Step(Do.AWAIT, token=cause) for cause in self._causes.get(row, ()))
+                yield Step(Action.ROUND_TRIPS, peer, 1)
+            yield from (Step(Action.AWAIT, token=cause) for cause in self._causes.get(row, ()))
 
 
 def _shrunk(gaps: NDArray[Any], groups: NDArray[Any], most: NDArray[Any]) -> NDArray[np.float64]:

@@ -20,29 +20,29 @@ import numpy as np
 from pgaslab.models.networks.topology import Channel, Topology
 
 
-class Do(Enum):
+class Action(Enum):
     #: Compute for `amount` seconds.
     WORK = auto()
     #: Send `amount` bytes, which `peer` acknowledges. Blocking lasts until they have left.
     PUT = auto()
     #: The same with no acknowledgement.
-    TELL = auto()
+    SEND = auto()
     #: Ask `peer` for `amount` bytes. Blocking lasts until they have come.
     GET = auto()
     #: Make `amount` round trips to `peer`, with nothing to carry.
-    TRIPS = auto()
+    ROUND_TRIPS = auto()
     #: Wait for this PE's puts and gets.
     QUIET = auto()
-    #: Tell the members of the meeting `token`. Each has `(token, pe)` once it has heard from all.
+    #: Arrive at the barrier `token`. A member's wait for `(token, pe)` ends once it hears from all.
     ARRIVE = auto()
     #: Wait for `token`.
     AWAIT = auto()
 
 
 class Step(NamedTuple):
-    """A message's `token` comes true when it reaches `peer`."""
+    """One action of a PE. A message's arrival at `peer` ends the waits for its `token`."""
 
-    do: Do
+    action: Action
     peer: int = 0
     amount: float = 0
     token: Hashable = None
@@ -62,24 +62,24 @@ class Load:
 
 @dataclass(slots=True)
 class Progress:
-    """A PE's clock. Its `flying` transfers have no arrival time yet; the rest end by `landed`."""
+    """A PE's clock. Transfers `in_flight` have no end time yet; the rest end by `completed_at`."""
 
     now: float = 0.0
     worked: float = 0.0
-    flying: int = 0
-    landed: float = 0.0
+    in_flight: int = 0
+    completed_at: float = 0.0
 
 
 @dataclass(slots=True)
 class _Message:
     """`owner` learns of its arrival `reply` seconds later."""
 
-    legs: list[tuple[Load, float]]
+    path: list[tuple[Load, float]]
     nbytes: float
     token: Hashable
     owner: int | None
     reply: float = 0.0
-    leg: int = 0
+    next_hop: int = 0
 
 
 @dataclass
@@ -95,7 +95,7 @@ class Simulation:
 
     def __post_init__(self) -> None:
         self.pes = [Progress() for _ in self.places]
-        self._agenda: list[tuple[float, int, Callable[[float, Any], object], Any]] = []
+        self._event_queue: list[tuple[float, int, Callable[[float, Any], object], Any]] = []
         self._order = count()
         self._true_at: dict[Hashable, float] = {}
         self._waiting: dict[Hashable, list[int]] = {}
@@ -104,62 +104,62 @@ class Simulation:
         self._delays: dict[tuple[int, ...], Any] = {}
 
     def play(self, scripts: Sequence[Iterable[Step]]) -> None:
-        self._players = [self._follow(pe, script) for pe, script in enumerate(scripts)]
+        self._processes = [self._follow(pe, script) for pe, script in enumerate(scripts)]
         for pe in range(len(scripts)):
             self._at(0.0, self._resume, pe)
-        while self._agenda or self._waiting:
-            if self._agenda:
-                when, _, action, subject = heappop(self._agenda)
-                action(when, subject)
+        while self._event_queue or self._waiting:
+            if self._event_queue:
+                when, _, handler, subject = heappop(self._event_queue)
+                handler(when, subject)
             else:
-                # Causes are inferred from clocks, and wrong ones may form a cycle. A meeting is
+                # Causes are inferred from clocks, and wrong ones may form a cycle. A barrier is
                 # sure to be real, so another kind of wait is given up first.
                 self.abandoned += 1
-                self._fulfil(min(self._waiting, key=self._is_meeting), 0.0)
+                self._fulfil(min(self._waiting, key=self._is_barrier), 0.0)
 
-    def _is_meeting(self, token: Hashable) -> bool:
+    def _is_barrier(self, token: Hashable) -> bool:
         return isinstance(token, tuple) and token[0] in self._arrivals
 
-    def _at(self, when: float, action: Callable[[float, Any], object], subject: Any) -> None:
-        heappush(self._agenda, (when, next(self._order), action, subject))
+    def _at(self, when: float, handler: Callable[[float, Any], object], subject: Any) -> None:
+        heappush(self._event_queue, (when, next(self._order), handler, subject))
 
     def _resume(self, when: float, pe: int) -> None:
-        next(self._players[pe], None)
+        next(self._processes[pe], None)
 
     def _follow(self, pe: int, script: Iterable[Step]) -> Generator[None, None, None]:
         """Take a PE's steps, and yield where it must let the others catch up."""
-        own, agenda = self.pes[pe], self._agenda
-        for do, peer, amount, token, blocks, members in script:
-            if do is Do.WORK:
+        own, event_queue = self.pes[pe], self._event_queue
+        for action, peer, amount, token, blocks, members in script:
+            if action is Action.WORK:
                 own.now += amount
                 own.worked += amount
-            elif do is Do.PUT or do is Do.TELL:
-                if amount and agenda and agenda[0][0] < own.now:
+            elif action is Action.PUT or action is Action.SEND:
+                if amount and event_queue and event_queue[0][0] < own.now:
                     self._at(own.now, self._resume, pe)
                     yield
                 message = _Message(self._route(pe, peer)[0], amount, token, None)
-                if do is Do.PUT:
-                    own.flying += 1
+                if action is Action.PUT:
+                    own.in_flight += 1
                     message.owner, message.reply = pe, self._route(peer, pe)[1]
                 left = self._forward(own.now, message)
                 own.now = left if blocks else own.now
-            elif do is Do.GET:
+            elif action is Action.GET:
                 asked, got = own.now + self._route(pe, peer)[1], ("got", pe) if blocks else None
                 if token is not None:
                     self._fulfil(token, asked)
-                own.flying += 1
+                own.in_flight += 1
                 self._at(asked, self._forward, _Message(self._route(peer, pe)[0], amount, got, pe))
                 if blocks:
                     yield from self._await(pe, got)
                     del self._true_at[got]
-            elif do is Do.TRIPS:
+            elif action is Action.ROUND_TRIPS:
                 own.now += amount * (self._route(pe, peer)[1] + self._route(peer, pe)[1])
-            elif do is Do.QUIET:
-                if own.flying:
+            elif action is Action.QUIET:
+                if own.in_flight:
                     yield from self._await(pe, ("quiet", pe))
                     del self._true_at["quiet", pe]
-                own.now = max(own.now, own.landed)
-            elif do is Do.ARRIVE:
+                own.now = max(own.now, own.completed_at)
+            elif action is Action.ARRIVE:
                 self._arrive(pe, token, members)
             else:
                 yield from self._await(pe, token)
@@ -180,23 +180,25 @@ class Simulation:
         if (pe, peer) not in self._routes:
             route = self.network.route(self.places[pe], self.places[peer])
             links, hops = route.links, route.hops
-            legs = [(self.loads[link], self.latency * (k < hops)) for k, link in enumerate(links)]
-            self._routes[pe, peer] = legs, hops * self.latency
+            path = [
+                (self.loads[link], self.latency if k < hops else 0) for k, link in enumerate(links)
+            ]
+            self._routes[pe, peer] = path, hops * self.latency
         return self._routes[pe, peer]
 
     def _forward(self, when: float, message: _Message) -> float:
         """Send a message over its next link, and give the time at which its tail has left."""
-        if not (message.nbytes and message.legs):
-            self._deliver(when + sum(latency for _, latency in message.legs), message)
+        if not (message.nbytes and message.path):
+            self._deliver(when + sum(latency for _, latency in message.path), message)
             return when
-        load, latency = message.legs[message.leg]
+        load, latency = message.path[message.next_hop]
         start = max(when, load.free_at)
         load.free_at = start + message.nbytes / self.bandwidth
         load.nbytes += message.nbytes
         load.messages += 1
         load.queued += start - when
-        message.leg += 1
-        if message.leg < len(message.legs):
+        message.next_hop += 1
+        if message.next_hop < len(message.path):
             self._at(start + latency, self._forward, message)
         else:
             self._deliver(load.free_at + latency, message)
@@ -207,20 +209,20 @@ class Simulation:
             self._fulfil(message.token, when)
         if message.owner is not None:
             own = self.pes[message.owner]
-            own.flying -= 1
-            own.landed = max(own.landed, when + message.reply)
-            if not own.flying and ("quiet", message.owner) in self._waiting:
-                self._fulfil(("quiet", message.owner), own.landed)
+            own.in_flight -= 1
+            own.completed_at = max(own.completed_at, when + message.reply)
+            if not own.in_flight and ("quiet", message.owner) in self._waiting:
+                self._fulfil(("quiet", message.owner), own.completed_at)
 
-    def _arrive(self, pe: int, meeting: Hashable, members: tuple[int, ...]) -> None:
-        arrivals = self._arrivals[meeting]
+    def _arrive(self, pe: int, barrier: Hashable, members: tuple[int, ...]) -> None:
+        arrivals = self._arrivals[barrier]
         arrivals[pe] = self.pes[pe].now
         if len(arrivals) < len(members):
             return
-        del self._arrivals[meeting]
+        del self._arrivals[barrier]
         if members not in self._delays:
             delays = [[self._route(a, b)[1] for a in members] for b in members]
             self._delays[members] = np.array(delays)
         heard = (self._delays[members] + [arrivals[member] for member in members]).max(axis=1)
         for member, when in zip(members, heard.tolist(), strict=True):
-            self._fulfil((meeting, member), when)
+            self._fulfil((barrier, member), when)

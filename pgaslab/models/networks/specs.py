@@ -23,12 +23,12 @@ from pgaslab.models.networks.indirect import Baseline, Bus, Butterfly, Crossbar,
 from pgaslab.models.networks.network import Network
 from pgaslab.records import MAX_PES
 
-_NODES_UNLESS_TOLD = 8
+_DEFAULT_NODES = 8
 
 
 @dataclass(frozen=True)
 class _Kind:
-    """`sizes` are those that a kind can have, in rising order. None is any number of sides."""
+    """`sizes` are those that a kind can have, in rising order. None means a list of sides."""
 
     make: Callable[..., Network]
     meaning: str
@@ -85,7 +85,7 @@ def network(spec: str) -> Network:
             "a size follows a colon, as in torus:4x4."
         )
     if not colon:
-        made = fitted(name, _NODES_UNLESS_TOLD)
+        made = fitted(name, _DEFAULT_NODES)
         made._resized = partial(fitted, name)
         return made
     kind = _KINDS[name]

@@ -68,7 +68,7 @@ class Topology(Drawable, ABC):
         return graph
 
     def route(self, a: int | Sequence[int], b: int | Sequence[int]) -> Route:
-        """List the nodes and switches that a message visits from node `a` to node `b`, both too.
+        """List the nodes and switches that a message visits from node `a` to `b`, with both ends.
 
         A node of a mesh or torus may be given by its coordinates, such as `(row, column)`. In a
         notebook, the route is drawn hop by hop.
@@ -99,7 +99,7 @@ class Topology(Drawable, ABC):
         """Say why a route goes on from `path[k]` as it does."""
 
     def _channels(self, path: Sequence[Vertex]) -> list[Channel]:
-        """What a route needs to itself."""
+        """The channels that a message on this path occupies."""
         return list(pairwise(path))
 
     def _hops(self, path: Sequence[Vertex]) -> int:

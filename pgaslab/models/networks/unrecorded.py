@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pgaslab.models.networks.simulation import Do, Step
+from pgaslab.models.networks.simulation import Action, Step
 from pgaslab.records import READS, WRITES, Op
 from pgaslab.telemetry.tables import Trace
 
 MOVES = READS + WRITES
 #: The transfers whose bytes come to the caller.
 FETCHES = tuple(op for op in MOVES if op in READS or "FETCH" in op.name or "SWAP" in op.name)
-#: What is missing is shared among this many phases at most.
+#: The missing transfers are spread over this many phases at most.
 _MOST_SHARES = 256
 _LINE = ["pe", "peer", "op", "file", "line"]
 
@@ -24,7 +24,8 @@ _LINE = ["pe", "peer", "op", "file", "line"]
 def calls_of(trace: Trace, events: NDArray[Any], whole: bool) -> NDArray[np.int64]:
     """How many calls each event stands for: compiled code logs one for all those of a line.
 
-    Unless `events` is `whole`, a line's events may be larger than its mean call by chance.
+    Such an event is larger than the line's mean call. If `events` is not `whole`, an ordinary one
+    may be so by chance, and must be twice as large to count.
     """
     calls, moves = np.ones(len(events), np.int64), np.isin(events["op"], MOVES)
     seen = pd.DataFrame({name: events[name][moves].astype(np.int64) for name in (*_LINE, "nbytes")})
@@ -35,12 +36,12 @@ def calls_of(trace: Trace, events: NDArray[Any], whole: bool) -> NDArray[np.int6
     return calls
 
 
-def leftovers(
-    trace: Trace, events: NDArray[Any], calls: NDArray[Any], unseen: NDArray[Any]
+def missing_steps(
+    trace: Trace, events: NDArray[Any], calls: NDArray[Any], untraced: NDArray[Any]
 ) -> dict[tuple[int, int], list[Step]]:
     """Give the missing transfers' steps, by PE and by the index of the phase that they end.
 
-    They go to the phases by `unseen[pe, index]`, the seconds that were spent in transfers that
+    They go to the phases by `untraced[pe, index]`, the seconds that were spent in transfers that
     have no event, or else evenly. Those whose direction is not known are taken for puts.
     """
     n = len(trace.traffic)
@@ -55,14 +56,14 @@ def leftovers(
     missing[np.diag_indices(n)] = 0
     gets = sums(trace.totals, trace.totals["count"], FETCHES) - sums(events, calls, FETCHES)
     gets = np.clip(gets, 0, missing)
-    phases = unseen.shape[1]
+    phases = untraced.shape[1]
     lasts = np.unique(np.linspace(phases - 1, 0, min(phases, _MOST_SHARES)).astype(int))
     steps: dict[tuple[int, int], list[Step]] = defaultdict(list)
     for pe in np.flatnonzero(missing[..., 1].any(axis=1)).tolist():
-        weights = unseen[pe] if unseen[pe].any() else np.ones(phases)
+        weights = untraced[pe] if untraced[pe].any() else np.ones(phases)
         shares = np.cumsum(weights)[lasts]
         for peer in np.roll(np.arange(n), -pe).tolist():
-            for do, table in ((Do.GET, gets), (Do.PUT, missing - gets)):
+            for action, table in ((Action.GET, gets), (Action.PUT, missing - gets)):
                 count, nbytes = max(table[pe, peer, 0], 1), table[pe, peer, 1]
                 if not nbytes:
                     continue
@@ -71,7 +72,7 @@ def leftovers(
                 sizes = np.diff(np.rint(so_far / count * nbytes), prepend=0)
                 for k in np.flatnonzero(counts).tolist():
                     own = steps[pe, int(lasts[k])]
-                    own.append(Step(do, peer, int(sizes[k]), blocks=True))
-                    if do is Do.GET:
-                        own.append(Step(Do.TRIPS, peer, int(counts[k]) - 1))
+                    own.append(Step(action, peer, int(sizes[k]), blocks=True))
+                    if action is Action.GET:
+                        own.append(Step(Action.ROUND_TRIPS, peer, int(counts[k]) - 1))
     return steps
