@@ -64,6 +64,12 @@ def _brightness(image: Image.Image) -> NDArray[Any]:
         if image.mode == "F" or (image.mode == "I" and image.format != "PPM"):
             return samples
         return np.where(samples == image.info.get("transparency"), 255, samples / 257)
+    if re.search(";16[BLN]", str(getattr(image, "tile", ""))):
+        warnings.warn(
+            "Pillow reads only the high 8 of this image's 16 bits a channel. To keep all of them, "
+            "save it as 16-bit grey without alpha.",
+            stacklevel=3,
+        )
     rgba = np.asarray(ImageOps.exif_transpose(image).convert("RGBA"), np.float32)
     alpha = rgba[..., 3] / 255
     return alpha * (rgba[..., :3] @ _LUMA) + (1 - alpha) * 255

@@ -26,7 +26,8 @@ class Span:
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return np.dtype(self.array.dtype)
+        dtype: np.dtype[Any] = self.array.dtype
+        return dtype
 
     def read(self, part: range) -> NDArray[Any]:
         return _selection.read(

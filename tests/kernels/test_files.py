@@ -45,7 +45,7 @@ def test_sixteen_bits_of_grey_keep_their_precision(tmp_path, name):
 
 
 @pytest.mark.parametrize(("kind", "colours", "alpha"), [(2, 3, 0), (6, 3, 1), (4, 1, 1)])
-def test_sixteen_bits_of_colour_give_their_high_byte(tmp_path, kind, colours, alpha):
+def test_sixteen_bits_of_colour_give_their_high_byte_and_say_so(tmp_path, kind, colours, alpha):
     def chunk(data):
         return struct.pack(">I", len(data) - 4) + data + struct.pack(">I", zlib.crc32(data))
 
@@ -53,7 +53,9 @@ def test_sixteen_bits_of_colour_give_their_high_byte(tmp_path, kind, colours, al
     pixels = zlib.compress(b"".join(b"\0" + row.tobytes() for row in rows))
     parts = [b"IHDR" + struct.pack(">IIBB3x", 8, 5, 16, kind), b"IDAT" + pixels, b"IEND"]
     (tmp_path / "deep.png").write_bytes(b"\x89PNG\r\n\x1a\n" + b"".join(map(chunk, parts)))
-    np.testing.assert_allclose(files.read_image(tmp_path / "deep.png"), DEEP >> 8, atol=1e-4)
+    with pytest.warns(UserWarning, match="only the high 8"):
+        pixels = files.read_image(tmp_path / "deep.png")
+    np.testing.assert_allclose(pixels, DEEP >> 8, atol=1e-4)
 
 
 def test_a_photograph_is_turned_upright(tmp_path):

@@ -22,6 +22,8 @@ def totals(run, pe):
     ].tolist():
         key = Op(op).name, trace.allocations[allocation].array.name if allocation else None
         found[key] = found.get(key, 0) + count
+    # A busy machine gives the profiler time to sample a line. That is no access.
+    found.pop(("SAMPLE", None), None)
     return found
 
 
