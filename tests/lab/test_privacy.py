@@ -25,7 +25,9 @@ def details_of(lab):
 
 def test_nothing_listens_beyond_loopback(lab):
     server = psutil.Process(lab.pids[0]).parent()
-    sockets = [each for p in [server, *server.children()] for each in p.net_connections("inet")]
+    # psutil 6 renamed it.
+    of = getattr(psutil.Process, "net_connections", None) or psutil.Process.connections
+    sockets = [each for process in [server, *server.children()] for each in of(process, "inet")]
     assert {each.laddr.ip for each in sockets if each.status == "LISTEN"} == {"127.0.0.1"}
 
 

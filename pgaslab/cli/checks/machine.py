@@ -125,6 +125,8 @@ def _jupyterlab() -> Iterator[Finding]:
 def _kernel() -> Iterator[Finding]:
     from jupyter_client.kernelspec import get_kernel_spec
 
+    # Older ipykernels load their debugger to describe themselves, and it warns as it loads.
+    os.environ.setdefault("PYDEVD_DISABLE_FILE_VALIDATION", "1")
     python = get_kernel_spec("python3").argv[0]
     # Jupyter replaces a bare `python` by its own interpreter.
     if os.path.dirname(python) in ("", os.path.dirname(sys.executable)):
