@@ -1,4 +1,4 @@
-"""Print the effort table of docs/kernels.md: each kernel's lines and time, beside its twins'.
+"""Print the effort table of docs/kernels.md: each kernel's lines and time, beside other versions'.
 
 A line counts if it has code. The parallel programs run on 2 PEs or ranks, and all times are of the
 part that NAS times.
@@ -38,7 +38,7 @@ def lines_of(path: Path) -> int:
 
 
 def line_counts(name: str) -> list[int | None]:
-    """The serial program's lines, the kernel's, and those with mpi4py if there is such a twin."""
+    """The serial program's lines, the kernel's, and those of the mpi4py version, if any."""
     file = f"{MODULES[name]}.py"
     folders = (HERE / "serial", HERE.parent / "kernels", HERE / "with_mpi")
     serial, ours, mpi = (lines_of(p) if (p := f / file).exists() else None for f in folders)
@@ -46,7 +46,7 @@ def line_counts(name: str) -> list[int | None]:
 
 
 def _borrowed(file: str) -> int:
-    """The lines of the serial program's set-up, which its MPI twin imports and does not repeat."""
+    """The lines of the serial program's set-up, which its MPI version imports."""
     tree = ast.parse((HERE / "serial" / file).read_text())
     functions = (node for node in tree.body if isinstance(node, ast.FunctionDef))
     text = (HERE / "serial" / file).read_text().splitlines()
@@ -93,9 +93,9 @@ def main() -> None:
         for name in args.programs or PROGRAMS:
             module, size = MODULES[name], SIDE if name == "sobel" else args.size
             serial, *parallel = line_counts(name)
-            twin = partial(import_module(f"serial.{module}").run, size)
+            alone = partial(import_module(f"serial.{module}").run, size)
             kernel = partial(lab.run, import_module(f"pgaslab.kernels.{module}").run, size)
-            timers = [lambda: twin()[1], lambda: kernel(trace=False).values[0].seconds]  # noqa: B023
+            timers = [lambda: alone()[1], lambda: kernel(trace=False).values[0].seconds]  # noqa: B023
             if mpi and parallel[1]:
                 timers.append(lambda: run_mpi(mpi[0], module, size)[1])  # noqa: B023
             cells = [f"`{name}`", str(serial)]

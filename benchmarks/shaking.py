@@ -2,8 +2,8 @@
 
     python -m benchmarks.shaking [SEEDS]
 
-A program's last expression is true on every PE of its correct twin. Some faults change no answer,
-as when two PEs write the same value, and others need a PE to be early, not a transfer late.
+A program's last expression is true on every PE of its correct version. Some faults change no
+answer, as when two PEs write the same value, and others need a PE to be early, not a transfer late.
 """
 
 import contextlib

@@ -96,13 +96,15 @@ class Usage:
     def __str__(self) -> str:
         return (
             f"{self.mib:.0f} MiB, {self.files} open files, {self.threads} threads, "
-            f"{self.processes} process{'es' * (self.processes != 1)}"
+            f"{self.processes} {'process' if self.processes == 1 else 'processes'}"
         )
 
 
 def usage(with_self: bool = True) -> Usage:
     gc.collect()
-    family = [psutil.Process()] * with_self + psutil.Process().children(recursive=True)
+    family = psutil.Process().children(recursive=True)
+    if with_self:
+        family.append(psutil.Process())
     memory = [each.memory_full_info() for each in family]
     return Usage(
         sum(getattr(each, "pss", each.uss) for each in memory) / MIB,
@@ -117,7 +119,7 @@ def growth(early: Usage, late: Usage) -> list[str]:
     print(f"After a tenth: {early}. At the end: {late}.\n")
     grew = late.mib - early.mib > SLACK_MIB * late.processes
     grew |= late.files > early.files or late.processes > early.processes
-    return [f"a leak: from {early} to {late}"] * grew
+    return [f"a leak: from {early} to {late}"] if grew else []
 
 
 def watchdog() -> None:
@@ -140,7 +142,7 @@ def fault(lab: pgaslab.Lab, kind: type[BaseException], chance: random.Random) ->
     seconds = time.monotonic() - began - delay
     if type(got) is not kind:
         return seconds, f"{code!r} gave {got!r}, not {kind.__name__}"
-    return seconds, f"{code!r} took {seconds:.1f} s" * (seconds > FAULT_SECONDS)
+    return seconds, f"{code!r} took {seconds:.1f} s" if seconds > FAULT_SECONDS else ""
 
 
 def work(lab: pgaslab.Lab, model: NDArray[np.int64], done: int, chance: random.Random) -> str:
@@ -149,7 +151,7 @@ def work(lab: pgaslab.Lab, model: NDArray[np.int64], done: int, chance: random.R
     model += value + np.roll(np.arange(lab.n), shift)
     code = WORK.format(size=8 ** chance.randrange(6), value=value, shift=shift)
     values = lab.run(code).values
-    return f"{code!r} gave {values}" * (values != [(model.tolist(), done * lab.n)] * lab.n)
+    return "" if values == [(model.tolist(), done * lab.n)] * lab.n else f"{code!r} gave {values}"
 
 
 def soak_cells(cells: int, pes: int, seed: int) -> list[str]:
@@ -169,7 +171,8 @@ def soak_cells(cells: int, pes: int, seed: int) -> list[str]:
                 began = time.monotonic()
                 problem = work(lab, model, len(times["A value"]) + 1, chance)
                 times["A value"].append(time.monotonic() - began)
-            problems += [f"cell {number}: {problem}"] * bool(problem)
+            if problem:
+                problems.append(f"cell {number}: {problem}")
             if number == cells // 10:
                 early = usage()
         print(f"{cells} cells on {pes} PEs, seed {seed}:\n")
@@ -191,7 +194,9 @@ def soak_starts(starts: int, pes: int) -> list[str]:
             early = usage()
     left = os.listdir(tempfile.gettempdir())
     print(f"{starts} starts and stops of {pes} PEs left {len(left)} temporary files.")
-    return problems + [f"left behind: {left}"] * bool(left) + growth(early, usage())
+    if left:
+        problems.append(f"left behind: {left}")
+    return problems + growth(early, usage())
 
 
 def measure_starts(sizes: list[int]) -> None:

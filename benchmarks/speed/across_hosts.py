@@ -54,7 +54,7 @@ def _time(call: Callable[[], Any], count: int) -> float:
     return (time.perf_counter() - began) / count
 
 
-def _race(op: str, nbytes: int) -> tuple[list[float], list[float]]:
+def _compare(op: str, nbytes: int) -> tuple[list[float], list[float]]:
     """On each PE: time both libraries, in turn. PE 1 waits in each library's own barrier."""
     from mpi4py import MPI
 
@@ -86,7 +86,7 @@ def _race(op: str, nbytes: int) -> tuple[list[float], list[float]]:
         for call, meet, found in zip(
             (ours, theirs), (shmem.barrier_all, world.Barrier), times, strict=True
         ):
-            # Lets the progress thread doze off, so that it takes nothing from mpi4py.
+            # Lets the progress thread go to sleep, so that it takes nothing from mpi4py.
             time.sleep(0.012 + 8e-9 * nbytes)
             meet()
             found.append(_time(call, count) if calls else 0)
@@ -101,12 +101,12 @@ def _detail(ours: list[float], theirs: list[float], other: str) -> str:
 
 
 def time_against_mpi(op: str, nbytes: int = 8) -> Result:
-    ours, theirs = _ranks(0, 1).run(_race, op, nbytes)[0]
+    ours, theirs = _ranks(0, 1).run(_compare, op, nbytes)[0]
     return Result(ratio(ours, theirs), _detail(ours, theirs, "mpi4py"))
 
 
 def rate_against_mpi(op: str, nbytes: int) -> Result:
-    ours, theirs = _ranks(0, 1).run(_race, op, nbytes)[0]
+    ours, theirs = _ranks(0, 1).run(_compare, op, nbytes)[0]
     return Result(ratio(theirs, ours), _detail(ours, theirs, "mpi4py"))
 
 

@@ -25,10 +25,10 @@ from speed.operations import timed
 
 ROUNDS = 21
 SIDE, ELEMENTS, WORDS, PASSES = 2048, 2**23, 2**11, 2**9
-Contenders = dict[str, Callable[[], object]]
+Variants = dict[str, Callable[[], object]]
 
 
-def _sobel(side: int, rival: str) -> tuple[Contenders, float]:
+def _sobel(side: int, rival: str) -> tuple[Variants, float]:
     import numba
 
     @numba.njit
@@ -61,20 +61,20 @@ def _sobel(side: int, rival: str) -> tuple[Contenders, float]:
             shmem.get(band[-1], band[1], upc.MYTHREAD + 1)
         by_hand(band, own, int(top), len(rows) - bottom)
 
-    contenders: Contenders = {"by hand": privatised}
+    variants: Variants = {"by hand": privatised}
     for opt in (0, 3):
-        contenders[f"opt={opt}"] = partial(
+        variants[f"opt={opt}"] = partial(
             compiler(sobel.find_edges, opt, image, edges), image, edges
         )
-    for name, contender in contenders.items():
+    for name, variant in variants.items():
         own[:] = 0
         upc.barrier()
-        contender()
+        variant()
         assert sobel.band_is_right(image, edges), name
-    return {name: contenders[name] for name in ("opt=3", rival)}, compiler.seconds()
+    return {name: variants[name] for name in ("opt=3", rival)}, compiler.seconds()
 
 
-def _stream(n: int) -> tuple[Contenders, float]:
+def _stream(n: int) -> tuple[Variants, float]:
     import numba
 
     @numba.njit
@@ -106,15 +106,15 @@ def _stream(n: int) -> tuple[Contenders, float]:
     }
     if library := stream.c_library():
         sides["C"] = stream.in_c(library, *local)
-    contenders = {f"{op} {side}": ops[op] for op in by_hand for side, ops in sides.items()}
-    for name, contender in contenders.items():
+    variants = {f"{op} {side}": ops[op] for op in by_hand for side, ops in sides.items()}
+    for name, variant in variants.items():
         a[:] = -1
-        contender()
+        variant()
         assert (a == {"copy": b, "scale": 3 * b, "sum": b + c}[name.split()[0]]).all(), name
-    return contenders, compiler.seconds()
+    return variants, compiler.seconds()
 
 
-def _words(n: int, passes: int) -> tuple[Contenders, float]:
+def _words(n: int, passes: int) -> tuple[Variants, float]:
     import numba
 
     # The places are shuffled, so that neither side can turn single words into vectors.
@@ -147,23 +147,23 @@ def _words(n: int, passes: int) -> tuple[Contenders, float]:
     x, private, compiler = shmem.zeros(n, np.int64), np.zeros(n, np.int64), Compiler()
     common = (np.random.default_rng(0).permutation(n), passes)
     remote = (x, *common, 1 - upc.MYTHREAD)
-    contenders = {f.__name__: partial(compiler(f, 3, *remote), *remote) for f in (put, get)}
-    contenders |= {f.__name__: partial(f, private, *common) for f in (store, load)}
-    contenders["put"](), contenders["store"]()
+    variants = {f.__name__: partial(compiler(f, 3, *remote), *remote) for f in (put, get)}
+    variants |= {f.__name__: partial(f, private, *common) for f in (store, load)}
+    variants["put"](), variants["store"]()
     shmem.barrier_all()
-    assert contenders["get"]() == contenders["load"]()
-    return contenders, compiler.seconds()
+    assert variants["get"]() == variants["load"]()
+    return variants, compiler.seconds()
 
 
 def _take_turns(
     make: Callable[..., Any], rounds: int, *arguments: object
 ) -> tuple[dict[str, Times], float]:
-    contenders, compiling = make(*arguments)
-    times: dict[str, Times] = {name: [] for name in contenders}
+    variants, compiling = make(*arguments)
+    times: dict[str, Times] = {name: [] for name in variants}
     for repeat in range(rounds):
-        for name in rotated(list(contenders), repeat):
+        for name in rotated(list(variants), repeat):
             with Stopwatch() as watch:
-                contenders[name]()
+                variants[name]()
             times[name].append(watch.seconds)
     return times, compiling
 

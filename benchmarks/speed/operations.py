@@ -8,10 +8,10 @@ from contextlib import contextmanager
 from functools import cache
 
 import pgaslab
-from pgaslab.measure.bench.contender import OURS
+from pgaslab.measure.bench.comparison import Comparison
+from pgaslab.measure.bench.job import OURS
 from pgaslab.measure.bench.peers import Peer
-from pgaslab.measure.bench.plan import Plan
-from pgaslab.measure.bench.race import Race
+from pgaslab.measure.bench.plan import BenchPlan
 from pgaslab.measure.bench.ratios import Times, estimate, lead_over, ratio, times_of
 from pgaslab.measure.hardware import cache_bytes
 from pgaslab.probes.cases import Case, rotated
@@ -45,11 +45,11 @@ def _on_cores(count: int | None) -> Iterator[None]:
 
 
 @cache
-def _race(
-    n: int, heat: tuple[Case, ...], peers: tuple[Peer, ...] = (), cores: int | None = None
+def _compare(
+    n: int, group: tuple[Case, ...], peers: tuple[Peer, ...] = (), cores: int | None = None
 ) -> dict[Case, dict[str, Times]]:
     with _on_cores(cores):
-        sweep = Race(Plan(n, [list(heat)], ROUNDS, _SECONDS), peers).run(progress=False)
+        sweep = Comparison(BenchPlan(n, [list(group)], ROUNDS, _SECONDS), peers).run(progress=False)
     for versions in sweep.machine.get("peers", {}).values():
         remarks["peer: " + ", ".join(map(" ".join, versions.items()))] = None
     remarks.update(dict.fromkeys(sweep.notes))
@@ -60,7 +60,7 @@ def against_peers(
     peers: tuple[Peer, ...], case: Case, n: int, cores: int | None = None, only: str | None = None
 ) -> Result:
     """How many times as fast we are as the faster peer, or as the one called `only`."""
-    libraries = dict(_race(n, (case,), peers, cores)[case]) if peers else {OURS: []}
+    libraries = dict(_compare(n, (case,), peers, cores)[case]) if peers else {OURS: []}
     ours = libraries.pop(OURS)
     rivals = {name: times for name, times in libraries.items() if only in (None, name)}
     if not rivals:
@@ -75,8 +75,8 @@ def against_copy(op: str, sizes: list[int]) -> Result:
         raise Unavailable("every size fits in this CPU's cache")
     results = []
     for size in sizes:
-        heat = (Case("put", size, target=1), Case("get", size, target=1), Case("copy", size))
-        times = {case.op: by_library[OURS] for case, by_library in _race(2, heat).items()}
+        group = (Case("put", size, target=1), Case("get", size, target=1), Case("copy", size))
+        times = {case.op: by_library[OURS] for case, by_library in _compare(2, group).items()}
         ours, copy = (size / estimate(times[name]).median / 1e9 for name in (op, "copy"))
         where = f"lowest at {format_size(size)}: " if len(sizes) > 1 else ""
         detail = f"{where}{ours:.3g} GB/s; copy {copy:.3g} GB/s"
@@ -85,7 +85,7 @@ def against_copy(op: str, sizes: list[int]) -> Result:
 
 
 def put_against_store() -> Result:
-    times = _race(2, (_PUT, Case("store")))
+    times = _compare(2, (_PUT, Case("store")))
     put, store = times[_PUT][OURS], times[Case("store")][OURS]
     return Result(ratio(put, store), f"{timed(put)}; NumPy {timed(store)}")
 

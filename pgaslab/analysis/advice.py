@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from pgaslab.analysis import layouts, transfers, waits
-from pgaslab.analysis.cause import Advice
 from pgaslab.analysis.timeline import timeline
+from pgaslab.analysis.wording import Advice
 from pgaslab.telemetry.tables import Trace
 
 

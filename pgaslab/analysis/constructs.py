@@ -24,7 +24,7 @@ class Kind(Enum):
     BARRIER = auto()
     COLLECTIVE = auto()
     #: A collective that does the runtime's own bookkeeping.
-    UPKEEP = auto()
+    BOOKKEEPING = auto()
     #: Bookkeeping that one PE does alone.
     MEMORY = auto()
     LOCAL = auto()
@@ -42,7 +42,7 @@ FACTOR_OF = {
     Kind.WAIT: ("sync", "sync (wait)"),
     Kind.BARRIER: ("sync", "sync (notify and wait)"),
     Kind.COLLECTIVE: ("sync", "sync (wait), with the bytes received"),
-    Kind.UPKEEP: ("overhead", "overhead"),
+    Kind.BOOKKEEPING: ("overhead", "overhead"),
     Kind.MEMORY: ("overhead", "overhead"),
     Kind.LOCAL: ("local", "local"),
     Kind.CACHE: ("cache", "cache"),
@@ -94,10 +94,13 @@ CONSTRUCTS: dict[Op, tuple[Kind, str]] = {
     Op.REDUCE: (Kind.COLLECTIVE, "`reduce`, `*_reduce`"),
     Op.SUM_INSCAN: (Kind.COLLECTIVE, "`sum_inscan`"),
     Op.SUM_EXSCAN: (Kind.COLLECTIVE, "`sum_exscan`"),
-    Op.ALLOC: (Kind.UPKEEP, "`zeros`, `empty`, `array`, `new_lock` and the like; `upc.shared`"),
-    Op.FREE: (Kind.UPKEEP, "`free`"),
-    Op.TEAM_SPLIT: (Kind.UPKEEP, "`Team.split_strided`, `Team.split_2d`"),
-    Op.TEAM_DESTROY: (Kind.UPKEEP, "`Team.destroy`"),
+    Op.ALLOC: (
+        Kind.BOOKKEEPING,
+        "`zeros`, `empty`, `array`, `new_lock` and the like; `upc.shared`",
+    ),
+    Op.FREE: (Kind.BOOKKEEPING, "`free`"),
+    Op.TEAM_SPLIT: (Kind.BOOKKEEPING, "`Team.split_strided`, `Team.split_2d`"),
+    Op.TEAM_DESTROY: (Kind.BOOKKEEPING, "`Team.destroy`"),
     Op.LOCAL_PUT: (Kind.LOCAL, "`A[i] = v` and `upc.memput` on the thread's own elements"),
     Op.LOCAL_GET: (Kind.LOCAL, "`A[i]` and `upc.memget` on the thread's own elements"),
     Op.CACHE_HIT: (Kind.CACHE, "`A[i]`, found in the software cache"),
@@ -110,8 +113,8 @@ CONSTRUCTS: dict[Op, tuple[Kind, str]] = {
     Op.UPC_UNLOCK: (Kind.NOTIFY, "`upc.unlock`"),
     Op.UPC_ALLOC: (Kind.MEMORY, "`upc.alloc`, `upc.local_alloc`, `upc.global_alloc`"),
     Op.UPC_FREE: (Kind.MEMORY, "`upc.free`"),
-    Op.UPC_ALL_ALLOC: (Kind.UPKEEP, "`upc.all_alloc`, `upc.all_lock_alloc`"),
-    Op.UPC_ALL_FREE: (Kind.UPKEEP, "`upc.all_free`, `upc.all_lock_free`"),
+    Op.UPC_ALL_ALLOC: (Kind.BOOKKEEPING, "`upc.all_alloc`, `upc.all_lock_alloc`"),
+    Op.UPC_ALL_FREE: (Kind.BOOKKEEPING, "`upc.all_free`, `upc.all_lock_free`"),
     Op.UPC_ALL_BROADCAST: (Kind.COLLECTIVE, "`upc.all_broadcast`"),
     Op.UPC_ALL_SCATTER: (Kind.COLLECTIVE, "`upc.all_scatter`"),
     Op.UPC_ALL_GATHER: (Kind.COLLECTIVE, "`upc.all_gather`"),
@@ -123,7 +126,7 @@ CONSTRUCTS: dict[Op, tuple[Kind, str]] = {
     Op.UPC_READ: (Kind.IO, "`upc.load` and a file's reads"),
     Op.UPC_WRITE: (Kind.IO, "`A.save` and a file's writes"),
     Op.UPC_FILE: (Kind.IO, "opening, seeking, syncing and closing a file"),
-    Op.START: (Kind.UPKEEP, "the run's start"),
+    Op.START: (Kind.BOOKKEEPING, "the run's start"),
     Op.END: (Kind.BARRIER, "the run's end"),
 }
 

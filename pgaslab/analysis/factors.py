@@ -30,7 +30,7 @@ def profile(trace: Trace, threshold: int | str | None = None) -> pd.DataFrame:
     calls = _calls(trace, limit)
     n = len(trace.traffic)
     spans = np.array([trace.spans.get(pe, (0, trace.seconds)) for pe in range(n)], float)
-    calls = _fitted(calls, spans[:, 1] - spans[:, 0])
+    calls = _scaled_to_wall_time(calls, spans[:, 1] - spans[:, 0])
     others = [*_work(trace, calls, spans), *_margins(trace, spans), *_untraced(trace, limit)]
     rows = [calls, _rows(others)]
     table = pd.concat([each for each in rows if len(each)] or rows[:1])
@@ -97,7 +97,7 @@ def _calls(trace: Trace, threshold: int) -> pd.DataFrame:
     seconds = np.where(is_kind(ops, Kind.STEP), 0, totals["seconds"])
     notify = np.where(is_kind(ops, Kind.NOTIFY), seconds, 0)
     barriers = is_kind(ops, Kind.BARRIER)
-    notify[barriers] = np.minimum(totals["count"] * _barrier_cost(trace), seconds)[barriers]
+    notify[barriers] = np.minimum(totals["count"] * barrier_cost(trace), seconds)[barriers]
     return pd.DataFrame(
         {
             "factor": factor,
@@ -112,7 +112,7 @@ def _calls(trace: Trace, threshold: int) -> pd.DataFrame:
     )
 
 
-def _barrier_cost(trace: Trace) -> float:
+def barrier_cost(trace: Trace) -> float:
     """What a barrier takes a PE that has nobody to wait for."""
     phases = trace.phases[~np.isnan(trace.phases["leave"])]
     if not len(phases):
@@ -121,8 +121,8 @@ def _barrier_cost(trace: Trace) -> float:
     return max(float(np.median(np.minimum.reduceat(phases["leave"] - phases["arrive"], firsts))), 0)
 
 
-def _fitted(calls: pd.DataFrame, lengths: NDArray[Any]) -> pd.DataFrame:
-    """Calls that a PE's threads made at once share its time."""
+def _scaled_to_wall_time(calls: pd.DataFrame, lengths: NDArray[Any]) -> pd.DataFrame:
+    """Scale down the times of calls that a PE's threads made at once, to fit its wall time."""
     pes = calls["pe"].to_numpy()
     spent = np.bincount(pes, calls["seconds"], len(lengths))
     share = np.minimum(lengths / np.maximum(spent, 1e-12), 1)[pes]
@@ -153,7 +153,8 @@ def _untraced(trace: Trace, threshold: int) -> list[dict[str, Any]]:
     calls, nbytes = trace.calls.copy(), trace.traffic.copy()
     np.subtract.at(calls, (totals["pe"], totals["peer"]), totals["count"])
     np.subtract.at(nbytes, (totals["pe"], totals["peer"]), totals["nbytes"])
-    # Totals that found no row of their own have lost their peer. In a run, they lag the counters.
+    # Totals that overflowed their table have no peer, and during a run all totals lag behind the
+    # counters. In both cases the difference would be no count of untraced transfers.
     calls[totals["pe"][totals["peer"] < 0]] = 0
     if trace.running and trace.traced:
         return []

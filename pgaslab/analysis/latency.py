@@ -11,7 +11,7 @@ import pandas as pd
 
 from pgaslab.telemetry.tables import Curve, Trace
 
-_LEAST_THRESHOLD = 16
+_MIN_THRESHOLD = 16
 
 
 def fit(seconds: Mapping[int, float]) -> Curve | None:
@@ -27,7 +27,7 @@ def fit(seconds: Mapping[int, float]) -> Curve | None:
     if not 0 < 2 * times[0] <= times[-1]:
         return None
     size = np.interp(2 * times[0], times, sizes)
-    return Curve(float(times[0]), max(2 ** round(np.log2(size)), _LEAST_THRESHOLD))
+    return Curve(float(times[0]), max(2 ** round(np.log2(size)), _MIN_THRESHOLD))
 
 
 def of_sweep(samples: pd.DataFrame) -> Curve | None:

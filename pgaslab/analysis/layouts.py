@@ -15,13 +15,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pgaslab.analysis.cause import Advice, advice, name_places, quoted
-from pgaslab.analysis.transfers import LEAST_CALLS, Traffic
+from pgaslab.analysis.transfers import MIN_CALLS, Traffic
+from pgaslab.analysis.wording import Advice, advice, name_places, quoted
 from pgaslab.layouts import Layout, affinity_size, describe, index_at, locate, squarest_grid
 from pgaslab.telemetry.tables import Variable, name_pes
 
 #: Another layout must make this share of all accesses local, and this much more than are now.
-_MOST, _LEAST_GAIN = 0.6, 0.25
+_MIN_LOCAL_SHARE, _MIN_GAIN = 0.6, 0.25
 _TRIED_ACCESSES = 20_000
 _ARRAYS = 8
 _NEIGHBOURS = 26
@@ -55,7 +55,7 @@ def layouts(traffic: Traffic) -> Iterator[Advice]:
     for id in remote.groupby("allocation")["cost"].sum().nlargest(_ARRAYS).index:
         array, rows = arrays[id], remote[remote["allocation"] == id]
         load = rows["count"].sum() + rows["nbytes"].sum() / traffic.curve.threshold
-        if load < LEAST_CALLS or (cost := traffic.cost(rows)) < traffic.least:
+        if load < MIN_CALLS or (cost := traffic.cost(rows)) < traffic.least:
             continue
         assert array.layout is not None
         accesses, guides = _accesses(traffic, array, arrays)
@@ -63,23 +63,26 @@ def layouts(traffic: Traffic) -> Iterator[Advice]:
             continue
         now = accesses.local_share(array.layout)
         best, share, following = _best(array.layout, accesses)
-        if share < max(_MOST, now + _LEAST_GAIN):
+        if share < max(_MIN_LOCAL_SHARE, now + _MIN_GAIN):
             continue
         counts, places = rows.groupby("pe")["count"].sum(), traffic.places(rows)
         pes = counts[counts >= counts.max() / 4].index.tolist()
-        fault = (
+        problem = (
             f"The layout of {quoted(array.name)}, {describe(array.layout)}, fits its use badly: "
             f"only {now:.0%} of the accesses were local, and {name_pes(pes)} made "
             f"{counts.sum():,} remote ones{name_places(places)}."
         )
         option = f"block={best.block}" + (f", grid={best.grid}" if best.grid else "")
-        names = " and ".join(map(quoted, dict.fromkeys([array.name, *(guides * following)])))
+        names = " and ".join(
+            map(quoted, dict.fromkeys([array.name, *(guides if following else ())]))
+        )
         cure = f"Allocate {names} with {option}"
-        cure += ", and let the loop follow its affinity" * following
+        if following:
+            cure += ", and let the loop follow its affinity"
         cure += f": {share:.0%} would then be local."
         saving = cost * (share - now) / (1 - now)
         yield replace(
-            advice("layout", saving, pes, places, fault, cure, array.name), block=best.block
+            advice("layout", saving, pes, places, problem, cure, array.name), block=best.block
         )
 
 
@@ -99,7 +102,10 @@ def _indices(array: Variable, events: NDArray[Any], within: Any = 0) -> NDArray[
 def _accesses(
     traffic: Traffic, array: Variable, arrays: dict[int, Variable]
 ) -> tuple[_Accesses, list[str]]:
-    """Draw accesses at random, each as likely as it is costly. Also name the arrays that guide."""
+    """Draw accesses at random, each as likely as it is costly.
+
+    Also name the arrays whose affinity the loop seems to follow.
+    """
     events, random = traffic.events, np.random.default_rng(0)
     own = np.flatnonzero(events["allocation"] == array.allocation)
     own = own[events["nbytes"][own] > 0]
@@ -109,7 +115,8 @@ def _accesses(
             own = random.choice(own, _TRIED_ACCESSES, p=weights / weights.sum())
     index = _indices(array, events[own], random.integers(events["nbytes"][own]))
     own, index = own[index >= 0], index[index >= 0]
-    # An iteration is about the nearest element of its own that the thread touches next or last.
+    # A trace has no loop indices. An access's iteration is taken to be that of the local element
+    # which the thread touches just before or after it, whichever has the nearer index.
     alike = [
         each
         for each in arrays.values()

@@ -28,7 +28,7 @@ ATTEMPTS = (Op.TEST_LOCK, Op.UPC_LOCK_ATTEMPT)
 RELEASES = (Op.CLEAR_LOCK, Op.UPC_UNLOCK)
 #: Two cores' readings of one moment may differ by this much.
 _SKEW = 1e-6
-_MEETINGS = (Kind.BARRIER, Kind.COLLECTIVE, Kind.UPKEEP, Kind.IO)
+_COLLECTIVE_KINDS = (Kind.BARRIER, Kind.COLLECTIVE, Kind.BOOKKEEPING, Kind.IO)
 
 
 def own_work(phases: NDArray[Any]) -> NDArray[np.float64]:
@@ -49,7 +49,7 @@ def departures(phases: NDArray[Any]) -> NDArray[np.float64]:
 
 def is_wait(ops: NDArray[Any]) -> NDArray[np.bool_]:
     """Tell the calls in which a PE can be held up by another."""
-    return is_kind(ops, *_MEETINGS, Kind.MEMORY) | is_op(
+    return is_kind(ops, *_COLLECTIVE_KINDS, Kind.MEMORY) | is_op(
         ops, Op.WAIT_UNTIL, Op.UPC_NOTIFY, *TAKES, *ATTEMPTS, *RELEASES
     )
 
@@ -144,10 +144,10 @@ def _barriers(phases: NDArray[Any], events: NDArray[Any] | None) -> NDArray[Any]
 def _ready(phases: NDArray[Any], events: NDArray[Any] | None) -> NDArray[Any]:
     """When each row's PE let the others go: at its `upc.notify`, if it made one."""
     ready = phases["arrive"].copy()
-    if events is not None and len(notes := events[events["op"] == Op.UPC_NOTIFY]):
-        keys = number_rows(*(np.concatenate([phases[k], notes[k]]) for k in ("phase", "pe")))
+    if events is not None and len(notifies := events[events["op"] == Op.UPC_NOTIFY]):
+        keys = number_rows(*(np.concatenate([phases[k], notifies[k]]) for k in ("phase", "pe")))
         rows = keys[len(phases) :]
-        ready[rows[rows < len(phases)]] = notes["start"][rows < len(phases)]
+        ready[rows[rows < len(phases)]] = notifies["start"][rows < len(phases)]
     return ready
 
 
@@ -163,8 +163,8 @@ def _other_waits(events: NDArray[Any]) -> NDArray[Any]:
         index, ending = index[found >= 0], causes[found[found >= 0]]
         waits["by"][index], waits["at"][index] = ending["pe"], ending["start"]
 
-    meetings, flags = is_kind(ops, *_MEETINGS), ops == Op.WAIT_UNTIL
-    blame(meetings, rows[meetings], ["op"])
+    collectives, flags = is_kind(ops, *_COLLECTIVE_KINDS), ops == Op.WAIT_UNTIL
+    blame(collectives, rows[collectives], ["op"])
     blame(is_op(ops, *TAKES), rows[is_op(ops, *RELEASES)], ["peer", "allocation", "offset"])
     if flags.any():
         watched = np.isin(events["allocation"], np.unique(rows["allocation"][flags]))

@@ -12,19 +12,19 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pgaslab.analysis.cause import Advice, advice, name_places, name_variable, places_of, quoted
 from pgaslab.analysis.constructs import NAMES, Kind, is_kind, is_op
 from pgaslab.analysis.latency import curve_of
 from pgaslab.analysis.timeline import is_wait, number_rows
+from pgaslab.analysis.wording import Advice, advice, name_places, name_variable, places_of, quoted
 from pgaslab.records import READS, WRITES
 from pgaslab.telemetry.tables import Place, Trace, name_pes
 from pgaslab.units import format_duration, format_size
 
 CACHE_LINE = 64
 #: Fewer calls than this by one PE, or a smaller share of the run's work, is not worth a change.
-LEAST_CALLS = 200
-LEAST_SHARE = 0.002
-_LEAST_BATCH = 16
+MIN_CALLS = 200
+MIN_SHARE = 0.002
+_MIN_BATCH = 16
 _COMPILED_SECONDS = 2e-9
 #: Patterns are looked for in about this many events, which bounds the time and the memory.
 _SAMPLE = 1 << 20
@@ -37,7 +37,7 @@ class Traffic:
     """
 
     def __init__(self, trace: Trace, work: float) -> None:
-        self.trace, self.curve, self.least = trace, curve_of(trace), LEAST_SHARE * work
+        self.trace, self.curve, self.least = trace, curve_of(trace), MIN_SHARE * work
         totals = pd.DataFrame(trace.totals[is_op(trace.totals["op"], *READS, *WRITES)])
         # A transfer's recorded time leaves out the call that made it. A compiled one has neither.
         call = np.where(totals["seconds"] > 0, self.curve.latency, _COMPILED_SECONDS)
@@ -59,7 +59,7 @@ class Traffic:
 
 
 def _sample(events: NDArray[Any], n: int) -> NDArray[Any]:
-    """Take eight unbroken runs of each PE's events."""
+    """Take eight unbroken stretches of each PE's events."""
     if len(events) <= _SAMPLE:
         return events
     starts = np.linspace(0, len(events), 8 * n, endpoint=False).astype(int)
@@ -77,23 +77,23 @@ def small_transfers(traffic: Traffic) -> Iterator[Advice]:
     candidates = candidates[costs.rank(method="dense", ascending=False) <= 16]
     for _, rows in candidates.groupby(keys):
         counts = rows.groupby("pe")["count"].sum()
-        if counts.max() < LEAST_CALLS or (cost := traffic.cost(rows)) < traffic.least:
+        if counts.max() < MIN_CALLS or (cost := traffic.cost(rows)) < traffic.least:
             continue
         op, allocation, file, line = rows[keys].iloc[0].tolist()
         here = np.flatnonzero((events["line"] == line) & (events["op"] == op))
         here = here[(events["allocation"][here] == allocation) & (events["file"][here] == file)]
         batch, cure = _batches(events[here], traffic.stretch[here], op, traffic.curve.threshold)
-        if batch < _LEAST_BATCH:
+        if batch < _MIN_BATCH:
             continue
         name, places = name_variable(trace, allocation), places_of(trace, [(file, line)])
         pes = counts[counts >= counts.max() / 4].index.tolist()
         size = format_size(round(rows["nbytes"].sum() / counts.sum()))
-        fault = (
+        problem = (
             f"{name_pes(pes)} made {counts.sum():,} {NAMES[op]} calls of {size} on {quoted(name)}"
             f"{name_places(places)}, about {batch:,.0f} to a PE with no wait between them. "
             f"Anything under {format_size(traffic.curve.threshold)} costs much what one word does."
         )
-        yield advice("small-transfers", cost * (1 - 1 / batch), pes, places, fault, cure, name)
+        yield advice("small-transfers", cost * (1 - 1 / batch), pes, places, problem, cure, name)
 
 
 def _batches(events: NDArray[Any], stretch: NDArray[Any], op: int, small: int) -> tuple[float, str]:
@@ -124,7 +124,7 @@ def _batches(events: NDArray[Any], stretch: NDArray[Any], op: int, small: int) -
 
 
 def _for_scattered_gets(events: NDArray[Any], worth: float) -> str:
-    """The cures for gets that cost what `worth` bytes would in one piece.
+    """The cures for gets that together cost as much as one get of `worth` bytes.
 
     A trace cannot tell whether a get's address came from the one before, so both cases are named.
     """
@@ -159,11 +159,11 @@ def hot_spot(traffic: Traffic) -> Iterator[Advice]:
     # One bulk transfer from each PE is a gather, and there is no other way to do that.
     if most < 4 * (by_peer.sum() - most) / (n - 1) or len(origins) < 2 or cost < traffic.least:
         return
-    if by_origin.max() < LEAST_CALLS or rows["count"].sum() < _LEAST_BATCH * len(origins):
+    if by_origin.max() < MIN_CALLS or rows["count"].sum() < _MIN_BATCH * len(origins):
         return
     name = name_variable(trace, rows.groupby("allocation")["cost"].sum().nlargest(1).index[0])
     places = traffic.places(rows)
-    fault = (
+    problem = (
         f"PE {peer} is a hot spot: it is the target of {most / by_peer.sum():.0%} of all remote "
         f"traffic, {rows['count'].sum():,} calls and {format_size(int(rows['nbytes'].sum()))} from "
         f"{name_pes(origins)}, chiefly on {quoted(name)}{name_places(places)}, "
@@ -173,7 +173,7 @@ def hot_spot(traffic: Traffic) -> Iterator[Advice]:
         "Spread that data over the PEs, or let each PE work on its own copy and use one "
         "broadcast or reduction."
     )
-    yield advice("hot-spot", cost * (1 - 1 / n), [peer], places, fault, cure, name)
+    yield advice("hot-spot", cost * (1 - 1 / n), [peer], places, problem, cure, name)
 
 
 def false_sharing(traffic: Traffic) -> Iterator[Advice]:
@@ -184,7 +184,7 @@ def false_sharing(traffic: Traffic) -> Iterator[Advice]:
     writes = events[is_op(events["op"], *WRITES) & brief]
     words = pd.DataFrame({key: writes[key] for key in keys}).groupby(keys, as_index=False).size()
     writers = words.groupby(keys[:-1])["pe"].transform("size")
-    words = words[(writers == 1) & (words["size"] >= _LEAST_BATCH)]
+    words = words[(writers == 1) & (words["size"] >= _MIN_BATCH)]
     # Allocations start on a cache line.
     lines = words.groupby([*(words[key] for key in keys[:3]), words["offset"] // CACHE_LINE])
     words = words[lines["pe"].transform("nunique") > 1]
@@ -195,11 +195,11 @@ def false_sharing(traffic: Traffic) -> Iterator[Advice]:
         rows = traffic.totals[traffic.totals["allocation"] == allocation]
         rows = rows[is_op(rows["op"].to_numpy(), *WRITES) & rows["pe"].isin(pes)]
         count, cost = round(share * rows["count"].sum()), share * traffic.cost(rows)
-        if share < 0.25 or count < LEAST_CALLS * 2 or cost < traffic.least:
+        if share < 0.25 or count < MIN_CALLS * 2 or cost < traffic.least:
             continue
         name, places = name_variable(trace, allocation), traffic.places(rows)
         apart = CACHE_LINE // max(int(np.median(ours["nbytes"])), 1)
-        fault = (
+        problem = (
             f"{name_pes(pes)} wrote {count:,} times to different words in the same cache lines of "
             f"{quoted(name)} on {name_pes(shared['peer'].tolist())}{name_places(places)}. "
             "Each write takes the whole line from the other cores: this is false sharing."
@@ -208,4 +208,4 @@ def false_sharing(traffic: Traffic) -> Iterator[Advice]:
             f"Keep the PEs' words {CACHE_LINE} bytes ({apart} elements) apart, or work on a local "
             "variable and write it once."
         )
-        yield advice("false-sharing", cost, pes, places, fault, cure, name)
+        yield advice("false-sharing", cost, pes, places, problem, cure, name)

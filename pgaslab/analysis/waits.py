@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pgaslab.analysis.cause import Advice, advice, name_places, name_variable, places_of, quoted
 from pgaslab.analysis.constructs import NAMES, is_op
 from pgaslab.analysis.timeline import (
     ATTEMPTS,
@@ -23,25 +22,26 @@ from pgaslab.analysis.timeline import (
     number_rows,
     own_work,
 )
+from pgaslab.analysis.wording import Advice, advice, name_places, name_variable, places_of, quoted
 from pgaslab.records import Op
 from pgaslab.telemetry.tables import Place, Trace, name_pes
 from pgaslab.units import format_duration
 
 #: A cause that costs a smaller share of the run is not reported.
-LEAST_SHARE = 0.1
-_LEAST_COLLISIONS = 50
+MIN_SHARE = 0.1
+_MIN_COLLISIONS = 50
 
 
 @dataclass(frozen=True)
 class Noise:
-    """What a machine can do by itself to equal work: so many times as long, or seconds longer."""
+    """How much equal work may differ by chance: as a ratio, and in seconds."""
 
     ratio: float
     in_a_phase: float
     in_a_run: float
 
 
-QUIET, CROWDED = Noise(1.4, 0.003, 0.015), Noise(2.0, 0.02, 0.04)
+QUIET, OVERSUBSCRIBED = Noise(1.4, 0.003, 0.015), Noise(2.0, 0.02, 0.04)
 
 
 class Work:
@@ -58,11 +58,11 @@ class Work:
         self.waited = left - self.phases["arrive"] + self.phases["blocked"]
         #: How long the run would take if PEs waited only at barriers, and never for a core.
         self.seconds = float(self.own.max(axis=1).sum())
-        crowded = self.phases["stalled"].sum() > LEAST_SHARE * self.own.sum()
-        self.noise = CROWDED if crowded else QUIET
+        oversubscribed = self.phases["stalled"].sum() > MIN_SHARE * self.own.sum()
+        self.noise = OVERSUBSCRIBED if oversubscribed else QUIET
 
     def matters(self, seconds: float) -> bool:
-        return seconds >= max(self.noise.in_a_run, LEAST_SHARE * self.seconds)
+        return seconds >= max(self.noise.in_a_run, MIN_SHARE * self.seconds)
 
 
 def imbalance(trace: Trace, work: Work) -> Iterator[Advice]:
@@ -92,7 +92,7 @@ def imbalance(trace: Trace, work: Work) -> Iterator[Advice]:
         at = places_of(trace, phases[["file", "line"]][0, pes].tolist())
         code, region = _extra_work(trace, pes)
         extra = float(np.where(late, own, 0).max(axis=1).sum())
-        fault = (
+        problem = (
             f"{name_pes(pes)} kept the others waiting "
             + (f"for the barrier{name_places(at)}" if at else "until the run's end")
             + (", taking turns" if len(pes) == n else "")
@@ -101,12 +101,12 @@ def imbalance(trace: Trace, work: Work) -> Iterator[Advice]:
         )
         if code or region:
             where = f" in region {region!r}" if region else ""
-            fault += f" The extra time went to the code{where}{name_places(code)}."
+            problem += f" The extra time went to the code{where}{name_places(code)}."
         cure = (
             "Share that work evenly, deal it out in smaller pieces, or give the others "
             "something to do before they wait."
         )
-        yield advice("imbalance", saving, pes, code + at, fault, cure)
+        yield advice("imbalance", saving, pes, code + at, problem, cure)
 
 
 def _extra_work(trace: Trace, pes: list[int]) -> tuple[list[Place], str]:
@@ -162,14 +162,14 @@ def _lock(trace: Trace, work: Work, run: Timeline, calls: NDArray[Any]) -> Advic
     long_held = work.matters(scale * (held.sum() - held.min())) and (
         held.sum() * scale >= work.seconds / 2
     )
-    busy = collided.sum() >= max(_LEAST_COLLISIONS, len(takes) / 4)
-    if not (long_held or busy) or waited < LEAST_SHARE * work.seconds:
+    busy = collided.sum() >= max(_MIN_COLLISIONS, len(takes) / 4)
+    if not (long_held or busy) or waited < MIN_SHARE * work.seconds:
         return None
     lines, counts = np.unique(takes[["file", "line"]], return_counts=True)
     places = places_of(trace, lines[np.argsort(-counts)[:3]].tolist())
     name = name_variable(trace, int(calls["allocation"][0]))
     pes = np.flatnonzero(held >= held.max() / 4 if long_held else np.bincount(takes["pe"]))
-    fault = (
+    problem = (
         f"The lock {quoted(name, 'that is taken here')}{name_places(places)} is contended: "
         f"{collided.mean():.0%} of {round(len(takes) * scale):,} requests found it held, and a PE "
         f"waited up to {format_duration(waited)} in all. "
@@ -179,7 +179,7 @@ def _lock(trace: Trace, work: Work, run: Timeline, calls: NDArray[Any]) -> Advic
         "Do the work before taking the lock and hold it only for the update, or use an atomic, "
         "a reduction, or a lock for each part of the data."
     )
-    return advice("lock", waited, pes, places, fault, cure, name)
+    return advice("lock", waited, pes, places, problem, cure, name)
 
 
 def serial_work(trace: Trace, work: Work, run: Timeline, explained: float) -> Iterator[Advice]:
@@ -197,14 +197,14 @@ def serial_work(trace: Trace, work: Work, run: Timeline, explained: float) -> It
     # A PE that polls seems to work, and nobody seems to end its wait.
     if len(pes) < 2:
         return
-    # A handover costs the work that was done before it.
+    # Charge each wait on the path with the work of the PE that it waited for.
     hops = path.assign(work=path["work"].shift()).query("via > 0 and line > 0")
     costs = hops.groupby(["via", "file", "line"])["work"].sum().nlargest(3)
     chief = list(costs[costs >= costs.max() / 4].index)
     places = places_of(trace, [(file, line) for _, file, line in chief])
     calls = " and ".join(dict.fromkeys(f"{NAMES[via]}()" for via, _, _ in chief))
-    chain = " → ".join(map(str, pes[:8])) + " → …" * (len(pes) > 8)
-    fault = (
+    chain = " → ".join(map(str, pes[:8])) + (" → …" if len(pes) > 8 else "")
+    problem = (
         f"The PEs work in turn: the critical path has {format_duration(length)} of work, where the "
         f"busiest PEs alone have {format_duration(work.seconds)}. It runs through PEs "
         f"{chain}, which wait for one another in {calls or 'barriers'}{name_places(places)}."
@@ -213,4 +213,4 @@ def serial_work(trace: Trace, work: Work, run: Timeline, explained: float) -> It
         "Hand results on earlier or in smaller pieces, so that the stages overlap, and move work "
         "that needs no result to before the wait."
     )
-    yield advice("critical-path", excess, pes, places, fault, cure)
+    yield advice("critical-path", excess, pes, places, problem, cure)

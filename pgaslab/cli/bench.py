@@ -12,10 +12,10 @@ from pgaslab.host import Host
 from pgaslab.lab import Lab, flags, options
 from pgaslab.measure import options as sweep_options
 from pgaslab.measure.bench import report
-from pgaslab.measure.bench.contender import ContenderError
+from pgaslab.measure.bench.comparison import Comparison
+from pgaslab.measure.bench.job import LibraryError
 from pgaslab.measure.bench.peers import Peer, find_peers
 from pgaslab.measure.bench.plan import FULL, OPS, make_plan
-from pgaslab.measure.bench.race import Race
 from pgaslab.measure.sweep import with_pairs
 from pgaslab.results.sweep import Sweep
 from pgaslab.storage.files import check_writable, replacing
@@ -64,51 +64,57 @@ def run(args: argparse.Namespace) -> int:
         previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
         stack.callback(signal.signal, signal.SIGTERM, previous)
         try:
-            race = _prepare(args, stack)
+            comparison = _prepare(args, stack)
         except PgasError as error:
             print(f"pgaslab bench: {error}", file=sys.stderr)
             return 1
-        return _race(race, args)
+        return _compare(comparison, args)
 
 
-def _race(race: Race, args: argparse.Namespace) -> int:
+def _compare(comparison: Comparison, args: argparse.Namespace) -> int:
     status = 0
     try:
-        race.run(progress=sys.stderr.isatty())
+        comparison.run(progress=sys.stderr.isatty())
     except KeyboardInterrupt:
         status = 128 + signal.SIGINT
-    except ContenderError:
+    except LibraryError:
         status = 1
     # Saved before it is printed, since stdout may be a pipe that has closed.
-    if args.output is not None and race.sweep.progress[0] and not _save(race.sweep, args.output):
+    if (
+        args.output is not None
+        and comparison.sweep.progress[0]
+        and not _save(comparison.sweep, args.output)
+    ):
         status = status or 1
-    print(report.as_json(race.sweep) if args.json else _printable(report.as_text(race.sweep)))
-    if status and race.sweep.notes:
-        print(f"pgaslab bench: {race.sweep.notes[-1]}", file=sys.stderr)
+    text = report.as_json(comparison.sweep) if args.json else report.as_text(comparison.sweep)
+    # The tables have "µ" and "±", which a batch job's encoding may lack.
+    print(text.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding))
+    if status and comparison.sweep.notes:
+        print(f"pgaslab bench: {comparison.sweep.notes[-1]}", file=sys.stderr)
     return status
 
 
-def _prepare(args: argparse.Namespace, stack: ExitStack) -> Race:
+def _prepare(args: argparse.Namespace, stack: ExitStack) -> Comparison:
     """Refuse now whatever would otherwise fail after a minute's work."""
     wanted = args.peers or args.peer
     try:
         if args.output is not None:
             check_writable(args.output)
         if flags.options_from(args):
-            return _race_in_a_lab(args, stack)
+            return _prepare_in_a_lab(args, stack)
         n = _USUAL_PES if args.n is None else args.n
         Host(n).close()
         plan = make_plan(n, sweep_options.options_from(args), args.quick)
         peers: list[Peer] = find_peers(args.peer, args.peers_may_listen) if wanted else []
-        race = Race(plan, peers)
+        comparison = Comparison(plan, peers)
     except (ValueError, OSError, MemoryError) as error:
         args.refuse(str(error))
     if wanted and not peers:
-        race.sweep.notes.append(_NO_PEERS)
-    return race
+        comparison.sweep.notes.append(_NO_PEERS)
+    return comparison
 
 
-def _race_in_a_lab(args: argparse.Namespace, stack: ExitStack) -> Race:
+def _prepare_in_a_lab(args: argparse.Namespace, stack: ExitStack) -> Comparison:
     if args.peers or args.peer:
         raise ValueError("peers run on this machine alone: leave out --peers, or the lab's flags.")
     where, given = (
@@ -120,7 +126,9 @@ def _race_in_a_lab(args: argparse.Namespace, stack: ExitStack) -> Race:
     # Once beforehand, since the lab may take hours to get through a queue.
     make_plan(asked.n or 2, given if asked.n else given | {"pairs": None}, args.quick)
     runner = stack.enter_context(Lab(**where))._runner()
-    return Race(make_plan(runner.n, with_pairs(given, runner.layout), args.quick), runner=runner)
+    return Comparison(
+        make_plan(runner.n, with_pairs(given, runner.layout), args.quick), runner=runner
+    )
 
 
 def _save(result: Sweep, path: str) -> bool:
@@ -134,12 +142,3 @@ def _save(result: Sweep, path: str) -> bool:
         print(f"pgaslab bench: cannot save {path}: {error}", file=sys.stderr)
         return False
     return True
-
-
-def _printable(text: str) -> str:
-    """Batch jobs often run in an ASCII locale."""
-    try:
-        text.encode(sys.stdout.encoding or "utf-8")
-    except UnicodeEncodeError:
-        return text.replace("µ", "u").replace("±", "~").encode("ascii", "replace").decode()
-    return text

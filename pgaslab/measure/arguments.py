@@ -18,8 +18,9 @@ def whole(name: str, value: Any, least: int = 1) -> int:
 
 def wholes(name: str, values: Any, least: int = 1) -> list[int]:
     """Take one or more of them, and give them in rising order."""
-    many = isinstance(values, Iterable) and not isinstance(values, str)
-    found = sorted({whole(f"each of {name}", k, least) for k in (values if many else [values])})
+    if isinstance(values, str) or not isinstance(values, Iterable):
+        values = [values]
+    found = sorted({whole(f"each of {name}", value, least) for value in values})
     if not found:
         raise ValueError(f"{name} is empty.")
     return found

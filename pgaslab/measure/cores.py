@@ -8,23 +8,24 @@ from dataclasses import dataclass
 
 from pgaslab.host import binding, machine
 from pgaslab.host.binding import Layout
+from pgaslab.units import counted
 
 
 @dataclass(frozen=True)
-class Cast:
-    """The PEs that take part, a core for each if they are to be pinned, and the cores' `room`."""
+class Participants:
+    """The PEs that take part, a core for each if they are to be pinned, and how many they share."""
 
     pes: tuple[int, ...]
     cores: tuple[int, ...]
-    room: int
+    available: int
 
     @property
-    def crowded(self) -> bool:
-        return len(self.pes) > self.room
+    def oversubscribed(self) -> bool:
+        return len(self.pes) > self.available
 
     @property
-    def crowding(self) -> str:
-        return f"{len(self.pes)} PEs share {self.room} core{'s' * (self.room > 1)}"
+    def oversubscription(self) -> str:
+        return f"{len(self.pes)} PEs share {counted(self.available, 'core')}"
 
 
 def cores_of(layout: Layout, pes: Sequence[int]) -> int:
@@ -42,21 +43,23 @@ def neighbours(layout: Layout) -> list[int]:
     return [pe for pe, seat in enumerate(layout.seats) if seat.host == layout.seats[0].host]
 
 
-def cast(layout: Layout, count: int, what: str) -> Cast:
-    """Pick `count` of PE 0's neighbours."""
+def choose_pes(layout: Layout, count: int, what: str) -> Participants:
+    """Pick `count` of PE 0's neighbours. `what` names the measurement in a refusal."""
     pes = tuple(neighbours(layout)[:count])
     if len(pes) < count:
         raise ValueError(
             f"{what} needs {count} PEs on one host, and the lab has {len(pes)}. "
             f"`%pgas restart -n {count}` or lab.restart({count}) gives them."
         )
-    room, cores = cores_of(layout, pes), tuple[int, ...]()
+    available, cores = cores_of(layout, pes), tuple[int, ...]()
     if layout.bind == "none" and not layout.remote and binding.can_bind():
         # Two hardware threads of one core share its caches, and come last in this order.
         ordered = [
-            min(each) for each in binding.share_out(set(layout.seats[0].cores), room, "core")
+            min(each) for each in binding.share_out(set(layout.seats[0].cores), available, "core")
         ]
         # At random, so that a class on one server does not pile on to the first cores.
-        chosen = random.SystemRandom().sample(ordered[: max(room // 2, count)], min(count, room))
+        chosen = random.SystemRandom().sample(
+            ordered[: max(available // 2, count)], min(count, available)
+        )
         cores = tuple(chosen[k % len(chosen)] for k in range(count))
-    return Cast(pes, cores, room)
+    return Participants(pes, cores, available)

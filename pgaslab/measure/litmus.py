@@ -11,7 +11,7 @@ from numbers import Real
 from typing import Any
 
 from pgaslab.measure.arguments import whole
-from pgaslab.measure.cores import Cast, cast
+from pgaslab.measure.cores import Participants, choose_pes
 from pgaslab.measure.driver import Group, drive
 from pgaslab.measure.hardware import describe_lab
 from pgaslab.measure.runner import Runner
@@ -29,16 +29,16 @@ def measure(runner: Runner, program: Any, trials: Any, seconds: Any) -> Trials:
     trials = whole("trials", trials)
     if isinstance(seconds, bool) or not isinstance(seconds, Real) or not float(seconds) > 0:
         raise ValueError(f"seconds must be a number above 0, not {seconds!r}.")
-    for name in set(program.names) & {*MODELS, *COLUMNS}:
-        raise ValueError(f"The table of trials has a column {name!r}: rename that variable.")
+    if taken := sorted(set(program.names) & {*MODELS, *COLUMNS}):
+        raise ValueError(f"The table of trials has a column {taken[0]!r}: rename that variable.")
     if importlib.util.find_spec("llvmlite") is None:
         raise ImportError('Litmus trials need Numba\'s compiler: pip install "pgaslab[jit]"')
-    players = cast(runner.layout, program.pes, "This litmus program")
+    participants = choose_pes(runner.layout, program.pes, "This litmus program")
     # A program with too many states is refused before the PEs spend any time on it.
     program.verdicts()
     both = drive(
         [
-            Group(column, 1, partial(_try, runner, each, players, trials, float(seconds) / 2))
+            Group(column, 1, partial(_try, runner, each, participants, trials, float(seconds) / 2))
             for column, each in zip(COLUMNS, (program, program.fenced()), strict=True)
         ]
     )
@@ -47,10 +47,10 @@ def measure(runner: Runner, program: Any, trials: Any, seconds: Any) -> Trials:
     for column, seen in zip(COLUMNS, both, strict=True):
         data[column] = [seen[key] for key in keys]
     notes = []
-    if players.crowded:
+    if participants.oversubscribed:
         notes.append(
-            f"{players.crowding}, so they never all run at once. An outcome that needs them to "
-            "cannot show here, whatever the CPU allows."
+            f"{participants.oversubscription}, so they never all run at once. An outcome that "
+            "needs them to cannot show here, whatever the CPU allows."
         )
     if min(seen.total() for seen in both) < trials:
         notes.append(
@@ -59,23 +59,28 @@ def measure(runner: Runner, program: Any, trials: Any, seconds: Any) -> Trials:
     return Trials(data, notes, program, describe_lab(runner)["cpu"])
 
 
-def plan_of(program: Litmus, players: Cast) -> ordering.Plan:
+def plan_of(program: Litmus, participants: Participants) -> ordering.TrialPlan:
     variables = notation.variables(program._code)
     code = tuple(
         tuple((kind, variables.index(name) if name else 0, operand) for kind, name, operand in each)
         for each in program._code
     )
     registers = notation.registers(program._code)
-    return ordering.Plan(
-        code, registers, len(variables), players.pes, players.cores, players.crowded
+    return ordering.TrialPlan(
+        code,
+        registers,
+        len(variables),
+        participants.pes,
+        participants.cores,
+        participants.oversubscribed,
     )
 
 
 def _try(
-    runner: Runner, program: Litmus, players: Cast, trials: int, seconds: float
+    runner: Runner, program: Litmus, participants: Participants, trials: int, seconds: float
 ) -> Iterator[Counter[tuple[int, ...]]]:
     """Count each outcome of up to `trials` trials, in batches, until `seconds` have passed."""
-    plan = plan_of(program, players)
+    plan = plan_of(program, participants)
     columns = plan.registers + notation.variables(program._code)
     seen: Counter[tuple[int, ...]] = Counter()
     # Loading the compiler is not to use up the time.

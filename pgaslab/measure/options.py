@@ -55,7 +55,7 @@ class Options:
         return [_at_once(cases) if self.together else cases for cases in steps if cases]
 
     def transfers(self, nbytes: int, buffers: str) -> list[Case]:
-        """List the transfers of one size, and the local copy on each origin to hold them to."""
+        """List the transfers of one size, and a local copy on each origin to compare them with."""
         cases = [
             Case(op, nbytes, buffers, loop, routine, *pair)
             for op, loop, routine, pair in product(self.ops, self.loops, self.routines, self.pairs)
@@ -85,7 +85,8 @@ def _at_once(cases: list[Case]) -> list[Case]:
 
 def check_options(n: int, given: dict[str, Any], ops: Sequence[str] = OPS) -> Options:
     """Fill in the defaults for a job of `n` PEs, and refuse what cannot be measured."""
-    for name in given.keys() - _DEFAULTS.keys():
+    if unknown := sorted(given.keys() - _DEFAULTS.keys()):
+        name = unknown[0]
         raise TypeError(f"There is no option {name!r}.{_hint(name, list(_DEFAULTS))}")
     chosen = _DEFAULTS | {name: value for name, value in given.items() if value is not None}
     repeats = _whole("repeats", chosen["repeats"])
@@ -219,7 +220,7 @@ def add_arguments(
         "pairs": "origin:target, such as 0:1,0:2, or all",
         "repeats": "the samples for each point",
         "buffers": "hot (in the cache), cold (pushed out of it) or both",
-        "routines": "the copy routines to race, or all",
+        "routines": "the copy routines to compare, or all",
         "loop": "python, compiled (the machine's cost without the call's) or both",
     }
     for name, text in flags.items():

@@ -139,13 +139,14 @@ def _busy(sizes: Iterable[int], runs: dict[int, Run]) -> list[str]:
 
 
 def _notes(data: pd.DataFrame) -> list[str]:
-    notes, crowded = [], data["pes"][data["oversubscribed"]].tolist()
-    if crowded:
+    notes, oversubscribed = [], data["pes"][data["oversubscribed"]].tolist()
+    if oversubscribed:
         notes.append(
-            f"With {', '.join(map(str, crowded))} PEs there are more PEs than cores. They take "
-            "turns, so those points say little about the program, and the fit leaves them out."
+            f"With {', '.join(map(str, oversubscribed))} PEs there are more PEs than cores. "
+            "They take turns, so those points say little about the program, and the fit leaves "
+            "them out."
         )
-    if (fair := len(data) - len(crowded)) < 3:
+    if (fair := len(data) - len(oversubscribed)) < 3:
         notes.append(
             "A fit needs two points with a core for each PE."
             if fair < 2

@@ -11,16 +11,16 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pgaslab.measure.arguments import whole, wholes
-from pgaslab.measure.cores import cast, cores_of, neighbours
+from pgaslab.measure.cores import choose_pes, cores_of, neighbours
 from pgaslab.measure.driver import Group, drive
 from pgaslab.measure.runner import Runner
 from pgaslab.models.coherence.replay import LINE_SIZES, mesi
 from pgaslab.probes.counters import WORD, time_counters
 from pgaslab.results.experiments import FalseSharing
 
-MOST_SPACING = 1 << 20
+MAX_SPACING = 1 << 20
 _MODELLED_UPDATES = 1000
-#: The share of a round that a PE may miss.
+#: A PE that starts late or lacks a core for more than this share of a round spoils it.
 _SLACK = 0.2
 _LINE_SIZE = Path("/sys/devices/system/cpu/cpu0/cache/index0/coherency_line_size")
 
@@ -39,8 +39,8 @@ def measure(
     """Do the work of `Lab.false_sharing`."""
     spacings = wholes("spacings", spacings, WORD)
     updates, repeats = whole("updates", updates), whole("repeats", repeats)
-    for spacing in (k for k in spacings if k % WORD or k > MOST_SPACING):
-        raise ValueError(f"A spacing is a multiple of 8 bytes, up to 1 MiB, not {spacing}.")
+    if wrong := [k for k in spacings if k % WORD or k > MAX_SPACING]:
+        raise ValueError(f"A spacing is a multiple of 8 bytes, up to 1 MiB, not {wrong[0]}.")
     layout = runner.layout
     if layout.mpi:
         raise ValueError(
@@ -50,17 +50,17 @@ def measure(
     if pes is None:
         near = neighbours(layout)
         pes = max(min(len(near), cores_of(layout, near)), 2)
-    players = cast(layout, whole("pes", pes, 2), "False sharing")
-    count, line_bytes = len(players.pes), _line_bytes() if line_bytes is None else line_bytes
+    participants = choose_pes(layout, whole("pes", pes, 2), "False sharing")
+    count, line_bytes = len(participants.pes), _line_bytes() if line_bytes is None else line_bytes
     turns = [k % count for k in range(count * max(_MODELLED_UPDATES // count, 100))]
     models = [
         mesi([(pe, "write", f"c[{pe * k // WORD}]") for pe in turns], line_bytes=line_bytes)
         for k in spacings
     ]
-    where = (players.pes, players.cores, players.crowded)
+    where = (participants.pes, participants.cores, participants.oversubscribed)
     sample = partial(runner.call, time_counters, *where, spacings, updates, repeats)
     times = drive([Group("spacings", len(spacings), sample)])
-    rounds, together = clean_rounds(np.array([times[pe] for pe in players.pes]))
+    rounds, together = clean_rounds(np.array([times[pe] for pe in participants.pes]))
     rounds /= updates
     seconds = np.nanmedian(rounds, axis=0)
     data = pd.DataFrame(
@@ -76,8 +76,11 @@ def measure(
         }
     )
     notes = []
-    if players.crowded:
-        notes.append(f"{players.crowding}. PEs on one core share its cache, which hides the cost.")
+    if participants.oversubscribed:
+        notes.append(
+            f"{participants.oversubscription}. PEs on one core share its cache, "
+            "which hides the cost."
+        )
     elif not together:
         notes.append(
             "At some spacings the PEs never ran side by side, which hides the cost. "

@@ -16,7 +16,7 @@ from pgaslab.measure.options import check_options
 from pgaslab.measure.runner import Runner
 from pgaslab.probes.cases import Case
 from pgaslab.probes.ours import time_cases
-from pgaslab.results.sweep import Row, Sweep, row_of
+from pgaslab.results.sweep import Sweep, Timing, timing_of
 from pgaslab.units import format_size
 
 #: Long enough for the clock, and short enough that most samples escape the scheduler.
@@ -35,7 +35,7 @@ def measure(
     pairs     (origin, target), by default (0, 1); or "all". Pairs take turns.
     repeats   the samples for each point (default 5).
     buffers   "hot" (default), "cold" (pushed out of the caches first) or "both".
-    routines  "auto" (default), names from `shmem.copy_routines()` to race, or "all".
+    routines  "auto" (default), names from `shmem.copy_routines()` to compare, or "all".
     loop      "python" (default), "compiled" (without the cost of a Python call) or "both".
     strides   the distances between the remote 8-byte words, such as "1,8" (default 1).
     together  whether the pairs run at once, for their total rate. By default they are a ring.
@@ -78,18 +78,20 @@ def _label(case: Case) -> str:
     return " ".join(words)
 
 
-def _sample(runner: Runner, cases: list[Case], repeats: int) -> list[Row]:
+def _sample(runner: Runner, cases: list[Case], repeats: int) -> list[Timing]:
     needed, free = memory_needed(cases, runner.n), available_memory()
     if needed > free and not runner.layout.remote:
         raise NoRoomError(f"It needs {format_size(needed)}, and {format_size(free)} is free.")
     samples = runner.call(time_cases, cases, repeats, _SAMPLE_SECONDS, cache_bytes())[0]
     if isinstance(samples, str):
         raise NoRoomError(samples)
-    return [row_of(case, k, count, took, "pgaslab", runner.n) for case, k, count, took in samples]
+    return [
+        timing_of(case, k, count, took, "pgaslab", runner.n) for case, k, count, took in samples
+    ]
 
 
 def memory_needed(cases: list[Case], n: int) -> int:
-    """Count the bytes that `n` PEs touch for `cases`. The heap cannot vouch for private ones."""
+    """Count the bytes that `n` PEs touch for `cases`. Private buffers count too."""
     pairs = {pair for case in cases for pair in case.together or [(case.origin, case.target)]}
     origins = {origin for origin, _ in pairs}
     evicting = (

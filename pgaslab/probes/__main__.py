@@ -1,7 +1,7 @@
-"""One PE of a contender in `pgaslab bench`: `python -m PACKAGE LIBRARY SOCKET`.
+"""One PE of a library under test in `pgaslab bench`: `python -m PACKAGE LIBRARY SOCKET`.
 
-It answers each line of JSON on the socket with another. Between orders it is blocked in a read,
-so it takes no time from the contender whose turn it is. The order `null` ends it.
+It answers each line of JSON on the socket with another. Between requests it is blocked in a read,
+so it takes no time from the library whose turn it is. The request `null` ends it.
 """
 
 from __future__ import annotations
@@ -35,24 +35,24 @@ def _open(name: str) -> Library:
     return Shmem(shmem)
 
 
-def _orders(channel: socket.socket) -> Iterator[dict[str, Any]]:
+def _requests(channel: socket.socket) -> Iterator[dict[str, Any]]:
     for line in channel.makefile():
-        order = json.loads(line)
-        if order is None:
+        request = json.loads(line)
+        if request is None:
             return
-        yield order
+        yield request
     # The bench was killed, and other PEs may be in a collective. Dying makes the launcher end them.
     os._exit(1)
 
 
-def _answers(library: Library, orders: Iterator[dict[str, Any]]) -> Iterable[Any]:
-    for setup in orders:
+def _answers(library: Library, requests: Iterator[dict[str, Any]]) -> Iterable[Any]:
+    for setup in requests:
         if setup["cores"]:
             os.sched_setaffinity(0, {setup["cores"][library.me]})
         probe = Probe(library, setup["nbytes"], setup["cache_bytes"])
         yield {"pes": library.npes, "versions": library.versions() | {"numpy": np.__version__}}
-        for order in orders:
-            yield getattr(probe, order["do"])(Case(**order["case"]), order["amount"])
+        for request in requests:
+            yield getattr(probe, request["do"])(Case(**request["case"]), request["amount"])
 
 
 def main(name: str, address: str) -> None:
@@ -61,11 +61,11 @@ def main(name: str, address: str) -> None:
     with socket.socket(socket.AF_UNIX) as channel:
         channel.connect(address)
         try:
-            for answer in _answers(library, _orders(channel)):
+            for answer in _answers(library, _requests(channel)):
                 channel.sendall(json.dumps({"answer": answer}).encode() + b"\n")
         except Exception as error:
-            complaint = {"error": f"{type(error).__name__}: {error}"}
-            channel.sendall(json.dumps(complaint).encode() + b"\n")
+            reply = {"error": f"{type(error).__name__}: {error}"}
+            channel.sendall(json.dumps(reply).encode() + b"\n")
             raise
     library.close()
 

@@ -31,13 +31,13 @@ class Buffers:
         return _aligned(np.empty(self.symmetric.size + PAGE, np.uint8))
 
     @cached_property
-    def _ballast(self) -> Bytes:
+    def _eviction_buffer(self) -> Bytes:
         # Filled, because untouched pages all share one page of zeros.
         return np.ones(2 * self.cache_bytes, np.uint8)
 
     def evict(self) -> None:
         """Push everything out of this core's caches, by reading twice what they hold."""
-        self._ballast[::_CACHE_LINE].max()
+        self._eviction_buffer[::_CACHE_LINE].max()
 
 
 def _aligned(memory: Bytes) -> Bytes:
@@ -45,9 +45,11 @@ def _aligned(memory: Bytes) -> Bytes:
     return memory[skip : skip + memory.size - PAGE]
 
 
-def slots_of(memory: Bytes, case: Case) -> Bytes:
-    """View `memory` as one row for each of the case's slots."""
-    return memory[: case.slots * case.step].reshape(case.slots, case.step)[:, : case.nbytes]
+def rows_of(memory: Bytes, case: Case) -> Bytes:
+    """View `memory` as one row for each of the case's buffers."""
+    return memory[: case.buffer_count * case.step].reshape(case.buffer_count, case.step)[
+        :, : case.nbytes
+    ]
 
 
 @cache

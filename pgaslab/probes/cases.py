@@ -11,7 +11,7 @@ T = TypeVar("T")
 
 #: "put" includes its quiet, "put_nbi" has one quiet for a whole sample, and "put_only" has none.
 TRANSFERS = ("put", "get", "put_nbi", "put_only")
-#: The yardsticks, which never leave the PE: a copy, and NumPy's `x[0] = 1`.
+#: What transfers are compared with, which never leaves the PE: a copy, and NumPy's `x[0] = 1`.
 LOCAL = ("copy", "store")
 ATOMICS = ("fetch_add", "compare_swap")
 COLLECTIVES = ("broadcast", "alltoall", "reduce")
@@ -31,7 +31,7 @@ class Case:
     """One operation of one size, issued by PE `origin` to PE `target`, or by all PEs together.
 
     With a `stride`, the remote words lie that many apart. The pairs of origin and target in
-    `together` all run at once, and have a `lane` each of their target's memory.
+    `together` all run at once, and each writes its own part, number `lane`, of its target's buffer.
     """
 
     op: str
@@ -47,11 +47,11 @@ class Case:
 
     @property
     def step(self) -> int:
-        """The bytes from one slot to the next: whole pages, which prefetchers do not leave."""
+        """The bytes from one buffer to the next: whole pages, which prefetchers do not leave."""
         return -(-self.nbytes * self.stride // PAGE) * PAGE
 
     @property
-    def slots(self) -> int:
+    def buffer_count(self) -> int:
         """How many buffers the operations take turns on."""
         return max(COLD_SPAN // self.step, 1) if self.buffers == "cold" else 1
 
@@ -60,7 +60,7 @@ class Case:
         if self.op in COLLECTIVES:
             return 2 * self.step * (npes if self.op == "alltoall" else 1)
         lanes = max(Counter(target for _, target in self.together).values(), default=1)
-        return max(self.slots * self.step * lanes, PAGE)
+        return max(self.buffer_count * self.step * lanes, PAGE)
 
 
 def rotated(turns: Sequence[T], repeat: int) -> list[T]:

@@ -12,7 +12,7 @@ import numpy as np
 from pgaslab import core, shmem
 
 from .cases import PAGE, interleaved
-from .ordering import APART, at_home, on_core
+from .ordering import COUNT_SPACING, on_core, on_pe_0
 
 WORD = 8
 
@@ -20,7 +20,7 @@ WORD = 8
 def time_counters(
     pes: Sequence[int],
     cores: Sequence[int],
-    crowded: bool,
+    oversubscribed: bool,
     spacings: Sequence[int],
     updates: int,
     repeats: int,
@@ -30,25 +30,25 @@ def time_counters(
     Those in `pes` give `[round, spacing]`: when they began, their seconds, and those on a core.
     """
     counters = shmem.zeros(len(pes) * max(spacings) // WORD, "i8", align=PAGE)
-    meetings = shmem.zeros((len(pes), APART), "i8")
+    arrivals = shmem.zeros((len(pes), COUNT_SPACING), "i8")
     shmem.barrier_all()
     if shmem.my_pe() not in pes:
         return None
-    role, met = pes.index(shmem.my_pe()), at_home(meetings)[:, 0]
+    rank, arrived = pes.index(shmem.my_pe()), on_pe_0(arrivals)[:, 0]
 
     def timed(spacing: int) -> tuple[float, float, float]:
-        own = counters[role * spacing // WORD :][:1]
-        # A barrier would give the core away on a busy machine, and wake the PEs that sit out.
+        own = counters[rank * spacing // WORD :][:1]
+        # A barrier would give the core away on a busy machine, and wake the PEs that take no part.
         for _ in range(2):
-            met[role] += 1
-            while min(met.tolist()) < met[role]:
-                if crowded:
+            arrived[rank] += 1
+            while min(arrived.tolist()) < arrived[rank]:
+                if oversubscribed:
                     os.sched_yield()
         began, on_cpu = time.monotonic(), time.thread_time()
         seconds = core.time_loop("fetch_add", own, own, 0, updates)
         return began, seconds, time.thread_time() - on_cpu
 
-    with on_core(cores, role):
+    with on_core(cores, rank):
         timed(spacings[0])
         times = np.empty((repeats, len(spacings), 3))
         for repeat, k in interleaved(range(len(spacings)), repeats):

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 Bytes = NDArray[np.uint8]
 #: The arguments of each operation of a sample, made before the clock starts.
-Slots = Sequence[tuple[Any, Any]]
+Calls = Sequence[tuple[Any, Any]]
 
 
 class Library(Protocol):
@@ -34,13 +34,13 @@ class Library(Protocol):
     def operand(self, value: int) -> Any:
         """Turn a number into an argument of an atomic."""
 
-    def settle(self) -> None:
+    def synchronise(self) -> None:
         """Complete all transfers and wait for all PEs."""
 
     def maximum(self, value: float) -> float:
         """Give all PEs the largest of their values."""
 
-    def pingpong(self, word: NDArray[Any], count: int, pe: int, serving: bool) -> None:
+    def pingpong(self, word: NDArray[Any], count: int, pe: int, starts: bool) -> None:
         """Bounce the numbers 1 to `count` off `pe`, leaving the last in `word` on both PEs."""
 
     def close(self) -> None:
@@ -75,7 +75,7 @@ class Shmem:
     def operand(self, value: int) -> Any:
         return value
 
-    def settle(self) -> None:
+    def synchronise(self) -> None:
         self._shmem.barrier_all()
 
     def maximum(self, value: float) -> float:
@@ -87,78 +87,78 @@ class Shmem:
     def close(self) -> None:
         self._shmem.barrier_all()
 
-    def put(self, slots: Slots, pe: int) -> None:
+    def put(self, calls: Calls, pe: int) -> None:
         put, quiet = self._shmem.put, self._shmem.quiet
-        for remote, local in slots:
+        for remote, local in calls:
             put(remote, local, pe)
             quiet()
 
-    def put_only(self, slots: Slots, pe: int) -> None:
+    def put_only(self, calls: Calls, pe: int) -> None:
         put = self._shmem.put
-        for remote, local in slots:
+        for remote, local in calls:
             put(remote, local, pe)
 
-    def put_nbi(self, slots: Slots, pe: int) -> None:
+    def put_nbi(self, calls: Calls, pe: int) -> None:
         put_nbi = self._shmem.put_nbi
-        for remote, local in slots:
+        for remote, local in calls:
             put_nbi(remote, local, pe)
         self._shmem.quiet()
 
-    def get(self, slots: Slots, pe: int) -> None:
+    def get(self, calls: Calls, pe: int) -> None:
         get = self._shmem.get
-        for remote, local in slots:
+        for remote, local in calls:
             get(local, remote, pe)
 
-    def strided_put(self, slots: Slots, pe: int, stride: int) -> None:
+    def strided_put(self, calls: Calls, pe: int, stride: int) -> None:
         iput, quiet = self._shmem.iput, self._shmem.quiet
-        for remote, local in slots:
+        for remote, local in calls:
             iput(remote, local, pe, stride, 1, local.size)
             quiet()
 
-    def strided_get(self, slots: Slots, pe: int, stride: int) -> None:
+    def strided_get(self, calls: Calls, pe: int, stride: int) -> None:
         iget = self._shmem.iget
-        for remote, local in slots:
+        for remote, local in calls:
             iget(local, remote, pe, 1, stride, local.size)
 
-    def fetch_add(self, slots: Slots, pe: int) -> None:
+    def fetch_add(self, calls: Calls, pe: int) -> None:
         fetch_add = self._shmem.atomic_fetch_add
-        for remote, value in slots:
+        for remote, value in calls:
             fetch_add(remote, value, pe)
 
-    def compare_swap(self, slots: Slots, pe: int) -> None:
+    def compare_swap(self, calls: Calls, pe: int) -> None:
         compare_swap = self._shmem.atomic_compare_swap
-        for remote, (old, new) in slots:
+        for remote, (old, new) in calls:
             compare_swap(remote, old, new, pe)
 
-    def pingpong(self, word: NDArray[Any], count: int, pe: int, serving: bool) -> None:
+    def pingpong(self, word: NDArray[Any], count: int, pe: int, starts: bool) -> None:
         put, wait_until, equal = self._shmem.put, self._shmem.wait_until, self._shmem.CMP_EQ
-        ball = np.zeros_like(word)
-        number = ball.data
+        message = np.zeros_like(word)
+        number = message.data
         for turn in range(1, count + 1):
             number[0] = turn
-            if serving:
-                put(word, ball, pe)
+            if starts:
+                put(word, message, pe)
                 wait_until(word, equal, turn)
             else:
                 wait_until(word, equal, turn)
-                put(word, ball, pe)
+                put(word, message, pe)
 
-    def barrier(self, slots: Slots) -> None:
+    def barrier(self, calls: Calls) -> None:
         barrier_all = self._shmem.barrier_all
-        for _ in slots:
+        for _ in calls:
             barrier_all()
 
-    def broadcast(self, slots: Slots) -> None:
+    def broadcast(self, calls: Calls) -> None:
         broadcast = self._shmem.broadcast
-        for target, source in slots:
+        for target, source in calls:
             broadcast(target, source, 0)
 
-    def alltoall(self, slots: Slots) -> None:
+    def alltoall(self, calls: Calls) -> None:
         alltoall = self._shmem.alltoall
-        for target, source in slots:
+        for target, source in calls:
             alltoall(target, source)
 
-    def reduce(self, slots: Slots) -> None:
+    def reduce(self, calls: Calls) -> None:
         sum_reduce = self._shmem.sum_reduce
-        for target, source in slots:
+        for target, source in calls:
             sum_reduce(target, source)

@@ -9,7 +9,7 @@ import numpy as np
 from mpi4py import MPI
 from numpy.typing import NDArray
 
-from .library import Bytes, Slots
+from .library import Bytes, Calls
 
 
 class Mpi:
@@ -41,7 +41,7 @@ class Mpi:
     def operand(self, value: int) -> Any:
         return self.local(np.array([value], np.int64))
 
-    def settle(self) -> None:
+    def synchronise(self) -> None:
         self._window.Flush_all()
         self._window.Sync()
         self._world.Barrier()
@@ -55,67 +55,67 @@ class Mpi:
             self._window.Unlock_all()
             self._window.Free()
 
-    def put(self, slots: Slots, pe: int) -> None:
+    def put(self, calls: Calls, pe: int) -> None:
         put, flush = self._window.Put, self._window.Flush
-        for remote, local in slots:
+        for remote, local in calls:
             put(local, pe, remote)
             flush(pe)
 
-    def put_nbi(self, slots: Slots, pe: int) -> None:
+    def put_nbi(self, calls: Calls, pe: int) -> None:
         put = self._window.Put
-        for remote, local in slots:
+        for remote, local in calls:
             put(local, pe, remote)
         self._window.Flush(pe)
 
-    def get(self, slots: Slots, pe: int) -> None:
+    def get(self, calls: Calls, pe: int) -> None:
         get, flush = self._window.Get, self._window.Flush_local
-        for remote, local in slots:
+        for remote, local in calls:
             get(local, pe, remote)
             flush(pe)
 
-    def fetch_add(self, slots: Slots, pe: int) -> None:
+    def fetch_add(self, calls: Calls, pe: int) -> None:
         fetch_and_op, flush, old = self._window.Fetch_and_op, self._window.Flush_local, self._old
-        for remote, value in slots:
+        for remote, value in calls:
             fetch_and_op(value, old, pe, remote)
             flush(pe)
 
-    def compare_swap(self, slots: Slots, pe: int) -> None:
+    def compare_swap(self, calls: Calls, pe: int) -> None:
         swap, flush, found = self._window.Compare_and_swap, self._window.Flush_local, self._old
-        for remote, (old, new) in slots:
+        for remote, (old, new) in calls:
             swap(new, old, found, pe, remote)
             flush(pe)
 
-    def pingpong(self, word: NDArray[Any], count: int, pe: int, serving: bool) -> None:
+    def pingpong(self, word: NDArray[Any], count: int, pe: int, starts: bool) -> None:
         # MPI has no wait on a word of memory; its ping-pong is a send and a receive.
         send, receive = self._world.Send, self._world.Recv
-        ball = np.zeros_like(word)
-        number, outgoing, incoming = ball.data, self.local(ball), self.local(word)
+        message = np.zeros_like(word)
+        number, outgoing, incoming = message.data, self.local(message), self.local(word)
         for turn in range(1, count + 1):
             number[0] = turn
-            if serving:
+            if starts:
                 send(outgoing, pe)
                 receive(incoming, pe)
             else:
                 receive(incoming, pe)
                 send(outgoing, pe)
 
-    def barrier(self, slots: Slots) -> None:
+    def barrier(self, calls: Calls) -> None:
         barrier = self._world.Barrier
-        for _ in slots:
+        for _ in calls:
             barrier()
 
-    def broadcast(self, slots: Slots) -> None:
+    def broadcast(self, calls: Calls) -> None:
         # MPI broadcasts in place, so its root is spared the copy that OpenSHMEM's must make.
         broadcast, root = self._world.Bcast, self.me == 0
-        for target, source in slots:
+        for target, source in calls:
             broadcast(source if root else target, 0)
 
-    def alltoall(self, slots: Slots) -> None:
+    def alltoall(self, calls: Calls) -> None:
         alltoall = self._world.Alltoall
-        for target, source in slots:
+        for target, source in calls:
             alltoall(source, target)
 
-    def reduce(self, slots: Slots) -> None:
+    def reduce(self, calls: Calls) -> None:
         allreduce = self._world.Allreduce
-        for target, source in slots:
+        for target, source in calls:
             allreduce(source, target)

@@ -22,16 +22,16 @@ from pgaslab import shmem
 #: Every trial of a batch has fresh variables, each on a cache line of its own.
 BATCH, LINE_WORDS = 1 << 14, 8
 #: The words between the PEs' counts of their trials: some CPUs fetch lines in pairs.
-APART = 16
-#: The looks at the others' counts before a PE sees to signals, and perhaps offers its core.
-PATIENT, HASTY = 100_000, 1_000
-#: A PE starts each trial after up to this many idle turns, so that any of them may be first.
+COUNT_SPACING = 16
+#: How often a PE polls the others' counts before it returns to Python, to handle signals or yield.
+LONG_SPIN, SHORT_SPIN = 100_000, 1_000
+#: A PE starts each trial after up to this many idle iterations, so that any of them may be first.
 JITTER = 128
 
 #: A kind, a variable's number, and a register's name or a number.
 Instruction = tuple[str, int, int | str]
 
-# `trials` returns the number of the trial for which the others did not turn up, or `count`.
+# `trials` returns the number of the trial at which it gave up waiting for the others, or `count`.
 _FUNCTION = """
 define i64 @trials(i64* %memory, i64* %seen, i64* %counts, i64* %delays, i64 %first, i64 %count,
                    i64 %patience) nounwind {{
@@ -79,15 +79,17 @@ _MEETING = """
   %met{then} = and i1 %met{k}, %there{k}"""
 
 
-class Plan(NamedTuple):
-    """PE `pes[k]` runs `code[k]`, on `cores[k]` if there are cores. `crowded` PEs take turns."""
+class TrialPlan(NamedTuple):
+    """PE `pes[k]` runs `code[k]`, on `cores[k]` if there are cores. PEs that are
+    `oversubscribed` yield to each other.
+    """
 
     code: tuple[tuple[Instruction, ...], ...]
     registers: tuple[str, ...]
     variables: int
     pes: tuple[int, ...]
     cores: tuple[int, ...]
-    crowded: bool
+    oversubscribed: bool
 
 
 def _body(code: Sequence[Instruction], registers: Sequence[str]) -> Iterator[str]:
@@ -106,15 +108,15 @@ def _body(code: Sequence[Instruction], registers: Sequence[str]) -> Iterator[str
         yield f"store volatile i64 %{name}, i64* %to_{name}"
 
 
-def source_of(plan: Plan, role: int) -> str:
+def source_of(plan: TrialPlan, rank: int) -> str:
     """The LLVM text of the trials of one of the program's PEs."""
     pes = len(plan.code)
     return _FUNCTION.format(
-        own=role * APART,
+        own=rank * COUNT_SPACING,
         line_words=LINE_WORDS,
         pes=pes,
-        meeting="".join(_MEETING.format(k=k, at=k * APART, then=k + 1) for k in range(pes)),
-        body="\n".join(_body(plan.code[role], plan.registers)),
+        meeting="".join(_MEETING.format(k=k, at=k * COUNT_SPACING, then=k + 1) for k in range(pes)),
+        body="\n".join(_body(plan.code[rank], plan.registers)),
     )
 
 
@@ -141,20 +143,20 @@ def compiled(source: str) -> tuple[Any, Any]:
 
 
 @contextmanager
-def on_core(cores: Sequence[int], role: int) -> Iterator[None]:
+def on_core(cores: Sequence[int], rank: int) -> Iterator[None]:
     """Keep this thread on its core for a while. Left alone, two PEs may sit on the same one."""
     if not cores:
         yield
         return
     before = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, {cores[role]} & before or before)
+    os.sched_setaffinity(0, {cores[rank]} & before or before)
     try:
         yield
     finally:
         os.sched_setaffinity(0, before)
 
 
-def try_batch(plan: Plan, count: int, seconds: float) -> list[tuple[tuple[int, ...], int]]:
+def try_batch(plan: TrialPlan, count: int, seconds: float) -> list[tuple[tuple[int, ...], int]]:
     """Make `count` trials, or as many as `seconds` allow. Every PE of the lab calls this.
 
     PE 0 gives each distinct row of registers and final variables, and how often it came.
@@ -164,22 +166,24 @@ def try_batch(plan: Plan, count: int, seconds: float) -> list[tuple[tuple[int, .
     memory = shmem.zeros((plan.variables, BATCH, LINE_WORDS), "i8")
     seen = shmem.zeros((len(plan.registers) + 1, BATCH), "i8")
     # For each PE, the trials that it has come to and that it has made. Then the flag to stop.
-    counts = shmem.zeros((pes + 1, APART), "i8")
+    counts = shmem.zeros((pes + 1, COUNT_SPACING), "i8")
     delays = np.random.default_rng().integers(JITTER, size=BATCH)
     shmem.barrier_all()
     if function is not None:
-        role, shared = plan.pes.index(me), [at_home(array) for array in (memory, seen, counts)]
+        rank, shared = plan.pes.index(me), [on_pe_0(array) for array in (memory, seen, counts)]
         addresses, progress = [array.ctypes.data for array in (*shared, delays)], shared[2]
         done, deadline = 0, time.monotonic() + seconds
-        with on_core(plan.cores, role):
+        with on_core(plan.cores, rank):
             while done < count and not progress[pes, 0]:
-                done = function(*addresses, done, count, HASTY if plan.crowded else PATIENT)
+                done = function(
+                    *addresses, done, count, SHORT_SPIN if plan.oversubscribed else LONG_SPIN
+                )
                 # The first trial is always made.
                 if done < count and progress[:pes, 0].min() > 1 and time.monotonic() > deadline:
                     progress[pes, 0] = 1
-                elif plan.crowded:
+                elif plan.oversubscribed:
                     os.sched_yield()
-        progress[role, 1] = done
+        progress[rank, 1] = done
     shmem.barrier_all()
     if me != 0:
         return []
@@ -188,8 +192,10 @@ def try_batch(plan: Plan, count: int, seconds: float) -> list[tuple[tuple[int, .
     return list(Counter(zip(*rows.tolist(), strict=True)).items())
 
 
-def at_home(array: Any) -> Any:
+def on_pe_0(array: Any) -> Any:
     """PE 0's copy of a symmetric array."""
     if (copy := shmem.ptr(array, 0)) is None:
-        raise RuntimeError("this PE shares no memory with PE 0, so their caches never meet.")
+        raise RuntimeError(
+            "this PE shares no memory with PE 0, so they have no cache line in common."
+        )
     return copy

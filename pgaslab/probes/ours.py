@@ -27,7 +27,7 @@ class Ours(Shmem):
     def compiled(
         self, op: str, target: NDArray[Any], source: NDArray[Any], case: Case, count: int
     ) -> float:
-        step, span = (case.step, case.slots * case.step) if case.slots > 1 else (0, 0)
+        step, span = (case.step, case.buffer_count * case.step) if case.buffer_count > 1 else (0, 0)
         return float(core.time_loop(op, target, source, case.target, count, step, span))
 
     @contextmanager

@@ -21,7 +21,7 @@ from pgaslab.storage import archive
 from pgaslab.storage.codec import Decoder, Encoder
 from pgaslab.telemetry.tables import EVENTS, PHASES, TOTALS, Trace
 
-RUN = archive.Kind("run", version=1, max_bytes=4 << 30)
+RUN = archive.FileKind("run", version=1, max_bytes=4 << 30)
 _TABLES = {"events": EVENTS, "phases": PHASES, "totals": TOTALS}
 _OPS = {op.name.lower(): op for op in Op}
 

@@ -16,10 +16,10 @@ from pgaslab.units import format_size
 if TYPE_CHECKING:
     import pandas as pd
 
-SWEEP = archive.Kind("sweep", version=1, max_bytes=256 << 20)
+SWEEP = archive.FileKind("sweep", version=1, max_bytes=256 << 20)
 
 
-class Row(NamedTuple):
+class Timing(NamedTuple):
     """One sample. These fields are also version 1 of the saved table."""
 
     op: str
@@ -40,7 +40,7 @@ class Row(NamedTuple):
     pairs: int = 1
 
 
-_TYPES: dict[str, type] = get_type_hints(Row)
+_TYPES: dict[str, type] = get_type_hints(Timing)
 #: The columns that tell one curve or point from another.
 POINT = [
     "library",
@@ -56,14 +56,16 @@ POINT = [
 ]
 
 
-def row_of(case: Case, repeat: int, count: int, seconds: float, library: str, pes: int) -> Row:
+def timing_of(
+    case: Case, repeat: int, count: int, seconds: float, library: str, pes: int
+) -> Timing:
     rate = case.nbytes / seconds / 1e9 if seconds else float("nan")
     where = (case.op, case.routine, case.origin, case.target, case.buffers, case.loop)
     manner = (case.stride, len(case.together) or 1)
-    return Row(*where, case.nbytes, seconds, rate, repeat, count, library, pes, *manner)
+    return Timing(*where, case.nbytes, seconds, rate, repeat, count, library, pes, *manner)
 
 
-class Sweep(Samples[Row]):
+class Sweep(Samples[Timing]):
     """The result of `lab.bandwidth` or `pgaslab bench`. It grows while it is being measured.
 
     `data` has every sample and `summary()` their medians. `machine` describes the CPU, binding,
@@ -89,7 +91,7 @@ class Sweep(Samples[Row]):
         """
         import pandas as pd
 
-        return pd.DataFrame(self._rows[:], columns=Row._fields).astype(_TYPES)
+        return pd.DataFrame(self._rows[:], columns=Timing._fields).astype(_TYPES)
 
     def summary(self) -> pd.DataFrame:
         """Give a row for each point: median `seconds` and `rate`, `fastest`, `slowest`, `spread`.
@@ -153,8 +155,8 @@ def restore(contents: archive.Archive) -> Sweep:
             raise TypeError("notes and caveats must be lists of text")
     columns: list[list[Any]] = []
     for name, kind in _TYPES.items():
-        if name in Row._field_defaults and name not in contents.arrays:
-            columns.append([Row._field_defaults[name]] * len(columns[0]))
+        if name in Timing._field_defaults and name not in contents.arrays:
+            columns.append([Timing._field_defaults[name]] * len(columns[0]))
             continue
         column = contents.arrays[name]
         if column.ndim != 1 or column.dtype.kind != np.dtype(kind).kind:
@@ -162,6 +164,6 @@ def restore(contents: archive.Archive) -> Sweep:
         columns.append(column.tolist())
     done, points = map(int, contents.details["progress"])
     sweep = Sweep(machine, points)
-    sweep._add((Row(*fields) for fields in zip(*columns, strict=True)), done)
+    sweep._add((Timing(*fields) for fields in zip(*columns, strict=True)), done)
     sweep.notes, sweep.finished = notes, True
     return sweep

@@ -34,7 +34,7 @@ _DAMAGE = (
 
 
 @dataclass(frozen=True)
-class Kind:
+class FileKind:
     """A kind of saved thing: the newest `version` of its layout, and its largest unpacked size."""
 
     name: str
@@ -58,7 +58,7 @@ class _Refusal(Exception):
 
 def write(
     path: str | os.PathLike[str],
-    kind: Kind,
+    kind: FileKind,
     details: Mapping[str, Any],
     arrays: Mapping[str, NDArray[Any]],
 ) -> None:
@@ -78,7 +78,7 @@ def write(
             raise ValueError(f"{path} was not saved, because it {refusal}") from None
 
 
-def read(path: str | os.PathLike[str], kinds: list[Kind]) -> Archive:
+def read(path: str | os.PathLike[str], kinds: list[FileKind]) -> Archive:
     """Read a file of one of `kinds`. A ValueError says why it is refused."""
     with open(Path(path).expanduser(), "rb") as file:
         try:
@@ -100,7 +100,7 @@ def read(path: str | os.PathLike[str], kinds: list[Kind]) -> Archive:
             raise ValueError(f"{path} is truncated or damaged ({error}).") from None
 
 
-def _manifest(folder: zipfile.ZipFile, kinds: list[Kind]) -> dict[str, Any]:
+def _manifest(folder: zipfile.ZipFile, kinds: list[FileKind]) -> dict[str, Any]:
     if _MANIFEST not in folder.namelist():
         raise _Refusal("is not a pgaslab file.")
     _check_size("its manifest", folder.getinfo(_MANIFEST).file_size, _MANIFEST_BYTES)

@@ -136,8 +136,8 @@ def dashboard(source: Viewable, **filters: Any) -> View:
 
 
 def _filters(origin: Source, given: dict[str, Any]) -> Focus:
-    for name in given.keys() - {"variable", "op", "phase", "pe"}:
-        raise TypeError(f"There is no filter {name!r}. There are variable, op, phase and pe.")
+    if unknown := sorted(given.keys() - {"variable", "op", "phase", "pe"}):
+        raise TypeError(f"There is no filter {unknown[0]!r}. There are variable, op, phase and pe.")
     return _focus(origin, **given)
 
 

@@ -63,8 +63,8 @@ class Layer:
 
     @property
     def columns(self) -> tuple[str, ...]:
-        special = ("pick",) * bool(self.picks) + ("step",) * bool(self.timed) + self.extra
-        return COLUMNS[self.kind] + tuple(column for _, column in self.tips) + special
+        optional = [name for name, used in (("pick", self.picks), ("step", self.timed)) if used]
+        return (*COLUMNS[self.kind], *(column for _, column in self.tips), *optional, *self.extra)
 
 
 @dataclass(frozen=True)
@@ -212,6 +212,11 @@ def ink_on(colour: str) -> str:
     """Black or white, whichever reads better on `colour`."""
     red, green, blue = bytes.fromhex(colour[1:])
     return "#000000" if 0.299 * red + 0.587 * green + 0.114 * blue > 135 else "#ffffff"
+
+
+def note_if(condition: object, note: str) -> tuple[str, ...]:
+    """Give `note` as part of a frame's notes, or nothing."""
+    return (note,) if condition else ()
 
 
 def tint(colour: str) -> str:

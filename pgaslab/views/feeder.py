@@ -9,27 +9,27 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from pgaslab.views.screen import Screen
+from pgaslab.views.output import LiveOutput
 
 #: The least time between two rounds of each job.
-PERIODS = {Screen.feed: 0.1, Screen.repaint: 0.4}
+PERIODS = {LiveOutput.feed: 0.1, LiveOutput.repaint: 0.4}
 
 #: A thread rests this many times as long as it worked, since the PEs need the cores.
 REST = 4
 LONGEST_REST = 2.0
 
 #: Past this many, the oldest view becomes its picture.
-MOST_SCREENS = 16
+MAX_OUTPUTS = 16
 
 log = logging.getLogger(__name__)
 
 
 class Feeder:
-    """Owns the screens of one IPython shell. Its threads sleep while there are none."""
+    """Owns the outputs of one IPython shell. Its threads sleep while there are none."""
 
     def __init__(self, shell: Any) -> None:
         self._shell = shell
-        self._screens: list[Screen] = []
+        self._outputs: list[LiveOutput] = []
         #: True during a cell that nbconvert or its like runs, where only the last picture is kept.
         self._unattended = False
         self._change = threading.Condition()
@@ -38,28 +38,28 @@ class Feeder:
         for job in PERIODS.items():
             threading.Thread(target=self._run, args=job, name="pgaslab views", daemon=True).start()
 
-    def show(self, screen: Screen) -> None:
+    def show(self, output: LiveOutput) -> None:
         """Display a view in the running cell, and feed it from now on."""
-        screen.cell = self._request("metadata").get("cellId")
+        output.cell = self._request("metadata").get("cellId")
         try:
-            screen.open(with_bokeh=not any(other.widget.seen for other in self._screens))
+            output.open(with_bokeh=not any(other.widget.seen for other in self._outputs))
         except BaseException:
-            screen.close()
+            output.close()
             raise
         with self._change:
-            self._screens = [*self._screens, screen]
+            self._outputs = [*self._outputs, output]
             self._change.notify_all()
-        for oldest in self._screens[:-MOST_SCREENS]:
+        for oldest in self._outputs[:-MAX_OUTPUTS]:
             self.close(oldest)
 
-    def close(self, screen: Screen, last_picture: bool = True) -> None:
+    def close(self, output: LiveOutput, last_picture: bool = True) -> None:
         with self._change:
-            if screen not in self._screens:
+            if output not in self._outputs:
                 return
-            self._screens = [other for other in self._screens if other is not screen]
+            self._outputs = [other for other in self._outputs if other is not output]
         if last_picture:
-            _attempt(Screen.settle, [screen])
-        screen.close()
+            _attempt(LiveOutput.settle, [output])
+        output.close()
 
     def _request(self, part: str) -> dict[str, Any]:
         return dict(self._shell.kernel.get_parent().get(part) or {})
@@ -69,9 +69,9 @@ class Feeder:
         self._unattended = not self._request("content").get("allow_stdin", True)
         request = self._request("metadata")
         gone = {request.get("cellId"), *(request.get("deletedCells") or ())} - {None}
-        for screen in self._screens:
-            if screen.cell in gone:
-                self.close(screen, last_picture=False)
+        for output in self._outputs:
+            if output.cell in gone:
+                self.close(output, last_picture=False)
 
     def _after_cell(self, result: Any) -> None:
         """nbconvert and its like listen only until a cell ends. A page need not be kept waiting."""
@@ -79,22 +79,24 @@ class Feeder:
             "allow_stdin"
         )
         if not page:
-            _attempt(Screen.settle, [screen for screen in self._screens if not screen.widget.seen])
+            _attempt(
+                LiveOutput.settle, [output for output in self._outputs if not output.widget.seen]
+            )
         self._unattended = False
 
-    def _run(self, job: Callable[[Screen], None], period: float) -> None:
+    def _run(self, job: Callable[[LiveOutput], None], period: float) -> None:
         while True:
             with self._change:
-                screens = self._change.wait_for(lambda: self._screens)
+                outputs = self._change.wait_for(lambda: self._outputs)
             began = time.thread_time()
-            _attempt(job, [each for each in screens if each.widget.seen or not self._unattended])
+            _attempt(job, [each for each in outputs if each.widget.seen or not self._unattended])
             time.sleep(max(period, min(REST * (time.thread_time() - began), LONGEST_REST)))
 
 
-def _attempt(job: Callable[[Screen], None], screens: Sequence[Screen]) -> None:
-    for screen in screens:
+def _attempt(job: Callable[[LiveOutput], None], outputs: Sequence[LiveOutput]) -> None:
+    for output in outputs:
         try:
-            job(screen)
+            job(output)
         except Exception:
             log.exception("A view could not be refreshed.")
 

@@ -25,7 +25,7 @@ _PIECE = 1 << 17
 _KEYS = ["pe", "peer", "op", "file", "line", "allocation", "size_class"]
 
 
-def sift(rows: Rows, keep: Callable[[Rows], Mask]) -> Mask:
+def mask_of(rows: Rows, keep: Callable[[Rows], Mask]) -> Mask:
     """Apply `keep` to all of `rows`."""
     mask = np.empty(len(rows), bool)
     for at in range(0, len(rows), _PIECE):
@@ -33,7 +33,7 @@ def sift(rows: Rows, keep: Callable[[Rows], Mask]) -> Mask:
     return mask
 
 
-def ends(events: Rows, mask: Mask, most: int, newest: bool) -> Rows:
+def first_or_last(events: Rows, mask: Mask, most: int, newest: bool) -> Rows:
     """The events in `mask`; or, if there are over `most`, that many from one end of the run."""
     parts = []
     for at in range(0, len(events), _PIECE):
@@ -76,7 +76,7 @@ def matcher(tables: Tables, focus: Focus) -> Callable[[Rows], Mask]:
     return matches
 
 
-def closed(trace: Trace, phases: Rows) -> Rows:
+def close_open_phases(trace: Trace, phases: Rows) -> Rows:
     """Some of the trace's phases, with the open ones ending now."""
     rows = phases.copy()
     rows["arrive"] = np.where(np.isnan(rows["arrive"]), trace.seconds, rows["arrive"])
@@ -93,7 +93,7 @@ def in_phase(trace: Trace, phase: int | None) -> Trace:
     """A trace with the sums and the length of one phase, as if that were the whole run."""
     if phase is None:
         return trace
-    rows = closed(trace, trace.phases[trace.phases["phase"] == phase])
+    rows = close_open_phases(trace, trace.phases[trace.phases["phase"] == phase])
     parts = [np.zeros(len(rows), TOTALS)]
     for field in ("pe", "file", "line"):
         parts[0][field] = rows[field]

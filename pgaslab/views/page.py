@@ -66,7 +66,7 @@ class Page:
         """Each row's figures are one text in a fixed-width font, since a text is slow to paint."""
         rows = [Row(sheet.headings), *sheet.rows]
         widths = [max(len(row.cells[k]) for row in rows) for k in range(len(sheet.headings) - 1)]
-        left = MARGIN + (BAR + MARGIN) * any(row.bar for row in rows)
+        left = 2 * MARGIN + BAR if any(row.bar for row in rows) else MARGIN
         words = left + (sum(widths) + 2 * len(widths)) * FIXED_LETTER * 12
         self.y += LINE / 3
         for row in rows:
@@ -85,8 +85,10 @@ class Page:
                 )
             else:
                 self._put(left, figures, 12, family="monospace")
-                self.y -= LINE * bool(row.cells[-1].strip())
-                self.write(row.cells[-1], words, 12)
+                if row.cells[-1].strip():
+                    # `write` starts a new line, and these words belong on this one.
+                    self.y -= LINE
+                    self.write(row.cells[-1], words, 12)
             if row is rows[0]:
                 ends, rule = [MARGIN, self._width - MARGIN], [self.y + LINE / 2] * 2
                 self._axes.add_line(Line2D(ends, rule, color=GREY, lw=POINTS))

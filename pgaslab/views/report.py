@@ -66,7 +66,7 @@ def _page(title: str, tables: Tables, output: Output) -> str:
     panels = [(chart, replace(frame, choices=())) for chart, frame in panels if frame.layers]
     messages = {
         "bokeh": widget.bokehjs(),
-        "figures": widget.blueprints([chart for chart, _ in panels]),
+        "figures": widget.empty_figures([chart for chart, _ in panels]),
         "frames": widget.pack(panels, "", Focus()),
     }
     sent = {
@@ -105,7 +105,7 @@ def _still(panel: Panel) -> str:
 
 def _folded(heading: str, text: str, unfolded: bool = False) -> str:
     summary = f"<summary>{escape(heading)}</summary>"
-    return f"<details{' open' * unfolded}>{summary}<pre>\n{escape(text)}</pre></details>"
+    return f"<details{' open' if unfolded else ''}>{summary}<pre>\n{escape(text)}</pre></details>"
 
 
 def _check(check: Check | None) -> str:

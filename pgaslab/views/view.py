@@ -16,7 +16,7 @@ from pgaslab.views.chart import Chart
 from pgaslab.views.feeder import feeder_of
 from pgaslab.views.figure import standalone
 from pgaslab.views.focus import Focus
-from pgaslab.views.screen import Screen
+from pgaslab.views.output import LiveOutput
 from pgaslab.views.source import Source
 
 
@@ -38,7 +38,7 @@ class View:
     ) -> None:
         self._charts, self._source, self._focus = charts, source, focus or Focus()
         self._press = press
-        self._screens: list[Screen] = []
+        self._outputs: list[LiveOutput] = []
         self._shown_in: str | None = None
         self._figure: tuple[Hashable, Any] = (None, None)
         if show:
@@ -77,8 +77,8 @@ class View:
     def close(self) -> None:
         """Stop updating the view, and leave its picture in its place."""
         self._focus = self._chosen
-        while self._screens:
-            feeder_of(notebook_shell()).close(self._screens.pop())
+        while self._outputs:
+            feeder_of(notebook_shell()).close(self._outputs.pop())
 
     def __repr__(self) -> str:
         return f"<View of {', '.join(chart.name for chart in self._charts)}>"
@@ -89,7 +89,7 @@ class View:
 
     @property
     def _chosen(self) -> Focus:
-        return self._screens[-1].focus if self._screens else self._focus
+        return self._outputs[-1].focus if self._outputs else self._focus
 
     def _panels(self) -> list[picture.Panel]:
         tables = replace(self._source.tables(), focus=self._chosen)
@@ -100,9 +100,9 @@ class View:
         if (shell := notebook_shell()) is None:
             return False
         request = shell.kernel.get_parent().get("header", {}).get("msg_id")
-        if not self._screens or request != self._shown_in:
-            screen = Screen(self._charts, self._source, self._chosen, self._press)
-            feeder_of(shell).show(screen)
-            self._screens.append(screen)
+        if not self._outputs or request != self._shown_in:
+            output = LiveOutput(self._charts, self._source, self._chosen, self._press)
+            feeder_of(shell).show(output)
+            self._outputs.append(output)
             self._shown_in = request
         return True

@@ -95,15 +95,15 @@ def pack(
 
 
 @functools.lru_cache(16)
-def _blueprint(chart: Chart) -> str:
+def _empty_figure(chart: Chart) -> str:
     traits = {name: getattr(chart, name) for name in ("name", "wide", "filtered", "pe_rows")}
     layers = [vars(layer) for layer in chart.layers]
     return json.dumps({**traits, "layers": layers, "item": json_item(build(chart))})
 
 
-def blueprints(charts: Sequence[Chart]) -> bytes:
+def empty_figures(charts: Sequence[Chart]) -> bytes:
     """All that a page needs to build the charts' empty figures."""
-    return f"[{','.join(map(_blueprint, charts))}]".encode()
+    return f"[{','.join(map(_empty_figure, charts))}]".encode()
 
 
 class Widget(anywidget.AnyWidget):
@@ -126,10 +126,10 @@ class Widget(anywidget.AnyWidget):
         super().__init__(slot=slot)
         self.seen = False
         #: Clear while a mouse button is down on the view.
-        self.let_go = threading.Event()
-        self.let_go.set()
+        self.released = threading.Event()
+        self.released.set()
         self._pick, self._press = pick, press
-        self._figures = blueprints(charts)
+        self._figures = empty_figures(charts)
         self._frames = b""
         self.on_msg(self._receive)
         self.send({"kind": "figures"}, [self._figures])
@@ -153,6 +153,6 @@ class Widget(anywidget.AnyWidget):
             case {"kind": "pick", "changes": dict() as changes}:
                 self._pick(changes)
             case {"kind": "drag", "on": on}:
-                (self.let_go.clear if on else self.let_go.set)()
+                (self.released.clear if on else self.released.set)()
             case {"kind": "press", "button": str() as button}:
                 self._press(button)

@@ -10,8 +10,8 @@ def spoil_and_warm_up(op, nbytes, buffers):
     from pgaslab.probes.ours import Ours
     from pgaslab.probes.probe import Probe, WrongDataError
 
-    def short(slots):
-        *whole, (target, source) = slots
+    def short(calls):
+        *whole, (target, source) = calls
         lacking = shmem.n_pes() if op == "alltoall" else 1
         if op in ("fetch_add", "compare_swap"):
             return whole
@@ -20,7 +20,7 @@ def spoil_and_warm_up(op, nbytes, buffers):
 
     library = Ours()
     loop = getattr(library, op)
-    setattr(library, op, lambda slots, *pe: loop(short(slots), *pe))
+    setattr(library, op, lambda calls, *pe: loop(short(calls), *pe))
     case = Case(op, nbytes, buffers, target=1)
     try:
         Probe(library, case.heap_bytes(library.npes), 1 << 20).warm_up(case, 0.001)

@@ -60,7 +60,7 @@ def test_more_pes_than_cores_end_in_time_with_allowed_outcomes(labs, monkeypatch
 @pytest.mark.skipif(not X86, reason="reads x86 assembly")
 def test_the_machine_code_has_each_access_once_and_in_order():
     program = litmus("x = 71; x = 72; r0 = x; r1 = x; fence; y = 73")
-    source = ordering.source_of(plan_of(program, cores.Cast((0,), (), 1)), 0)
+    source = ordering.source_of(plan_of(program, cores.Participants((0,), (), 1)), 0)
     ordering.compiled(source)
     target = binding.Target.from_triple(binding.get_process_triple()).create_target_machine()
     lines = target.emit_assembly(binding.parse_assembly(source)).splitlines()
@@ -103,9 +103,9 @@ def test_what_cannot_be_measured_is_refused(labs):
         (lambda: lab.false_sharing([12]), "multiple of 8"),
         (lambda: lab.false_sharing(pes=1), "from 2"),
         (lambda: lab.false_sharing(line_bytes=3), "power of two"),
-        (lambda: cores.cast(Layout(emulated="emulated"), 2, "It"), "emulate='none'"),
+        (lambda: cores.choose_pes(Layout(emulated="emulated"), 2, "It"), "emulate='none'"),
     ]:
         with pytest.raises(ValueError, match=words):
             call()
     hosts = Layout(tuple(Seat(host, (0, 1), ()) for host in "abab"))
-    assert cores.cast(hosts, 2, "It") == cores.Cast((0, 2), (), 2)
+    assert cores.choose_pes(hosts, 2, "It") == cores.Participants((0, 2), (), 2)

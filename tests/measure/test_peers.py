@@ -11,10 +11,10 @@ import psutil
 import pytest
 
 from pgaslab.measure.bench import offline, report
-from pgaslab.measure.bench.contender import started
+from pgaslab.measure.bench.comparison import Comparison
+from pgaslab.measure.bench.job import started
 from pgaslab.measure.bench.peers import find_peers
 from pgaslab.measure.bench.plan import OPS, make_plan
-from pgaslab.measure.bench.race import Race
 from pgaslab.probes.cases import Case
 from tests.needs import unavailable
 
@@ -30,8 +30,8 @@ def cpu_seconds(processes):
 
 def assert_asleep_and_unreachable(peer):
     others = set(psutil.Process().children(recursive=True))
-    with started(peer, 2, 4096) as contender:
-        contender.sample(Case("barrier", 0), 10)
+    with started(peer, 2, 4096) as job:
+        job.sample(Case("barrier", 0), 10)
         family = set(psutil.Process().children(recursive=True)) - others
         before = cpu_seconds(family)
         time.sleep(0.5)
@@ -51,7 +51,7 @@ def test_peers_sleep_between_turns_and_open_no_port_on_this_machine(peers):
 
 
 def test_peers_do_all_the_work_round_by_round(peers):
-    sweep = Race(make_plan(2, {"sizes": "8,64K"}, quick=True), peers).run(progress=False)
+    sweep = Comparison(make_plan(2, {"sizes": "8,64K"}, quick=True), peers).run(progress=False)
     assert sweep.notes == []
     names = {"pgaslab", *(peer.name for peer in peers)}
     data = sweep.data.query("loop == 'python' and op != 'copy'")
@@ -73,7 +73,7 @@ def test_a_peer_that_cannot_start_is_left_out_with_its_own_words(tmp_path, monke
     (home / "bin" / "mpiexec").write_text("#!/bin/sh\necho the licence has expired >&2; exit 3\n")
     (home / "bin" / "mpiexec").chmod(0o755)
     broken = find_peers(may_listen=True)[:1]
-    sweep = Race(make_plan(1, {"ops": "barrier"}, quick=True), broken).run(progress=False)
+    sweep = Comparison(make_plan(1, {"ops": "barrier"}, quick=True), broken).run(progress=False)
     assert set(sweep.data.library) == {"pgaslab"}
     text = report.as_text(sweep)
     assert "mpi4py ended early: its launcher's status was 3.\n  the licence has expired" in text

@@ -59,7 +59,7 @@ def test_a_strong_study_has_its_table_fits_joules_and_chart(labs, tmp_path, monk
     assert pgaslab.current() is theirs and theirs.last_run is last
 
     speedups = study.figure.select_one({"name": "speedup"})
-    assert list(speedups.select_one({"name": "crowded"}).data["x"]) == [3]
+    assert list(speedups.select_one({"name": "oversubscribed"}).data["x"]) == [3]
     assert list(speedups.select_one({"name": "points"}).data["y"]) == approx([0.5, 1 / 1.2])
     study.save(tmp_path / "study.svg")
     assert "more PEs than cores" in (tmp_path / "study.svg").read_text()

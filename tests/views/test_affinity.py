@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from pgaslab import views
 from pgaslab.colours import pe_colour
 from pgaslab.records import Op
-from pgaslab.views.charts.affinity import MOST_CELLS, draw
+from pgaslab.views.charts.affinity import MAX_CELLS, draw
 
 from .made_up import tables, transfer
 
@@ -83,7 +83,7 @@ def test_a_huge_matrix_is_sampled_over_all_its_rows_and_columns(labs):
     for source in (lab, run):
         data = views.affinity(source, "m").data
         rows, columns = np.array(data["index"].tolist()).T
-        assert len(data) <= MOST_CELLS
+        assert len(data) <= MAX_CELLS
         assert data["value"].tolist() == (1024 * rows + columns).tolist()
         assert len(set(zip(rows // 128, columns // 128, strict=True))) == 64
 
@@ -205,6 +205,6 @@ def test_64_pes_writing_all_over_a_huge_array_make_a_small_frame(shape, drawn):
     places = rng.integers([64, 64, array.size], size=(20_000, 3))
     made = tables(64, [array] * 64, [transfer(*place, 1) for place in places], step=997)
     frame = drawn(views.catalogue.AFFINITY, made)
-    assert len(frame.layers["values"]["left"]) <= MOST_CELLS
-    assert len(frame.layers["written"]["left"]) <= MOST_CELLS
+    assert len(frame.layers["values"]["left"]) <= MAX_CELLS
+    assert len(frame.layers["written"]["left"]) <= MAX_CELLS
     assert "This is a sample" in frame.notes[0]

@@ -129,7 +129,7 @@ def test_a_view_shows_once_and_leaves_nothing_behind_when_its_cell_runs_again(bo
         assert len(outputs) == 1
         book.page.wait_for_function("document.querySelectorAll('.pgaslab-live').length == 2")
         book.page.wait_for_function("Bokeh.documents.length == 7")
-    (output,) = book.run(1, "len(pgaslab.views.feeder.feeder_of(get_ipython())._screens)")
+    (output,) = book.run(1, "len(pgaslab.views.feeder.feeder_of(get_ipython())._outputs)")
     assert output["data"]["text/plain"] == "1"
     book.page.wait_for_function("Bokeh.documents.length == 6")
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from pgaslab import PEError, views
-from pgaslab.views.charts.phases import CHART, MOST_BARS, TALL, draw
+from pgaslab.views.charts.phases import CHART, MAX_BARS, TALL, draw
 
 from .made_up import lockstep, tables
 
@@ -59,7 +59,7 @@ def test_very_many_phases_are_binned_without_losing_any_time(n, drawn):
         bars = frame.layers[name]
         areas = (bars["right"] - bars["left"]) * (bars["bottom"] - bars["top"]) / TALL
         sums = np.bincount(bars["pe"].astype(int), areas) if n > 1 else [areas.sum()]
-        assert len(areas) <= MOST_BARS
+        assert len(areas) <= MAX_BARS
         np.testing.assert_allclose(sums, seconds, atol=1e-6)
     assert "Too many phases" in frame.notes[0]
 

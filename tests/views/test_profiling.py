@@ -11,7 +11,7 @@ from PIL import Image
 
 import pgaslab
 from pgaslab import Lab, cli, views
-from pgaslab.results.sweep import Row, Sweep
+from pgaslab.results.sweep import Sweep, Timing
 from pgaslab.views import catalogue
 from pgaslab.views.charts import calls, replay
 from pgaslab.views.focus import Focus
@@ -161,7 +161,7 @@ def test_a_replay_has_each_transfer_with_its_line_and_an_arrow_the_way_the_data_
 
 
 def test_zooming_in_on_the_phases_brings_arrows_and_single_calls(drawn):
-    count = calls.MOST_CALLS + 1
+    count = calls.MAX_CALLS + 1
     made = tables(2, [np.zeros(1)] * 2, [transfer(0, 1, 0, 8)] * count, lockstep([[1.0, 1.0]]))
     made.trace.events["start"] = np.arange(count) / count
     made.trace.events["end"] = made.trace.events["start"] + 1e-4
@@ -180,7 +180,7 @@ def test_the_bandwidth_chart_recovers_a_known_latency_and_bandwidth(drawn):
     sweep = Sweep({"caveats": []}, 3)
     times = {size: 2e-6 + size / 4.096e9 for size in (8, 4096, 1 << 24)}
     where = ("put", "auto", 0, 1, "hot", "python")
-    sweep._add([Row(*where, n, t, n / t / 1e9, 0, 1, "pgaslab", 2) for n, t in times.items()], 3)
+    sweep._add([Timing(*where, n, t, n / t / 1e9, 0, 1, "pgaslab", 2) for n, t in times.items()], 3)
     sweep.finished = True
     frame = drawn(catalogue.BANDWIDTH, Tables(sweeps=[sweep]))
     assert frame.sheets[0].rows[0].cells == ("2 µs", "4.1 GB/s", "8 KiB", "put, PE 0 → 1")

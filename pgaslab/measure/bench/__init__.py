@@ -1,5 +1,5 @@
 """`pgaslab bench`: the same work on pgaslab and its peers, in turns, and the report.
 
-Each contender is a job of its own, whose PEs run `pgaslab.probes` and take orders over a private
-Unix socket. May import `lab` and what lies below it.
+Each library under test is a `job` of its own, whose PEs run `pgaslab.probes` and take requests over
+a private Unix socket. A `comparison` samples them in turns, as its `plan` says.
 """

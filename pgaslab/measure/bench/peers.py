@@ -65,9 +65,9 @@ class Peer:
             return []
         # The probes bind themselves, all alike. Open MPI sees neither affinity nor quotas, and
         # would spin through whole time slices if it were not told that cores are short.
-        crowded = str(int(n > usable_cores()))
+        oversubscribed = str(int(n > usable_cores()))
         placement = ["--host", f"localhost:{n}", "--oversubscribe", "--bind-to", "none"]
-        return [*placement, "--mca", "mpi_yield_when_idle", crowded]
+        return [*placement, "--mca", "mpi_yield_when_idle", oversubscribed]
 
 
 def find_peers(environments: Sequence[str] = (), may_listen: bool = False) -> list[Peer]:

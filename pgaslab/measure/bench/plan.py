@@ -23,49 +23,54 @@ _USUAL_LIMIT = 1 << 20
 
 
 @dataclass(frozen=True)
-class Plan:
-    """The cases of a heat take turns in each of `repeats` rounds, for about `seconds` a turn."""
+class BenchPlan:
+    """The cases of a group take turns in each of `repeats` rounds, for about `seconds` a turn."""
 
     n: int
-    heats: list[list[Case]]
+    groups: list[list[Case]]
     repeats: int
     seconds: float
 
     @property
     def cases(self) -> list[Case]:
-        return [case for heat in self.heats for case in heat]
+        return [case for group in self.groups for case in group]
 
     @property
     def heap_bytes(self) -> int:
         return max(case.heap_bytes(self.n) for case in self.cases)
 
 
-def make_plan(n: int, given: dict[str, Any], quick: bool = False) -> Plan:
-    """Plan for `n` PEs, with a sweep's options. A ValueError says what cannot be measured."""
+def make_plan(n: int, given: dict[str, Any], quick: bool = False) -> BenchPlan:
+    """BenchPlan for `n` PEs, with a sweep's options. A ValueError says what cannot be measured."""
     options = check_options(n, (QUICK if quick else FULL) | given, OPS)
-    heats = [options.transfers(*point) for point in product(options.sizes, options.buffers)]
-    heats += [_heat(options, op) for op in options.ops if op in ("pingpong", "barrier", *ATOMICS)]
+    groups = [options.transfers(*point) for point in product(options.sizes, options.buffers)]
+    groups += [
+        _fixed_size_cases(options, op)
+        for op in options.ops
+        if op in ("pingpong", "barrier", *ATOMICS)
+    ]
     for op, size in product(COLLECTIVES, options.sizes):
         if op in options.ops and "python" in options.loops:
             if size % 8:
                 raise ValueError(f"sizes: {op} moves float64s, and {size} is no multiple of 8.")
-            heats.append([Case(op, size)])
+            groups.append([Case(op, size)])
     if "sizes" not in given:
-        heats = [[case for case in heat if _is_usual(case)] for heat in heats]
-    heats = [heat for heat in heats if heat]
+        groups = [[case for case in group if _is_usual(case)] for group in groups]
+    groups = [group for group in groups if group]
     if "ops" in given and given["ops"] != "all":
-        planned = {case.op for heat in heats for case in heat}
-        for op in (op for op in options.ops if op not in planned):
+        planned = {case.op for group in groups for case in group}
+        if missing := [op for op in options.ops if op not in planned]:
+            op = missing[0]
             lack = "two different PEs" if op == "pingpong" else "--loop python"
             raise ValueError(f"ops: {op} needs {lack}.")
-    return Plan(n, heats, options.repeats, seconds=0.001 if quick else 0.004)
+    return BenchPlan(n, groups, options.repeats, seconds=0.001 if quick else 0.004)
 
 
 def _is_usual(case: Case) -> bool:
     return case.nbytes <= _USUAL_LIMIT or case.op not in ("put_nbi", *COLLECTIVES)
 
 
-def _heat(options: Options, op: str) -> list[Case]:
+def _fixed_size_cases(options: Options, op: str) -> list[Case]:
     """List the cases of an operation that has only one size."""
     loops = [loop for loop in options.loops if loop == "python" or op in COMPILED]
     if op == "barrier":

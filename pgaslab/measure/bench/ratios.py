@@ -1,4 +1,4 @@
-"""Comparing contenders round by round, so that a change in the machine's speed cancels out."""
+"""Comparing libraries round by round, so that a change in the machine's speed cancels out."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import numpy as np
 from pgaslab.probes.cases import Case
 from pgaslab.results.sweep import Sweep
 
-#: One contender's seconds for one case, a value for each round.
+#: One library's seconds for one case, a value for each round.
 Times = list[float]
 
 
@@ -37,7 +37,7 @@ def ratio(above: Sequence[float], below: Sequence[float]) -> Estimate:
 
 
 def times_of(sweep: Sweep) -> dict[Case, dict[str, Times]]:
-    """Sort the samples by case and library, leaving out any that dropped out in mid-heat."""
+    """Sort the samples by case and library, without a library that lacks some rounds."""
     cases: dict[Case, dict[str, Times]] = {}
     for row in sweep._rows:
         case = Case(row.op, row.bytes, row.buffers, row.loop, row.routine, row.origin, row.target)

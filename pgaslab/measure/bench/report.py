@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from pgaslab.markup import text_table
-from pgaslab.measure.bench.contender import OURS
+from pgaslab.measure.bench.job import OURS
 from pgaslab.measure.bench.ratios import Estimate, Times, estimate, lead_over, ratio, times_of
 from pgaslab.probes.cases import COLLECTIVES, TRANSFERS, Case
 from pgaslab.results.sweep import Sweep
@@ -95,12 +95,13 @@ def machine_lines(machine: dict[str, Any]) -> list[str]:
         return ", ".join(f"{name} {version}" for name, version in versions.items())
 
     caches = "".join(f", {name} {format_size(size)}" for name, size in machine["caches"].items())
+    hosts = ", ".join(dict.fromkeys(machine.get("hosts", ())))
     return [
         f"{machine['cpu']}: {machine['usable_cores']:g} usable cores{caches}; {machine['system']}",
         f"{listed(machine['versions'])}",
         *(f"peer: {listed(versions)}" for versions in machine.get("peers", {}).values()),
         f"PEs: {machine['pes']}; transport: {machine['transport']}; binding: {machine['binding']}",
-        *[f"hosts: {', '.join(dict.fromkeys(machine.get('hosts', ())))}"] * ("hosts" in machine),
+        *([f"hosts: {hosts}"] if hosts else []),
         *machine["caveats"],
     ]
 
@@ -136,7 +137,9 @@ def _labels(case: Case) -> dict[str, str]:
 
 
 def _figures(point: _Point) -> dict[str, str]:
-    """Give a point's cells by column. What stands before a bar only keeps headings apart."""
+    """Give a point's cells by column. A key's part before "|" is not shown: it keeps equal
+    headings of different libraries apart.
+    """
     case, time = point.case, estimate(point.times)
     name = "compiled" if case.loop == "compiled" else point.library
     cells = {name: f"{format_duration(time.median)} {f'±{time.spread / 2:.0%}':>4}"}

@@ -18,28 +18,28 @@ from pgaslab.telemetry.findings import Finding
 from pgaslab.units import counted, format_size
 from pgaslab.views.chart import SLATE, Axis, Chart, Columns, Frame, Key, Layer, join, labels_on
 from pgaslab.views.charts import findings
-from pgaslab.views.charts.grid import Grid, Integers, cut, memory_order, patches, pick, touched
+from pgaslab.views.charts.grid import Grid, Integers, cut, memory_order, pick, rectangles, touched
 from pgaslab.views.charts.owners import LAYERS, draw_shared
-from pgaslab.views.charts.shades import RAMP, shade, spell
+from pgaslab.views.charts.shades import RAMP, format_values, shade
 from pgaslab.views.charts.tiles import READ, VALUES, WRITTEN, Tiles
 from pgaslab.views.charts.words import pe_keys, quote
 from pgaslab.views.source import Tables
 
 #: Limits for all PEs together, which keep a frame quick to make, send and draw.
-MOST_CELLS = 6144
-MOST_LABELS = 1024
-MOST_MARKS = 4096
-MOST_SAMPLES = 1 << 18
-MOST_EVENTS = 1 << 18
+MAX_CELLS = 6144
+MAX_LABELS = 1024
+MAX_MARKS = 4096
+MAX_SAMPLES = 1 << 18
+MAX_EVENTS = 1 << 18
 
 #: A cell that more PEs than this have touched is plain, not striped.
-MOST_STRIPES = 8
+MAX_STRIPES = 8
 
 FIELDS = ["pe", "index", "elements", "value", "written_by", "read_by"]
 
 
 @dataclass(frozen=True)
-class Map:
+class ArrayCells:
     """What is known of each cell. `values` is [pe, cell], or None if the heap no longer has
     them; `written` and `read` are as `touched` gives them."""
 
@@ -75,14 +75,14 @@ def find(tables: Tables, name: str | None) -> tuple[Allocation, Variable] | None
     return None if block is None else (block, block.array)
 
 
-def survey(tables: Tables, block: Allocation, array: Variable) -> Map:
-    """Cut an array into cells, and look up the value and the visitors of each."""
+def cells_of(tables: Tables, block: Allocation, array: Variable) -> ArrayCells:
+    """Cut an array into cells, and look up each one's value and the PEs that accessed it."""
     notes = []
     if memory_order(array) is None or array.dtype != block.array.dtype:
         notes.append(f"{array.name} is a view of {block.array.name}, which is shown whole.")
         array = block.array
-    sample = tables.sample(block.id, MOST_SAMPLES // tables.n) if block.live else None
-    cells = max(MOST_CELLS // tables.n, 16)
+    sample = tables.sample(block.id, MAX_SAMPLES // tables.n) if block.live else None
+    cells = max(MAX_CELLS // tables.n, 16)
     if sample is not None and sample.step > 1:
         cells = max(1, min(cells, math.prod(array.shape) // sample.step // 2))
     grid = cut(array, array.offset - block.array.offset, cells)
@@ -102,7 +102,7 @@ def survey(tables: Tables, block: Allocation, array: Variable) -> Map:
     events, caveats = _transfers(tables, block)
     reads = np.isin(events["op"], READS)
     written, read = (touched(grid, events[kind], tables.n) for kind in (~reads, reads))
-    return Map(grid, positions, values, written, read, (*notes, *caveats))
+    return ArrayCells(grid, positions, values, written, read, (*notes, *caveats))
 
 
 def _transfers(tables: Tables, block: Allocation) -> tuple[NDArray[np.void], list[str]]:
@@ -112,8 +112,8 @@ def _transfers(tables: Tables, block: Allocation) -> tuple[NDArray[np.void], lis
         return np.empty(0, EVENTS), []
     events = trace.events[(trace.events["allocation"] == block.id) & (trace.events["peer"] >= 0)]
     events = events[np.isin(events["op"], READS + WRITES)]
-    if len(events) > MOST_EVENTS:
-        events = events[np.argpartition(events["start"], -MOST_EVENTS)[-MOST_EVENTS:]]
+    if len(events) > MAX_EVENTS:
+        events = events[np.argpartition(events["start"], -MAX_EVENTS)[-MAX_EVENTS:]]
     made = int(_totals(tables, block.id, READS + WRITES)["count"].sum())
     if not trace.traced:
         notes.append("The run was not traced, so writers and readers are not marked.")
@@ -141,7 +141,7 @@ def draw(tables: Tables, choice: str | None) -> Frame:
         named = replace(block, array=array) if array.layout else block
         return replace(draw_shared(tables, named, *_transfers(tables, block)), choices=choices)
 
-    chart = survey(tables, block, array)
+    chart = cells_of(tables, block, array)
     array = chart.grid.variable
     tiles = Tiles(chart.grid, tables.n)
     shades = None if chart.values is None else shade(chart.values)
@@ -149,22 +149,22 @@ def draw(tables: Tables, choice: str | None) -> Frame:
     written = _marks(tables, tiles, chart.written, WRITTEN, WRITES)
     read = _marks(tables, tiles, chart.read, READ, READS)
     labels = [tiles.headings()]
-    if chart.values is not None and chart.values.size <= MOST_LABELS:
-        labels.append(labels_on(cells, spell(chart.values, 3)))
+    if chart.values is not None and chart.values.size <= MAX_LABELS:
+        labels.append(labels_on(cells, format_values(chart.values, 3)))
     for marks, verb in ((written, "written"), (read, "read")):
-        if len(marks["by"]) <= MOST_LABELS:
+        if len(marks["by"]) <= MAX_LABELS:
             wide = tiles.stacked & ((marks["right"] - marks["left"]) * 7 >= tiles.grid.columns)
             words = zip(marks["by"], wide, strict=True)
             labels.append(labels_on(marks, [f"{verb} by {by}" if w else by for by, w in words]))
-    (visitors,) = np.nonzero((chart.written | chart.read).any(axis=(0, 1, 2)))
-    legend = (shades.legend if shades else ()) + pe_keys(visitors.tolist())
+    (accessors,) = np.nonzero((chart.written | chart.read).any(axis=(0, 1, 2)))
+    legend = (shades.legend if shades else ()) + pe_keys(accessors.tolist())
     if SLATE in written["colour"] or SLATE in read["colour"]:
         legend += (Key("several PEs", (SLATE,)),)
     size = format_size(math.prod(array.shape) * array.dtype.itemsize)
     shape = " \N{MULTIPLICATION SIGN} ".join(f"{extent:,}" for extent in array.shape or (1,))
     frame = Frame(
         title=f"Affinity of {array.name}",
-        summary=f"Each PE has {shape} {array.dtype} ({size}). {_visits(tables, block)}",
+        summary=f"Each PE has {shape} {array.dtype} ({size}). {_access_counts(tables, block)}",
         table=lambda: _table(chart),
         layers={
             "lanes": tiles.lanes(),
@@ -183,19 +183,19 @@ def draw(tables: Tables, choice: str | None) -> Frame:
 
     def at_fault(finding: Finding) -> Columns:
         marks = touched(chart.grid, findings.stretches_of(finding, block.id), tables.n)
-        on, row, last_row, first, last = patches(marks)
+        on, row, last_row, first, last = rectangles(marks)
         return tiles.boxes(VALUES, on, (row, first), (last_row, last))
 
     return findings.marked(frame, tables.trace, at_fault)
 
 
-def _whereabouts(tables: Tables) -> list[str]:
+def _locations(tables: Tables) -> list[str]:
     named = [f"PE {pe}: {name_seat(seat)}" for pe, seat in enumerate(tables.seats)]
     return named or [f"PE {pe}" for pe in range(tables.n)]
 
 
 def _seats_fit(tiles: Tiles, tables: Tables) -> bool:
-    """Whether the PEs sit apart, and each has a row of its own to say where."""
+    """Whether the PEs' hosts or cores differ, and each has a row of its own to say where."""
     rows = len(tiles.y_axis().ticks)
     return len(set(tables.seats)) > 1 and rows == tables.n
 
@@ -204,7 +204,7 @@ def _seated(tiles: Tiles, tables: Tables) -> Axis:
     axis = tiles.y_axis()
     if not _seats_fit(tiles, tables):
         return axis
-    return replace(axis, ticks=dict(zip(axis.ticks, _whereabouts(tables), strict=True)))
+    return replace(axis, ticks=dict(zip(axis.ticks, _locations(tables), strict=True)))
 
 
 def _seating(tiles: Tiles, tables: Tables) -> tuple[str, ...]:
@@ -217,7 +217,7 @@ def _totals(tables: Tables, allocation: int, ops: tuple[Op, ...]) -> NDArray[np.
     return totals[(totals["allocation"] == allocation) & np.isin(totals["op"], ops)]  # type: ignore[no-any-return]
 
 
-def _visits(tables: Tables, block: Allocation) -> str:
+def _access_counts(tables: Tables, block: Allocation) -> str:
     if tables.trace is None or not tables.trace.traced:
         return ""
     writes, reads = (int(_totals(tables, block.id, ops)["count"].sum()) for ops in (WRITES, READS))
@@ -232,41 +232,45 @@ def _names(grid: Grid, positions: Integers) -> list[str]:
     return [f"{name}[{', '.join(map(str, at))}]" if at else name for at in grid.indices(positions)]
 
 
-def _cells(tables: Tables, chart: Map, tiles: Tiles, colours: NDArray[np.str_] | None) -> Columns:
+def _cells(
+    tables: Tables, chart: ArrayCells, tiles: Tiles, colours: NDArray[np.str_] | None
+) -> Columns:
     pe, row, column = np.indices((tiles.n, *chart.grid.shape)).reshape(3, -1)
     return {
         **tiles.boxes(VALUES, pe, (row, column), (row, column)),
         "colour": np.full(len(pe), RAMP[0]) if colours is None else colours,
         "element": _names(chart.grid, chart.positions) * tiles.n,
-        "on": np.array(_whereabouts(tables))[pe].tolist(),
-        "value": ["not known"] * len(pe) if chart.values is None else spell(chart.values, 8),
+        "on": np.array(_locations(tables))[pe].tolist(),
+        "value": ["not known"] * len(pe)
+        if chart.values is None
+        else format_values(chart.values, 8),
     }
 
 
 def _marks(
     tables: Tables, tiles: Tiles, marks: NDArray[np.bool_], lane: int, ops: tuple[Op, ...]
 ) -> Columns:
-    """A box for each patch that the same PEs touched, with a stripe for each PE."""
+    """A box for each rectangle that the same PEs touched, with a stripe for each PE."""
     grid = tiles.grid
-    on, row, last_row, first, last = patches(marks)
-    visitors = marks[on, row, first]
-    counts = visitors.sum(axis=1)
-    crowded = counts > (MOST_STRIPES if counts.sum() <= MOST_MARKS else 1)
-    rank = visitors.cumsum(axis=1) - 1
-    patch, by = np.nonzero(visitors & (~crowded[:, None] | (rank == 0)))
-    many = crowded[patch]
-    on, row, last_row, first, last = (each[patch] for each in (on, row, last_row, first, last))
+    on, row, last_row, first, last = rectangles(marks)
+    accessors = marks[on, row, first]
+    counts = accessors.sum(axis=1)
+    unstriped = counts > (MAX_STRIPES if counts.sum() <= MAX_MARKS else 1)
+    rank = accessors.cumsum(axis=1) - 1
+    rectangle, by = np.nonzero(accessors & (~unstriped[:, None] | (rank == 0)))
+    many = unstriped[rectangle]
+    on, row, last_row, first, last = (each[rectangle] for each in (on, row, last_row, first, last))
 
     boxes = tiles.boxes(lane, on, (row, first), (last_row, last))
-    share = (boxes["bottom"] - boxes["top"]) / np.where(many, 1, counts[patch])
-    boxes["top"] = boxes["top"] + share * rank[patch, by]
+    share = (boxes["bottom"] - boxes["top"]) / np.where(many, 1, counts[rectangle])
+    boxes["top"] = boxes["top"] + share * rank[rectangle, by]
     boxes["bottom"] = boxes["top"] + share
     top, _, left, _ = grid.bounds(row, first)
     _, bottom, _, right = grid.bounds(last_row, last)
     begins = _names(grid, top * grid.columns + left)
     ends = _names(grid, (bottom - 1) * grid.columns + right - 1)
     lines: dict[tuple[int, int], dict[tuple[int, int], None]] = {}
-    if len(patch):
+    if len(rectangle):
         totals = _totals(tables, grid.variable.allocation, ops)
         for pe, peer, file, line in totals[["pe", "peer", "file", "line"]].tolist():
             lines.setdefault((pe, peer), {})[file, line] = None
@@ -275,10 +279,10 @@ def _marks(
         **boxes,
         "colour": np.where(many, SLATE, np.array([pe_colour(pe) for pe in range(tiles.n)])[by]),
         "elements": [a if a == b else f"{a} to {b}" for a, b in zip(begins, ends, strict=True)],
-        "on": np.array(_whereabouts(tables))[on].tolist(),
+        "on": np.array(_locations(tables))[on].tolist(),
         "by": [
-            name_pes(np.flatnonzero(visitors[k]).tolist()) if crowd else f"PE {pe}"
-            for k, pe, crowd in zip(patch.tolist(), by.tolist(), many.tolist(), strict=True)
+            name_pes(np.flatnonzero(accessors[k]).tolist()) if several else f"PE {pe}"
+            for k, pe, several in zip(rectangle.tolist(), by.tolist(), many.tolist(), strict=True)
         ],
         "lines": [
             "; ".join(quotes[place] for place in list(lines.get(pair, ()))[:3])
@@ -287,7 +291,7 @@ def _marks(
     }
 
 
-def _table(chart: Map) -> pd.DataFrame:
+def _table(chart: ArrayCells) -> pd.DataFrame:
     grid, n = chart.grid, len(chart.written)
     indices = [at[0] if len(at) == 1 else at for at in grid.indices(chart.positions)]
     top, bottom, left, right = grid.bounds(*np.indices(grid.shape).reshape(2, -1))

@@ -25,7 +25,7 @@ FIELDS = ["curve", "op", "bytes", "rate", "low", "high", "samples"]
 COLOURS = ("#2f7ed8", "#e8820c", "#18a37a", "#c9579d", "#8a6fdf", "#b3a000", "#35aebd", "#a9694a")
 OWN = "#e5484d"
 OWN_OPS = {"put": (Op.PUT, Op.PUT_NBI), "get": (Op.GET, Op.GET_NBI)}
-MOST_KEYS = 12
+MAX_KEYS = 12
 FLOOR = 5e-4
 
 
@@ -70,7 +70,8 @@ def _names(points: pd.DataFrame, machine: dict[str, Any]) -> list[str]:
             if len(set(hosts)) > 1:
                 near = hosts[point["origin"]] == hosts[point["target"]]
                 words.append("within a host" if near else "across hosts")
-            words += ["emulated"] * ("emulated" in machine)
+            if "emulated" in machine:
+                words.append("emulated")
         wanted = ["library", "buffers", "loop"] + ([] if copy else ["routine"])
         words += [str(point[column]) for column in wanted if column in differs]
         if not copy and (point["stride"] > 1 or "stride" in differs):
@@ -81,9 +82,10 @@ def _names(points: pd.DataFrame, machine: dict[str, Any]) -> list[str]:
 
 def own_rates(trace: Trace | None) -> pd.DataFrame:
     """The rate inside a run's puts and gets, for each power of two that their sizes fall in."""
+    if trace is None:
+        return pd.DataFrame(columns=FIELDS)
     rows = []
-    for op, ops in OWN_OPS.items() if trace is not None else ():
-        assert trace is not None
+    for op, ops in OWN_OPS.items():
         totals = trace.totals[np.isin(trace.totals["op"], ops)]
         for size_class in np.unique(totals["size_class"]):
             same = totals[totals["size_class"] == size_class]
@@ -154,8 +156,8 @@ def _curve_layers(swept: pd.DataFrame) -> tuple[dict[str, Columns], list[Key]]:
         layer["ys"].append(curve["rate"].tolist())
         layer["colour"].append(colours[name])
         legend.append(Key(str(name), (colours[name],), "dashes" if copy else "line"))
-    if len(legend) > MOST_KEYS:
-        legend[MOST_KEYS:] = [Key(f"{len(legend) - MOST_KEYS} more: hover to tell which", COLOURS)]
+    if len(legend) > MAX_KEYS:
+        legend[MAX_KEYS:] = [Key(f"{len(legend) - MAX_KEYS} more: hover to tell which", COLOURS)]
     each = [colours[name] for name in swept["curve"]]
     spread = {
         "xs": [[size] * 2 for size in swept["bytes"].tolist()],

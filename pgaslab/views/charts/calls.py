@@ -15,13 +15,13 @@ from pgaslab.views.chart import Columns
 from pgaslab.views.charts.arrows import arrows
 from pgaslab.views.charts.words import quote
 from pgaslab.views.focus import MOVES
-from pgaslab.views.narrowing import Mask, Rows, matcher, sift
+from pgaslab.views.narrowing import Mask, Rows, mask_of, matcher
 from pgaslab.views.source import Tables
 
-MOST_CALLS = 1500
-MOST_ARROWS = 200
+MAX_CALLS = 1500
+MAX_ARROWS = 200
 #: Across a whole run, more arrows than this would hide the phases.
-MOST_UNZOOMED = 24
+MAX_UNZOOMED = 24
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Calls:
     """The calls in view, and the transfers among them that get arrows; None if too many."""
 
     every: Rows | None
-    pointed: Rows | None
+    with_arrows: Rows | None
 
 
 def in_view(tables: Tables, begin: float, end: float) -> Calls:
@@ -40,15 +40,15 @@ def in_view(tables: Tables, begin: float, end: float) -> Calls:
         inside = (rows["end"] >= begin) & (rows["start"] <= end)
         return inside & ~is_kind(rows["op"], Kind.WORK, Kind.STEP)
 
-    def pointed(rows: Rows) -> Mask:
+    def with_arrows(rows: Rows) -> Mask:
         between = is_op(rows["op"], *MOVES, Op.STEP_GET, Op.STEP_SIGNAL) & (rows["peer"] >= 0)
         between &= (rows["peer"] != rows["pe"]) & (rows["end"] >= begin) & (rows["start"] <= end)
         return between & matches(rows)
 
-    every, few = sift(events, seen), sift(events, pointed)
-    most = MOST_ARROWS if tables.focus.window else MOST_UNZOOMED
+    every, few = mask_of(events, seen), mask_of(events, with_arrows)
+    most = MAX_ARROWS if tables.focus.window else MAX_UNZOOMED
     return Calls(
-        events[every] if np.count_nonzero(every) <= MOST_CALLS else None,
+        events[every] if np.count_nonzero(every) <= MAX_CALLS else None,
         events[few] if np.count_nonzero(few) <= most else None,
     )
 
@@ -64,7 +64,7 @@ def describe(tables: Tables, events: Rows) -> Columns:
         parts = [NAMES[op], format_size(nbytes) if nbytes else ""]
         parts.append(f"of {names[allocation]}" if allocation in names else "")
         way = "from" if op in READS else "to" if op in MOVES else "on"
-        words.append(" ".join(filter(None, [*parts, f"{way} PE {peer}" * (peer >= 0)])))
+        words.append(" ".join(filter(None, [*parts, f"{way} PE {peer}" if peer >= 0 else ""])))
     return {
         "pe": events["pe"].astype(str),
         "call": words,

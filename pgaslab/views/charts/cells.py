@@ -1,4 +1,4 @@
-"""The part of a shared array that is on screen, cut into cells: their owners and visitors."""
+"""The part of a shared array that is on screen, cut into cells: their owners and accessors."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from pgaslab import layouts
 from pgaslab.layouts import Layout
 from pgaslab.telemetry import Variable
-from pgaslab.views.charts.grid import Grid, Integers, cut, runs, touched
+from pgaslab.views.charts.grid import Grid, Integers, cut, strided_blocks, touched
 
 #: The owner of a cell whose elements have several.
 MIXED = -1
@@ -19,7 +19,7 @@ _PROBES = 24
 
 
 @dataclass(frozen=True)
-class Window:
+class Viewport:
     """`grid` cuts up the rows from `top` and the columns from `left` of an array that is seen as
     rows of `columns` elements. Its cells are counted row by row."""
 
@@ -38,7 +38,7 @@ class Window:
         return top + self.top, bottom + self.top, left + self.left, right + self.left
 
     def before(self, index: Integers) -> Integers:
-        """Count the window's elements that come before some of the array's."""
+        """Count the viewport's elements that come before some of the array's."""
         row, column = np.divmod(index, self.columns)
         rows, across = self.grid.rows, self.grid.columns
         counts: Integers = (row - self.top) * across + np.clip(column - self.left, 0, across)
@@ -58,7 +58,7 @@ def extent(layout: Layout) -> tuple[int, int]:
     return layout.size // columns, columns
 
 
-def window_on(layout: Layout, zoom: tuple[float, ...] | None, cells: int) -> Window:
+def viewport_on(layout: Layout, zoom: tuple[float, ...] | None, cells: int) -> Viewport:
     """Cut what lies between x0, x1, y0 and y1 into at most `cells`. Element k spans k ± 0.5."""
 
     def within(ends: tuple[float, ...], count: int) -> range:
@@ -71,40 +71,40 @@ def window_on(layout: Layout, zoom: tuple[float, ...] | None, cells: int) -> Win
         across, down = within(zoom[:2], columns) or across, within(zoom[2:], rows) or down
     seen = Variable("", 0, 0, np.dtype("u1"), (len(down), len(across)), (len(across), 1))
     grid = cut(seen, 0, cells, (0, 1))
-    return Window(grid, down.start, across.start, columns)
+    return Viewport(grid, down.start, across.start, columns)
 
 
-def owners(layout: Layout, window: Window) -> Integers:
+def owners(layout: Layout, viewport: Viewport) -> Integers:
     """Give each cell's owner, or `MIXED`. A bin is judged by its corners and a scatter within."""
-    top, bottom, left, right = window.bounds()
+    top, bottom, left, right = viewport.bounds()
     shares = np.zeros((2, 1, 1))
-    if window.binned:
+    if viewport.binned:
         scatter = np.random.default_rng(0).random((2, _PROBES))
         shares = np.hstack([[[0, 0, 1, 1], [0, 1, 0, 1]], scatter])[:, :, None]
     row = top + np.rint(shares[0] * (bottom - top - 1)).astype(np.int64)
     column = left + np.rint(shares[1] * (right - left - 1)).astype(np.int64)
-    found = layouts.locate(layout, row * window.columns + column)[0]
+    found = layouts.locate(layout, row * viewport.columns + column)[0]
     return np.where((found == found[0]).all(axis=0), found[0], MIXED)
 
 
-def visitors(
-    array: Variable, window: Window, owner: Integers, events: NDArray[np.void]
+def accessors(
+    array: Variable, viewport: Viewport, owner: Integers, events: NDArray[np.void]
 ) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
     """Tell for each [cell, thread] if the thread touched elements of its own there, and others'."""
     layout, itemsize = array.layout, array.dtype.itemsize
     assert layout is not None
     n = layout.threads
-    which, begin, end = runs(events)
+    which, begin, end = strided_blocks(events)
     peer = events["peer"][which].astype(np.int64)
     held = np.array([layouts.affinity_size(layout, thread) for thread in range(n)])[peer]
     first, last = begin // itemsize, np.minimum((end - 1) // itemsize, held - 1)
     keep = (first >= 0) & (first <= last)
-    # A thread keeps its elements in index order, so a run is all of them between two indices.
+    # A thread keeps its elements in index order, so a block is all those between two indices.
     first, last = (layouts.index_at(layout, peer[keep], at[keep]) for at in (first, last))
     spans: NDArray[Any] = events[which[keep]]
-    spans["offset"], spans["width"] = window.before(first), 0
-    spans["nbytes"] = window.before(last + 1) - spans["offset"]
-    marks = touched(window.grid, spans, n).reshape(n, -1, n)
+    spans["offset"], spans["width"] = viewport.before(first), 0
+    spans["nbytes"] = viewport.before(last + 1) - spans["offset"]
+    marks = touched(viewport.grid, spans, n).reshape(n, -1, n)
     marks &= ((owner == np.arange(n)[:, None]) | (owner == MIXED))[:, :, None]
     own = np.eye(n, dtype=bool)[:, None, :]
     return np.asarray((marks & own).any(axis=0)), np.asarray((marks & ~own).any(axis=0))

@@ -14,8 +14,8 @@ from pgaslab.views.chart import Columns, Frame, Key, Layer, join
 
 #: No PE has this colour, and a flag tells it apart for those who cannot see it.
 ALARM = "#e0004d"
-MOST_FRAMES = 256
-MOST_NOTES = 3
+MAX_FRAMES = 256
+MAX_NOTES = 3
 
 LAYERS = (
     Layer("findings", "lines", size=3),
@@ -40,14 +40,14 @@ def stretches_of(finding: Finding, allocation: int) -> NDArray[np.void]:
 def marked(frame: Frame, trace: Trace | None, boxes_of: Callable[[Finding], Columns]) -> Frame:
     """Frame the boxes of each finding that has any, and quote the first few."""
     parts, notes = [], []
-    for number, finding in enumerate(findings_of(trace)[:MOST_FRAMES], 1):
+    for number, finding in enumerate(findings_of(trace)[:MAX_FRAMES], 1):
         boxes = boxes_of(finding)
         if count := len(boxes["left"]):
             notes.append(f"Finding {number}: {finding.message}")
             parts.append({**boxes, "finding": np.array(notes[-1:] * count, object)})
     if not parts:
         return frame
-    every = {name: column[:MOST_FRAMES] for name, column in join(*parts).items()}
+    every = {name: column[:MAX_FRAMES] for name, column in join(*parts).items()}
     left, right, top, bottom = (every[side] for side in ("left", "right", "top", "bottom"))
     colour = np.full(len(left), ALARM)
     layers = {
@@ -63,8 +63,8 @@ def marked(frame: Frame, trace: Trace | None, boxes_of: Callable[[Finding], Colu
             "finding": every["finding"].tolist(),
         },
     }
-    if len(notes) > MOST_NOTES:
-        notes[MOST_NOTES:] = [f"{len(notes) - MOST_NOTES} more are marked: see run.findings."]
+    if len(notes) > MAX_NOTES:
+        notes[MAX_NOTES:] = [f"{len(notes) - MAX_NOTES} more are marked: see run.findings."]
     return replace(
         frame,
         layers={**frame.layers, **layers},

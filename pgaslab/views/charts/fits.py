@@ -12,13 +12,13 @@ import numpy as np
 
 from pgaslab.markup import Row
 from pgaslab.units import format_duration, format_size
-from pgaslab.views.chart import GREY, Frame, Key, Layer, Sheet
+from pgaslab.views.chart import GREY, Frame, Key, Layer, Sheet, note_if
 from pgaslab.views.charts.bandwidth import _names, _rate
 from pgaslab.views.source import Sweep
 
-MOST_ROWS = 12
+MAX_ROWS = 12
 #: More lines than this would hide the curves that they are fitted to.
-MOST_DRAWN = 4
+MAX_DRAWN = 4
 
 
 @functools.lru_cache(8)
@@ -31,15 +31,16 @@ def _fitted(sweep: Sweep) -> list[tuple[str, float, float]]:
 
 def add_to(frame: Frame, sweeps: Sequence[Sweep]) -> Frame:
     fits = [
-        (f"sweep {number}: " * (len(sweeps) > 1) + name, latency, rate)
+        (f"sweep {number}: {name}" if len(sweeps) > 1 else name, latency, rate)
         for number, sweep in reversed(list(enumerate(sweeps, 1)))
-        for name, latency, rate in (_fitted(sweep) if sweep.finished else ())
+        if sweep.finished
+        for name, latency, rate in _fitted(sweep)
     ]
     if not fits or not frame.layers:
         return frame
     colours = {key.label: key.colours[0] for key in frame.legend}
     rows, sound = [], []
-    for name, latency, rate in fits[:MOST_ROWS]:
+    for name, latency, rate in fits[:MAX_ROWS]:
         # Sizes that are all small, or all large, tell only one of the two.
         timed, rated = latency > 0, 0 < rate < math.inf
         half = latency * rate * 1e9 if timed and rated else 0.0
@@ -51,9 +52,9 @@ def add_to(frame: Frame, sweeps: Sequence[Sweep]) -> Frame:
         rows.append(Row((*cells, name)))
         sound += [(name, latency, rate, half)] if half else []
     sheet = Sheet(("latency", "bandwidth", "half of it at", "fitted to"), tuple(rows))
-    more = (f"sweep.fit() has all {len(fits)} fits.",) * (len(fits) > MOST_ROWS)
+    more = note_if(len(fits) > MAX_ROWS, f"sweep.fit() has all {len(fits)} fits.")
     frame = replace(frame, sheets=(sheet,), notes=frame.notes + more)
-    if not 0 < len(sound) <= MOST_DRAWN:
+    if not 0 < len(sound) <= MAX_DRAWN:
         return frame
     sizes = np.geomspace(frame.x.start, frame.x.end, 48)
     names, latencies, rates, halves = zip(*sound, strict=True)

@@ -13,8 +13,8 @@ from pgaslab.telemetry import Sample, Variable
 
 Integers = NDArray[np.int64]
 
-#: Strided transfers are followed through about this many of their runs, in all.
-MOST_RUNS = 1 << 19
+#: Strided transfers are followed through about this many of their blocks, in all.
+MAX_BLOCKS = 1 << 19
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,7 @@ def _fill(picks: Integers) -> Integers:
 def touched(grid: Grid, events: NDArray[np.void], n: int) -> NDArray[np.bool_]:
     """Whether PE `by` touched a cell of the copy on PE `on`, indexed [on, row, column, by]."""
     down, across = grid.shape
-    which, begin, end = runs(events)
+    which, begin, end = strided_blocks(events)
     itemsize = grid.variable.dtype.itemsize
     first = np.maximum((begin - grid.start) // itemsize, 0)
     last = np.minimum((end - 1 - grid.start) // itemsize, grid.rows * grid.columns - 1)
@@ -115,7 +115,7 @@ def touched(grid: Grid, events: NDArray[np.void], n: int) -> NDArray[np.bool_]:
     pair = events["peer"][which].astype(np.int64) * n + events["pe"][which]
     pairs, pair = np.unique(pair, return_inverse=True)
 
-    # A run is up to three rectangles: the rest of its first row, whole rows, and the start of
+    # A block is up to three rectangles: the rest of its first row, whole rows, and the start of
     # its last. Each adds 1 and -1 at its corners, so that running sums fill it in.
     zero, edge = np.zeros_like(left), np.full_like(left, grid.columns - 1)
     corners = np.zeros((len(pairs), down + 1, across + 1), np.int32)
@@ -132,7 +132,7 @@ def touched(grid: Grid, events: NDArray[np.void], n: int) -> NDArray[np.bool_]:
     return marks
 
 
-def patches(marks: NDArray[np.bool_]) -> tuple[Integers, ...]:
+def rectangles(marks: NDArray[np.bool_]) -> tuple[Integers, ...]:
     """Join what `touched` gives into rectangles of cells that the same PEs touched.
 
     Each is the PE that it is on, its first and last rows, and its first and last columns.
@@ -144,16 +144,16 @@ def patches(marks: NDArray[np.bool_]) -> tuple[Integers, ...]:
     last = np.nonzero(visited & np.concatenate([changes, rim], axis=2))[2]
     order = np.lexsort((row, last, first, on))
     on, row, first, last = on[order], row[order], first[order], last[order]
-    visitors = marks[on, row, first]
-    joined = (np.diff(row) == 1) & (visitors[1:] == visitors[:-1]).all(axis=1)
+    accessors = marks[on, row, first]
+    joined = (np.diff(row) == 1) & (accessors[1:] == accessors[:-1]).all(axis=1)
     joined &= ~np.diff([on, first, last]).any(axis=0)
     opens, closes = np.ones((2, len(on)), bool)
     opens[1:] = closes[:-1] = ~joined
     return on[opens], row[opens], row[closes], first[opens], last[opens]
 
 
-def runs(events: NDArray[np.void]) -> tuple[Integers, Integers, Integers]:
-    """Each contiguous run of bytes that the events moved: its event, its start and its end."""
+def strided_blocks(events: NDArray[np.void]) -> tuple[Integers, Integers, Integers]:
+    """Each contiguous block of bytes that the events moved: its event, its start and its end."""
     (plain,) = np.nonzero(events["width"] == 0)
     (strided,) = np.nonzero(events["width"])
     # A loop repeats the same few transfers, which need following only once.
@@ -165,13 +165,13 @@ def runs(events: NDArray[np.void]) -> tuple[Integers, Integers, Integers]:
     strided = strided[order[fresh]]
 
     counts = events["nbytes"][strided] // events["width"][strided]
-    taken = np.minimum(counts, max(MOST_RUNS // max(len(strided), 1), 16))
+    taken = np.minimum(counts, max(MAX_BLOCKS // max(len(strided), 1), 16))
     owner = np.repeat(np.arange(len(strided)), taken)
     rank = np.arange(len(owner)) - (taken.cumsum() - taken)[owner]
-    run = rank * (counts[owner] - 1) // np.maximum(taken[owner] - 1, 1)
+    block = rank * (counts[owner] - 1) // np.maximum(taken[owner] - 1, 1)
     each = strided[owner]
     begin = np.concatenate(
-        [events["offset"][plain], events["offset"][each] + run * events["stride"][each]]
+        [events["offset"][plain], events["offset"][each] + block * events["stride"][each]]
     )
     lengths = np.concatenate([events["nbytes"][plain], events["width"][each]])
     return np.concatenate([plain, each]), begin, begin + lengths

@@ -13,21 +13,21 @@ from pgaslab.analysis.tables import heap_table
 from pgaslab.colours import pe_colour
 from pgaslab.telemetry import Allocation
 from pgaslab.units import counted, format_size
-from pgaslab.views.chart import Axis, Chart, Columns, Frame, Layer, labels_on, tint
+from pgaslab.views.chart import Axis, Chart, Columns, Frame, Layer, labels_on, note_if, tint
 from pgaslab.views.charts.words import pe_axis
 from pgaslab.views.narrowing import allocations_of
 from pgaslab.views.source import Tables
 
-MOST_BLOCKS = 24
-MOST_BOXES = 2048
+MAX_BLOCKS = 24
+MAX_BOXES = 2048
 #: The elements of an array are ruled off if there are no more than this.
-MOST_RULED = 32
+MAX_RULED = 32
 GAP = 0.15
 EQUATION = "addr_remote = heap_remote + (addr_local - heap_local)"
 
 
 @dataclass(frozen=True)
-class Shelf:
+class HeapRow:
     """Blocks in the order of their offsets, as each of `n` PEs has them.
 
     A flag may lie beside a gigabyte, so a block's width grows with the logarithm of its size.
@@ -69,10 +69,10 @@ class Shelf:
         xs = [
             left + width * k / size
             for block, left, width in zip(self.blocks, self.lefts, self.widths, strict=True)
-            if (size := math.prod(block.array.shape)) <= MOST_RULED
+            if (size := math.prod(block.array.shape)) <= MAX_RULED
             for k in range(1, size)
         ]
-        xs = xs if len(xs) * self.n <= MOST_BOXES else []
+        xs = xs if len(xs) * self.n <= MAX_BOXES else []
         floors = [pe + 1 - self.top for pe in range(self.n)]
         return {
             "xs": [[x, x] for x in xs for _ in floors],
@@ -86,12 +86,12 @@ class Shelf:
         return Axis("offset into the heap (bytes; not to scale)", -end / 100, end * 1.01, ticks)
 
 
-def shelve(ranked: list[Allocation], n: int, top: float = 0.1) -> tuple[Shelf, tuple[str, ...]]:
+def lay_out(ranked: list[Allocation], n: int, top: float = 0.1) -> tuple[HeapRow, tuple[str, ...]]:
     """Lay out as many of the first of `ranked` as fit, with a note if that is not all."""
-    shown = ranked[: min(MOST_BLOCKS, max(MOST_BOXES // n, 1))]
+    shown = ranked[: min(MAX_BLOCKS, max(MAX_BOXES // n, 1))]
     note = f"This is a sample: {len(shown)} of {len(ranked):,} allocations."
     blocks = tuple(sorted(shown, key=lambda block: (block.array.offset, block.id)))
-    return Shelf(blocks, n, top), (note,) * (len(shown) < len(ranked))
+    return HeapRow(blocks, n, top), note_if(len(shown) < len(ranked), note)
 
 
 def _describe(block: Allocation) -> str:
@@ -107,14 +107,14 @@ def draw(tables: Tables, choice: str | None) -> Frame:
         return Frame("Heap", summary, lambda: heap_table(live))
     picked = [block.id for block in live] if choice is None else allocations_of(tables, choice)
     ranked = sorted(live, key=lambda block: (block.id not in picked, -block.nbytes))
-    shelf, notes = shelve(ranked, n)
-    boxes = shelf.boxes(picked, tables.focus.pe)
+    heap_row, notes = lay_out(ranked, n)
+    boxes = heap_row.boxes(picked, tables.focus.pe)
     local = (tables.focus.pe or 0) % n
     bases = _bases(tables, local)
-    # The page works the equation, for each element that the pointer passes.
+    # The page evaluates the address equation for the element under the pointer.
     facts = [
         [b.array.name, b.array.offset, b.array.dtype.itemsize, b.array.shape, b.array.strides]
-        for b in shelf.blocks
+        for b in heap_row.blocks
     ]
     each = [[*fact, pe, local, bases[pe], bases[local]] for pe in range(n) for fact in facts]
     used = format_size(sum(block.nbytes for block in live))
@@ -124,10 +124,10 @@ def draw(tables: Tables, choice: str | None) -> Frame:
         lambda: heap_table(live),
         {
             "blocks": {**boxes, "facts": each},
-            "rules": shelf.rules(),
+            "rules": heap_row.rules(),
             "labels": labels_on(boxes, list(boxes["pick"])),
         },
-        x=shelf.x_axis(),
+        x=heap_row.x_axis(),
         y=pe_axis(n),
         height=min(max(36 * n, 90), max(280, min(7 * n, 520))),
         notes=notes,

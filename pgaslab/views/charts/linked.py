@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from pgaslab.views.chart import Frame
+from pgaslab.views.chart import Frame, note_if
 from pgaslab.views.charts import affinity, bandwidth, fits
-from pgaslab.views.narrowing import caveats, ends, matcher, narrowed, sift
+from pgaslab.views.narrowing import caveats, first_or_last, mask_of, matcher, narrowed
 from pgaslab.views.source import Tables
 
 
@@ -17,13 +17,13 @@ def _affinity(tables: Tables, choice: str | None) -> Frame:
     if trace is None or found is None:
         return affinity.draw(tables, choice)
     block, matches = found[0], matcher(tables, focus)
-    mask = sift(trace.events, lambda rows: (rows["allocation"] == block.id) & matches(rows))
-    events = ends(trace.events, mask, affinity.MOST_EVENTS, newest=True)
+    mask = mask_of(trace.events, lambda rows: (rows["allocation"] == block.id) & matches(rows))
+    events = first_or_last(trace.events, mask, affinity.MAX_EVENTS, newest=True)
     part = narrowed(tables, focus).trace or trace
     shown = replace(tables, trace=replace(part, events=events), allocations=[block])
     frame = affinity.draw(shown, choice or block.array.name)
     names = dict.fromkeys(each.array.name for each in tables.allocations if each.live)
-    notes = ("The marks are filtered; the values are the latest.",) * bool(focus.words)
+    notes = note_if(focus.words, "The marks are filtered; the values are the latest.")
     notes = (*frame.notes, *notes, *caveats(trace, focus))
     return replace(frame, title=frame.title + focus.words, notes=notes, choices=tuple(names))
 

@@ -7,12 +7,12 @@ from dataclasses import replace
 
 from pgaslab.markup import Row, shortened
 from pgaslab.telemetry import Place
-from pgaslab.views.chart import Sheet
+from pgaslab.views.chart import Sheet, note_if
 
 #: Of a longer file, only the lines that have something beside them are shown.
 WHOLE_LINES = 60
-MOST_LINES = 80
-MOST_LETTERS = 200
+MAX_LINES = 80
+MAX_LETTERS = 200
 
 
 def key_of(place: Place) -> str:
@@ -23,7 +23,7 @@ def listings(
     texts: Mapping[str, str], headings: tuple[str, ...], beside: Mapping[Place, Row]
 ) -> tuple[Sheet, ...]:
     """A sheet for each file. `beside` has the cells that go under `headings`, weightiest first."""
-    kept = list(beside)[:MOST_LINES]
+    kept = list(beside)[:MAX_LINES]
     # The first text is that of the cell that was run.
     files = dict.fromkeys([*list(texts)[:1], *(place.file for place in kept)])
     leading = {*list(texts)[:1], *(place.file for place in kept[:1])}
@@ -40,7 +40,7 @@ def listings(
         for number in sorted(numbers):
             place, text = Place(file, number), lines.get(number, "").rstrip().expandtabs(4)
             row = beside.get(place, blank)
-            cells = (*row.cells, str(number), shortened(text, MOST_LETTERS))
+            cells = (*row.cells, str(number), shortened(text, MAX_LETTERS))
             rows.append(replace(row, cells=cells, key=key_of(place)))
         if rows:
             name = str(Place(file, 0)).rpartition(",")[0]
@@ -50,6 +50,6 @@ def listings(
 
 def left_out(beside: Mapping[Place, Row]) -> tuple[str, ...]:
     """The note for a listing that could not hold all of `beside`."""
-    return (f"This is a sample: {MOST_LINES} of {len(beside):,} lines.",) * (
-        len(beside) > MOST_LINES
+    return note_if(
+        len(beside) > MAX_LINES, f"This is a sample: {MAX_LINES} of {len(beside):,} lines."
     )

@@ -20,7 +20,7 @@ from pgaslab.views.chart import GREY, SLATE, Axis, Chart, Frame, Key, Layer, She
 from pgaslab.views.charts.wiring import Points, Wiring, wiring
 from pgaslab.views.source import Tables
 
-MOST_LINKS, MOST_ROWS, BUSIEST = 2500, 12, 4
+MAX_LINKS, MAX_ROWS, BUSIEST = 2500, 12, 4
 ROUTE, NOW, IDLE = "#1f7fc4", "#d55e00", "#a0a0a0"
 #: The colour and the width of a link in each quarter of the heaviest load.
 LOADS = (("#d9b44a", 2.5), ("#e08a2e", 4.0), ("#d9541e", 5.5), ("#c2244c", 7.0))
@@ -36,7 +36,7 @@ def chart_of(subject: Topology | Route | Replay, room: float = ROOM) -> Chart:
             "pgaslab.models.network('torus:4x4') makes a network."
         )
     network = subject if isinstance(subject, Topology) else subject.network
-    plan = wiring(network) if network.links <= MOST_LINKS else None
+    plan = wiring(network) if network.links <= MAX_LINKS else None
     frame, size = _bare(network), 1.0
     if plan is not None:
         frame, size = _drawn(frame, network, plan, room)
@@ -45,7 +45,7 @@ def chart_of(subject: Topology | Route | Replay, room: float = ROOM) -> Chart:
     elif isinstance(subject, Replay):
         frame = _loaded(frame, subject, plan)
     if plan is None:
-        frame = replace(frame, notes=(*frame.notes, f"Over {MOST_LINKS:,} links are not drawn."))
+        frame = replace(frame, notes=(*frame.notes, f"Over {MAX_LINKS:,} links are not drawn."))
 
     def draw(tables: Tables, choice: str | None) -> Frame:
         last, step = max(len(frame.steps) - 1, 0), tables.focus.step
@@ -80,8 +80,9 @@ def _lines(lines: Sequence[Points], colour: str, **more: Any) -> dict[str, Any]:
 
 
 def _bare(network: Topology) -> Frame:
-    switches = f", {network.switches:,} switch{'es' * (network.switches > 1)}"
-    cost = counted(network.links, "link") + switches * (network.switches > 0)
+    cost = counted(network.links, "link")
+    if network.switches:
+        cost += f", {network.switches:,} {'switches' if network.switches > 1 else 'switch'}"
     return Frame(
         network.spec,
         f"{network._figures()}; {cost}.",
@@ -148,7 +149,7 @@ def _routed(frame: Frame, route: Route, plan: Wiring | None) -> Frame:
         f"The diameter is {network.diameter}.",
         table=lambda: pd.DataFrame(legs, columns=["source", "target", "why"]),
         layers=layers,
-        sheets=(Sheet(("from", "to", "why"), tuple(rows)),) if 0 < len(rows) <= MOST_ROWS else (),
+        sheets=(Sheet(("from", "to", "why"), tuple(rows)),) if 0 < len(rows) <= MAX_ROWS else (),
         steps=tuple(Step(f"{a} → {b}: {why}", str(k), NOW) for k, (a, b, why) in enumerate(legs)),
     )
 
@@ -204,5 +205,7 @@ def _loaded(frame: Frame, replay: Replay, plan: Wiring | None) -> Frame:
         layers=layers,
         legend=tuple(legend),
         notes=replay.notes,
-        sheets=(Sheet(("load", "messages", "busy", "queued", "busiest links"), rows),) * bool(rows),
+        sheets=(Sheet(("load", "messages", "busy", "queued", "busiest links"), rows),)
+        if rows
+        else (),
     )

@@ -30,15 +30,15 @@ from pgaslab.views.chart import (
     round_ticks,
 )
 from pgaslab.views.charts import findings
-from pgaslab.views.charts.cells import MIXED, Window, extent, owners, visitors, window_on
-from pgaslab.views.charts.grid import Integers, patches
-from pgaslab.views.charts.shades import spell
+from pgaslab.views.charts.cells import MIXED, Viewport, accessors, extent, owners, viewport_on
+from pgaslab.views.charts.grid import Integers, rectangles
+from pgaslab.views.charts.shades import format_values
 from pgaslab.views.source import Tables
 
-MOST_CELLS = 4096
-MOST_LABELS = 1024
+MAX_CELLS = 4096
+MAX_LABELS = 1024
 #: A row's mixed bins show each owner's share, for up to this many threads.
-MOST_BANDS = 16
+MAX_BANDS = 16
 #: A bar for remote writes takes this share of a cell from its top, and one for reads its bottom.
 BAR = 0.24
 
@@ -50,14 +50,14 @@ LAYERS = (
 
 
 @dataclass(frozen=True)
-class Survey:
+class SharedCells:
     """What is known of each cell. `index` is the element that stands for it, and `known` says if
-    `values` has that. `written` and `read` are as `visitors` gives them. Until anything in the
+    `values` has that. `written` and `read` are as `accessors` gives them. Until anything in the
     array is `marked`, all cells are bright."""
 
     array: Variable
     layout: Layout
-    window: Window
+    viewport: Viewport
     owner: Integers
     index: Integers
     values: NDArray[Any]
@@ -68,11 +68,11 @@ class Survey:
 
 
 def _values(
-    tables: Tables, block: Allocation, layout: Layout, window: Window
+    tables: Tables, block: Allocation, layout: Layout, viewport: Viewport
 ) -> tuple[Integers, NDArray[Any], NDArray[np.bool_]]:
     """Read each cell's first element from the heap, or else take any that a run has kept."""
-    top, _, left, _ = window.bounds()
-    index = top * window.columns + left
+    top, _, left, _ = viewport.bounds()
+    index = top * viewport.columns + left
     values, known = np.zeros(len(index), block.array.dtype), np.zeros(len(index), bool)
     if not block.live:
         return index, values, known
@@ -85,7 +85,7 @@ def _values(
         for pe, kept in enumerate(sample.values):
             offsets = np.arange(0, layouts.affinity_size(layout, pe), sample.step)
             found = layouts.index_at(layout, pe, offsets) if offsets.size else offsets
-            cell = window.cell_of(found)
+            cell = viewport.cell_of(found)
             (seen,) = np.nonzero(cell >= 0)
             index[cell[seen]], values[cell[seen]], known[cell[seen]] = found[seen], kept[seen], True
     return index, values, known
@@ -134,59 +134,61 @@ def draw_shared(
     sliders = _sliders(real, dict(focus.sliders) if focus.subject == block.id else {})
     layout = _previewed(real, int(sliders[0].at), sliders[1].at)
     preview = layout != real
-    window = window_on(real, focus.zoom, min(MOST_CELLS, (1 << 24) // real.threads**2))
-    owner = owners(layout, window)
+    viewport = viewport_on(real, focus.zoom, min(MAX_CELLS, (1 << 24) // real.threads**2))
+    owner = owners(layout, viewport)
     reads = np.isin(events["op"], READS) & (not preview)
     writes = np.isin(events["op"], WRITES) & (not preview)
-    written, read = (visitors(array, window, owner, events[kind]) for kind in (writes, reads))
-    index, values, known = _values(tables, block, real, window)
+    written, read = (accessors(array, viewport, owner, events[kind]) for kind in (writes, reads))
+    index, values, known = _values(tables, block, real, viewport)
     marked = bool(reads.any() or writes.any())
-    survey = Survey(array, layout, window, owner, index, values, known, written, read, marked)
+    shared = SharedCells(
+        array, layout, viewport, owner, index, values, known, written, read, marked
+    )
 
     if preview:
         notes = [f"This is a preview: {array.name} is really {_in_words(real)}. Nothing has run."]
-    if window.binned:
-        count = counted(window.grid.tall * window.grid.wide, "element")
+    if viewport.binned:
+        count = counted(viewport.grid.tall * viewport.grid.wide, "element")
         notes = [*notes, f"A cell is a bin of {count}, lit if any was touched. Zoom in for more."]
     if not block.live:
         notes = [*notes, "The array has been freed."]
     rows, columns = extent(real)
-    boxes = _boxes(survey)
-    cells, bars = _cells(survey, boxes), _bars(survey, boxes)
+    boxes = _boxes(shared)
+    cells, bars = _cells(shared, boxes), _bars(shared, boxes)
     layers = {"owners": cells, "remote": bars}
-    if len(index) <= MOST_LABELS and not window.binned:
-        layers["labels"] = _labels(survey, boxes, cells)
+    if len(index) <= MAX_LABELS and not viewport.binned:
+        layers["labels"] = _labels(shared, boxes, cells)
     shape = " \N{MULTIPLICATION SIGN} ".join(f"{n:,}" for n in real.shape or (1,))
     size = format_size(real.size * array.dtype.itemsize)
     kind = "records" if array.dtype.names else array.dtype
-    down = _ticks(window.top, window.grid.rows, 10) if rows > 1 else {}
+    down = _ticks(viewport.top, viewport.grid.rows, 10) if rows > 1 else {}
     frame = Frame(
         title=f"{'Preview' if preview else 'Affinity'} of {array.name}",
         summary=f"Shared {shape} {kind} ({size}), {_in_words(layout)}. "
-        + ("" if preview else _visits(tables, block)),
-        table=lambda: _table(survey),
+        + ("" if preview else _access_counts(tables, block)),
+        table=lambda: _table(shared),
         layers=layers,
         x=Axis(
             f"{'index into' if len(real.shape) < 2 else 'column of'} {array.name} (elements)",
             -0.5,
             columns - 0.5,
-            _ticks(window.left, window.grid.columns, 16 if columns < 10_000 else 7),
+            _ticks(viewport.left, viewport.grid.columns, 16 if columns < 10_000 else 7),
         ),
-        y=Axis("row" * (rows > 1), rows - 0.5, -0.5, down),
+        y=Axis("row" if rows > 1 else "", rows - 0.5, -0.5, down),
         height=min(44 * rows + 46, 460),
-        legend=_legend(survey, cells, bars),
+        legend=_legend(shared, cells, bars),
         notes=tuple(notes),
         sliders=sliders,
         subject=block.id,
     )
 
     def at_fault(finding: Finding) -> Columns:
-        cells = visitors(array, window, owner, findings.stretches_of(finding, block.id))[0]
-        _, *corners = patches(cells.any(axis=1).reshape(1, *window.grid.shape, 1))
+        cells = accessors(array, viewport, owner, findings.stretches_of(finding, block.id))[0]
+        _, *corners = rectangles(cells.any(axis=1).reshape(1, *viewport.grid.shape, 1))
         row, last_row, column, last_column = corners
         first, last = (
-            row * window.grid.shape[1] + column,
-            last_row * window.grid.shape[1] + last_column,
+            row * viewport.grid.shape[1] + column,
+            last_row * viewport.grid.shape[1] + last_column,
         )
         ends = {"left": first, "top": first, "right": last, "bottom": last}
         return {side: boxes[side][cell] for side, cell in ends.items()}
@@ -199,7 +201,7 @@ def _in_words(layout: Layout) -> str:
     return layouts.describe(layout) + (f", in blocks of {layout.block:,}" if blocks else "")
 
 
-def _visits(tables: Tables, block: Allocation) -> str:
+def _access_counts(tables: Tables, block: Allocation) -> str:
     if tables.trace is None or not tables.trace.traced:
         return ""
     totals = tables.trace.totals
@@ -220,28 +222,29 @@ def _pale(colour: str) -> str:
     return "#" + bytes(round(0.36 * part + 163) for part in bytes.fromhex(colour[1:])).hex()
 
 
-def _boxes(survey: Survey) -> dict[str, NDArray[Any]]:
-    top, bottom, left, right = (side - 0.5 for side in survey.window.bounds())
+def _boxes(shared: SharedCells) -> dict[str, NDArray[Any]]:
+    top, bottom, left, right = (side - 0.5 for side in shared.viewport.bounds())
     # A few elements are set apart, so that neighbours with one owner can be counted.
-    down, across = survey.window.grid.shape
-    few = not survey.window.binned and across <= 128 and down <= 64
-    x, y = across * 0.0012 * few, down * 0.0024 * few * (down > 1)
+    down, across = shared.viewport.grid.shape
+    few = not shared.viewport.binned and across <= 128 and down <= 64
+    x = across * 0.0012 if few else 0
+    y = down * 0.0024 if few and down > 1 else 0
     return {"left": left + x, "right": right - x, "top": top + y, "bottom": bottom - y}
 
 
-def _element_names(survey: Survey, index: Integers) -> list[str]:
-    name = survey.array.name
-    return [f"{name}[{', '.join(map(str, at))}]" if at else name for at in _indices(survey, index)]
+def _element_names(shared: SharedCells, index: Integers) -> list[str]:
+    name = shared.array.name
+    return [f"{name}[{', '.join(map(str, at))}]" if at else name for at in _indices(shared, index)]
 
 
-def _indices(survey: Survey, index: Integers) -> list[tuple[int, ...]]:
-    shape = survey.layout.shape
+def _indices(shared: SharedCells, index: Integers) -> list[tuple[int, ...]]:
+    shape = shared.layout.shape
     found = np.unravel_index(index, shape) if shape else ()
     return list(zip(*(axis.tolist() for axis in found), strict=True)) or [()] * len(index)
 
 
 def _who(local: NDArray[np.bool_], remote: NDArray[np.bool_]) -> NDArray[np.str_]:
-    """Put each cell's visitors into words. Few cells differ, so each kind is worded once."""
+    """Put each cell's accessors into words. Few cells differ, so each kind is worded once."""
     both = np.ascontiguousarray(np.hstack([local, remote]))
     _, first, which = np.unique(both.view(f"V{both.shape[1]}"), True, True)
     words = []
@@ -255,35 +258,35 @@ def _who(local: NDArray[np.bool_], remote: NDArray[np.bool_]) -> NDArray[np.str_
     return np.array(words)[which.ravel()]
 
 
-def _cells(survey: Survey, boxes: Columns) -> Columns:
-    window, layout, owner = survey.window, survey.layout, survey.owner
-    thread, phase, offset = layouts.locate(layout, survey.index)
-    names = _element_names(survey, survey.index)
-    if window.binned:
-        top, bottom, left, right = window.bounds()
-        firsts = _element_names(survey, top * window.columns + left)
-        lasts = _element_names(survey, (bottom - 1) * window.columns + right - 1)
+def _cells(shared: SharedCells, boxes: Columns) -> Columns:
+    viewport, layout, owner = shared.viewport, shared.layout, shared.owner
+    thread, phase, offset = layouts.locate(layout, shared.index)
+    names = _element_names(shared, shared.index)
+    if viewport.binned:
+        top, bottom, left, right = viewport.bounds()
+        firsts = _element_names(shared, top * viewport.columns + left)
+        lasts = _element_names(shared, (bottom - 1) * viewport.columns + right - 1)
         names = [f"{at}, of {a} to {b}" for at, a, b in zip(names, firsts, lasts, strict=True)]
     words = {
         "element": np.array(names),
         "thread": np.char.add(thread.astype(str), np.where(owner == MIXED, ", among others", "")),
         "phase": phase.astype(str),
         "offset": offset.astype(str),
-        "value": np.where(survey.known, spell(survey.values, 8), "not known"),
-        "written_by": _who(*survey.written),
-        "read_by": _who(*survey.read),
+        "value": np.where(shared.known, format_values(shared.values, 8), "not known"),
+        "written_by": _who(*shared.written),
+        "read_by": _who(*shared.read),
     }
-    local = survey.written[0] | survey.read[0]
-    resting = not survey.marked
+    local = shared.written[0] | shared.read[0]
+    resting = not shared.marked
     bright = [*map(pe_colour, range(layout.threads)), GREY]
     palette = np.array([list(map(_pale, bright)), bright])
     if (
-        not (window.binned and len(layout.shape) == 1 and layout.threads <= MOST_BANDS)
+        not (viewport.binned and len(layout.shape) == 1 and layout.threads <= MAX_BANDS)
         or layout.block == 0
     ):
         return {**boxes, **words, "colour": palette[(local.any(axis=1) | resting) * 1, owner]}
     # A bin of a row has a band for each owner, as tall as its share.
-    (axis,), (_, _, left, right) = layouts.dealt_axes(layout), window.bounds()
+    (axis,), (_, _, left, right) = layouts.dealt_axes(layout), viewport.bounds()
     threads = np.arange(layout.threads)
     ends: tuple[Any, Any] = left[:, None], right[:, None]
     before, through = (layouts.held(replace(axis, extent=n), threads) for n in ends)
@@ -300,16 +303,16 @@ def _cells(survey: Survey, boxes: Columns) -> Columns:
     }
 
 
-def _bars(survey: Survey, boxes: Columns) -> Columns:
-    """Bars in the colour of the thread that came from afar: above to write, below to read."""
-    colours = np.array([pe_colour(pe) for pe in range(survey.read[1].shape[1])])
+def _bars(shared: SharedCells, boxes: Columns) -> Columns:
+    """Bars in a remote thread's colour: at a cell's top for a write, at its bottom for a read."""
+    colours = np.array([pe_colour(pe) for pe in range(shared.read[1].shape[1])])
     parts = []
     # A margin keeps a bar from running into the next cell, which often has its colour.
-    margin = 0.0 if survey.window.binned else 0.08
-    thick = BAR / 2 if survey.window.grid.rows == 1 else BAR - margin / 2
+    margin = 0.0 if shared.viewport.binned else 0.08
+    thick = BAR / 2 if shared.viewport.grid.rows == 1 else BAR - margin / 2
     for remote, start in (
-        (survey.written[1], margin / 2),
-        (survey.read[1], 1 - thick - margin / 2),
+        (shared.written[1], margin / 2),
+        (shared.read[1], 1 - thick - margin / 2),
     ):
         (cell,) = np.nonzero(remote.any(axis=1))
         height = (boxes["bottom"] - boxes["top"])[cell]
@@ -321,25 +324,25 @@ def _bars(survey: Survey, boxes: Columns) -> Columns:
     return join(*parts)
 
 
-def _labels(survey: Survey, boxes: Columns, cells: Columns) -> Columns:
+def _labels(shared: SharedCells, boxes: Columns, cells: Columns) -> Columns:
     return {
         "x": (boxes["left"] + boxes["right"]) / 2,
         "y": (boxes["top"] + boxes["bottom"]) / 2,
-        "text": np.where(survey.known, spell(survey.values, 3), ""),
+        "text": np.where(shared.known, format_values(shared.values, 3), ""),
         "colour": np.array([ink_on(colour) for colour in cells["colour"]], str),
         "width": boxes["right"] - boxes["left"],
         "height": (boxes["bottom"] - boxes["top"]) * (1 - BAR),
     }
 
 
-def _legend(survey: Survey, cells: Columns, bars: Columns) -> tuple[Key, ...]:
-    threads, used = survey.layout.threads, set(cells["colour"].tolist())
+def _legend(shared: SharedCells, cells: Columns, bars: Columns) -> tuple[Key, ...]:
+    threads, used = shared.layout.threads, set(cells["colour"].tolist())
     keys = [Key(f"thread {thread}", (pe_colour(thread),)) for thread in range(threads)]
     if threads > 8:
         keys = [Key(f"{threads} threads: hover to tell which", tuple(map(pe_colour, range(8))))]
     if used & {GREY, _pale(GREY)}:
         keys.append(Key("several owners", (GREY,)))
-    if survey.marked:
+    if shared.marked:
         keys.append(Key("bright: local access; pale: none", (pe_colour(0), _pale(pe_colour(0)))))
     if len(bars["colour"]):
         keys.append(Key("bar: that thread's remote write (top) or read (bottom)", (GREY,), "line"))
@@ -348,17 +351,17 @@ def _legend(survey: Survey, cells: Columns, bars: Columns) -> tuple[Key, ...]:
     return tuple(keys)
 
 
-def _table(survey: Survey) -> pd.DataFrame:
-    thread, phase, offset = layouts.locate(survey.layout, survey.index)
-    top, bottom, left, right = survey.window.bounds()
-    values = zip(survey.values.tolist(), survey.known, strict=True)
+def _table(shared: SharedCells) -> pd.DataFrame:
+    thread, phase, offset = layouts.locate(shared.layout, shared.index)
+    top, bottom, left, right = shared.viewport.bounds()
+    values = zip(shared.values.tolist(), shared.known, strict=True)
     written, read = (
         [tuple(np.flatnonzero(cell).tolist()) for cell in local | remote]
-        for local, remote in (survey.written, survey.read)
+        for local, remote in (shared.written, shared.read)
     )
     return pd.DataFrame(
         {
-            "index": [at[0] if len(at) == 1 else at for at in _indices(survey, survey.index)],
+            "index": [at[0] if len(at) == 1 else at for at in _indices(shared, shared.index)],
             "elements": (bottom - top) * (right - left),
             "thread": thread,
             "phase": phase,
@@ -366,6 +369,6 @@ def _table(survey: Survey) -> pd.DataFrame:
             "value": [value if known else None for value, known in values],
             "written_by": written,
             "read_by": read,
-            "remote": (survey.written[1] | survey.read[1]).any(axis=1),
+            "remote": (shared.written[1] | shared.read[1]).any(axis=1),
         }
     )

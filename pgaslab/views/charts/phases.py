@@ -8,27 +8,40 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pgaslab.analysis.factors import _barrier_cost
+from pgaslab.analysis.factors import barrier_cost
 from pgaslab.colours import pe_colour
 from pgaslab.telemetry import Trace
 from pgaslab.units import counted, format_duration, time_unit
-from pgaslab.views.chart import GREY, INK, SLATE, Axis, Chart, Columns, Frame, Key, Layer, tint
+from pgaslab.views.chart import (
+    GREY,
+    INK,
+    SLATE,
+    Axis,
+    Chart,
+    Columns,
+    Frame,
+    Key,
+    Layer,
+    note_if,
+    tint,
+)
 from pgaslab.views.charts import calls, findings
 from pgaslab.views.charts.arrows import arrow_layers
 from pgaslab.views.charts.words import pe_axis, quote
 from pgaslab.views.focus import Focus
-from pgaslab.views.narrowing import Rows, closed
+from pgaslab.views.narrowing import Rows, close_open_phases
 from pgaslab.views.source import Tables
 
 #: More phases than this, on all PEs together, are summed into slices of time.
-MOST_BARS = 2048
-MOST_SLICES = 240
-MOST_MARKED = 100
+MAX_BARS = 2048
+MAX_SLICES = 240
+MAX_MARKED = 100
 
 #: A bar's top and height within its PE's row.
 TOP, TALL = 0.12, 0.76
 
 NOTIFY = "#f0d442"
+ZOOM_HINT = "In a notebook, drag to zoom in and see transfers as arrows."
 
 FIELDS = ["phase", "pe", "line", "start", "arrive", "leave", "work", "wait", "blocked"]
 FIELDS += ["transfer", "notify"]
@@ -41,7 +54,7 @@ def draw(tables: Tables, choice: str | None) -> Frame:
         if trace is not None:
             summary = "Starting." if trace.running else "The run was cut short in its first phase."
         return Frame("Phases", summary, lambda: pd.DataFrame(columns=FIELDS))
-    every, n = closed(trace, trace.phases), tables.n
+    every, n = close_open_phases(trace, trace.phases), tables.n
     first = int(every["phase"].min())
     begin = float(every["start"].min()) if first else 0.0
     end = max(float(every["leave"].max()), begin + 1e-9)
@@ -49,12 +62,12 @@ def draw(tables: Tables, choice: str | None) -> Frame:
     whole = (begin * scale, (end + (end - begin) / 80) * scale)
     begin, end = focus.window or (begin, end)
     seen = (every["leave"] >= begin) & (every["start"] <= end)
-    rows, cost = every[seen], _barrier_cost(trace)
+    rows, cost = every[seen], barrier_cost(trace)
     colours = np.array([pe_colour(pe) for pe in range(n)])
 
     found, notes = calls.in_view(tables, begin, end), []
-    if len(rows) > MOST_BARS:
-        slices = min(MOST_SLICES, max(MOST_BARS // n, 32))
+    if len(rows) > MAX_BARS:
+        slices = min(MAX_SLICES, max(MAX_BARS // n, 32))
         layers = _slices(rows, cost, colours, np.linspace(begin, end, slices + 1), scale)
         notes.append(
             f"Too many phases to draw each: a bar is {format_duration((end - begin) / slices)}, "
@@ -67,8 +80,8 @@ def draw(tables: Tables, choice: str | None) -> Frame:
         layers = _bars(tables, rows, working, cost, colours, scale, single is None)
         if single is not None:
             layers["calls"] = _calls(tables, single, scale)
-    if found.pointed is not None:
-        layers |= calls.arrows_of(tables, found.pointed, scale)
+    if found.with_arrows is not None:
+        layers |= calls.arrows_of(tables, found.with_arrows, scale)
     legend = [
         Key("work", tuple(colours[:8].tolist())),
         Key("transfer", tuple(map(tint, colours[:8].tolist()))),
@@ -79,7 +92,7 @@ def draw(tables: Tables, choice: str | None) -> Frame:
         legend.append(Key("other waits", (SLATE,)))
     lasts = _last(trace.phases, n)
     last = lasts[(lasts["arrive"] >= begin) & (lasts["arrive"] <= end)]
-    if 0 < len(last) <= MOST_MARKED:
+    if 0 < len(last) <= MAX_MARKED:
         layers["barriers"] = {
             "xs": [[at, at] for at in (last["arrive"] * scale).tolist()],
             "ys": [[0, n]] * len(last),
@@ -94,7 +107,7 @@ def draw(tables: Tables, choice: str | None) -> Frame:
     if first or trace.dropped_phases:
         shown = len(np.unique(every["phase"]))
         notes.append(f"This is a sample: {shown:,} of {_count(trace):,} phases.")
-    if trace.dropped and found.pointed is not None:
+    if trace.dropped and found.with_arrows is not None:
         notes.append("This is a sample: transfers that the trace dropped have no arrows.")
     left, right = (begin * scale, end * scale) if focus.window else whole
     frame = Frame(
@@ -107,8 +120,7 @@ def draw(tables: Tables, choice: str | None) -> Frame:
         height=min(max(42 * n, 130), max(280, min(7 * n, 520))),
         legend=tuple(legend),
         notes=tuple(notes),
-        hints=("In a notebook, drag to zoom in and see transfers as arrows.",)
-        * (found.pointed is None),
+        hints=note_if(found.with_arrows is None, ZOOM_HINT),
     )
     return findings.marked(frame, trace, lambda each: _work_in(rows, each._phases, scale))
 

@@ -14,7 +14,7 @@ from pgaslab.colours import pe_colour
 from pgaslab.markup import Row
 from pgaslab.telemetry import Place, Trace
 from pgaslab.units import counted, format_duration, format_number, format_size, time_unit
-from pgaslab.views.chart import Axis, Chart, Columns, Frame, Key, Layer, Sheet, labels_on
+from pgaslab.views.chart import Axis, Chart, Columns, Frame, Key, Layer, Sheet, labels_on, note_if
 from pgaslab.views.charts.listing import left_out, listings
 from pgaslab.views.charts.words import pe_axis
 from pgaslab.views.focus import OPS
@@ -88,9 +88,6 @@ def draw(tables: Tables, choice: str | None) -> Frame:
             rest, cells=(*rest.cells, "", "(start, end, and time on no line or no core)")
         )
         sheets = (replace(sheets[0], rows=(*sheets[0].rows, last)), *sheets[1:])
-    phase_notes = ("Within one phase, execution is not placed on lines.",) * (
-        focus.phase is not None
-    )
     sampled = caveats(tables.trace, focus)
     return Frame(
         title,
@@ -107,7 +104,9 @@ def draw(tables: Tables, choice: str | None) -> Frame:
         ),
         notes=(
             *(sampled or whole.attrs["notes"]),
-            *phase_notes,
+            *note_if(
+                focus.phase is not None, "Within one phase, execution is not placed on lines."
+            ),
             *left_out(lines),
             *_short_of_cores(whole),
         ),
@@ -185,7 +184,7 @@ def _lines(parts: pd.DataFrame, pes: int, length: float) -> tuple[dict[Place, Ro
 
 def _summary(trace: Trace, whole: pd.DataFrame) -> str:
     return (
-        f"{format_duration(trace.seconds)}{' so far' * trace.running} on "
+        f"{format_duration(trace.seconds)}{' so far' if trace.running else ''} on "
         f"{counted(len(trace.traffic), 'PE')}; set-up {format_duration(trace.setup)}. "
         f"Under {format_size(whole.attrs['threshold'])} is small. A line's time is the PEs' mean."
     )

@@ -18,14 +18,14 @@ from pgaslab.telemetry import EVENTS, Allocation, Place, Trace
 from pgaslab.units import counted, format_duration, format_size
 from pgaslab.views.chart import GREY, INK, Chart, Columns, Frame, Layer, Step, labels_on
 from pgaslab.views.charts.arrows import arrow_layers, arrows
-from pgaslab.views.charts.heap import Shelf, shelve
+from pgaslab.views.charts.heap import HeapRow, lay_out
 from pgaslab.views.charts.listing import key_of, left_out, listings
 from pgaslab.views.charts.words import pe_axis, pe_keys
 from pgaslab.views.focus import MOVES
-from pgaslab.views.narrowing import Rows, ends, matcher, sift
+from pgaslab.views.narrowing import Rows, first_or_last, mask_of, matcher
 from pgaslab.views.source import Tables
 
-MOST_STEPS = 2000
+MAX_STEPS = 2000
 
 
 def draw(tables: Tables, choice: str | None) -> Frame:
@@ -35,20 +35,20 @@ def draw(tables: Tables, choice: str | None) -> Frame:
         summary = "The transfers of a %%spmd cell can be replayed here once it has ended."
         return Frame(title, summary, pd.DataFrame)
     matches, known = matcher(tables, focus), list(trace.allocations)
-    mask = sift(
+    mask = mask_of(
         trace.events,
         lambda rows: is_op(rows["op"], *MOVES) & np.isin(rows["allocation"], known) & matches(rows),
     )
-    events = ends(trace.events, mask, MOST_STEPS, newest=False)
+    events = first_or_last(trace.events, mask, MAX_STEPS, newest=False)
     if not len(events):
         summary = "No put, get or atomic." if trace.traced else "The run was not traced."
         return Frame(title, summary, lambda: event_table(trace, np.empty(0, EVENTS)))
     used = Counter(events["allocation"].tolist())
-    shelf, notes = shelve([trace.allocations[id] for id, _ in used.most_common()], n, top=0.22)
-    events = events[np.isin(events["allocation"], [block.id for block in shelf.blocks])]
+    heap_row, notes = lay_out([trace.allocations[id] for id, _ in used.most_common()], n, top=0.22)
+    events = events[np.isin(events["allocation"], [block.id for block in heap_row.blocks])]
     events = events[np.argsort(events["start"], kind="stable")]
     if len(events) < (total := np.count_nonzero(mask)) or trace.dropped:
-        whole = f"{total:,}{' or more' * bool(trace.dropped)}"
+        whole = f"{total:,} or more" if trace.dropped else f"{total:,}"
         notes += (
             f"This is a sample: {len(events):,} of {whole} transfers. A filter picks others.",
         )
@@ -56,12 +56,15 @@ def draw(tables: Tables, choice: str | None) -> Frame:
     places = [Place(trace.files[file], line) for file, line in events[["file", "line"]].tolist()]
     counts = Counter(place for place in places if place.line).most_common()
     lines = {place: Row((f"{count:,}",)) for place, count in counts}
-    boxes = {**shelf.boxes(()), "colour": [GREY] * (n * len(shelf.blocks))}
-    marks = _marks(shelf, events)
+    boxes = {**heap_row.boxes(()), "colour": [GREY] * (n * len(heap_row.blocks))}
+    marks = _marks(heap_row, events)
     middle = (marks["left"] + marks["right"]) / 2
-    above = {name: np.asarray(boxes[name])[: len(shelf.blocks)] for name in ("left", "right")}
-    above |= {"top": np.full(len(shelf.blocks), -0.4), "bottom": np.full(len(shelf.blocks), 0.2)}
-    names = [block.array.name for block in shelf.blocks]
+    above = {name: np.asarray(boxes[name])[: len(heap_row.blocks)] for name in ("left", "right")}
+    above |= {
+        "top": np.full(len(heap_row.blocks), -0.4),
+        "bottom": np.full(len(heap_row.blocks), 0.2),
+    }
+    names = [block.array.name for block in heap_row.blocks]
     return Frame(
         title,
         f"{counted(len(events), 'transfer')}, in the order in which they began.",
@@ -70,14 +73,14 @@ def draw(tables: Tables, choice: str | None) -> Frame:
             "blocks": boxes,
             "past": marks,
             "now": marks,
-            "rules": shelf.rules(),
+            "rules": heap_row.rules(),
             "labels": {
                 **labels_on({**above, "colour": [GREY] * len(names)}, names),
                 "colour": [INK] * len(names),
             },
             **arrows(events, (middle, middle), 0.42, {"step": marks["step"]}),
         },
-        x=shelf.x_axis(),
+        x=heap_row.x_axis(),
         y=replace(pe_axis(n), end=-0.4),
         height=min(max(52 * n, 150), max(300, min(7 * n, 520))),
         legend=tuple(
@@ -96,23 +99,23 @@ def draw(tables: Tables, choice: str | None) -> Frame:
 
 def _extent(events: Any) -> tuple[Any, Any]:
     """From the first byte that a transfer touched to just past the last."""
-    runs = events["nbytes"] // np.maximum(events["width"], 1)
-    reach = np.where(events["width"], (runs - 1) * events["stride"], 0)
+    blocks = events["nbytes"] // np.maximum(events["width"], 1)
+    reach = np.where(events["width"], (blocks - 1) * events["stride"], 0)
     length = np.where(events["width"], events["width"], events["nbytes"])
     return events["offset"] + np.minimum(reach, 0), events["offset"] + np.maximum(reach, 0) + length
 
 
-def _marks(shelf: Shelf, events: Rows) -> Columns:
-    index = {block.id: k for k, block in enumerate(shelf.blocks)}
+def _marks(heap_row: HeapRow, events: Rows) -> Columns:
+    index = {block.id: k for k, block in enumerate(heap_row.blocks)}
     k = np.array([index[id] for id in events["allocation"].tolist()])
-    per_byte = (shelf.widths / [max(block.nbytes, 1) for block in shelf.blocks])[k]
-    left, right = (shelf.lefts[k] + edge * per_byte for edge in _extent(events))
+    per_byte = (heap_row.widths / [max(block.nbytes, 1) for block in heap_row.blocks])[k]
+    left, right = (heap_row.lefts[k] + edge * per_byte for edge in _extent(events))
     return {
         "left": left,
         # One element of a large array would be too thin to see.
-        "right": np.maximum(right, left + shelf.x_axis().end / 250),
-        "top": events["peer"] + shelf.top,
-        "bottom": events["peer"] + 1 - shelf.top,
+        "right": np.maximum(right, left + heap_row.x_axis().end / 250),
+        "top": events["peer"] + heap_row.top,
+        "bottom": events["peer"] + 1 - heap_row.top,
         "colour": [pe_colour(pe) for pe in events["pe"].tolist()],
         "step": np.arange(len(events)),
     }
@@ -137,7 +140,7 @@ def _elements(block: Allocation, event: Any) -> str:
         stride = abs(int(event["stride"]))
         index += f":{stride // size}" if event["width"] == size and stride else ", in blocks"
     if array.layout is not None:
-        return f"{array.name}.local{'.flat' * (len(array.shape) > 1)}[{index}]"
+        return f"{array.name}.local{'.flat' if len(array.shape) > 1 else ''}[{index}]"
     flat = "" if len(array.shape) == 1 else ".flat" if array.strides[-1:] == (size,) else ".T.flat"
     return f"{array.name}{flat}[{index}]" if array.shape else array.name
 

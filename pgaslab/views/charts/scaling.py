@@ -16,7 +16,7 @@ from pgaslab.views.charts.axes import from_zero, lines
 from pgaslab.views.charts.bandwidth import COLOURS, OWN
 
 MEASURED, FITTED = COLOURS[:2]
-CROWDED = "more PEs than cores"
+OVERSUBSCRIBED = "more PEs than cores"
 TIPS = tuple((name, name) for name in ("PEs", "time", "speedup", "efficiency"))
 LAYERS = (
     Layer("ideal", "lines", dashed=True, size=1.5),
@@ -24,7 +24,7 @@ LAYERS = (
     Layer("spread", "lines", alpha=0.5, size=1.5),
     Layer("curve", "lines", alpha=0.5, size=1.5),
     Layer("points", "points", TIPS, size=10),
-    Layer("crowded", "points", TIPS, marker="diamond", size=16),
+    Layer("oversubscribed", "points", TIPS, marker="diamond", size=16),
 )
 
 
@@ -59,7 +59,7 @@ def charts(study: Scaling) -> list[Chart]:
 
 def _plot(study: Scaling, column: str) -> Frame:
     data, speedup = study.data, column == "speedup"
-    pes, values, crowded = data["pes"], data[column], data["oversubscribed"]
+    pes, values, oversubscribed = data["pes"], data[column], data["oversubscribed"]
     most = int(pes.max())
     along = np.linspace(1, most, 60)
     per = 1 if speedup else along
@@ -69,14 +69,15 @@ def _plot(study: Scaling, column: str) -> Frame:
         "ideal": lines([(along, along / per)], GREY),
         "spread": lines(bars, MEASURED),
         "curve": lines([(pes, values)], MEASURED),
-        "points": _points(data[~crowded], column, MEASURED),
-        "crowded": _points(data[crowded], column, OWN),
+        "points": _points(data[~oversubscribed], column, MEASURED),
+        "oversubscribed": _points(data[oversubscribed], column, OWN),
     }
     legend = [Key("measured", (MEASURED,), "circle"), Key("ideal", (GREY,), "dashes")]
     if (fit := study.gustafson if study.weak else study.amdahl) is not None:
         layers["fit"] = lines([(along, fit.speedup(along) / per)], FITTED)
         legend.append(Key(f"{fit.law}'s fit", (FITTED,), "line"))
-    legend += [Key(CROWDED, (OWN,), "diamond")] * bool(crowded.any())
+    if oversubscribed.any():
+        legend.append(Key(OVERSUBSCRIBED, (OWN,), "diamond"))
     name = f"scaled {column}" if study.weak and speedup else column
     margin = 0.05 * max(most - 1, 1)
     return Frame(
@@ -109,9 +110,9 @@ def _sheet(data: pd.DataFrame) -> Sheet:
         serial = "" if math.isnan(point.serial_fraction) else f"{point.serial_fraction:.0%}"
         joules = [format_number(point.joules)] if "joules" in data else []
         costs = (f"{point.efficiency:.0%}", format_duration(point.cost), serial, *joules)
-        return Row((*times, *costs, CROWDED * point.oversubscribed))
+        return Row((*times, *costs, OVERSUBSCRIBED if point.oversubscribed else ""))
 
     headings = ("PEs", "time", "speedup", "efficiency", "cost", "serial")
     return Sheet(
-        (*headings, *["joules"] * ("joules" in data), ""), tuple(map(row, data.itertuples()))
+        (*headings, *data.columns.intersection(["joules"]), ""), tuple(map(row, data.itertuples()))
     )

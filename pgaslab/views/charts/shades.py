@@ -49,7 +49,7 @@ def shade(values: NDArray[Any]) -> Shades:
         shown = halves[finite]
         low, span = shown.min(), np.ptp(shown)
         levels[finite] = np.rint((shown - low) / (span or 1) * (_LEVELS - 1))
-        least, most = spell(np.array([values[finite].min(), values[finite].max()]), 4)
+        least, most = format_values(np.array([values[finite].min(), values[finite].max()]), 4)
         legend.append(
             Key(f"{what}: {least} to {most}", (*RAMP[::4], RAMP[-1]))
             if span
@@ -60,7 +60,7 @@ def shade(values: NDArray[Any]) -> Shades:
     return Shades(np.array([*RAMP, GREY])[levels], tuple(legend))
 
 
-def spell(values: NDArray[Any], digits: int) -> list[str]:
+def format_values(values: NDArray[Any], digits: int) -> list[str]:
     """Each value as text, with floating-point numbers cut to `digits` figures."""
     if values.dtype.kind in "fc":
         plain = values.astype(np.complex128 if values.dtype.kind == "c" else np.float64)

@@ -17,6 +17,7 @@ from pgaslab.views.chart import (
     Key,
     Layer,
     labels_on,
+    note_if,
     round_ticks,
 )
 from pgaslab.views.charts.shades import RAMP as PURPLES
@@ -24,8 +25,8 @@ from pgaslab.views.narrowing import caveats, narrowed
 from pgaslab.views.source import Tables
 
 #: With more PEs than this, a row and a column stand for several.
-MOST_ROWS = 64
-MOST_LABELS = 256
+MAX_ROWS = 64
+MAX_LABELS = 256
 FIELDS = ["pe", "peer", "bytes", "calls"]
 #: The darkest shades would hide the heaviest traffic in a dark theme.
 RAMP = PURPLES[:21]
@@ -39,7 +40,7 @@ def draw(tables: Tables, choice: str | None) -> Frame:
         summary = "No run yet. The bytes between each two PEs appear here as a %%spmd cell runs."
         return Frame(title, summary, lambda: pd.DataFrame(columns=FIELDS))
     columns = (*np.indices((n, n)).reshape(2, -1), trace.traffic.ravel(), trace.calls.ravel())
-    group = -(-n // MOST_ROWS)
+    group = -(-n // MAX_ROWS)
     firsts = np.arange(0, n, group)
     nbytes, calls = (
         np.add.reduceat(np.add.reduceat(each, firsts, 0), firsts, 1)
@@ -66,15 +67,17 @@ def draw(tables: Tables, choice: str | None) -> Frame:
         "cells": cells,
         "margins": _margins(n),
     }
-    if len(row) <= MOST_LABELS:
+    if len(row) <= MAX_LABELS:
         layers["labels"] = labels_on(cells, [format_size(size) for size in sizes.tolist()])
     total, own = int(trace.traffic.sum()), int(trace.traffic.trace())
     summary = f"{format_size(total)} in {counted(int(trace.calls.sum()), 'call')}"
-    summary += (
-        f"{' so far' * trace.running}"
-        + f"; {own / max(total, 1):.0%} on the PE's own heap" * (own > 0)
+    if trace.running:
+        summary += " so far"
+    if own:
+        summary += f"; {own / total:.0%} on the PE's own heap"
+    notes = caveats(tables.trace, focus) + note_if(
+        group > 1, f"A cell sums {group} by {group} PEs."
     )
-    notes = caveats(tables.trace, focus) + (f"A cell sums {group} by {group} PEs.",) * (group > 1)
     ticks = {pe + 0.5: f"PE {pe}" for pe in round_ticks(n, 8)}
     return Frame(
         title,

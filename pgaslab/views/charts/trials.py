@@ -76,7 +76,7 @@ def charts(result: Trials) -> list[Chart]:
         {"bars": bars, "counts": labels_on(bars, bars["count"].tolist())},
         Axis("trials", ORIGIN, powers + 0.25, {k: f"{10**k:,}" for k in range(powers + 1)}),
         Axis(
-            ", ".join(program.names) * (len(program.names) < 4),
+            ", ".join(program.names) if len(program.names) < 4 else "",
             len(rows),
             0,
             {k + 0.5: ",".join(map(str, row)) for k, row in enumerate(values)},

@@ -29,7 +29,7 @@ def pe_axis(n: int, across: int = 1) -> Axis:
 
 
 def pe_keys(pes: list[int]) -> tuple[Key, ...]:
-    """A key for each PE, or one strip for a crowd."""
+    """A key for each PE, or one strip for more than there are colours."""
     if len(pes) > 8:
         return (Key(f"{len(pes)} PEs: hover to tell which", tuple(map(pe_colour, pes[:8]))),)
     return tuple(Key(f"PE {pe}", (pe_colour(pe),)) for pe in pes)

@@ -24,8 +24,9 @@ from pgaslab.views.widget import Widget, pack
 #: saves, that stays under 100 KB.
 PICTURE_BYTES = 50_000
 
-#: Behind a live widget the picture is only for saving, so it waits for this long a lull.
-LULL = 0.6
+#: Behind a live widget the picture is only for saving, so it waits until the frames have not
+#: changed for these seconds.
+IDLE_SECONDS = 0.6
 #: A new picture moves the live view on the page, which would cut a drag short.
 LONGEST_DRAG = 5.0
 
@@ -37,14 +38,14 @@ CAPTION = (
 
 @dataclass(frozen=True, eq=False)
 class Drawing:
-    """A view's frames, the same as they are sent, and when they were made."""
+    """A view's frames, the bytes in which they are sent, and when they were made."""
 
     panels: Sequence[Panel]
     packed: bytes
     made: float
 
 
-class Screen:
+class LiveOutput:
     """`cell` is the id of the notebook cell that shows it, where the front end says."""
 
     def __init__(
@@ -103,12 +104,12 @@ class Screen:
 
     def repaint(self) -> None:
         """Replace the picture if it is out of date: at once, if it is all that the user sees."""
-        lull = not self._source.running and time.monotonic() - self._drawing.made >= LULL
-        if self._painted is not self._drawing and (lull or not self.widget.seen):
-            self._publish(patience=LONGEST_DRAG)
+        idle = not self._source.running and time.monotonic() - self._drawing.made >= IDLE_SECONDS
+        if self._painted is not self._drawing and (idle or not self.widget.seen):
+            self._publish(timeout=LONGEST_DRAG)
 
     def settle(self) -> None:
-        """Send the present picture now, whether or not `repaint` has."""
+        """Send the present picture now, whether or not `repaint` has sent it."""
         self.feed()
         if self._settled is not self._drawing:
             self._settled = self._publish()
@@ -123,7 +124,7 @@ class Screen:
         with suppress(TypeError, ValueError, KeyError):
             self.focus = self.focus.changed(changes)
 
-    def _publish(self, update: bool = True, patience: float = 0) -> Drawing:
+    def _publish(self, update: bool = True, timeout: float = 0) -> Drawing:
         with self._painting:
             drawing = self._drawing
             if self._painted is not drawing:
@@ -133,8 +134,8 @@ class Screen:
                 content = pack(drawing.panels, "", Focus())
                 if content != self._pictured:
                     self._bundle, self._pictured = _bundle(drawing.panels, self._slot), content
-            if not self.widget.let_go.wait(patience):
-                self.widget.let_go.set()
+            if not self.widget.released.wait(timeout):
+                self.widget.released.set()
             publish_display_data(self._bundle, transient={"display_id": self._slot}, update=update)
             return drawing
 

@@ -1,4 +1,4 @@
-"""Running a plan on all contenders, in interleaved rounds."""
+"""Running a plan on all libraries under test, in interleaved rounds."""
 
 from __future__ import annotations
 
@@ -7,27 +7,27 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 
 from pgaslab.host.machine import available_memory
-from pgaslab.measure.bench.contender import OURS, Contender, ContenderError, cores_for, started
-from pgaslab.measure.bench.in_lab import InLab
+from pgaslab.measure.bench.in_lab import LabJob
+from pgaslab.measure.bench.job import OURS, LibraryError, LibraryJob, cores_for, started
 from pgaslab.measure.bench.peers import Peer
-from pgaslab.measure.bench.plan import Plan
+from pgaslab.measure.bench.plan import BenchPlan
 from pgaslab.measure.driver import Group, drive
 from pgaslab.measure.hardware import describe_lab, describe_machine
 from pgaslab.measure.runner import Runner
 from pgaslab.measure.sweep import memory_needed
 from pgaslab.probes.cases import Case, interleaved
-from pgaslab.results.sweep import Row, Sweep, row_of
+from pgaslab.results.sweep import Sweep, Timing, timing_of
 from pgaslab.units import format_size
 
 
-class Race:
-    """One benchmark. `sweep` keeps every finished heat, however `run` ends.
+class Comparison:
+    """One benchmark. `sweep` keeps every finished group, however `run` ends.
 
     Given a `runner`, it times that one's PEs, and starts none of its own.
     """
 
     def __init__(
-        self, plan: Plan, peers: Sequence[Peer] = (), runner: Runner | None = None
+        self, plan: BenchPlan, peers: Sequence[Peer] = (), runner: Runner | None = None
     ) -> None:
         needed = memory_needed(plan.cases, plan.n) * (1 + len(peers))
         if needed > available_memory() and not (runner and runner.layout.remote):
@@ -40,24 +40,24 @@ class Race:
         machine = describe_lab(runner) if runner else describe_machine(plan.n, binding)
         self.sweep = Sweep(machine, points=len(plan.cases))
         self._peers, self._runner = peers, runner
-        self._libraries: dict[str, Contender | InLab] = {}
+        self._libraries: dict[str, LibraryJob | LabJob] = {}
 
     def run(self, progress: bool = True) -> Sweep:
-        """Measure. A peer that fails is dropped with a note; our failure is a ContenderError."""
+        """Measure. A peer that fails is dropped with a note; our failure is a LibraryError."""
         with ExitStack() as jobs:
             groups = [Group("starting", 0, partial(self._start, jobs))]
-            for cases in self.plan.heats:
+            for cases in self.plan.groups:
                 groups.append(Group(_title(cases[0]), len(cases), partial(self._sample, cases)))
             try:
                 drive(groups, self.sweep, progress)
-            except ContenderError as error:
+            except LibraryError as error:
                 self.sweep.notes.append(str(error))
                 raise
         return self.sweep
 
-    def _start(self, jobs: ExitStack) -> list[Row]:
+    def _start(self, jobs: ExitStack) -> list[Timing]:
         if self._runner is not None:
-            self._libraries[OURS] = InLab(self._runner, self.plan.heap_bytes)
+            self._libraries[OURS] = LabJob(self._runner, self.plan.heap_bytes)
             return []
         for peer in [None, *self._peers]:
             name = peer.name if peer else OURS
@@ -68,7 +68,7 @@ class Race:
                     self.sweep.machine.setdefault("peers", {})[name] = job.versions
         return []
 
-    def _sample(self, cases: list[Case]) -> Iterator[Row]:
+    def _sample(self, cases: list[Case]) -> Iterator[Timing]:
         counts: dict[tuple[str, Case], int] = {}
         for case in cases:
             for name, library in list(self._libraries.items()):
@@ -79,17 +79,17 @@ class Race:
             if name in self._libraries:
                 with self._dropping_on_failure(name):
                     took = self._libraries[name].sample(case, counts[name, case])
-                    yield row_of(case, repeat, counts[name, case], took, name, self.plan.n)
+                    yield timing_of(case, repeat, counts[name, case], took, name, self.plan.n)
 
     @contextmanager
     def _dropping_on_failure(self, name: str) -> Iterator[None]:
         try:
             yield
-        except ContenderError as error:
+        except LibraryError as error:
             if name == OURS:
                 raise
             self.sweep.notes.append(f"Left out from point {self.sweep.progress[0] + 1} on: {error}")
-            if isinstance(job := self._libraries.pop(name, None), Contender):
+            if isinstance(job := self._libraries.pop(name, None), LibraryJob):
                 # At once: its other PEs may be spinning in a collective.
                 job.stop()
 

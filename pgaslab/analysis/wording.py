@@ -41,13 +41,13 @@ def advice(
     seconds: float,
     pes: Iterable[int],
     places: list[Place],
-    fault: str,
+    problem: str,
     cure: str,
     variable: str = "",
 ) -> Advice:
     lines = list(dict.fromkeys(place.line for place in places))
     pes = sorted({int(pe) for pe in pes})
-    return Advice(kind, f"{fault} {cure}", pes, lines, float(seconds), cure, variable, places)
+    return Advice(kind, f"{problem} {cure}", pes, lines, float(seconds), cure, variable, places)
 
 
 def places_of(trace: Trace, pairs: Iterable[tuple[int, int]]) -> list[Place]:
@@ -64,7 +64,7 @@ def name_places(places: list[Place]) -> str:
     for first, *rest in files.values():
         head = str(first).rpartition(" line ")[0]
         lines = ", ".join(map(str, sorted(place.line for place in (first, *rest))))
-        parts.append(f"{head} line{'s' * bool(rest)} {lines}")
+        parts.append(f"{head} {'lines' if rest else 'line'} {lines}")
     return f" ({'; '.join(parts)})" if parts else ""
 
 

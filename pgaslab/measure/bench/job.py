@@ -1,4 +1,4 @@
-"""One library's job in a benchmark: starting its PEs, giving them orders, and ending them."""
+"""One library's job in a benchmark: starting its PEs, sending them requests, and ending them."""
 
 from __future__ import annotations
 
@@ -26,15 +26,15 @@ from pgaslab.measure.hardware import cache_bytes
 from pgaslab.probes.cases import LOCAL, Case
 
 OURS = "pgaslab"
-#: No order takes near this long, even on a crowded machine, unless the library hangs.
-_PATIENCE_SECONDS = 180
+#: No request takes nearly this long, even on a busy machine, unless the library hangs.
+_TIMEOUT_SECONDS = 180
 _EXIT_SECONDS = 5
 #: A Unix socket's whole path must fit in about 100 bytes, and Open MPI nests its own deeply.
 _LONGEST_TMPDIR = 40
 
 
-class ContenderError(RuntimeError):
-    """A contender did not start, died, hung or moved the wrong data."""
+class LibraryError(RuntimeError):
+    """A library's job did not start, died, hung or moved the wrong data."""
 
 
 def cores_for(n: int) -> list[int]:
@@ -44,7 +44,7 @@ def cores_for(n: int) -> list[int]:
     return sorted(os.sched_getaffinity(0))[:n]
 
 
-class Contender:
+class LibraryJob:
     """A running job. Its PEs sleep except within `warm_up` and `sample`."""
 
     def __init__(self, name: str, process: subprocess.Popen[bytes], log: Path) -> None:
@@ -63,54 +63,54 @@ class Contender:
 
     def warm_up(self, case: Case, seconds: float) -> int:
         """Check the case's data, and return how many operations take about `seconds`."""
-        return int(self._order({"do": "warm_up", "case": asdict(case), "amount": seconds}))
+        return int(self._request({"do": "warm_up", "case": asdict(case), "amount": seconds}))
 
     def sample(self, case: Case, count: int) -> float:
         """Return the mean seconds of `count` operations."""
-        return float(self._order({"do": "sample", "case": asdict(case), "amount": count}))
+        return float(self._request({"do": "sample", "case": asdict(case), "amount": count}))
 
-    def set_up(self, door: socket.socket, n: int, heap_bytes: int) -> None:
-        """Wait at `door` for the PEs, and have them allocate their buffers."""
+    def set_up(self, listener: socket.socket, n: int, heap_bytes: int) -> None:
+        """Wait for the PEs to connect, and have them allocate their buffers."""
         with selectors.DefaultSelector() as waiting:
-            waiting.register(door, selectors.EVENT_READ)
+            waiting.register(listener, selectors.EVENT_READ)
             while len(self._channels) < n:
                 self._channels.append(self._ready(waiting).accept()[0])
         setup = {"cores": cores_for(n), "nbytes": heap_bytes, "cache_bytes": cache_bytes()}
-        answer = self._order(setup)
+        answer = self._request(setup)
         if answer["pes"] != n:
-            raise ContenderError(
+            raise LibraryError(
                 f"{self.name} started {n} separate jobs: its launcher belongs to another library."
             )
         self.versions = answer["versions"]
 
     def stop(self) -> None:
-        """End the job: politely if its PEs are listening, and by force in any case."""
-        family: list[psutil.Process] = []
+        """End the job: by request if its PEs are listening, and by force in any case."""
+        descendants: list[psutil.Process] = []
         if self._process.poll() is None:
             with suppress(psutil.Error):
-                family = psutil.Process(self._process.pid).children(recursive=True)
+                descendants = psutil.Process(self._process.pid).children(recursive=True)
             if self._idle:
                 self._send(None)
             else:
                 self._process.terminate()
             with suppress(subprocess.TimeoutExpired):
                 self._process.wait(_EXIT_SECONDS)
-        for member in family:
+        for process in descendants:
             with suppress(psutil.Error):
-                member.kill()
+                process.kill()
         self._process.kill()
         self._process.wait()
         for channel in self._channels:
             channel.close()
 
-    def _send(self, order: dict[str, Any] | None) -> None:
+    def _send(self, request: dict[str, Any] | None) -> None:
         self._idle = False
         for channel in self._channels:
             with suppress(ConnectionError):
-                channel.sendall(json.dumps(order).encode() + b"\n")
+                channel.sendall(json.dumps(request).encode() + b"\n")
 
-    def _order(self, order: dict[str, Any]) -> Any:
-        self._send(order)
+    def _request(self, request: dict[str, Any]) -> Any:
+        self._send(request)
         with selectors.DefaultSelector() as waiting:
             for channel in self._channels:
                 waiting.register(channel, selectors.EVENT_READ)
@@ -122,12 +122,12 @@ class Contender:
         return answer
 
     def _ready(self, waiting: selectors.BaseSelector) -> socket.socket:
-        deadline = time.monotonic() + _PATIENCE_SECONDS
+        deadline = time.monotonic() + _TIMEOUT_SECONDS
         while not (ready := waiting.select(0.25)):
             if self._process.poll() is not None:
                 raise self._death()
             if time.monotonic() > deadline:
-                raise ContenderError(f"{self.name} gave no answer in {_PATIENCE_SECONDS} s.")
+                raise LibraryError(f"{self.name} gave no answer in {_TIMEOUT_SECONDS} s.")
         channel = ready[0][0].fileobj
         assert isinstance(channel, socket.socket)
         return channel
@@ -140,10 +140,10 @@ class Contender:
             raise self._death()
         reply = json.loads(line)
         if "error" in reply:
-            raise ContenderError(f"{self.name} failed: {reply['error']}")
+            raise LibraryError(f"{self.name} failed: {reply['error']}")
         return reply["answer"]
 
-    def _death(self) -> ContenderError:
+    def _death(self) -> LibraryError:
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(_EXIT_SECONDS)
         lines = self._log.read_text(errors="replace").splitlines()
@@ -153,7 +153,7 @@ class Contender:
         status = self._process.returncode
         how = "a PE has gone" if status is None else f"its launcher's status was {status}"
         how = f"its launcher died of signal {-status}" if status and status < 0 else how
-        return ContenderError(f"{self.name} ended early: {how}.{''.join(said)}")
+        return LibraryError(f"{self.name} ended early: {how}.{''.join(said)}")
 
 
 @contextmanager
@@ -167,13 +167,13 @@ def _private_folder() -> Iterator[Path]:
 
 
 @contextmanager
-def started(peer: Peer | None, n: int, heap_bytes: int) -> Iterator[Contender]:
+def started(peer: Peer | None, n: int, heap_bytes: int) -> Iterator[LibraryJob]:
     """Run `peer`, or pgaslab if it is None, on `n` PEs with `heap_bytes` of buffers each."""
     with ExitStack() as stack:
         folder = stack.enter_context(_private_folder())
-        door = stack.enter_context(socket.socket(socket.AF_UNIX))
-        door.bind(str(folder / "door"))
-        door.listen(n)
+        listener = stack.enter_context(socket.socket(socket.AF_UNIX))
+        listener.bind(str(folder / "socket"))
+        listener.listen(n)
         if peer is None:
             name, variables = OURS, None
             command = [sys.executable, "-m", "pgaslab", "run", "-n", str(n), "-m", probes.__name__]
@@ -182,9 +182,9 @@ def started(peer: Peer | None, n: int, heap_bytes: int) -> Iterator[Contender]:
             name, variables = peer.name, peer.environment(folder, heap_bytes)
             command = peer.command(n)
         with open(folder / "log", "wb") as log:
-            # In a session of its own, so that Ctrl-C reaches only us, and we end it in order.
+            # In a session of its own, so that Ctrl-C reaches only us, and we end it cleanly.
             process = subprocess.Popen(
-                [*command, name, door.getsockname()],
+                [*command, name, listener.getsockname()],
                 cwd=folder,
                 env=variables,
                 stdin=subprocess.DEVNULL,
@@ -192,7 +192,7 @@ def started(peer: Peer | None, n: int, heap_bytes: int) -> Iterator[Contender]:
                 stderr=log,
                 start_new_session=True,
             )
-        contender = Contender(name, process, folder / "log")
-        stack.callback(contender.stop)
-        contender.set_up(door, n, heap_bytes)
-        yield contender
+        job = LibraryJob(name, process, folder / "log")
+        stack.callback(job.stop)
+        job.set_up(listener, n, heap_bytes)
+        yield job

@@ -15,16 +15,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .buffers import Buffers, fill, is_filled, slots_of
+from .buffers import Buffers, fill, is_filled, rows_of
 from .cases import ATOMICS, COLLECTIVES, TRANSFERS, Case
-from .library import Bytes, Library, Slots
+from .library import Bytes, Calls, Library
 
 
-class Drill(ABC):
+class Benchmark(ABC):
     """One PE's part in a case. The caller puts a barrier between any two of its steps."""
 
     #: Whether the data must be reset before every sample, and not only before the checked one.
-    perishable = True
+    needs_reset = True
 
     def __init__(self, library: Library, buffers: Buffers, case: Case) -> None:
         self.library: Any = library
@@ -47,8 +47,8 @@ class Drill(ABC):
         """Tell whether this PE's data is what `count` operations since the reset should leave."""
 
 
-def _timed(loop: Callable[..., None], slots: Slots, count: int, *arguments: int) -> float:
-    turns = list(islice(cycle(slots), count))
+def _timed(loop: Callable[..., None], calls: Calls, count: int, *arguments: int) -> float:
+    turns = list(islice(cycle(calls), count))
     start = perf_counter()
     loop(turns, *arguments)
     return perf_counter() - start
@@ -58,17 +58,17 @@ def _as_words(rows: Bytes) -> NDArray[Any]:
     return rows if rows.shape[1] % 8 else rows.view(np.int64)
 
 
-class Transfer(Drill):
-    perishable = False
+class Transfer(Benchmark):
+    needs_reset = False
 
     @cached_property
     def _remote(self) -> Bytes:
         case = self.case
-        return slots_of(self.buffers.symmetric[case.lane * case.slots * case.step :], case)
+        return rows_of(self.buffers.symmetric[case.lane * case.buffer_count * case.step :], case)
 
     @cached_property
     def _local(self) -> Bytes:
-        return slots_of(self.buffers.private, self.case)
+        return rows_of(self.buffers.private, self.case)
 
     def _is_end(self, remote: bool) -> bool:
         return self.is_target if remote else self.is_origin
@@ -96,11 +96,11 @@ class Transfer(Drill):
             if case.loop == "compiled":
                 ends = (local[0], remote[0]) if case.op == "get" else (remote[0], local[0])
                 return float(library.compiled(case.op, *ends, case, count))
-            slots = [
+            calls = [
                 (library.remote(remote[k]), library.local(local[k]))
-                for k in range(min(count, case.slots))
+                for k in range(min(count, case.buffer_count))
             ]
-            return _timed(getattr(library, case.op), slots, count, case.target)
+            return _timed(getattr(library, case.op), calls, count, case.target)
 
 
 class Strided(Transfer):
@@ -109,8 +109,8 @@ class Strided(Transfer):
     @cached_property
     def _words(self) -> NDArray[np.int64]:
         case = self.case
-        lane = self.buffers.symmetric[case.lane * case.slots * case.step :]
-        return slots_of(lane, replace(case, nbytes=case.nbytes * case.stride, stride=1)).view("i8")
+        lane = self.buffers.symmetric[case.lane * case.buffer_count * case.step :]
+        return rows_of(lane, replace(case, nbytes=case.nbytes * case.stride, stride=1)).view("i8")
 
     def reset(self) -> None:
         inward, words = self.case.op == "get", self._words[:, :: self.case.stride]
@@ -134,15 +134,15 @@ class Strided(Transfer):
         if not self.is_origin:
             return 0.0
         case, local = self.case, _as_words(self._local)
-        slots = [(self._words[k], local[k]) for k in range(min(count, case.slots))]
+        calls = [(self._words[k], local[k]) for k in range(min(count, case.buffer_count))]
         loop = getattr(self.library, f"strided_{case.op}")
-        return _timed(loop, slots, count, case.target, case.stride)
+        return _timed(loop, calls, count, case.target, case.stride)
 
 
-class Together(Drill):
+class Together(Benchmark):
     """Several pairs at once. An origin with several targets takes the nearest after it first."""
 
-    perishable = False
+    needs_reset = False
 
     def __init__(self, library: Library, buffers: Buffers, case: Case) -> None:
         super().__init__(library, buffers, case)
@@ -152,7 +152,7 @@ class Together(Drill):
             part = replace(case, origin=origin, target=target, together=(), lane=lanes[target])
             lanes[target] += 1
             if library.me in (origin, target):
-                self._parts.append(drill_for(library, buffers, part))
+                self._parts.append(benchmark_for(library, buffers, part))
         self.is_origin = any(part.is_origin for part in self._parts)
         self.is_target = any(part.is_target for part in self._parts)
 
@@ -165,17 +165,17 @@ class Together(Drill):
 
     def time(self, count: int) -> float:
         """From barrier to barrier: PEs that took turns on a core did not run at once."""
-        self.library.settle()
+        self.library.synchronise()
         timed = sum(part.time(count) for part in self._parts)
         done = perf_counter()
-        self.library.settle()
+        self.library.synchronise()
         # The loops' preparation is left out, as it is for one pair.
         whole = perf_counter() - done + timed if self.is_origin else 0.0
         return whole / len(self.case.together)
 
 
-def _copy(slots: Slots) -> None:
-    for target, source in slots:
+def _copy(calls: Calls) -> None:
+    for target, source in calls:
         target[:] = source
 
 
@@ -184,7 +184,7 @@ class Copy(Transfer):
 
     @cached_property
     def _remote(self) -> Bytes:
-        return slots_of(self.buffers.spare, self.case)
+        return rows_of(self.buffers.spare, self.case)
 
     def time(self, count: int) -> float:
         if not self.is_origin:
@@ -192,16 +192,16 @@ class Copy(Transfer):
         target, source, case = self._remote, self._local, self.case
         if case.loop == "compiled":
             return float(self.library.compiled("copy", target[0], source[0], case, count))
-        slots = [(target[k].data, source[k].data) for k in range(min(count, case.slots))]
-        return _timed(_copy, slots, count)
+        calls = [(target[k].data, source[k].data) for k in range(min(count, case.buffer_count))]
+        return _timed(_copy, calls, count)
 
 
-def _store(slots: Slots) -> None:
-    for x, _ in slots:
+def _store(calls: Calls) -> None:
+    for x, _ in calls:
         x[0] = 1
 
 
-class Store(Drill):
+class Store(Benchmark):
     def time(self, count: int) -> float:
         return _timed(_store, [(self.word, None)], count) if self.is_origin else 0.0
 
@@ -209,7 +209,7 @@ class Store(Drill):
         return not self.is_origin or bool(self.word[0] == 1)
 
 
-class Atomic(Drill):
+class Atomic(Benchmark):
     #: Swaps count up to this and start again, so that every one of them succeeds.
     _WRAP = 251
 
@@ -221,18 +221,18 @@ class Atomic(Drill):
             return float(library.compiled(case.op, self.word, np.ones(1, np.int64), case, count))
         remote, operand = library.remote(self.word), library.operand
         if case.op == "fetch_add":
-            slots = [(remote, operand(1))]
+            calls = [(remote, operand(1))]
         else:
             swaps = range(self._WRAP)
-            slots = [(remote, (operand(k), operand((k + 1) % self._WRAP))) for k in swaps]
-        return _timed(getattr(library, case.op), slots, count, case.target)
+            calls = [(remote, (operand(k), operand((k + 1) % self._WRAP))) for k in swaps]
+        return _timed(getattr(library, case.op), calls, count, case.target)
 
     def worked(self, count: int) -> bool:
         expected = count if self.case.op == "fetch_add" else count % self._WRAP
         return not self.is_target or bool(self.word[0] == expected)
 
 
-class PingPong(Drill):
+class PingPong(Benchmark):
     """One operation is half a round trip."""
 
     def time(self, count: int) -> float:
@@ -241,8 +241,8 @@ class PingPong(Drill):
         library, case = self.library, self.case
         partner = case.target if self.is_origin else case.origin
         if case.loop == "compiled":
-            op, ball = "ping" if self.is_origin else "pong", np.zeros(1, np.int64)
-            seconds = library.compiled(op, self.word, ball, replace(case, target=partner), count)
+            op, message = "ping" if self.is_origin else "pong", np.zeros(1, np.int64)
+            seconds = library.compiled(op, self.word, message, replace(case, target=partner), count)
         else:
             start = perf_counter()
             library.pingpong(self.word, count, partner, self.is_origin)
@@ -253,7 +253,7 @@ class PingPong(Drill):
         return not (self.is_origin or self.is_target) or bool(self.word[0] == count)
 
 
-class Barrier(Drill):
+class Barrier(Benchmark):
     def time(self, count: int) -> float:
         if self.case.loop == "compiled":
             return float(self.library.compiled("barrier", self.word, self.word, self.case, count))
@@ -263,7 +263,7 @@ class Barrier(Drill):
         return True  # It moves no data.
 
 
-class Collective(Drill):
+class Collective(Benchmark):
     """On float64s that are whole numbers, so that a sum is exact in any order."""
 
     def __init__(self, library: Library, buffers: Buffers, case: Case) -> None:
@@ -281,8 +281,8 @@ class Collective(Drill):
         self._target[:] = 0
 
     def time(self, count: int) -> float:
-        slot = (self.library.local(self._target), self.library.local(self._source))
-        return _timed(getattr(self.library, self.case.op), [slot], count)
+        call = (self.library.local(self._target), self.library.local(self._source))
+        return _timed(getattr(self.library, self.case.op), [call], count)
 
     def worked(self, count: int) -> bool:
         me, pes, size = self.library.me, range(self.library.npes), self.case.nbytes // 8
@@ -295,7 +295,7 @@ class Collective(Drill):
         return np.array_equal(self._target, sum(self._values(pe, 0, size) for pe in pes))
 
 
-_DRILLS: dict[str, type[Drill]] = {
+_BENCHMARKS: dict[str, type[Benchmark]] = {
     "copy": Copy,
     "store": Store,
     "pingpong": PingPong,
@@ -306,7 +306,7 @@ _DRILLS: dict[str, type[Drill]] = {
 }
 
 
-def drill_for(library: Library, buffers: Buffers, case: Case) -> Drill:
+def benchmark_for(library: Library, buffers: Buffers, case: Case) -> Benchmark:
     if case.together:
         return Together(library, buffers, case)
-    return (Strided if case.stride > 1 else _DRILLS[case.op])(library, buffers, case)
+    return (Strided if case.stride > 1 else _BENCHMARKS[case.op])(library, buffers, case)
