@@ -21,7 +21,7 @@ X86 = platform.machine() in ("x86_64", "AMD64")
 
 @pytest.mark.alone
 def test_the_cpu_reorders_a_store_and_a_load_unless_fenced(labs, tmp_path):
-    lab = labs(2)
+    lab = labs(2, clean=True)
     before = (lab.last_run, len(lab.heap()), [os.sched_getaffinity(pid) for pid in lab.pids])
     # On a busy machine the two PEs may seldom have a core each.
     for _ in range(30):
