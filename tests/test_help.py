@@ -70,7 +70,7 @@ def flags_of(parser):
 
 def test_the_help_on_spmd_names_every_flag():
     for text in (spmd.SpmdMagics.spmd.__doc__, control.OTHER_MAGICS):
-        assert flags_of(spmd._PARSER) - set(re.findall(r"--?[\w-]+", text)) == set()
+        assert flags_of(spmd.PARSER) - set(re.findall(r"--?[\w-]+", text)) == set()
 
 
 def test_the_help_on_pgas_names_every_command():

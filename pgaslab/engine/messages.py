@@ -96,11 +96,11 @@ class Request:
 
 @dataclass(frozen=True)
 class Failure:
-    """An exception as text: `way` leads to it, and `ending` is its own last lines."""
+    """An exception as text: its traceback's `frames`, and the `ending` with its message."""
 
     kind: str
     message: str
-    way: str
+    frames: str
     ending: str
     missing_name: str | None
 

@@ -98,11 +98,11 @@ def pack(
         for function in functions:
             if not isinstance(function, FunctionType):
                 continue
-            needy = _needs_pe_names(function)
-            if needy:
+            among_pe_names = _needs_pe_names(function)
+            if among_pe_names:
                 packer.globals_ref[id(function.__globals__)] = _RECEIVERS
             module = sys.modules.get(function.__module__)
-            if module is not None and (needy or not _importable(module)):
+            if module is not None and (among_pe_names or not _importable(module)):
                 _send_by_value(module, undo)
         packer.dump(value)
         versions = {k: fingerprint(v) for k, v in {**packer.carried, **(variables or {})}.items()}

@@ -41,7 +41,7 @@ VALUE_BYTES = 64 << 20
 ALL_VALUES_BYTES = 256 << 20
 MESSAGE_CHARACTERS = 10_000
 
-# The records name the nearest frame that is not ours, and for a transfer this is that frame.
+# An event's line is that of the nearest frame outside pgaslab. This makes one for `lab.put`.
 _FROM_THE_NOTEBOOK = compile("issue()", "<notebook>", "eval")
 
 
@@ -58,7 +58,7 @@ class Service:
         self.namespace = Namespace(pe, npes)
         self.names = self.namespace.names
         self.follower, self.reloader = Follower(), Reloader()
-        self.pieces: Iterator[Any] = iter(())
+        self.chunks: Iterator[Any] = iter(())
 
     def serve(self, request: Request) -> Reply:
         for thread in threading.enumerate():
@@ -124,7 +124,7 @@ class Service:
         return observing(self._parse)
 
     def _prepare(self, task: Task, check: bool) -> Callable[[], Any]:
-        """Do ahead what should not count as the run's time. Errors wait for the run."""
+        """Compile before the run's clock starts. A syntax error is raised inside the run."""
         match task:
             case Cell():
                 try:
@@ -184,18 +184,18 @@ class Service:
         return function(*arguments)
 
     def _pull(self, task: Pull) -> Any:
-        """Give the next pieces, or in their place the names that there are, or the trouble."""
+        """Give the next chunks, or else the set of names that there are, or an error's text."""
         if task.name is not None:
             if task.name not in self.names:
                 return set(self.names)
-            self.pieces = values.pieces_of(self.names[task.name], task.nbytes)
+            self.chunks = values.chunks_of(self.names[task.name], task.nbytes)
         try:
-            batch: list[tuple[int, bytes]] = next(self.pieces, [])
+            batch: list[tuple[int, bytes]] = next(self.chunks, [])
         except Exception as error:
             return str(error)
         if batch and batch[-1][0] < 0:
             # A waiting generator would keep the value's block from being reclaimed.
-            self.pieces = iter(())
+            self.chunks = iter(())
         return batch
 
     def _answer(self, value: Any) -> Reply:
@@ -252,7 +252,7 @@ def _transfer(task: Transfer) -> Any:
 
 
 def _failure(error: BaseException) -> Failure:
-    way, ending = split_user_traceback(error)
+    frames, ending = split_user_traceback(error)
     if len(ending) > MESSAGE_CHARACTERS:
         left_out = len(ending) - MESSAGE_CHARACTERS
         ending = f"{ending[:MESSAGE_CHARACTERS]} ... {left_out:,} characters left out\n"
@@ -265,7 +265,7 @@ def _failure(error: BaseException) -> Failure:
     # The frames' locals would keep symmetric arrays alive.
     traceback.clear_frames(error.__traceback__)
     name = error.name if isinstance(error, NameError) else None
-    return Failure(kind, message, way, ending, name)
+    return Failure(kind, message, frames, ending, name)
 
 
 def join(shell: Any, fd: int | None, pe: int, spool: Spool) -> None:

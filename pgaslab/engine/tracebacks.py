@@ -23,7 +23,7 @@ def format_user_traceback(exc: BaseException) -> str:
 
 
 def split_user_traceback(exc: BaseException) -> tuple[str, str]:
-    """Split that text in two: the way to the error, and the error's own last lines."""
+    """Split that text in two: the frames, and the last lines, which have the error's message."""
     summary = TracebackException.from_exception(exc)
     _prune(summary)
     whole = "".join(summary.format())

@@ -66,10 +66,10 @@ def describe_value(value: Any) -> str:
     return kind
 
 
-def pieces_of(value: Any, nbytes: int) -> Iterator[list[tuple[int, bytes]]]:
+def chunks_of(value: Any, nbytes: int) -> Iterator[list[tuple[int, bytes]]]:
     """Pickle `value` in batches of about `nbytes`, without ever copying an array whole.
 
-    A piece is a frame's number and more of its bytes. `assemble` takes the joined frames.
+    A chunk is a frame's number and more of its bytes. `assemble` takes the joined frames.
     """
     buffers: list[pickle.PickleBuffer] = []
     head = io.BytesIO()
@@ -87,5 +87,5 @@ def pieces_of(value: Any, nbytes: int) -> Iterator[list[tuple[int, bytes]]]:
 
 
 def assemble(frames: dict[int, bytearray]) -> Any:
-    """Unpickle what `pieces_of` sent. Frame -1 only marks the end."""
+    """Unpickle what `chunks_of` sent. Frame -1 only marks the end."""
     return pickle.loads(frames[0], buffers=[frames[k] for k in range(1, len(frames) - 1)])

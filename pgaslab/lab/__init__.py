@@ -6,6 +6,7 @@ an `execution` on the engines, which the supervisor follows. `cluster` has labs 
 May import `measure`, `supervisor`, `launch` and the layers below them.
 """
 
-from pgaslab.lab.lab import Lab, current
+from pgaslab.lab.lab import Lab, current, set_current
+from pgaslab.lab.orders import NotebookCell
 
-__all__ = ["Lab", "current"]
+__all__ = ["Lab", "NotebookCell", "current", "set_current"]

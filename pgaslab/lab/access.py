@@ -16,7 +16,7 @@ from pgaslab.records import Status
 from pgaslab.telemetry.tables import Variable, group_pes, name_pes
 
 #: How long a PE in each state gets to answer. One that computes may hold the GIL for good.
-_ANSWER_SECONDS = {Status.RUNNING: 0.25, Status.WAITING: 2.0}
+_ANSWER_SECONDS = {Status.RUNNING: 0.5, Status.WAITING: 2.0}
 
 
 def refresh(host: Host | Cluster) -> None:

@@ -6,7 +6,7 @@ import threading
 from collections import deque
 from concurrent.futures import Future
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from pgaslab.engine.context import Context
 from pgaslab.engine.messages import Cell, Payload, Reply, Task
@@ -74,10 +74,23 @@ class Job:
         if self.future is not None:
             self.future._settle()
 
+    def take_output(self) -> list[Said]:
+        return [self.said.popleft() for _ in range(len(self.said))]
+
     def show(self, screen: Screen) -> None:
         """Show what has come since the last call."""
-        screen.show([self.said.popleft() for _ in range(len(self.said))])
+        screen.show(self.take_output())
         screen.status(self.status)
+
+
+class Progress(NamedTuple):
+    """News of a run in the background: its new output, and where its PEs are or how it ended."""
+
+    output: list[Said]
+    status: str
+    done: bool
+    run: Run | None
+    error: BaseException | None
 
 
 class RunFuture(Future[Run]):
@@ -93,6 +106,20 @@ class RunFuture(Future[Run]):
         # A lab that nobody refers to is stopped, and this one is still needed.
         self._lab: object = lab
         job.future = self
+
+    @property
+    def name(self) -> str:
+        """Such as "cell 5"."""
+        return self._job.order.name
+
+    def progress(self) -> Progress:
+        """Wait for news. Each piece of output is given once."""
+        job = self._job
+        if not job.done:
+            job.news.wait()
+        job.news.clear()
+        done = job.done
+        return Progress(job.take_output(), job.status, done, job.run, job.error)
 
     def running(self) -> bool:
         return not self.done()

@@ -8,27 +8,29 @@ import os
 import sys
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
+from time import monotonic
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from pgaslab import seeds
 from pgaslab.engine import context
-from pgaslab.engine.messages import Transfer
+from pgaslab.engine.messages import Lookup, Transfer
 from pgaslab.host import Cluster, Host
 from pgaslab.host.heaps import check_pe
 from pgaslab.lab import access, orders
-from pgaslab.lab.conductor import Conductor, idle_limit
+from pgaslab.lab.conductor import Conductor, LabStoppedError, idle_limit
 from pgaslab.lab.feed import Feed
 from pgaslab.lab.job import Job, Order, RunFuture
 from pgaslab.lab.options import NAMES, plan_of, updated
+from pgaslab.lab.orders import NotebookCell
 from pgaslab.lab.runner import LabRunner
+from pgaslab.lab.status import Status
 from pgaslab.lab.stepping import SteppedRun
 from pgaslab.results.run import Run
-from pgaslab.units import format_size
+from pgaslab.units import counted, format_size, parse_size
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -123,9 +125,22 @@ class Lab:
         """The latest run to have ended, well or badly."""
         return self._conductor.last_run
 
+    @property
+    def status(self) -> Status:
+        """What the lab is doing. It prints as `%pgas status` does."""
+        return Status(self._conductor)
+
+    def matches(self, n: int | None = None, **options: Any) -> bool:
+        """Whether `restart` with these arguments would give a lab like this one."""
+        if n in (None, self.n) and not options:
+            return True
+        asked, has = plan_of(updated(self._options, {"n": n, **options})), self._conductor.plan
+        heaps = {None if plan.heap is None else parse_size(plan.heap) for plan in (asked, has)}
+        return replace(asked, n=asked.n or self.n) == replace(has, n=self.n) and len(heaps) == 1
+
     def run(
         self,
-        code: str | Callable[..., Any],
+        code: str | Callable[..., Any] | NotebookCell,
         *args: Any,
         trace: bool = True,
         check: bool = False,
@@ -148,14 +163,14 @@ class Lab:
         """
         how = {"events": events, "check": bool(check), "shake": shake}
         order = orders.for_code(code, args, trace, timeout, **how)
-        seeds.announce(order.shake)
+        seeds.announce(order.shake, in_cell=isinstance(code, NotebookCell))
         run = self._perform(order).run
         assert run is not None
         return run
 
     def submit(
         self,
-        code: str | Callable[..., Any],
+        code: str | Callable[..., Any] | NotebookCell,
         *args: Any,
         trace: bool = True,
         check: bool = False,
@@ -163,7 +178,7 @@ class Lab:
         timeout: float | None = None,
         events: int | None = None,
         step: bool = False,
-    ) -> Future[Run]:
+    ) -> RunFuture:
         """As `run`, but return at once with a future of the `Run`, and print nothing.
 
         Runs take their turns in order. Meanwhile `get`, `put` and `atomic` work, so a wait for a
@@ -174,6 +189,8 @@ class Lab:
         """
         how = {"events": events, "check": bool(check), "shake": shake, "background": True}
         order = orders.for_code(code, args, trace, timeout, **how)
+        if step and isinstance(code, NotebookCell):
+            self._conductor.refuse_if_stepping()
         return self._submit(order, step)
 
     def put(self, name: str, value: Any, pe: int, *, index: Any = ..., origin: int = 0) -> None:
@@ -246,6 +263,25 @@ class Lab:
         """Copy the value of `name`, however large, from each PE."""
         return orders.pull(name, self.n, lambda order: self._perform(order).values)
 
+    def look_up(self, question: Callable[..., Any], *args: Any, timeout: float) -> list[Any] | None:
+        """Give each PE's `question(names, *args)`, for Tab and `?`. It is imported by name.
+
+        This makes no `Run` and never waits behind one: None means that the PEs cannot answer now.
+        """
+        if self._conductor.state != "ready":
+            return None
+        job = Job(Order(Lookup(question, args), trace=False, aside=True))
+        deadline = monotonic() + timeout
+        try:
+            with suppress(LabStoppedError):
+                self._conductor.enqueue(job)
+                while not job.done and job.news.wait(deadline - monotonic()):
+                    job.news.clear()
+        finally:
+            if not job.done:
+                job.interrupt()
+        return job.values if job.done and job.error is None else None
+
     def bandwidth(self, **options: Any) -> Sweep:
         """Measure puts and gets from 8 bytes to 64 MiB, beside a local copy.
 
@@ -311,7 +347,7 @@ class Lab:
 
     def __repr__(self) -> str:
         heap = format_size(self._conductor.heap_bytes)
-        pes = f"{self.n} PE{'s' * (self.n != 1)}{self._conductor.layout.phrase()}"
+        pes = counted(self.n, "PE") + self._conductor.layout.phrase()
         return f"<Lab of {pes}, heap {heap}: {self._conductor.state}>"
 
     @property
@@ -383,5 +419,6 @@ def current() -> Lab | None:
 
 
 def set_current(lab: Lab | None) -> None:
+    """Have the magics use `lab`."""
     global _current
     _current = lab

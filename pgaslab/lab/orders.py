@@ -1,4 +1,4 @@
-"""Turning what the user asks for into orders for the PEs."""
+"""Checking what the user asks for, and packing it for the PEs."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import math
 import textwrap
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
@@ -24,8 +24,17 @@ _PULL_BYTES = 32 << 20
 _pulled: dict[str, bytes] = {}
 
 
+@dataclass(frozen=True)
+class NotebookCell:
+    """The text of the notebook's cell `number`, and the notebook's `variables` to push first."""
+
+    number: int
+    text: str
+    variables: Mapping[str, Any]
+
+
 def for_code(code: Any, args: tuple[Any, ...], trace: bool, timeout: Any, **how: Any) -> Order:
-    """Order a run of source text, a named cell or a call. `how` are more fields of `Order`."""
+    """Order a run of source text, a notebook's cell or a call. `how` are more fields of `Order`."""
     if timeout is not None:
         if isinstance(timeout, bool) or not isinstance(timeout, Real):
             raise TypeError(f"timeout must be a number of seconds, not {timeout!r}.")
@@ -41,8 +50,9 @@ def for_code(code: Any, args: tuple[Any, ...], trace: bool, timeout: Any, **how:
     if how.get("shake") is not None:
         how["shake"] = seeds.seed_of(how["shake"])
     task: Task
-    if isinstance(code, Cell):
-        task = code
+    if isinstance(code, NotebookCell):
+        task = Cell(sources.name_cell(code.number, code.text), code.text)
+        how["pushed"] = payload_of(code.variables, code.variables) if code.variables else None
     elif isinstance(code, str):
         if args:
             raise TypeError("source text takes no arguments: pass a function, or use lab.push().")
@@ -50,7 +60,8 @@ def for_code(code: Any, args: tuple[Any, ...], trace: bool, timeout: Any, **how:
         text = textwrap.dedent(code) if code.lstrip("\r\n")[:1].isspace() else code
         task = Cell(sources.name_run(text), text)
     elif callable(code):
-        what = getattr(code, "__name__", "the callable") + " with its arguments" * bool(args)
+        name = getattr(code, "__name__", "the callable")
+        what = f"{name} with its arguments" if args else name
         task = Call(_pack(what, (code, args), [getattr(code, "func", code), *args]))
     else:
         raise TypeError(f"code must be source text or a callable, not {type(code).__name__}.")
@@ -73,13 +84,10 @@ def payload_of(names: Mapping[str, Any], home: Mapping[str, Any]) -> Payload:
         for name, value in names.items():
             _pack(name, value, [value])
         raise
-    classes = {key for key, cls in pickling.notebook_classes.items() if _is_among(cls, names)}
+    pushed = set(map(id, names.values()))
+    classes = {key for key, cls in pickling.notebook_classes.items() if id(cls) in pushed}
     versions = {k: v for k, v in payload.versions.items() if k in variables or k not in names}
     return replace(payload, versions=versions, named=frozenset({*names, *classes}))
-
-
-def _is_among(value: object, names: Mapping[str, Any]) -> bool:
-    return any(value is each for each in names.values())
 
 
 def _pack(
@@ -108,8 +116,8 @@ def pull(name: str, n: int, perform: Callable[[Order], list[Any]]) -> list[Any]:
         for mine, batch in zip(frames, batches, strict=True):
             if not batch and -1 not in mine:
                 raise RuntimeError(f"another thread's pull cut into the pull of {name!r}.")
-            for number, piece in batch:
-                mine[number] += piece
+            for number, chunk in batch:
+                mine[number] += chunk
         first = None
     pulled = [values.assemble(each) for each in frames]
     _pulled[name] = pickling.fingerprint(pulled)
@@ -117,7 +125,7 @@ def pull(name: str, n: int, perform: Callable[[Order], list[Any]]) -> list[Any]:
 
 
 def _check(name: str, batches: list[Any]) -> None:
-    """In place of pieces, a PE may send the names that it has, or why it cannot pickle."""
+    """In place of chunks, a PE may send the names that it has, or why it cannot pickle."""
     if lacking := [pe for pe, batch in enumerate(batches) if isinstance(batch, set)]:
         names = [each for each in batches[lacking[0]] if not each.startswith("_")]
         raise NameError(f"{name!r} is not defined on {name_pes(lacking)}.{nearest(name, names)}")

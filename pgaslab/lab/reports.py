@@ -41,9 +41,9 @@ def raised(failures: Mapping[int, Failure], others: str, ending: str) -> PEError
     """Report exceptions. A traceback appears once, however many PEs share it."""
     kinds = group_pes({pe: failure.kind for pe, failure in failures.items()})
     parts = ["; ".join(f"{name_pes(pes)} raised {kind}" for kind, pes in kinds.items()) + "."]
-    ways = group_pes({pe: failure.way for pe, failure in failures.items()})
-    for way, pes in ways.items():
-        parts += [f"On {name_pes(pes)}:" if len(ways) > 1 else "", way]
+    tracebacks = group_pes({pe: failure.frames for pe, failure in failures.items()})
+    for frames, pes in tracebacks.items():
+        parts += [f"On {name_pes(pes)}:" if len(tracebacks) > 1 else "", frames]
         endings = group_pes({pe: failures[pe].ending for pe in pes})
         for text, sharing in endings.items():
             parts.append(f"[{name_pes(sharing)}] {text}" if len(endings) > 1 else text)

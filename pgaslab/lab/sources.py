@@ -6,7 +6,7 @@ import linecache
 import re
 import sys
 from collections.abc import Iterable
-from itertools import count
+from itertools import chain, count
 
 from pgaslab.engine.payloads import register_source
 
@@ -17,15 +17,14 @@ _runs: dict[str, str] = {}
 
 def name_cell(number: int, text: str) -> str:
     """Name the text of the notebook's cell `number`, and keep it for messages and views."""
-    names = (f"<cell {number}{f'.{k}' * (k > 1)}>" for k in count(1))
-    return _keep(next(name for name in names if _texts.setdefault(name, text) == text), text)
+    names = chain([f"<cell {number}>"], (f"<cell {number}.{k}>" for k in count(2)))
+    return _keep(_first_free(names, text), text)
 
 
 def name_run(text: str) -> str:
     """Name a text given to `Lab.run`. The same text keeps its name."""
     if text not in _runs:
-        names = (f"<run {k}>" for k in count(len(_runs) + 1))
-        _runs[text] = next(name for name in names if _texts.setdefault(name, text) == text)
+        _runs[text] = _first_free((f"<run {k}>" for k in count(len(_runs) + 1)), text)
     return _keep(_runs[text], text)
 
 
@@ -41,6 +40,11 @@ def texts_of(files: Iterable[str]) -> dict[str, str]:
     """Give the text of each of `files` that can be found."""
     texts = {file: _texts.get(file) or _read(file) for file in files}
     return {file: text for file, text in texts.items() if text}
+
+
+def _first_free(names: Iterable[str], text: str) -> str:
+    """Claim the first of `names` that no other text has."""
+    return next(name for name in names if _texts.setdefault(name, text) == text)
 
 
 def _read(file: str) -> str:

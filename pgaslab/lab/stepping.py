@@ -43,7 +43,7 @@ class SteppedRun(RunFuture):
         """Let the PEs run to the end. It returns at once; `result()` waits."""
         self._allow(everything=True)
 
-    def _show(self) -> None:
+    def show_buttons(self) -> None:
         """Display buttons that move this run, and never a later one."""
         from pgaslab.views import stepping
 

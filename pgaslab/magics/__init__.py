@@ -1,6 +1,7 @@
 """The notebook's front door: `%pgas`, `%%spmd`, `%%exercise` and the `%shmem_*` magics.
 
-Each is a thin front on `Lab`. May import `views`, `lab` and the layers below them.
+They read arguments and display results; the work is done through `Lab`'s public interface.
+May import `views`, `lab` and the layers below them.
 """
 
 from __future__ import annotations

@@ -4,55 +4,57 @@ from __future__ import annotations
 
 import threading
 import time
+from functools import partial
 from typing import Any
 
 from IPython.display import display
 
 from pgaslab.display import notebook_shell
 from pgaslab.errors import lines
-from pgaslab.lab.job import Job
+from pgaslab.lab.job import RunFuture
 from pgaslab.lab.screen import as_text
-from pgaslab.magics.values import said_of
+from pgaslab.lab.stepping import SteppedRun
+from pgaslab.magics.values import format_values
 
 
-def follow(job: Job, silent: bool) -> None:
-    """Keep the cell's output up to date with `job`. In a terminal, print it at the end."""
-    running = f"{job.order.name.capitalize()} is running in the background."
-    if job.stepper is not None:
+def follow(future: RunFuture, silent: bool) -> None:
+    """Keep the cell's output up to date with its run. In a terminal, print it at the end.
+
+    A `silent` cell's value is not shown.
+    """
+    heading = f"{future.name.capitalize()} is running in the background."
+    if isinstance(future, SteppedRun):
         how = "`%pgas step` and `%pgas continue` move it on"
-        running = f"{job.order.name.capitalize()} is held after each barrier; {how}."
+        heading = f"{future.name.capitalize()} is held after each barrier; {how}."
     handle = None
     if notebook_shell() is None:
-        print(running)
+        print(heading)
     else:
+        if isinstance(future, SteppedRun):
+            future.show_buttons()
         # Text printed later would land in whichever cell is running then; a display stays put.
-        handle = display({"text/plain": running}, raw=True, display_id=True)
-    threading.Thread(
-        target=_follow, args=(job, handle, running, silent), name="pgaslab background", daemon=True
-    ).start()
+        handle = display({"text/plain": heading}, raw=True, display_id=True)
+    work = partial(_follow, future, handle, heading, silent)
+    threading.Thread(target=work, name="pgaslab background", daemon=True).start()
 
 
-def _follow(job: Job, handle: Any, running: str, silent: bool) -> None:
-    coloured = handle is not None
-    output = ""
+def _follow(future: RunFuture, handle: Any, heading: str, silent: bool) -> None:
+    coloured, name, output = handle is not None, future.name.capitalize(), ""
     while True:
-        job.news.wait()
-        job.news.clear()
-        done = job.done
-        output += as_text([job.said.popleft() for _ in range(len(job.said))], coloured)
-        if done:
+        news = future.progress()
+        output += as_text(news.output, coloured)
+        if news.done:
             break
         if handle is not None:
-            handle.update({"text/plain": lines(running, output, job.status)}, raw=True)
+            handle.update({"text/plain": lines(heading, output, news.status)}, raw=True)
         time.sleep(0.2)
-    name = job.order.name.capitalize()
-    if job.error is None:
-        values = "" if silent else as_text(said_of(job.values), coloured)
-        text = lines(f"{name} has finished.", output, values)
+    if news.error is None:
+        values = [] if silent or news.run is None else news.run.values
+        text = lines(f"{name} has finished.", output, as_text(format_values(values), coloured))
     else:
-        text = lines(f"{name} has ended.", output, f"{type(job.error).__name__}: {job.error}")
-    if job.run is not None and job.run._trace.check is not None:
-        text = lines(text, str(job.run._trace.check))
+        text = lines(f"{name} has ended.", output, f"{type(news.error).__name__}: {news.error}")
+    if news.run is not None:
+        text = lines(text, news.run.checker_report)
     if handle is None:
         print(text)
     else:

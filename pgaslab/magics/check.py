@@ -16,18 +16,18 @@ _MISTAKEN, _UNSURE, _CLEAN = "#d55e00", "#e69f00", "#009e73"
 
 def show_check(run: Run) -> None:
     """Show the report, if the run was checked."""
-    check = run._trace.check
-    if check is None:
+    report = run.checker_report
+    if not report:
         return
     if notebook_shell() is None:
-        print(check)
+        print(report)
         return
-    colour = _MISTAKEN if check.findings else _UNSURE if check.unseen else _CLEAN
+    colour = _MISTAKEN if run.findings else _UNSURE if run.unseen else _CLEAN
     rows = [
         f'<div style="padding-left: 5ch; text-indent: -5ch">{escape(line)}</div>'
-        for line in str(check).splitlines()
+        for line in report.splitlines()
     ]
-    for number, finding in enumerate(check.findings, 1):
+    for number, finding in enumerate(run.findings, 1):
         rows[number] += _quoted(finding)
     style = (
         f"border-left: 4px solid {colour}; padding: 0.3em 0.8em; white-space: pre-wrap; "
@@ -35,7 +35,7 @@ def show_check(run: Run) -> None:
     )
     body = "".join(rows)
     page = f'<div class="pgaslab-check tex2jax_ignore mathjax_ignore" style="{style}">{body}</div>'
-    display({"text/plain": str(check), "text/html": page}, raw=True)
+    display({"text/plain": report, "text/html": page}, raw=True)
 
 
 def _quoted(finding: Finding) -> str:

@@ -87,26 +87,27 @@ def _among_arguments(magic: str, line: str) -> Offer:
     """Only the array is the PEs'. Its index and the values are the notebook's."""
     if not re.search(r"(^|,)\s*\w*$", line):
         return _NOTHING
-    position = line.count(",") - (magic == "shmem_atomic")
+    # An atomic's operation comes before the array.
+    position = line.count(",") - (1 if magic == "shmem_atomic" else 0)
     if position < 0:
         return _of_kind("keyword", ATOMICS), True
     if sum(map(line.count, "([{")) > sum(map(line.count, ")]}")):
         return _NOTHING
     if position == 0:
         return _of_kind("instance", inquiry.arrays()), True
-    return _of_kind("param", ["pe="] + ["origin="] * (magic != "shmem_get")), False
+    return _of_kind("param", ["pe="] if magic == "shmem_get" else ["pe=", "origin="]), False
 
 
 def _among_flags(shell: Any, magic: str, line: str) -> Offer:
     """`line` is what stands between the magic and the word that is being typed."""
     words = re.split(r"[\s=]+", line.strip(" ="))
     if magic == "%spmd":
-        parser = spmd._PARSER
+        parser = spmd.PARSER
     elif words[0] in control.COMMANDS:
-        parser = control._parser(words[0])
+        parser = control.parser_of(words[0])
     else:
         return _of_kind("keyword", [] if words[0] else control.COMMANDS), True
-    actions = {flag: action for action in parser._actions for flag in action.option_strings}
+    actions = parser.flags
     last = next((word for word in reversed(words) if word in actions), "")
     wanted = actions[last] if last and (words[-1] == last or line.rstrip().endswith(",")) else None
     if wanted is None or wanted.nargs == 0:

@@ -3,9 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import time
-from dataclasses import replace
-from importlib import import_module
 from typing import Any
 
 from IPython.core.error import UsageError
@@ -13,15 +10,10 @@ from IPython.core.magic import Magics, line_magic, magics_class
 
 from pgaslab.display import notebook_shell
 from pgaslab.errors import lines
-from pgaslab.host import describe
-from pgaslab.host.binding import table_of
+from pgaslab.lab import Lab, current, reports, set_current
 from pgaslab.lab import flags as lab_flags
-from pgaslab.lab import reports
-from pgaslab.lab.lab import Lab, current, set_current
-from pgaslab.lab.options import plan_of, updated
 from pgaslab.lab.stepping import SteppedRun
 from pgaslab.magics import flags
-from pgaslab.units import format_size, parse_size
 
 COMMANDS = {
     "start": "start a lab; harmless if the same one runs",
@@ -56,11 +48,17 @@ OTHER_MAGICS = """
 Add --help to %%spmd or to a %pgas command for its flags, or ? to any magic."""
 
 
+_IDLED = "was idle for too long (PGASLAB_IDLE_MINUTES)"
+_HOW_TO_START = "`%pgas start` or a %%spmd cell starts one."
+_FILTERED_VIEWS = ("traffic", "profile", "replay", "dashboard")
+_VIEWS = ("affinity", "phases", "heap", *_FILTERED_VIEWS)
+
+
 def running_lab() -> Lab:
     """The magics' lab, or a refusal that says how to start one."""
     lab = current()
     if lab is None:
-        raise UsageError("no lab is running. `%pgas start` or a %%spmd cell starts one.")
+        raise UsageError(f"no lab is running. {_HOW_TO_START}")
     return lab
 
 
@@ -70,35 +68,21 @@ def lab_for(n: int | None, **options: Any) -> Lab:
     if lab is None:
         lab = Lab(n, **options)
         set_current(lab)
-        print(f"Started {_summary(lab)}.")
-    elif lab._conductor.stopped:
-        idled = lab._conductor.idled
+        print(f"Started {lab.status.summary}.")
+    elif lab.status.state == "stopped":
+        why = _IDLED if lab.status.idled else "had been stopped"
         lab.restart(n, **options)
-        why = "was idle for too long (PGASLAB_IDLE_MINUTES)" if idled else "had been stopped"
-        print(f"The last lab {why}, so its variables are gone. Started {_summary(lab)}.")
-    elif not _is_as_asked(lab, n, options):
+        print(f"The last lab {why}, so its variables are gone. Started {lab.status.summary}.")
+    elif not lab.matches(n, **options):
         raise UsageError(
-            f"{_summary(lab)} is running. `%pgas restart {lab_flags.spell({'n': n, **options})}` "
-            "replaces it, and its variables are lost."
+            f"{lab.status.summary} is running. "
+            f"`%pgas restart {lab_flags.spell({'n': n, **options})}` replaces it, "
+            "and its variables are lost."
         )
     return lab
 
 
-def _is_as_asked(lab: Lab, n: int | None, options: dict[str, Any]) -> bool:
-    if n in (None, lab.n) and not options:
-        return True
-    asked, has = plan_of(updated(lab._options, {"n": n, **options})), lab._conductor.plan
-    heaps = [None if plan.heap is None else parse_size(plan.heap) for plan in (asked, has)]
-    return replace(asked, n=asked.n or lab.n) == replace(has, n=lab.n) and heaps[0] == heaps[1]
-
-
-def _summary(lab: Lab) -> str:
-    conductor = lab._conductor
-    heaps = f" with {format_size(conductor.heap_bytes)} heaps" * bool(conductor.plan.heap)
-    return f"a lab of {lab.n} PE{'s' * (lab.n != 1)}{heaps}{conductor.layout.phrase()}"
-
-
-def _parser(command: str) -> flags.Parser:
+def parser_of(command: str) -> flags.Parser:
     parser = flags.Parser(f"%pgas {command}", COMMANDS[command].capitalize() + ".")
     if command in ("start", "restart"):
         parser.add_argument("-n", type=flags.count, help="the number of PEs (at first, 4)")
@@ -108,7 +92,7 @@ def _parser(command: str) -> flags.Parser:
         lab_flags.add_arguments(parser)
     elif command == "affinity":
         parser.add_argument("name", nargs="?", help="a symmetric array")
-    elif command in ("traffic", "profile", "replay", "dashboard"):
+    elif command in _FILTERED_VIEWS:
         parser.add_argument("--variable", metavar="NAME", help="only calls on this array")
         parser.add_argument("--op", help="only put, get or atomic, or the call of this name")
         parser.add_argument("--phase", type=flags.count, metavar="K", help="only this phase")
@@ -156,16 +140,20 @@ class ControlMagics(Magics):
             hint = reports.nearest(command, COMMANDS) or f" There are: {', '.join(COMMANDS)}."
             raise UsageError(f"%pgas has no command {command!r}.{hint}")
         with flags.plain_errors():
-            options = _parser(command).read("".join(rest))
-            if options is not None:
+            options = parser_of(command).read("".join(rest))
+            if options is None:
+                return
+            if command in _VIEWS:
+                _open_view(command, **vars(options))
+            else:
                 getattr(self, f"_{command}")(options)
 
     def _start(self, options: argparse.Namespace) -> None:
         before = current()
-        running = before is not None and not before._conductor.stopped
+        running = before is not None and before.status.state != "stopped"
         lab = lab_for(options.n, **_lab_options(options))
         if running:
-            print(f"Already running {_summary(lab)}.{_trouble(lab)}")
+            print(lines(f"Already running {lab.status.summary}.", lab.status.trouble))
 
     def _restart(self, options: argparse.Namespace) -> None:
         lab = current()
@@ -173,7 +161,7 @@ class ControlMagics(Magics):
             lab_for(options.n, **_lab_options(options))
         else:
             lab.restart(options.n, **_lab_options(options))
-            print(f"Restarted as {_summary(lab)}.")
+            print(f"Restarted as {lab.status.summary}.")
 
     def _stop(self, options: argparse.Namespace) -> None:
         lab = current()
@@ -184,46 +172,19 @@ class ControlMagics(Magics):
 
     def _status(self, options: argparse.Namespace) -> None:
         lab = current()
-        if lab is None or lab._conductor.stopped:
-            idled = lab is not None and lab._conductor.idled
-            why = ": it was idle for too long (PGASLAB_IDLE_MINUTES)" * idled
-            print(f"No lab is running{why}. `%pgas start` or a %%spmd cell starts one.")
+        if lab is not None and lab.status.state != "stopped":
+            print(lab.status)
         else:
-            print(_status_of(lab))
+            why = f": it {_IDLED}" if lab is not None and lab.status.idled else ""
+            print(f"No lab is running{why}. {_HOW_TO_START}")
 
     def _help(self, options: argparse.Namespace) -> None:
         for command, job in COMMANDS.items():
             print(f"%pgas {command:<10} {job}")
         print(OTHER_MAGICS)
 
-    def _affinity(self, options: argparse.Namespace) -> None:
-        _views().affinity(lab_for(None), options.name)
-
-    def _phases(self, options: argparse.Namespace) -> None:
-        _views().phases(lab_for(None))
-
-    def _dashboard(self, options: argparse.Namespace) -> None:
-        _views().dashboard(lab_for(None), **_filters(options))
-
-    def _traffic(self, options: argparse.Namespace) -> None:
-        _views().traffic(lab_for(None), **_filters(options))
-
-    def _profile(self, options: argparse.Namespace) -> None:
-        _views().profile(lab_for(None), **_filters(options))
-
-    def _replay(self, options: argparse.Namespace) -> None:
-        _views().replay(lab_for(None), **_filters(options))
-
-    def _heap(self, options: argparse.Namespace) -> None:
-        _views().heap(lab_for(None))
-
     def _step(self, options: argparse.Namespace) -> None:
-        future = _stepped_run()
-        if future.step():
-            with running_lab()._conductor.host(use=True) as host:
-                print(describe(host))
-        else:
-            print("The run has ended.")
+        print(running_lab().status.where() if _stepped_run().step() else "The run has ended.")
 
     def _continue(self, options: argparse.Namespace) -> None:
         future = _stepped_run()
@@ -237,58 +198,25 @@ class ControlMagics(Magics):
         wanted = options_from(options)
         lab = lab_for(None)
         check_options(lab.n, wanted)
-        _views().bandwidth(lab)
+        _open_view("bandwidth")
         # In a notebook the view has a progress bar of its own.
         lab.bandwidth(**wanted, progress=notebook_shell() is None)
 
 
 def _stepped_run() -> SteppedRun:
-    job = running_lab()._conductor.busy_with
-    if job is None or not isinstance(job.future, SteppedRun):
+    future = running_lab().status.stepped_run
+    if future is None:
         raise UsageError("no cell is being stepped. `%%spmd --step` starts one.")
-    return job.future
+    return future
 
 
-def _filters(options: argparse.Namespace) -> dict[str, Any]:
-    return {name: getattr(options, name) for name in ("variable", "op", "phase", "pe")}
+def _open_view(view: str, /, **arguments: Any) -> None:
+    # Bokeh takes a second to import, so only a view pays for it.
+    from pgaslab import views
 
-
-def _views() -> Any:
-    """Bokeh takes a second to import, so only a view pays for it."""
-    return import_module("pgaslab.views")
+    getattr(views, view)(lab_for(None), **arguments)
 
 
 def _lab_options(options: argparse.Namespace) -> dict[str, Any]:
     heap = {} if options.heap is None else {"heap": " ".join(options.heap)}
     return heap | lab_flags.options_from(options)
-
-
-def _trouble(lab: Lab) -> str:
-    trouble = lab._conductor.trouble()
-    return trouble and f"\n{trouble}"
-
-
-def _status_of(lab: Lab) -> str:
-    conductor = lab._conductor
-    job = conductor.busy_with
-    with conductor.host(use=True) as host:
-        blocks = [block for block in host.allocations() if block.live]
-        if job is not None:
-            host.ask()
-            deadline = time.monotonic() + 0.5
-            while time.monotonic() < deadline and not all(s.responsive for s in host.states()):
-                time.sleep(0.01)
-        where = describe(host) if job is not None else ""
-    used = format_size(sum(block.nbytes for block in blocks))
-    size = format_size(conductor.heap_bytes)
-    state = conductor.state + (f" with {job.order.name}" if job is not None else "")
-    idle, layout = conductor.idle_seconds, conductor.layout
-    allocations = f"{len(blocks)} allocation{'s' * (len(blocks) != 1)}"
-    return lines(
-        f"A lab of {lab.n} PE{'s' * (lab.n != 1)}{layout.phrase()}: {state}.{_trouble(lab)}",
-        where,
-        f"Heap: {used} of {size} on each PE, in {allocations}.",
-        table_of(layout.seats, lab.pids),
-        f"It stops after {idle / 60:g} idle minutes (PGASLAB_IDLE_MINUTES)." if idle else "",
-        *(f"Note: {caveat}." for caveat in layout.caveats),
-    )

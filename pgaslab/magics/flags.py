@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import argparse
+import inspect
 import keyword
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 from IPython.core.error import UsageError
 
 from pgaslab.lab.flags import attach_raw_arguments
 from pgaslab.lab.reports import nearest, without_frames
+
+_Magic = TypeVar("_Magic")
 
 
 class Parser(argparse.ArgumentParser):
@@ -21,6 +24,16 @@ class Parser(argparse.ArgumentParser):
     def __init__(self, prog: str, description: str = "") -> None:
         super().__init__(prog, description=description, add_help=False, allow_abbrev=False)
         self.add_argument("-h", "--help", action="store_true", help="show this help")
+
+    @property
+    def flags(self) -> dict[str, argparse.Action]:
+        return {flag: action for action in self._actions for flag in action.option_strings}
+
+    def documents(self, magic: _Magic) -> _Magic:
+        """A decorator that adds the flags to a magic's docstring."""
+        flags = self.format_help().partition(":\n")[2]
+        magic.__doc__ = f"{inspect.getdoc(magic)}\n{flags}"
+        return magic
 
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{self.prog}: {message}")
@@ -34,10 +47,9 @@ class Parser(argparse.ArgumentParser):
         options, unknown = self.parse_known_args(attach_raw_arguments(words))
         if unknown:
             word = unknown[0].partition("=")[0]
-            flags = [flag for action in self._actions for flag in action.option_strings]
-            hint = nearest(word, flags) or f" It takes {', '.join(flags)}."
+            hint = nearest(word, self.flags) or f" It takes {', '.join(self.flags)}."
             self.error(f"unknown {'flag' if word.startswith('-') else 'word'} {word!r}.{hint}")
-        if options.help:
+        if vars(options).pop("help"):
             print(self.format_help(), end="")
             return None
         return options

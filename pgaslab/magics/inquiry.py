@@ -5,39 +5,30 @@ from __future__ import annotations
 import ast
 import re
 import symtable
-import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from importlib import import_module
 from typing import Any
 
 import numpy as np
 from IPython.utils.tokenutil import token_at_cursor
 
 from pgaslab.engine import lookup
-from pgaslab.engine.messages import Lookup
-from pgaslab.errors import PgasError
 from pgaslab.lab import current
-from pgaslab.lab.conductor import LabStoppedError
-from pgaslab.lab.job import Job, Order
 from pgaslab.lab.reports import nearest
 from pgaslab.telemetry.tables import Variable, name_pes
 
-#: After so long, the notebook answers from what it knows itself.
+#: How long the PEs get to answer, before the notebook answers from what it knows itself.
 PATIENCE_SECONDS = 3.0
 SPMD = re.compile(r"\s*%%spmd\b.*\n")
 
 _QUESTION = re.compile(r"^(?:(\?\??)([\w.]+)|([\w.]+)(\?\??))[ \t]*$", re.MULTILINE)
-# To read these would make the notebook a job of one PE.
+# Reading these in the notebook would attach its process to a new job of one PE.
 _ONLY_ON_A_PE = ("upc.MYTHREAD", "upc.THREADS")
 
 
 def arrays() -> dict[str, Variable]:
     """The symmetric arrays by name. They can be read while the PEs are busy or dead."""
-    if (lab := current()) is not None:
-        with suppress(LabStoppedError, PgasError), lab._conductor.host() as host:
-            return host.variables()
-    return {}
+    return {} if (lab := current()) is None else lab.status.arrays()
 
 
 def members(path: str, prefix: str, call: str, history: Iterable[str]) -> dict[str, str]:
@@ -80,8 +71,8 @@ def reply_to(path: str, with_source: bool) -> str:
     if text := describe(path, with_source):
         return text
     lab = current()
-    if lab is None or lab._conductor.state != "ready":
-        state = "no lab is running" if lab is None else f"the lab is {lab._conductor.state}"
+    if lab is None or lab.status.state != "ready":
+        state = "no lab is running" if lab is None else f"the lab is {lab.status.state}"
         return f"Cannot ask the PEs about `{path}`: {state}."
     owner, _, name = path.rpartition(".")
     return f"The PEs have no `{path}`.{nearest(name, members(owner, '', '', ()))}"
@@ -105,19 +96,7 @@ def extend_inspection(kernel: Any) -> None:
 def _ask(question: Callable[..., Any], *arguments: Any) -> list[Any] | None:
     """Each PE's answer, or None if they cannot give one now."""
     lab = current()
-    if lab is None or lab._conductor.state != "ready":
-        return None
-    job = Job(Order(Lookup(question, arguments), trace=False, aside=True))
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    try:
-        with suppress(LabStoppedError):
-            lab._conductor.enqueue(job)
-            while not job.done and job.news.wait(deadline - time.monotonic()):
-                job.news.clear()
-    finally:
-        if not job.done:
-            job.interrupt()
-    return job.values if job.done and job.error is None else None
+    return None if lab is None else lab.look_up(question, *arguments, timeout=PATIENCE_SECONDS)
 
 
 def _guess(question: Callable[..., Any], names: lookup.Names, path: str, *arguments: Any) -> Any:
@@ -128,9 +107,10 @@ def _guess(question: Callable[..., Any], names: lookup.Names, path: str, *argume
 
 
 def _predefined() -> dict[str, Any]:
-    package = import_module("pgaslab")
-    ours = {name: getattr(package, name) for name in ("shmem", "upc", "jit")}
-    return {"np": np, "pgaslab": package, "me": 0, "npes": 0, **ours}
+    # Late, since the notebook has no other need of `shmem`, `upc` and the compiler.
+    from pgaslab.engine.namespace import given_names
+
+    return given_names(0, 0)
 
 
 def _defined_in(cells: Iterable[str]) -> list[str]:

@@ -18,7 +18,7 @@ from pgaslab.launch.output import Display
 _WIDTH = 80
 
 
-def said_of(values: Sequence[Any]) -> list[Said]:
+def format_values(values: Sequence[Any]) -> list[Said]:
     """Format the values as the notebook would, leaving out None."""
     shell: Any = get_ipython()
     groups: dict[Hashable, tuple[list[int], Display]] = {}
@@ -35,7 +35,7 @@ def said_of(values: Sequence[Any]) -> list[Said]:
 
 
 def show_values(values: Sequence[Any]) -> None:
-    Screen().show(said_of(values))
+    Screen().show(format_values(values))
 
 
 def ends_in_semicolon(cell: str) -> bool:

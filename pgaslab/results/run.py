@@ -68,6 +68,11 @@ class Run:
         return self._trace.dropped
 
     @property
+    def checker_report(self) -> str:
+        """What `%%spmd --check` shows: a heading, then a line for each finding. Else empty."""
+        return "" if self._trace.check is None else str(self._trace.check)
+
+    @property
     def findings(self) -> list[Finding]:
         """What `check=True` found: races first, each once however often it happened.
 

@@ -11,13 +11,13 @@ GRID = np.arange(600.0).reshape(20, 30)
 
 
 @pytest.mark.parametrize("nbytes", [7, 1000, 1 << 20])
-def test_pieces_assemble_into_the_value(nbytes):
+def test_chunks_assemble_into_the_value(nbytes):
     value = [GRID, GRID.T, GRID[::3, ::2], np.zeros(0), np.arange(3, dtype="u1")]
     frames = defaultdict(bytearray)
-    for batch in values.pieces_of(value, nbytes):
-        assert sum(len(piece) for _, piece in batch) < 2 * nbytes
-        for number, piece in batch:
-            frames[number] += piece
+    for batch in values.chunks_of(value, nbytes):
+        assert sum(len(chunk) for _, chunk in batch) < 2 * nbytes
+        for number, chunk in batch:
+            frames[number] += chunk
     for copy, original in zip(values.assemble(frames), value, strict=True):
         np.testing.assert_array_equal(copy, original, strict=True)
 
