@@ -21,7 +21,7 @@ from pgaslab.launch.processes import Processes
 class LabClient(Client):
     """A client that defines `%px` only when asked: the user may have a cluster of their own."""
 
-    _connected = False
+    _constructed = False
     _next_count = 0.0
 
     def __init__(self, details: Any, directory: str, cluster: Cluster | None = None) -> None:
@@ -36,7 +36,7 @@ class LabClient(Client):
             timeout=60,
             digest_history_size=DIGESTS,
         )
-        self._connected = True
+        self._constructed = True
 
     def count_engines(self) -> int:
         """Count the engines that have registered."""
@@ -49,7 +49,7 @@ class LabClient(Client):
         return len(self.ids)
 
     def activate(self, targets: Any = "all", suffix: str = "") -> Any:
-        return super().activate(targets, suffix) if self._connected else None
+        return super().activate(targets, suffix) if self._constructed else None
 
     def disconnect(self) -> None:
         """Close the sockets, and end ZeroMQ's threads too."""
