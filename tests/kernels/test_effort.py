@@ -44,7 +44,8 @@ def test_kernels_use_public_names_only(path):
     for node in ast.walk(ast.parse(path.read_text())):
         if isinstance(node, ast.ImportFrom) and node.module.startswith("pgaslab"):
             if not node.module.startswith("pgaslab.kernels"):
-                assert node.module == "pgaslab"
-                assert {name.name for name in node.names} <= {"shmem", "upc", "jit"}
+                # `pgaslab.jit` is taken from its own package, since the root is the top layer.
+                public = {"pgaslab": {"shmem", "upc"}, "pgaslab.compiler": {"jit"}}
+                assert {name.name for name in node.names} <= public[node.module]
         elif isinstance(node, ast.Attribute) and re.match("_[a-z]", node.attr):
             assert ast.unparse(node.value) == "self" or node.attr == "_replace"
