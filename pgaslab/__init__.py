@@ -31,22 +31,9 @@ if TYPE_CHECKING:
     from pgaslab.runtime.regions import region as region
 
 __version__ = VERSION
-__all__ = [
-    "DeadlockError",
-    "Lab",
-    "MismatchError",
-    "PECrashError",
-    "PEError",
-    "PgasError",
-    "Run",
-    "RunTimeoutError",
-    "Sweep",
-    "current",
-    "jit",
-    "load",
-    "region",
-    "scaling",
-]
+__all__ = ["Lab", "Run", "Sweep", "current", "jit", "load", "region", "scaling"]
+__all__ += ["DeadlockError", "MismatchError", "PECrashError", "PEError", "PgasError"]
+__all__ += ["RunTimeoutError"]
 _PACKAGES = ("kernels", "models", "shmem", "upc", "views")
 
 

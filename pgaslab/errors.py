@@ -11,6 +11,15 @@ def lines(*parts: str) -> str:
     return "\n".join(part.rstrip("\n") for part in parts if part)
 
 
+def did_you_mean(name: str, names: Iterable[str]) -> str:
+    """Give " Did you mean 'x'?" if one of `names` is close to `name`."""
+    # Every PE imports this file, and few need this.
+    from difflib import get_close_matches
+
+    close = get_close_matches(name, list(names), n=1)
+    return f" Did you mean {close[0]!r}?" if close else ""
+
+
 class PgasError(Exception):
     """A run failed. `pes` are the PEs at fault; `run` is what was recorded until then."""
 

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import os
+import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
 
-from pgaslab.telemetry.tables import Seat, Trace, name_pes
+from pgaslab.markup import text_table
+from pgaslab.telemetry.tables import Seat, Trace, group_pes, name_pes
 
 BINDINGS = ("core", "socket", "none")
 _MOST_ROWS = 32
@@ -38,7 +40,7 @@ class Layout:
         """Words to follow "4 PEs". There are none for a plain lab on this machine."""
         if self.emulated:
             return f" ({self.emulated})"
-        return f" on {name_hosts(self.hosts)}" * self.remote
+        return f" on {name_hosts(self.hosts)}" if self.remote else ""
 
     def stamp(self, trace: Trace) -> Trace:
         return replace(trace, seats=self.seats, emulated=self.emulated)
@@ -55,15 +57,16 @@ def _ranges(numbers: Sequence[int]) -> str:
 
 def name_seat(seat: Seat) -> str:
     """Say "node1, core 3, NUMA 0", as far as that is known."""
-    cores = [f"core{'s' * (len(seat.cores) > 1)} {_ranges(seat.cores)}"] * bool(seat.cores)
-    return ", ".join([seat.host, *cores, *[f"NUMA {_ranges(seat.numa)}"] * bool(seat.numa)])
+    parts = [seat.host]
+    if seat.cores:
+        parts.append(f"{'cores' if len(seat.cores) > 1 else 'core'} {_ranges(seat.cores)}")
+    if seat.numa:
+        parts.append(f"NUMA {_ranges(seat.numa)}")
+    return ", ".join(parts)
 
 
 def _by_host(seats: Sequence[Seat]) -> dict[str, list[int]]:
-    groups: dict[str, list[int]] = {}
-    for pe, each in enumerate(seats):
-        groups.setdefault(each.host, []).append(pe)
-    return groups
+    return group_pes({pe: seat.host for pe, seat in enumerate(seats)})
 
 
 def _together(seats: Sequence[Seat], pes: Sequence[int]) -> Seat:
@@ -75,7 +78,9 @@ def seating(seats: Sequence[Seat]) -> str:
     """Say in one line which PEs each host has, and on which cores."""
     groups = list(_by_host(seats).values())
     parts = [f"{name_pes(pes)} on host {name_seat(_together(seats, pes))}." for pes in groups[:6]]
-    return " ".join(parts + [f"And {len(groups) - 6} more hosts."] * (len(groups) > 6))
+    if len(groups) > 6:
+        parts.append(f"And {len(groups) - 6} more hosts.")
+    return " ".join(parts)
 
 
 def table_of(seats: Sequence[Seat], pids: Sequence[int]) -> str:
@@ -84,10 +89,9 @@ def table_of(seats: Sequence[Seat], pids: Sequence[int]) -> str:
     groups = _by_host(seats).values() if crowd else [[pe] for pe in range(len(seats))]
     rows = [("PE", "host", "core", "NUMA node", "process")]
     for pes in groups:
-        at, process = _together(seats, pes), f"{pids[pes[0]]}{', ...' * (len(pes) > 1)}"
+        at, process = _together(seats, pes), f"{pids[pes[0]]}{', ...' if len(pes) > 1 else ''}"
         rows.append((_ranges(pes), at.host, _ranges(at.cores), _ranges(at.numa), process))
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    return textwrap.indent(text_table(rows), "  ")
 
 
 def can_bind() -> bool:

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pgaslab.errors import did_you_mean
 from pgaslab.host import Cluster, Host
 from pgaslab.host.heaps import ATOMICS
-from pgaslab.lab.reports import nearest
 from pgaslab.records import Status
 from pgaslab.telemetry.tables import Variable, group_pes, name_pes
 
@@ -73,7 +73,7 @@ def check_atomic(op: Any, values: tuple[Any, ...]) -> str:
     """Give the operation's name without shmem's `atomic_` prefix, if `values` suit it."""
     name = str(op).removeprefix("atomic_")
     if name not in ATOMICS:
-        known = nearest(name, ATOMICS) or f" There are: {', '.join(ATOMICS)}."
+        known = did_you_mean(name, ATOMICS) or f" There are: {', '.join(ATOMICS)}."
         raise ValueError(f"there is no atomic operation {op!r}.{known}")
     wanted = ATOMICS[name][1]
     if len(values) != len(wanted):

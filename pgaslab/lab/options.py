@@ -10,8 +10,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from pgaslab.errors import did_you_mean
 from pgaslab.host import Host, Network, binding, machine, parse_network
-from pgaslab.lab.reports import nearest
 from pgaslab.records import MAX_PES
 from pgaslab.units import counted
 
@@ -61,7 +61,7 @@ class Plan:
 def updated(old: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
     """Lay `changes` over older options, and drop those that a new way has no use for."""
     for name in changes.keys() - set(NAMES):
-        hint = nearest(name, NAMES) or f" There are: {', '.join(NAMES)}."
+        hint = did_you_mean(name, NAMES) or f" There are: {', '.join(NAMES)}."
         raise TypeError(f"a lab has no option {name!r}.{hint}")
     new = {name: value for name, value in changes.items() if value is not None}
     kept = dict(old)

@@ -13,9 +13,9 @@ from typing import Any
 from pgaslab import seeds
 from pgaslab.engine import payloads, pickling, values
 from pgaslab.engine.messages import Call, Cell, Payload, Pull, Task
+from pgaslab.errors import did_you_mean
 from pgaslab.lab import sources
 from pgaslab.lab.job import Order
-from pgaslab.lab.reports import nearest
 from pgaslab.telemetry.tables import name_pes
 
 #: What all PEs together send in one step of a pull. The controller holds copies of a step.
@@ -128,6 +128,8 @@ def _check(name: str, batches: list[Any]) -> None:
     """In place of chunks, a PE may send the names that it has, or why it cannot pickle."""
     if lacking := [pe for pe, batch in enumerate(batches) if isinstance(batch, set)]:
         names = [each for each in batches[lacking[0]] if not each.startswith("_")]
-        raise NameError(f"{name!r} is not defined on {name_pes(lacking)}.{nearest(name, names)}")
+        raise NameError(
+            f"{name!r} is not defined on {name_pes(lacking)}.{did_you_mean(name, names)}"
+        )
     if failing := [pe for pe, batch in enumerate(batches) if isinstance(batch, str)]:
         raise TypeError(f"cannot pull {name} from {name_pes(failing)}: {batches[failing[0]]}.")

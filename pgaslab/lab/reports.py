@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
@@ -29,12 +28,6 @@ def without_frames(error: _Error) -> _Error:
         name = f"\x1b[31m{name}\x1b[0m"
     error._render_traceback_ = partial(list, [f"{name}: {error}"])  # type: ignore[attr-defined]
     return error
-
-
-def nearest(name: str, names: Iterable[str]) -> str:
-    """Give " Did you mean 'x'?" if one of `names` is close to `name`."""
-    close = difflib.get_close_matches(name, list(names), n=1)
-    return f" Did you mean {close[0]!r}?" if close else ""
 
 
 def raised(failures: Mapping[int, Failure], others: str, ending: str) -> PEError:

@@ -9,12 +9,12 @@ from numbers import Real
 from typing import Any
 
 from pgaslab.engine.pickling import main_namespace
-from pgaslab.errors import PgasError, lines
+from pgaslab.errors import PgasError, did_you_mean, lines
 from pgaslab.host import machine
 from pgaslab.lab import orders
 from pgaslab.lab.lab import Lab
 from pgaslab.lab.options import plan_of, updated
-from pgaslab.lab.reports import KEPT, nearest, without_frames
+from pgaslab.lab.reports import KEPT, without_frames
 from pgaslab.measure.arguments import whole, wholes
 from pgaslab.measure.runner import Runner
 from pgaslab.measure.scaling import Code, measure
@@ -103,7 +103,7 @@ def _names(push: Any) -> dict[str, Any]:
         raise TypeError("push is a dict such as {'size': 100}, or the names of variables.")
     known = main_namespace()
     for name in (name for name in names if name not in known):
-        raise NameError(f"push: the notebook has no {name!r}.{nearest(name, known)}")
+        raise NameError(f"push: the notebook has no {name!r}.{did_you_mean(name, known)}")
     return {name: known[name] for name in names}
 
 

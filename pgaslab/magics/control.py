@@ -9,8 +9,8 @@ from IPython.core.error import UsageError
 from IPython.core.magic import Magics, line_magic, magics_class
 
 from pgaslab.display import notebook_shell
-from pgaslab.errors import lines
-from pgaslab.lab import Lab, current, reports, set_current
+from pgaslab.errors import did_you_mean, lines
+from pgaslab.lab import Lab, current, set_current
 from pgaslab.lab import flags as lab_flags
 from pgaslab.lab.stepping import SteppedRun
 from pgaslab.magics import flags
@@ -137,7 +137,7 @@ class ControlMagics(Magics):
         command, *rest = line.split(None, 1) or ["help"]
         command = "help" if command in ("-h", "--help") else command
         if command not in COMMANDS:
-            hint = reports.nearest(command, COMMANDS) or f" There are: {', '.join(COMMANDS)}."
+            hint = did_you_mean(command, COMMANDS) or f" There are: {', '.join(COMMANDS)}."
             raise UsageError(f"%pgas has no command {command!r}.{hint}")
         with flags.plain_errors():
             options = parser_of(command).read("".join(rest))

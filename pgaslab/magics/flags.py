@@ -12,8 +12,9 @@ from typing import Any, NoReturn, TypeVar
 
 from IPython.core.error import UsageError
 
+from pgaslab.errors import did_you_mean
 from pgaslab.lab.flags import attach_raw_arguments
-from pgaslab.lab.reports import nearest, without_frames
+from pgaslab.lab.reports import without_frames
 
 _Magic = TypeVar("_Magic")
 
@@ -47,7 +48,7 @@ class Parser(argparse.ArgumentParser):
         options, unknown = self.parse_known_args(attach_raw_arguments(words))
         if unknown:
             word = unknown[0].partition("=")[0]
-            hint = nearest(word, self.flags) or f" It takes {', '.join(self.flags)}."
+            hint = did_you_mean(word, self.flags) or f" It takes {', '.join(self.flags)}."
             self.error(f"unknown {'flag' if word.startswith('-') else 'word'} {word!r}.{hint}")
         if vars(options).pop("help"):
             print(self.format_help(), end="")

@@ -11,7 +11,7 @@ import numpy as np
 from IPython.core.error import UsageError
 from IPython.core.magic import Magics, line_magic, magics_class, needs_local_scope, no_var_expand
 
-from pgaslab.lab.reports import nearest
+from pgaslab.errors import did_you_mean
 from pgaslab.magics.control import running_lab
 from pgaslab.magics.flags import plain_errors
 
@@ -43,7 +43,9 @@ class _Line:
         self.arguments = call.args
         for keyword in call.keywords:
             if keyword.arg not in keys:
-                self.refuse(f"unknown keyword {keyword.arg!r}.{nearest(keyword.arg or '', keys)}")
+                self.refuse(
+                    f"unknown keyword {keyword.arg!r}.{did_you_mean(keyword.arg or '', keys)}"
+                )
         self.keywords = {str(each.arg): self.value(each.value) for each in call.keywords}
 
     def refuse(self, why: str) -> NoReturn:
@@ -59,7 +61,7 @@ class _Line:
         try:
             return eval(compile(tree, f"<%shmem_{self._magic}>", "eval"), self._names | more)
         except NameError as error:
-            hint = nearest(error.name or "", self._names)
+            hint = did_you_mean(error.name or "", self._names)
             raise NameError(
                 f"{error} in the notebook, which is where values and indices are evaluated.{hint}"
             ) from None

@@ -13,8 +13,8 @@ import numpy as np
 from IPython.utils.tokenutil import token_at_cursor
 
 from pgaslab.engine import lookup
+from pgaslab.errors import did_you_mean
 from pgaslab.lab import current
-from pgaslab.lab.reports import nearest
 from pgaslab.telemetry.tables import Variable, name_pes
 
 #: How long the PEs get to answer, before the notebook answers from what it knows itself.
@@ -75,7 +75,7 @@ def reply_to(path: str, with_source: bool) -> str:
         state = "no lab is running" if lab is None else f"the lab is {lab.status.state}"
         return f"Cannot ask the PEs about `{path}`: {state}."
     owner, _, name = path.rpartition(".")
-    return f"The PEs have no `{path}`.{nearest(name, members(owner, '', '', ()))}"
+    return f"The PEs have no `{path}`.{did_you_mean(name, members(owner, '', '', ()))}"
 
 
 def extend_inspection(kernel: Any) -> None:

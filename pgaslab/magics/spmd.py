@@ -9,9 +9,8 @@ from IPython.core.error import UsageError
 from IPython.core.magic import Magics, cell_magic, magics_class
 
 from pgaslab import seeds
-from pgaslab.errors import PgasError
+from pgaslab.errors import PgasError, did_you_mean
 from pgaslab.lab import NotebookCell
-from pgaslab.lab.reports import nearest
 from pgaslab.magics import flags, inquiry
 from pgaslab.magics.background import follow
 from pgaslab.magics.check import show_check
@@ -84,7 +83,9 @@ class SpmdMagics(Magics):
         names = shell.user_ns
         for name in options.push:
             if name not in names:
-                raise UsageError(f"--push: the notebook has no {name!r}.{nearest(name, names)}")
+                raise UsageError(
+                    f"--push: the notebook has no {name!r}.{did_you_mean(name, names)}"
+                )
         options.background |= options.step
         if options.pull and options.background:
             raise UsageError("--pull would have to wait for the run. Pull in a later cell.")

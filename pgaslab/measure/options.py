@@ -7,10 +7,11 @@ import operator
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from difflib import get_close_matches
 from itertools import permutations, product
 from typing import Any
 
+from pgaslab.core import copy_routines
+from pgaslab.errors import did_you_mean
 from pgaslab.probes.cases import BUFFERS, COMPILED, LOOPS, TRANSFERS, Case
 from pgaslab.units import parse_size
 
@@ -102,7 +103,9 @@ def check_options(n: int, given: dict[str, Any], ops: Sequence[str] = OPS) -> Op
         pairs=_pairs(chosen["pairs"], n),
         repeats=repeats,
         buffers=_choices("buffers", chosen["buffers"], BUFFERS),
-        routines=_choices("routines", chosen["routines"], _routines()),
+        routines=_choices(
+            "routines", chosen["routines"], list(dict.fromkeys(["auto", *copy_routines()]))
+        ),
         loops=_choices("loop", chosen["loop"], LOOPS),
         strides=_strides(chosen["strides"]),
         together=chosen["together"],
@@ -124,15 +127,8 @@ def _strides(value: Any) -> tuple[int, ...]:
     return tuple(dict.fromkeys(strides))
 
 
-def _routines() -> list[str]:
-    from pgaslab.core import copy_routines
-
-    return list(dict.fromkeys(["auto", *copy_routines()]))
-
-
 def _hint(word: str, known: Sequence[str]) -> str:
-    nearest = get_close_matches(word, known, n=1)
-    return f" Did you mean {nearest[0]!r}?" if nearest else f" Choose from {', '.join(known)}."
+    return did_you_mean(word, known) or f" Choose from {', '.join(known)}."
 
 
 def _whole(name: str, value: Any) -> int:

@@ -10,12 +10,12 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from pgaslab.models.coherence.replay import mesi as mesi
-    from pgaslab.models.memory.program import litmus as litmus
-    from pgaslab.models.networks.network import Network as Network
-    from pgaslab.models.networks.replay import Replay as Replay
-    from pgaslab.models.networks.specs import network as network
-    from pgaslab.models.networks.topology import Route as Route
+    from pgaslab.models.coherence.replay import mesi
+    from pgaslab.models.memory.program import litmus
+    from pgaslab.models.networks.network import Network
+    from pgaslab.models.networks.replay import Replay
+    from pgaslab.models.networks.specs import network
+    from pgaslab.models.networks.topology import Route
 
 # No module here may have one of these names: importing it would hide the name.
 __all__ = ["Network", "Replay", "Route", "litmus", "mesi", "network"]

@@ -41,19 +41,9 @@ class Timing(NamedTuple):
 
 
 _TYPES: dict[str, type] = get_type_hints(Timing)
-#: The columns that tell one curve or point from another.
-POINT = [
-    "library",
-    "op",
-    "routine",
-    "origin",
-    "target",
-    "buffers",
-    "loop",
-    "stride",
-    "pairs",
-    "bytes",
-]
+#: The columns that tell one curve from another, and one point from another.
+CURVE = ["library", "op", "routine", "origin", "target", "buffers", "loop", "stride", "pairs"]
+POINT = [*CURVE, "bytes"]
 
 
 def timing_of(
@@ -118,13 +108,13 @@ class Sweep(Samples[Timing]):
         """
         import pandas as pd
 
-        points, curve, rows = self.summary(), POINT[:-1], []
-        for key, sizes in points[points["op"].isin(["put", "get"])].groupby(curve, sort=False):
+        points, rows = self.summary(), []
+        for key, sizes in points[points["op"].isin(["put", "get"])].groupby(CURVE, sort=False):
             if len(sizes) > 1:
                 nbytes, seconds = sizes["bytes"].to_numpy(float), sizes["seconds"].to_numpy(float)
                 slope, latency = np.polyfit(nbytes, seconds, 1, w=1 / seconds)
                 rows.append((*key, latency, 1e-9 / slope if slope > 0 else np.inf))
-        return pd.DataFrame(rows, columns=[*curve, "latency", "bandwidth"])
+        return pd.DataFrame(rows, columns=[*CURVE, "latency", "bandwidth"])
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the sweep to one file, for `pgaslab.load`. A failure leaves `path` as it was."""

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from difflib import get_close_matches
 from typing import TYPE_CHECKING, Any
 
+from pgaslab.errors import did_you_mean
 from pgaslab.views.charts.affinity import find
 from pgaslab.views.charts.heap import CHART as HEAP
 from pgaslab.views.charts.linked import AFFINITY, BANDWIDTH
@@ -153,8 +153,9 @@ def _focus(origin: Source, **given: Any) -> Focus:
             # A lab raises a NameError that says more.
             tables.lookup(name)
         names = [block.array.name for block in tables.allocations]
-        hint = "".join(f" Did you mean {near!r}?" for near in get_close_matches(name, names, 1))
-        raise NameError(f"The run has no symmetric array called {name!r}.{hint}")
+        raise NameError(
+            f"The run has no symmetric array called {name!r}.{did_you_mean(name, names)}"
+        )
     if focus.pe is not None and focus.pe >= (n := max(each.n for each in both)):
         raise ValueError(f"There is no PE {focus.pe}. The PEs are 0 to {n - 1}.")
     if focus.phase is not None and not origin.status:

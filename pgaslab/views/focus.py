@@ -6,9 +6,9 @@ import math
 import operator
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from difflib import get_close_matches
 from typing import Any
 
+from pgaslab.errors import did_you_mean
 from pgaslab.records import READS, WRITES
 
 MOVES = READS + WRITES
@@ -67,9 +67,9 @@ def _name(field: str, value: Any) -> str:
     if not isinstance(value, str):
         raise TypeError(f"Give the {field}'s name as text, not {value!r:.40}.")
     if field == "op" and value not in OPS:
-        hint = "".join(f" Did you mean {near!r}?" for near in get_close_matches(value, OPS, 1))
         raise ValueError(
-            f"op must be 'put', 'get', 'atomic' or a call's name, not {value!r}.{hint}"
+            f"op must be 'put', 'get', 'atomic' or a call's name, not {value!r}."
+            f"{did_you_mean(value, OPS)}"
         )
     return value
 

@@ -84,7 +84,7 @@ def test_a_bench_that_is_cut_short_keeps_its_results_and_leaves_no_process(tmp_p
     flags = ["--quick", "--ops", "put", "--sizes", sizes, "-o", tmp_path / "partial"]
     with subprocess.Popen([*BENCH, *flags], stdout=subprocess.PIPE, text=True) as bench:
         family, pe = busy_family(bench)
-        folder = family[0].cwd()
+        folder = pe.cwd()
         if ending == "loses a PE":
             pe.kill()
         else:

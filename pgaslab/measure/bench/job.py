@@ -12,15 +12,14 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import psutil
-
 from pgaslab import probes
 from pgaslab.host.machine import usable_cores
+from pgaslab.launch.guard import Child, Guard
 from pgaslab.measure.bench.peers import PACKAGE, Peer
 from pgaslab.measure.hardware import cache_bytes
 from pgaslab.probes.cases import LOCAL, Case
@@ -47,11 +46,14 @@ def cores_for(n: int) -> list[int]:
 class LibraryJob:
     """A running job. Its PEs sleep except within `warm_up` and `sample`."""
 
-    def __init__(self, name: str, process: subprocess.Popen[bytes], log: Path) -> None:
+    def __init__(
+        self, name: str, process: subprocess.Popen[bytes], log: Path, guard: Guard
+    ) -> None:
         self.name = name
         self.versions: dict[str, str] = {}
-        self._process = process
-        self._log = log
+        self._process, self._log, self._guard = process, log, guard
+        self._child = Child(process.pid, group=True, patience=_EXIT_SECONDS, descendants=True)
+        guard.add(self._child)
         self._channels: list[socket.socket] = []
         self._idle = False
 
@@ -85,20 +87,12 @@ class LibraryJob:
 
     def stop(self) -> None:
         """End the job: by request if its PEs are listening, and by force in any case."""
-        descendants: list[psutil.Process] = []
-        if self._process.poll() is None:
-            with suppress(psutil.Error):
-                descendants = psutil.Process(self._process.pid).children(recursive=True)
-            if self._idle:
-                self._send(None)
-            else:
-                self._process.terminate()
-            with suppress(subprocess.TimeoutExpired):
-                self._process.wait(_EXIT_SECONDS)
-        for process in descendants:
-            with suppress(psutil.Error):
-                process.kill()
-        self._process.kill()
+        if self._process.poll() is not None:
+            self._guard.forget(self._process.pid)
+        elif self._idle:
+            self._guard.add(self._child._replace(linger=_EXIT_SECONDS))
+            self._send(None)
+        self._guard.close()
         self._process.wait()
         for channel in self._channels:
             channel.close()
@@ -157,20 +151,12 @@ class LibraryJob:
 
 
 @contextmanager
-def _private_folder() -> Iterator[Path]:
-    """Give a folder that a shell removes when its pipe from us closes: even after SIGKILL."""
-    parent = "/tmp" if len(os.fsencode(tempfile.gettempdir())) > _LONGEST_TMPDIR else None
-    folder = os.path.abspath(tempfile.mkdtemp(prefix="pgaslab-", dir=parent))
-    sweeper = ["/bin/sh", "-c", 'read -r _; rm -rf -- "$0"', folder]
-    with subprocess.Popen(sweeper, stdin=subprocess.PIPE, cwd=folder, start_new_session=True):
-        yield Path(folder)
-
-
-@contextmanager
 def started(peer: Peer | None, n: int, heap_bytes: int) -> Iterator[LibraryJob]:
     """Run `peer`, or pgaslab if it is None, on `n` PEs with `heap_bytes` of buffers each."""
     with ExitStack() as stack:
-        folder = stack.enter_context(_private_folder())
+        parent = "/tmp" if len(os.fsencode(tempfile.gettempdir())) > _LONGEST_TMPDIR else None
+        folder = Path(tempfile.mkdtemp(prefix="pgaslab-", dir=parent)).absolute()
+        guard = stack.enter_context(closing(Guard(str(folder))))
         listener = stack.enter_context(socket.socket(socket.AF_UNIX))
         listener.bind(str(folder / "socket"))
         listener.listen(n)
@@ -192,7 +178,7 @@ def started(peer: Peer | None, n: int, heap_bytes: int) -> Iterator[LibraryJob]:
                 stderr=log,
                 start_new_session=True,
             )
-        job = LibraryJob(name, process, folder / "log")
+        job = LibraryJob(name, process, folder / "log", guard)
         stack.callback(job.stop)
         job.set_up(listener, n, heap_bytes)
         yield job

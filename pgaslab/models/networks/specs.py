@@ -6,9 +6,9 @@ import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from difflib import get_close_matches
 from functools import partial
 
+from pgaslab.errors import did_you_mean
 from pgaslab.models.networks.direct import (
     Complete,
     Cycles,
@@ -79,10 +79,9 @@ def network(spec: str) -> Network:
         raise TypeError(f"Give a network's name as text, such as 'torus:4x4', not {spec!r:.40}.")
     name, colon, size = (part.strip() for part in spec.lower().partition(":"))
     if name not in _KINDS:
-        hint = "".join(f" Did you mean {near!r}?" for near in get_close_matches(name, _KINDS, 1))
         raise ValueError(
-            f"There is no network called {name!r:.40}.{hint} There are {', '.join(_KINDS)}; "
-            "a size follows a colon, as in torus:4x4."
+            f"There is no network called {name!r:.40}.{did_you_mean(name, _KINDS)} "
+            f"There are {', '.join(_KINDS)}; a size follows a colon, as in torus:4x4."
         )
     if not colon:
         made = fitted(name, _DEFAULT_NODES)

@@ -22,7 +22,7 @@ from pgaslab.views.charts.grid import Grid, Integers, cut, memory_order, pick, r
 from pgaslab.views.charts.owners import LAYERS, draw_shared
 from pgaslab.views.charts.shades import RAMP, format_values, shade
 from pgaslab.views.charts.tiles import READ, VALUES, WRITTEN, Tiles
-from pgaslab.views.charts.words import pe_keys, quote
+from pgaslab.views.charts.words import name_elements, name_shape, pe_keys, quote
 from pgaslab.views.source import Tables
 
 #: Limits for all PEs together, which keep a frame quick to make, send and draw.
@@ -161,10 +161,10 @@ def draw(tables: Tables, choice: str | None) -> Frame:
     if SLATE in written["colour"] or SLATE in read["colour"]:
         legend += (Key("several PEs", (SLATE,)),)
     size = format_size(math.prod(array.shape) * array.dtype.itemsize)
-    shape = " \N{MULTIPLICATION SIGN} ".join(f"{extent:,}" for extent in array.shape or (1,))
     frame = Frame(
         title=f"Affinity of {array.name}",
-        summary=f"Each PE has {shape} {array.dtype} ({size}). {_access_counts(tables, block)}",
+        summary=f"Each PE has {name_shape(array.shape)} {array.dtype} ({size}). "
+        + _access_counts(tables, block),
         table=lambda: _table(chart),
         layers={
             "lanes": tiles.lanes(),
@@ -228,8 +228,7 @@ def _access_counts(tables: Tables, block: Allocation) -> str:
 
 
 def _names(grid: Grid, positions: Integers) -> list[str]:
-    name = grid.variable.name
-    return [f"{name}[{', '.join(map(str, at))}]" if at else name for at in grid.indices(positions)]
+    return name_elements(grid.variable.name, grid.indices(positions))
 
 
 def _cells(

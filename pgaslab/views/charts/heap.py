@@ -14,7 +14,7 @@ from pgaslab.colours import pe_colour
 from pgaslab.telemetry import Allocation
 from pgaslab.units import counted, format_size
 from pgaslab.views.chart import Axis, Chart, Columns, Frame, Layer, labels_on, note_if, tint
-from pgaslab.views.charts.words import pe_axis
+from pgaslab.views.charts.words import name_shape, pe_axis, rows_height
 from pgaslab.views.narrowing import allocations_of
 from pgaslab.views.source import Tables
 
@@ -96,8 +96,7 @@ def lay_out(ranked: list[Allocation], n: int, top: float = 0.1) -> tuple[HeapRow
 
 def _describe(block: Allocation) -> str:
     array = block.array
-    shape = " \N{MULTIPLICATION SIGN} ".join(f"{extent:,}" for extent in array.shape or (1,))
-    return f"{array.name}: {shape} {array.dtype} ({format_size(block.nbytes)})"
+    return f"{array.name}: {name_shape(array.shape)} {array.dtype} ({format_size(block.nbytes)})"
 
 
 def draw(tables: Tables, choice: str | None) -> Frame:
@@ -129,7 +128,7 @@ def draw(tables: Tables, choice: str | None) -> Frame:
         },
         x=heap_row.x_axis(),
         y=pe_axis(n),
-        height=min(max(36 * n, 90), max(280, min(7 * n, 520))),
+        height=rows_height(n, 36, 90, 280),
         notes=notes,
         readout=_worked(ranked[0], local, (local + 1) % n, bases),
     )

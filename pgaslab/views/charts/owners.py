@@ -33,6 +33,7 @@ from pgaslab.views.charts import findings
 from pgaslab.views.charts.cells import MIXED, Viewport, accessors, extent, owners, viewport_on
 from pgaslab.views.charts.grid import Integers, rectangles
 from pgaslab.views.charts.shades import format_values
+from pgaslab.views.charts.words import name_elements, name_shape
 from pgaslab.views.source import Tables
 
 MAX_CELLS = 4096
@@ -158,13 +159,12 @@ def draw_shared(
     layers = {"owners": cells, "remote": bars}
     if len(index) <= MAX_LABELS and not viewport.binned:
         layers["labels"] = _labels(shared, boxes, cells)
-    shape = " \N{MULTIPLICATION SIGN} ".join(f"{n:,}" for n in real.shape or (1,))
     size = format_size(real.size * array.dtype.itemsize)
     kind = "records" if array.dtype.names else array.dtype
     down = _ticks(viewport.top, viewport.grid.rows, 10) if rows > 1 else {}
     frame = Frame(
         title=f"{'Preview' if preview else 'Affinity'} of {array.name}",
-        summary=f"Shared {shape} {kind} ({size}), {_in_words(layout)}. "
+        summary=f"Shared {name_shape(real.shape)} {kind} ({size}), {_in_words(layout)}. "
         + ("" if preview else _access_counts(tables, block)),
         table=lambda: _table(shared),
         layers=layers,
@@ -233,8 +233,7 @@ def _boxes(shared: SharedCells) -> dict[str, NDArray[Any]]:
 
 
 def _element_names(shared: SharedCells, index: Integers) -> list[str]:
-    name = shared.array.name
-    return [f"{name}[{', '.join(map(str, at))}]" if at else name for at in _indices(shared, index)]
+    return name_elements(shared.array.name, _indices(shared, index))
 
 
 def _indices(shared: SharedCells, index: Integers) -> list[tuple[int, ...]]:

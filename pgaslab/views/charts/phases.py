@@ -27,7 +27,7 @@ from pgaslab.views.chart import (
 )
 from pgaslab.views.charts import calls, findings
 from pgaslab.views.charts.arrows import arrow_layers
-from pgaslab.views.charts.words import pe_axis, quote
+from pgaslab.views.charts.words import pe_axis, quote, rows_height
 from pgaslab.views.focus import Focus
 from pgaslab.views.narrowing import Rows, close_open_phases
 from pgaslab.views.source import Tables
@@ -117,7 +117,7 @@ def draw(tables: Tables, choice: str | None) -> Frame:
         layers={**layers, "picked": _picked(every, focus, n, scale)},
         x=Axis(f"time since the run began ({unit})", left, right, whole=whole, scale=scale),
         y=pe_axis(n),
-        height=min(max(42 * n, 130), max(280, min(7 * n, 520))),
+        height=rows_height(n, 42, 130, 280),
         legend=tuple(legend),
         notes=tuple(notes),
         hints=note_if(found.with_arrows is None, ZOOM_HINT),

@@ -16,7 +16,7 @@ from pgaslab.telemetry import Place, Trace
 from pgaslab.units import counted, format_duration, format_number, format_size, time_unit
 from pgaslab.views.chart import Axis, Chart, Columns, Frame, Key, Layer, Sheet, labels_on, note_if
 from pgaslab.views.charts.listing import left_out, listings
-from pgaslab.views.charts.words import pe_axis
+from pgaslab.views.charts.words import pe_axis, rows_height
 from pgaslab.views.focus import OPS
 from pgaslab.views.narrowing import allocations_of, caveats, in_phase
 from pgaslab.views.source import Tables
@@ -96,7 +96,7 @@ def draw(tables: Tables, choice: str | None) -> Frame:
         layers,
         x=Axis(f"time ({unit})", -end * 0.025, end * 1.02),
         y=pe_axis(n),
-        height=min(max(28 * n, 70), max(224, min(7 * n, 520))),
+        height=rows_height(n, 28, 70, 224),
         legend=tuple(
             Key(_NAMES.get(name, name), (colour,))
             for name, colour in COLOURS.items()

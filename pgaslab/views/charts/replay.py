@@ -20,7 +20,7 @@ from pgaslab.views.chart import GREY, INK, Chart, Columns, Frame, Layer, Step, l
 from pgaslab.views.charts.arrows import arrow_layers, arrows
 from pgaslab.views.charts.heap import HeapRow, lay_out
 from pgaslab.views.charts.listing import key_of, left_out, listings
-from pgaslab.views.charts.words import pe_axis, pe_keys
+from pgaslab.views.charts.words import pe_axis, pe_keys, rows_height
 from pgaslab.views.focus import MOVES
 from pgaslab.views.narrowing import Rows, first_or_last, mask_of, matcher
 from pgaslab.views.source import Tables
@@ -82,7 +82,7 @@ def draw(tables: Tables, choice: str | None) -> Frame:
         },
         x=heap_row.x_axis(),
         y=replace(pe_axis(n), end=-0.4),
-        height=min(max(52 * n, 150), max(300, min(7 * n, 520))),
+        height=rows_height(n, 52, 150, 300),
         legend=tuple(
             replace(key, label=f"by {key.label}")
             for key in pe_keys(np.unique(events["pe"]).tolist())

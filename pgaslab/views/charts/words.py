@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from pgaslab.colours import pe_colour
 from pgaslab.markup import shortened
 from pgaslab.telemetry import Place, name_pes
@@ -33,3 +35,16 @@ def pe_keys(pes: list[int]) -> tuple[Key, ...]:
     if len(pes) > 8:
         return (Key(f"{len(pes)} PEs: hover to tell which", tuple(map(pe_colour, pes[:8]))),)
     return tuple(Key(f"PE {pe}", (pe_colour(pe),)) for pe in pes)
+
+
+def name_elements(name: str, indices: Iterable[tuple[int, ...]]) -> list[str]:
+    return [f"{name}[{', '.join(map(str, at))}]" if at else name for at in indices]
+
+
+def name_shape(shape: tuple[int, ...]) -> str:
+    return " \N{MULTIPLICATION SIGN} ".join(f"{extent:,}" for extent in shape or (1,))
+
+
+def rows_height(n: int, each: int, least: int, most: int) -> int:
+    """The pixels for `n` rows: `each` apiece, within limits that very many rows may pass."""
+    return min(max(each * n, least), max(most, min(7 * n, 520)))
