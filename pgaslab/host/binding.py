@@ -1,4 +1,4 @@
-"""Pinning a host's PEs to cores, and saying where they sit."""
+"""Pinning a host's PEs to cores, and saying where they run."""
 
 from __future__ import annotations
 
@@ -66,7 +66,7 @@ def name_seat(seat: Seat) -> str:
 
 
 def _by_host(seats: Sequence[Seat]) -> dict[str, list[int]]:
-    return group_pes({pe: seat.host for pe, seat in enumerate(seats)})
+    return group_pes({pe: each.host for pe, each in enumerate(seats)})
 
 
 def _together(seats: Sequence[Seat], pes: Sequence[int]) -> Seat:
@@ -84,9 +84,9 @@ def seating(seats: Sequence[Seat]) -> str:
 
 
 def table_of(seats: Sequence[Seat], pids: Sequence[int]) -> str:
-    """Lay out a row for each PE; for a crowd, a row for each host."""
-    crowd = len(seats) > _MOST_ROWS
-    groups = _by_host(seats).values() if crowd else [[pe] for pe in range(len(seats))]
+    """Lay out a row for each PE; for many PEs, a row for each host."""
+    many = len(seats) > _MOST_ROWS
+    groups = _by_host(seats).values() if many else [[pe] for pe in range(len(seats))]
     rows = [("PE", "host", "core", "NUMA node", "process")]
     for pes in groups:
         at, process = _together(seats, pes), f"{pids[pes[0]]}{', ...' if len(pes) > 1 else ''}"
@@ -130,12 +130,12 @@ def share_out(allowed: set[int], n: int, bind: str, system: Path = _SYSTEM) -> l
         groups = [set(cpus) for _, cpus in groupby(ordered, sockets.__getitem__)]
         return [groups[pe * len(groups) // n] for pe in range(n)]
 
-    def turn(cpu: int) -> tuple[int, int, int]:
+    def preference(cpu: int) -> tuple[int, int, int]:
         """A core's second hardware thread is used only when every core has a PE."""
         siblings = _numbers(topology[cpu] / "thread_siblings_list") & allowed
         return sum(other < cpu for other in siblings), sockets[cpu], cpu
 
-    ordered = sorted(allowed, key=turn)
+    ordered = sorted(allowed, key=preference)
     return [{ordered[pe % len(ordered)]} for pe in range(n)]
 
 

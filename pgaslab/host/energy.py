@@ -38,10 +38,9 @@ class Meter:
         """Give the joules so far, or NaN if there are no readable counters."""
         try:
             now = self._read()
-            self._microjoules += sum(
-                now[zone] - before + self._ranges[zone] * (now[zone] < before)
-                for zone, before in self._last.items()
-            )
+            for zone, before in self._last.items():
+                wrapped = self._ranges[zone] if now[zone] < before else 0
+                self._microjoules += now[zone] - before + wrapped
             self._last = now
         except (OSError, ValueError) as error:
             self._give_up(error)

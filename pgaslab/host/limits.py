@@ -5,6 +5,7 @@ They are checked before a job starts. Past one, a library's thread may abort the
 
 from __future__ import annotations
 
+import gc
 import math
 import os
 import resource
@@ -64,6 +65,9 @@ def segment_budget() -> float:
     """Give the bytes that a segment may span when the user has chosen no heap size."""
     # A restart, and a script's forked PE, map two segments. The last third is for private arrays.
     share = soft_limit(resource.RLIMIT_AS) / 3
+    if share < math.inf:
+        # A stopped lab's segment stays mapped for as long as an error's traceback refers to it.
+        gc.collect()
     spare = _spare_bytes(resource.RLIMIT_AS, LAB_THREADS)
     return min(share, spare, soft_limit(resource.RLIMIT_FSIZE))
 

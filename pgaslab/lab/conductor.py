@@ -13,7 +13,6 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
 from typing import TYPE_CHECKING, Literal
 
 from pgaslab.errors import PgasError, lines
@@ -83,13 +82,12 @@ class Conductor:
         self.recorder: Recorder | ClusterRecorder | None = None
         #: Goes up whenever there is something new for a view to show.
         self.changes = 0
-        self._waiting_for = ""
         self._lock = threading.RLock()
         self._jobs: list[Job] = []
         self._wakeups: queue.SimpleQueue[None] = queue.SimpleQueue()
         self._stopping = threading.Event()
-        start = Start(self._stopping, partial(setattr, self, "_waiting_for"))
-        self._host, self.engines = _prepare(plan, start)
+        self._start = Start(self._stopping)
+        self._host, self.engines = _prepare(plan, self._start)
         self._ready = threading.Event()
         self._start_error: BaseException | None = None
         self._last: Execution | None = None
@@ -113,7 +111,7 @@ class Conductor:
         try:
             self._thread.start()
             while not self._ready.wait(0.1):
-                screen.status(self._waiting_for)
+                screen.status(self._start.status)
         except BaseException:
             self.stop()
             raise

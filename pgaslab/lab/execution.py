@@ -45,21 +45,24 @@ class Execution:
         self._replies: list[Future[Reply]] = []
         self._merger = Merger(host.n)
         self._printed: dict[tuple[int, str], list[str]] = defaultdict(list)
-        self._monitor = Monitor(
-            host,
-            self,
-            timeout=order.timeout,
-            open_flags=order.background,
-            show=self._show_status,
-            clock=time.monotonic if job.stepper is None else job.stepper.clock,
-        )
+        self._began = time.monotonic()
+        self._deferring: tuple[int, ...] = ()
 
     def run(self, stopping: threading.Event) -> None:
         """Follow the run to its end. Once the lab is `stopping`, no PE is waited for."""
         job = self._job
+        monitor = Monitor(
+            self._host,
+            self,
+            timeout=job.order.timeout,
+            open_flags=job.order.background,
+            show=self._show_status,
+            clock=time.monotonic if job.stepper is None else job.stepper.clock,
+        )
         try:
             self._send()
-            outcome = self._monitor.run(give_up=stopping.is_set)
+            outcome = monitor.run(give_up=stopping.is_set)
+            self._deferring = outcome.deferring
             job.replies = self._replies_so_far()
             if outcome.cause is not Cause.FINISHED or outcome.states:
                 job.error = self._error_of(outcome)
@@ -69,14 +72,16 @@ class Execution:
 
     def await_stragglers(self, waiting: Job) -> None:
         """Give PEs that have yet to stop more time, for the sake of the job that is `waiting`."""
-        if deferring := self._monitor.deferring:
+        if deferring := self._deferring:
             waiting.status = f"Waiting for {name_pes(deferring)} to finish {reports.DEFERRED}."
-        self._monitor.stop(give_up=lambda: waiting.interrupted, await_imports=True)
+        Monitor(self._host, self).stop(give_up=lambda: waiting.interrupted, await_imports=True)
         waiting.status = ""
+        if not waiting.interrupted:
+            self._deferring = ()
 
     def stuck(self) -> list[int]:
         """The PEs that have not stopped, and have no reason not to."""
-        return [pe for pe in self.unfinished() if pe not in self._monitor.deferring]
+        return [pe for pe in self.unfinished() if pe not in self._deferring]
 
     @property
     def interrupted(self) -> bool:
@@ -96,8 +101,8 @@ class Execution:
             return []
         return [pe for pe, each in enumerate(self._replies) if not each.done() and pe not in deaths]
 
-    def interrupt_children(self, pe: int, seconds: float) -> None:
-        self._engines.interrupt_children(pe, seconds)
+    def interrupt_children(self, pe: int) -> None:
+        self._engines.interrupt_children(pe, time.monotonic() - self._began)
 
     def wait(self, seconds: float) -> None:
         if self.over:
@@ -170,7 +175,7 @@ class Execution:
     def _error_of(self, outcome: Outcome) -> BaseException:
         if self.deaths:
             return reports.crashed(self._engines, outcome.where, outcome.states)
-        deferring = [pe for pe in self.unfinished() if pe in self._monitor.deferring]
+        deferring = [pe for pe in self.unfinished() if pe in self._deferring]
         last = reports.aftermath(self.stuck(), deferring)
         if outcome.error is not None:
             return type(outcome.error)(lines(str(outcome.error), last), outcome.error.pes)

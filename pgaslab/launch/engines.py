@@ -25,12 +25,12 @@ from pgaslab.launch.processes import Processes
 _QUIET_SECONDS = 10.0
 
 
-@dataclass(frozen=True)
+@dataclass
 class Start:
-    """A start in progress. It is given up once `abandon` is set, and `say`s why it is slow."""
+    """A start in progress. It is given up once `abandon` is set. `status` says why it is slow."""
 
     abandon: threading.Event
-    say: Callable[[str], None]
+    status: str = ""
 
 
 class Engines:
@@ -97,7 +97,7 @@ class Engines:
         while not ready():
             waited = time.monotonic() - began
             if waited > _QUIET_SECONDS and seconds < math.inf:
-                self._start.say("The PEs are still starting. An interrupt gives it up.")
+                self._start.status = "The PEs are still starting. An interrupt gives it up."
             if self._start.abandon.wait(0.004):
                 raise PgasError("the lab was stopped while it started.")
             if fault := self._fault() or (waited > seconds and late()):

@@ -133,7 +133,7 @@ class ScriptWorkers:
                 if ending is None:
                     self._host.mark_dead(process.pe)
 
-    def interrupt_children(self, pe: int, seconds: float) -> None:
+    def interrupt_children(self, pe: int) -> None:
         """Do nothing: they are in the terminal's process group, where Ctrl-C reaches them."""
 
     def prompting(self) -> bool:

@@ -47,8 +47,8 @@ class Workers(Protocol):
     def wait(self, seconds: float) -> None:
         """Take in what the PEs say, for that long or until there is reason to look at the run."""
 
-    def interrupt_children(self, pe: int, seconds: float) -> None:
-        """Send SIGINT to the processes that `pe` has started in the last `seconds`."""
+    def interrupt_children(self, pe: int) -> None:
+        """Send SIGINT to the processes that `pe` has started in this run."""
 
 
 class Cause(Enum):
@@ -73,6 +73,8 @@ class Outcome:
     states: tuple[PEState, ...] = ()
     #: In words, the same for those that neither failed nor died.
     where: str = ""
+    #: The PEs that will stop once they have finished an import or a compilation.
+    deferring: tuple[int, ...] = ()
 
 
 class Monitor:
@@ -96,11 +98,10 @@ class Monitor:
         self._host, self._workers = host, workers
         self._timeout, self._show, self._clock = timeout, show, clock
         self._detector = DeadlockDetector(host, open_flags)
-        self._began, self._began_by_clock = time.monotonic(), clock()
+        self._began = clock()
         self._next_status = _STATUS_EVERY_SECONDS
         self._proof: PgasError | None = None
-        #: The PEs that were finishing an import or a compilation when `stop` last returned.
-        self.deferring: list[int] = []
+        self._deferring: list[int] = []
 
     def run(self, give_up: Callable[[], bool]) -> Outcome:
         """Wait for the run's end, and stop the PEs if need be. See `stop` for `give_up`."""
@@ -117,7 +118,7 @@ class Monitor:
         others = [state for state in states if state.pe not in absent]
         where = describe(self._host, others) if others else ""
         error = self._timeout_error(states, where) if cause is Cause.TIMED_OUT else self._proof
-        return Outcome(cause, error, tuple(states), where)
+        return Outcome(cause, error, tuple(states), where, tuple(self._deferring))
 
     def _judge(self) -> Cause | None:
         workers = self._workers
@@ -141,7 +142,7 @@ class Monitor:
         self._proof = self._detector.check()
         if self._proof is not None:
             return Cause.CRASHED if some_left else Cause.BLOCKED
-        elapsed = self._clock() - self._began_by_clock
+        elapsed = self._clock() - self._began
         self._update_status(elapsed)
         return Cause.TIMED_OUT if self._timeout is not None and elapsed > self._timeout else None
 
@@ -184,25 +185,24 @@ class Monitor:
         states = self._host.states()
         self._host.ask()
         began = time.monotonic()
-        nagged: set[int] = set()
-        self.deferring = []
+        signalled: set[int] = set()
         while unfinished := self._workers.unfinished():
             self._host.cancel()
             self._workers.wait(POLL_SECONDS)
             waited = time.monotonic() - began
             running = [s for s in self._states() if s.status is Status.RUNNING]
-            self.deferring = [s.pe for s in running if s.deferring and waited < _DEFERRAL_SECONDS]
+            self._deferring = [s.pe for s in running if s.deferring and waited < _DEFERRAL_SECONDS]
             for state in running:
                 # A PE in `os.system` ignores SIGINT. In a terminal, its child would get one too.
                 patience = _DEFERRAL_CHILD_SECONDS if state.deferring else STOP_SECONDS / 2
-                if waited > patience and state.pe not in nagged:
-                    nagged.add(state.pe)
+                if waited > patience and state.pe not in signalled:
+                    signalled.add(state.pe)
                     states = self._with_lines(states)
-                    self._workers.interrupt_children(state.pe, time.monotonic() - self._began)
+                    self._workers.interrupt_children(state.pe)
             # Only a PE that is still in the user's code can be stuck. The rest are just slow.
             slow = {*unfinished} - {state.pe for state in running}
             expected = (slow and waited < self._workers.report_seconds) or (
-                await_imports and self.deferring
+                await_imports and self._deferring
             )
             if (waited > STOP_SECONDS and not expected) or (waited > 0.2 and give_up()):
                 break

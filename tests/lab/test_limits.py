@@ -16,6 +16,7 @@ import pgaslab
 with pgaslab.Lab(2) as lab:
     lab.run({SCRIPT!r})
     lab.restart()
+    lab.restart()
     print(*lab.run({SCRIPT!r}).stdout)
 """
 JOBS = ["script", pytest.param("lab", marks=pytest.mark.slow)]

@@ -69,11 +69,9 @@ class FromProfile(Borrowed):
         def waiting(ready: bool, what: str) -> bool:
             # A profile does not tell whether it is in a queue, so there is no time limit.
             if (waited := time.monotonic() - began) > 5:
-                self._start.say(
-                    lines(
-                        f"Waiting for {what} of profile {name}, for {waited:.0f} s.",
-                        "It may be in a queue. An interrupt gives it up.",
-                    )
+                self._start.status = lines(
+                    f"Waiting for {what} of profile {name}, for {waited:.0f} s.",
+                    "It may be in a queue. An interrupt gives it up.",
                 )
             return ready
 
@@ -83,5 +81,5 @@ class FromProfile(Borrowed):
         self._await(
             lambda: waiting(client.count_engines() >= n, f"{n - len(client.ids)} of {n} engines")
         )
-        self._start.say("")
+        self._start.status = ""
         self._adopt()

@@ -98,11 +98,13 @@ class Launched(EngineSet):
                 waiting = self._queue()
             if waiting:
                 since = now
-                self._start.say(f"{waiting}, for {now - began:.0f} s. An interrupt gives it up.")
+                self._start.status = (
+                    f"{waiting}, for {now - began:.0f} s. An interrupt gives it up."
+                )
             elif now - since > _CALL_SECONDS + self._plan.n / 8:
                 raise start_failure(self._no_start(f" in {now - since:.0f} s"))
             elif now - since > 5:
-                self._start.say(f"Waiting for {self._absent() or 'the PEs'} to answer.")
+                self._start.status = f"Waiting for {self._absent() or 'the PEs'} to answer."
             self._await(lambda: time.monotonic() > now + 0.02)
             for hello in list(self._wrappers.values())[checked:]:
                 checked += 1
@@ -110,7 +112,7 @@ class Launched(EngineSet):
                 require_alike(host, hello["versions"])
                 if not hello["mpi4py"]:
                     raise start_failure(f"{host} has no mpi4py in {sys.executable}.")
-        self._start.say("")
+        self._start.status = ""
 
     def _queue(self) -> str:
         said = self._log()
