@@ -20,7 +20,8 @@ import operator
 from collections import deque
 from functools import partial
 from itertools import islice, repeat
-from types import GeneratorType
+from types import GeneratorType, SimpleNamespace
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -47,18 +48,23 @@ cdef extern from *:
 
 cnp.import_array()
 
-#: How much to look at a call: not at all; if it is given watched memory; if it is given that, a
-#: function or an iterator; always.
+#: When a call is handed to the rules.
 cpdef enum Attention:
-    NEVER, MEMORY, CALLBACKS, ALWAYS
+    NEVER
+    ARGUMENTS  # if an argument itself is watched memory
+    CONTAINERS  # or a container with some
+    CALLBACKS  # or a function or an iterator
+    MEMORY  # if the arguments lead to watched memory in any way
+    ALWAYS
 
 cdef enum:
     ELEMENT, VIEW, FANCY
 
 cdef enum:
-    # A search gives up after this many things that are not arrays, or `heappush` would be O(n).
-    PATIENCE = 1000
-    DEPTH = 8
+    NOT_FOUND, FOUND, GAVE_UP
+
+cdef enum:
+    QUICK_SEARCH = 125
 
 cdef enum:
     NEITHER, USERS, LIBRARY
@@ -66,9 +72,10 @@ cdef enum:
 cdef object rules = None
 cdef dict attentions = {}, origins = {}
 cdef list kept = []
+cdef object searched = WeakValueDictionary()
 cdef object FLAT = np.flatiter, DOUBLE = np.float64, MEMORY_TYPE = core.Memory
 cdef object CTYPES = type(np.empty(0).ctypes), VALUES = type({}.values()), PAIRS = type({}.items())
-cdef object DEQUE = deque, PARTIAL = partial, GENERATOR = GeneratorType
+cdef object DEQUE = deque, PARTIAL = partial, GENERATOR = GeneratorType, NAMESPACE = SimpleNamespace
 cdef object RANGE = range, BUFFER = memoryview
 cdef object POWER = operator.pow, IPOWER = operator.ipow
 cdef object SHIFT = operator.lshift, ISHIFT = operator.ilshift
@@ -78,7 +85,7 @@ def connect(given):
     """Follow these rules from now on. With None the hooks only do what the source said."""
     global rules
     rules = given
-    attentions.clear(), origins.clear(), kept.clear()
+    attentions.clear(), origins.clear(), kept.clear(), searched.clear()
 
 
 cdef inline bint is_scalar(object x) noexcept:
@@ -107,52 +114,90 @@ cdef int origin_of(object kind) except -1:
 
 cdef bint is_watched(object x) except -1:
     """Every operand comes here, so this also notices a library's object that has such memory."""
-    cdef int patience = PATIENCE // 8
     if rules is None:
         return False
-    if cnp.PyArray_Check(x) or not is_heap_type(type(x)):
-        return is_shown(x)
-    if origin_of(type(x)) == LIBRARY and search(x, DEPTH, &patience, True):
-        rules.kept(x)
+    if not cnp.PyArray_Check(x) and is_heap_type(type(x)) and origin_of(type(x)) == LIBRARY:
+        if library_holds(x):
+            rules.kept(x)
     return is_shown(x)
 
 
-cdef bint search(object x, int depth, int* patience, bint in_library) except -1:
-    if cnp.PyArray_Check(x) or is_window(x):
-        return is_shown(x)
-    patience[0] -= 1
-    if is_scalar(x) or depth == 0:
-        return False
+cdef bint library_holds(object x) except -1:
+    """Search a large object to the end only once in a run. Memory that it is given later is
+    reported at the call that gives it."""
+    cdef int found = search(x, LIBRARY, QUICK_SEARCH)
+    if found == GAVE_UP and id(x) not in searched:
+        found = search(x, LIBRARY, -1)
+        if found == NOT_FOUND and type(x).__weakrefoffset__:
+            searched[id(x)] = x
+    return found == FOUND
+
+
+cdef object parts_of(object x, int entered):
+    """Give what `x` leads to, or None if it is no container and no object of an `entered` class."""
     kind = type(x)
-    if isinstance(x, (tuple, list)) or kind is DEQUE or kind is VALUES or kind is PAIRS:
-        parts = list.__iter__(x) if isinstance(x, list) else (
-            tuple.__iter__(x) if isinstance(x, tuple) else x)
-    elif isinstance(x, dict):
-        parts = dict.values(x)
-    elif kind is GENERATOR:
-        return rules.is_stale(x)
-    elif kind is CTYPES:
-        return is_shown(x._arr)
-    elif PyCFunction_Check(x):
-        return is_shown(x.__self__)
-    elif kind is PARTIAL:
-        parts = () if attention_of(x.func) == NEVER else (x.func, x.args, x.keywords)
-    elif origin_of(kind) == (LIBRARY if in_library else USERS):
-        parts = gc.get_referents(x)
+    if isinstance(x, list):
+        return list.__iter__(x)
+    if isinstance(x, tuple):
+        return tuple.__iter__(x)
+    if isinstance(x, dict):
+        return dict.values(x)
+    if kind is DEQUE or kind is VALUES or kind is PAIRS:
+        return x
+    if kind is CTYPES:
+        return (x._arr,)
+    if PyCFunction_Check(x):
+        return (x.__self__,) if is_shown(x.__self__) else ()
+    if kind is PARTIAL:
+        return () if attention_of(x.func) == NEVER else (x.func, x.args, x.keywords)
+    if entered == NEITHER:
+        # These are compared and printed as containers are.
+        is_entered = origin_of(kind) == USERS and (
+            kind is NAMESPACE or hasattr(kind, "__dataclass_fields__"))
     else:
-        return not in_library and is_watched(x)
-    for part in parts:
-        if search(part, depth - 1, patience, in_library):
-            return True
-        if patience[0] <= 0:
-            break
-    return False
+        is_entered = origin_of(kind) == entered
+    return gc.get_referents(x) if is_entered else None
 
 
-cpdef bint holds(object x) except -1:
-    """Is there watched memory in `x`, or in the containers and user's objects that it leads to?"""
-    cdef int patience = PATIENCE
-    return rules is not None and not is_scalar(x) and search(x, DEPTH, &patience, False)
+cdef int search(object x, int entered, Py_ssize_t limit) except -1:
+    """Look for watched memory in containers, and in the objects of `entered` classes.
+
+    Give up after `limit` parts, unless that is negative.
+    """
+    cdef list waiting = [x]
+    cdef dict seen = {}
+    while waiting:
+        x = waiting.pop()
+        if cnp.PyArray_Check(x) or is_window(x):
+            if is_shown(x):
+                return FOUND
+        elif type(x) is GENERATOR:
+            if rules.is_stale(x):
+                return FOUND
+        elif (parts := parts_of(x, entered)) is None:
+            if entered != LIBRARY and is_watched(x):
+                return FOUND
+        elif <size_t><PyObject*>x not in seen:
+            seen[<size_t><PyObject*>x] = x
+            for part in parts:
+                if not is_scalar(part):
+                    waiting.append(part)
+                limit -= 1
+                if limit == 0:
+                    return GAVE_UP
+    return NOT_FOUND
+
+
+cpdef bint holds(object x, bint in_objects=True) except -1:
+    """Is there watched memory in `x`, or in the containers and user's objects that it leads to?
+
+    The user's objects may be the nodes of a large graph, so they are left out where that is sound.
+    """
+    if rules is None or is_scalar(x):
+        return False
+    if cnp.PyArray_Check(x):
+        return is_shown(x)
+    return search(x, USERS if in_objects else NEITHER, -1) == FOUND
 
 
 cdef int see(bint writing, object x) except -1:
@@ -185,7 +230,7 @@ def read(x):
 
 cpdef object shown(object x):
     """`x` is about to be formatted."""
-    if holds(x):
+    if holds(x, False):
         rules.show(x)
     return x
 

@@ -5,7 +5,9 @@ from __future__ import annotations
 import ctypes
 import functools
 import inspect
+import sys
 from collections.abc import Iterator
+from importlib.machinery import EXTENSION_SUFFIXES
 from types import (
     BuiltinFunctionType,
     FunctionType,
@@ -22,7 +24,7 @@ import numpy as np
 from pgaslab import shmem, upc
 from pgaslab.core import _hooks, frames
 from pgaslab.core._hooks import Attention
-from pgaslab.observer import elements, functions, numpy_calls, origins, python_calls, twins
+from pgaslab.observer import elements, escapes, functions, numpy_calls, origins, python_calls, twins
 from pgaslab.observer.call import Call
 
 #: These of ours read arrays, or lists of them, where the core does not see it.
@@ -90,6 +92,16 @@ def _is_ctypes(function: Any, module: str) -> bool:
     return isinstance(function, _FOREIGN) or module.lstrip("_").startswith(("ctypes", "cffi"))
 
 
+def _is_users_native(function: Any, module: str) -> bool:
+    """Tell whether it is from a C library or an extension that may keep state between calls."""
+    if isinstance(function, _FOREIGN):
+        return function is not ctypes.memset and function is not ctypes.memmove
+    if type(function).__module__ == "_cffi_backend":
+        return True
+    file = getattr(sys.modules.get(module), "__file__", None) or ""
+    return file.endswith(tuple(EXTENSION_SUFFIXES)) and origins.is_users_file(file)
+
+
 def attention(function: Any) -> Attention:
     """The answer is kept for all that have the same code, or are instances of the same class."""
     if any(function is reader for reader in _READING):
@@ -108,6 +120,8 @@ def attention(function: Any) -> Attention:
     if origins.is_our_module(str(type(function).__module__)):
         return Attention.NEVER
     if isinstance(function, functools.partial) or _is_ctypes(function, module):
+        return Attention.ALWAYS
+    if _is_users_native(function, module):
         return Attention.ALWAYS
     if functions.is_numbas(function) or functions.is_numbas(inner):
         return Attention.ALWAYS
@@ -170,9 +184,11 @@ def _plan(call: Call) -> None:
         call.reads([x for x in call.given if not callable(x)])
     elif functions.is_numbas(function) or functions.is_numbas(inner):
         _follow_numba(call)
-    elif _is_ctypes(function, module):
-        call.name = f"{name} (ctypes)" if name != "__call__" else "a function of ctypes"
-        _miss_if_given(call, *_at_addresses(call.given))
+    elif (native := _is_users_native(function, module)) or _is_ctypes(function, module):
+        if _is_ctypes(function, module):
+            call.name = f"{name} (ctypes)" if name != "__call__" else "a function of ctypes"
+        if not _miss_if_given(call, *_at_addresses(call.given)) and native:
+            escapes.miss_kept_address(call.name)
     elif rule := _rule_for(function, module, owner, name):
         key = _key(function)
         # A function is kept so that no other takes its identity. A method would keep its array.
@@ -230,7 +246,7 @@ def _is_followed(call: Call, function: FunctionType) -> bool:
     elif call.function is function and (twin := twins.twin_of(function.__code__, functions.parse)):
         call.function = functions.with_code(function, twin)
     else:
-        call.misses(f"the source of {function.__name__}() is missing, or has changed since")
+        call.misses(escapes.missing_source(function.__code__))
     return True
 
 
@@ -240,9 +256,11 @@ def _wraps_users(function: Any, inner: FunctionType | None) -> bool:
     return module in _WRAPPERS and isinstance(wrapped, FunctionType) and origins.is_users(wrapped)
 
 
-def _miss_if_given(call: Call, *more: Any) -> None:
-    if elements.reachable([getattr(call.function, "__self__", None), call.given, more]):
+def _miss_if_given(call: Call, *more: Any) -> bool:
+    given = elements.reachable([getattr(call.function, "__self__", None), call.given, more])
+    if given:
         call.misses(f"{call.name} is given symmetric memory, and the checker cannot see in", more)
+    return bool(given)
 
 
 def _follow_numba(call: Call) -> None:
@@ -253,7 +271,8 @@ def _follow_numba(call: Call) -> None:
     if isinstance(source := getattr(call.function, "py_func", None), FunctionType):
         call.name = f"the Numba function {source.__name__}()"
         used = inspect.getclosurevars(source)
-        _miss_if_given(call, used.globals, used.nonlocals)
+        outer = [*used.globals.values(), *used.nonlocals.values()]
+        _miss_if_given(call, outer, *_at_addresses(call.given + outer))
     elif not isinstance(call.function, FunctionType):
         _miss_if_given(call)
 
@@ -261,6 +280,6 @@ def _follow_numba(call: Call) -> None:
 def _at_addresses(values: list[Any]) -> Iterator[Any]:
     """Give a byte at each of the integers, which may be addresses. It is never read."""
     for value in values:
-        if type(value) is int and 0 < value < 2**63:
-            layout = {"data": (value, True), "shape": (1,), "typestr": "|u1", "version": 3}
+        if type(value) in (int, np.int64, np.uint64) and 0 < value < 2**63:
+            layout = {"data": (int(value), True), "shape": (1,), "typestr": "|u1", "version": 3}
             yield np.asarray(SimpleNamespace(__array_interface__=layout))

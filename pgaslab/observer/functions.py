@@ -12,7 +12,8 @@ import weakref
 from types import CodeType, FunctionType, GeneratorType
 from typing import Any
 
-from pgaslab.observer import origins, twins
+from pgaslab.core import frames
+from pgaslab.observer import escapes, origins, twins
 
 #: Numba compiles these from their bytecode, whenever it pleases.
 _exempt: weakref.WeakSet[FunctionType] = weakref.WeakSet()
@@ -41,10 +42,19 @@ def adopt_all() -> None:
             exempt(vars(thing).get("py_func"))
     for thing in found:
         if type(thing) is FunctionType:
-            if origins.is_users(thing):
-                adopt(thing)
+            if thing not in _exempt and _is_handwritten(thing) and not adopt(thing):
+                escapes.watch_unsourced(thing.__code__)
         elif type(thing) is GeneratorType and _is_stale(thing):
             stale.add(thing)
+
+
+def _is_handwritten(function: FunctionType) -> bool:
+    """Tell whether it is the user's own, which includes what the user's `exec` has made."""
+    code = function.__code__
+    if code.co_filename != frames.GENERATED:
+        return origins.is_users(function)
+    by_dataclass = code.co_qualname.startswith("__create_fn__.")
+    return function.__globals__.get("__name__") == "__main__" and not by_dataclass
 
 
 def _is_stale(generator: Any) -> bool:

@@ -26,7 +26,7 @@ _SEQUENCES: tuple[type[Any], ...] = (list, tuple, deque, type({}.values()))
 _rules: dict[str, tuple[Attention, Rule]] = {}
 
 
-def _rule(names: str, attention: Attention = Attention.MEMORY) -> Callable[[Rule], Rule]:
+def _rule(names: str, attention: Attention = Attention.CONTAINERS) -> Callable[[Rule], Rule]:
     def enter(rule: Rule) -> Rule:
         for group in names.split(";"):
             owner, *members = group.split()
@@ -48,7 +48,8 @@ def rule_for(owner: str, name: str) -> tuple[Attention, Rule] | None:
     Queue *; SimpleQueue *; generator send throw close; types *; typing *; weakref *;
     gc *; inspect *; dataclasses replace field fields; contextlib *; ExitStack *; Future *;
     sys getsizeof getrefcount; functools partial wraps update_wrapper; operator is_ is_not;
-    itertools repeat; memoryview cast release toreadonly __len__ __enter__ __exit__""",
+    heapq heappush heappop heappushpop heapreplace; itertools repeat;
+    memoryview cast release toreadonly __len__ __enter__ __exit__""",
     Attention.NEVER,
 )
 def _keeps(call: Call) -> None:
@@ -61,14 +62,18 @@ def _keeps(call: Call) -> None:
     base64 *; hashlib *; HASH update; int from_bytes; bytes *; bytearray *; time sleep; os write;
     BufferedWriter write; BufferedRandom write; FileIO write; BytesIO write; fractions *;
     memoryview tobytes tolist hex; list index count remove; tuple index count; copy copy;
-    Random randrange randint uniform seed; json dumps dump"""
+    Random randrange randint uniform seed; json dumps dump""",
+    Attention.ARGUMENTS,
 )
 def _reads(call: Call) -> None:
     bound = getattr(call.function, "__self__", None)
     call.reads(*map(elements.array_of, (bound, *call.given)))
 
 
-@_rule("copy deepcopy; pickle dump dumps; cloudpickle dump dumps; dataclasses asdict astuple")
+@_rule(
+    "copy deepcopy; pickle dump dumps; cloudpickle dump dumps; dataclasses asdict astuple",
+    Attention.MEMORY,
+)
 def _copies(call: Call) -> None:
     call.copies(call.given)
 
@@ -92,11 +97,6 @@ def _rearranges(call: Call) -> None:
     call.writes(elements.array_of(call.args[0]))
 
 
-@_rule("heapq heappush heappop heappushpop heapreplace")
-def _orders(call: Call) -> None:
-    """A heap's entries are told apart by their first parts, and only carry an array along."""
-
-
 def _follow_callback(call: Call, place: int) -> None:
     """Have the function at `place` among the arguments, or given by name, watched when it runs."""
     call.args = tuple(_hooks.callee(x) if k == place else x for k, x in enumerate(call.args))
@@ -104,7 +104,7 @@ def _follow_callback(call: Call, place: int) -> None:
         call.keywords[key] = _hooks.callee(call.keywords[key])
 
 
-@_rule("builtins zip enumerate iter; itertools *")
+@_rule("builtins zip enumerate iter; itertools *", Attention.ARGUMENTS)
 def _iterates(call: Call) -> None:
     """It takes items as they are asked for, and hands them on."""
     call.args = tuple(map(_hooks.each, call.args))
@@ -141,6 +141,11 @@ def _starts(call: Call) -> None:
     _follow_callback(call, 1)
 
 
+@_rule("thread start_new_thread start_new", Attention.ALWAYS)
+def _starts_bare(call: Call) -> None:
+    core.miss("a second thread is started here, and the checker follows only one")
+
+
 @_rule("ThreadPoolExecutor submit", Attention.CALLBACKS)
 def _submits(call: Call) -> None:
     call.args = (_hooks.callee(call.args[0]), *call.args[1:])
@@ -153,13 +158,13 @@ def _times(call: Call) -> None:
     _follow_callback(call, 0)
 
 
-@_rule("builtins reversed")
+@_rule("builtins reversed", Attention.ARGUMENTS)
 def _reverses(call: Call) -> None:
     if isinstance(call.args[0], np.ndarray | memoryview):
         call.function, call.args = iter, (_hooks.each(call.args[0][::-1]),)
 
 
-@_rule("builtins next")
+@_rule("builtins next", Attention.ARGUMENTS)
 def _steps(call: Call) -> None:
     call.args = (_hooks.each(call.args[0]), *call.args[1:])
 
@@ -200,7 +205,9 @@ def _consumes(call: Call) -> None:
         place = call.name.startswith("heapq")
         call.args = tuple(_reading(x) if k == place else x for k, x in enumerate(call.args))
         bound = getattr(call.function, "__self__", None)
-        lists = [x for x in (bound, *call.args) if isinstance(x, _SEQUENCES) and _hooks.holds(x)]
+        lists = [
+            x for x in (bound, *call.args) if isinstance(x, _SEQUENCES) and _hooks.holds(x, False)
+        ]
         call.reads([elements.array_of(item) for items in lists for item in items])
         _reads(call)
 
@@ -219,7 +226,7 @@ def _tests(call: Call) -> None:
     call.args = (map(_hooks.read, _hooks.each(call.args[0])), *call.args[1:])
 
 
-@_rule("Random choice choices sample")
+@_rule("Random choice choices sample", Attention.ARGUMENTS)
 def _picks(call: Call) -> None:
     if elements.array_of(call.args[0]) is not None:
         call.misses(f"{call.name} picks from symmetric memory")

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import ast
 import sys
-import threading
-import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib.machinery import ModuleSpec
@@ -15,7 +13,7 @@ from typing import Any
 from pgaslab import core
 from pgaslab.compiler import Compiled
 from pgaslab.core import _hooks
-from pgaslab.observer import callees, functions, jitted, origins, rules, twins
+from pgaslab.observer import callees, escapes, functions, jitted, origins, rules, twins
 
 
 @contextmanager
@@ -26,9 +24,9 @@ def observing(parse: twins.Parser = ast.parse) -> Iterator[None]:
         functions.parse, Compiled._stand_in = parse, jitted.stand_in
         _hooks.connect(rules)
         sys.meta_path.insert(0, finder)
-        functions.adopt_all()
-        _miss_earlier_threads()
-        yield
+        with escapes.watching():
+            functions.adopt_all()
+            yield
     finally:
         _hooks.connect(None)
         Compiled._stand_in = None
@@ -43,15 +41,6 @@ def module_code(code: CodeType, name: str) -> CodeType:
     if twin is None:
         core.miss(f"the source of the module {name} is missing")
     return twin or code
-
-
-def _miss_earlier_threads() -> None:
-    frames = sys._current_frames()
-    for thread in threading.enumerate():
-        if thread is not threading.current_thread() and thread.ident in frames:
-            codes = (frame.f_code for frame, _ in traceback.walk_stack(frames[thread.ident]))
-            if any(origins.is_users_file(c.co_filename) and not twins.is_twin(c) for c in codes):
-                core.miss(f"the thread {thread.name!r} was started before this run")
 
 
 class _Finder:

@@ -4,7 +4,6 @@ from __future__ import annotations
 import __future__
 
 import ast
-import dis
 import linecache
 import warnings
 from collections import defaultdict
@@ -18,7 +17,6 @@ from pgaslab.observer.rewriter import hook_for, rewrite
 #: Reads the text of a file, whose name comes second.
 Parser = Callable[[str, str], ast.Module]
 _LAZY_ANNOTATIONS = __future__.annotations.compiler_flag
-_NAMING = {*dis.hasconst, *dis.hasname, *dis.haslocal, *dis.hasfree, *dis.hascompare}
 
 
 @dataclass
@@ -31,7 +29,7 @@ class _File:
     )
 
 
-_files: dict[tuple[str, int], _File] = {}
+_files: dict[tuple[str, int, object], _File] = {}
 # By identity, as equal code may be from two files. The values keep the keys' objects alive.
 _plain: dict[int, tuple[CodeType, CodeType]] = {}
 _twins: dict[int, tuple[CodeType, CodeType | None]] = {}
@@ -80,8 +78,8 @@ def twin_of(code: CodeType, parse: Parser = ast.parse) -> CodeType | None:
     if is_twin(code):
         return code
     if id(code) not in _twins:
-        pairs = _file_of(code, parse).pairs[_key(code)]
-        found = next((twin for plain, twin in pairs if _is_same(code, plain)), None)
+        # Equal code has the same instructions, constants, names and positions.
+        found = next((twin for plain, twin in _candidates(code, parse) if plain == code), None)
         # A copy of its own leads back to this very object, whoever compiled that.
         twin = found and found.replace()
         _twins[id(code)] = code, twin
@@ -98,39 +96,47 @@ def _key(code: CodeType) -> tuple[str, int]:
     return code.co_name, code.co_firstlineno
 
 
-def _file_of(code: CodeType, parse: Parser) -> _File:
+def _candidates(code: CodeType, parse: Parser) -> Iterator[tuple[CodeType, CodeType]]:
+    """Give the plain code and the twin of each part of the source that `code` may have come from.
+
+    Bytecode depends on what else was compiled with it, so each way of compiling is tried.
+    """
     name, flags = code.co_filename, code.co_flags & _LAZY_ANNOTATIONS
     linecache.checkcache(name)
     text = "".join(linecache.getlines(name))
-    if (name, flags) not in _files or _files[name, flags].text != text:
-        file = _files[name, flags] = _File(text)
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                awaits = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
-                twins = [compile_twin(parse(text, name), name, "exec", flags | awaits)]
-        except (SyntaxError, ValueError, RecursionError):
-            twins = []
-        for twin in twins:
-            twins += filter(is_twin, _inner(twin))
-            file.pairs[_key(twin)].append((plain_of(twin), twin))
-    return _files[name, flags]
+    for split in (
+        _whole,
+        _by_statement,
+        *([_as_by_pytest] if "@pytest_ar" in code.co_names else []),
+    ):
+        key = name, flags, split
+        if key not in _files or _files[key].text != text:
+            file = _files[key] = _File(text)
+            try:
+                with warnings.catch_warnings(action="ignore"):
+                    awaiting = flags | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+                    trees = split(parse(text, name), text)
+                    twins = [compile_twin(tree, name, "exec", awaiting) for tree in trees]
+            except (SyntaxError, ValueError, RecursionError):
+                twins = []
+            for twin in twins:
+                twins += filter(is_twin, _inner(twin))
+                file.pairs[_key(twin)].append((plain_of(twin), twin))
+        yield from _files[key].pairs[_key(code)]
 
 
-def _is_same(code: CodeType, plain: CodeType) -> bool:
-    if code == plain:
-        return True
-    if code.co_freevars != plain.co_freevars:
-        return False
-    # pytest compiles other code for `assert` than the source says, to the same effect.
-    return any(name.startswith("@py") for name in code.co_names) or _gist(code) == _gist(plain)
+def _whole(tree: ast.Module, text: str) -> list[ast.Module]:
+    return [tree]
 
 
-def _gist(code: CodeType) -> set[Any]:
-    """Say what stands where in the code. Its bytecode also depends on what it was compiled with."""
-    return {
-        (op.positions, frozenset(_gist(op.argval)))
-        if isinstance(op.argval, CodeType)
-        else (op.positions, op.argval if isinstance(op.argval, frozenset) else repr(op.argval))
-        for op in dis.get_instructions(code)
-        if op.opcode in _NAMING or op.opname in ("BINARY_OP", "CONTAINS_OP", "IS_OP")
-    }
+def _by_statement(tree: ast.Module, text: str) -> list[ast.Module]:
+    """IPython compiles a cell's statements one by one."""
+    return [ast.Module([statement], []) for statement in tree.body]
+
+
+def _as_by_pytest(tree: ast.Module, text: str) -> list[ast.Module]:
+    """Only code whose `assert` pytest has rewritten comes here, so pytest is installed."""
+    from _pytest.assertion.rewrite import rewrite_asserts
+
+    rewrite_asserts(tree, text.encode())
+    return [tree]

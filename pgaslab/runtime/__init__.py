@@ -5,6 +5,6 @@ May import `transport`, `host`, `telemetry`, `core`, `records` and `errors`.
 
 from pgaslab.runtime.pe import GlobalExit, array, attach, current
 from pgaslab.runtime.runs import running
-from pgaslab.runtime.threads import own_thread
+from pgaslab.runtime.threads import is_users_thread, own_thread
 
-__all__ = ["GlobalExit", "array", "attach", "current", "own_thread", "running"]
+__all__ = ["GlobalExit", "array", "attach", "current", "is_users_thread", "own_thread", "running"]

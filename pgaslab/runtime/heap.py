@@ -65,6 +65,10 @@ class Heap:
         #: Gives those of some blocks to which this PE knows of a pointer in any other memory.
         self.pointed_to: Callable[[set[int]], set[int]] = lambda garbage: set()
 
+    @property
+    def in_use(self) -> bool:
+        return bool(self._blocks)
+
     def allocate(
         self,
         shape: tuple[int, ...],

@@ -26,15 +26,18 @@ def own_thread(thread: threading.Thread) -> None:
     _ours.add(thread)
 
 
+def is_users_thread(thread: threading.Thread) -> bool:
+    kind = type(thread)
+    # These stay for ever: stand-ins for foreign threads, the progress bars' monitor, and the one
+    # that pyzmq starts with the first large message.
+    lasting = kind.__name__ in ("_DummyThread", "TMonitor")
+    return not (thread in _ours or lasting or kind.__module__.startswith(("zmq.", "ipykernel.")))
+
+
 def alone() -> bool:
     """Tell whether the calling thread is the only one of the user's."""
-    return all(
-        thread in _ours
-        or thread is threading.current_thread()
-        # These stay for ever: stand-ins for foreign threads, and the progress bars' monitor.
-        or type(thread).__name__ in ("_DummyThread", "TMonitor")
-        for thread in threading.enumerate()
-    )
+    caller = threading.current_thread()
+    return not any(is_users_thread(each) for each in threading.enumerate() if each is not caller)
 
 
 def limit_blas() -> None:

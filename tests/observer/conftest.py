@@ -2,11 +2,12 @@
 
 import itertools
 import sys
+import threading
 
 import numpy as np
 import pytest
 
-from pgaslab import core
+from pgaslab import core, runtime
 from pgaslab.core import _hooks, frames
 from pgaslab.engine.payloads import register_source
 from pgaslab.observer import origins, rules
@@ -90,6 +91,8 @@ def sink(monkeypatch):
     monkeypatch.setattr(
         origins, "is_users_file", lambda file: "/tests/" not in file and users(file)
     )
+    for thread in threading.enumerate():
+        runtime.own_thread(thread)
     return made
 
 

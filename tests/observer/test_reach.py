@@ -1,11 +1,13 @@
 """Whose code is rewritten, and what is owned up to as unseen."""
 
+import ast
 import ctypes
 import pickle
 import sys
 from contextlib import contextmanager
 
 import cloudpickle
+import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
@@ -66,6 +68,7 @@ def test_earlier_functions_are_seen_whoever_calls_them_and_are_plain_afterwards(
         sink.run("for _ in running: break\nnext(running)", names)
         reason = "the generator started() was started before this run"
         assert sorted(set(sink.misses)) == [(reason, 1), (reason, 2)]
+    assert sink.misses[-1][0].startswith("a second thread")
     assert names["plain"].__code__ is code
     assert names["made"].__code__.co_consts == (None, 21)
     assert pickle.loads(cloudpickle.dumps(names["made"]))() == 0
@@ -108,6 +111,9 @@ r = edited.get(x[3:])
         ("np.empty(1, object)[0] = x", "objects"),
         ("np.fromfunction(lambda i: x, (1,))", "returned to numpy"),
         ("np.nditer(x)", "nditer"),
+        ("import difflib; difflib.SequenceMatcher(None, [(k,) for k in range(2000)] + [x])", "Seq"),
+        ("import difflib; difflib.SequenceMatcher(None, [[[[[[[[[[[[x]]]]]]]]]]]])", "Seq"),
+        ("import _thread; _thread.start_new_thread(int, ())", "a second thread"),
         ("from scipy.linalg import blas; blas.daxpy(x, x)", "daxpy"),
         ("from scipy import sparse; sparse.csr_array((x, [0] * 48, [0, 48]))", "csr_array"),
         ("class A:\n  __array__ = lambda *_, **k: x\na = A(); a.x = x; np.array(a)", "class A"),
@@ -132,6 +138,58 @@ def test_a_librarys_object_that_got_the_memory_earlier_is_owned_up_to(watching, 
         }
         watching.run(text, names | {"np": np})
         assert len(set(watching.misses)) == count
+
+
+def test_memory_far_inside_a_librarys_object_is_owned_up_to(watching):
+    graph = nx.path_graph(500)
+    watching.run("graph[0], graph[1]", {"graph": graph.copy()})
+    assert watching.misses == []
+    graph.nodes[250]["data"] = watching.pool
+    watching.run("graph[0]", {"graph": graph})
+    assert "this Graph has symmetric memory" in watching.misses[0][0]
+
+
+def test_an_array_behind_many_others_or_in_a_cycle_is_read(watching):
+    text = "rows = [[0.0]] * 2000 + [x[3:4]]\nnp.sum(rows)\nring = [x[5:6]]\nring.append(ring)\nstr(ring)"
+    watching.run(text, {"x": watching.pool, "np": np})
+    assert (watching.words(watching.reads), watching.misses) == ({3, 5}, [])
+
+
+EDITS = [
+    ("x[0] + 1", "x[0] + 2"), ("x[0] + 1", "x[0] - 1"), ("x[0] + 1", "x[1] + 1"),
+    ("-(x[0] + 1)", "+(x[0] + 1)"), ("(x[0], 1)", "[x[0], 1]"), ("x[0] or  3", "x[0] and 3"),
+    ("1 if x is     None else 2", "1 if x is not None else 2"), ("x[0] < 1", "x[0] > 1"),
+    ("[k + 1 for k in (0, 1)]", "[k + 2 for k in (0, 1)]"), ("(lambda: 1)()", "(lambda: 2)()"),
+    ("x[1:2].shape", "x[1:3].shape"), ("f'{x[0]!r}'", "f'{x[0]!s}'"),
+]  # fmt: skip
+
+
+def test_an_edited_file_never_runs_in_place_of_the_imported_function(sink, tmp_path):
+    path = tmp_path / "edited.py"
+    before, after = (
+        "".join(f"def f{k}(x): return {pair[side]}\n" for k, pair in enumerate(EDITS))
+        for side in (0, 1)
+    )
+    sink.pool[1] = 5
+    names = {"x": sink.pool, "__name__": "__main__"}
+    exec(compile(before, path, "exec"), names)
+    path.write_text(after)
+    text = f"results = [{', '.join(f'f{k}(x)' for k in range(len(EDITS)))}]"
+    expected = sink.run(text, names)["results"]
+    with checked(sink):
+        assert sink.run(text, names)["results"] == expected
+    for k in range(len(EDITS)):
+        assert any(reason.startswith(f"the source of f{k}()") for reason, _ in sink.misses)
+
+
+def test_a_function_that_ipython_compiled_apart_from_its_imports_is_seen(sink):
+    text = "import numpy as np\ndef total(x): return np.sum(x[:2])"
+    file, names = sink.compile(text).co_filename, {"x": sink.pool, "__name__": "__main__"}
+    for statement in ast.parse(text).body:
+        exec(compile(ast.Module([statement], []), file, "exec"), names)
+    with checked(sink):
+        sink.run("total(x)", names)
+    assert (sink.words(sink.reads), sink.misses) == ({0, 1}, [])
 
 
 def test_foreign_code_is_no_gap_while_it_has_only_private_memory(watching):

@@ -36,7 +36,12 @@ cdef class Callee:
         if self.attention == ALWAYS:
             return True
         for x in (args + tuple(keywords.values()) if keywords else args):
-            if holds(x) or self.attention == CALLBACKS and not is_inert(x):
+            if self.attention == ARGUMENTS and type(x) is not GENERATOR:
+                if is_watched(x):
+                    return True
+            elif self.attention == CALLBACKS and not is_inert(x):
+                return True
+            elif holds(x, self.attention == MEMORY):
                 return True
         if PyType_Check(self.function):
             return False

@@ -31,9 +31,18 @@ cdef object fetch(object target, object index):
         form = form_of(<cnp.ndarray>target, index, &offset)
     if form == ELEMENT:
         core.see_one(False, target, offset)
-    elif form == FANCY and (is_watched(target) or holds(index)):
+    elif form == FANCY and (is_watched(target) or holds(index, False)):
         rules.fetched(target, index, result)
     return result
+
+
+cdef inline bint only_keeps(object target, object index) except -1:
+    """Whether a store in `target` reads nothing, or is seen by the user's own `__setitem__`."""
+    if isinstance(target, list):
+        return is_integer(index)
+    if rules is None or isinstance(target, dict):
+        return True
+    return not cnp.PyArray_Check(target) and origin_of(type(target)) == USERS
 
 
 cdef int store(object target, object index, object value, bint in_place) except -1:
@@ -45,7 +54,7 @@ cdef int store(object target, object index, object value, bint in_place) except 
             form = form_of(<cnp.ndarray>target, index, &offset)
     if form == FANCY:
         report = None
-        if type(target) is not list or not is_integer(index):
+        if not only_keeps(target, index):
             if is_watched(target) or holds(index) or holds(value):
                 report = rules.storing(target, index, value)
         PyObject_SetItem(target, index, value)
@@ -189,6 +198,6 @@ cpdef object unpacked(object x, tuple pattern):
         each(x)
     if nested and PyIter_Check(x) and type(x) is not FLAT:
         x = tuple(x if ... in pattern else islice(x, len(pattern) + 1))
-    if holds(x) if nested else is_watched(x):
+    if holds(x, False) if nested else is_watched(x):
         rules.unpack(x, pattern)
     return x

@@ -26,7 +26,7 @@ cdef object apply(object op, object a, object b, bint in_place):
             if in_place:
                 see(True, a)
     elif (op is CONTAINS or op is LACKS) and not (cnp.PyArray_Check(b) or is_window(b)):
-        if isinstance(b, (list, tuple)) and (holds(a) or holds(b)):
+        if isinstance(b, (list, tuple)) and (holds(a, False) or holds(b, False)):
             rules.compared(a, b)
     elif type(a) is str and (op is MOD or op is IMOD):
         shown(b)
@@ -35,7 +35,7 @@ cdef object apply(object op, object a, object b, bint in_place):
             rules.operands(op, a, b, in_place)
     elif is_watched(a) or is_watched(b):
         rules.operands(op, a, b, in_place)
-    elif type(a) is type(b) and op in COMPARISONS and (holds(a) or holds(b)):
+    elif type(a) is type(b) and op in COMPARISONS and (holds(a, False) or holds(b, False)):
         rules.compared(a, b)
     return result
 
