@@ -15,7 +15,7 @@ from pgaslab.telemetry.findings import Finding, Stretch
 
 
 def findings(detector: Detector, setting: Setting) -> Iterator[Finding]:
-    races: dict[tuple[Hashable, Hashable], list[Pair]] = defaultdict(list)
+    races: dict[tuple[Hashable, str | int], list[Pair]] = defaultdict(list)
     blanks: dict[Hashable, list[Pair]] = defaultdict(list)
     racing: set[Hashable] = set()
     for clash in detector.clashes:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import asyncio
 import pickle
-import threading
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
@@ -61,11 +60,6 @@ class Service:
         self.chunks: Iterator[Any] = iter(())
 
     def serve(self, request: Request) -> Reply:
-        for thread in threading.enumerate():
-            # pyzmq starts one with the first large message. Taken for the user's, it would keep
-            # every later deadlock from being proved.
-            if type(thread).__module__.startswith(("zmq.", "ipykernel.")):
-                runtime.own_thread(thread)
         with self.console.capturing(), _outside_event_loop():
             try:
                 value = self._run(request)

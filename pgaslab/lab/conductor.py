@@ -175,6 +175,11 @@ class Conductor:
                 self._used = time.monotonic()
             yield self._host
 
+    def note_direct_write(self) -> None:
+        """The notebook is about to write the heap, which a checked run in progress cannot see."""
+        if (job := self.busy_with) is not None:
+            job.written_directly = True
+
     def enqueue(self, job: Job) -> None:
         with self._lock:
             self._require_running()

@@ -198,7 +198,10 @@ class Execution:
             own = [job.order.task.file] if isinstance(job.order.task, Cell) else []
             if self._checker is not None:
                 self._checker.follow(self._host)
-                trace = replace(trace, check=self._checker.finish(trace.allocations, *own))
+                check = self._checker.finish(trace.allocations, *own)
+                if job.written_directly:
+                    check.unseen.append("The notebook wrote to the heap during the run.")
+                trace = replace(trace, check=check)
             stdout, stderr = (
                 ["".join(self._printed[pe, name]) for pe in pes] for name in ("stdout", "stderr")
             )

@@ -55,6 +55,7 @@ class Job:
         self.curve: Curve | None = None
         self.error: BaseException | None = None
         self.interrupted = False
+        self.written_directly = False
         self.begun = False
         self.done = False
         self.future: RunFuture | None = None

@@ -205,6 +205,7 @@ class Lab:
             index, shape = access.selection(variable, index)
             value = access.staged(variable, shape, value)
             if self._conductor.state != "ready":
+                self._conductor.note_direct_write()
                 host.write(variable, pe, index, value)
                 self._conductor.changes += 1
                 return
@@ -239,6 +240,7 @@ class Lab:
             if (size := math.prod(shape)) != 1:
                 raise ValueError(f"an atomic acts on one element of {name}, not {size}: index it.")
             if self._conductor.state != "ready":
+                self._conductor.note_direct_write()
                 old = host.atomic(op, variable, pe, index, *values)
                 self._conductor.changes += 1
                 return old

@@ -54,7 +54,7 @@ def test_a_callable_and_a_pushed_function_are_seen_and_are_plain_afterwards(lab)
     lab.push(pushed=pushed)
     for run in (lab.run(called, check=True), lab.run(PUT + "pushed(x)", check=True)):
         assert ([finding.kind for finding in run.findings], run.complete) == (["race"], True)
-    assert lab.run("pushed.__code__.co_consts").values == [(None, 1)] * 2
+    assert lab.run("pushed.__code__.co_consts").values == [pushed.__code__.co_consts] * 2
 
 
 def test_the_local_part_of_a_shared_array_is_seen(lab):

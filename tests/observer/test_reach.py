@@ -70,7 +70,7 @@ def test_earlier_functions_are_seen_whoever_calls_them_and_are_plain_afterwards(
         assert sorted(set(sink.misses)) == [(reason, 1), (reason, 2)]
     assert sink.misses[-1][0].startswith("a second thread")
     assert names["plain"].__code__ is code
-    assert names["made"].__code__.co_consts == (None, 21)
+    assert names["made"].__code__.co_consts == (lambda: sink[21]).__code__.co_consts
     assert pickle.loads(cloudpickle.dumps(names["made"]))() == 0
 
 
@@ -150,7 +150,7 @@ def test_memory_far_inside_a_librarys_object_is_owned_up_to(watching):
 
 
 def test_an_array_behind_many_others_or_in_a_cycle_is_read(watching):
-    text = "rows = [[0.0]] * 2000 + [x[3:4]]\nnp.sum(rows)\nring = [x[5:6]]\nring.append(ring)\nstr(ring)"
+    text = "np.sum([[0.0]] * 2000 + [x[3:4]])\nring = [x[5:6]]\nring.append(ring)\nstr(ring)"
     watching.run(text, {"x": watching.pool, "np": np})
     assert (watching.words(watching.reads), watching.misses) == ({3, 5}, [])
 

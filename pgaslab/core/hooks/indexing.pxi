@@ -196,8 +196,10 @@ cpdef object unpacked(object x, tuple pattern):
         nested |= type(part) is tuple
     if type(x) is GENERATOR:
         each(x)
-    if nested and PyIter_Check(x) and type(x) is not FLAT:
+    cdef bint taken = nested and PyIter_Check(x) and type(x) is not FLAT
+    if taken:
         x = tuple(x if ... in pattern else islice(x, len(pattern) + 1))
     if holds(x, False) if nested else is_watched(x):
         rules.unpack(x, pattern)
-    return x
+    # Python words the error for a tuple of the wrong length differently.
+    return iter(x) if taken else x
