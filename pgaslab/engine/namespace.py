@@ -107,16 +107,14 @@ class Namespace:
 
     def push(self, payload: Payload) -> None:
         """Load a payload of variables."""
-        self.names.update(self._load(payload))
+        self._load(payload)
         for name in payload.named - self._taken:
             self._arrivals.pop(name, None)
-        self._note_arrivals(payload)
 
     def borrow(self, payload: Payload) -> Any:
         """Load a call. The names that it adds go at the run's end, unless it has changed them."""
         added = [key for key in self._taken if key.isidentifier() and key not in self.names]
         call = self._load(payload)
-        self._note_arrivals(payload)
         self._lent = added
         return call
 
@@ -131,30 +129,32 @@ class Namespace:
                 self._arrivals[key] = self._arrivals[key]._replace(state=self._state_of(key))
 
     def _load(self, payload: Payload) -> Any:
+        """Unpickle a payload, and note what it set. If that is cut short, no name changes."""
         for file, text in payload.sources.items():
             register_source(file, text)
         for key in payload.versions.keys() & notebook_classes.keys():
             pickling.allow_update(notebook_classes[key], key in self._taken)
-        # Unpickling a function sets its globals, which the rest of the pickle may need at once.
         before = {name: self.names[name] for name in payload.versions if name in self.names}
         try:
+            # Unpickling a function sets all its globals, which the rest of the pickle may need.
             value = pickle.loads(payload.data)
+            self.names.update({k: own for k, own in before.items() if k not in self._taken})
+            if payload.named:
+                self.names.update(value)
+            self._arrivals |= {
+                key: _Arrival(payload.versions[key], self._state_of(key)) for key in self._taken
+            }
         except BaseException:
             for name in payload.versions:
                 self.names.pop(name, None)
             self.names.update(before)
             raise
-        self.names.update({name: own for name, own in before.items() if name not in self._taken})
         if self._taken & before.keys():
             # What a cached function remembers may rest on a global's old value.
             for name in before.keys() & self._arrivals.keys():
                 if type(self.names[name]) is pickling.CACHED_FUNCTION:
                     self.names[name].cache_clear()
         return value
-
-    def _note_arrivals(self, payload: Payload) -> None:
-        for key in self._taken:
-            self._arrivals[key] = _Arrival(payload.versions[key], self._state_of(key))
 
     def _has_changed(self, key: str) -> bool:
         return self._arrivals[key].state != self._state_of(key)

@@ -146,6 +146,20 @@ def test_what_the_pes_defined_or_were_given_apart_is_their_own(notebook):
     assert notebook("lab.run(get).values") == [(10, 20)] * 2
 
 
+def test_a_push_that_fails_on_arrival_leaves_no_globals_behind(notebook):
+    notebook("""
+        depth = 1
+        def get(): return depth
+        class Broken:
+            def __reduce__(self): return int, ("deep",)
+        broken = Broken()
+    """)
+    with pytest.raises(pgaslab.PEError, match="ValueError"):
+        notebook.on_pes("pass", push="get,broken")
+    notebook("depth = 2")
+    assert notebook.on_pes("get()", push="get") == [2, 2]
+
+
 def test_a_pull_is_no_change_by_the_notebook(notebook):
     notebook("count = 1\ndef get(): return count")
     notebook("%%spmd --push count --pull count\nif me: count += 1")
