@@ -314,7 +314,8 @@ def test_the_given_names_are_right_in_every_cell(notebook, capsys):
     check = "me, npes, upc.THREADS, np.ndim(0), shmem.my_pe(), jit is pgaslab.jit, exit.__name__"
     right = [(pe, 2, 2, 0, pe, True, "exit") for pe in range(2)]
     assert notebook.on_pes(check) == right
-    notebook.on_pes("%reset -f")
+    # The shared lab's own list of names is put back, or the next test would start another.
+    notebook.on_pes("_at_start = [_at_start, get_ipython().run_line_magic('reset', '-f')][0]")
     assert notebook.on_pes(check) == right
     with pytest.raises(ValueError, match="cannot push 'me'"):
         notebook.lab.push(me=1)
