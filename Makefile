@@ -12,13 +12,15 @@ CORE := $(shell find pgaslab/core pgaslab/records* -type f ! -name '*.pyc')
 PIP := $(BIN)/python -m pip install --quiet
 PYTEST := $(BIN)/python -m pytest
 IN_PARALLEL := -n $(WORKERS) --dist loadscope --no-loadscope-reorder
+# The tests start hundreds of processes, and this would have each compile what it imports.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: lab test test-all check build bytecode clean
+.PHONY: lab test test-all check build clean
 
 lab: $(VENV)/lab $(VENV)/core  ## Open the course in JupyterLab.
 	$(BIN)/pgaslab lab $(ARGS)
 
-test: bytecode  ## Run the quick tier, or in one process whatever tests ARGS names.
+test: $(VENV)/test $(VENV)/core  ## Run the quick tier, or in one process whatever tests ARGS names.
 	$(PYTEST) $(or $(ARGS),-m "not slow" $(IN_PARALLEL))
 
 test-all: test  ## Then run the slow tier, of which some needs root or Chromium.
@@ -32,10 +34,6 @@ check: $(VENV)/dev $(VENV)/core  ## Lint, check types and check the layers.
 	$(BIN)/lint-imports
 
 build: $(VENV)/core  ## Compile the core, if it has changed.
-
-# Hundreds of processes import these, and PYTHONDONTWRITEBYTECODE would have each compile them.
-bytecode: $(VENV)/test $(VENV)/core
-	@$(BIN)/python -m compileall -q pgaslab kernels
 
 clean:
 	rm -rf $(VENV) $(BUILD) .ci/envs

@@ -8,8 +8,9 @@ It runs once for each way in which PEs `reach` each other:
     mixed       two hosts with MPI between them, on 4 PEs
     mpi         MPI between all of 4 PEs
 
-A test that asks for just one number of PEs gets it in every case. MPI runs under a local mpiexec,
-and in the slow tier on the test hosts. `spmd` is the one place that knows how PEs are reached.
+A test that asks for just one number of PEs gets it in every case. The quick tier has shared
+memory on one number of PEs, and a sample over MPI under a local mpiexec. The slow tier has the
+rest, with MPI on the test hosts. `spmd` is the one place that knows how PEs are reached.
 """
 
 import inspect
@@ -23,8 +24,7 @@ import pytest
 cloudpickle.register_pickle_by_value(sys.modules[__name__])
 
 EMULATE = "latency=2us,bandwidth=8GB/s"
-#: A case with more PEs than this belongs to the slow tier.
-QUICK_PES = 4
+SLOW = pytest.mark.slow
 
 
 def pytest_generate_tests(metafunc):
@@ -34,18 +34,20 @@ def pytest_generate_tests(metafunc):
     own = [mark for mark in marks if mark.name == "parametrize" and mark.args[0] == "npes"]
     marks[:] = [mark for mark in marks if mark not in own]
     counts = own[0].args[1] if own else [1, 2, 3, 5]
-    cases = [case("shared", n) for n in counts]
+    usual = 3 if 3 in counts else max(counts)
+    cases = [case("shared", n, () if n == usual else SLOW) for n in counts]
     if counts != [1] and not metafunc.definition.get_closest_marker("shared_memory"):
         n = counts[0] if len(counts) == 1 else 4
+        cases.append(case("shaken", n if len(counts) == 1 else 3, SLOW))
+        cases.append(case("emulated", n, SLOW))
         # With one PE on each host, "mixed" is the same as "mpi".
         over_mpi = ["mpi"] if n == 2 else ["mixed", "mpi"]
-        cases += [case("shaken", n if len(counts) == 1 else 3), case("emulated", n)]
-        cases += [case(over_mpi[0], n), *(case(reach, n, on_hosts=True) for reach in over_mpi)]
+        cases.append(case(over_mpi[0], n, pytest.mark.sampled))
+        cases += [case(reach, n, SLOW, on_hosts=True) for reach in over_mpi]
     metafunc.parametrize(("reach", "npes", "on_hosts"), cases)
 
 
-def case(reach, npes, on_hosts=False):
-    marks = [pytest.mark.slow] if on_hosts or npes > QUICK_PES else []
+def case(reach, npes, marks, on_hosts=False):
     name = f"{reach}-{npes}-hosts" if on_hosts else f"{reach}-{npes}"
     return pytest.param(reach, npes, on_hosts, id=name, marks=marks)
 

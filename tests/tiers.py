@@ -1,10 +1,12 @@
 """Which tier a test is in, in which order tests run, and what a skip means in CI.
 
 The quick tier is every test without the marker `slow`. A test gets that marker by hand if it takes
-more than about two seconds, and from here if it needs root, a browser or a quiet machine.
+more than about two seconds. It gets it from here if it needs root, a browser, a quiet machine, a
+Jupyter kernel of its own or many PEs, and so do the cases that the marker `sampled` leaves out.
 """
 
 import os
+from collections import defaultdict
 
 import pytest
 from xdist.scheduler import LoadScopeScheduling
@@ -12,7 +14,9 @@ from xdist.scheduler import LoadScopeScheduling
 from tests.spmd import own_job
 
 #: A fixture that is built on one of these counts too.
-SLOW_FIXTURES = {"hosts", "site", "as_nobody", "open_notebook"}
+SLOW_FIXTURES = {"hosts", "site", "as_nobody", "open_notebook", "own_kernel"}
+#: The most that a parameter `n` or `npes` may be in a quick test that uses the shared labs.
+QUICK_PES = 4
 
 
 def group(nodeid):
@@ -21,17 +25,36 @@ def group(nodeid):
     return nodeid if folder == "notebooks" else folder
 
 
-def fixtures(item):
-    parameters = item.callspec.params if hasattr(item, "callspec") else ()
-    return set(item.fixturenames).difference(parameters)
+def parameters(item):
+    return item.callspec.params if hasattr(item, "callspec") else {}
+
+
+def needs_much(item):
+    given = parameters(item)
+    fixtures = set(item.fixturenames).difference(given)
+    crowd = "jobs" in fixtures and any(given.get(name, 0) > QUICK_PES for name in ("n", "npes"))
+    return crowd or fixtures & SLOW_FIXTURES or item.get_closest_marker("alone")
+
+
+def left_out_of_samples(items):
+    """Of a `sampled(count)` test's quick cases, `count` stay for each reach, evenly spaced."""
+    tests = defaultdict(list)
+    for item in items:
+        if item.get_closest_marker("sampled") and not item.get_closest_marker("slow"):
+            tests[item.function, parameters(item).get("reach")].append(item)
+    for cases in tests.values():
+        (count,) = cases[0].get_closest_marker("sampled").args or (1,)
+        kept = {k * len(cases) // count for k in range(count)}
+        yield from (case for k, case in enumerate(cases) if k not in kept)
 
 
 # First, so that `-m` sees the markers.
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    for item in items:
-        if item.get_closest_marker("alone") or fixtures(item) & SLOW_FIXTURES:
-            item.add_marker("slow")
+    for item in filter(needs_much, items):
+        item.add_marker("slow")
+    for item in left_out_of_samples(items):
+        item.add_marker("slow")
     # The lessons come last, one by one, to keep every worker busy to the end.
     items.sort(key=lambda x: (x.path.parent.name == "notebooks", x.path.parent, own_job(x)))
 

@@ -1,5 +1,9 @@
 """Compiled code is measured as the same code is when interpreted."""
 
+import pytest
+
+pytestmark = pytest.mark.slow
+
 FUNCTION = """\
 def fill(A, x, count):
     for i in range(1000 * upc.MYTHREAD, 1000 * upc.MYTHREAD + 1000):

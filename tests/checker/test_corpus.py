@@ -4,6 +4,8 @@ import pytest
 
 from tests.checker.corpus import CORRECT, FAULTY
 
+pytestmark = pytest.mark.sampled(60)
+
 
 def each(programs):
     return pytest.mark.parametrize("program", programs, ids=lambda program: program.name)

@@ -7,6 +7,8 @@ import pytest
 
 from pgaslab.checker import Checker
 
+pytestmark = pytest.mark.sampled
+
 LOOP = """
 x, ready, taken = shmem.zeros(8), shmem.new_signal(), shmem.new_signal()
 A, ctx, lock, other = upc.shared(npes), shmem.Ctx.create(), shmem.Lock(), 1 - me

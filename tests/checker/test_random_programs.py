@@ -4,6 +4,8 @@ import pytest
 
 from tests.checker.oracle import Program
 
+pytestmark = pytest.mark.sampled
+
 SEEDS = 60
 
 

@@ -110,6 +110,7 @@ def test_an_emulated_lab_is_shaken():
                 assert wrong_answers(lab, correct.text, [1]) == 0
 
 
+@pytest.mark.sampled(20)
 @pytest.mark.parametrize("program", CORRECT, ids=lambda program: program.name)
 def test_a_correct_program_passes(labs, program):
     run = labs(program.pes).run(program.text, shake=len(program.text), timeout=100)

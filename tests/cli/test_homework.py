@@ -85,6 +85,7 @@ def test_a_folder_is_marked_by_the_instructors_checks(master, capsys):
     assert "in/a/hw.ipynb     1   2.5   3.5\n" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_a_slow_cell_is_interrupted_and_a_slow_notebook_given_up(master):
     main(["handout", "hw.ipynb"])
     endless = "import time\nwhile True: time.sleep(0.1)"

@@ -18,6 +18,7 @@ def test_the_json_has_the_promised_fields(shell):
     assert {key: report[key] for key in expected} == expected
 
 
+@pytest.mark.slow
 def test_a_compiled_kernel_takes_a_file_and_reports_compiling_apart(shell):
     text = "%%MatrixMarket matrix coordinate pattern symmetric\r\n3 3 1\r\n3 1\r\n"
     (shell.folder / "my matrix.mtx").write_text(text)

@@ -85,6 +85,7 @@ def test_copy_only_copies_and_ends(shell):
     assert (shell.folder / "mine" / course.WELCOME).is_file()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("words", "name"), [([], "course"), (["--no-solutions", "my course"], "my course")]
 )

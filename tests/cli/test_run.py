@@ -11,6 +11,8 @@ import pytest
 
 import pgaslab
 
+pytestmark = pytest.mark.sampled
+
 RING = """
 x = shmem.zeros(1, int)
 shmem.p(x, me, (me + 1) % npes)
@@ -28,6 +30,7 @@ def test_pes_reach_each_other(shell, either_path):
     assert lines(shell.run(3, RING)) == ["0 2", "1 0", "2 1"]
 
 
+@pytest.mark.slow
 def test_64_pes_run_under_a_low_limit_on_open_files(shell):
     command = ["sh", "-c", 'ulimit -Sn 100; exec "$0" -m pgaslab "$@"', sys.executable]
     done = shell.run(64, RING, command=command)
@@ -188,6 +191,7 @@ def test_labels_name_the_pe_of_each_line(shell):
     assert lines(done) == ["[0] ", "[0] a0", "[0] b0", "[1] ", "[1] a1", "[1] b1"]
 
 
+@pytest.mark.slow
 def test_a_million_lines_all_arrive_in_each_pes_order(shell):
     program = r"""
         for k in range(0, 250_000, 10):
@@ -220,6 +224,7 @@ def test_closed_standard_streams_do_no_harm(shell):
     assert lines(shell.run(2, RING + "print('x' * 9999)\nshmem.zeros(1)", command=command)) == []
 
 
+@pytest.mark.slow
 def test_a_heap_of_a_gigabyte_uses_no_dev_shm(shell):
     program = """
         x = shmem.empty(1 << 30, "u1")

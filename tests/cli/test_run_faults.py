@@ -7,6 +7,8 @@ import signal
 import psutil
 import pytest
 
+pytestmark = pytest.mark.sampled
+
 #: PyDLL keeps the GIL, and the second lock of a plain mutex ignores signals.
 FOREIGN = (
     "m = ctypes.create_string_buffer(64); [ctypes.PyDLL(None).pthread_mutex_lock(m) for _ in 'ab']"
@@ -195,6 +197,7 @@ def test_an_interrupt_stops_every_pe_and_shows_its_line(shell, either_path, send
     shell.expect_gone(children)
 
 
+@pytest.mark.slow
 def test_a_timeout_stops_the_run_and_shows_each_line(shell):
     done = shell.run(3, BUSY, "--timeout", "1.5")
     expect(done, 124, "^RunTimeoutError.*1.5 s", "PE 0 .*barrier_all.*line 5", "PE 2 .*line 7")

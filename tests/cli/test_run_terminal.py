@@ -45,6 +45,7 @@ def terminal(shell):
         os.close(each.keyboard)
 
 
+@pytest.mark.slow
 def test_a_long_run_shows_where_each_pe_is_until_ctrl_c(terminal):
     program = """
         flag = shmem.zeros(1, int)

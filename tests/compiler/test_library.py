@@ -8,6 +8,7 @@ from pgaslab import jit, shmem, upc
 on_three = pytest.mark.parametrize("npes", [3])
 
 
+@pytest.mark.slow
 @on_three
 def test_the_library_gives_the_interpreters_answers(me, npes):
     right, left = (me + 1) % npes, (me - 1) % npes

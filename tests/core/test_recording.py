@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 from pgaslab.records import MAX_FILES, MAX_TOTALS, RING_EVENTS, Op
 
@@ -19,6 +20,7 @@ for _ in range({puts}): shmem.put(x, one, 1 - me)
     assert run.phases.line.tolist() == [2, 2, 0, 0]
 
 
+@pytest.mark.slow
 def test_totals_add_up_when_there_are_more_lines_than_rows(labs):
     lines = MAX_TOTALS + 100
     run = labs(1).run("x = shmem.zeros(1, 'i8')\n" + "shmem.atomic_inc(x, 0)\n" * lines)

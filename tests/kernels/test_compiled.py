@@ -7,7 +7,10 @@ from PIL import Image
 import pgaslab
 from pgaslab.kernels import stream
 
+pytestmark = pytest.mark.sampled
 
+
+@pytest.mark.slow
 @pytest.mark.parametrize(("n", "opt"), [(3, 0), (3, 3)])
 def test_sobel_gives_the_serial_programs_edges(report, benchmarks, n, opt):
     for size in (3, 4, 101):
@@ -98,12 +101,14 @@ def test_gups_makes_every_update_once(kernel, size):
     assert run.traffic.sum() == 8 * 4 * size
 
 
+@pytest.mark.slow
 def test_the_five_loops_do_the_same_work(report):
     found = report(2, "forall", size=1001, opt=1)
     assert found.result == 1000 * 1001 // 2
     assert len(found.tables["Milliseconds"]) == 5
 
 
+@pytest.mark.slow
 def test_stream_fills_its_table_and_splits_an_access(report):
     found = report(2, "stream", size=1001, opt=3)
     rates, parts = found.tables.values()

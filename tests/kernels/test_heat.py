@@ -16,6 +16,7 @@ def on(lab, plate, steps):
     return lab.pull("end")
 
 
+@pytest.mark.sampled(5)
 @pytest.mark.parametrize("n", [1, 2, 3, 8])
 @pytest.mark.parametrize("shape", [(24, 24), (13, 5), (9, 1), (2, 7), (1, 1)])
 def test_every_pe_gets_numpys_answer_however_the_rows_divide(labs, n, shape):

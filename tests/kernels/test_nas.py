@@ -20,6 +20,7 @@ def test_nan_agrees_with_nothing():
     assert not npb.agrees(np.nan, 1, 1e-8)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(("module", "pes"), [("cg", (1, 3)), ("mg", (1, 3, 8)), ("ft", (1, 5))])
 def test_class_s_gives_the_serial_programs_answer_on_any_pes(report, benchmarks, module, pes):
     expected, _ = benchmarks(f"serial.{module}").run("S")
@@ -27,6 +28,7 @@ def test_class_s_gives_the_serial_programs_answer_on_any_pes(report, benchmarks,
         assert report(n, module).result == pytest.approx(expected, rel=1e-10)
 
 
+@pytest.mark.slow
 def test_ep_gives_the_serial_programs_sums_and_the_known_rings(report, benchmarks):
     found = report(3, "ep")
     assert found.result == pytest.approx(benchmarks("serial.ep").run("S")[0], rel=1e-10)
@@ -47,6 +49,7 @@ keys.rank()[2]
     assert np.array_equal(ranks, benchmarks("serial.npb_is").run("S")[0])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("module", ["cg", "npb_is", "mg", "ft"])
 def test_class_w_verifies(report, module):
     assert report(2, module, size="W").size == "W"

@@ -10,6 +10,7 @@ def lab_of(labs):
         yield lambda n: mesh if n == 9 else labs(n)
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize(
     ("module", "n"),
     [

@@ -4,6 +4,8 @@ import pytest
 
 from pgaslab import kernels
 
+pytestmark = pytest.mark.sampled(3)
+
 SMALLEST = {
     "stream": 1, "forall": 1, "sobel": 3, "nqueens": 1, "spmv": 1, "gups": 1, "heat": 1,
     "odd-even-sort": 1, "shear-sort": 1, "bitonic-sort": 1,

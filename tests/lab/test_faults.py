@@ -41,6 +41,7 @@ def failure(lab, kind, code, **options):
     return caught.value
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("fault", ["raise KeyError('lost')", "sys.exit(3)", "exit()"])
 @pytest.mark.parametrize(
     "wait", ["shmem.barrier_all()", "shmem.set_lock(lock)", "shmem.sum_reduce(y, x)"]
@@ -123,6 +124,7 @@ def test_a_deadlock_is_still_proved_after_large_messages(lab):
     failure(lab, pgaslab.DeadlockError, "if me == 0: shmem.barrier_all()")
 
 
+@pytest.mark.slow
 def test_a_slow_pe_is_not_stuck_and_the_status_says_where_each_is(lab, capsys):
     code = "end = time.time() + 4\nwhile me == 1 and time.time() < end: pass\nshmem.barrier_all()"
     run = lab.run(code)
@@ -245,6 +247,7 @@ def test_a_crash_names_the_pe_keeps_the_heaps_and_a_restart_mends_it():
         assert "PE 1 exited with status 7" in str(error)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("victim", ["controller", "fork server"])
 def test_the_death_of_a_helper_process_ends_the_run(victim, until):
     with pgaslab.Lab(2) as lab:
@@ -259,6 +262,7 @@ def test_the_death_of_a_helper_process_ends_the_run(victim, until):
     until(lambda: not any(p.is_running() and p.status() != "zombie" for p in family))
 
 
+@pytest.mark.slow
 def test_a_pe_stuck_in_foreign_code_is_named_and_a_restart_ends_it():
     with pgaslab.Lab(2) as lab:
         code = "import itertools\nif me == 1: sum(itertools.repeat(1))"

@@ -90,6 +90,7 @@ def test_an_administrator_can_cap_the_pes(monkeypatch):
         pgaslab.Lab(3)
 
 
+@pytest.mark.slow
 def test_an_idle_lab_stops_but_a_working_one_does_not(monkeypatch, until):
     monkeypatch.setenv("PGASLAB_IDLE_MINUTES", "soon")
     with pytest.raises(ValueError, match="PGASLAB_IDLE_MINUTES"):
@@ -150,6 +151,7 @@ def test_the_portable_path_spawns_its_pes_and_works(monkeypatch):
     assert gone(family)
 
 
+@pytest.mark.slow
 def test_a_gigabyte_heap_works_where_dev_shm_is_small():
     program = """if True:
         import pgaslab
@@ -163,6 +165,7 @@ def test_a_gigabyte_heap_works_where_dev_shm_is_small():
     subprocess.run([*private, f'{mount} && exec "$0" -c "$1"', sys.executable, program], check=True)
 
 
+@pytest.mark.slow
 def test_the_soak_command_runs():
     soak = Path(__file__).parents[2] / "benchmarks/soak.py"
     options = ["--cells", "30", "--pes", "2", "--starts", "1", "--sizes"]

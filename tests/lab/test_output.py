@@ -41,6 +41,7 @@ def test_closing_stdout_does_not_silence_later_runs(lab):
     assert lab.run("print(me)").stdout == ["0\n", "1\n", "2\n"]
 
 
+@pytest.mark.slow
 def test_a_million_lines_are_cut_with_an_exact_count(lab, capsys):
     run = lab.run("for k in range(1_000_000 if me == 0 else 3): print(k)")
     head, count, tail = re.split(r"\.\.\. ([\d,]+) lines left out \.\.\.\n", run.stdout[0])

@@ -158,6 +158,7 @@ def test_a_gigabyte_value_is_described(lab):
     assert "lab.pull" in description
 
 
+@pytest.mark.slow
 def test_pull_fetches_what_is_too_large_to_be_a_value(labs):
     lab = labs(2, clean=True)
     assert "too large" in lab.run("big = np.arange(1 if me else 9_000_000); big").values[0]
@@ -243,6 +244,7 @@ def test_importing_the_package_imports_nothing_else():
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
+@pytest.mark.slow
 def test_the_example_in_the_docs_runs():
     page = (Path(__file__).parents[2] / "docs/api.md").read_text()
     (example,) = re.findall(r"```python\n(.*?)```", page, re.S)

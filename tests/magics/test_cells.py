@@ -171,6 +171,7 @@ def test_the_heap_magics(kernel):
     assert "counter" in kernel.value("%shmem_heap")
 
 
+@pytest.mark.sampled(5)
 @pytest.mark.parametrize(
     ("code", "words"),
     [

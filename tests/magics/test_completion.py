@@ -2,6 +2,8 @@
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 SET_UP = '''%%spmd
 import time
 halo, flag = shmem.zeros(8, "i8"), shmem.zeros(1, "i8")

@@ -2,6 +2,8 @@
 
 import pytest
 
+pytestmark = pytest.mark.sampled(3)
+
 
 def spoil_and_warm_up(op, nbytes, buffers):
     """Run on each PE: warm a case up with a library whose calls all do a little too little."""

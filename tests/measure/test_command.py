@@ -35,6 +35,7 @@ def test_quick_bench_measures_everything_and_saves_what_it_prints(tmp_path, caps
     assert results["put", 4096, "python"]["vs_copy"] == pytest.approx(by_round)
 
 
+@pytest.mark.slow
 def test_tables_have_a_row_for_each_size_and_kind_of_buffer(tmp_path, capsys):
     flags = "-n 3 --ops get,alltoall --sizes 8,64K --repeats 1 --loop python --pairs 2:0"
     assert main(["bench", *flags.split(), "-o", str(tmp_path / "out.json")]) == 0
@@ -78,6 +79,7 @@ def busy_family(bench):
     pytest.fail("The bench ended by itself.")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ending", ["interrupted", "loses a PE", "killed"])
 def test_a_bench_that_is_cut_short_keeps_its_results_and_leaves_no_process(tmp_path, ending):
     sizes = ",".join(map(str, range(8, 4000, 8)))

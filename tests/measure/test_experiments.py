@@ -48,6 +48,7 @@ def test_every_trial_is_counted_and_starts_from_zero(labs):
     assert not result.notes and not result.ruled_out
 
 
+@pytest.mark.slow
 def test_more_pes_than_cores_end_in_time_with_allowed_outcomes(labs, monkeypatch):
     monkeypatch.setattr(cores, "cores_of", lambda layout, pes: 1)
     result = labs(4).litmus("IRIW", trials=10**9, seconds=0.4)

@@ -50,6 +50,7 @@ def test_peers_sleep_between_turns_and_open_no_port_on_this_machine(peers):
         assert_asleep_and_unreachable(peer)
 
 
+@pytest.mark.slow
 def test_peers_do_all_the_work_round_by_round(peers):
     sweep = Comparison(make_plan(2, {"sizes": "8,64K"}, quick=True), peers).run(progress=False)
     assert sweep.notes == []

@@ -31,6 +31,7 @@ Report("made-up", 1, (0.2 + 0.8 / npes) * [1000, 3, 1, 2][calls - 1], None, True
 """
 
 
+@pytest.mark.slow
 def test_a_strong_study_has_its_table_fits_joules_and_chart(labs, tmp_path, monkeypatch, capsys):
     (counter,) = powercap(tmp_path)
     monkeypatch.setattr(energy, "POWERCAP", tmp_path)
@@ -117,6 +118,7 @@ def test_bad_options_are_refused_before_any_lab_starts(options, error, words, mo
         pgaslab.scaling("1", **options)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="It pins the PEs.")
 def test_a_study_says_when_its_pes_waited_for_cores_that_they_should_have_had(monkeypatch):
     monkeypatch.setattr(scaling, "_oversubscribed", lambda layout: False)

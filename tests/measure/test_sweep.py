@@ -30,6 +30,7 @@ def user_state(lab):
     return names, [(a.id, a.array.offset) for a in lab._source().allocations() if a.live]
 
 
+@pytest.mark.slow
 def test_default_sweep_is_put_get_and_copy_from_8_bytes_to_64_mib(labs, capsys, tmp_path):
     sweep = labs(2).bandwidth(repeats=2)
     assert points(sweep, "op", "bytes", "repeat") == {
@@ -77,10 +78,12 @@ def test_all_pairs_are_measured_with_a_copy_on_each_origin(labs):
     }
 
 
+@pytest.mark.slow
 def test_one_pe_measures_itself(labs):
     assert points(labs(1).bandwidth(sizes=8, **QUICK), "origin", "target") == {(0, 0)}
 
 
+@pytest.mark.slow
 def test_more_pes_than_cores_is_a_caveat(labs):
     caveats = labs(8).bandwidth(sizes=8, **QUICK).machine["caveats"]
     assert caveats or len(os.sched_getaffinity(0)) >= 8
@@ -126,6 +129,7 @@ def test_sweep_grows_and_an_interrupt_keeps_its_points_and_the_heap(labs):
     assert (lab.get("x") == 7).all()
 
 
+@pytest.mark.slow
 def test_sizes_beyond_the_heap_or_the_machine_are_left_out_with_a_warning():
     with pgaslab.Lab(2, heap="4M") as lab:
         with pytest.warns(UserWarning, match="Left out for want of memory: 8 MiB, 16 MiB"):

@@ -23,6 +23,7 @@ def test_targets_prints_the_chosen_row_with_a_verdict_that_fits_its_figure():
     assert figure <= 1.3 if verdict == "met" else figure >= 1.3
 
 
+@pytest.mark.slow
 def test_the_example_in_the_docs_runs(tmp_path, monkeypatch):
     [example] = re.findall(r"```python\n(.*?)```", (ROOT / "docs/performance.md").read_text(), re.S)
     monkeypatch.chdir(tmp_path)

@@ -75,6 +75,7 @@ def test_messages_take_turns_on_a_link_that_they_share(record):
     assert (wire["messages"], wire["busy"], wire["queued"]) == approx((4, 4 * M / B, 6 * M / B))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("p", [4, 8])
 def test_ring_and_tree_collectives_take_their_closed_forms(record, p):
     def step(nbytes):
@@ -261,6 +262,7 @@ def test_a_checked_run_says_that_its_work_is_not_the_programs_alone(record):
     assert "checker's time" in play(record("shmem.put(x, y, right)", check=True), "ring").notes[0]
 
 
+@pytest.mark.slow
 def test_the_examples_in_the_docs_run(labs, tmp_path, monkeypatch):
     page = (Path(__file__).parents[2] / "docs/networks.md").read_text("utf-8")
     monkeypatch.chdir(tmp_path)

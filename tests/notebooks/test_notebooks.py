@@ -73,6 +73,7 @@ def test_an_exercise_has_a_folded_check_with_hints_and_a_folded_solution(path):
     assert len(titles) == len(places) == sum("solution" in tags(cell) for cell in cells) >= 2
 
 
+@pytest.mark.slow
 @each_lesson
 def test_a_lesson_runs_and_only_the_solutions_pass_its_checks(path, tmp_path):
     book = execute(with_solutions(nbformat.read(path, 4)), tmp_path)
@@ -95,6 +96,7 @@ def check_the_first_lesson(book, affinity, dashboard):
     assert "403 phases" in dashboard
 
 
+@pytest.mark.slow
 def test_the_readmes_example_runs_with_its_pictures(tmp_path):
     blocks = PYTHON.findall((ROOT / "README.md").read_text("utf-8"))
     book = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(block) for block in blocks])

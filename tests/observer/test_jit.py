@@ -48,6 +48,7 @@ def names(sink):
     return sink.run(SOURCE, {"jit": jit, "np": np, "x": sink.pool, "out": np.zeros(14)})
 
 
+@pytest.mark.slow
 def test_interpreted_arithmetic_gives_what_the_machine_code_does(sink, names):
     compiled = sink.run(CALL, names)["out"]
     with observer.observing():

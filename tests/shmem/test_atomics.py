@@ -47,6 +47,7 @@ def spellings(op, word, value, pe):
     ]
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("op", MEANING)
 def test_each_atomic_changes_one_word_as_python_would(me, npes, noise, op):
     right = (me + 1) % npes

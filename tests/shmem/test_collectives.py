@@ -56,6 +56,7 @@ def test_broadcast_fills_every_target_with_every_dtype(me, npes, noise):
         assert_array_equal(source, noise(dtype, 12, me))
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("algorithm", [None, "flat", "tree"])
 def test_broadcast_takes_any_root_and_size_and_may_be_in_place(me, npes, noise, algorithm):
     for size in SIZES:
@@ -111,6 +112,7 @@ def test_alltoalls_follows_both_strides(me, npes, noise):
             assert_array_equal(target, expected)
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("op", REDUCTIONS)
 def test_reductions_match_numpy_in_every_dtype(me, npes, noise, op):
     ufunc, dtypes = REDUCTIONS[op]
@@ -132,6 +134,7 @@ def test_characters_reduce_as_c_chars(me, npes):
     assert target[0] == b"a"
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("algorithm", [None, "flat", "tree", "ring"])
 def test_each_reduction_algorithm_takes_any_size_and_may_be_in_place(me, npes, noise, algorithm):
     for size in SIZES:
@@ -158,6 +161,7 @@ def ill_conditioned_sums(algorithm, latecomer):
     return hash(tuple(np.frombuffer(b"".join(results), "u4").tolist()))
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("npes", [3, 5, 8])
 @pytest.mark.parametrize("algorithm", [None, "flat", "tree", "ring"])
 def test_a_float_sum_has_the_same_bits_on_every_pe_in_every_run(spmd, npes, algorithm):

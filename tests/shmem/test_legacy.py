@@ -12,6 +12,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pgaslab import shmem
 from pgaslab.shmem import legacy
 
+pytestmark = pytest.mark.sampled(2)
+
 CODES = {
     "short": "h",
     "int": "i",

@@ -4,23 +4,37 @@ import subprocess
 import textwrap
 import time
 
+import psutil
 import pytest
 
-PREAMBLE = "import os, sys; from pgaslab import shmem; me, n = shmem.my_pe(), shmem.n_pes()"
+from tests.hosts import local_mpiexec
+from tests.ranks import ROOT
+
+PREAMBLE = (
+    "from tests.hosts import pretend_host; pretend_host(); "
+    "import os, sys; from pgaslab import shmem; me, n = shmem.my_pe(), shmem.n_pes()"
+)
 
 
-@pytest.fixture
-def mpiexec(hosts, tmp_path):
-    def run(program, places=(0, 1), **options):
+def is_running(path):
+    commands = (process.info["cmdline"] for process in psutil.process_iter(["cmdline"]))
+    return any(str(path) in (words or ()) for words in commands)
+
+
+@pytest.fixture(params=["local", pytest.param("hosts", marks=pytest.mark.slow)])
+def mpiexec(request, tmp_path):
+    start = request.getfixturevalue("hosts").mpiexec if request.param == "hosts" else local_mpiexec
+
+    def run(program, places=(0, 1), env=()):
         (path := tmp_path / "prog.py").write_text(PREAMBLE + textwrap.dedent(program))
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        job = hosts.mpiexec(places, path, text=True, **pipes, **options)
+        job = start(places, path, text=True, env={"PYTHONPATH": ROOT, **dict(env)}, **pipes)
         try:
             out, err = job.communicate(timeout=90)
         finally:
             job.terminate()
         deadline = time.monotonic() + 20
-        while any(str(path) in words for h in hosts.names for words in hosts.processes(h).values()):
+        while is_running(path):
             assert time.monotonic() < deadline, "a PE was left behind"
             time.sleep(0.05)
         return job.returncode, out, err
