@@ -52,7 +52,7 @@ def measure(hosts: int, each: int) -> None:
             print(f"  {len(found)} x {kind}: {memory:.0f} MiB private, {seconds:.2f} s of CPU")
         assert lab.run(EXCHANGE).values == [n * n * (n + 1) // 2] * n
         print(f"  empty cell: {milliseconds(lambda: lab.run('pass')):.1f} ms")
-        with lab._conductor.host() as host:
+        with lab._scheduler.host() as host:
             size, look = len(pickle.dumps(host.states())), milliseconds(host.states)
         print(f"  one look at the states: {look:.2f} ms, {size} bytes")
 

@@ -21,14 +21,14 @@ class Jobs:
         if lab := self._labs.get(n):
             try:
                 # Asking the PEs costs a run, and thousands of tests come here.
-                if clean or lab._conductor is not self._lives[n] or self._lives[n].state != "ready":
+                if clean or lab._scheduler is not self._lives[n] or self._lives[n].state != "ready":
                     lab.run(FORGET if clean else "_at_start", timeout=30)
                 return lab
             except (pgaslab.PgasError, RuntimeError):
                 self._labs.pop(n).stop()
         lab = self._labs[n] = pgaslab.Lab(n)
         lab.run("_at_start = {*globals(), '_', '_at_start'}")
-        self._lives[n] = lab._conductor
+        self._lives[n] = lab._scheduler
         return lab
 
     def emulated(self, n, network):

@@ -121,13 +121,13 @@ def _prepare_in_a_lab(args: argparse.Namespace, stack: ExitStack) -> Comparison:
         options.updated({}, {"n": args.n, **flags.options_from(args)}),
         sweep_options.options_from(args),
     )
-    if (asked := options.plan_of(where)).way == "local":
+    if (asked := options.config_of(where)).way == "local":
         where.setdefault("n", _USUAL_PES)
     # Once beforehand, since the lab may take hours to get through a queue.
     make_plan(asked.n or 2, given if asked.n else given | {"pairs": None}, args.quick)
     runner = stack.enter_context(Lab(**where))._runner()
     return Comparison(
-        make_plan(runner.n, with_pairs(given, runner.layout), args.quick), runner=runner
+        make_plan(runner.n, with_pairs(given, runner.job_map), args.quick), runner=runner
     )
 
 

@@ -10,7 +10,7 @@ from itertools import groupby
 from pathlib import Path
 
 from pgaslab.markup import text_table
-from pgaslab.telemetry.tables import Seat, Trace, group_pes, name_pes
+from pgaslab.telemetry.tables import CpuBinding, Trace, group_pes, name_pes
 
 BINDINGS = ("core", "socket", "none")
 _MOST_ROWS = 32
@@ -18,10 +18,10 @@ _SYSTEM = Path("/sys/devices/system")
 
 
 @dataclass(frozen=True)
-class Layout:
-    """Where a lab's PEs are and what joins them: what its figures must be read with."""
+class JobMap:
+    """Where a lab's PEs run and what connects them, which every measurement must state."""
 
-    seats: tuple[Seat, ...] = ()
+    bindings: tuple[CpuBinding, ...] = ()
     bind: str = "none"
     caveats: tuple[str, ...] = ()
     #: Whether MPI carries data between some of the PEs.
@@ -30,7 +30,7 @@ class Layout:
 
     @property
     def hosts(self) -> list[str]:
-        return list(dict.fromkeys(seat.host for seat in self.seats))
+        return list(dict.fromkeys(binding.host for binding in self.bindings))
 
     @property
     def remote(self) -> bool:
@@ -43,7 +43,7 @@ class Layout:
         return f" on {name_hosts(self.hosts)}" if self.remote else ""
 
     def stamp(self, trace: Trace) -> Trace:
-        return replace(trace, seats=self.seats, emulated=self.emulated)
+        return replace(trace, bindings=self.bindings, emulated=self.emulated)
 
 
 def name_hosts(names: Sequence[str]) -> str:
@@ -55,41 +55,44 @@ def _ranges(numbers: Sequence[int]) -> str:
     return name_pes(numbers).partition(" ")[2] or "?"
 
 
-def name_seat(seat: Seat) -> str:
+def describe_binding(binding: CpuBinding) -> str:
     """Say "node1, core 3, NUMA 0", as far as that is known."""
-    parts = [seat.host]
-    if seat.cores:
-        parts.append(f"{'cores' if len(seat.cores) > 1 else 'core'} {_ranges(seat.cores)}")
-    if seat.numa:
-        parts.append(f"NUMA {_ranges(seat.numa)}")
+    parts = [binding.host]
+    if binding.cores:
+        parts.append(f"{'cores' if len(binding.cores) > 1 else 'core'} {_ranges(binding.cores)}")
+    if binding.numa:
+        parts.append(f"NUMA {_ranges(binding.numa)}")
     return ", ".join(parts)
 
 
-def _by_host(seats: Sequence[Seat]) -> dict[str, list[int]]:
-    return group_pes({pe: each.host for pe, each in enumerate(seats)})
+def _by_host(bindings: Sequence[CpuBinding]) -> dict[str, list[int]]:
+    return group_pes({pe: each.host for pe, each in enumerate(bindings)})
 
 
-def _together(seats: Sequence[Seat], pes: Sequence[int]) -> Seat:
-    cores, numa = ({k for pe in pes for k in getattr(seats[pe], f)} for f in ("cores", "numa"))
-    return Seat(seats[pes[0]].host, tuple(sorted(cores)), tuple(sorted(numa)))
+def _together(bindings: Sequence[CpuBinding], pes: Sequence[int]) -> CpuBinding:
+    cores, numa = ({k for pe in pes for k in getattr(bindings[pe], f)} for f in ("cores", "numa"))
+    return CpuBinding(bindings[pes[0]].host, tuple(sorted(cores)), tuple(sorted(numa)))
 
 
-def seating(seats: Sequence[Seat]) -> str:
+def describe_bindings(bindings: Sequence[CpuBinding]) -> str:
     """Say in one line which PEs each host has, and on which cores."""
-    groups = list(_by_host(seats).values())
-    parts = [f"{name_pes(pes)} on host {name_seat(_together(seats, pes))}." for pes in groups[:6]]
+    groups = list(_by_host(bindings).values())
+    parts = [
+        f"{name_pes(pes)} on host {describe_binding(_together(bindings, pes))}."
+        for pes in groups[:6]
+    ]
     if len(groups) > 6:
         parts.append(f"And {len(groups) - 6} more hosts.")
     return " ".join(parts)
 
 
-def table_of(seats: Sequence[Seat], pids: Sequence[int]) -> str:
+def table_of(bindings: Sequence[CpuBinding], pids: Sequence[int]) -> str:
     """Lay out a row for each PE; for many PEs, a row for each host."""
-    many = len(seats) > _MOST_ROWS
-    groups = _by_host(seats).values() if many else [[pe] for pe in range(len(seats))]
+    many = len(bindings) > _MOST_ROWS
+    groups = _by_host(bindings).values() if many else [[pe] for pe in range(len(bindings))]
     rows = [("PE", "host", "core", "NUMA node", "process")]
     for pes in groups:
-        at, process = _together(seats, pes), f"{pids[pes[0]]}{', ...' if len(pes) > 1 else ''}"
+        at, process = _together(bindings, pes), f"{pids[pes[0]]}{', ...' if len(pes) > 1 else ''}"
         rows.append((_ranges(pes), at.host, _ranges(at.cores), _ranges(at.numa), process))
     return textwrap.indent(text_table(rows), "  ")
 
@@ -98,14 +101,16 @@ def can_bind() -> bool:
     return hasattr(os, "sched_setaffinity")
 
 
-def seat(host: str, pids: Sequence[int], bind: str, system: Path = _SYSTEM) -> list[Seat]:
-    """Pin the processes of this machine as `bind` says, and give their seats.
+def bind_processes(
+    host: str, pids: Sequence[int], bind: str, system: Path = _SYSTEM
+) -> list[CpuBinding]:
+    """Pin the processes of this machine as `bind` says, and give their bindings.
 
     Only a PE's main thread is pinned, with the threads that it starts later. So MPI's progress
     thread does not have to take turns with it.
     """
     if not can_bind():
-        return [Seat(host, (), ())] * len(pids)
+        return [CpuBinding(host, (), ())] * len(pids)
     if bind != "none":
         allowed = set().union(*map(os.sched_getaffinity, pids))
         for pid, cores in zip(pids, share_out(allowed, len(pids), bind, system), strict=True):
@@ -113,7 +118,7 @@ def seat(host: str, pids: Sequence[int], bind: str, system: Path = _SYSTEM) -> l
     nodes = {int(node.name[4:]): _numbers(node / "cpulist") for node in system.glob("node/node*")}
     masks = map(os.sched_getaffinity, pids)
     return [
-        Seat(host, tuple(sorted(mask)), tuple(k for k in sorted(nodes) if nodes[k] & mask))
+        CpuBinding(host, tuple(sorted(mask)), tuple(k for k in sorted(nodes) if nodes[k] & mask))
         for mask in masks
     ]
 

@@ -17,9 +17,9 @@ from pgaslab.errors import PgasError, lines
 from pgaslab.host import Cluster, Host
 from pgaslab.host.crashes import Deaths
 from pgaslab.lab import reports, sources
-from pgaslab.lab.job import Job
 from pgaslab.lab.merge import Merger
 from pgaslab.lab.screen import labelled
+from pgaslab.lab.submission import Submission
 from pgaslab.launch.engines import Engines
 from pgaslab.launch.output import Display, Text
 from pgaslab.results.run import Run
@@ -30,18 +30,18 @@ from pgaslab.telemetry.tables import name_pes
 
 
 class Execution:
-    """Carries out `job` and fills in its results. To the monitor, it is the run's `Workers`."""
+    """Carries out `submission` and fills in its results. It is the monitor's `Workers`."""
 
     #: An engine may have a large value to send.
     report_seconds = 15.0
 
-    def __init__(self, host: Host | Cluster, engines: Engines, job: Job) -> None:
-        self._host, self._engines, self._job = host, engines, job
-        order = job.order
+    def __init__(self, host: Host | Cluster, engines: Engines, submission: Submission) -> None:
+        self._host, self._engines, self._submission = host, engines, submission
+        request = submission.request
         self._number = host.begin()
-        self.recorder = None if order.aside else host.recorder(self._number, order.events)
+        self.recorder = None if request.internal else host.recorder(self._number, request.events)
         self.over = False
-        self._checker = Checker(host.n) if order.check else None
+        self._checker = Checker(host.n) if request.check else None
         self._replies: list[Future[Reply]] = []
         self._merger = Merger(host.n)
         self._printed: dict[tuple[int, str], list[str]] = defaultdict(list)
@@ -50,28 +50,28 @@ class Execution:
 
     def run(self, stopping: threading.Event) -> None:
         """Follow the run to its end. Once the lab is `stopping`, no PE is waited for."""
-        job = self._job
+        submission = self._submission
         monitor = Monitor(
             self._host,
             self,
-            timeout=job.order.timeout,
-            open_flags=job.order.background,
+            timeout=submission.request.timeout,
+            open_flags=submission.request.background,
             show=self._show_status,
-            clock=time.monotonic if job.stepper is None else job.stepper.clock,
+            clock=time.monotonic if submission.stepper is None else submission.stepper.clock,
         )
         try:
             self._send()
             outcome = monitor.run(give_up=stopping.is_set)
             self._deferring = outcome.deferring
-            job.replies = self._replies_so_far()
+            submission.replies = self._replies_so_far()
             if outcome.cause is not Cause.FINISHED or outcome.states:
-                job.error = self._error_of(outcome)
+                submission.error = self._error_of(outcome)
             self._finish()
         finally:
             self.over = True
 
-    def await_stragglers(self, waiting: Job) -> None:
-        """Give PEs that have yet to stop more time, for the sake of the job that is `waiting`."""
+    def await_stragglers(self, waiting: Submission) -> None:
+        """Give PEs that have yet to stop more time, for the sake of the run that is `waiting`."""
         if deferring := self._deferring:
             waiting.status = f"Waiting for {name_pes(deferring)} to finish {reports.DEFERRED}."
         Monitor(self._host, self).stop(give_up=lambda: waiting.interrupted, await_imports=True)
@@ -85,7 +85,7 @@ class Execution:
 
     @property
     def interrupted(self) -> bool:
-        return self._job.interrupted
+        return self._submission.interrupted
 
     @property
     def deaths(self) -> Deaths:
@@ -108,15 +108,15 @@ class Execution:
         if self.over:
             time.sleep(seconds)
             return
-        job, deadline = self._job, time.monotonic() + seconds
+        submission, deadline = self._submission, time.monotonic() + seconds
         while (pause := deadline - time.monotonic()) > 0:
-            woken = job.wake.wait(self._drain_rings(pause))
-            job.wake.clear()
-            if job.stepper is not None:
-                job.stepper.advance(self._host)
-                if job.stepper.halt and job.status:
-                    job.status = ""
-                    job.news.set()
+            woken = submission.wake.wait(self._drain_rings(pause))
+            submission.wake.clear()
+            if submission.stepper is not None:
+                submission.stepper.advance(self._host)
+                if submission.stepper.halt and submission.status:
+                    submission.status = ""
+                    submission.changed.set()
             if all(reply.done() for reply in self._replies):
                 return
             if woken:
@@ -124,28 +124,30 @@ class Execution:
         if self.recorder is not None:
             self.recorder.poll()
         self._take_output(self._engines.output.read())
-        if said := self._merger.take(time.monotonic()):
-            job.said.extend(said)
-            job.news.set()
+        if merged := self._merger.take(time.monotonic()):
+            submission.output.extend(merged)
+            submission.changed.set()
 
     def _drain_rings(self, pause: float) -> float:
         """Drain the rings that fill faster than the monitor looks, and give the time to pause."""
-        if self._job.order.events and self.recorder is not None:
+        if self._submission.request.events and self.recorder is not None:
             self.recorder.poll()
             pause = min(pause, POLL_SECONDS)
         return pause if self._checker is None else self._checker.follow(self._host)
 
     def _send(self) -> None:
-        order, host = self._job.order, self._host
-        if self._job.stepper is not None:
+        request, host = self._submission.request, self._host
+        if self._submission.stepper is not None:
             host.release(0)
         self._engines.output.begin()
-        request = Request(self._number, order.trace, order.task, order.pushed, order.context)
-        request = replace(request, check=order.check, shake=order.shake)
-        idle = replace(request, task=None)
-        requests = [request if order.origin in (None, pe) else idle for pe in range(host.n)]
-        wake = self._job.wake
-        replies = self._replies = self._engines.send(requests)
+        message = Request(
+            self._number, request.trace, request.task, request.pushed, request.context
+        )
+        message = replace(message, check=request.check, shake=request.shake)
+        idle = replace(message, task=None)
+        messages = [message if request.origin in (None, pe) else idle for pe in range(host.n)]
+        wake = self._submission.wake
+        replies = self._replies = self._engines.send(messages)
 
         def wake_if_last(_: object) -> None:
             if all(reply.done() for reply in replies):
@@ -169,8 +171,8 @@ class Execution:
         parts = [f"Running for {seconds:.0f} s:", where] if where else []
         for pe, text in self._merger.unfinished().items():
             parts.append(labelled([pe], text[-200:], False))
-        self._job.status = lines(*parts)
-        self._job.news.set()
+        self._submission.status = lines(*parts)
+        self._submission.changed.set()
 
     def _error_of(self, outcome: Outcome) -> BaseException:
         if self.deaths:
@@ -181,7 +183,9 @@ class Execution:
             return type(outcome.error)(lines(str(outcome.error), last), outcome.error.pes)
         if outcome.cause is Cause.INTERRUPTED:
             return KeyboardInterrupt(lines("the run was interrupted.", outcome.where, last))
-        failures = {pe: reply.failure for pe, reply in self._job.replies.items() if reply.failure}
+        failures = {
+            pe: reply.failure for pe, reply in self._submission.replies.items() if reply.failure
+        }
         if not failures:
             return PgasError(lines("a PE failed and could not say why.", outcome.where, last))
         if any(failure.kind == "OSError" for failure in failures.values()):
@@ -189,26 +193,32 @@ class Execution:
         return reports.raised(failures, outcome.where, last)
 
     def _finish(self) -> None:
-        job, pes = self._job, range(self._host.n)
+        submission, pes = self._submission, range(self._host.n)
         self._take_output(self._engines.output.finish())
-        job.said.extend(self._merger.finish(time.monotonic()))
-        job.values = [_value(job.replies.get(pe, Reply())) for pe in pes]
+        submission.output.extend(self._merger.finish(time.monotonic()))
+        submission.values = [_value(submission.replies.get(pe, Reply())) for pe in pes]
         if self.recorder is not None:
-            trace = replace(self._engines.layout.stamp(self.recorder.finish()), curve=job.curve)
-            own = [job.order.task.file] if isinstance(job.order.task, Cell) else []
+            trace = replace(
+                self._engines.job_map.stamp(self.recorder.finish()), curve=submission.curve
+            )
+            own = (
+                [submission.request.task.file] if isinstance(submission.request.task, Cell) else []
+            )
             if self._checker is not None:
                 self._checker.follow(self._host)
                 check = self._checker.finish(trace.allocations, *own)
-                if job.written_directly:
+                if submission.written_directly:
                     check.unseen.append("The notebook wrote to the heap during the run.")
                 trace = replace(trace, check=check)
             stdout, stderr = (
                 ["".join(self._printed[pe, name]) for pe in pes] for name in ("stdout", "stderr")
             )
             texts = sources.texts_of([*own, *trace.files])
-            job.run = Run(job.values, stdout, stderr, trace, texts, shake=job.order.shake)
-        if job.error is not None:
-            job.error.run = job.run  # type: ignore[attr-defined]
+            submission.run = Run(
+                submission.values, stdout, stderr, trace, texts, shake=submission.request.shake
+            )
+        if submission.error is not None:
+            submission.error.run = submission.run  # type: ignore[attr-defined]
 
 
 def _reply(answer: Future[Reply]) -> Reply:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from pgaslab.engine.messages import Cell
 from pgaslab.lab import sources
-from pgaslab.lab.conductor import Conductor, LabStoppedError
+from pgaslab.lab.scheduler import LabStoppedError, Scheduler
 from pgaslab.telemetry.tables import Allocation, Sample, Trace, Variable
 
 if TYPE_CHECKING:
@@ -25,26 +25,31 @@ LIVE_SWEEPS = 3
 class Feed:
     """A lab's records. The same feed follows the lab through restarts, so `n` may change."""
 
-    def __init__(self, conductor: Conductor) -> None:
+    def __init__(self, scheduler: Scheduler) -> None:
         #: Oldest first; the last may be in progress.
         self.sweeps: list[Sweep] = []
-        self._conductor = conductor
+        self._scheduler = scheduler
         self._life = 0
         self._restarting = False
 
     @property
     def n(self) -> int:
-        return self._conductor.n
+        return self._scheduler.n
 
     @property
     def closed(self) -> bool:
-        return self._conductor.stopped and not self._restarting
+        return self._scheduler.stopped and not self._restarting
 
     @property
     def running(self) -> bool:
         """Whether a run of the user's is under way or about to be, and is not being held."""
-        job = self._conductor.busy_with
-        return job is not None and not job.order.aside and not self.closed and self.held is None
+        submission = self._scheduler.busy_with
+        return (
+            submission is not None
+            and not submission.request.internal
+            and not self.closed
+            and self.held is None
+        )
 
     @property
     def status(self) -> str:
@@ -55,20 +60,20 @@ class Feed:
     @property
     def held(self) -> int | None:
         """The number of the barrier after which a stepped run is being held."""
-        job = self._conductor.busy_with
-        halt = job and job.stepper and job.stepper.halt
+        submission = self._scheduler.busy_with
+        halt = submission and submission.stepper and submission.stepper.halt
         return halt.barrier if halt else None
 
     def version(self) -> Hashable:
         """Changes when a run starts or ends, the notebook writes the heap, or a sweep grows."""
         sweep = [(each.progress, each.finished) for each in self.sweeps[-1:]]
-        return (self._life, self._conductor.changes, self.status, len(self.sweeps), *sweep)
+        return (self._life, self._scheduler.changes, self.status, len(self.sweeps), *sweep)
 
     def tables(self) -> Tables:
         # Only a view calls this, so Bokeh has been imported already.
         from pgaslab.views.source import Tables, recorded
 
-        n, sweeps, layout = self.n, self.sweeps[-LIVE_SWEEPS:], self._conductor.layout
+        n, sweeps, job_map = self.n, self.sweeps[-LIVE_SWEEPS:], self._scheduler.job_map
         trace = self.trace(LIVE_ROWS // n if self.running else None)
         if self.closed:
             return replace(recorded(trace, self.sources()) if trace else Tables(n), sweeps=sweeps)
@@ -77,31 +82,35 @@ class Feed:
             trace = None
         live = Tables(n, trace, self.allocations(), self.sample, self.sources(), sweeps)
         live = replace(live, lookup=self.variable, read=self.read)
-        return replace(live, seats=layout.seats, emulated=layout.emulated)
+        return replace(live, bindings=job_map.bindings, emulated=job_map.emulated)
 
     def trace(self, recent: int | None = None) -> Trace | None:
         """The trace of the run in progress, or else of the last. See `Recorder.trace`."""
-        conductor = self._conductor
-        with suppress(LabStoppedError), conductor.host():
-            if conductor.recorder is not None:
-                return conductor.layout.stamp(conductor.recorder.trace(recent))
-        return None if conductor.last_run is None else conductor.last_run._trace
+        scheduler = self._scheduler
+        with suppress(LabStoppedError), scheduler.host():
+            if scheduler.recorder is not None:
+                return scheduler.job_map.stamp(scheduler.recorder.trace(recent))
+        return None if scheduler.last_run is None else scheduler.last_run._trace
 
     def sources(self) -> dict[str, str]:
         """The text of the files that `trace` names."""
-        job, trace = self._conductor.busy_with, self.trace(1)
-        own = [job.order.task.file] if job and isinstance(job.order.task, Cell) else []
+        submission, trace = self._scheduler.busy_with, self.trace(1)
+        own = (
+            [submission.request.task.file]
+            if submission and isinstance(submission.request.task, Cell)
+            else []
+        )
         return sources.texts_of([*own, *(trace.files if trace else ())])
 
     def allocations(self) -> list[Allocation]:
         """The heap's blocks; those of the last run, once the lab has stopped."""
-        with suppress(LabStoppedError), self._conductor.host() as host:
+        with suppress(LabStoppedError), self._scheduler.host() as host:
             return host.allocations()
         trace = self.trace()
         return [] if trace is None else list(trace.allocations.values())
 
     def variable(self, name: str) -> Variable:
-        with suppress(LabStoppedError), self._conductor.host() as host:
+        with suppress(LabStoppedError), self._scheduler.host() as host:
             return host.variable(name)
         for block in reversed(self.allocations()):
             if block.array.name == name:
@@ -109,23 +118,23 @@ class Feed:
         raise NameError(f"the lab has stopped, and its last run had no symmetric array {name!r}.")
 
     def sample(self, allocation_id: int, limit: int = 1024) -> Sample:
-        with suppress(LabStoppedError), self._conductor.host() as host:
+        with suppress(LabStoppedError), self._scheduler.host() as host:
             return host.sample(allocation_id, limit)
         trace = self.trace()
         return ({} if trace is None else trace.samples)[allocation_id]
 
     def read(self, variable: Variable, pe: int, index: Any) -> Any:
         """Copy elements of one PE's array. The lab must not have stopped."""
-        with self._conductor.host() as host:
+        with self._scheduler.host() as host:
             return host.read(variable, pe, index)
 
-    def _move_to(self, conductor: Conductor) -> None:
+    def _move_to(self, scheduler: Scheduler) -> None:
         """Stop the lab's old life and start its new one, without ever seeming closed."""
         self._restarting = True
         try:
-            self._conductor.stop()
-            self._conductor = conductor
+            self._scheduler.stop()
+            self._scheduler = scheduler
             self._life += 1
-            conductor.start()
+            scheduler.start()
         finally:
             self._restarting = False

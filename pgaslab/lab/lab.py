@@ -20,15 +20,15 @@ from pgaslab.engine import context
 from pgaslab.engine.messages import Lookup, Transfer
 from pgaslab.host import Cluster, Host
 from pgaslab.host.heaps import check_pe
-from pgaslab.lab import access, orders
-from pgaslab.lab.conductor import Conductor, LabStoppedError, idle_limit
+from pgaslab.lab import access, requests
 from pgaslab.lab.feed import Feed
-from pgaslab.lab.job import Job, Order, RunFuture
-from pgaslab.lab.options import NAMES, plan_of, updated
-from pgaslab.lab.orders import NotebookCell
+from pgaslab.lab.options import NAMES, config_of, updated
+from pgaslab.lab.requests import NotebookCell
 from pgaslab.lab.runner import LabRunner
+from pgaslab.lab.scheduler import LabStoppedError, Scheduler, idle_limit
 from pgaslab.lab.status import Status
 from pgaslab.lab.stepping import SteppedRun
+from pgaslab.lab.submission import RunFuture, RunRequest, Submission
 from pgaslab.results.run import Run
 from pgaslab.units import counted, format_size, parse_size
 
@@ -92,50 +92,52 @@ class Lab:
         self._feed = Feed(self._new_life({name: given.pop(name) for name in NAMES}))
         # It would hold `self`, and a lab is to stop as soon as its last reference goes.
         given.clear()
-        self._conductor.start()
+        self._scheduler.start()
 
     @property
     def n(self) -> int:
         """The number of PEs."""
-        return self._conductor.n
+        return self._scheduler.n
 
     @property
     def pids(self) -> list[int]:
         """Each PE's process id, on its own host."""
-        return list(self._conductor.pids)
+        return list(self._scheduler.pids)
 
     @property
     def placement(self) -> pd.DataFrame:
         """A row for each PE: `pe, host, cores, numa, pid`. `cores` are those it may run on."""
         import pandas as pd
 
-        seats = zip(self._conductor.layout.seats, self.pids, strict=True)
-        rows = [(pe, at.host, at.cores, at.numa, pid) for pe, (at, pid) in enumerate(seats)]
+        bindings = zip(self._scheduler.job_map.bindings, self.pids, strict=True)
+        rows = [(pe, at.host, at.cores, at.numa, pid) for pe, (at, pid) in enumerate(bindings)]
         return pd.DataFrame(rows, columns=["pe", "host", "cores", "numa", "pid"])
 
     @property
     def client(self) -> Any:
         """The `ipyparallel.Client`. Engine ids are PE numbers, and engines have the PEs' names."""
-        with self._conductor.host(use=True):
-            assert self._conductor.engines is not None
-            return self._conductor.engines.client
+        with self._scheduler.host(use=True):
+            assert self._scheduler.engines is not None
+            return self._scheduler.engines.client
 
     @property
     def last_run(self) -> Run | None:
         """The latest run to have ended, well or badly."""
-        return self._conductor.last_run
+        return self._scheduler.last_run
 
     @property
     def status(self) -> Status:
         """What the lab is doing. It prints as `%pgas status` does."""
-        return Status(self._conductor)
+        return Status(self._scheduler)
 
     def matches(self, n: int | None = None, **options: Any) -> bool:
         """Whether `restart` with these arguments would give a lab like this one."""
         if n in (None, self.n) and not options:
             return True
-        asked, has = plan_of(updated(self._options, {"n": n, **options})), self._conductor.plan
-        heaps = {None if plan.heap is None else parse_size(plan.heap) for plan in (asked, has)}
+        asked, has = config_of(updated(self._options, {"n": n, **options})), self._scheduler.config
+        heaps = {
+            None if config.heap is None else parse_size(config.heap) for config in (asked, has)
+        }
         return replace(asked, n=asked.n or self.n) == replace(has, n=self.n) and len(heaps) == 1
 
     def run(
@@ -162,9 +164,9 @@ class Lab:
         `KeyboardInterrupt`. The variables and the heap stay.
         """
         how = {"events": events, "check": bool(check), "shake": shake}
-        order = orders.for_code(code, args, trace, timeout, **how)
-        seeds.announce(order.shake, in_cell=isinstance(code, NotebookCell))
-        run = self._perform(order).run
+        request = requests.for_code(code, args, trace, timeout, **how)
+        seeds.announce(request.shake, in_cell=isinstance(code, NotebookCell))
+        run = self._perform(request).run
         assert run is not None
         return run
 
@@ -188,10 +190,10 @@ class Lab:
         are, `step()` takes them to the next barrier, and `resume()` lets them run to the end.
         """
         how = {"events": events, "check": bool(check), "shake": shake, "background": True}
-        order = orders.for_code(code, args, trace, timeout, **how)
+        request = requests.for_code(code, args, trace, timeout, **how)
         if step and isinstance(code, NotebookCell):
-            self._conductor.refuse_if_stepping()
-        return self._submit(order, step)
+            self._scheduler.refuse_if_stepping()
+        return self._submit(request, step)
 
     def put(self, name: str, value: Any, pe: int, *, index: Any = ..., origin: int = 0) -> None:
         """Do `name[index] = value` in PE `pe`'s copy of a symmetric array.
@@ -204,10 +206,10 @@ class Lab:
             variable = host.variable(name, pe)
             index, shape = access.selection(variable, index)
             value = access.staged(variable, shape, value)
-            if self._conductor.state != "ready":
-                self._conductor.note_direct_write()
+            if self._scheduler.state != "ready":
+                self._scheduler.note_direct_write()
                 host.write(variable, pe, index, value)
-                self._conductor.changes += 1
+                self._scheduler.changes += 1
                 return
         self._issue(Transfer("put", variable, index, (value,), pe), origin)
 
@@ -239,10 +241,10 @@ class Lab:
             index, shape = access.selection(variable, index)
             if (size := math.prod(shape)) != 1:
                 raise ValueError(f"an atomic acts on one element of {name}, not {size}: index it.")
-            if self._conductor.state != "ready":
-                self._conductor.note_direct_write()
+            if self._scheduler.state != "ready":
+                self._scheduler.note_direct_write()
                 old = host.atomic(op, variable, pe, index, *values)
-                self._conductor.changes += 1
+                self._scheduler.changes += 1
                 return old
         return self._issue(Transfer(f"atomic_{op}", variable, index, values, pe), origin)
 
@@ -253,36 +255,36 @@ class Lab:
         """
         from pgaslab.analysis.tables import heap_table
 
-        with self._conductor.host(use=True) as host:
+        with self._scheduler.host(use=True) as host:
             return heap_table(host.allocations())
 
     def push(self, /, **names: Any) -> None:
         """Give every PE a private copy of each value or function, under its keyword's name."""
-        pushed = orders.payload_of(names, sys._getframe(1).f_globals)
-        self._perform(Order(None, pushed=pushed, trace=False, aside=True))
+        pushed = requests.payload_of(names, sys._getframe(1).f_globals)
+        self._perform(RunRequest(None, pushed=pushed, trace=False, internal=True))
 
     def pull(self, name: str) -> list[Any]:
         """Copy the value of `name`, however large, from each PE."""
-        return orders.pull(name, self.n, lambda order: self._perform(order).values)
+        return requests.pull(name, self.n, lambda request: self._perform(request).values)
 
     def look_up(self, question: Callable[..., Any], *args: Any, timeout: float) -> list[Any] | None:
         """Give each PE's `question(names, *args)`, for Tab and `?`. It is imported by name.
 
         This makes no `Run` and never waits behind one: None means that the PEs cannot answer now.
         """
-        if self._conductor.state != "ready":
+        if self._scheduler.state != "ready":
             return None
-        job = Job(Order(Lookup(question, args), trace=False, aside=True))
+        submission = Submission(RunRequest(Lookup(question, args), trace=False, internal=True))
         deadline = monotonic() + timeout
         try:
             with suppress(LabStoppedError):
-                self._conductor.enqueue(job)
-                while not job.done and job.news.wait(deadline - monotonic()):
-                    job.news.clear()
+                self._scheduler.enqueue(submission)
+                while not submission.done and submission.changed.wait(deadline - monotonic()):
+                    submission.changed.clear()
         finally:
-            if not job.done:
-                job.interrupt()
-        return job.values if job.done and job.error is None else None
+            if not submission.done:
+                submission.interrupt()
+        return submission.values if submission.done and submission.error is None else None
 
     def bandwidth(self, **options: Any) -> Sweep:
         """Measure puts and gets from 8 bytes to 64 MiB, beside a local copy.
@@ -295,7 +297,7 @@ class Lab:
         from pgaslab.measure.sweep import measure
 
         sweep = measure(self._runner(), self._feed.sweeps.append, **options)
-        self._conductor.curve = of_sweep(sweep.data) or self._conductor.curve
+        self._scheduler.curve = of_sweep(sweep.data) or self._scheduler.curve
         return sweep
 
     def litmus(self, program: Litmus | str, *, trials: int = 100_000, seconds: float = 4) -> Trials:
@@ -339,7 +341,7 @@ class Lab:
 
     def stop(self) -> None:
         """End the PEs and free their heaps. Stopping twice is harmless."""
-        self._conductor.stop()
+        self._scheduler.stop()
 
     def __enter__(self) -> Self:
         return self
@@ -348,13 +350,13 @@ class Lab:
         self.stop()
 
     def __repr__(self) -> str:
-        heap = format_size(self._conductor.heap_bytes)
-        pes = counted(self.n, "PE") + self._conductor.layout.phrase()
-        return f"<Lab of {pes}, heap {heap}: {self._conductor.state}>"
+        heap = format_size(self._scheduler.heap_bytes)
+        pes = counted(self.n, "PE") + self._scheduler.job_map.phrase()
+        return f"<Lab of {pes}, heap {heap}: {self._scheduler.state}>"
 
     @property
-    def _conductor(self) -> Conductor:
-        return self._feed._conductor
+    def _scheduler(self) -> Scheduler:
+        return self._feed._scheduler
 
     def _source(self) -> Feed:
         """What a view of the lab reads."""
@@ -362,54 +364,54 @@ class Lab:
 
     def _runner(self) -> LabRunner:
         """What a measurement runs on."""
-        return LabRunner(self._conductor, self._perform, self._submit)
+        return LabRunner(self._scheduler, self._perform, self._submit)
 
-    def _new_life(self, changes: dict[str, Any]) -> Conductor:
+    def _new_life(self, changes: dict[str, Any]) -> Scheduler:
         options = updated(self._options, changes)
-        conductor = Conductor(plan_of(options), idle_limit())
+        scheduler = Scheduler(config_of(options), idle_limit())
         self._options = options
         self._environment = context.begin(inherited="client" not in options)
         if hasattr(self, "_finaliser"):
             self._finaliser.detach()
-        self._finaliser: weakref.finalize[Any, Any] = weakref.finalize(self, conductor.stop, False)
-        return conductor
+        self._finaliser: weakref.finalize[Any, Any] = weakref.finalize(self, scheduler.stop, False)
+        return scheduler
 
     @contextmanager
     def _heaps(self) -> Iterator[Host | Cluster]:
         """Lend the host, with the names of its arrays up to date."""
-        with self._conductor.host(use=True) as host:
-            if self._conductor.state in ("busy", "stuck"):
+        with self._scheduler.host(use=True) as host:
+            if self._scheduler.state in ("busy", "stuck"):
                 access.refresh(host)
             yield host
 
-    def _job(self, order: Order) -> Job:
-        return Job(replace(order, context=context.capture(self._environment)))
+    def _submission(self, request: RunRequest) -> Submission:
+        return Submission(replace(request, context=context.capture(self._environment)))
 
-    def _perform(self, order: Order) -> Job:
-        job = self._job(order)
-        self._conductor.perform(job)
-        if job.error is not None:
-            raise job.error from None
-        return job
+    def _perform(self, request: RunRequest) -> Submission:
+        submission = self._submission(request)
+        self._scheduler.perform(submission)
+        if submission.error is not None:
+            raise submission.error from None
+        return submission
 
-    def _submit(self, order: Order, step: bool = False) -> RunFuture:
-        job = self._job(order)
-        future = (SteppedRun if step else RunFuture)(job, self)
-        self._conductor.enqueue(job)
+    def _submit(self, request: RunRequest, step: bool = False) -> RunFuture:
+        submission = self._submission(request)
+        future = (SteppedRun if step else RunFuture)(submission, self)
+        self._scheduler.enqueue(submission)
         return future
 
     def _issue(self, transfer: Transfer, origin: int) -> Any:
-        job = Job(Order(transfer, origin=origin))
-        self._conductor.perform(job)
-        reply = job.replies.get(origin)
+        submission = Submission(RunRequest(transfer, origin=origin))
+        self._scheduler.perform(submission)
+        reply = submission.replies.get(origin)
         if reply is not None and reply.failure is not None:
             # The PE only stood in for the notebook, so its refusal is the notebook's own.
             kind = getattr(builtins, reply.failure.kind, None)
             if kind in (TypeError, ValueError, OverflowError, IndexError):
                 raise kind(reply.failure.message)
-        if job.error is not None:
-            raise job.error from None
-        return job.values[origin]
+        if submission.error is not None:
+            raise submission.error from None
+        return submission.values[origin]
 
 
 _current: Lab | None = None

@@ -16,7 +16,7 @@ _BLOCK = re.compile(r"[^\n]*\n(?:[ \t][^\n]*\n)*")
 
 
 @dataclass(frozen=True)
-class Said:
+class MergedOutput:
     """Whole lines or a display, and the PEs that gave it."""
 
     pes: tuple[int, ...]
@@ -48,16 +48,16 @@ class Merger:
         """The lines that PEs have begun, such as progress bars."""
         return {pe: text.rstrip("\r") for (pe, _), text in sorted(self._open.items())}
 
-    def take(self, now: float) -> list[Said]:
-        """Give what every PE has said, and what has waited long enough."""
-        said: list[Said] = []
+    def take(self, now: float) -> list[MergedOutput]:
+        """Give what every PE has printed, and what has waited long enough."""
+        merged: list[MergedOutput] = []
         while (ready := self._next(now)) is not None:
             for pe in ready.pes:
                 self._release(pe, self._queues[pe].popleft()[1])
-            said.append(ready)
-        return said
+            merged.append(ready)
+        return merged
 
-    def finish(self, now: float) -> list[Said]:
+    def finish(self, now: float) -> list[MergedOutput]:
         """Give all the rest."""
         for pe, stream in list(self._open):
             self.add(pe, Text(stream, "\n"), now)
@@ -78,7 +78,7 @@ class Merger:
         if not self._held[pe][what]:
             del self._held[pe][what]
 
-    def _next(self, now: float) -> Said | None:
+    def _next(self, now: float) -> MergedOutput | None:
         heads: dict[Text | Display, list[int]] = {}
         due = False
         for pe, queue in enumerate(self._queues):
@@ -87,14 +87,14 @@ class Merger:
                 due |= queue[0][0] + HOLD_SECONDS <= now
         if not due:
             everyone = [what for what, pes in heads.items() if len(pes) == len(self._queues)]
-            return Said(tuple(heads[everyone[0]]), everyone[0]) if everyone else None
+            return MergedOutput(tuple(heads[everyone[0]]), everyone[0]) if everyone else None
         oldest = sorted(heads, key=lambda what: self._since(heads[what]))
         # A line that another PE has further back in its queue waits for that PE.
         what = next(
             (w for w in oldest if sum(w in held for held in self._held) == len(heads[w])),
             oldest[0],
         )
-        return Said(tuple(heads[what]), what)
+        return MergedOutput(tuple(heads[what]), what)
 
     def _since(self, pes: list[int]) -> float:
         return min(self._queues[pe][0][0] for pe in pes)

@@ -1,4 +1,4 @@
-"""What a lab is asked to be: its options as given, and the plan that they come to."""
+"""What a lab is asked to be: its options as given, and the configuration that they come to."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ _TIME = re.compile(r"(\d+-)?\d+(:\d+){0,2}|infinite|unlimited", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class Plan:
+class LabConfig:
     """Checked options. `way` is a launcher, "ipp_profile" or "client".
 
     `n` is 0 where a profile is to decide, and `shares` counts the PEs of each named host.
@@ -86,7 +86,7 @@ def _way_of(given: Mapping[str, Any]) -> str | None:
     return None
 
 
-def plan_of(given: Mapping[str, Any]) -> Plan:
+def config_of(given: Mapping[str, Any]) -> LabConfig:
     """Check the options of `Lab`, starting nothing. A host file is read now."""
     way = _way_of(given) or "local"
     given = dict(given)
@@ -100,14 +100,14 @@ def plan_of(given: Mapping[str, Any]) -> Plan:
     heap = given.get("heap")
     if way == "local":
         network = parse_network(given["emulate"]) if "emulate" in given else None
-        return Plan(way, machine.check_pes(given.get("n", USUAL_PES)), heap, bind, network)
+        return LabConfig(way, machine.check_pes(given.get("n", USUAL_PES)), heap, bind, network)
     if heap is not None:
         Host(1, heap).close()
     n = _count("the number of PEs", given["n"]) if "n" in given else None
     details = _DETAILS[way](given, n)
     if details["n"]:
         _count("the number of PEs", details["n"])
-    return Plan(
+    return LabConfig(
         way,
         heap=heap,
         bind=bind,

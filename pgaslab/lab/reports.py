@@ -52,14 +52,14 @@ def raised(failures: Mapping[int, Failure], others: str, ending: str) -> PEError
 
 def crashed(engines: Engines, others: str = "", states: Iterable[PEState] = ()) -> PECrashError:
     """Report the engines' deaths. `others` says where the living PEs were."""
-    deaths, layout = engines.deaths, engines.layout
-    if layout.mpi and (followers := _ended_by_mpi(deaths)):
+    deaths, job_map = engines.deaths, engines.job_map
+    if job_map.mpi and (followers := _ended_by_mpi(deaths)):
         deaths = {name: status for name, status in deaths.items() if name not in followers}
         others = lines(others, f"  {name_pes(followers)}  then ended by MPI")
     last_seen = {state.pe: state.place for state in states if state.place}
     places = {}
     for pe in (name for name in deaths if isinstance(name, int)):
-        places[pe] = f" on host {layout.seats[pe].host}" if layout.mpi else ""
+        places[pe] = f" on host {job_map.bindings[pe].host}" if job_map.mpi else ""
         if place := engines.output.crash_location(pe):
             places[pe] += f" at {place}"
         elif pe in last_seen:

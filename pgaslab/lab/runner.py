@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from pgaslab.host import Host
-from pgaslab.host.binding import Layout
-from pgaslab.lab import orders
-from pgaslab.lab.conductor import Conductor
-from pgaslab.lab.job import Job, Order
+from pgaslab.host.binding import JobMap
+from pgaslab.lab import requests
+from pgaslab.lab.scheduler import Scheduler
+from pgaslab.lab.submission import RunRequest, Submission
 from pgaslab.results.run import Run
 
 
@@ -19,28 +19,29 @@ from pgaslab.results.run import Run
 class LabRunner:
     """See `pgaslab.measure.runner.Runner`. `_perform` waits for a run, and `_submit` does not."""
 
-    _conductor: Conductor
-    _perform: Callable[[Order], Job]
-    _submit: Callable[[Order], Future[Run]]
+    _scheduler: Scheduler
+    _perform: Callable[[RunRequest], Submission]
+    _submit: Callable[[RunRequest], Future[Run]]
 
     @property
     def n(self) -> int:
-        return self._conductor.n
+        return self._scheduler.n
 
     @property
-    def layout(self) -> Layout:
-        return self._conductor.layout
+    def job_map(self) -> JobMap:
+        return self._scheduler.job_map
 
     def call(self, function: Callable[..., Any], *args: Any) -> list[Any]:
-        return self._perform(orders.for_code(function, args, False, None, aside=True)).values
+        return self._perform(requests.for_code(function, args, False, None, internal=True)).values
 
     def submit(self, code: str | Callable[[], Any], timeout: float | None) -> Future[Run]:
-        return self._submit(orders.for_code(code, (), False, timeout))
+        return self._submit(requests.for_code(code, (), False, timeout))
 
     def describe_host(self) -> dict[str, Any] | None:
         from pgaslab.measure.hardware import describe_machine
 
-        with self._conductor.host() as host:
+        with self._scheduler.host() as host:
             if isinstance(host, Host):
                 return None
-            return host.gather("call", describe_machine, self.n, self.layout.bind, hosts=[0]).get(0)
+            found = host.gather("call", describe_machine, self.n, self.job_map.bind, hosts=[0])
+            return found.get(0)

@@ -11,9 +11,9 @@ from typing import Any
 from pgaslab.engine.pickling import main_namespace
 from pgaslab.errors import PgasError, did_you_mean, lines
 from pgaslab.host import machine
-from pgaslab.lab import orders
+from pgaslab.lab import requests
 from pgaslab.lab.lab import Lab
-from pgaslab.lab.options import plan_of, updated
+from pgaslab.lab.options import config_of, updated
 from pgaslab.lab.reports import KEPT, without_frames
 from pgaslab.measure.arguments import whole, wholes
 from pgaslab.measure.runner import Runner
@@ -54,10 +54,10 @@ def scaling(
     options, names = _checked(lab_options | {"setup": shell_setup}, sizes), _names(push)
     serial = _baseline(baseline)
     # Refuse now what cannot be run, and not when the first lab has started.
-    orders.for_code(code, (), False, timeout)
+    requests.for_code(code, (), False, timeout)
     for other in (setup, None if isinstance(serial, float) else serial):
         if other is not None:
-            orders.for_code(other, (), False, timeout)
+            requests.for_code(other, (), False, timeout)
 
     @contextmanager
     def start(n: int, label: str) -> Iterator[Runner]:
@@ -91,7 +91,7 @@ def _checked(options: dict[str, Any], sizes: list[int]) -> dict[str, Any]:
             "scaling() starts a lab of each size, so it cannot use a client's engines."
         )
     for n in sizes:
-        plan_of(updated({}, {**options, "n": n}))
+        config_of(updated({}, {**options, "n": n}))
     return options
 
 

@@ -11,7 +11,7 @@ from uuid import uuid4
 
 from pgaslab.colours import in_colour
 from pgaslab.display import notebook_shell
-from pgaslab.lab.merge import Said
+from pgaslab.lab.merge import MergedOutput
 from pgaslab.launch.output import Display, Text
 from pgaslab.telemetry.tables import name_pes
 
@@ -30,9 +30,9 @@ def labelled(pes: Sequence[int], text: str, coloured: bool) -> str:
     return "".join(f"{prefix} {line}\n" for line in text.removesuffix("\n").split("\n"))
 
 
-def as_text(said: Iterable[Said], coloured: bool) -> str:
+def as_text(merged: Iterable[MergedOutput], coloured: bool) -> str:
     """Label some output, with the plain form of each display."""
-    return "".join(labelled(each.pes, _plain(each.what), coloured) for each in said)
+    return "".join(labelled(each.pes, _plain(each.what), coloured) for each in merged)
 
 
 def _plain(what: Text | Display) -> str:
@@ -49,8 +49,8 @@ class Screen:
         self._status_id: str | None = None
         self._next_status, self._status_gap = 0.0, 10.0
 
-    def show(self, said: Iterable[Said]) -> None:
-        for stream, group in groupby(said, self._stream):
+    def show(self, merged: Iterable[MergedOutput]) -> None:
+        for stream, group in groupby(merged, self._stream):
             if stream is not None:
                 print(as_text(group, self.coloured), end="", file=getattr(sys, stream), flush=True)
                 continue
@@ -73,10 +73,10 @@ class Screen:
             self._next_status = time.monotonic() + self._status_gap
             self._status_gap *= 2
 
-    def _stream(self, said: Said) -> str | None:
-        if isinstance(said.what, Text):
-            return said.what.stream
-        plain = set(said.what.data) == {"text/plain"} and said.what.id is None
+    def _stream(self, merged: MergedOutput) -> str | None:
+        if isinstance(merged.what, Text):
+            return merged.what.stream
+        plain = set(merged.what.data) == {"text/plain"} and merged.what.id is None
         return "stdout" if plain or self._shell is None else None
 
     def _display(self, pes: Sequence[int], display: Display) -> None:

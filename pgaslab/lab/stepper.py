@@ -23,7 +23,7 @@ class Halt:
 
 
 class Stepper:
-    """The caller's thread says how far the PEs may go, and the conductor's thread tells them."""
+    """The caller's thread says how far the PEs may go, and the scheduler's thread tells them."""
 
     def __init__(self) -> None:
         self.halt: Halt | None = None

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from pgaslab.engine.messages import Cell
-from pgaslab.lab.job import Job, RunFuture
 from pgaslab.lab.sources import texts_of
 from pgaslab.lab.stepper import Stepper
+from pgaslab.lab.submission import RunFuture, Submission
 
 
 class SteppedRun(RunFuture):
@@ -15,9 +15,9 @@ class SteppedRun(RunFuture):
     held counts neither in the `Run` nor against a `timeout`.
     """
 
-    def __init__(self, job: Job, lab: object) -> None:
-        super().__init__(job, lab)
-        self._stepper = job.stepper = Stepper()
+    def __init__(self, submission: Submission, lab: object) -> None:
+        super().__init__(submission, lab)
+        self._stepper = submission.stepper = Stepper()
 
     @property
     def barrier(self) -> int | None:
@@ -47,18 +47,20 @@ class SteppedRun(RunFuture):
         """Display buttons that move this run, and never a later one."""
         from pgaslab.views import stepping
 
-        job, stepper = self._job, self._stepper
+        submission, stepper = self._submission, self._stepper
 
         def position() -> stepping.Position:
             halt = stepper.halt
             barrier, places = (halt.barrier, halt.places) if halt else (None, ())
-            own = [job.order.task.file] if isinstance(job.order.task, Cell) else []
+            own = (
+                [submission.request.task.file] if isinstance(submission.request.task, Cell) else []
+            )
             texts = texts_of([*own, *(place.file for place in places if place)])
-            return stepping.Position(barrier, places, stepper.holding, job.done, texts)
+            return stepping.Position(barrier, places, stepper.holding, submission.done, texts)
 
         def press(button: str) -> None:
             if button == stepping.STOP:
-                job.interrupt()
+                submission.interrupt()
             else:
                 self._allow(everything=button == stepping.CONTINUE)
 
@@ -66,7 +68,7 @@ class SteppedRun(RunFuture):
 
     def _allow(self, everything: bool) -> None:
         self._stepper.allow(everything)
-        self._job.wake.set()
+        self._submission.wake.set()
 
     def _settle(self) -> None:
         try:

@@ -17,7 +17,7 @@ from typing import Any
 
 from pgaslab.errors import PgasError, lines
 from pgaslab.host import limits
-from pgaslab.host.binding import Layout
+from pgaslab.host.binding import JobMap
 from pgaslab.host.crashes import Deaths, how_it_died
 from pgaslab.launch.output import Output
 from pgaslab.launch.processes import Processes
@@ -43,7 +43,7 @@ class Engines:
         self.client: Any = None
         #: Each PE's engine.
         self.ids: Sequence[int] = ()
-        self.layout = Layout()
+        self.job_map = JobMap()
         self._start = start
         self._processes: Processes | None = None
 

@@ -44,9 +44,9 @@ class LocalEngines(Engines):
         await_("its PEs' registration", lambda: client.count_engines() == host.n)
         self._greet(seconds)
         pids = [state.pid for state in host.states()]
-        seats = tuple(binding.seat(os.uname().nodename, pids, self._bind))
+        bindings = tuple(binding.bind_processes(os.uname().nodename, pids, self._bind))
         caveats, emulated = tuple(machine.caveats(host.n)), str(host.network or "")
-        self.layout = binding.Layout(seats, self._bind, caveats, emulated=emulated)
+        self.job_map = binding.JobMap(bindings, self._bind, caveats, emulated=emulated)
 
     @property
     def deaths(self) -> Deaths:

@@ -11,9 +11,9 @@ from IPython.display import display
 
 from pgaslab.display import notebook_shell
 from pgaslab.errors import lines
-from pgaslab.lab.job import RunFuture
 from pgaslab.lab.screen import as_text
 from pgaslab.lab.stepping import SteppedRun
+from pgaslab.lab.submission import RunFuture
 from pgaslab.magics.values import format_values
 
 

@@ -11,14 +11,14 @@ from typing import Any
 
 from IPython.core.getipython import get_ipython
 
-from pgaslab.lab.merge import Said
+from pgaslab.lab.merge import MergedOutput
 from pgaslab.lab.screen import Screen
 from pgaslab.launch.output import Display
 
 _WIDTH = 80
 
 
-def format_values(values: Sequence[Any]) -> list[Said]:
+def format_values(values: Sequence[Any]) -> list[MergedOutput]:
     """Format the values as the notebook would, leaving out None."""
     shell: Any = get_ipython()
     groups: dict[Hashable, tuple[list[int], Display]] = {}
@@ -31,7 +31,7 @@ def format_values(values: Sequence[Any]) -> list[Said]:
             # Two long arrays can print alike and differ where the dots are.
             hidden = _content(value, pe) if "..." in data.get("text/plain", "") else None
             groups.setdefault((display, hidden), ([], display))[0].append(pe)
-    return [Said(tuple(pes), display) for pes, display in groups.values() if display.data]
+    return [MergedOutput(tuple(pes), display) for pes, display in groups.values() if display.data]
 
 
 def show_values(values: Sequence[Any]) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pgaslab.host import binding, machine
-from pgaslab.host.binding import Layout
+from pgaslab.host.binding import JobMap
 from pgaslab.units import counted
 
 
@@ -28,34 +28,35 @@ class Participants:
         return f"{len(self.pes)} PEs share {counted(self.available, 'core')}"
 
 
-def cores_of(layout: Layout, pes: Sequence[int]) -> int:
+def cores_of(job_map: JobMap, pes: Sequence[int]) -> int:
     """Count the cores that some PEs of one host have between them."""
-    seats = [layout.seats[pe] for pe in pes]
-    return len({core for seat in seats for core in seat.cores} or machine.cores())
+    bindings = [job_map.bindings[pe] for pe in pes]
+    return len({core for each in bindings for core in each.cores} or machine.cores())
 
 
-def neighbours(layout: Layout) -> list[int]:
+def neighbours(job_map: JobMap) -> list[int]:
     """The PEs that share PE 0's memory."""
-    if layout.emulated:
+    if job_map.emulated:
         raise ValueError(
             "On an emulated network the PEs share no memory. Restart the lab with emulate='none'."
         )
-    return [pe for pe, seat in enumerate(layout.seats) if seat.host == layout.seats[0].host]
+    return [pe for pe, each in enumerate(job_map.bindings) if each.host == job_map.bindings[0].host]
 
 
-def choose_pes(layout: Layout, count: int, what: str) -> Participants:
+def choose_pes(job_map: JobMap, count: int, what: str) -> Participants:
     """Pick `count` of PE 0's neighbours. `what` names the measurement in a refusal."""
-    pes = tuple(neighbours(layout)[:count])
+    pes = tuple(neighbours(job_map)[:count])
     if len(pes) < count:
         raise ValueError(
             f"{what} needs {count} PEs on one host, and the lab has {len(pes)}. "
             f"`%pgas restart -n {count}` or lab.restart({count}) gives them."
         )
-    available, cores = cores_of(layout, pes), tuple[int, ...]()
-    if layout.bind == "none" and not layout.remote and binding.can_bind():
+    available, cores = cores_of(job_map, pes), tuple[int, ...]()
+    if job_map.bind == "none" and not job_map.remote and binding.can_bind():
         # Two hardware threads of one core share its caches, and come last in this order.
         ordered = [
-            min(each) for each in binding.share_out(set(layout.seats[0].cores), available, "core")
+            min(each)
+            for each in binding.share_out(set(job_map.bindings[0].cores), available, "core")
         ]
         # At random, so that a class on one server does not pile on to the first cores.
         chosen = random.SystemRandom().sample(

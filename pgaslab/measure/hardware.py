@@ -48,13 +48,13 @@ def cache_bytes() -> int:
 
 def describe_lab(runner: Runner) -> dict[str, Any]:
     """Describe a lab for a measurement. The CPU and the memory are those of PE 0's host."""
-    layout = runner.layout
-    found = runner.describe_host() or describe_machine(runner.n, layout.bind)
-    found["caveats"] = [text for text in (layout.emulated, *layout.caveats) if text]
-    found["hosts"] = [seat.host for seat in layout.seats]
-    if layout.emulated:
-        found["transport"], found["emulated"] = "emulated", layout.emulated
-    elif layout.mpi:
+    job_map = runner.job_map
+    found = runner.describe_host() or describe_machine(runner.n, job_map.bind)
+    found["caveats"] = [text for text in (job_map.emulated, *job_map.caveats) if text]
+    found["hosts"] = [binding.host for binding in job_map.bindings]
+    if job_map.emulated:
+        found["transport"], found["emulated"] = "emulated", job_map.emulated
+    elif job_map.mpi:
         found["transport"] = "shared memory within a host, MPI across hosts"
     return found
 

@@ -33,7 +33,7 @@ def measure(runner: Runner, program: Any, trials: Any, seconds: Any) -> Trials:
         raise ValueError(f"The table of trials has a column {taken[0]!r}: rename that variable.")
     if importlib.util.find_spec("llvmlite") is None:
         raise ImportError('Litmus trials need Numba\'s compiler: pip install "pgaslab[jit]"')
-    participants = choose_pes(runner.layout, program.pes, "This litmus program")
+    participants = choose_pes(runner.job_map, program.pes, "This litmus program")
     # A program with too many states is refused before the PEs spend any time on it.
     program.verdicts()
     both = drive(

@@ -6,17 +6,17 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any, Protocol
 
-from pgaslab.host.binding import Layout
+from pgaslab.host.binding import JobMap
 from pgaslab.results.run import Run
 
 
 class Runner(Protocol):
-    """`n` PEs that are ready to run, and their `layout` on hosts and cores."""
+    """`n` PEs that are ready to run, and their `job_map` on hosts and cores."""
 
     @property
     def n(self) -> int: ...
     @property
-    def layout(self) -> Layout: ...
+    def job_map(self) -> JobMap: ...
 
     def call(self, function: Callable[..., Any], *args: Any) -> list[Any]:
         """Give each PE's `function(*args)`. It is untraced, and no view or `last_run` sees it."""

@@ -15,7 +15,7 @@ import pandas as pd
 
 from pgaslab.display import notebook_shell
 from pgaslab.host import energy, machine
-from pgaslab.host.binding import Layout
+from pgaslab.host.binding import JobMap
 from pgaslab.kernels.report import Report
 from pgaslab.measure.cores import cores_of
 from pgaslab.measure.driver import Group, drive
@@ -79,12 +79,12 @@ def _time(
     start: Start, code: Code, n: int, label: str, repeats: int, timeout: float | None
 ) -> Iterator[_Point]:
     with start(n, label) as runner:
-        layout = runner.layout
+        job_map = runner.job_map
         # The first run warms up and compiles.
         rounds = [_run(runner, code, timeout) for _ in range(1 + repeats)][1:]
     runs, joules, troubles = zip(*rounds, strict=True)
     seconds = [_seconds(run, label) for run in runs]
-    caveats = [*troubles, layout.emulated, *(text for text in layout.caveats if "quota" in text)]
+    caveats = [*troubles, job_map.emulated, *(text for text in job_map.caveats if "quota" in text)]
     notes = [f"{text[0].upper()}{text[1:].removesuffix('.')}." for text in caveats if text]
     if isinstance(runs[-1].values[0], Report):
         notes.insert(0, "Times are the kernel's own, without its set-up and checking.")
@@ -93,9 +93,9 @@ def _time(
         "seconds": statistics.median(seconds),
         "fastest": min(seconds),
         "slowest": max(seconds),
-        "oversubscribed": _oversubscribed(layout),
+        "oversubscribed": _oversubscribed(job_map),
         # This machine's counters know nothing of other hosts.
-        "joules": math.nan if layout.remote else statistics.median(joules),
+        "joules": math.nan if job_map.remote else statistics.median(joules),
     }
     yield _Point(row, runs[-1], notes)
 
@@ -120,10 +120,12 @@ def _seconds(run: Run, label: str) -> float:
     return float(report.seconds)
 
 
-def _oversubscribed(layout: Layout) -> bool:
-    quota = math.inf if layout.remote else max(machine.usable_cores(), 1)
-    groups = [[k for k, at in enumerate(layout.seats) if at.host == host] for host in layout.hosts]
-    return any(len(pes) > min(cores_of(layout, pes), quota) for pes in groups)
+def _oversubscribed(job_map: JobMap) -> bool:
+    quota = math.inf if job_map.remote else max(machine.usable_cores(), 1)
+    groups = [
+        [k for k, at in enumerate(job_map.bindings) if at.host == host] for host in job_map.hosts
+    ]
+    return any(len(pes) > min(cores_of(job_map, pes), quota) for pes in groups)
 
 
 def _busy(sizes: Iterable[int], runs: dict[int, Run]) -> list[str]:

@@ -41,16 +41,16 @@ def measure(
     updates, repeats = whole("updates", updates), whole("repeats", repeats)
     if wrong := [k for k in spacings if k % WORD or k > MAX_SPACING]:
         raise ValueError(f"A spacing is a multiple of 8 bytes, up to 1 MiB, not {wrong[0]}.")
-    layout = runner.layout
-    if layout.mpi:
+    job_map = runner.job_map
+    if job_map.mpi:
         raise ValueError(
             "In a lab that spans hosts, atomics go through MPI, whose cost would hide that of the "
             "caches. Measure false sharing on a lab of one host."
         )
     if pes is None:
-        near = neighbours(layout)
-        pes = max(min(len(near), cores_of(layout, near)), 2)
-    participants = choose_pes(layout, whole("pes", pes, 2), "False sharing")
+        near = neighbours(job_map)
+        pes = max(min(len(near), cores_of(job_map, near)), 2)
+    participants = choose_pes(job_map, whole("pes", pes, 2), "False sharing")
     count, line_bytes = len(participants.pes), _line_bytes() if line_bytes is None else line_bytes
     turns = [k % count for k in range(count * max(_MODELLED_UPDATES // count, 100))]
     models = [

@@ -8,7 +8,7 @@ from functools import partial
 from itertools import product
 from typing import Any
 
-from pgaslab.host.binding import Layout
+from pgaslab.host.binding import JobMap
 from pgaslab.host.machine import available_memory
 from pgaslab.measure.driver import Group, NoRoomError, drive
 from pgaslab.measure.hardware import cache_bytes, describe_lab
@@ -44,7 +44,7 @@ def measure(
     Sizes that do not fit in the heap are left out with a warning. However a sweep ends, the heap
     is as it was: each size is a run of its own, whose buffers are that run's local variables.
     """
-    options = check_options(runner.n, with_pairs(given, runner.layout))
+    options = check_options(runner.n, with_pairs(given, runner.job_map))
     points_of = product(options.sizes, options.buffers)
     steps = [cases for size, kind in points_of for cases in options.steps(size, kind)]
     sweep = Sweep(describe_lab(runner), points=sum(map(len, steps)))
@@ -59,13 +59,13 @@ def measure(
     return sweep
 
 
-def with_pairs(given: dict[str, Any], layout: Layout) -> dict[str, Any]:
+def with_pairs(given: dict[str, Any], job_map: JobMap) -> dict[str, Any]:
     """On several hosts, measure by default one pair within a host and one across hosts."""
-    if given.get("pairs") is not None or len(layout.hosts) < 2:
+    if given.get("pairs") is not None or len(job_map.hosts) < 2:
         return given
-    hosts = [seat.host for seat in layout.seats]
+    hosts = [binding.host for binding in job_map.bindings]
     within = [(hosts.index(host), pe) for pe, host in enumerate(hosts) if hosts.index(host) < pe]
-    return given | {"pairs": [*within[:1], (0, hosts.index(layout.hosts[1]))]}
+    return given | {"pairs": [*within[:1], (0, hosts.index(job_map.hosts[1]))]}
 
 
 def _label(case: Case) -> str:
@@ -80,7 +80,7 @@ def _label(case: Case) -> str:
 
 def _sample(runner: Runner, cases: list[Case], repeats: int) -> list[Timing]:
     needed, free = memory_needed(cases, runner.n), available_memory()
-    if needed > free and not runner.layout.remote:
+    if needed > free and not runner.job_map.remote:
         raise NoRoomError(f"It needs {format_size(needed)}, and {format_size(free)} is free.")
     samples = runner.call(time_cases, cases, repeats, _SAMPLE_SECONDS, cache_bytes())[0]
     if isinstance(samples, str):

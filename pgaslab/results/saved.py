@@ -71,6 +71,8 @@ def restore(contents: archive.Archive, kind: type[_R]) -> _R:
     """Rebuild a saved run as a `kind`, or raise KeyError, TypeError or ValueError."""
     decoder, saved = Decoder(contents.arrays["block"]), json.loads(contents.arrays["run"].tobytes())
     tables = {name: _table(contents, name, dtype) for name, dtype in _TABLES.items()}
+    if "seats" in saved["_trace"]:  # Its name in version 0.1.
+        saved["_trace"]["bindings"] = saved["_trace"].pop("seats")
     trace = decoder.record(saved["_trace"], Trace, **tables)
     values = [decoder.value(each) for each in saved["values"]]
     run: _R = decoder.record(saved, kind, values=values, _trace=trace)

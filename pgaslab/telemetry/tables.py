@@ -112,7 +112,7 @@ class Curve:
 
 
 @dataclass(frozen=True)
-class Seat:
+class CpuBinding:
     """Where a PE runs: its host, the cores that it may use, and their NUMA nodes, if known."""
 
     host: str
@@ -128,7 +128,7 @@ class Trace:
     `leave` is NaN, and so is its `arrive` until the PE has waited at the barrier for a moment.
     `samples` holds the heap's values at the end, and is empty before. `spans` has when each PE
     began and stopped, and `setup` is the seconds from the order to run until the first began.
-    A lab adds each PE's seat, and the label of the network if that is `emulated`.
+    A lab adds each PE's binding, and the label of the network if that is `emulated`.
     """
 
     run: int
@@ -145,7 +145,7 @@ class Trace:
     files: tuple[str, ...]
     allocations: dict[int, Allocation]
     samples: dict[int, Sample]
-    seats: tuple[Seat, ...] = ()
+    bindings: tuple[CpuBinding, ...] = ()
     emulated: str = ""
     regions: tuple[str, ...] = ("",)
     spans: dict[int, tuple[float, float]] = field(default_factory=dict)

@@ -12,7 +12,7 @@ from typing import Any, Protocol, runtime_checkable
 import pandas as pd
 
 from pgaslab.telemetry import Allocation, Sample, Trace, Variable
-from pgaslab.telemetry.tables import Seat
+from pgaslab.telemetry.tables import CpuBinding
 from pgaslab.views.focus import Focus
 
 
@@ -49,7 +49,7 @@ class Tables:
     sweeps: Sequence[Sweep] = ()
     lookup: Callable[[str], Variable] | None = None
     read: Callable[[Variable, int, Any], Any] | None = None
-    seats: Sequence[Seat] = ()
+    bindings: Sequence[CpuBinding] = ()
     emulated: str = ""
     focus: Focus = field(default_factory=Focus)
     other: Tables | None = None
@@ -70,7 +70,7 @@ def recorded(trace: Trace, texts: Mapping[str, str]) -> Tables:
         allocations=list(trace.allocations.values()),
         sample=lambda allocation, limit: trace.samples.get(allocation),
         texts=texts,
-        seats=trace.seats,
+        bindings=trace.bindings,
         emulated=trace.emulated,
     )
 

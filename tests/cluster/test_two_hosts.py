@@ -100,7 +100,7 @@ shmem.g(flag, (me + 2) % npes)
 shmem.wait_until(flag, "==", 1)''')
 def seen():
     trace = lab._source().trace(100)
-    return trace and trace.running and trace.traffic.sum() == 32 and future._job.said
+    return trace and trace.running and trace.traffic.sum() == 32 and future._submission.output
 while not seen():
     time.sleep(0.02)""")
     assert cell("pgaslab.views.affinity(lab, 'flag').data['read_by'].tolist()").value == [
@@ -144,7 +144,7 @@ def test_interrupting_what_a_pe_started_spares_its_hosts_agent(cell):
     failed = cell.attempt("%%spmd\nimport os\n1 / (me - 1)\nos.system('sleep 60')")
     assert (failed.kind, failed.pes) == ("PEError", [1]) and "stuck" not in failed.message
     # Each agent is a child of its host's first PE. In a lab's first run, it looks like the run's.
-    cell("for pe in range(4): lab._conductor.engines.interrupt_children(pe, 3600)")
+    cell("for pe in range(4): lab._scheduler.engines.interrupt_children(pe, 3600)")
     assert cell("lab.get('spared', index=0).tolist()").value == [1, 2, 3, 4]
 
 

@@ -30,7 +30,7 @@ from pgaslab.lab import options
 )
 def test_options_that_cannot_work_are_refused_before_anything_starts(given, words):
     with pytest.raises(ValueError, match=words):
-        options.plan_of(given)
+        options.config_of(given)
 
 
 def test_a_restart_keeps_only_the_options_that_still_apply():

@@ -9,12 +9,12 @@ import pytest
 from llvmlite import binding
 
 from pgaslab.host import machine
-from pgaslab.host.binding import Layout
+from pgaslab.host.binding import JobMap
 from pgaslab.measure import cores, sharing
 from pgaslab.measure.litmus import plan_of
 from pgaslab.models import litmus
 from pgaslab.probes import ordering
-from pgaslab.telemetry.tables import Seat
+from pgaslab.telemetry.tables import CpuBinding
 
 X86 = platform.machine() in ("x86_64", "AMD64")
 
@@ -50,7 +50,7 @@ def test_every_trial_is_counted_and_starts_from_zero(labs):
 
 @pytest.mark.slow
 def test_more_pes_than_cores_end_in_time_with_allowed_outcomes(labs, monkeypatch):
-    monkeypatch.setattr(cores, "cores_of", lambda layout, pes: 1)
+    monkeypatch.setattr(cores, "cores_of", lambda job_map, pes: 1)
     result = labs(4).litmus("IRIW", trials=10**9, seconds=0.4)
     data = result.data
     assert data["seen"].sum() > 0 and data["SC"][data["seen_fenced"] > 0].all()
@@ -104,9 +104,9 @@ def test_what_cannot_be_measured_is_refused(labs):
         (lambda: lab.false_sharing([12]), "multiple of 8"),
         (lambda: lab.false_sharing(pes=1), "from 2"),
         (lambda: lab.false_sharing(line_bytes=3), "power of two"),
-        (lambda: cores.choose_pes(Layout(emulated="emulated"), 2, "It"), "emulate='none'"),
+        (lambda: cores.choose_pes(JobMap(emulated="emulated"), 2, "It"), "emulate='none'"),
     ]:
         with pytest.raises(ValueError, match=words):
             call()
-    hosts = Layout(tuple(Seat(host, (0, 1), ()) for host in "abab"))
+    hosts = JobMap(tuple(CpuBinding(host, (0, 1), ()) for host in "abab"))
     assert cores.choose_pes(hosts, 2, "It") == cores.Participants((0, 2), (), 2)

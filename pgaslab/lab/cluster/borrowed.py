@@ -23,7 +23,7 @@ class Borrowed(EngineSet):
     owned = False
 
     def start(self) -> None:
-        self.client = self._plan.client
+        self.client = self._config.client
         self._adopt()
 
     def _adopt(self) -> None:
@@ -46,7 +46,7 @@ class Borrowed(EngineSet):
                 "with IPP_ENABLE_CURVE=1 in the environment.",
                 stacklevel=1,
             )
-        self._make_pes(self._open(self._plan.address or commands.address_towards(hosts)), mpi)
+        self._make_pes(self._open(self._config.address or commands.address_towards(hosts)), mpi)
 
 
 class FromProfile(Borrowed):
@@ -59,11 +59,11 @@ class FromProfile(Borrowed):
         return "\n".join(f"  {line}" for line in log.splitlines()[-20:])
 
     def start(self) -> None:
-        profile, began = str(self._plan.profile), time.monotonic()
+        profile, began = str(self._config.profile), time.monotonic()
         name = os.path.basename(profile).removeprefix("profile_")
         processes = self._processes = Processes()
         path = Path(processes.directory, "client.json")
-        processes.start_profile(f"profile {name}", profile, self._plan.n, str(path))
+        processes.start_profile(f"profile {name}", profile, self._config.n, str(path))
         from pgaslab.launch.ipp.client import LabClient
 
         def waiting(ready: bool, what: str) -> bool:

@@ -13,7 +13,7 @@ from importlib.util import find_spec
 
 from pgaslab.errors import PgasError
 from pgaslab.host.machine import BLAS_VARIABLES
-from pgaslab.lab.options import Plan
+from pgaslab.lab.options import LabConfig
 from pgaslab.launch.remote import link, rank_wrapper
 
 INSTALL_MPI = (
@@ -69,10 +69,10 @@ def allocation() -> str | None:
     return os.environ.get("SLURM_JOB_ID") or None
 
 
-def require(plan: Plan) -> str:
+def require(config: LabConfig) -> str:
     """Give the launcher's path, or say what this machine lacks."""
     here = os.uname().nodename
-    if plan.way == "slurm":
+    if config.way == "slurm":
         if (srun := find("srun")) is None:
             raise PgasError(f"{here} has no srun. Start the notebook on the cluster's login node.")
         return srun
@@ -83,14 +83,14 @@ def require(plan: Plan) -> str:
     return mpiexec
 
 
-def address_for(plan: Plan) -> str:
+def address_for(config: LabConfig) -> str:
     """Where to listen: on no more of this machine's addresses than the PEs need."""
-    if plan.address is not None:
-        return plan.address
-    if plan.shares:
-        return address_towards(list(plan.shares))
-    elsewhere = plan.launcher_args or any(name in os.environ for name in _ALLOCATIONS)
-    return link.EVERYWHERE if plan.way == "slurm" or elsewhere else "127.0.0.1"
+    if config.address is not None:
+        return config.address
+    if config.shares:
+        return address_towards(list(config.shares))
+    elsewhere = config.launcher_args or any(name in os.environ for name in _ALLOCATIONS)
+    return link.EVERYWHERE if config.way == "slurm" or elsewhere else "127.0.0.1"
 
 
 def address_towards(hosts: list[str]) -> str:
@@ -105,18 +105,20 @@ def address_towards(hosts: list[str]) -> str:
     return found.pop() if len(found) == 1 else link.EVERYWHERE
 
 
-def rank_program(plan: Plan) -> list[str]:
+def rank_program(config: LabConfig) -> list[str]:
     python = [sys.executable, "-P", "-c", rank_wrapper.PROGRAM]
-    if not plan.setup:
+    if not config.setup:
         return python
     complain = 'echo "pgaslab: the set-up lines failed on $(uname -n), with status $?" >&2'
     first = ['cd "$1" 2>/dev/null; shift', f"trap '{complain}' EXIT", "set -e"]
-    script = "\n".join([*first, *plan.setup, 'exec "$@"'])
+    script = "\n".join([*first, *config.setup, 'exec "$@"'])
     return ["bash", "-c", script, "setup", os.getcwd(), *python]
 
 
-def mpiexec(plan: Plan, program: str, address: str, environment: Mapping[str, str]) -> Command:
-    hosts = ",".join(f"{name}:{count}" for name, count in plan.shares.items())
+def mpiexec(
+    config: LabConfig, program: str, address: str, environment: Mapping[str, str]
+) -> Command:
+    hosts = ",".join(f"{name}:{count}" for name, count in config.shares.items())
     if is_open_mpi(program):
         arguments = ["--host", hosts] if hosts else []
         arguments += ["--oversubscribe", "--bind-to", "none"]
@@ -132,23 +134,23 @@ def mpiexec(plan: Plan, program: str, address: str, environment: Mapping[str, st
         ssh = ["HYDRA_LAUNCHER_EXTRA_ARGS"] if hosts and allocation() is None else []
     variables = {name: f"{environment.get(name, '')} {_SSH}".strip() for name in ssh}
     # Hydra dies without a word on a host that lacks our folder. PEs go there later, if they can.
-    return Command([*arguments, "-wdir", "/", *plan.launcher_args], variables)
+    return Command([*arguments, "-wdir", "/", *config.launcher_args], variables)
 
 
-def srun(plan: Plan, program: str) -> Command:
+def srun(config: LabConfig, program: str) -> Command:
     """Outside an allocation srun asks for one, which then lasts just as long as the lab."""
     inside = allocation() is not None
     arguments = [
         *("--job-name=pgaslab", "--export=ALL", "--cpu-bind=none", "--kill-on-bad-exit=1"),
-        *(f"--{k}={v}" for k, v in plan.slurm.items() if not (inside and k in REQUESTS)),
+        *(f"--{k}={v}" for k, v in config.slurm.items() if not (inside and k in REQUESTS)),
     ]
     if inside:
         # The notebook may be a step of the job itself, holding all its CPUs.
         arguments.append("--overlap")
-    chosen = any(word.startswith("--mpi") for word in plan.launcher_args)
+    chosen = any(word.startswith("--mpi") for word in config.launcher_args)
     if not chosen and (plugin := mpi_plugin(program)):
         arguments.append(f"--mpi={plugin}")
-    return Command([*arguments, *plan.launcher_args])
+    return Command([*arguments, *config.launcher_args])
 
 
 def mpi_plugin(program: str) -> str | None:

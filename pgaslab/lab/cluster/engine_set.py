@@ -11,16 +11,16 @@ from typing import Any
 
 from pgaslab.errors import lines
 from pgaslab.host import Placement
-from pgaslab.host.binding import Layout, name_hosts
+from pgaslab.host.binding import JobMap, name_hosts
 from pgaslab.host.crashes import Deaths, HostLost
 from pgaslab.host.segment import chosen_heap
 from pgaslab.lab.cluster.commands import INSTALL_MPI
 from pgaslab.lab.cluster.proxy import MultiHostProxy, RemoteOutput
 from pgaslab.lab.cluster.router import Router
-from pgaslab.lab.options import Plan
+from pgaslab.lab.options import LabConfig
 from pgaslab.launch.engines import Engines, Start, start_failure
 from pgaslab.launch.remote import joining, link
-from pgaslab.telemetry.tables import Seat, name_pes
+from pgaslab.telemetry.tables import CpuBinding, name_pes
 
 _LOST_SECONDS = 10.0
 _GONE = "it is down, or the link to it is, or its part of the job was ended"
@@ -51,10 +51,10 @@ class EngineSet(Engines):
     #: Whether the engines end with the lab.
     owned = True
 
-    def __init__(self, hosts: MultiHostProxy, plan: Plan, start: Start) -> None:
+    def __init__(self, hosts: MultiHostProxy, config: LabConfig, start: Start) -> None:
         super().__init__(start)
         self.output = RemoteOutput(hosts)
-        self._hosts, self._plan = hosts, plan
+        self._hosts, self._config = hosts, config
         self._remote_deaths: Deaths = {}
         #: Each rank's PE, once that is known. Until then, `_names` goes by rank too.
         self._pes: list[int] = []
@@ -118,7 +118,7 @@ class EngineSet(Engines):
             require_alike(self._names[k], has)
 
     def _make_pes(self, router: Router, mpi: bool) -> None:
-        n, size = len(self.ids), chosen_heap(self._plan.heap)
+        n, size = len(self.ids), chosen_heap(self._config.heap)
         join = partial(joining.join_job, router.ticket, size, self.owned)
         calls = [partial(join, None if mpi else (k, n)) for k in range(n)]
         members = self._on_each(calls, "start MPI and its daemon" if mpi else "start its daemon")
@@ -150,10 +150,10 @@ class EngineSet(Engines):
         )
         proxy.join(placement, [partial(router.call, peer) for peer in peers])
         proxy.heap_bytes = min(hello["heap_bytes"] for hello in self._daemons.values())
-        seats: dict[int, Seat] = {}
+        bindings: dict[int, CpuBinding] = {}
         caveats: dict[str, list[str]] = {}
-        for host, (places, notes) in proxy.gather("bind", self._names, self._plan.bind).items():
-            seats |= zip(placement.pes_of(host), places, strict=True)
+        for host, (places, notes) in proxy.gather("bind", self._names, self._config.bind).items():
+            bindings |= zip(placement.pes_of(host), places, strict=True)
             for note in notes:
                 caveats.setdefault(note, []).append(placement.names[host])
         # A ring, so that a link between two hosts is missed even while we still reach both.
@@ -166,8 +166,8 @@ class EngineSet(Engines):
         if fault := self._fault():
             raise start_failure(fault)
         notes = tuple(f"on {name_hosts(names)}, {note}" for note, names in caveats.items())
-        in_order = tuple(seats[pe] for pe in range(proxy.n))
-        self.layout = Layout(in_order, self._plan.bind, notes, mpi=len(peers) > 1)
+        in_order = tuple(bindings[pe] for pe in range(proxy.n))
+        self.job_map = JobMap(in_order, self._config.bind, notes, mpi=len(peers) > 1)
 
     def _on_message(self, peer: bytes, kind: str, *details: Any) -> None:
         """On the router's thread."""

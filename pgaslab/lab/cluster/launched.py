@@ -14,7 +14,7 @@ from pgaslab.errors import lines
 from pgaslab.lab.cluster import commands
 from pgaslab.lab.cluster.engine_set import EngineSet, require_alike
 from pgaslab.lab.cluster.proxy import MultiHostProxy
-from pgaslab.lab.options import Plan
+from pgaslab.lab.options import LabConfig
 from pgaslab.launch import ipp
 from pgaslab.launch.engines import Start, start_failure
 from pgaslab.launch.processes import Processes, environment
@@ -35,12 +35,12 @@ _SSH_FAILED = re.compile(
 class Launched(EngineSet):
     """Each rank is a wrapper, which reports, is checked, and only then starts its engine."""
 
-    def __init__(self, hosts: MultiHostProxy, plan: Plan, start: Start) -> None:
-        super().__init__(hosts, plan, start)
+    def __init__(self, hosts: MultiHostProxy, config: LabConfig, start: Start) -> None:
+        super().__init__(hosts, config, start)
         self._wrappers: dict[bytes, dict[str, Any]] = {}
         #: What the first engine that died during the start had written.
         self._engine_log = ""
-        self._program = commands.require(plan)
+        self._program = commands.require(config)
 
     def launcher_log(self) -> str:
         said = lines(self._engine_log, self._log()).splitlines()
@@ -51,11 +51,11 @@ class Launched(EngineSet):
         return self._processes.log() if self._processes else ""
 
     def start(self) -> None:
-        plan = self._plan
-        names = [name for name, count in plan.shares.items() for _ in range(count)]
+        config = self._config
+        names = [name for name, count in config.shares.items() for _ in range(count)]
         self._names = dict(enumerate(names))
-        self.ids = range(plan.n)
-        router = self._open(commands.address_for(plan))
+        self.ids = range(config.n)
+        router = self._open(commands.address_for(config))
         processes = self._processes = Processes()
         processes.start_controller(router.ticket.address)
         self._start_ranks(processes, router.ticket)
@@ -67,23 +67,29 @@ class Launched(EngineSet):
         details = connection() or {}
         for peer in self._wrappers:
             router.tell(peer, details["engine"])
-        client = self.client = connect_to_own(processes, plan.n)
+        client = self.client = connect_to_own(processes, config.n)
 
         def late() -> str:
             slow = self._hosts_of(pe for pe in self.ids if pe not in client.ids)
             return f"the engines on {slow} did not reach the controller."
 
-        self._await(lambda: client.count_engines() == plan.n, 120 + plan.n, late)
+        self._await(lambda: client.count_engines() == config.n, 120 + config.n, late)
         self._check_versions()
         self._make_pes(router, mpi=True)
 
     def _start_ranks(self, processes: Processes, ticket: link.Ticket) -> None:
-        plan, variables = self._plan, environment()
-        if plan.way == "slurm":
-            command = commands.srun(plan, self._program)
+        config, variables = self._config, environment()
+        if config.way == "slurm":
+            command = commands.srun(config, self._program)
         else:
-            command = commands.mpiexec(plan, self._program, ticket.address, variables)
-        words = [self._program, "-n", str(plan.n), *command.arguments, *commands.rank_program(plan)]
+            command = commands.mpiexec(config, self._program, ticket.address, variables)
+        words = [
+            self._program,
+            "-n",
+            str(config.n),
+            *command.arguments,
+            *commands.rank_program(config),
+        ]
         variables |= command.variables | {link.TICKET: json.dumps(asdict(ticket))}
         processes.start_launcher(words, variables)
 
@@ -91,7 +97,7 @@ class Launched(EngineSet):
         """Wait for every wrapper, for as long as a queue takes, and refuse a host that is amiss."""
         began = since = time.monotonic()
         checked, due, waiting = 0, 0.0, ""
-        while checked < self._plan.n:
+        while checked < self._config.n:
             if (now := time.monotonic()) > due:
                 # Asking is work for the scheduler, so the longer the wait, the less often.
                 due = now + min(0.2 + (now - began) / 4, 30)
@@ -101,7 +107,7 @@ class Launched(EngineSet):
                 self._start.status = (
                     f"{waiting}, for {now - began:.0f} s. An interrupt gives it up."
                 )
-            elif now - since > _CALL_SECONDS + self._plan.n / 8:
+            elif now - since > _CALL_SECONDS + self._config.n / 8:
                 raise start_failure(self._no_start(f" in {now - since:.0f} s"))
             elif now - since > 5:
                 self._start.status = f"Waiting for {self._absent() or 'the PEs'} to answer."
@@ -116,7 +122,7 @@ class Launched(EngineSet):
 
     def _queue(self) -> str:
         said = self._log()
-        if self._plan.way != "slurm" or self._wrappers or _LEFT_THE_QUEUE.search(said):
+        if self._config.way != "slurm" or self._wrappers or _LEFT_THE_QUEUE.search(said):
             return ""
         if job := _QUEUED.search(said):
             waiting = f"Waiting in Slurm's queue as job {job[1]}"
@@ -126,13 +132,13 @@ class Launched(EngineSet):
         return "Waiting for Slurm to start a step" if step_is_held else ""
 
     def _fault(self) -> str:
-        if len(self._wrappers) >= self._plan.n or self._processes is None:
+        if len(self._wrappers) >= self._config.n or self._processes is None:
             return super()._fault()
         said, ended = self._log(), self._processes.deaths().keys() - {"controller"}
         if ended or _SSH_FAILED.search(said) or _RANK_FAILED.search(said):
             # Time for the sound hosts to call, and for the rest of the complaint.
             deadline = time.monotonic() + 3
-            while not self._blamed() and self._plan.shares and time.monotonic() < deadline:
+            while not self._blamed() and self._config.shares and time.monotonic() < deadline:
                 time.sleep(0.05)
             return self._no_start("")
         return super()._fault()
@@ -159,6 +165,6 @@ class Launched(EngineSet):
     def _on_message(self, peer: bytes, kind: str, *details: Any) -> None:
         if kind == "wrapper":
             self._wrappers[peer] = details[0]
-        elif kind == "died" and not self.layout.seats:
+        elif kind == "died" and not self.job_map.bindings:
             self._engine_log = self._engine_log or details[2]
         super()._on_message(peer, kind, *details)

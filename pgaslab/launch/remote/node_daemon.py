@@ -23,7 +23,7 @@ from pgaslab.launch.guard import Child, Guard, exit_on_signals, has_ended
 from pgaslab.launch.logs import private_path
 from pgaslab.launch.output import Spools
 from pgaslab.launch.remote import link
-from pgaslab.telemetry.tables import Seat
+from pgaslab.telemetry.tables import CpuBinding
 
 _POLL_SECONDS = 0.25
 
@@ -55,15 +55,15 @@ class NodeDaemon:
         self._segment_socket.bind(link.SEGMENT_SOCKET)
         self._segment_socket.listen(len(self.pes))
 
-    def bind(self, names: dict[int, str], bind: str) -> tuple[list[Seat], list[str]]:
+    def bind(self, names: dict[int, str], bind: str) -> tuple[list[CpuBinding], list[str]]:
         """Once every PE has attached: pin them, and give their places and this host's caveats."""
         self._poller.unregister(self._segment_socket)
         self._segment_socket.close()
         self._pids = {state.pe: state.pid for state in self.host.states()}
         if self._owned:
             self._guard.add(*map(Child, self._pids.values()))
-        seats = binding.seat(names[self.pes[0]], list(self._pids.values()), bind)
-        return seats, machine.caveats(len(self.pes))
+        bindings = binding.bind_processes(names[self.pes[0]], list(self._pids.values()), bind)
+        return bindings, machine.caveats(len(self.pes))
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """Call a function on this host."""

@@ -30,7 +30,7 @@ class Comparison:
         self, plan: BenchPlan, peers: Sequence[Peer] = (), runner: Runner | None = None
     ) -> None:
         needed = memory_needed(plan.cases, plan.n) * (1 + len(peers))
-        if needed > available_memory() and not (runner and runner.layout.remote):
+        if needed > available_memory() and not (runner and runner.job_map.remote):
             raise MemoryError(
                 f"this needs {format_size(needed)} of memory, and "
                 f"{format_size(available_memory())} is free. Try --quick, or smaller --sizes."

@@ -92,7 +92,7 @@ def traced(trace: Trace, line_bytes: int) -> tuple[list[Access], list[str]]:
             "To replay them, call the function's .py_func on a small problem."
         )
         events = events[~_among(events, compiled)]
-    if len(hosts := np.array([seat.host for seat in trace.seats])):
+    if len(hosts := np.array([binding.host for binding in trace.bindings])):
         far = hosts[events["pe"]] != hosts[events["peer"]]
         if far.any():
             notes.append(f"Left out: {far.sum():,} transfers between hosts, which share no bus.")

@@ -68,7 +68,7 @@ class Scripts:
             busy - away + self._seconds_in(self._on_node | np.isin(ops, _LOCAL)), 0
         )
 
-        skew = _SKEWS[len({seat.host for seat in trace.seats}) > 1]
+        skew = _SKEWS[len({binding.host for binding in trace.bindings}) > 1]
         self._causes, locks = flag_causes(events, skew), lock_causes(events)
         self._awaited = {row for rows in self._causes.values() for row in rows}
         self._causes |= locks

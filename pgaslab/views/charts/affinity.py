@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pgaslab.colours import pe_colour
-from pgaslab.host.binding import name_seat, seating
+from pgaslab.host.binding import describe_binding, describe_bindings
 from pgaslab.records import READS, WRITES, Op
 from pgaslab.telemetry import EVENTS, Allocation, Variable, name_pes
 from pgaslab.telemetry.findings import Finding
@@ -190,25 +190,29 @@ def draw(tables: Tables, choice: str | None) -> Frame:
 
 
 def _locations(tables: Tables) -> list[str]:
-    named = [f"PE {pe}: {name_seat(seat)}" for pe, seat in enumerate(tables.seats)]
+    named = [f"PE {pe}: {describe_binding(binding)}" for pe, binding in enumerate(tables.bindings)]
     return named or [f"PE {pe}" for pe in range(tables.n)]
 
 
-def _seats_fit(tiles: Tiles, tables: Tables) -> bool:
+def _bindings_fit(tiles: Tiles, tables: Tables) -> bool:
     """Whether the PEs' hosts or cores differ, and each has a row of its own to say where."""
     rows = len(tiles.y_axis().ticks)
-    return len(set(tables.seats)) > 1 and rows == tables.n
+    return len(set(tables.bindings)) > 1 and rows == tables.n
 
 
 def _seated(tiles: Tiles, tables: Tables) -> Axis:
     axis = tiles.y_axis()
-    if not _seats_fit(tiles, tables):
+    if not _bindings_fit(tiles, tables):
         return axis
     return replace(axis, ticks=dict(zip(axis.ticks, _locations(tables), strict=True)))
 
 
 def _seating(tiles: Tiles, tables: Tables) -> tuple[str, ...]:
-    return (seating(tables.seats),) if tables.seats and not _seats_fit(tiles, tables) else ()
+    return (
+        (describe_bindings(tables.bindings),)
+        if tables.bindings and not _bindings_fit(tiles, tables)
+        else ()
+    )
 
 
 def _totals(tables: Tables, allocation: int, ops: tuple[Op, ...]) -> NDArray[np.void]:

@@ -15,7 +15,7 @@ from pgaslab.engine import payloads, pickling, values
 from pgaslab.engine.messages import Call, Cell, Payload, Pull, Task
 from pgaslab.errors import did_you_mean
 from pgaslab.lab import sources
-from pgaslab.lab.job import Order
+from pgaslab.lab.submission import RunRequest
 from pgaslab.telemetry.tables import name_pes
 
 #: What all PEs together send in one step of a pull. The controller holds copies of a step.
@@ -33,8 +33,8 @@ class NotebookCell:
     variables: Mapping[str, Any]
 
 
-def for_code(code: Any, args: tuple[Any, ...], trace: bool, timeout: Any, **how: Any) -> Order:
-    """Order a run of source text, a notebook's cell or a call. `how` are more fields of `Order`."""
+def for_code(code: Any, args: tuple[Any, ...], trace: bool, timeout: Any, **how: Any) -> RunRequest:
+    """Request a run of source text, a notebook's cell or a call. `how` are more fields."""
     if timeout is not None:
         if isinstance(timeout, bool) or not isinstance(timeout, Real):
             raise TypeError(f"timeout must be a number of seconds, not {timeout!r}.")
@@ -65,7 +65,7 @@ def for_code(code: Any, args: tuple[Any, ...], trace: bool, timeout: Any, **how:
         task = Call(_pack(what, (code, args), [getattr(code, "func", code), *args]))
     else:
         raise TypeError(f"code must be source text or a callable, not {type(code).__name__}.")
-    return Order(task, trace=bool(trace), timeout=timeout, **how)
+    return RunRequest(task, trace=bool(trace), timeout=timeout, **how)
 
 
 def payload_of(names: Mapping[str, Any], home: Mapping[str, Any]) -> Payload:
@@ -104,14 +104,14 @@ def _pack(
     return replace(payload, versions=versions)
 
 
-def pull(name: str, n: int, perform: Callable[[Order], list[Any]]) -> list[Any]:
+def pull(name: str, n: int, perform: Callable[[RunRequest], list[Any]]) -> list[Any]:
     """Fetch a variable from each of `n` PEs, in steps that `perform` runs."""
     if not isinstance(name, str):
         raise TypeError(f"pull takes a variable's name as text, not {type(name).__name__}.")
     frames: list[dict[int, bytearray]] = [defaultdict(bytearray) for _ in range(n)]
     first: str | None = name
     while not all(-1 in each for each in frames):
-        batches = perform(Order(Pull(first, _PULL_BYTES // n), trace=False, aside=True))
+        batches = perform(RunRequest(Pull(first, _PULL_BYTES // n), trace=False, internal=True))
         _check(name, batches)
         for mine, batch in zip(frames, batches, strict=True):
             if not batch and -1 not in mine:

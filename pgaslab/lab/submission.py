@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from pgaslab.engine.context import Context
 from pgaslab.engine.messages import Cell, Payload, Reply, Task
-from pgaslab.lab.merge import Said
+from pgaslab.lab.merge import MergedOutput
 from pgaslab.lab.screen import Screen
 from pgaslab.lab.stepper import Stepper
 from pgaslab.results.run import Run
@@ -18,11 +18,11 @@ from pgaslab.telemetry.tables import Curve
 
 
 @dataclass(frozen=True)
-class Order:
+class RunRequest:
     """What to run. If `origin` is set, only that PE has the task, and the others just take part.
 
-    A `background` run may be waiting for the notebook to set a flag. An `aside` is the lab's own
-    errand: it gives no `Run`, and the views do not see it.
+    A `background` run may be waiting for the notebook to set a flag. An `internal` one is the
+    lab's own: it gives no `Run`, and the views do not see it.
     """
 
     task: Task
@@ -31,7 +31,7 @@ class Order:
     trace: bool = True
     timeout: float | None = None
     background: bool = False
-    aside: bool = False
+    internal: bool = False
     events: int | None = None
     check: bool = False
     shake: int | None = None
@@ -42,12 +42,12 @@ class Order:
         return self.task.file.strip("<>") if isinstance(self.task, Cell) else "a call"
 
 
-class Job:
-    """The conductor's thread fills this in, and the caller's thread shows it and waits."""
+class Submission:
+    """The scheduler's thread fills this in, and the caller's thread shows it and waits."""
 
-    def __init__(self, order: Order) -> None:
-        self.order = order
-        self.said: deque[Said] = deque()
+    def __init__(self, request: RunRequest) -> None:
+        self.request = request
+        self.output: deque[MergedOutput] = deque()
         self.status = ""
         self.replies: dict[int, Reply] = {}
         self.values: list[Any] = []
@@ -60,8 +60,8 @@ class Job:
         self.done = False
         self.future: RunFuture | None = None
         self.stepper: Stepper | None = None
-        #: Set for the caller when there is more to show, and for the conductor when to look.
-        self.news = threading.Event()
+        #: Set for the caller when there is more to show, and for the scheduler when to look.
+        self.changed = threading.Event()
         self.wake = threading.Event()
 
     def interrupt(self) -> None:
@@ -71,12 +71,12 @@ class Job:
     def end(self) -> None:
         self.status = ""
         self.done = True
-        self.news.set()
+        self.changed.set()
         if self.future is not None:
             self.future._settle()
 
-    def take_output(self) -> list[Said]:
-        return [self.said.popleft() for _ in range(len(self.said))]
+    def take_output(self) -> list[MergedOutput]:
+        return [self.output.popleft() for _ in range(len(self.output))]
 
     def show(self, screen: Screen) -> None:
         """Show what has come since the last call."""
@@ -87,7 +87,7 @@ class Job:
 class Progress(NamedTuple):
     """News of a run in the background: its new output, and where its PEs are or how it ended."""
 
-    output: list[Said]
+    output: list[MergedOutput]
     status: str
     done: bool
     run: Run | None
@@ -101,26 +101,28 @@ class RunFuture(Future[Run]):
     would.
     """
 
-    def __init__(self, job: Job, lab: object) -> None:
+    def __init__(self, submission: Submission, lab: object) -> None:
         super().__init__()
-        self._job = job
+        self._submission = submission
         # A lab that nobody refers to is stopped, and this one is still needed.
         self._lab: object = lab
-        job.future = self
+        submission.future = self
 
     @property
     def name(self) -> str:
         """Such as "cell 5"."""
-        return self._job.order.name
+        return self._submission.request.name
 
     def progress(self) -> Progress:
         """Wait for news. Each piece of output is given once."""
-        job = self._job
-        if not job.done:
-            job.news.wait()
-        job.news.clear()
-        done = job.done
-        return Progress(job.take_output(), job.status, done, job.run, job.error)
+        submission = self._submission
+        if not submission.done:
+            submission.changed.wait()
+        submission.changed.clear()
+        done = submission.done
+        return Progress(
+            submission.take_output(), submission.status, done, submission.run, submission.error
+        )
 
     def running(self) -> bool:
         return not self.done()
@@ -130,17 +132,17 @@ class RunFuture(Future[Run]):
         if not self.done():
             ended = threading.Event()
             self.add_done_callback(lambda _: ended.set())
-            self._job.interrupt()
+            self._submission.interrupt()
             ended.wait()
         return self.cancelled()
 
     def _settle(self) -> None:
-        job, self._lab = self._job, None
-        if isinstance(job.error, KeyboardInterrupt):
+        submission, self._lab = self._submission, None
+        if isinstance(submission.error, KeyboardInterrupt):
             super().cancel()
             self.set_running_or_notify_cancel()
-        elif job.error is not None:
-            self.set_exception(job.error)
+        elif submission.error is not None:
+            self.set_exception(submission.error)
         else:
-            assert job.run is not None
-            self.set_result(job.run)
+            assert submission.run is not None
+            self.set_result(submission.run)

@@ -1,4 +1,4 @@
-"""The thread that owns a lab's engines, and takes its jobs one at a time.
+"""The thread that owns a lab's engines, and takes its submissions one at a time.
 
 An interrupt can strike the main thread between any two instructions. So the main thread only
 waits and prints, and all that must not be left half done happens here.
@@ -17,13 +17,13 @@ from typing import TYPE_CHECKING, Literal
 
 from pgaslab.errors import PgasError, lines
 from pgaslab.host import Host, Recorder
-from pgaslab.host.binding import Layout
+from pgaslab.host.binding import JobMap
 from pgaslab.host.cluster import ClusterRecorder
 from pgaslab.lab import reports
 from pgaslab.lab.execution import Execution
-from pgaslab.lab.job import Job
-from pgaslab.lab.options import Plan
+from pgaslab.lab.options import LabConfig
 from pgaslab.lab.screen import Screen
+from pgaslab.lab.submission import Submission
 from pgaslab.launch.engines import Engines, Start, check_limits
 from pgaslab.launch.local import LocalEngines
 from pgaslab.results.run import Run
@@ -49,50 +49,50 @@ def idle_limit() -> float | None:
     return minutes * 60 or None
 
 
-def _prepare(plan: Plan, start: Start) -> tuple[Host | MultiHostProxy, Engines]:
+def _prepare(config: LabConfig, start: Start) -> tuple[Host | MultiHostProxy, Engines]:
     """Give a lab's hosts and its engines, which have yet to be started."""
-    if plan.way == "local":
-        host = Host(plan.n, plan.heap, plan.network)
+    if config.way == "local":
+        host = Host(config.n, config.heap, config.network)
         try:
-            check_limits(plan.n, local=True)
+            check_limits(config.n, local=True)
         except PgasError:
             host.close()
             raise
-        return host, LocalEngines(host, plan.bind, start)
+        return host, LocalEngines(host, config.bind, start)
     from pgaslab.lab.cluster import borrowed, launched, proxy
 
-    check_limits(0 if plan.way == "client" else plan.n, local=False)
-    hosts = proxy.MultiHostProxy(plan.n)
+    check_limits(0 if config.way == "client" else config.n, local=False)
+    hosts = proxy.MultiHostProxy(config.n)
     ways = {"client": borrowed.Borrowed, "ipp_profile": borrowed.FromProfile}
-    return hosts, ways.get(plan.way, launched.Launched)(hosts, plan, start)
+    return hosts, ways.get(config.way, launched.Launched)(hosts, config, start)
 
 
-class Conductor:
+class Scheduler:
     """One life of a lab, from its start to its stop."""
 
-    def __init__(self, plan: Plan, idle_seconds: float | None) -> None:
-        self.plan = plan
+    def __init__(self, config: LabConfig, idle_seconds: float | None) -> None:
+        self.config = config
         self.idle_seconds = idle_seconds
         self.idled = False
         self.pids: list[int] = []
         self.last_run: Run | None = None
         #: From the latest sweep that measured one.
         self.curve: Curve | None = None
-        #: Of the run in progress, unless that is an aside.
+        #: Of the run in progress, unless that is internal.
         self.recorder: Recorder | ClusterRecorder | None = None
         #: Goes up whenever there is something new for a view to show.
         self.changes = 0
         self._lock = threading.RLock()
-        self._jobs: list[Job] = []
+        self._submissions: list[Submission] = []
         self._wakeups: queue.SimpleQueue[None] = queue.SimpleQueue()
         self._stopping = threading.Event()
         self._start = Start(self._stopping)
-        self._host, self.engines = _prepare(plan, self._start)
+        self._host, self.engines = _prepare(config, self._start)
         self._ready = threading.Event()
         self._start_error: BaseException | None = None
         self._last: Execution | None = None
         self._used = time.monotonic()
-        self._thread = threading.Thread(target=self._live, name="pgaslab conductor", daemon=True)
+        self._thread = threading.Thread(target=self._live, name="pgaslab scheduler", daemon=True)
 
     @property
     def n(self) -> int:
@@ -103,8 +103,8 @@ class Conductor:
         return self._host.heap_bytes
 
     @property
-    def layout(self) -> Layout:
-        return self.engines.layout
+    def job_map(self) -> JobMap:
+        return self.engines.job_map
 
     def start(self) -> None:
         screen = Screen()
@@ -124,8 +124,8 @@ class Conductor:
         """End the lab. Without `wait` this takes no lock, so a finaliser may call it."""
         self._stopping.set()
         self._wakeups.put(None)
-        for job in list(self._jobs):
-            job.interrupt()
+        for submission in list(self._submissions):
+            submission.interrupt()
         if wait and self._thread.is_alive() and self._thread is not threading.current_thread():
             self._thread.join()
 
@@ -134,8 +134,8 @@ class Conductor:
         return self._stopping.is_set()
 
     @property
-    def busy_with(self) -> Job | None:
-        return next(iter(self._jobs), None)
+    def busy_with(self) -> Submission | None:
+        return next(iter(self._submissions), None)
 
     @property
     def stuck(self) -> list[int]:
@@ -159,7 +159,7 @@ class Conductor:
             return "crashed"
         if self.stuck:
             return "stuck"
-        return "busy" if self._jobs or self._straggling() else "ready"
+        return "busy" if self._submissions or self._straggling() else "ready"
 
     def _straggling(self) -> bool:
         """Tell whether some PE is still in the last run."""
@@ -177,17 +177,17 @@ class Conductor:
 
     def note_direct_write(self) -> None:
         """The notebook is about to write the heap, which a checked run in progress cannot see."""
-        if (job := self.busy_with) is not None:
-            job.written_directly = True
+        if (submission := self.busy_with) is not None:
+            submission.written_directly = True
 
-    def enqueue(self, job: Job) -> None:
+    def enqueue(self, submission: Submission) -> None:
         with self._lock:
             self._require_running()
-            self._jobs.append(job)
+            self._submissions.append(submission)
             self._wakeups.put(None)
 
-    def perform(self, job: Job) -> None:
-        """Run `job`, showing its output, and wait for its end. Its error is left in it.
+    def perform(self, submission: Submission) -> None:
+        """Run `submission`, showing its output, and wait for its end. Its error is left in it.
 
         An interrupt also stops the background runs that it is waiting behind.
         """
@@ -196,43 +196,46 @@ class Conductor:
         self.refuse_if_stepping()
         screen = Screen()
         try:
-            self.enqueue(job)
-            self._attend(job, screen)
+            self.enqueue(submission)
+            self._attend(submission, screen)
         except KeyboardInterrupt:
-            for each in list(self._jobs):
+            for each in list(self._submissions):
                 each.interrupt()
             # Stopping takes a bounded time, so further interrupts have nothing to add.
-            while job in self._jobs:
+            while submission in self._submissions:
                 with suppress(KeyboardInterrupt):
-                    self._attend(job, screen)
-            job.status = ""
-            job.show(screen)
-            job.error = job.error or reports.without_frames(KeyboardInterrupt(reports.KEPT))
+                    self._attend(submission, screen)
+            submission.status = ""
+            submission.show(screen)
+            submission.error = submission.error or reports.without_frames(
+                KeyboardInterrupt(reports.KEPT)
+            )
         except BaseException:
-            job.interrupt()
+            submission.interrupt()
             raise
 
     def refuse_if_stepping(self) -> None:
         """Whoever waited behind a stepped run could not press its buttons."""
-        for job in list(self._jobs):
-            if job.stepper is not None and job.stepper.holding:
+        for submission in list(self._submissions):
+            if submission.stepper is not None and submission.stepper.holding:
                 raise RuntimeError(
-                    f"the PEs are being stepped through {job.order.name}. Let it end first: with "
-                    "its Continue or Stop button, `%pgas continue`, or its future's resume()."
+                    f"the PEs are being stepped through {submission.request.name}. Let it end "
+                    "first: with its Continue or Stop button, `%pgas continue`, or its future's "
+                    "resume()."
                 )
 
-    def _attend(self, job: Job, screen: Screen) -> None:
+    def _attend(self, submission: Submission, screen: Screen) -> None:
         asked = time.monotonic()
-        while not job.done:
-            job.show(screen)
-            job.news.wait(0.1)
-            job.news.clear()
+        while not submission.done:
+            submission.show(screen)
+            submission.changed.wait(0.1)
+            submission.changed.clear()
             ahead = self.busy_with
-            if ahead is not None and not job.begun and time.monotonic() - asked > 1:
-                wait = f"Waiting for {ahead.order.name} to end. An interrupt stops both."
-                job.status = lines(wait, ahead.status) if ahead is not job else ""
-        job.status = ""
-        job.show(screen)
+            if ahead is not None and not submission.begun and time.monotonic() - asked > 1:
+                wait = f"Waiting for {ahead.request.name} to end. An interrupt stops both."
+                submission.status = lines(wait, ahead.status) if ahead is not submission else ""
+        submission.status = ""
+        submission.show(screen)
 
     def _require_running(self) -> None:
         if self.stopped:
@@ -262,31 +265,31 @@ class Conductor:
             self._close()
 
     def _take_next(self) -> None:
-        job = self.busy_with
-        if job is None:
+        submission = self.busy_with
+        if submission is None:
             self._rest()
             return
         try:
-            self._execute(job)
+            self._execute(submission)
         except BaseException as error:
-            job.error = error
+            submission.error = error
             self._host.cancel()
         else:
-            if job.error is not None:
-                reports.without_frames(job.error)
+            if submission.error is not None:
+                reports.without_frames(submission.error)
         with self._lock:
-            self.last_run = job.run or self.last_run
+            self.last_run = submission.run or self.last_run
             self.recorder = None
             self._last = self._last if self._straggling() else None
             self.changes += 1
             self._used = time.monotonic()
-            self._jobs.remove(job)
-        job.end()
+            self._submissions.remove(submission)
+        submission.end()
 
     def _rest(self) -> None:
-        """Sleep for a second or until there is a job; stop if the lab has been idle too long."""
+        """Sleep for a second or until there is work; stop if the lab has been idle too long."""
         with self._lock:
-            idle = 0.0 if self._jobs else time.monotonic() - self._used
+            idle = 0.0 if self._submissions else time.monotonic() - self._used
             if self.idle_seconds is not None and idle > self.idle_seconds:
                 self.idled = True
                 self._stopping.set()
@@ -299,19 +302,19 @@ class Conductor:
         except queue.Empty:
             self.engines.output.trim()
 
-    def _execute(self, job: Job) -> None:
-        job.begun, job.curve = True, self.curve
+    def _execute(self, submission: Submission) -> None:
+        submission.begun, submission.curve = True, self.curve
         if self._last is not None and self._straggling():
-            self._last.await_stragglers(job)
-        if job.interrupted:
-            job.error = KeyboardInterrupt("the run was interrupted before it began.")
+            self._last.await_stragglers(submission)
+        if submission.interrupted:
+            submission.error = KeyboardInterrupt("the run was interrupted before it began.")
         elif self.engines.deaths:
-            job.error = reports.crashed(self.engines)
+            submission.error = reports.crashed(self.engines)
         elif self._last is not None and (stuck := self._last.unfinished()):
-            job.error = PgasError(reports.stuck(stuck), stuck)
+            submission.error = PgasError(reports.stuck(stuck), stuck)
         else:
             with self._lock:
-                self._last = Execution(self._host, self.engines, job)
+                self._last = Execution(self._host, self.engines, submission)
                 self.recorder = self._last.recorder
                 self.changes += 1
             self._last.run(self._stopping)
@@ -319,13 +322,13 @@ class Conductor:
     def _close(self) -> None:
         with self._lock:
             self._stopping.set()
-            jobs, self._jobs = self._jobs, []
+            submissions, self._submissions = self._submissions, []
         try:
             self.engines.stop()
         finally:
             self._last = None
             self._host.close()
             self.changes += 1
-            for job in jobs:
-                job.error = self._stopped_error()
-                job.end()
+            for submission in submissions:
+                submission.error = self._stopped_error()
+                submission.end()
