@@ -2,8 +2,8 @@
 
 May import `host`, `telemetry`, `core`, `records` and `layouts`.
 
-The compiled detector does the following. `races` and `locks` put what it has kept into words, with
-`sites` for the accesses and `elements` for the memory.
+The compiled detector finds the conflicts. `races` and `locks` group and word them, with `sites` for
+the accesses, `elements` for the memory and `cures` for what to change.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from pgaslab.checker import locks, races
-from pgaslab.checker.sites import Setting
+from pgaslab.checker.sites import Symbols
 from pgaslab.core._detector import Detector
 from pgaslab.host import Cluster, Host
 from pgaslab.records import DEED, RING_DEEDS
@@ -40,20 +40,20 @@ class Checker:
     def finish(self, allocations: Mapping[int, Allocation], main_file: str = "") -> Check:
         """Report. Lines of `main_file` are given by their numbers alone."""
         detector = self._detector
-        setting = Setting(detector, allocations, main_file)
-        unseen = self._unseen(setting)
-        findings = [*races.findings(detector, setting), *locks.findings(detector, setting, unseen)]
+        symbols = Symbols(detector, allocations, main_file)
+        unseen = self._unseen(symbols)
+        findings = [*races.findings(detector, symbols), *locks.findings(detector, symbols, unseen)]
         others = [each for each in findings if each.kind != "race"]
         others.sort(key=lambda each: (sorted(each.lines), each.message))
         return Check([each for each in findings if each.kind == "race"] + others, unseen)
 
-    def _unseen(self, setting: Setting) -> list[str]:
+    def _unseen(self, symbols: Symbols) -> list[str]:
         misses: dict[tuple[str, str], list[int]] = {}
         for fields, reason in self._detector.misses:
-            site = setting.site(fields)
-            key = setting.at(site.place), setting.text(site.pe, reason).rstrip(".")
+            site = symbols.site(fields)
+            key = symbols.at(site.place), symbols.text(site.pe, reason).rstrip(".")
             misses.setdefault(key, []).append(site.pe)
         unseen = [f"{name_pes(pes)}{at}: {why}." for (at, why), pes in sorted(misses.items())]
-        if cut := [pe for pe, actor in enumerate(self._detector.actors) if not actor.ended]:
+        if cut := [pe for pe, process in enumerate(self._detector.processes) if not process.ended]:
             unseen.append(f"{name_pes(cut)} did not reach the end of the run.")
         return unseen

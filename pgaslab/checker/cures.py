@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from pgaslab.checker.pairs import Pair
-from pgaslab.checker.sites import Setting, Site, routine
+from pgaslab.checker.sites import Site, Symbols, routine
 from pgaslab.records import Act, Domain, Op, Trait
 
 _DEFAULT_STREAM, _UPC_STREAM = 0, 1
@@ -22,8 +22,8 @@ _ONE_WAY = (Op.BROADCAST, Op.SUM_INSCAN, Op.SUM_EXSCAN)
 _SIGNALS = (Domain.SIGNAL_SET, Domain.SIGNAL_ADD)
 
 
-def of_uninitialised(read: Site, setting: Setting) -> str:
-    if _is_upc(read, setting):
+def of_uninitialised(read: Site, symbols: Symbols) -> str:
+    if _is_upc(read, symbols):
         return "write it first"
     return "write it first, or allocate it with shmem.zeros()"
 
@@ -40,69 +40,69 @@ def lost_updates(pairs: Sequence[Pair]) -> set[Site]:
     against_atomic: dict[tuple[object, ...], set[Site]] = defaultdict(set)
     for pair in pairs:
         first, second = pair.first, pair.second
-        if pair.clash.issued or pair.clash.early or Act.JOINT in (first.act, second.act):
+        if pair.conflict.issued or pair.conflict.early or Act.JOINT in (first.act, second.act):
             continue
         if first.has(Trait.ATOMIC) != second.has(Trait.ATOMIC):
             atomic, plain = _atomic_first(pair)
             against_atomic[atomic, plain.pe, plain.place].add(plain)
         elif not (first.has(Trait.ATOMIC) or second.has(Trait.WRITES)):
-            reads[first.pe, second.pe, pair.clash.owner].append(pair)
+            reads[first.pe, second.pe, pair.conflict.owner].append(pair)
     for sites in against_atomic.values():
         if len({site.has(Trait.WRITES) for site in sites}) == 2:
             found |= sites
     for (writer, reader, owner), ours in reads.items():
         for one, other in itertools.product(ours, reads.get((reader, writer, owner), ())):
-            masks = other.clash.masks
-            same_bytes = any(mask & masks.get(line, 0) for line, mask in one.clash.masks.items())
+            masks = other.conflict.masks
+            same_bytes = any(mask & masks.get(line, 0) for line, mask in one.conflict.masks.items())
             if same_bytes and other.second.history.number < one.first.history.number:
                 found |= {one.first, other.second}
     return found
 
 
-def of_race(pairs: Sequence[Pair], updates: set[Site], setting: Setting) -> str:
+def of_race(pairs: Sequence[Pair], updates: set[Site], symbols: Symbols) -> str:
     """Say all that one finding's pairs lack. `updates` is what `lost_updates` found.
 
     In a loop, two lines can race both ways round, and each way needs a cure of its own.
     """
     pairs = sorted(pairs, key=lambda pair: pair.rank)
     example = pairs[0]
-    if cure := _of_atomics(example, setting) or _of_update(example, updates, setting):
+    if cure := _of_atomics(example, symbols) or _of_update(example, updates, symbols):
         return cure
-    unordered = [pair for pair in pairs if not pair.clash.issued]
+    unordered = [pair for pair in pairs if not pair.conflict.issued]
     cures = []
-    if example.clash.issued:
+    if example.conflict.issued:
         # What completes an access for the other PEs completes it for its own.
         across = {pair.first.place for pair in pairs if pair.first.pe != pair.second.pe}
         cures += [
-            _of_incomplete(pair, setting)
+            _of_incomplete(pair, symbols)
             for pair in pairs
-            if pair.clash.issued
-            if pair is example or pair.clash.carrier or pair.first.place not in across
+            if pair.conflict.issued
+            if pair is example or pair.conflict.release or pair.first.place not in across
         ]
     if unordered:
-        cures.append(_of_unordered(unordered, setting))
+        cures.append(_of_unordered(unordered, symbols))
     # A collective's target can also race with what other PEs do after the collective.
-    if unordered and unordered[0].clash.early != unordered[-1].clash.early:
-        cures.append(_of_unordered(unordered[::-1], setting))
+    if unordered and unordered[0].conflict.early != unordered[-1].conflict.early:
+        cures.append(_of_unordered(unordered[::-1], symbols))
     return "; also ".join(dict.fromkeys(cures))
 
 
-def _is_upc(site: Site, setting: Setting) -> bool:
+def _is_upc(site: Site, symbols: Symbols) -> bool:
     if site.has(Trait.UPC | Trait.PRIVATE):
         return site.has(Trait.UPC)
-    block = setting.allocations.get(site.allocation)
+    block = symbols.allocations.get(site.allocation)
     return block is None or block.array.layout is not None
 
 
-def _in_upc(pair: Pair, setting: Setting) -> bool:
-    return _is_upc(pair.first, setting) or _is_upc(pair.second, setting)
+def _in_upc(pair: Pair, symbols: Symbols) -> bool:
+    return _is_upc(pair.first, symbols) or _is_upc(pair.second, symbols)
 
 
 def _atomic_first(pair: Pair) -> tuple[Site, Site]:
     return (pair.first, pair.second) if pair.first.has(Trait.ATOMIC) else (pair.second, pair.first)
 
 
-def _of_atomics(pair: Pair, setting: Setting) -> str | None:
+def _of_atomics(pair: Pair, symbols: Symbols) -> str | None:
     """For two atomics that do not exclude each other."""
     first, second = pair.first, pair.second
     if not (first.has(Trait.ATOMIC) and second.has(Trait.ATOMIC)):
@@ -116,36 +116,36 @@ def _of_atomics(pair: Pair, setting: Setting) -> str | None:
             "teams come from the same one of TEAM_WORLD and TEAM_SHARED"
         )
     if not domains.isdisjoint(_SIGNALS):
-        order = (_of_incomplete if pair.clash.issued else _barrier)(pair, setting)
+        order = (_of_incomplete if pair.conflict.issued else _barrier)(pair, symbols)
         return f"{order}, since a signal's update excludes only others with the same operator"
     return "atomics exclude each other only within one domain, so do both through the same one"
 
 
-def _of_update(pair: Pair, updates: set[Site], setting: Setting) -> str | None:
+def _of_update(pair: Pair, updates: set[Site], symbols: Symbols) -> str | None:
     """For a read and a write that should have been one step."""
     atomic, plain = _atomic_first(pair)
     if plain not in updates or not (atomic in updates or atomic.has(Trait.ATOMIC)):
         return None
-    upc = _in_upc(pair, setting)
+    upc = _in_upc(pair, symbols)
     routine = "upc.atomic_relaxed()" if upc else "shmem.atomic_add()"
     if atomic.has(Trait.ATOMIC):
         return f"an atomic excludes only other atomics, so update it with one such as {routine}"
-    block = setting.allocations.get(plain.allocation)
+    block = symbols.allocations.get(plain.allocation)
     dtype = block.array.dtype if block else None
     if dtype is None or dtype.kind not in ("iuf" if upc else "iu") or dtype.itemsize not in (4, 8):
         return "hold a lock from the read until after the write"
     return f"update it in one step with an atomic such as {routine}, or hold a lock meanwhile"
 
 
-def _of_unordered(pairs: Sequence[Pair], setting: Setting) -> str:
+def _of_unordered(pairs: Sequence[Pair], symbols: Symbols) -> str:
     """For accesses of which neither is known to begin first. The first pair is the example."""
     pair = pairs[0]
-    first, second, upc = pair.first, pair.second, _in_upc(pair, setting)
-    if pair.clash.early:
+    first, second, upc = pair.first, pair.second, _in_upc(pair, symbols)
+    if pair.conflict.early:
         return _of_early(pair)
     if Act.JOINT in (first.act, second.act):
         return "call upc.barrier() after the collective, or give it upc.OUT_ALLSYNC"
-    barrier = _barrier(pair, setting)
+    barrier = _barrier(pair, symbols)
     atomic, plain = _atomic_first(pair)
     if atomic.op in (Op.WAIT_UNTIL, Op.TEST):
         return "set a flag with shmem.atomic_set() or a signal, not with a plain put or store"
@@ -164,8 +164,8 @@ def _of_unordered(pairs: Sequence[Pair], setting: Setting) -> str:
         return f"let each PE write elements of its own, or have them {turns}"
     # No barrier can be put inside a line, or inside a forall.
     if one_line or (upc and first.history.alternates_with(second.line) and not pair.streams[0]):
-        return _of_sweep(pairs, _barrier_call(pair, setting), "line" if one_line else "loop")
-    if setting.detector.splits and not _in_one_loop(pair) and not any(pair.streams):
+        return _of_sweep(pairs, _barrier_call(pair, symbols), "line" if one_line else "loop")
+    if symbols.detector.has_split_barrier and not _in_one_loop(pair) and not any(pair.streams):
         return f"have one before upc.notify() and the other after upc.wait(), or {barrier}"
     return f"{barrier}, or order them with a lock or {flag}"
 
@@ -190,17 +190,17 @@ def _of_early(pair: Pair) -> str:
     if second.has(Trait.UPC):
         return f"call {completion}upc.barrier() before the collective, or give it upc.IN_ALLSYNC"
     ready = f"every PE's target must be ready before any PE calls, so call {completion}"
-    sync = "shmem.sync(team)" if pair.clash.in_team else "shmem.sync_all()"
+    sync = "shmem.sync(team)" if pair.conflict.in_team else "shmem.sync_all()"
     if first.act in (Act.UPDATE, Act.RELAXED, Act.PENDING) and not stream:
-        sync = f"shmem.quiet() and {sync}" if pair.clash.in_team else "shmem.barrier_all()"
+        sync = f"shmem.quiet() and {sync}" if pair.conflict.in_team else "shmem.barrier_all()"
     elif first.act is Act.NOW and second.op not in _ONE_WAY:
         return f"{ready}{sync} first, or use two targets in turn"
     return f"{ready}{sync} first"
 
 
-def _barrier_call(pair: Pair, setting: Setting) -> str:
+def _barrier_call(pair: Pair, symbols: Symbols) -> str:
     """Give "call shmem.barrier_all()", after whatever completes what a barrier does not."""
-    upc = _in_upc(pair, setting)
+    upc = _in_upc(pair, symbols)
     sides = zip((pair.first, pair.second), pair.streams, strict=True)
     calls = [_completion(site, stream, upc) for site, stream in sides if stream]
     barrier = "upc.barrier()" if upc else "shmem.barrier_all()"
@@ -213,9 +213,9 @@ def _in_one_loop(pair: Pair) -> bool:
     return one.repeats and other.repeats and one.last_phase >= other.first_phase
 
 
-def _barrier(pair: Pair, setting: Setting) -> str:
+def _barrier(pair: Pair, symbols: Symbols) -> str:
     """Say where barriers are missing."""
-    call = _barrier_call(pair, setting)
+    call = _barrier_call(pair, symbols)
     if not _in_one_loop(pair):
         return f"{call} between them"
     earlier, later = sorted((pair.first, pair.second), key=lambda site: site.history.first_phase)
@@ -224,13 +224,13 @@ def _barrier(pair: Pair, setting: Setting) -> str:
     # loops that meet in one phase look the same, unless that is a loop of only two rounds.
     behind = one.first_phase < other.first_phase and one.last_phase < other.last_phase
     if behind and (one.last_phase > other.first_phase or one.last_phase == one.first_phase + 1):
-        return f"{call} {_after_and_before(later, earlier, setting)}"
+        return f"{call} {_after_and_before(later, earlier, symbols)}"
     return f"{call} between them, and again before a loop repeats them"
 
 
-def _after_and_before(one: Site, other: Site, setting: Setting) -> str:
+def _after_and_before(one: Site, other: Site, symbols: Symbols) -> str:
     """Place a call where "between them" would mislead, as at the end of a loop's body."""
-    after, before = (f"{site.noun}{setting.at(site.place)}" for site in (one, other))
+    after, before = (f"{site.noun}{symbols.at(site.place)}" for site in (one, other))
     return f"after the {after}, before the next {before}"
 
 
@@ -247,15 +247,15 @@ def _fence(stream: int) -> str:
     return "shmem.fence()" if stream == _DEFAULT_STREAM else "fence() on its context"
 
 
-def _of_incomplete(pair: Pair, setting: Setting) -> str:
+def _of_incomplete(pair: Pair, symbols: Symbols) -> str:
     """For a first access that had begun before the second, and was not known to be complete."""
-    first, second, clash, stream = pair.first, pair.second, pair.clash, pair.streams[0]
-    call, fence = _completion(first, stream, _in_upc(pair, setting)), _fence(stream)
-    if clash.overtaken:
+    first, second, conflict, stream = pair.first, pair.second, pair.conflict, pair.streams[0]
+    call, fence = _completion(first, stream, _in_upc(pair, symbols)), _fence(stream)
+    if conflict.overtaken:
         return f"a later signal can arrive first and end the wait, so call {fence} between signals"
     if first.act is Act.JOINT:
         return "call upc.barrier() after the collective, or give it upc.OUT_ALLSYNC"
-    if clash.early:
+    if conflict.early:
         return _of_early(pair)
     if first.pe == second.pe:
         updates = first.act is second.act is Act.UPDATE and second.has(Trait.WRITES)
@@ -264,12 +264,12 @@ def _of_incomplete(pair: Pair, setting: Setting) -> str:
             return f"call {call} after each {first.noun}"
         # A buffer has no history from before its first transfer, so the lines are asked too.
         if first.history.number > second.history.number or first.line > second.line:
-            return f"call {call} {_after_and_before(first, second, setting)}"
+            return f"call {call} {_after_and_before(first, second, symbols)}"
         return f"call {call} between them"
-    if clash.carrier is None:
+    if conflict.release is None:
         return f"call {call} before PE {first.pe} lets PE {second.pe} go on"
-    op, file, line, peer, carrier_stream = clash.carrier
-    carrier = f"the {routine(Op(op))}{setting.at(setting.place(first.pe, file, line))}"
+    op, file, line, peer, release_stream = conflict.release
+    release = f"the {routine(Op(op))}{symbols.at(symbols.place(first.pe, file, line))}"
     if op == Op.SYNC_ALL and stream == _DEFAULT_STREAM:
         return f"call {call} before sync_all(), or use barrier_all()"
     if op in (Op.SYNC_ALL, Op.SYNC):
@@ -277,14 +277,14 @@ def _of_incomplete(pair: Pair, setting: Setting) -> str:
             f"call {call} before {'sync_all()' if op == Op.SYNC_ALL else 'the sync() of the team'}"
         )
     if op in _DATA_COLLECTIVES:
-        return f"{carrier} is no barrier, so call {call} before it"
+        return f"{release} is no barrier, so call {call} before it"
     if op in (*_ATOMICS, Op.PUT) and first.act is Act.UPDATE:
-        if (peer, carrier_stream) == (clash.owner, stream):
-            return f"call {fence} before {carrier}"
-        return f"call {call} before {carrier}; a fence orders only one context's updates to one PE"
+        if (peer, release_stream) == (conflict.owner, stream):
+            return f"call {fence} before {release}"
+        return f"call {call} before {release}; a fence orders only one context's updates to one PE"
     if op in _ATOMICS and first.has(Trait.UPC) and stream != _DEFAULT_STREAM:
         # A copy that has been waited for is a relaxed write, which an atomic may overtake.
-        return f"call {call} and then upc.fence() before {carrier}"
+        return f"call {call} and then upc.fence() before {release}"
     if op in (*_ATOMICS, Op.PUT) or stream == _DEFAULT_STREAM:
-        return f"call {call} before {carrier}"
-    return f"call {call} before {carrier}, which does not complete it"
+        return f"call {call} before {release}"
+    return f"call {call} before {release}, which does not complete it"

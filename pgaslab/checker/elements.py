@@ -1,4 +1,4 @@
-"""From the bytes of a clash to the elements that the user knows."""
+"""From the bytes of a conflict to the elements that the user knows."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pgaslab import layouts
-from pgaslab.core._detector import Clash
+from pgaslab.core._detector import Conflict
 from pgaslab.records import HEAP_START
 from pgaslab.telemetry import Variable
 from pgaslab.telemetry.findings import Stretch
@@ -19,9 +19,9 @@ _LISTED = 3
 _STRETCHES = 64
 
 
-def _offsets(clashes: Sequence[Clash], array: Variable) -> NDArray[np.int64]:
-    """List the bytes that the clashes have kept, from the array's start."""
-    lines = np.array([pair for clash in clashes for pair in clash.masks.items()], np.uint64)
+def _offsets(conflicts: Sequence[Conflict], array: Variable) -> NDArray[np.int64]:
+    """List the bytes that the conflicts have kept, from the array's start."""
+    lines = np.array([pair for conflict in conflicts for pair in conflict.masks.items()], np.uint64)
     bits = np.arange(64, dtype=np.uint64)
     addresses = (lines[:, :1] + bits)[lines[:, 1:] >> bits & np.uint64(1) == 1]
     return np.unique(addresses).astype(np.int64) - HEAP_START - array.offset
@@ -46,9 +46,9 @@ def _as_slice(values: NDArray[Any]) -> str | None:
     return f"{values[0]}:{values[-1] + 1}" + (f":{step}" if (step := steps.pop()) > 1 else "")
 
 
-def name_elements(array: Variable, clashes: Sequence[Clash]) -> str:
-    """Give "x[3]", "x[0:8:2, 1]", or a few of the elements. The clashes have one owner."""
-    owner, offsets = clashes[0].owner, _offsets(clashes, array)
+def name_elements(array: Variable, conflicts: Sequence[Conflict]) -> str:
+    """Give "x[3]", "x[0:8:2, 1]", or a few of the elements. The conflicts have one owner."""
+    owner, offsets = conflicts[0].owner, _offsets(conflicts, array)
     axes = _indices(array, owner, offsets)
     if not axes:
         return array.name
@@ -56,8 +56,8 @@ def name_elements(array: Variable, clashes: Sequence[Clash]) -> str:
     def element(indices: list[NDArray[Any]], k: int) -> str:
         return f"{array.name}[{', '.join(str(axis[k]) for axis in indices)}]"
 
-    if any(clash.abridged for clash in clashes):
-        ends = [min(c.low for c in clashes), max(c.high for c in clashes) - 1]
+    if any(conflict.truncated for conflict in conflicts):
+        ends = [min(c.low for c in conflicts), max(c.high for c in conflicts) - 1]
         axes = _indices(array, owner, np.array(ends) - HEAP_START - array.offset)
         return f"elements from {element(axes, 0)} to {element(axes, -1)}"
     count, sides = len(axes[0]), [np.unique(axis) for axis in axes]
@@ -65,14 +65,14 @@ def name_elements(array: Variable, clashes: Sequence[Clash]) -> str:
     if len(slices) == len(sides) and math.prod(map(len, sides)) == count:
         return f"{array.name}[{', '.join(slices)}]"
     listed = ", ".join(element(axes, k) for k in range(min(count, _LISTED)))
-    return listed + f" and {count - _LISTED:,} more" * (count > _LISTED)
+    return f"{listed} and {count - _LISTED:,} more" if count > _LISTED else listed
 
 
-def stretches(array: Variable, clashes: Sequence[Clash]) -> list[Stretch]:
-    """Cover the clashes' bytes, exactly if a few stretches will do. They have one owner."""
-    offsets, base = _offsets(clashes, array), HEAP_START + array.offset
+def stretches(array: Variable, conflicts: Sequence[Conflict]) -> list[Stretch]:
+    """Cover the conflicts' bytes, exactly if a few stretches will do. They have one owner."""
+    offsets, base = _offsets(conflicts, array), HEAP_START + array.offset
     runs = np.split(offsets, np.flatnonzero(np.diff(offsets) > 1) + 1)
     bounds = [(int(run[0]), int(run[-1]) + 1) for run in runs[: _STRETCHES + 1]]
-    if len(runs) > _STRETCHES or any(clash.abridged for clash in clashes):
-        bounds = [(min(c.low for c in clashes) - base, max(c.high for c in clashes) - base)]
-    return [Stretch(array.allocation, clashes[0].owner, *each) for each in bounds]
+    if len(runs) > _STRETCHES or any(conflict.truncated for conflict in conflicts):
+        bounds = [(min(c.low for c in conflicts) - base, max(c.high for c in conflicts) - base)]
+    return [Stretch(array.allocation, conflicts[0].owner, *each) for each in bounds]

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from pgaslab.checker.sites import Setting, Site
-from pgaslab.core._detector import Clash
+from pgaslab.checker.sites import Site, Symbols
+from pgaslab.core._detector import Conflict
 from pgaslab.records import Trait
 
 
@@ -17,23 +17,29 @@ class Pair:
     second: Site
     #: The completion stream of each.
     streams: tuple[int, int]
-    clash: Clash
+    conflict: Conflict
 
     @classmethod
-    def of(cls, clash: Clash, setting: Setting) -> Pair:
-        second = setting.site(clash.second)
-        if clash.first is None:
-            return cls(second, second, (0, 0), clash)
-        first = setting.site(clash.first)
-        if clash.issued or clash.early or _order(first) <= _order(second):
-            return cls(first, second, clash.streams, clash)
-        return cls(second, first, clash.streams[::-1], clash)
+    def of(cls, conflict: Conflict, symbols: Symbols) -> Pair:
+        second = symbols.site(conflict.second)
+        if conflict.first is None:
+            return cls(second, second, (0, 0), conflict)
+        first = symbols.site(conflict.first)
+        if conflict.issued or conflict.early or _order(first) <= _order(second):
+            return cls(first, second, conflict.streams, conflict)
+        return cls(second, first, conflict.streams[::-1], conflict)
 
     @property
     def rank(self) -> tuple[object, ...]:
         """Of a finding's pairs, the lowest is the example that is shown."""
-        first, second, clash = self.first, self.second, self.clash
-        return (first.pe == second.pe, not clash.issued, _order(first), _order(second), clash.owner)
+        first, second, conflict = self.first, self.second, self.conflict
+        return (
+            first.pe == second.pe,
+            not conflict.issued,
+            _order(first),
+            _order(second),
+            conflict.owner,
+        )
 
 
 def _order(site: Site) -> tuple[object, ...]:

@@ -1,4 +1,4 @@
-"""Races and reads of blank memory: one finding for each pair of lines and each variable."""
+"""Races and uninitialised reads: one finding for each pair of lines and each variable."""
 
 from __future__ import annotations
 
@@ -7,24 +7,24 @@ from collections.abc import Hashable, Iterator
 
 from pgaslab.checker import cures, elements
 from pgaslab.checker.pairs import Pair
-from pgaslab.checker.sites import Setting, Site, finding
+from pgaslab.checker.sites import Site, Symbols, finding
 from pgaslab.core._detector import Detector
 from pgaslab.records import Act, Op, Trait
 from pgaslab.telemetry import Variable, name_pes
 from pgaslab.telemetry.findings import Finding, Stretch
 
 
-def findings(detector: Detector, setting: Setting) -> Iterator[Finding]:
+def findings(detector: Detector, symbols: Symbols) -> Iterator[Finding]:
     races: dict[tuple[Hashable, str | int], list[Pair]] = defaultdict(list)
-    blanks: dict[Hashable, list[Pair]] = defaultdict(list)
+    uninitialised: dict[Hashable, list[Pair]] = defaultdict(list)
     racing: set[Hashable] = set()
-    for clash in detector.clashes:
-        pair = Pair.of(clash, setting)
+    for conflict in detector.conflicts:
+        pair = Pair.of(conflict, symbols)
         first, second = pair.first, pair.second
-        if clash.first is None:
-            blanks[second.place, second.allocation].append(pair)
+        if conflict.first is None:
+            uninitialised[second.place, second.allocation].append(pair)
         else:
-            memory = _name(pair, setting) if clash.owner < 0 else second.allocation
+            memory = _name(pair, symbols) if conflict.owner < 0 else second.allocation
             races[frozenset((first.place, second.place)), memory].append(pair)
             racing |= {(first.place, memory), (second.place, memory)}
     on_memory: dict[Hashable, list[Pair]] = defaultdict(list)
@@ -33,12 +33,12 @@ def findings(detector: Detector, setting: Setting) -> Iterator[Finding]:
     updates = {memory: cures.lost_updates(pairs) for memory, pairs in on_memory.items()}
     # Races between PEs come first, since their barriers often cure a PE's races with itself.
     for (_, memory), pairs in sorted(races.items(), key=lambda item: _position(item[1])):
-        yield _finding("race", cures.of_race(pairs, updates[memory], setting), pairs, setting)
-    # A read that races with the first write finds it blank in some runs only.
-    for key, pairs in blanks.items():
+        yield _finding("race", cures.of_race(pairs, updates[memory], symbols), pairs, symbols)
+    # A read that races with the first write finds it uninitialised in some runs only.
+    for key, pairs in uninitialised.items():
         if key not in racing:
-            cure = cures.of_uninitialised(pairs[0].second, setting)
-            yield _finding("uninitialised", cure, pairs, setting)
+            cure = cures.of_uninitialised(pairs[0].second, symbols)
+            yield _finding("uninitialised", cure, pairs, symbols)
 
 
 def _position(pairs: list[Pair]) -> tuple[object, ...]:
@@ -48,67 +48,73 @@ def _position(pairs: list[Pair]) -> tuple[object, ...]:
     return alone, alone and len(lines) == 1, lines, second.allocation, example.rank
 
 
-def _array(pair: Pair, setting: Setting) -> Variable | None:
-    block = setting.allocations.get(pair.second.allocation)
-    return None if block is None or pair.clash.owner < 0 else block.array
+def _array(pair: Pair, symbols: Symbols) -> Variable | None:
+    block = symbols.allocations.get(pair.second.allocation)
+    return None if block is None or pair.conflict.owner < 0 else block.array
 
 
-def _name(pair: Pair, setting: Setting) -> str:
-    if pair.clash.owner < 0:
-        return setting.buffer(pair.first)[0]
-    return array.name if (array := _array(pair, setting)) else ""
+def _name(pair: Pair, symbols: Symbols) -> str:
+    if pair.conflict.owner < 0:
+        return symbols.buffer(pair.first)[0]
+    return array.name if (array := _array(pair, symbols)) else ""
 
 
-def _memory(example: Pair, pairs: list[Pair], setting: Setting) -> str:
-    owner, array = example.clash.owner, _array(example, setting)
+def _memory(example: Pair, pairs: list[Pair], symbols: Symbols) -> str:
+    owner, array = example.conflict.owner, _array(example, symbols)
     alike = [
-        pair.clash for pair in pairs if (pair.rank, pair.first) == (example.rank, example.first)
+        pair.conflict for pair in pairs if (pair.rank, pair.first) == (example.rank, example.first)
     ]
     if owner < 0:
-        name, buffer = setting.buffer(example.first)
+        name, buffer = symbols.buffer(example.first)
         return elements.name_elements(buffer, alike) if buffer else name or "its buffer"
-    if array is None and example.clash.chunk is not None:
-        site, byte = example.clash.chunk
-        made = setting.at(setting.site(site).place)
-        return f"byte {byte} of a UPC allocation{f' (made{made})' * bool(made)} on PE {owner}"
+    if array is None and example.conflict.chunk is not None:
+        site, byte = example.conflict.chunk
+        at = symbols.at(symbols.site(site).place)
+        return f"byte {byte} of a UPC allocation{f' (made{at})' if at else ''} on PE {owner}"
     if array is None:
         return f"{'an array' if example.second.allocation else 'a UPC allocation'} on PE {owner}"
-    elsewhere = array.layout is None and owner != example.second.pe
-    return elements.name_elements(array, alike) + f" on PE {owner}" * elsewhere
+    named = elements.name_elements(array, alike)
+    return (
+        f"{named} on PE {owner}" if array.layout is None and owner != example.second.pe else named
+    )
 
 
-def _finding(kind: str, cure: str, pairs: list[Pair], setting: Setting) -> Finding:
+def _finding(kind: str, cure: str, pairs: list[Pair], symbols: Symbols) -> Finding:
     example = min(pairs, key=lambda pair: pair.rank)
     first, second = example.first, example.second
-    memory = _memory(example, pairs, setting)
+    memory = _memory(example, pairs, symbols)
     if kind == "race":
-        fault = _fault(example, memory, setting)
+        fault = _fault(example, memory, symbols)
     else:
-        fault = f"{_doing(second, memory, setting, 'reads')}, which nothing has written"
+        fault = f"{_doing(second, memory, symbols, 'reads')}, which nothing has written"
     phases = [
         (site[0], phase)
         for pair in pairs
         for site, phase in zip(
-            (pair.clash.first, pair.clash.second), pair.clash.phases, strict=True
+            (pair.conflict.first, pair.conflict.second), pair.conflict.phases, strict=True
         )
         if site is not None
     ]
     if others := {pe for pe, _ in phases} - {first.pe, second.pe}:
         fault += f" (likewise {name_pes(others)})"
     marked: list[Stretch] = []
-    if array := _array(example, setting):
-        for owner in sorted({pair.clash.owner for pair in pairs}):
-            marked += elements.stretches(array, [p.clash for p in pairs if p.clash.owner == owner])
-    return finding(kind, fault, cure, _name(example, setting), (first, second), phases, marked)
+    if array := _array(example, symbols):
+        for owner in sorted({pair.conflict.owner for pair in pairs}):
+            marked += elements.stretches(
+                array, [p.conflict for p in pairs if p.conflict.owner == owner]
+            )
+    return finding(kind, fault, cure, _name(example, symbols), (first, second), phases, marked)
 
 
-def _doing(site: Site, memory: str, setting: Setting, verb: str = "") -> str:
+def _doing(site: Site, memory: str, symbols: Symbols, verb: str = "") -> str:
     """Give "PE 1 reads x[0] at line 5", or "PE 1's get reads x[0] at line 5"."""
-    who = f"PE {site.pe}" + f"'s {site.noun}" * (not site.is_plain or site.has(Trait.ATOMIC))
+    who = f"PE {site.pe}"
     if site.op is Op.UPC_FREE:
-        who, verb = f"PE {site.pe}", "frees"
+        verb = "frees"
+    elif not site.is_plain or site.has(Trait.ATOMIC):
+        who += f"'s {site.noun}"
     verb = verb or ("writes" if site.has(Trait.WRITES) else "reads")
-    return f"{who} {verb} {memory}{setting.at(site.place)}"
+    return f"{who} {verb} {memory}{symbols.at(site.place)}"
 
 
 def _link(site: Site) -> str:
@@ -120,17 +126,17 @@ def _link(site: Site) -> str:
     return "from" if site.has(Trait.BUFFER) else "of"
 
 
-def _fault(pair: Pair, memory: str, setting: Setting) -> str:
+def _fault(pair: Pair, memory: str, symbols: Symbols) -> str:
     first, second = pair.first, pair.second
-    before, after = setting.deed(first), _doing(second, memory, setting)
-    if pair.clash.early:
+    before, after = symbols.describe(first), _doing(second, memory, symbols)
+    if pair.conflict.early:
         caller = "any PE" if second.has(Trait.EARLY) else "its owner"
         verb = "may write" if second.has(Trait.WRITES) else "may read"
-        deed = setting.deed(second)
-        return f"{deed} {verb} {memory} as soon as {caller} has called it, racing with {before}"
-    if not pair.clash.issued:
+        call = symbols.describe(second)
+        return f"{call} {verb} {memory} as soon as {caller} has called it, racing with {before}"
+    if not pair.conflict.issued:
         other = f"PE {second.pe}'s {second.noun} {_link(second)} {memory}"
-        return f"{before} races with {other}{setting.at(second.place)}"
+        return f"{before} races with {other}{symbols.at(second.place)}"
     if first.act in (Act.STORE, Act.RELAXED):
         return f"{before} is not sure to be visible when {after}"
     return f"{before} is not complete when {after}"

@@ -54,8 +54,8 @@ class Site:
     def noun(self) -> str:
         """Give "put", "write" or the like."""
         if self.is_plain:
-            strict = "strict " * self.has(Trait.ATOMIC)
-            return strict + ("write" if self.has(Trait.WRITES) else "read")
+            noun = "write" if self.has(Trait.WRITES) else "read"
+            return f"strict {noun}" if self.has(Trait.ATOMIC) else noun
         if self.has(Trait.PAYLOAD) and not self.has(Trait.ATOMIC):
             return "put_signal"
         if self.has(Trait.UPC) and self.has(Trait.ATOMIC):
@@ -63,7 +63,7 @@ class Site:
         if self.has(Trait.UPC) and self.act is not Act.JOINT:
             return "non-blocking copy" if self.act is Act.PENDING else "copy"
         waits = self.act is Act.NOW or self.op not in _FETCHING
-        return routine(self.op) + "_nbi" * (not waits)
+        return routine(self.op) if waits else f"{routine(self.op)}_nbi"
 
 
 def routine(op: Op) -> str:
@@ -71,15 +71,15 @@ def routine(op: Op) -> str:
 
 
 @dataclass(frozen=True)
-class Setting:
-    """What the detector's numbers stand for."""
+class Symbols:
+    """What the detector's numbers stand for: texts, files, sites and allocations."""
 
     detector: Detector
     allocations: Mapping[int, Allocation]
     main_file: str
 
     def text(self, pe: int, number: int) -> str:
-        return self.detector.actors[pe].texts.get(number, b"").decode(errors="ignore")
+        return self.detector.processes[pe].texts.get(number, b"").decode(errors="ignore")
 
     def buffer(self, site: Site) -> tuple[str, Variable | None]:
         """Name a transfer's private buffer, and give it as if it lay in the heap, if possible."""
@@ -104,7 +104,7 @@ class Setting:
             return ""
         return f" at line {place.line}" if place.file == self.main_file else f" at {place}"
 
-    def deed(self, site: Site) -> str:
+    def describe(self, site: Site) -> str:
         """Give "PE 0's put at line 3"."""
         return f"PE {site.pe}'s {site.noun}{self.at(site.place)}"
 

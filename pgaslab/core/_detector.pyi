@@ -3,21 +3,21 @@ from typing import TypeAlias
 _Site: TypeAlias = tuple[int, int, int, int, int, int, int, int, int]
 _Lock: TypeAlias = tuple[int, int, int, int]
 
-class Actor:
+class Process:
     texts: dict[int, bytes]
     ended: bool
 
-class Clash:
+class Conflict:
     first: _Site | None
     second: _Site
-    carrier: tuple[int, int, int, int, int] | None
+    release: tuple[int, int, int, int, int] | None
     chunk: tuple[_Site, int] | None
     overtaken: bool
     early: bool
     in_team: bool
     owner: int
     issued: bool
-    abridged: bool
+    truncated: bool
     streams: tuple[int, int]
     phases: tuple[int, int]
     masks: dict[int, int]
@@ -34,11 +34,11 @@ class History:
     def overwrites(self, line: int) -> bool: ...
 
 class Detector:
-    actors: list[Actor]
-    clashes: list[Clash]
-    splits: bool
+    processes: list[Process]
+    conflicts: list[Conflict]
+    has_split_barrier: bool
     misses: dict[tuple[_Site, int], None]
-    strays: dict[tuple[_Lock, _Site], tuple[_Site | None, int]]
+    stray_unlocks: dict[tuple[_Lock, _Site], tuple[_Site | None, int]]
     nestings: dict[
         tuple[_Lock, _Lock], dict[tuple[int, frozenset[_Lock]], tuple[_Site, _Site, int]]
     ]

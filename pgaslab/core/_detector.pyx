@@ -1,7 +1,8 @@
 # cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True, auto_pickle=False
-"""The race detector: follows the PEs' deeds with vector clocks, and shadows each byte's accesses.
+"""The race detector: replays the PEs' events with vector clocks, against a shadow memory.
 
-It runs beside the PEs, not in them, and knows nothing but the deeds. `docs/checker.md` has its rules.
+It runs beside the PEs, not in them, and knows nothing but their events. `docs/checker.md` has its
+rules. `replay.pxi` is the top, and each file uses only those that are included before it.
 """
 
 cimport cython
@@ -13,10 +14,10 @@ from libc.string cimport memcpy, memset
 from collections import deque
 
 include "records.pxi"
-include "detector/tickets.pxi"
+include "detector/completion.pxi"
 include "detector/history.pxi"
-include "detector/actors.pxi"
-include "detector/words.pxi"
-include "detector/bursts.pxi"
+include "detector/processes.pxi"
+include "detector/updates.pxi"
+include "detector/signals.pxi"
 include "detector/shadow.pxi"
-include "detector/following.pxi"
+include "detector/replay.pxi"

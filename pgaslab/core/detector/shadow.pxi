@@ -1,12 +1,12 @@
-# The shadow of memory: for each line of 64 bytes, the last access to each byte from each site.
-# If an earlier access from a site races with something, so does the last one, so no pair of lines
-# is lost, and the lists are no longer than the program. Accesses to a whole page have one list.
+# Shadow memory: for each line of 64 bytes, the last access to each byte from each site.
+# If an earlier access from a site races with something, so does the last one, so no pair of source
+# lines is lost, and no list is longer than the program. Accesses to a whole page share one list.
 
 cdef enum:
     PAGE = 4096
     LINES = 64
     CACHED_PAGES = 1024
-    # A clash lists the bytes of so many lines, and beyond that only its first and last.
+    # A conflict lists its bytes in this many lines. Beyond that it keeps only the first and last.
     LISTED_LINES = 1024
 
 cdef uint64_t ALL_BYTES = UINT64_MAX
@@ -14,27 +14,28 @@ cdef uint64_t ALL_BYTES = UINT64_MAX
 cdef struct Entry:
     Entry* next
     uint64_t mask, time
-    PyObject* ticket
+    PyObject* completion
     uint32_t site, phase
-    uint32_t atomic  # its width, or 0
+    uint32_t atomic  # the width of an atomic access, or 0
     uint16_t domain
     uint8_t number_kind, writes
 
 cdef struct Access:
     Entry entry
     const uint64_t* clock
-    PyObject* actor
-    int follows  # the PE whose own accesses it follows, or -1
-    uint64_t channel, epoch, family
+    PyObject* process
+    int follows  # the PE in whose program order it is, or -1 if a collective may begin it early
+    uint64_t channel, fence_count, collective_id
     int window  # the owner's number, or its complement for private memory
-    bint reads, kept
+    bint reads
+    bint kept  # whether later accesses can conflict with it
 
 
 cdef inline void drop_entry(Entry** link) noexcept:
     cdef Entry* entry = link[0]
     link[0] = entry.next
-    count_use(<Ticket>entry.ticket, -1)
-    Py_DECREF(<object>entry.ticket)
+    count_use(<Completion>entry.completion, -1)
+    Py_DECREF(<object>entry.completion)
     free(entry)
 
 
@@ -52,13 +53,13 @@ cdef void forget_bytes(Entry** link, uint64_t mask) noexcept:
 cdef class Page:
     cdef Entry* whole
     cdef Entry** lines
-    # The bytes that nothing has written: all, or else those of `blanks`, if there are any.
-    cdef bint blank
-    cdef uint64_t* blanks
+    # The bytes that nothing has written: all, or else those of `uninit_masks`, if there are any.
+    cdef bint uninit
+    cdef uint64_t* uninit_masks
 
     def __dealloc__(self):
         self.forget()
-        free(self.blanks)
+        free(self.uninit_masks)
 
     cdef void forget(self) noexcept:
         cdef int line
@@ -68,44 +69,55 @@ cdef class Page:
         free(self.lines)
         self.lines = NULL
 
-    cdef uint64_t* blank_lines(self) except NULL:
-        if self.blanks == NULL:
-            self.blanks = <uint64_t*>allocated(malloc(LINES * sizeof(uint64_t)))
-            memset(self.blanks, 255 * self.blank, LINES * sizeof(uint64_t))
-            self.blank = False
-        return self.blanks
+    cdef uint64_t* uninit_lines(self) except NULL:
+        if self.uninit_masks == NULL:
+            self.uninit_masks = <uint64_t*>allocated(malloc(LINES * sizeof(uint64_t)))
+            memset(self.uninit_masks, 255 * self.uninit, LINES * sizeof(uint64_t))
+            self.uninit = False
+        return self.uninit_masks
 
-    cdef inline void fill(self, bint blank) noexcept:
-        free(self.blanks)
-        self.blanks, self.blank = NULL, blank
+    cdef inline void fill(self, bint uninit) noexcept:
+        free(self.uninit_masks)
+        self.uninit_masks, self.uninit = NULL, uninit
 
 
 @cython.final
-cdef class Clash:
-    """The conflicts between two sites in one PE's memory, or with no `first` a read of blanks.
+cdef class Conflict:
+    """All races between two sites in one PE's memory. With no `first`, an uninitialised read."""
 
-    If `issued`, the first access is known to have begun before the second, through the `carrier`:
-    its op, file, line, peer and stream. `masks` has the bytes of each line, unless `abridged`.
-    In a UPC allocation, `chunk` is the site that made that, and the first byte of the clash.
-    The first access is `overtaken` if only a signal orders it, whose place a later one can take.
-    The second is `early` if it is a collective's, and the first's PE had yet to call that.
-    """
-
-    cdef readonly object first, second, carrier, chunk
-    cdef readonly int owner
-    cdef readonly bint issued, abridged, overtaken, early, in_team
+    cdef readonly object first, second
     cdef readonly tuple streams, phases
+    #: The PE whose heap it is in, or -1 for a private buffer.
+    cdef readonly int owner
+    #: The first access is known to have begun before the second, though not to have completed.
+    cdef readonly bint issued
+    #: If so, the release by which the second's PE knows: its op, file, line, peer and stream.
+    cdef readonly object release
+    #: Only a signal orders the first access, and a later signal can overtake that.
+    cdef readonly bint overtaken
+    #: The second access belongs to a collective that the first's PE had yet to call.
+    cdef readonly bint early
+    #: The latest collective of the second's PE was not one of all PEs.
+    cdef readonly bint in_team
+    #: In a UPC allocation: the site that made it, and the conflict's first byte in it.
+    cdef readonly object chunk
+    #: By each line's address, a bit for each byte. If `truncated`, some lines are missing.
     cdef readonly dict masks
+    cdef readonly bint truncated
     cdef readonly uint64_t low, high
 
 
-cdef inline bint precedes(Ticket ticket, Access* access) noexcept:
-    if is_complete(ticket, access.clock) or (ticket.own and ticket.origin == access.follows):
+cdef inline bint precedes(Completion completion, Access* access) noexcept:
+    """Whether an earlier access happens before this one."""
+    if is_complete(completion, access.clock):
         return True
-    if ticket.batch is not None:
-        ticket = ticket.batch
-    return ((access.channel and ticket.channel == access.channel and ticket.epoch < access.epoch)
-            or (access.family and ticket.family == access.family))
+    if completion.own and completion.origin == access.follows:
+        return True
+    if completion.batch is not None:
+        completion = completion.batch
+    if access.channel and completion.channel == access.channel:
+        return completion.fence_count < access.fence_count
+    return access.collective_id and completion.collective_id == access.collective_id
 
 
 cdef inline bint exclude_each_other(Entry* a, Entry* b) noexcept:
@@ -121,19 +133,19 @@ cdef inline uint64_t mask_of(size_t first, size_t count) noexcept:
 
 @cython.final
 cdef class Shadow:
-    cdef dict pages, clashes, overtaken
-    # Those that have blanks, which outlast a barrier.
-    cdef dict blank_pages
+    cdef dict pages, conflicts, overtaken
+    # The pages with uninitialised bytes, which a barrier does not clear.
+    cdef dict uninit_pages
     # What UPC's routines have allocated, by PE and address: its end, its site and a serial number.
     cdef dict chunks
-    cdef list sites, actors
+    cdef list sites, processes
     cdef uint64_t cached_keys[CACHED_PAGES]
     cdef PyObject* cached_pages[CACHED_PAGES]
     cdef list cached_slots
 
-    def __cinit__(self, list actors, list sites):
-        self.pages, self.blank_pages, self.clashes, self.chunks = {}, {}, {}, {}
-        self.actors, self.sites, self.cached_slots, self.overtaken = actors, sites, [], {}
+    def __cinit__(self, list processes, list sites):
+        self.pages, self.uninit_pages, self.conflicts, self.chunks = {}, {}, {}, {}
+        self.processes, self.sites, self.cached_slots, self.overtaken = processes, sites, [], {}
 
     cdef int clear(self) except -1:
         """Forget all accesses, since each precedes everything to come."""
@@ -151,23 +163,23 @@ cdef class Shadow:
         if self.cached_pages[slot] == NULL or self.cached_keys[slot] != key:
             page = self.pages.get(key)
             if page is None:
-                page = self.pages[key] = self.blank_pages.get(key) or Page.__new__(Page)
+                page = self.pages[key] = self.uninit_pages.get(key) or Page.__new__(Page)
             if self.cached_pages[slot] == NULL:
                 self.cached_slots.append(slot)
             self.cached_keys[slot], self.cached_pages[slot] = key, <PyObject*>page
         return self.cached_pages[slot]
 
-    cdef int note_clash(self, Entry* entry, Access* access, uint64_t address, uint64_t mask,
-                        int lines, dict doubts=None) except -1:
-        """Keep a clash, or put it among a signal's `doubts`."""
-        cdef dict clashes = self.clashes if doubts is None else doubts
-        cdef Ticket ticket = None if entry == NULL else <Ticket>entry.ticket
-        cdef Actor actor = <Actor>access.actor
+    cdef int add_conflict(self, Entry* entry, Access* access, uint64_t address, uint64_t mask,
+                          int lines, dict provisional=None) except -1:
+        """Record a conflict, or, if a signal's `provisional` are given, add it to those."""
+        cdef dict conflicts = self.conflicts if provisional is None else provisional
+        cdef Completion completion = None if entry == NULL else <Completion>entry.completion
+        cdef Process process = <Process>access.process
         cdef int origin = -1 if entry == NULL else self.sites[entry.site][0]
         cdef bint issued = entry != NULL and (origin == access.follows
                                               or access.clock[origin] >= entry.time)
         cdef bint early = (entry != NULL and access.follows < 0
-                           and actor.meeting.joined.times[origin] >= entry.time)
+                           and process.collective.joined.times[origin] >= entry.time)
         cdef Release* release
         cdef int first = 0, last = 63, line
         while not mask >> first & 1:
@@ -175,106 +187,110 @@ cdef class Shadow:
         while not mask >> last & 1:
             last -= 1
         key = (UINT32_MAX if entry == NULL else entry.site, access.entry.site, access.window, issued,
-               early, doubts is None)
-        cdef Clash clash = clashes.get(key)
-        if clash is None:
-            clash = clashes[key] = Clash()
-            clash.overtaken, clash.early = doubts is not None, early
-            clash.in_team = actor.meeting is not None and len(actor.meeting.arrivals) < actor.clock.n
-            clash.second, clash.owner = self.sites[access.entry.site], max(access.window, -1)
-            clash.issued, clash.masks, clash.low = issued, {}, UINT64_MAX
-            clash.phases = (access.entry.phase if entry == NULL else entry.phase, access.entry.phase)
+               early, provisional is None)
+        cdef Conflict conflict = conflicts.get(key)
+        if conflict is None:
+            conflict = conflicts[key] = Conflict()
+            conflict.overtaken, conflict.early = provisional is not None, early
+            conflict.in_team = (process.collective is not None
+                                and len(process.collective.arrivals) < process.clock.n)
+            conflict.second, conflict.owner = self.sites[access.entry.site], max(access.window, -1)
+            conflict.issued, conflict.masks, conflict.low = issued, {}, UINT64_MAX
+            conflict.phases = (access.entry.phase if entry == NULL else entry.phase,
+                               access.entry.phase)
             if entry != NULL:
-                clash.first = self.sites[entry.site]
+                conflict.first = self.sites[entry.site]
                 # A UPC copy that is known to have been waited for is a relaxed write.
-                settled = ticket.own and issued and ticket.own_since <= access.clock[origin]
-                clash.streams = (0 if settled else stream_of(ticket),
-                                 stream_of(<Ticket>access.entry.ticket))
+                settled = completion.own and issued and completion.own_since <= access.clock[origin]
+                conflict.streams = (0 if settled else stream_of(completion),
+                                    stream_of(<Completion>access.entry.completion))
             if issued and origin != access.follows:
-                release = &(<Actor>self.actors[origin]).releases[access.clock[origin] % RELEASES]
+                release = &(<Process>self.processes[origin]).releases[access.clock[origin] % RELEASES]
                 if release.time == access.clock[origin]:
-                    clash.carrier = (release.op, release.file, release.line, release.peer,
-                                     release.stream)
-            for (pe, start), (end, site, _) in () if clash.second[6] else self.chunks.items():
-                if pe == access.window and start <= address + first < end:
-                    clash.chunk = site, address + first - start
-        clash.low = min(clash.low, address + first)
-        clash.high = max(clash.high, address + 64 * (lines - 1) + last + 1)
+                    conflict.release = (release.op, release.file, release.line, release.peer,
+                                        release.stream)
+            if not conflict.second[6]:  # It is in no symmetric allocation.
+                for (pe, start), (end, site, _) in self.chunks.items():
+                    if pe == access.window and start <= address + first < end:
+                        conflict.chunk = site, address + first - start
+        conflict.low = min(conflict.low, address + first)
+        conflict.high = max(conflict.high, address + 64 * (lines - 1) + last + 1)
         for line in range(lines):
-            if len(clash.masks) == LISTED_LINES and address + 64 * line not in clash.masks:
-                clash.abridged = True
+            if len(conflict.masks) == LISTED_LINES and address + 64 * line not in conflict.masks:
+                conflict.truncated = True
                 break
-            clash.masks[address + 64 * line] = clash.masks.get(address + 64 * line, 0) | mask
+            conflict.masks[address + 64 * line] = conflict.masks.get(address + 64 * line, 0) | mask
         return 0
 
-    cdef int doubt(self, Entry* entry, Access* access, uint64_t address, uint64_t mask,
-                   int lines) except -1:
+    cdef int check_overtaking(self, Entry* entry, Access* access, uint64_t address, uint64_t mask,
+                              int lines) except -1:
         """An access follows a signal's data. See whether another signal could have let it go on."""
-        cdef Payload payload = <Payload>entry.ticket
+        cdef Payload payload = <Payload>entry.completion
         cdef Signal signal = payload.signal
-        cdef Burst burst = payload.burst
-        if burst is None or not is_signed(signal, access.clock) or precedes(payload.batch, access):
+        cdef SignalGroup group = payload.group
+        if group is None or not is_confirmed(signal, access.clock) or precedes(payload.batch, access):
             return 0
-        if can_overtake(burst.latest, signal) and not is_signed(burst.latest, access.clock):
-            return self.note_clash(entry, access, address, mask, lines, self.overtaken)
-        if signal.doubts is None:
-            signal.doubts = {}
-            burst.relied_on.append(signal)
-        return self.note_clash(entry, access, address, mask, lines, signal.doubts)
+        if can_overtake(group.latest, signal) and not is_confirmed(group.latest, access.clock):
+            return self.add_conflict(entry, access, address, mask, lines, self.overtaken)
+        if signal.provisional is None:
+            signal.provisional = {}
+            group.relied_on.append(signal)
+        return self.add_conflict(entry, access, address, mask, lines, signal.provisional)
 
     cdef inline int compare(self, Entry** link, Access* access, uint64_t address, uint64_t mask,
                             int lines, bint keep) except -1:
-        """Hold an access against a list's, and with `keep` enter it in the list."""
+        """Check an access against a list's entries. With `keep` it supersedes its site's last one."""
         cdef Entry* new = &access.entry
         cdef Entry* entry
-        cdef Entry* twin = NULL
+        cdef Entry* same = NULL
         cdef Entry** head = link
-        cdef bint conflicts, again
+        cdef bint conflicting, supersedes
         while link[0] != NULL:
             entry = link[0]
-            again = keep and entry.site == new.site
-            if again and entry.ticket == new.ticket and entry.time == new.time:
-                twin, again = entry, False
+            supersedes = keep and entry.site == new.site
+            if supersedes and entry.completion == new.completion and entry.time == new.time:
+                same, supersedes = entry, False
             if entry.mask & mask:
-                conflicts = (entry.writes or new.writes) and not exclude_each_other(entry, new)
-                if (conflicts or again) and not precedes(<Ticket>entry.ticket, access):
-                    if conflicts:
-                        self.note_clash(entry, access, address, entry.mask & mask, lines)
-                    elif entry.ticket != new.ticket:
+                conflicting = (entry.writes or new.writes) and not exclude_each_other(entry, new)
+                if (conflicting or supersedes) and not precedes(<Completion>entry.completion, access):
+                    if conflicting:
+                        self.add_conflict(entry, access, address, entry.mask & mask, lines)
+                    elif entry.completion != new.completion:
                         # Reads on two streams may complete in either order.
-                        again = stream_of(<Ticket>entry.ticket) == stream_of(<Ticket>new.ticket) and (
-                            new.atomic or access.family)
-                elif conflicts and type(<object>entry.ticket) is Payload:
-                    self.doubt(entry, access, address, entry.mask & mask, lines)
-                if again:
+                        supersedes = (new.atomic or access.collective_id) and (
+                            stream_of(<Completion>entry.completion)
+                            == stream_of(<Completion>new.completion))
+                elif conflicting and type(<object>entry.completion) is Payload:
+                    self.check_overtaking(entry, access, address, entry.mask & mask, lines)
+                if supersedes:
                     entry.mask &= ~mask
                     if not entry.mask:
                         drop_entry(link)
                         continue
             link = &entry.next
-        if twin != NULL:
-            twin.mask |= mask
+        if same != NULL:
+            same.mask |= mask
         elif keep:
             entry = <Entry*>allocated(malloc(sizeof(Entry)))
             entry[0] = new[0]
             entry.mask, entry.next, head[0] = mask, head[0], entry
-            Py_INCREF(<object>entry.ticket)
-            count_use(<Ticket>entry.ticket, 1)
+            Py_INCREF(<object>entry.completion)
+            count_use(<Completion>entry.completion, 1)
         return 0
 
-    cdef inline int meet_blanks(self, Page page, Access* access, uint64_t address,
-                                uint64_t mask) except -1:
-        cdef uint64_t* blanks = &page.blank_lines()[address % PAGE // 64]
-        if access.reads and blanks[0] & mask:
-            self.note_clash(NULL, access, address, blanks[0] & mask, 1)
+    cdef inline int check_uninit(self, Page page, Access* access, uint64_t address,
+                                 uint64_t mask) except -1:
+        cdef uint64_t* uninit_masks = &page.uninit_lines()[address % PAGE // 64]
+        if access.reads and uninit_masks[0] & mask:
+            self.add_conflict(NULL, access, address, uninit_masks[0] & mask, 1)
         if access.entry.writes:
-            blanks[0] &= ~mask
+            uninit_masks[0] &= ~mask
         return 0
 
     cdef int touch_line(self, Access* access, uint64_t address, uint64_t mask) except -1:
         cdef Page page = <Page>self.page(access.window, address)
-        if page.blank or page.blanks != NULL:
-            self.meet_blanks(page, access, address, mask)
+        if page.uninit or page.uninit_masks != NULL:
+            self.check_uninit(page, access, address, mask)
         if page.whole != NULL:
             self.compare(&page.whole, access, address, mask, 1, False)
         if page.lines == NULL:
@@ -284,10 +300,10 @@ cdef class Shadow:
     cdef int touch_page(self, Access* access, uint64_t address) except -1:
         cdef Page page = <Page>self.page(access.window, address)
         cdef int line
-        if access.reads and page.blank:
-            self.note_clash(NULL, access, address, ALL_BYTES, LINES)
-        for line in range(LINES if access.reads and page.blanks != NULL else 0):
-            self.meet_blanks(page, access, address + 64 * line, ALL_BYTES)
+        if access.reads and page.uninit:
+            self.add_conflict(NULL, access, address, ALL_BYTES, LINES)
+        for line in range(LINES if access.reads and page.uninit_masks != NULL else 0):
+            self.check_uninit(page, access, address + 64 * line, ALL_BYTES)
         if access.entry.writes:
             page.fill(False)
         for line in range(LINES if page.lines != NULL else 0):
@@ -318,25 +334,25 @@ cdef class Shadow:
                 at += part
         return self.touch_line(access, line, mask) if mask else 0
 
-    cdef int renew(self, int window, uint64_t at, uint64_t end, bint blank) except -1:
-        """Mark bytes as `blank`, which also forgets their past, or else as written."""
+    cdef int mark(self, int window, uint64_t at, uint64_t end, bint uninit) except -1:
+        """Mark bytes as `uninit`, which also forgets their accesses, or else as written."""
         cdef Page page
         cdef uint64_t mask, part, stop
-        while at < end and (blank or self.blank_pages):
+        while at < end and (uninit or self.uninit_pages):
             key, stop = <uint64_t>window << 48 | at // PAGE, min(at - at % PAGE + PAGE, end)
-            page = self.blank_pages.get(key)
-            if blank and page is None:
-                page = self.blank_pages[key] = <Page>self.page(window, at)
+            page = self.uninit_pages.get(key)
+            if uninit and page is None:
+                page = self.uninit_pages[key] = <Page>self.page(window, at)
             if page is not None and stop - at == PAGE:
-                page.fill(blank)
-                if blank:
+                page.fill(uninit)
+                if uninit:
                     page.forget()
             while page is not None and at < stop and stop - at < PAGE:
                 part = min(64 - at % 64, stop - at)
                 mask = mask_of(at % 64, part)
-                page.blank_lines()[at % PAGE // 64] &= ~mask
-                if blank:
-                    page.blanks[at % PAGE // 64] |= mask
+                page.uninit_lines()[at % PAGE // 64] &= ~mask
+                if uninit:
+                    page.uninit_masks[at % PAGE // 64] |= mask
                     forget_bytes(&page.whole, ALL_BYTES)
                     if page.lines != NULL:
                         forget_bytes(&page.lines[at % PAGE // 64], mask)
@@ -345,5 +361,5 @@ cdef class Shadow:
         return 0
 
 
-cdef inline uint32_t stream_of(Ticket ticket) noexcept:
-    return ticket.stream if ticket.batch is None else ticket.batch.stream
+cdef inline uint32_t stream_of(Completion completion) noexcept:
+    return completion.stream if completion.batch is None else completion.batch.stream

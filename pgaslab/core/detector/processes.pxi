@@ -8,39 +8,43 @@ cdef enum:
 cdef class Channel:
     """One stream's unfinished operations on one PE."""
 
-    cdef Ticket batch, relaxed
-    # Those that no fence orders: reads, and writes.
-    cdef Ticket reading, writing
-    # The updates that it has fetched, by word. The PE has their news once they are complete.
+    cdef Completion batch, relaxed
+    # The non-blocking reads and writes, which only a quiet orders.
+    cdef Completion reading, writing
+    # By address, the updates that non-blocking atomics have read. A quiet acquires them.
     cdef dict fetched
-    # The signals of its batch.
-    cdef dict bursts
+    # The signals of the present batch.
+    cdef dict signal_groups
     cdef uint64_t id
     cdef size_t batches, most_batches
 
 
 @cython.final
 cdef class Stream:
+    """What one call completes: a context, UPC's `_nbi` copies, or one handle's copy."""
+
     cdef dict channels
-    cdef uint64_t epoch
+    cdef uint64_t fence_count
 
 
 @cython.final
-cdef class Meeting:
+cdef class Collective:
     """One call of a collective."""
 
     cdef list arrivals
     cdef int missing
+    # It is a barrier of all PEs with nothing in flight, so earlier accesses can be forgotten.
     cdef bint idle
-    # What some member knew on arrival, and what all did.
+    # The maximum and the minimum of the members' clocks on arrival.
     cdef Clock joined, common
-    # A UPC collective's accesses: by the owner of the data, or under -1 those that await everyone.
-    cdef dict tickets
+    # For a UPC collective's accesses, by the data's owner. -1 is for those that end only when all
+    # threads have returned.
+    cdef dict completions
     cdef uint64_t id
 
 
 cdef struct Release:
-    # How a PE published one of its times.
+    # The call that passed one of a PE's times on to others. A cure names it.
     uint64_t time
     uint32_t line, stream
     int peer
@@ -49,17 +53,21 @@ cdef struct Release:
 
 
 @cython.final
-cdef class Actor:
+cdef class Process:
+    """One PE."""
+
     cdef int pe
     cdef Clock clock
-    # A copy of the clock, good for all but the PE's own time.
+    # A copy of the clock that updates share. Only the PE's own time in it may be out of date.
     cdef Clock snapshot
-    cdef Ticket now, stores
+    # For the accesses that are complete on return, and for the stores not yet published.
+    cdef Completion now, stores
     cdef Payload payload
+    # UPC copies that have been waited for, whose writes the next fence publishes.
     cdef list settled
-    cdef dict streams, meetings, held
+    cdef dict streams, collectives, held
     cdef uint64_t channels
-    cdef Meeting meeting
+    cdef Collective collective
     cdef Release releases[RELEASES]
     cdef Operands operands
     cdef object backlog
@@ -70,42 +78,42 @@ cdef class Actor:
     def __cinit__(self, int pe, int n):
         self.pe, self.clock = pe, new_clock(n)
         self.clock.times[pe] = 1
-        self.streams, self.meetings, self.held, self.texts = {}, {}, {}, {}
+        self.streams, self.collectives, self.held, self.texts = {}, {}, {}, {}
         self.settled, self.backlog = [], deque()
 
     cdef inline uint64_t time(self) noexcept:
         return self.clock.times[self.pe]
 
-    cdef inline int witness(self, Ticket ticket) except -1:
-        return 0 if ticket is None else sign(ticket, self.pe, self.time())
+    cdef inline int confirm(self, Completion completion) except -1:
+        return 0 if completion is None else add_epoch(completion, self.pe, self.time())
 
-    cdef inline void learn(self, Clock other) noexcept:
+    cdef inline void join(self, Clock other) noexcept:
         self.clock.join(other)
         self.snapshot = None
 
     cdef inline void release(self, Deed* deed) noexcept:
-        """The PE has published its time, so what it does next is later."""
+        """Other PEs can now acquire this PE's time, so what it does next needs a later one."""
         self.releases[self.time() % RELEASES] = Release(self.time(), deed.line, deed.stream,
                                                         deed.peer, deed.file, deed.op)
         self.clock.times[self.pe] += 1
         self.now = None
 
-    cdef inline Ticket done_now(self):
+    cdef inline Completion done_now(self):
         if self.now is None:
-            self.now = new_ticket(self.pe)
-            self.witness(self.now)
+            self.now = new_completion(self.pe)
+            self.confirm(self.now)
         return self.now
 
-    cdef inline Ticket stored(self):
+    cdef inline Completion stored(self):
         if self.stores is None:
-            self.stores = new_ticket(self.pe, True)
+            self.stores = new_completion(self.pe, True)
         return self.stores
 
     cdef int publish_stores(self) except -1:
-        self.witness(self.stores)
+        self.confirm(self.stores)
         self.stores = None
         while self.settled:
-            self.witness(self.settled.pop())
+            self.confirm(self.settled.pop())
         return 0
 
     cdef Channel channel(self, uint32_t number, int pe):
@@ -119,39 +127,39 @@ cdef class Actor:
             channel = stream.channels[pe] = Channel()
             self.channels += 1
             channel.id = self.channels * MAX_PES + self.pe
-        cdef Ticket batch = channel.batch
-        if batch is None or batch.epoch != stream.epoch:
-            batch = new_ticket(self.pe)
-            batch.channel, batch.epoch, batch.stream = channel.id, stream.epoch, number
-            batch.earlier, channel.relaxed, channel.bursts = channel.batch, None, None
+        cdef Completion batch = channel.batch
+        if batch is None or batch.fence_count != stream.fence_count:
+            batch = new_completion(self.pe)
+            batch.channel, batch.fence_count, batch.stream = channel.id, stream.fence_count, number
+            batch.earlier, channel.relaxed, channel.signal_groups = channel.batch, None, None
             channel.batch = batch
             channel.batches += 1
             if channel.batches > channel.most_batches:
                 drop_unused_batches(channel)
         return channel
 
-    cdef Ticket pending(self, Channel channel, bint writes):
-        cdef Ticket ticket = channel.writing if writes else channel.reading
-        if ticket is None:
-            ticket = new_ticket(self.pe)
-            ticket.stream = channel.batch.stream
+    cdef Completion pending(self, Channel channel, bint writes):
+        cdef Completion completion = channel.writing if writes else channel.reading
+        if completion is None:
+            completion = new_completion(self.pe)
+            completion.stream = channel.batch.stream
             if writes:
-                channel.writing = ticket
+                channel.writing = completion
             else:
-                channel.reading = ticket
-        return ticket
+                channel.reading = completion
+        return completion
 
-    cdef int witness_batches(self, Ticket batch) except -1:
+    cdef int confirm_batches(self, Completion batch) except -1:
         """A batch has arrived, and so have those that fences put before it."""
-        while batch is not None and not is_signed(batch, self.clock.times):
-            self.witness(batch)
+        while batch is not None and not is_confirmed(batch, self.clock.times):
+            self.confirm(batch)
             batch = batch.earlier
         return 0
 
     cdef int fence(self, uint32_t number) except -1:
         cdef Stream stream = self.streams.get(number)
         if stream is not None:
-            stream.epoch += 1
+            stream.fence_count += 1
         return 0
 
     cdef int quiet(self, uint32_t number, int pe, bint settling) except -1:
@@ -160,15 +168,17 @@ cdef class Actor:
         cdef Channel channel
         if stream is None:
             return 0
-        for target in list(stream.channels) if pe < 0 else [pe] * (pe in stream.channels):
-            channel = stream.channels.pop(target)
-            self.witness_batches(channel.batch)
-            self.witness(channel.reading)
+        for target in list(stream.channels) if pe < 0 else [pe]:
+            channel = stream.channels.pop(target, None)
+            if channel is None:
+                continue
+            self.confirm_batches(channel.batch)
+            self.confirm(channel.reading)
             if settling and channel.writing is not None:
                 channel.writing.own, channel.writing.own_since = True, self.time()
                 self.settled.append(channel.writing)
             else:
-                self.witness(channel.writing)
+                self.confirm(channel.writing)
             for update in (channel.fetched or {}).values():
                 acquire(self, update)
         if not stream.channels:
@@ -177,7 +187,7 @@ cdef class Actor:
 
 
 cdef void drop_unused_batches(Channel channel) noexcept:
-    cdef Ticket kept = channel.batch
+    cdef Completion kept = channel.batch
     channel.batches = 1
     while kept.earlier is not None:
         if kept.earlier.uses:
