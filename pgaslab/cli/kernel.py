@@ -21,6 +21,7 @@ from typing import Any
 
 from pgaslab import kernels
 from pgaslab.cli import run as run_command
+from pgaslab.errors import PgasError
 from pgaslab.kernels import MODULES
 
 _JSON_FIRST = ("kernel", "size", "pes", "opt", "seconds", "result", "verified")
@@ -50,6 +51,12 @@ def run(args: argparse.Namespace) -> int:
     # Importing here, before the fork, spares every PE the time.
     kernel = getattr(kernels, modules[args.name.lower()])
     options = _options(args, inspect.signature(kernel.run).parameters)
+    from pgaslab.host import limits, machine
+
+    try:
+        limits.require_disk()
+    except PgasError as error:
+        args.refuse(str(error))
     # Not a TemporaryDirectory, which a forked PE would remove as it exits.
     folder = tempfile.mkdtemp(prefix="pgaslab-kernel-")
     try:
@@ -62,9 +69,7 @@ def run(args: argparse.Namespace) -> int:
         shutil.rmtree(folder, ignore_errors=True)
     if isinstance(outcome, str):
         args.refuse(outcome)
-    from pgaslab.host.machine import caveats
-
-    report = dataclasses.replace(outcome, notes=(*outcome.notes, *caveats(args.n)))
+    report = dataclasses.replace(outcome, notes=(*outcome.notes, *machine.caveats(args.n)))
     print(_as_json(report) if args.json else report)
     return 0 if report.verified else 1
 

@@ -12,7 +12,6 @@ import resource
 import sys
 import tempfile
 from contextlib import suppress
-from pathlib import Path
 
 from pgaslab.errors import PgasError
 from pgaslab.host import machine
@@ -110,8 +109,8 @@ def require_tasks(count: int) -> None:
         return
     name, room = "the control group's pids.max", machine.spare_tasks()
     # Counting the user's tasks is slow on a login node, and the whole machine's are a bound.
-    everyones = int(Path("/proc/loadavg").read_text().split()[3].partition("/")[2])
-    if room >= count and os.getuid() and soft_limit(resource.RLIMIT_NPROC) < everyones + count:
+    most = machine.all_tasks() + count
+    if room >= count and os.getuid() and soft_limit(resource.RLIMIT_NPROC) < most:
         own = _own_tasks()
         limit = _raise_soft_limit(resource.RLIMIT_NPROC, own + 2 * count)
         name, room = f"`ulimit -u` is {limit}, which", limit - own

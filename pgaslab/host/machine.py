@@ -66,6 +66,12 @@ def cpu_quota() -> float | None:
     return min(quotas, default=None)
 
 
+def all_tasks() -> int:
+    """Count the processes and threads of all users, if Linux tells."""
+    words = _read(Path("/proc/loadavg"))
+    return int(words[3].partition("/")[2]) if words else 0
+
+
 def spare_tasks() -> float:
     """Count the processes and threads that the control groups would still allow."""
     counts = [

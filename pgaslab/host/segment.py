@@ -13,7 +13,6 @@ import re
 import resource
 from collections.abc import Sequence
 from dataclasses import dataclass
-from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -185,7 +184,7 @@ def _symmetric_size() -> int | None:
                     f"512M or 1.5G, not {text!r}"
                 )
             scale = 1024 ** " kmgt".index((match[2] or " ").lower())
-            return max(math.ceil(Decimal(match[1]) * scale), SMALLEST_HEAP)
+            return max(math.ceil(float(match[1]) * scale), SMALLEST_HEAP)
     return None
 
 

@@ -300,7 +300,7 @@ class Scheduler:
         try:
             self._wakeups.get(timeout=0.1 if straggling else 1)
         except queue.Empty:
-            self.engines.output.trim()
+            self.engines.tidy()
 
     def _execute(self, submission: Submission) -> None:
         submission.begun, submission.curve = True, self.curve

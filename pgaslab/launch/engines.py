@@ -55,6 +55,11 @@ class Engines:
     def deaths(self) -> Deaths:
         return self._processes.deaths() if self._processes else {}
 
+    def tidy(self) -> None:
+        """Call this now and then between runs, so that floods are cut and the dead are reaped."""
+        self.output.trim()
+        _ = self.deaths
+
     def launcher_log(self) -> str:
         """What a launcher has complained of."""
         return ""

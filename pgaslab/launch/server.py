@@ -138,7 +138,8 @@ class _Server:
 
     def _report(self, pid: int, status: int) -> None:
         if pid:
-            print(json.dumps([self._names.pop(pid), os.waitstatus_to_exitcode(status)]), flush=True)
+            death = [self._names.pop(pid), os.waitstatus_to_exitcode(status)]
+            os.write(1, f"{json.dumps(death)}\n".encode())
 
     def reap_all(self) -> None:
         """Leave no zombie: in a container, there may be nobody else to reap them."""

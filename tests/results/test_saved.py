@@ -198,3 +198,8 @@ def test_a_failed_save_leaves_the_old_file(run, path, monkeypatch):
     with pytest.raises(OSError, match="No space"):
         run.save(path)
     assert path.read_bytes() == before and list(path.parent.iterdir()) == [path]
+
+
+def test_a_run_of_the_first_version_keeps_its_pes_cores():
+    bindings = pgaslab.load(FIRST_VERSION.with_name("run-1-pinned.pgas"))._trace.bindings
+    assert [each.cores for each in bindings] == [(0,), (1,)]

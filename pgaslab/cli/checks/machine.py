@@ -5,7 +5,6 @@ from __future__ import annotations
 import importlib.util
 import os
 import platform
-import resource
 import sys
 from collections.abc import Iterator
 from importlib import metadata
@@ -78,18 +77,14 @@ def _memory() -> Iterator[Finding]:
 
 
 def _limits() -> Iterator[Finding]:
-    from pgaslab.host import machine
+    from pgaslab.host import limits, machine
 
     cap = " (PGASLAB_MAX_PES)" if os.environ.get("PGASLAB_MAX_PES") else ""
     yield Finding(Level.OK, "limits", f"at most {machine.max_pes()} PEs{cap}")
-    for kind, flag, what in (
-        (resource.RLIMIT_AS, "v", "address space"),
-        (resource.RLIMIT_FSIZE, "f", "file size"),
-    ):
-        soft, _ = resource.getrlimit(kind)
-        if soft != resource.RLIM_INFINITY:
-            cure = f"All heaps together must fit. Run `ulimit -{flag} unlimited`, or give --heap."
-            yield Finding(Level.NOTE, "limits", f"{what}: {format_size(soft)}", cure)
+    if named := limits.name_limits():
+        cure = "The default heap shrinks to fit. For larger arrays, raise the limit."
+        yield Finding(Level.NOTE, "limits", named, cure)
+    limits.require_disk()
 
 
 def _libraries() -> Iterator[Finding]:
