@@ -64,7 +64,7 @@ class Execution:
             outcome = monitor.run(give_up=stopping.is_set)
             self._deferring = outcome.deferring
             submission.replies = self._replies_so_far()
-            if outcome.cause is not Cause.FINISHED or outcome.states:
+            if outcome.cause is not Cause.FINISHED or outcome.states or self.deaths:
                 submission.error = self._error_of(outcome)
             self._finish()
         finally:

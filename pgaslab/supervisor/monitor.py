@@ -122,15 +122,16 @@ class Monitor:
 
     def _judge(self) -> Cause | None:
         workers = self._workers
+        # Asked first, so that a failure or a death that has just ended the run is seen below.
+        over = not workers.unfinished()
         if workers.interrupted:
             return Cause.INTERRUPTED
         if workers.failed():
             return Cause.FAILED
         if workers.deaths:
             return Cause.CRASHED
-        if not workers.unfinished():
-            # The last PE may have reported a failure since the question above.
-            return Cause.FAILED if workers.failed() else Cause.FINISHED
+        if over:
+            return Cause.FINISHED
         states = self._states()
         if any(state.status is Status.FAILED for state in states):
             return Cause.FAILED

@@ -6,15 +6,24 @@ import json
 import os
 import time
 import warnings
+from functools import partial
 from pathlib import Path
 
 from pgaslab.errors import lines
 from pgaslab.lab.cluster import commands
-from pgaslab.lab.cluster.engine_set import EngineSet
+from pgaslab.lab.cluster.engine_set import STEP_SECONDS, EngineSet, require_alike
 from pgaslab.lab.options import ONLY_ONCE
 from pgaslab.launch.engines import start_failure
 from pgaslab.launch.processes import Processes
 from pgaslab.launch.remote import joining
+
+# Source text, since an engine's pgaslab may be missing or of another version.
+_VERSIONS = """(lambda: (
+    __import__("socket").gethostname(),
+    __import__("importlib.util").util.find_spec("pgaslab")
+    and getattr(__import__("pgaslab"), "__version__", "?"),
+    "%d.%d" % __import__("sys").version_info[:2],
+))()"""
 
 
 class Borrowed(EngineSet):
@@ -29,9 +38,14 @@ class Borrowed(EngineSet):
     def _adopt(self) -> None:
         self.ids = list(self.client.ids)
         n = len(self.ids)
-        self._check_versions()
+        self._greet(STEP_SECONDS)
+        versions = self._on_each([partial(eval, _VERSIONS, {})] * n, "answer")
+        for k, (host, ours, python) in enumerate(versions):
+            self._names[k] = host
+            package = f"pgaslab {ours}" if ours else "no pgaslab"
+            require_alike(host, f"{package} on Python {python}")
         surveys = self._on_each([joining.survey] * n, "answer")
-        hosts = list(dict.fromkeys(survey.host for survey in surveys))
+        hosts = list(dict.fromkeys(self._names.values()))
         mpi = n > 1 and all(survey.ranks == n for survey in surveys)
         if any(survey.taken for survey in surveys):
             raise start_failure(ONLY_ONCE)

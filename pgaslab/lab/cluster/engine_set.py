@@ -25,15 +25,7 @@ from pgaslab.telemetry.tables import CpuBinding, name_pes
 _LOST_SECONDS = 10.0
 _GONE = "it is down, or the link to it is, or its part of the job was ended"
 #: For each step of joining, once the engines run.
-_STEP_SECONDS = 60.0
-
-# Source text, since an engine's pgaslab may be missing or of another version.
-_VERSIONS = """(lambda: (
-    __import__("socket").gethostname(),
-    __import__("importlib.util").util.find_spec("pgaslab")
-    and getattr(__import__("pgaslab"), "__version__", "?"),
-    "%d.%d" % __import__("sys").version_info[:2],
-))()"""
+STEP_SECONDS = 60.0
 
 
 def patience() -> float:
@@ -98,7 +90,7 @@ class EngineSet(Engines):
             slow = self._hosts_of(k for k, future in enumerate(futures) if not future.done())
             return lines(f"{slow} did not {what} in {seconds:.0f} s.", self.launcher_log())
 
-        seconds = _STEP_SECONDS + len(calls) / 8
+        seconds = STEP_SECONDS + len(calls) / 8
         self._await(lambda: failed() or all(future.done() for future in futures), seconds, late)
         if wrong := failed():
             cause = getattr(error := futures[wrong[0]].result(), "evalue", error)
@@ -106,16 +98,6 @@ class EngineSet(Engines):
             host = self._hosts_of(wrong[:1])
             raise start_failure(lines(f"{host} could not {what}: {cause}", cure))
         return [future.result() for future in futures]
-
-    def _check_versions(self) -> None:
-        """Make sure that every engine answers, and has our pgaslab and Python."""
-        n = len(self.ids)
-        self._greet(_STEP_SECONDS)
-        answers = self._on_each([partial(eval, _VERSIONS, {})] * n, "answer")
-        for k, (host, ours, python) in enumerate(answers):
-            self._names.setdefault(k, host)
-            has = f"{f'pgaslab {ours}' if ours else 'no pgaslab'} on Python {python}"
-            require_alike(self._names[k], has)
 
     def _make_pes(self, router: Router, mpi: bool) -> None:
         n, size = len(self.ids), chosen_heap(self._config.heap)
@@ -134,7 +116,7 @@ class EngineSet(Engines):
         members = [members[k] for k in order]
         firsts = {first: host for host, first in enumerate(sorted({p.first for p in members}))}
         late = "a host's daemon did not call the notebook."
-        self._await(lambda: len(self._daemons) == len(firsts), _STEP_SECONDS, lambda: late)
+        self._await(lambda: len(self._daemons) == len(firsts), STEP_SECONDS, lambda: late)
         router.open = False
         directories = [members[member.first].directory for member in members]
         self._on_each(

@@ -12,7 +12,7 @@ from typing import Any
 
 from pgaslab.errors import lines
 from pgaslab.lab.cluster import commands
-from pgaslab.lab.cluster.engine_set import EngineSet, require_alike
+from pgaslab.lab.cluster.engine_set import STEP_SECONDS, EngineSet, require_alike
 from pgaslab.lab.cluster.proxy import MultiHostProxy
 from pgaslab.lab.options import LabConfig
 from pgaslab.launch import ipp
@@ -74,7 +74,7 @@ class Launched(EngineSet):
             return f"the engines on {slow} did not reach the controller."
 
         self._await(lambda: client.count_engines() == config.n, 120 + config.n, late)
-        self._check_versions()
+        self._greet(STEP_SECONDS)
         self._make_pes(router, mpi=True)
 
     def _start_ranks(self, processes: Processes, ticket: link.Ticket) -> None:

@@ -28,7 +28,6 @@ _SIZES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
 class Survey:
     """An engine before it joins. `ranks` is the size of the MPI job that it seems to be in."""
 
-    host: str
     ranks: int
     taken: bool
 
@@ -55,7 +54,7 @@ def survey() -> Survey:
         ranks = mpi.COMM_WORLD.size
     else:
         ranks = int(next((os.environ[name] for name in _SIZES if name in os.environ), 1))
-    return Survey(socket.gethostname(), ranks, _pe is not None)
+    return Survey(ranks, _pe is not None)
 
 
 def join_job(
