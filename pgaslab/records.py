@@ -1,21 +1,22 @@
-"""The layout of a host's shared segment: states, counters and events, defined once.
+"""The layout of a host's shared segment, and the table of operations, defined once.
 
 The build turns this file into C declarations (`core/generate.py`); Python reads the same bytes
-through the NumPy dtypes. A segment is a `HEADER`, the collectives' boards, and then one window
-for each PE of the host. A window is a `RECORDS`, followed at `HEAP_START` by the PE's heap.
+through the NumPy dtypes. A segment is a `HEADER`, the teams' sync arrays, and then one window for
+each PE of the host. A window is a `RECORDS`, followed at `HEAP_START` by the PE's heap.
+Times are in clock ticks, unless a name ends in `_ns`.
 """
 
 from __future__ import annotations
 
 from enum import IntEnum, IntFlag, auto
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 MAX_PES = 4096
 MAX_HOST_PES = 256
 MAX_TEAMS = 256
-#: Pairs of a team and a sender, for notes.
+#: Pairs of a team and a sender, for control messages.
 MAX_CHANNELS = 16 * MAX_PES
 MAX_ALLOCATIONS = 16384
 MAX_LOCK_NODES = 1024
@@ -26,99 +27,155 @@ RING_EVENTS = 1 << 15
 RING_DEEDS = 1 << 16
 HUGE_PAGE = 2 << 20
 #: The bytes that a PE can hand to its team along with a collective's signature.
-LETTER_BYTES = 1008
+SLOT_BYTES = 1008
+MESSAGE_BYTES = 48
 #: A sum of up to so many bytes, on up to so many hosts, is sent whole from each to all others.
-PARCEL_BYTES = 1 << 15
-PARCEL_HOSTS = 4
+EAGER_BYTES = 1 << 15
+EAGER_HOSTS = 4
+
+
+class OpFlag(IntFlag):
+    """What an operation does."""
+
+    NONE = 0
+    #: It is traffic, and reads or else writes the remote elements.
+    READS = auto()
+    WRITES = auto()
+    #: It gives the caller what the remote elements held.
+    FETCHES = auto()
+    NONBLOCKING = auto()
+    ATOMIC = auto()
+    #: It is a fence or a quiet.
+    ORDERS = auto()
+    COLLECTIVE = auto()
+    #: It is a collective that fills a target from the members' sources.
+    COMBINES = auto()
+
+
+class WordOp(IntEnum):
+    """What an atomic does to its word: the atomics that a transport must have."""
+
+    LOAD = 0
+    SWAP = auto()
+    COMPARE_SWAP = auto()
+    MASKED_SWAP = auto()
+    ADD = auto()
+    AND = auto()
+    OR = auto()
+    XOR = auto()
+
+
+_READS = OpFlag.READS | OpFlag.FETCHES
+_UPDATES = OpFlag.WRITES | OpFlag.ATOMIC
+_EXCHANGES = _UPDATES | OpFlag.FETCHES
+_COMBINES = OpFlag.COLLECTIVE | OpFlag.COMBINES
 
 
 class Op(IntEnum):
-    """What an event or a wait is. The lower-case name is the routine's."""
+    """What an event or a wait is. The lower-case name is the routine's, and is what files store.
 
-    NONE = 0
-    # No calls: a stretch of code that the user named, and a line that a PE was found at.
-    REGION = auto()
-    SAMPLE = auto()
-    PUT = auto()
-    GET = auto()
-    PUT_NBI = auto()
-    GET_NBI = auto()
+    Each row gives the operation's flags, and an atomic's `WordOp`. The numbers mean nothing.
+    """
+
+    flags: OpFlag
+    word_op: WordOp
+
+    def __new__(cls, flags: int, word_op: WordOp = WordOp.LOAD) -> Self:
+        op = int.__new__(cls, len(cls.__members__))
+        op._value_, op.flags, op.word_op = int(op), OpFlag(flags), word_op
+        return op
+
+    def has(self, flags: OpFlag) -> bool:
+        """Tell whether it has any of `flags`."""
+        return bool(self.flags & flags)
+
+    NONE = OpFlag.NONE
+    # Not calls: a stretch of code that the user named, and a line that a PE was found at.
+    REGION = OpFlag.NONE
+    SAMPLE = OpFlag.NONE
+    PUT = OpFlag.WRITES
+    GET = _READS
+    PUT_NBI = OpFlag.WRITES | OpFlag.NONBLOCKING
+    GET_NBI = _READS | OpFlag.NONBLOCKING
     # UPC: accesses to shared data that is the thread's own, and a line fetched for its cache.
-    LOCAL_PUT = auto()
-    LOCAL_GET = auto()
-    CACHE_MISS = auto()
-    ATOMIC_FETCH = auto()
-    ATOMIC_SET = auto()
-    ATOMIC_SWAP = auto()
-    ATOMIC_COMPARE_SWAP = auto()
-    ATOMIC_MASKED_SWAP = auto()
-    ATOMIC_ADD = auto()
-    ATOMIC_AND = auto()
-    ATOMIC_OR = auto()
-    ATOMIC_XOR = auto()
-    ATOMIC_FETCH_ADD = auto()
-    ATOMIC_FETCH_AND = auto()
-    ATOMIC_FETCH_OR = auto()
-    ATOMIC_FETCH_XOR = auto()
-    SIGNAL_SET = auto()
-    SIGNAL_ADD = auto()
+    LOCAL_PUT = OpFlag.WRITES
+    LOCAL_GET = _READS
+    CACHE_MISS = _READS
+    ATOMIC_FETCH = _READS | OpFlag.ATOMIC, WordOp.LOAD
+    ATOMIC_SET = _UPDATES, WordOp.SWAP
+    ATOMIC_SWAP = _EXCHANGES, WordOp.SWAP
+    ATOMIC_COMPARE_SWAP = _EXCHANGES, WordOp.COMPARE_SWAP
+    ATOMIC_MASKED_SWAP = _EXCHANGES, WordOp.MASKED_SWAP
+    ATOMIC_ADD = _UPDATES, WordOp.ADD
+    ATOMIC_AND = _UPDATES, WordOp.AND
+    ATOMIC_OR = _UPDATES, WordOp.OR
+    ATOMIC_XOR = _UPDATES, WordOp.XOR
+    ATOMIC_FETCH_ADD = _EXCHANGES, WordOp.ADD
+    ATOMIC_FETCH_AND = _EXCHANGES, WordOp.AND
+    ATOMIC_FETCH_OR = _EXCHANGES, WordOp.OR
+    ATOMIC_FETCH_XOR = _EXCHANGES, WordOp.XOR
+    SIGNAL_SET = _UPDATES, WordOp.SWAP
+    SIGNAL_ADD = _UPDATES, WordOp.ADD
     # The steps inside a collective whose algorithm the user picked. They are not traffic.
-    STEP_GET = auto()
-    STEP_SIGNAL = auto()
-    CACHE_HIT = auto()
-    FENCE = auto()
-    QUIET = auto()
-    WAIT_UNTIL = auto()
-    TEST = auto()
-    SET_LOCK = auto()
-    TEST_LOCK = auto()
-    CLEAR_LOCK = auto()
-    UPC_LOCK = auto()
-    UPC_LOCK_ATTEMPT = auto()
-    UPC_UNLOCK = auto()
-    UPC_NOTIFY = auto()
-    UPC_ALLOC = auto()
-    UPC_FREE = auto()
-    # Collectives, from here on.
-    BARRIER_ALL = auto()
-    SYNC_ALL = auto()
-    SYNC = auto()
-    BROADCAST = auto()
-    COLLECT = auto()
-    FCOLLECT = auto()
-    ALLTOALL = auto()
-    REDUCE = auto()
-    SUM_INSCAN = auto()
-    SUM_EXSCAN = auto()
-    ALLOC = auto()
-    FREE = auto()
-    TEAM_SPLIT = auto()
-    TEAM_DESTROY = auto()
-    UPC_WAIT = auto()
-    UPC_BARRIER = auto()
-    UPC_ALL_ALLOC = auto()
-    UPC_ALL_FREE = auto()
-    UPC_ALL_BROADCAST = auto()
-    UPC_ALL_SCATTER = auto()
-    UPC_ALL_GATHER = auto()
-    UPC_ALL_GATHER_ALL = auto()
-    UPC_ALL_EXCHANGE = auto()
-    UPC_ALL_PERMUTE = auto()
-    UPC_ALL_REDUCE = auto()
-    UPC_ALL_PREFIX_REDUCE = auto()
+    STEP_GET = OpFlag.NONE
+    STEP_SIGNAL = OpFlag.NONE
+    CACHE_HIT = OpFlag.NONE
+    FENCE = OpFlag.ORDERS
+    QUIET = OpFlag.ORDERS
+    WAIT_UNTIL = OpFlag.NONE
+    TEST = OpFlag.NONE
+    SET_LOCK = OpFlag.NONE
+    TEST_LOCK = OpFlag.NONE
+    CLEAR_LOCK = OpFlag.NONE
+    UPC_LOCK = OpFlag.NONE
+    UPC_LOCK_ATTEMPT = OpFlag.NONE
+    UPC_UNLOCK = OpFlag.NONE
+    UPC_NOTIFY = OpFlag.NONE
+    UPC_ALLOC = OpFlag.NONE
+    UPC_FREE = OpFlag.NONE
+    BARRIER_ALL = OpFlag.COLLECTIVE
+    SYNC_ALL = OpFlag.COLLECTIVE
+    SYNC = OpFlag.COLLECTIVE
+    BROADCAST = _COMBINES
+    COLLECT = _COMBINES
+    FCOLLECT = _COMBINES
+    ALLTOALL = _COMBINES
+    REDUCE = _COMBINES
+    SUM_INSCAN = _COMBINES
+    SUM_EXSCAN = _COMBINES
+    ALLOC = OpFlag.COLLECTIVE
+    FREE = OpFlag.COLLECTIVE
+    TEAM_SPLIT = OpFlag.COLLECTIVE
+    TEAM_DESTROY = OpFlag.COLLECTIVE
+    UPC_WAIT = OpFlag.COLLECTIVE
+    UPC_BARRIER = OpFlag.COLLECTIVE
+    UPC_ALL_ALLOC = OpFlag.COLLECTIVE
+    UPC_ALL_FREE = OpFlag.COLLECTIVE
+    UPC_ALL_BROADCAST = OpFlag.COLLECTIVE
+    UPC_ALL_SCATTER = OpFlag.COLLECTIVE
+    UPC_ALL_GATHER = OpFlag.COLLECTIVE
+    UPC_ALL_GATHER_ALL = OpFlag.COLLECTIVE
+    UPC_ALL_EXCHANGE = OpFlag.COLLECTIVE
+    UPC_ALL_PERMUTE = OpFlag.COLLECTIVE
+    UPC_ALL_REDUCE = OpFlag.COLLECTIVE
+    UPC_ALL_PREFIX_REDUCE = OpFlag.COLLECTIVE
     # Parallel I/O. `UPC_FILE` is all but reading and writing: opening, seeking, syncing.
-    UPC_READ = auto()
-    UPC_WRITE = auto()
-    UPC_FILE = auto()
-    START = auto()
-    END = auto()
-    # A wait that is never recorded: a stepped run's, after a barrier.
-    HOLD = auto()
+    UPC_READ = OpFlag.COLLECTIVE
+    UPC_WRITE = OpFlag.COLLECTIVE
+    UPC_FILE = OpFlag.COLLECTIVE
+    # The runtime's own waits: at a run's start and end, and after a barrier in a stepped run.
+    START = OpFlag.NONE
+    END = OpFlag.NONE
+    PAUSE = OpFlag.NONE
+
+
+def ops_with(flags: OpFlag) -> tuple[Op, ...]:
+    """List the operations that have any of `flags`."""
+    return tuple(op for op in Op if op.has(flags))
 
 
 #: The operations that count as traffic, by what they do to the remote elements.
-READS = (Op.GET, Op.GET_NBI, Op.LOCAL_GET, Op.CACHE_MISS, Op.ATOMIC_FETCH)
-WRITES = tuple(op for op in Op if Op.PUT <= op <= Op.SIGNAL_ADD and op not in READS)
+READS, WRITES = ops_with(OpFlag.READS), ops_with(OpFlag.WRITES)
 
 
 class Status(IntEnum):
@@ -162,8 +219,17 @@ class Algorithm(IntEnum):
     RING = auto()
 
 
-class Hold(IntEnum):
-    """The state of a place in a lock's queue."""
+class Conflict(IntEnum):
+    """How the values given to a UPC barrier disagree."""
+
+    NONE = 0
+    #: Among the threads' notifies, or between those and the caller's wait.
+    NOTIFIES = auto()
+    WAIT = auto()
+
+
+class LockState(IntEnum):
+    """The state of a node in a lock's queue."""
 
     UNUSED = 0
     QUEUED = auto()
@@ -266,38 +332,52 @@ def _struct(*, multiple: int = 1, **fields: Any) -> np.dtype[np.void]:
     return _struct(**fields, padding=("u1", padding)) if padding else packed
 
 
-#: A futex, alone on its cache line. `wanted` is set while somebody may be asleep on `rung`.
-BELL = _struct(rung="u4", wanted="u4", multiple=64)
+#: A word to sleep on, alone on its cache line. `wakes` counts the times that sleepers were woken.
+FUTEX = _struct(wakes="u4", has_sleepers="u4", multiple=64)
 
-#: One PE's arrival at a collective, on its host's board.
-LETTER = _struct(sequence="u8", signature="u8", payload=("u1", LETTER_BYTES))
+#: One PE's entry in a team's sync array: its latest post. See `core/exchange.pxi`.
+SLOT = _struct(sequence="u8", signature="u8", payload=("u1", SLOT_BYTES))
 
-#: The same from one PE to one other, for groups that have no board.
-NOTE = _struct(sequence="u8", signature="u8", payload=("u1", 48))
+#: A control message: the same, from one PE to one other.
+MESSAGE = _struct(sequence="u8", signature="u8", payload=("u1", MESSAGE_BYTES))
 
-#: Times are in clock ticks. A strided transfer is runs of `width` bytes, `stride` bytes apart.
-#: In a barrier's event, `offset` and `nbytes` hold the ticks that the phase spent in other waits
-#: and in traced transfers, `stride` the time at which it began, and `width` the microseconds for
-#: which its work had no core. Another wait's `stride` is that since the last wait, in nanoseconds.
-#: A collective's `width` is 1 on a broadcast's root, plus an even number that tells its team from
-#: others and is 0 for all PEs.
+#: A transfer, a wait or a region. A field that does not apply to it is 0.
 EVENT = _struct(
     start="u8",
     end="u8",
-    offset="u8",
+    offset="u8",  # from the allocation's start
     nbytes="u8",
-    stride="i8",
-    width="u4",
+    stride="i8",  # between a strided transfer's pieces
+    stalled_ns="u8",  # for which the work since the last wait had no core
+    width="u4",  # of those pieces
     allocation="u4",
     phase="u4",
     line="u4",
-    peer="i4",
+    team="u4",  # tells a collective's team from others, and is 0 for all PEs
+    peer="i2",
     file="u2",
-    op="u2",
+    region="u2",  # an index into `regions`
+    op="u1",
+    is_root="u1",  # of a broadcast
 )
 
-#: `head` counts the events ever written; the oldest are overwritten.
-RING = _struct(head="u8", gap=("u1", 56), events=(EVENT, RING_EVENTS))
+#: A PE works from `start`, reaches a barrier of all PEs at `arrive`, and waits until `leave`. Of
+#: the work, `blocked` went to other waits and `moving` to transfers, and `stalled_ns` had no core.
+PHASE = _struct(
+    start="u8",
+    arrive="u8",
+    leave="u8",
+    blocked="u8",
+    moving="u8",
+    stalled_ns="u8",
+    phase="u4",
+    line="u4",
+    file="u4",
+)
+
+#: `head` counts the entries ever written; the oldest are overwritten.
+EVENT_RING = _struct(head="u8", gap=("u1", 56), ring=(EVENT, RING_EVENTS))
+PHASE_RING = _struct(head="u8", gap=("u1", 56), ring=(PHASE, RING_EVENTS))
 
 #: An access is `count` runs of `nbytes`, `stride` bytes apart, from `address` in the window of PE
 #: `peer`. `turn`, unless 0, is its place among the deeds that synchronise through that window.
@@ -326,7 +406,7 @@ DEED = _struct(
 )
 
 #: A deed that carries a text has it in the bytes before `line`.
-DEED_TEXT = (DEED.fields or {})["line"][1]
+DEED_TEXT = dict(DEED.fields or ())["line"][1]
 
 #: The PE has written `head` deeds, and the checker has taken `tail`.
 DEEDS = _struct(
@@ -355,44 +435,53 @@ TOTAL = _struct(
 
 COUNTER = _struct(calls="u8", nbytes="u8")
 
-#: The call that a PE waits in. A collective's team is `team_size` PEs from `team_start`.
+#: The call that a PE waits in, for messages. A field that does not apply to it is 0.
 CALL = _struct(
-    signature="u8",
-    count="u8",
-    offset="u8",
-    value="i8",
+    signature="u8",  # a hash of all that a collective's members must agree on
+    count="u8",  # of elements
+    offset="u8",  # of the flag or the lock, in the heap
+    value="i8",  # that the caller gave a wait or a UPC barrier, if it `has_value`
+    notified_value="i8",  # that a UPC barrier's notifies gave
+    target_stride="u8",
+    source_stride="u8",
     allocation="u4",
-    op="i4",
-    root="i4",
-    peer="i4",
-    reduction="i4",
-    algorithm="i4",
-    compare="i4",
-    kind="i4",
-    itemsize="i4",
-    team_start="i4",
-    team_stride="i4",
-    team_size="i4",
+    align="u4",
+    digest="u4",  # of a shared array's layout, or of a UPC collective's arguments
+    phase="u4",  # the one that a stepped run is about to begin
+    itemsize="u4",
+    root="i2",
+    peer="i2",
+    team_start="i2",  # a collective's team is `team_size` PEs from `team_start`
+    team_stride="i2",
+    team_size="i2",
+    split_start="i2",  # the same for the team that a split is to make
+    split_stride="i2",
+    split_size="i2",
+    op="u1",
+    reduction="u1",
+    algorithm="u1",
+    compare="u1",
+    kind="u1",  # the elements' `dtype.kind`
+    has_value="u1",
+    conflict="u1",
 )
 
-#: `turn` changes whenever a wait begins or ends, and `polls` whenever its condition is found
-#: false. `alone` is set once the PE has seen that none of the user's threads lives.
-#: `posted` and `delivered` count its messages to and from other hosts.
+#: What a PE is doing, for the supervisor.
 STATE = _struct(
     run="u8",
     started="u8",
     arrived="u8",
     ended="u8",
-    turn="u8",
-    polls="u8",
-    asked="u8",
+    transitions="u8",  # counts the times that a wait has begun or ended
+    polls="u8",  # counts the times that a wait has found its condition false
+    asked="u8",  # counts the supervisor's queries of the PE's line
     answered="u8",
-    posted="u8",
-    delivered="u8",
+    packets_sent="u8",  # to other hosts
+    packets_received="u8",
     call=CALL,
     status="u4",
     pid="u4",
-    alone="u4",
+    single_threaded="u4",  # in this wait, it has seen that no other thread of the user's lives
     lingering="u4",
     mismatched="u4",
     deferring="u4",
@@ -409,13 +498,13 @@ STATE = _struct(
     multiple=64,
 )
 
-#: A place in the queue of the lock that lies `offset` bytes into the window of PE `home`.
+#: A node in the queue of the lock that lies `offset` bytes into the window of PE `home`.
 LOCK_NODE = _struct(
     successor="u8",
     granted="u8",
     offset="u8",
     home="i4",
-    hold="u4",
+    state="u4",
     line="u4",
     file="u4",
     multiple=64,
@@ -426,16 +515,17 @@ ALLOCATION = _struct(offset="u8", nbytes="u8", id="u4", life="u4", details="S100
 
 RECORDS = _struct(
     state=STATE,
-    bell=BELL,
-    sentry_bell=BELL,
-    letter_bytes=("u2", 2 * MAX_TEAMS),
-    notes=(NOTE, 2 * MAX_CHANNELS),
-    parcels=("u8", 2 * PARCEL_HOSTS * PARCEL_BYTES // 8),
+    futex=FUTEX,
+    sampler_futex=FUTEX,
+    # The size of the payload in each of this PE's slots, for a leader that sends them on.
+    posted_bytes=("u2", 2 * MAX_TEAMS),
+    messages=(MESSAGE, 2 * MAX_CHANNELS),
+    eager=("u8", 2 * EAGER_HOSTS * EAGER_BYTES // 8),
     wide_lock=("u8", 8),
     lock_nodes=(LOCK_NODE, MAX_LOCK_NODES),
     counters=(COUNTER, MAX_PES),
-    barriers=RING,
-    events=RING,
+    barriers=PHASE_RING,
+    events=EVENT_RING,
     deeds=DEEDS,
     totals=(TOTAL, MAX_TOTALS),
     files=("S256", MAX_FILES),
@@ -456,21 +546,21 @@ HEADER = _struct(
     npes="u8",
     heap_bytes="u8",
     heap_span="u8",
-    crowded="u8",
+    oversubscribed="u8",
     portable="u8",
-    unwatched="u8",
+    unsupervised="u8",
     arena="u8",
     emulated="u8",
     latency_ns="u8",
     byte_ns="f8",
     gap=("u1", 40),
-    bells=(BELL, MAX_TEAMS),
+    futexes=(FUTEX, MAX_TEAMS),
     windows=("u8", MAX_PES),
     hosts=("u2", MAX_PES),
-    # Run number `stepped` may pass `released` barriers, and waits on `gate` after the next.
+    # Run number `stepped` may pass `released` barriers, and waits on `step_futex` after the next.
     stepped="u8",
     released="u8",
-    gate=BELL,
+    step_futex=FUTEX,
     multiple=4096,
 )
 

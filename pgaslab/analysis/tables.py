@@ -36,7 +36,7 @@ def event_table(trace: Trace, events: NDArray[Any]) -> pd.DataFrame:
     """Lay some of a trace's events out as in `Run.events`."""
     names = {key: block.array.name for key, block in trace.allocations.items()}
     variables, regions = _named(events["allocation"], names), events["op"] == Op.REGION
-    variables[regions] = _named(events["offset"][regions], dict(enumerate(trace.regions)))
+    variables[regions] = _named(events["region"][regions], dict(enumerate(trace.regions)))
 
     def numbers(field: str) -> NDArray[np.int64]:
         return events[field].astype(np.int64)
@@ -47,7 +47,7 @@ def event_table(trace: Trace, events: NDArray[Any]) -> pd.DataFrame:
             "op": _named(events["op"], {int(op): op.name.lower() for op in Op}),
             "peer": numbers("peer"),
             "variable": variables,
-            "offset": np.where(regions, 0, events["offset"]),
+            "offset": numbers("offset"),
             "bytes": numbers("nbytes"),
             "start": events["start"],
             "end": events["end"],

@@ -155,7 +155,7 @@ def _other_waits(events: NDArray[Any]) -> NDArray[Any]:
     rows = events[is_wait(events["op"])]
     ops = rows["op"]
     waits = _as_waits(rows, start=rows["start"], end=rows["end"], op=ops)
-    waits["stalled"] = rows["stride"] * 1e-9
+    waits["stalled"] = rows["stalled"]
 
     def blame(which: NDArray[Any], causes: NDArray[Any], key: list[str]) -> None:
         index = np.flatnonzero(which & (waits["by"] < 0))

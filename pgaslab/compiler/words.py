@@ -110,7 +110,7 @@ def shared_atomic_of(scope: Scope, call: ast.Call) -> SharedAtomic | None:
     if len(operands) != _OPERANDS.get(operator, 1) or not all(map(is_single, indices + operands)):
         return None
     negated = operator in (upc.SUB, upc.DEC)
-    return SharedAtomic(_NATIVE[operator][1], negated, target, indices, operands)
+    return SharedAtomic(_NATIVE[operator], negated, target, indices, operands)
 
 
 def _only_index(part: ast.expr) -> ast.expr | None:

@@ -13,9 +13,11 @@ add_custom_command(
   VERBATIM)
 add_custom_target(records DEPENDS ${made}/records.pxi)
 
-# The module `name`, from its .pyx and the parts in `folder`. Further arguments are its C flags.
-function(add_extension name folder)
-  file(GLOB parts CONFIGURE_DEPENDS ${folder}/*.pxi)
+# The module `name`, from its .pyx and the parts in `folders`. Further arguments are its C flags.
+function(add_extension name folders)
+  list(TRANSFORM folders PREPEND ${here}/)
+  list(TRANSFORM folders APPEND /*.pxi)
+  file(GLOB parts CONFIGURE_DEPENDS ${folders})
   add_custom_command(
     OUTPUT ${made}/${name}.c
     COMMAND Python::Interpreter -m cython --module-name pgaslab.core.${name} -I ${made}
@@ -33,7 +35,7 @@ function(add_extension name folder)
 endfunction()
 
 # Fused multiply-adds would make a reduction's bits depend on the compiler's choice of loop.
-add_extension(_core ${here} -O3 -ffp-contract=off)
+add_extension(_core ".;net;trace;upc;check;jit;probe" -O3 -ffp-contract=off)
 target_link_libraries(_core PRIVATE Threads::Threads)
 # Left to itself, the compiler stops inlining in a module of this size.
 if(CMAKE_C_COMPILER_ID STREQUAL "GNU")
@@ -41,5 +43,5 @@ if(CMAKE_C_COMPILER_ID STREQUAL "GNU")
 endif()
 
 # Only a checked run needs these two: the hooks on the PEs, and the detector beside them.
-add_extension(_hooks ${here}/hooks -O2 -fwrapv)
-add_extension(_detector ${here}/detector -O2)
+add_extension(_hooks hooks -O2 -fwrapv)
+add_extension(_detector detector -O2)

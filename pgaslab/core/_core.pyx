@@ -1,13 +1,18 @@
 # cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True
 # cython: binding=False, embedsignature=True, embedsignature.format=clinic, auto_pickle=False
-"""The compiled core: one module, made of the parts below."""
+"""The compiled core: one module, made of the parts below.
+
+They stand in reading order, and each uses only those before it. The first group is the runtime
+proper, which is all that a job on one host needs. It reaches the folders after it only through two
+tables of function pointers: a `Transport`, and `Instrument`s.
+"""
 
 cimport cython
 cimport numpy as cnp
-from cpython.buffer cimport PyBuffer_Release, PyObject_GetBuffer
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.ref cimport PyObject, Py_INCREF, Py_XDECREF, Py_XINCREF
 from libc.stdint cimport *
+from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcpy, memmove, memset
 
 from functools import partial
@@ -20,47 +25,78 @@ from pgaslab.errors import Cancelled
 
 cnp.import_array()
 
+# The build makes this from `records.py`: the structs, enums and constants of the shared segment.
 include "records.pxi"
+
+# Memory, and the ways to reach it.
 include "machine.pxi"
 include "mapping.pxi"
 include "job.pxi"
+include "heap.pxi"
+include "copy.pxi"
+include "transport.pxi"
+include "rma.pxi"
 include "places.pxi"
-include "stalls.pxi"
-include "recording.pxi"
-include "blocks.pxi"
-include "copying.pxi"
+include "instruments.pxi"
 include "access.pxi"
-include "remote.pxi"
-include "progress.pxi"
-include "regions.pxi"
+# Waiting for other PEs.
 include "waiting.pxi"
-include "groups.pxi"
-include "mail.pxi"
-include "emulation.pxi"
+include "exchange.pxi"
+include "teams.pxi"
+# OpenSHMEM's routines.
 include "arguments.pxi"
-include "deeds.pxi"
-include "checking.pxi"
+include "views.pxi"
 include "transfers.pxi"
 include "strided.pxi"
 include "atomics.pxi"
-include "signals.pxi"
 include "flags.pxi"
+include "signals.pxi"
 include "locks.pxi"
 include "barriers.pxi"
-include "stepping.pxi"
 include "collectives.pxi"
+include "broadcast.pxi"
+include "collect.pxi"
 include "reductions.pxi"
-include "hierarchy.pxi"
-include "loops.pxi"
-include "express.pxi"
-include "consistency.pxi"
-include "shared.pxi"
-include "slices.pxi"
-include "split_phase.pxi"
-include "taps.pxi"
-include "upc_taps.pxi"
-include "shaking.pxi"
-include "native.pxi"
-include "streams.pxi"
-include "shares.pxi"
-include "exports.pxi"
+include "runs.pxi"
+include "fast_path.pxi"
+
+# Other hosts: the two transports.
+include "net/progress.pxi"
+include "net/mpi_calls.pxi"
+include "net/packets.pxi"
+include "net/leaders.pxi"
+include "net/mpi.pxi"
+include "net/emulator.pxi"
+
+# What the views and the profile are made from.
+include "trace/tables.pxi"
+include "trace/stalls.pxi"
+include "trace/regions.pxi"
+include "trace/sampler.pxi"
+include "trace/tracer.pxi"
+
+# UPC's addressing, ordering and cache.
+include "upc/consistency.pxi"
+include "upc/cache.pxi"
+include "upc/accesses.pxi"
+include "upc/arrays.pxi"
+include "upc/selections.pxi"
+include "upc/synchronisation.pxi"
+
+# Events for the race detector, and delay injection.
+include "check/deeds.pxi"
+include "check/checking.pxi"
+include "check/accesses.pxi"
+include "check/taps.pxi"
+include "check/upc_taps.pxi"
+include "check/checker.pxi"
+include "check/shaker.pxi"
+
+# What `@jit` code calls.
+include "jit/native.pxi"
+include "jit/streams.pxi"
+include "jit/shares.pxi"
+include "jit/exports.pxi"
+
+# The benchmarks' loops.
+include "probe/loops.pxi"

@@ -1,89 +1,63 @@
-# The seam: bytes at an offset in a PE's window, reached directly or else by the transport.
-# Nothing above this file knows which.
+# The one path of every put, get and atomic of a program: from `shmem`, `upc` or compiled code.
 
-# A line of UPC's software cache is valid only while this is what it was when the line was fetched.
-cdef uint64_t cache_generation = 1
-
-
-cdef inline void empty_cache() noexcept nogil:
-    """Every synchronisation calls this, and every write that does not go through the cache."""
-    global cache_generation
-    cache_generation += 1
+cdef inline bint is_nonblocking(Access* access) noexcept nogil:
+    """Whether it may be finished after the call returns, which takes an array that stays."""
+    return access.array != NULL and not access.flags & (ACCESS_PACKED | ACCESS_IMMEDIATE) and (
+        op_is(access.op, OP_FLAG_NONBLOCKING | OP_FLAG_ATOMIC))
 
 
-cdef inline void ring(Bell* bell) noexcept nogil:
-    # No fence comes before this load, so a sleeper can be missed; its sleep has a time limit.
-    if rarely(load_acquire(&bell.wanted)) and exchange_word(&bell.wanted, 0):
-        add_word(&bell.rung, 1)
-        if not portable:
-            wake_all(&bell.rung)
-
-
-cdef struct Runs:
-    size_t count, width  # so many runs of so many bytes
-    Py_ssize_t remote_stride, local_stride
-
-
-cdef inline int put_bytes(int pe, size_t offset, const char* source, size_t nbytes,
-                          bint blocking) except -1 nogil:
-    if rarely(window[pe] == NULL):
-        return put_remote(pe, offset, source, nbytes, blocking)
-    copy(window[pe] + offset, source, nbytes)
-    ring(&(<Records*>window[pe]).bell)
+cdef inline int move_data(Access* access) except -1 nogil:
+    """Carry an access out."""
+    cdef bint blocking = not is_nonblocking(access)
+    cdef PyThreadState* python = NULL
+    if op_is(access.op, OP_FLAG_ATOMIC):
+        atomic_word(word_op(access.op), access.pe, access.at.offset, access.shape.width,
+                    access.operand, access.condition, access.local, blocking)
+    else:
+        # A copy within this process cannot fail, so nothing is raised while the GIL is dropped.
+        if rarely(access.shape.count * access.shape.width >= LONG_COPY) and is_mapped(access.pe):
+            python = drop_gil()
+        if op_is(access.op, OP_FLAG_WRITES):
+            put_strided(access.pe, access.at.offset, access.local, access.shape, blocking)
+        else:
+            get_strided(access.pe, access.at.offset, access.local, access.shape, blocking)
+        retake_gil(python)
+    if not blocking and rarely(not is_mapped(access.pe)):
+        keep_alive(access.array)
     return 0
 
 
-cdef inline int get_bytes(int pe, size_t offset, char* target, size_t nbytes,
-                          bint blocking) except -1 nogil:
-    if rarely(window[pe] == NULL):
-        return get_remote(pe, offset, target, nbytes, blocking)
-    copy(target, window[pe] + offset, nbytes)
+cdef inline void count_traffic(int pe, uint64_t calls, size_t nbytes) noexcept nogil:
+    """Add to the counters, which every run keeps. The caller must have the GIL."""
+    job.records.counters[pe].calls += calls
+    job.records.counters[pe].nbytes += nbytes
+
+
+cdef inline int perform(Access* access) except -1 nogil:
+    """Carry an access out, under the eyes of the instruments that listen to its scope."""
+    if instruments.access_scopes & access.scope:
+        if not begin_access(access):
+            move_data(access)
+        end_access(access)
+    else:
+        move_data(access)
+    if access.scope == SCOPE_CALL:
+        count_traffic(access.pe, 1, access.shape.count * access.shape.width)
     return 0
 
 
-cdef inline int update(int how, int pe, size_t offset, int width, uint64_t value, uint64_t other,
-                       uint64_t* old) except -1 nogil:
-    """Update a word atomically. Its old bits go to `old`, unless that is NULL."""
-    if rarely(window[pe] == NULL or atomics_by_transport):
-        return update_remote(how, pe, offset, width, value, other, old)
-    cdef uint64_t bits = update_word(how, window[pe] + offset, width, value, other)
-    if old != NULL:
-        old[0] = bits
-    if how != WORD_LOAD:
-        ring(&(<Records*>window[pe]).bell)
-    return 0
+cdef inline int fence_or_quiet(Sync* sync) except -1 nogil:
+    begin_sync(sync)
+    if sync.kind == SYNC_FENCE:
+        order()
+    else:
+        complete()
+    return end_sync(sync)
 
 
-cdef inline int order() except -1 nogil:
-    """Deliver this PE's earlier updates to each PE before its later ones."""
-    order_stores()
-    return order_remote(False) if rarely(issued != finished) else 0
-
-
-cdef inline int complete() except -1 nogil:
-    """Complete all of this PE's operations."""
-    complete_stores()
-    return order_remote(True) if rarely(issued != finished) else 0
-
-
-def ring_at(size_t address):
-    """Wake whoever sleeps on the bell at `address`."""
-    ring(<Bell*>address)
-
-
-def update_at(int how, size_t address, int width, uint64_t value, uint64_t other):
-    """Update the word at `address` as a transport is asked to, and return its old bits."""
-    return update_word(how, <void*>address, width, value, other)
-
-
-#: The values of `how`.
-UPDATES = {
-    "load": WORD_LOAD, "swap": WORD_SWAP, "compare_swap": WORD_COMPARE_SWAP,
-    "masked_swap": WORD_MASKED_SWAP, "add": WORD_ADD, "and": WORD_AND, "or": WORD_OR,
-    "xor": WORD_XOR,
-}
-
-
-def complete_all():
-    """Do what `quiet` does, without recording it."""
-    complete_default()
+cdef int implied_quiet(uint32_t context=DEFAULT_CONTEXT) except -1 nogil:
+    """The quiet that is part of a barrier, of a lock's release or of a strict access."""
+    cdef Sync sync
+    describe_sync(&sync, SYNC_QUIET, OP_QUIET, NULL, SCOPE_RUNTIME)
+    sync.context.number = context
+    return fence_or_quiet(&sync)

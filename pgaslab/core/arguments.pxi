@@ -17,14 +17,21 @@ cdef inline int64_t at_least(object value, str name, int64_t least) except? -1:
     return result
 
 
+cdef int choice(object value, str name, dict choices) except -1:
+    """Look up a name in any case, or an enum's member."""
+    found = choices.get(value) if isinstance(value, (str, int)) else None
+    return refusals.choose(name, value, choices) if found is None else found
+
+
 cdef inline int rank_in(Team* team, object value, str name) except -1:
     cdef int64_t rank = integer(value, name)
     if rarely(<uint64_t>rank >= <uint64_t>team.size):
-        raise refusals.no_such_pe(name, rank, team.size, team.size != npes)
+        raise refusals.no_such_pe(name, rank, team.size, team.size != job.npes)
     return rank
 
 
-cdef inline Group group_of_ctx(object ctx):
+cpdef inline Group group_of_ctx(object ctx):
+    """Give the group behind a valid context."""
     if ctx is None:
         return WORLD
     if not isinstance(ctx, CtxHandle):
@@ -45,19 +52,23 @@ cpdef Group group_of_team(object team):
     cdef Group group = (<TeamHandle>team)._group
     if group is None or not group.valid:
         raise RuntimeError(
-            f"team is not valid on PE {me}: this PE is not a member, or the team has been "
+            f"team is not valid on PE {job.me}: this PE is not a member, or the team has been "
             "destroyed. Guard the call with `if team:`."
         )
     return group
 
 
-cdef inline int peer(object pe, object ctx) except -1:
-    """The PE that `pe` means in the team of `ctx`."""
+cdef inline int set_peer(Access* access, object pe, object ctx) except -1:
+    """Give an access its context, and the PE that `pe` means in the context's team."""
     if ctx is None:
-        return rank_in(&WORLD.team, pe, "pe")
+        access.pe = rank_in(&WORLD.team, pe, "pe")
+        return 0
     cdef Group group = group_of_ctx(ctx)
-    return member(&group.team, rank_in(&group.team, pe, "pe"))
+    access.pe, access.context = member(&group.team, rank_in(&group.team, pe, "pe")), group.context
+    return 0
 
+
+# Arrays.
 
 cdef inline size_t count_of(cnp.ndarray array) noexcept:
     cdef size_t count = 1
@@ -71,8 +82,40 @@ cdef inline char* data_of(cnp.ndarray array) noexcept:
     return <char*>cnp.PyArray_DATA(array)
 
 
+cdef inline char kind_of(cnp.ndarray array) noexcept:
+    """The dtype's kind, or "V" if its bytes are not in this machine's order."""
+    cdef char opaque = b"V"
+    return (<cnp.dtype>cnp.PyArray_DESCR(array)).kind if cnp.PyArray_ISNOTSWAPPED(array) else opaque
+
+
 cdef inline bint is_contiguous(cnp.ndarray array) noexcept:
     return cnp.PyArray_FLAGS(array) & (cnp.NPY_ARRAY_C_CONTIGUOUS | cnp.NPY_ARRAY_F_CONTIGUOUS)
+
+
+cdef inline bint is_transposed(cnp.ndarray array) noexcept:
+    """For a contiguous array: whether its elements move in another order than they lie in memory.
+
+    They move in index order, as `array.flat` lists them. shmem4py moves them in memory order.
+    """
+    return rarely(not cnp.PyArray_IS_C_CONTIGUOUS(array)) and not job.shmem4py_rules
+
+
+cdef size_t element_offset(cnp.ndarray array, size_t index) noexcept:
+    """How many bytes into a contiguous array its element number `index` lies."""
+    cdef size_t offset = 0
+    cdef int axis
+    if not is_transposed(array):
+        return index * cnp.PyArray_ITEMSIZE(array)
+    for axis in range(cnp.PyArray_NDIM(array) - 1, -1, -1):
+        offset += index % cnp.PyArray_DIMS(array)[axis] * cnp.PyArray_STRIDES(array)[axis]
+        index //= cnp.PyArray_DIMS(array)[axis]
+    return offset
+
+
+cdef inline int require_array(object array, str name) except -1:
+    if rarely(not cnp.PyArray_Check(array)):
+        raise refusals.not_an_array(name, array)
+    return 0
 
 
 cdef inline int require_contiguous(cnp.ndarray array, str name) except -1:
@@ -90,12 +133,6 @@ cdef inline int require_writable(cnp.ndarray array, str name) except -1:
     return 0
 
 
-cdef inline int require_array(object array, str name) except -1:
-    if rarely(not cnp.PyArray_Check(array)):
-        raise refusals.not_an_array(name, array)
-    return 0
-
-
 cdef inline int require_same_dtype(cnp.ndarray target, cnp.ndarray source) except -1:
     if rarely(cnp.PyArray_DESCR(target) != cnp.PyArray_DESCR(source)):
         refusals.check_same_dtype(target, source)
@@ -109,16 +146,16 @@ cdef inline int require_aligned(cnp.ndarray array, str name) except -1:
     return 0
 
 
-cdef inline int symmetric(object array, str name, Extent* at) except -1:
-    """Find where a symmetric array lies. All of it must be inside one live block."""
+cdef inline int require_symmetric(object array, str name, Address* at) except -1:
+    """Find a symmetric array's address. All of it must be inside one live block."""
     require_array(array, name)
-    cdef size_t offset = data_of(<cnp.ndarray>array) - <char*>mine
+    cdef size_t offset = offset_of(data_of(<cnp.ndarray>array))
     cdef Block* block = block_at(offset)
     if rarely(block == NULL):
-        raise refusals.not_symmetric(name, array, owner_of(data_of(<cnp.ndarray>array)))
+        raise refusals.not_symmetric(name, array, other_owner(<cnp.ndarray>array))
     if rarely(block.freed):
         raise refusals.freed(name)
-    at[0] = Extent(offset, offset - block.offset, block.id)
+    at[0] = Address(offset, offset - block.offset, block.id)
     if is_contiguous(<cnp.ndarray>array):
         if (at.within + count_of(<cnp.ndarray>array) * cnp.PyArray_ITEMSIZE(<cnp.ndarray>array)
                 <= block.nbytes):
@@ -138,18 +175,18 @@ cdef bint strides_stay_within(cnp.ndarray array, size_t within, size_t nbytes) n
     return low >= 0 and high <= nbytes
 
 
-cdef object owner_of(char* address):
-    """The other PE whose heap holds an address, or None."""
-    for pe in range(npes):
-        if pe != me and window[pe] != NULL:
-            if <size_t>(address - window[pe] - HEAP_START) < header.heap_span:
-                return pe
+cpdef object other_owner(cnp.ndarray array):
+    """Give the other PE whose heap an array is a view of, or None."""
+    cdef int pe = heap_owner(data_of(array)) if job.npes else -1
+    return None if pe < 0 or pe == job.me else pe
 
 
-cdef inline Py_ssize_t bounded(object size, size_t target_room, size_t source_room,
-                               str name="size") except -1:
-    """The elements to move: `size`, or by default as many as both sides have room for."""
+cdef inline Py_ssize_t count_to_move(object size, size_t target_room, size_t source_room,
+                                     str name="size") except -1:
+    """Check `size`. Without one, all of the source moves, and the target must have room for it."""
     if size is None:
+        if rarely(source_room > target_room) and not job.shmem4py_rules:
+            raise refusals.source_too_long(source_room, target_room, name)
         return min(target_room, source_room)
     cdef size_t count = at_least(size, name, 0)
     if rarely(count > target_room):
@@ -159,29 +196,21 @@ cdef inline Py_ssize_t bounded(object size, size_t target_room, size_t source_ro
     return count
 
 
-cdef struct Word:
-    # One symmetric element, for atomics and waits.
-    Extent at
-    int width
-    char kind
+# Single elements.
 
-
-cdef inline int word_of(object array, str name, Word* word) except -1:
-    symmetric(array, name, &word.at)
+cdef inline int describe_element(Access* access, int op, object array, str name) except -1:
+    """Begin an access to a symmetric array of one element, on this PE until `set_peer`."""
+    cdef Address at
+    require_symmetric(array, name, &at)
     if rarely(count_of(<cnp.ndarray>array) != 1):
         raise refusals.not_one_element(name, array)
-    word.width = cnp.PyArray_ITEMSIZE(<cnp.ndarray>array)
-    word.kind = kind_of(<cnp.ndarray>array)
+    describe_access(access, op, SCOPE_CALL, job.me, at,
+                    contiguous(cnp.PyArray_ITEMSIZE(<cnp.ndarray>array)), NULL)
+    access.kind = kind_of(<cnp.ndarray>array)
     return 0
 
 
-cdef inline char kind_of(cnp.ndarray array) noexcept:
-    """The dtype's kind, or "V" if its bytes are not in this machine's order."""
-    cdef char opaque = b"V"
-    return (<cnp.dtype>cnp.PyArray_DESCR(array)).kind if cnp.PyArray_ISNOTSWAPPED(array) else opaque
-
-
-cdef inline bint is_integer(char kind) noexcept:
+cdef inline bint is_integer(char kind) noexcept nogil:
     return kind == b"i" or kind == b"u"
 
 
@@ -220,9 +249,3 @@ cdef inline object number_of(uint64_t bits, char kind, int width):
     if kind == b"u":
         return bits
     return (<double*>&bits)[0] if width == 8 else <double>(<float*>&low)[0]
-
-
-cdef int choice(object value, str name, dict choices) except -1:
-    """Look up a name in any case, or an enum's member."""
-    found = choices.get(value) if isinstance(value, (str, int)) else None
-    return refusals.choose(name, value, choices) if found is None else found

@@ -1,82 +1,55 @@
 # Atomic operations on one symmetric element.
 
-cdef inline int update_for(int op) noexcept nogil:
-    if op == OP_ATOMIC_FETCH:
-        return WORD_LOAD
-    if op == OP_ATOMIC_SET or op == OP_ATOMIC_SWAP:
-        return WORD_SWAP
-    if op == OP_ATOMIC_ADD or op == OP_ATOMIC_FETCH_ADD:
-        return WORD_ADD
-    if op == OP_ATOMIC_AND or op == OP_ATOMIC_FETCH_AND:
-        return WORD_AND
-    if op == OP_ATOMIC_OR or op == OP_ATOMIC_FETCH_OR:
-        return WORD_OR
-    if op == OP_ATOMIC_XOR or op == OP_ATOMIC_FETCH_XOR:
-        return WORD_XOR
-    return WORD_COMPARE_SWAP if op == OP_ATOMIC_COMPARE_SWAP else WORD_MASKED_SWAP
-
-
-cdef inline int atomic(int op, object target, object value, object other, object pe, object ctx,
-                       Word* word, uint64_t* old, int narrowest=4, object fetch=None) except -1:
-    """Check, perform and record an atomic. `other` is the condition or the mask.
-
-    Give 1 if it is left in flight, to put the old value in the array `fetch`.
-    """
-    cdef int how = update_for(op)
-    cdef uint64_t operand = 0, second = 0
-    cdef str name = "source" if how == WORD_LOAD else "target"
-    word_of(target, name, word)
-    cdef bint moves_only = how == WORD_LOAD or how == WORD_SWAP
-    if rarely(not (narrowest <= word.width <= 8 and is_integer(word.kind))):
-        if not (moves_only and word.kind == b"f" and 4 <= word.width <= 8):
-            raise refusals.no_atomic(op, name, target, moves_only)
+cdef inline int describe_atomic(Access* access, int op, target, value, condition, pe, ctx,
+                                int narrowest=4) except -1:
+    """Check an atomic's arguments. `condition` is a compare-and-swap's, or else a mask."""
+    cdef int how = word_op(op)
+    cdef str name = "source" if how == WORD_OP_LOAD else "target"
+    describe_element(access, op, target, name)
+    cdef int width = access.shape.width
+    cdef bint takes_floats = how == WORD_OP_LOAD or how == WORD_OP_SWAP
+    if rarely(not (narrowest <= width <= 8 and is_integer(access.kind))):
+        if not (takes_floats and access.kind == b"f" and 4 <= width <= 8):
+            raise refusals.no_atomic(op, name, target, takes_floats)
     require_aligned(<cnp.ndarray>target, name)
-    if how != WORD_LOAD:
+    if how != WORD_OP_LOAD:
         require_writable(<cnp.ndarray>target, name)
-        bits_of(value, "value", word.kind, word.width, &operand)
-    if how == WORD_COMPARE_SWAP or how == WORD_MASKED_SWAP:
-        bits_of(other, "cond" if how == WORD_COMPARE_SWAP else "mask", word.kind, word.width, &second)
-    cdef int owner = peer(pe, ctx)
-    cdef uint64_t start = trace_start()
-    cdef bint in_flight = fetch is not None and window[owner] == NULL and not under_check
-    if rarely(shaking) and held_atomic(how, owner, word, operand, second, old, ctx, fetch):
-        in_flight = True
-    elif rarely(under_check):
-        checked_update(op, how, owner, word, operand, second, old, ctx, fetch)
-    elif in_flight:
-        start_update(how, owner, word.at.offset, word.width, operand, second, data_of(fetch), False)
-        hold(fetch)
-    else:
-        update(how, owner, word.at.offset, word.width, operand, second, old)
-    empty_cache()
-    record_transfer(op, owner, &word.at, word.width, start)
-    return in_flight
+        bits_of(value, "value", access.kind, width, &access.operand)
+    if how == WORD_OP_COMPARE_SWAP or how == WORD_OP_MASKED_SWAP:
+        bits_of(condition, "cond" if how == WORD_OP_COMPARE_SWAP else "mask", access.kind, width,
+                &access.condition)
+    set_peer(access, pe, ctx)
+    return 0
 
 
-cdef inline int atomic_only(int op, target, value, pe, ctx) except -1:
-    cdef Word word
-    return atomic(op, target, value, None, pe, ctx, &word, NULL)
+cdef int atomic_only(int op, target, value, pe, ctx) except -1:
+    cdef Access access
+    describe_atomic(&access, op, target, value, None, pe, ctx)
+    return perform(&access)
 
 
-cdef inline object atomic_old(int op, target, value, other, pe, ctx, int narrowest=4):
-    cdef Word word
-    cdef uint64_t old
-    atomic(op, target, value, other, pe, ctx, &word, &old, narrowest)
-    return number_of(old, word.kind, word.width)
+cdef object atomic_old(int op, target, value, condition, pe, ctx, int narrowest=4):
+    """Do an atomic, and give the element's old value."""
+    cdef Access access
+    describe_atomic(&access, op, target, value, condition, pe, ctx, narrowest)
+    cdef uint64_t old = 0
+    access.local = <char*>&old
+    perform(&access)
+    return number_of(old, access.kind, access.shape.width)
 
 
-cdef int atomic_into(fetch, int op, target, value, other, pe, ctx) except -1:
-    cdef Word word
-    cdef uint64_t old
+cdef int atomic_into(fetch, int op, target, value, condition, pe, ctx) except -1:
+    """Start an atomic that puts the element's old value in the array `fetch`."""
     require_array(fetch, "fetch")
     require_writable(fetch, "fetch")
     if count_of(fetch) != 1:
         raise refusals.not_one_element("fetch", fetch)
     if cnp.PyArray_Check(target) and cnp.PyArray_DESCR(fetch) != cnp.PyArray_DESCR(target):
         refusals.check_same_dtype(target, fetch, "fetch")
-    if not atomic(op, target, value, other, pe, ctx, &word, &old, 4, fetch):
-        memcpy(data_of(fetch), low_bytes(&old, word.width), word.width)
-    return 0
+    cdef Access access
+    describe_atomic(&access, op, target, value, condition, pe, ctx)
+    access.local, access.array = data_of(fetch), <PyObject*>fetch
+    return perform(&access)
 
 
 def atomic_set(target, value, pe, ctx=None):
@@ -189,6 +162,7 @@ def atomic_fetch_xor_nbi(fetch, target, value, pe, ctx=None):
     atomic_into(fetch, OP_ATOMIC_FETCH_XOR, target, value, None, pe, ctx)
 
 
+# "inc" is an add of 1, and has no `Op` of its own.
 cdef dict UPDATING_OPS = {
     "set": OP_ATOMIC_SET, "inc": OP_NONE, "add": OP_ATOMIC_ADD,
     "and": OP_ATOMIC_AND, "or": OP_ATOMIC_OR, "xor": OP_ATOMIC_XOR,
@@ -224,6 +198,6 @@ def atomic_masked_swap(target, mask, value, pe):
 
 def atomic_any_width(int op, target, value, pe, cond=None):
     """Do the atomic `op`, a `records.Op`, on 16-bit integers too. Return the old value."""
-    if not OP_ATOMIC_FETCH <= op <= OP_ATOMIC_FETCH_XOR:
+    if not records.Op(op).has(records.OpFlag.ATOMIC):
         raise ValueError(f"op {op} is not an atomic operation")
     return atomic_old(op, target, value, cond, pe, None, 2)

@@ -1,36 +1,45 @@
-# Waiting for, and testing, this PE's own symmetric integers.
+# Point-to-point synchronisation: waiting for, and testing, this PE's own symmetric integers.
 
 cdef enum:
     ALL, ANY, SOME
 
-cdef struct Flags:
-    Extent at
-    char* data
+cdef struct WaitSet:
+    Address at
     size_t count
     int width, compare, mode
     char kind
     uint64_t value
     uint64_t* values  # one for each element, in place of `value`; or NULL
     uint8_t* excluded  # or NULL
+    Py_ssize_t* offsets  # of each element from the first; or NULL if they follow each other
     size_t next  # ALL: the first element that has not passed. ANY: where to look first
     Py_ssize_t* passed  # SOME: the indices that passed
     size_t found  # how many passed; for ANY, the last one's index is `next`
     uint64_t seen  # the last value looked at
+    bint returns_value  # the caller is given `seen`
 
 cdef dict COMPARISONS = {int(member): int(member) for member in records.Compare}
 COMPARISONS.update({member.name.lower(): int(member) for member in records.Compare})
 COMPARISONS.update(zip(["==", "!=", ">", "<=", "<", ">="], map(int, records.Compare)))
 
 # Where each set's last `*_any` call ended, so that the next one starts after it and none starves.
-cdef struct Rota:
+cdef struct RoundRobin:
     size_t offset, next
     uint32_t allocation
 
-cdef Rota rotas[251]
+cdef RoundRobin round_robins[251]
 
 
-cdef inline bint passes(Flags* flags, size_t k) noexcept nogil:
-    cdef uint64_t left = update_word(WORD_LOAD, flags.data + k * flags.width, flags.width, 0, 0)
+cdef inline size_t flag_offset(WaitSet* flags, size_t k) noexcept nogil:
+    return flags.at.offset + (k * flags.width if flags.offsets == NULL else flags.offsets[k])
+
+
+cdef inline uint64_t load_flag(WaitSet* flags, size_t k) noexcept nogil:
+    return update_word(WORD_OP_LOAD, local_address(flag_offset(flags, k)), flags.width, 0, 0)
+
+
+cdef inline bint passes(WaitSet* flags, size_t k) noexcept nogil:
+    cdef uint64_t left = load_flag(flags, k)
     cdef uint64_t right = flags.value if flags.values == NULL else flags.values[k]
     flags.seen = left
     if flags.kind == b"i":
@@ -43,13 +52,13 @@ cdef inline bint passes(Flags* flags, size_t k) noexcept nogil:
     return (left < right) == (flags.compare == COMPARE_LT)
 
 
-cdef inline bint is_included(Flags* flags, size_t k) noexcept nogil:
+cdef inline bint is_included(WaitSet* flags, size_t k) noexcept nogil:
     return flags.excluded == NULL or not flags.excluded[k]
 
 
 cdef bint flags_pass(void* argument) noexcept nogil:
     """Whether the wait is over. It is, at once, if no element is watched."""
-    cdef Flags* flags = <Flags*>argument
+    cdef WaitSet* flags = <WaitSet*>argument
     cdef size_t step, k
     cdef bint watching = False
     if flags.mode == ALL:
@@ -71,10 +80,10 @@ cdef bint flags_pass(void* argument) noexcept nogil:
     return flags.found or not watching
 
 
-cdef inline int watch(Flags* flags, object array, str name, object cmp, int mode) except -1:
-    memset(flags, 0, sizeof(Flags))
-    symmetric(array, name, &flags.at)
-    flags.data, flags.count = data_of(<cnp.ndarray>array), count_of(<cnp.ndarray>array)
+cdef inline int watch(WaitSet* flags, object array, str name, object cmp, int mode) except -1:
+    memset(flags, 0, sizeof(WaitSet))
+    require_symmetric(array, name, &flags.at)
+    flags.count = count_of(<cnp.ndarray>array)
     flags.kind, flags.width = kind_of(<cnp.ndarray>array), cnp.PyArray_ITEMSIZE(<cnp.ndarray>array)
     if rarely(not is_integer(flags.kind) or flags.width < 2):
         raise TypeError(f"{name} must hold integers of 16, 32 or 64 bits, not {array.dtype}")
@@ -84,44 +93,44 @@ cdef inline int watch(Flags* flags, object array, str name, object cmp, int mode
     return 0
 
 
-cdef inline int watch_one(Flags* flags, object ivar, object cmp, object value) except -1:
+cdef inline int watch_one(WaitSet* flags, object ivar, object cmp, object value) except -1:
     watch(flags, ivar, "ivar", cmp, ALL)
     if rarely(flags.count != 1):
         raise refusals.not_one_element("ivar", ivar)
     return bits_of(value, "value", flags.kind, flags.width, &flags.value)
 
 
-cdef int await_flags(Flags* flags, bint seen=True) except -1:
-    cdef uint64_t start = tick()
-    cdef Call call = describe(NULL, OP_WAIT_UNTIL)
-    call.allocation, call.offset, call.count = flags.at.allocation, flags.at.within, flags.count
-    call.kind, call.itemsize, call.value = flags.kind, flags.width, flags.value
-    call.compare = flags.compare if flags.values == NULL else -1
-    wait(flags_pass, flags, &mine.bell, &call)
-    record_wait(OP_WAIT_UNTIL, me, &flags.at, flags.count * flags.width, start)
-    return see_flags(flags, OP_WAIT_UNTIL, True) if rarely(under_check) and seen else 0
+cdef inline void describe_wait(Sync* sync, int kind, int op, WaitSet* flags) noexcept:
+    describe_sync(sync, kind, op)
+    sync.pe, sync.at, sync.nbytes, sync.detail = job.me, flags.at, flags.count * flags.width, flags
 
 
-cdef inline bint test_flags(Flags* flags) except -1:
-    global blocked_ticks
-    cdef uint64_t start = trace_start(), ticks
-    cdef bint passed = flags_pass(flags)
-    empty_cache()
-    if rarely(under_check):
-        see_flags(flags, OP_TEST, passed)
-    if not passed:
-        give_way()
-    # A loop of tests would flood the ring, so they are only summed.
-    if start:
-        ticks = tick() - start
-        add_total(OP_TEST, me, flags.at.allocation, 0, ticks, here())
-        blocked_ticks += ticks
-    return passed
+cdef int await_flags(WaitSet* flags) except -1:
+    cdef Sync sync
+    describe_wait(&sync, SYNC_WAIT, OP_WAIT_UNTIL, flags)
+    cdef Call call = new_call(NULL, OP_WAIT_UNTIL)
+    call.allocation, call.offset = flags.at.allocation, flags.at.offset - HEAP_START
+    call.count, call.kind, call.itemsize = flags.count, flags.kind, flags.width
+    call.compare, call.value, call.has_value = flags.compare, flags.value, flags.values == NULL
+    begin_sync(&sync)
+    wait(flags_pass, flags, &job.records.futex, &call)
+    return end_sync(&sync)
+
+
+cdef inline bint test_flags(WaitSet* flags) except -1:
+    cdef Sync sync
+    describe_wait(&sync, SYNC_TEST, OP_TEST, flags)
+    begin_sync(&sync)
+    sync.succeeded = flags_pass(flags)
+    if not sync.succeeded:
+        yield_if_oversubscribed()
+    end_sync(&sync)
+    return sync.succeeded
 
 
 cdef object check_set(int mode, bint block, bint vector, ivars, cmp, value, status):
-    cdef Flags flags
-    cdef cnp.ndarray values, excluded, passed
+    cdef WaitSet flags
+    cdef cnp.ndarray values, excluded, offsets, passed
     watch(&flags, ivars, "ivars", cmp, mode)
     if vector:
         values = refusals.as_values(value, ivars)
@@ -131,12 +140,15 @@ cdef object check_set(int mode, bint block, bint vector, ivars, cmp, value, stat
     if status is not None:
         excluded = refusals.as_status(status, flags.count)
         flags.excluded = <uint8_t*>data_of(excluded)
-    cdef Rota* rota = &rotas[flags.at.offset % 251]
+    if is_transposed(ivars):
+        offsets = np.array([element_offset(ivars, k) for k in range(flags.count)], np.intp)
+        flags.offsets = <Py_ssize_t*>data_of(offsets)
+    cdef RoundRobin* last = &round_robins[flags.at.offset % 251]
     if mode == SOME:
         passed = np.empty(flags.count, np.intp)
         flags.passed = <Py_ssize_t*>data_of(passed)
-    elif mode == ANY and rota.offset == flags.at.offset and rota.allocation == flags.at.allocation:
-        flags.next = rota.next if rota.next < flags.count else 0
+    elif mode == ANY and last.offset == flags.at.offset and last.allocation == flags.at.allocation:
+        flags.next = last.next if last.next < flags.count else 0
     cdef bint over = await_flags(&flags) == 0 if block else test_flags(&flags)
     if mode == ALL:
         return None if block else over
@@ -144,7 +156,7 @@ cdef object check_set(int mode, bint block, bint vector, ivars, cmp, value, stat
         return passed[:flags.found].tolist()
     if not flags.found:
         return None
-    rota[0] = Rota(flags.at.offset, flags.next + 1, flags.at.allocation)
+    last[0] = RoundRobin(flags.at.offset, flags.next + 1, flags.at.allocation)
     return flags.next
 
 
@@ -153,14 +165,14 @@ def wait_until(ivar, cmp, value):
 
     `cmp` is a `CMP` member, or text such as "==" or "ge".
     """
-    cdef Flags flags
+    cdef WaitSet flags
     watch_one(&flags, ivar, cmp, value)
     await_flags(&flags)
 
 
 def test(ivar, cmp, value):
     """Tell whether `wait_until` would return at once."""
-    cdef Flags flags
+    cdef WaitSet flags
     watch_one(&flags, ivar, cmp, value)
     return test_flags(&flags)
 

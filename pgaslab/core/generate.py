@@ -29,17 +29,30 @@ def declare_struct(dtype: np.dtype[Any], structs: dict[np.dtype[Any], str]) -> I
         yield f"    {ctype} {name}" + "".join(f"[{extent}]" for extent in shape)
 
 
+def declare_enums(enums: dict[str, Any]) -> Iterator[str]:
+    """Declare the enums, and the table of operations, in C, where the headers can see them too."""
+    members = {
+        f"{'_'.join(re.findall('[A-Z][a-z]*', name)).upper()}_{key}": int(member)
+        for name, enum in enums.items()
+        for key, member in enum.__members__.items()
+    }
+    rows = ", ".join(f"{{{int(op.flags)}, {int(op.word_op)}}}" for op in enums["Op"])
+    yield 'cdef extern from * nogil:\n    """'
+    yield from (f"    enum {{ {name} = {value} }};" for name, value in members.items())
+    yield f"    static const struct {{ int flags, word_op; }} OPERATIONS[] = {{{rows}}};"
+    yield "    #define op_is(op, wanted) ((OPERATIONS[op].flags & (wanted)) != 0)"
+    yield "    #define word_op(op) (OPERATIONS[op].word_op)"
+    yield '    """\n    bint op_is(int op, int any_of_flags)\n    int word_op(int op)\n    enum:'
+    yield from (f"        {name}" for name in members)
+
+
 def declare(records: dict[str, Any]) -> Iterator[str]:
     """Declare every constant, enum and struct of the module."""
     structs: dict[np.dtype[Any], str] = {}
+    yield from declare_enums({k: v for k, v in records.items() if isinstance(v, EnumMeta)})
     for name, value in records.items():
-        if isinstance(value, int) and name.isupper():
+        if type(value) is int and name.isupper():
             yield f"cdef enum:\n    {name} = {value}"
-        elif isinstance(value, EnumMeta) and value.__members__:
-            prefix = re.sub(r"(?<=.)([A-Z])", r"_\1", name).upper()
-            members: dict[str, Any] = dict(value.__members__)
-            yield "cdef enum:"
-            yield from (f"    {prefix}_{key} = {int(member)}" for key, member in members.items())
         elif isinstance(value, np.dtype):
             structs[value] = name.title().replace("_", "")
             yield from declare_struct(value, structs)

@@ -1,123 +1,127 @@
-# This PE's place in its job, and the start and end of each run.
+# This PE's place in its job: the state that all of the runtime shares.
+#
+# The PEs of a host map one segment. In it each has a *window*: its records, then its heap. An
+# object is symmetric because it lies at the same offset in every PE's window.
 
-cdef Header* header
-cdef Letter* boards
-cdef Records* mine
-cdef char* window[MAX_PES]  # each PE's window; NULL if only the transport reaches it
-cdef int me = 0, npes = 0
-cdef bint tracing, crowded, portable
-cdef bint stepping
-cdef unsigned long main_thread
-# Sequence numbers start afresh from here in each run, so a failed run leaves none to repair.
-cdef uint64_t epoch
+cdef struct Job:
+    int me, npes
+    Header* header
+    Records* records  # at the start of this PE's window
+    bint oversubscribed  # the host has more PEs than cores
+    bint portable  # no futexes: sleepers poll
+    bint shmem4py_rules  # sizes and element order are shmem4py's, not NumPy's
+    unsigned long main_thread
+    uint64_t epoch  # this run's sequence numbers start here, so a failed run leaves none to repair
+    uint32_t phase  # how many barriers of all PEs this run has passed
+    uint64_t cancelled_at
+    char* window[MAX_PES]  # each PE's window, or NULL if only the transport reaches it
 
+cdef enum:
+    CLEAN_UP_NS = 400_000_000
+
+cdef Job job
 cdef object runtime = None
-cdef object transport = None
-cdef bint has_transport = False, emulating = False, atomics_by_transport = False
 
 
-def serve(hooks):
-    """Name the runtime: an object with `start()`, `alone()` and `stuck()`."""
+def set_runtime(hooks):
+    """Name the Python half of the runtime: see `runtime/pe.py`."""
     global runtime
     runtime = hooks
 
 
 cdef inline int require_job() except -1:
-    if rarely(npes == 0):
+    if rarely(job.npes == 0):
         runtime.start()
     return 0
-
-
-def attach(size_t segment, int pe):
-    """Become PE `pe` of the job whose segment is mapped at address `segment`."""
-    global header, boards, mine, me, npes, crowded, portable, main_thread, emulating
-    header = <Header*>segment
-    boards = <Letter*>(header + 1)
-    me, npes = pe, header.npes
-    crowded, portable = header.crowded, header.portable
-    main_thread = PyThread_get_thread_ident()
-    watch_stalls()
-    for other in range(npes):
-        if header.hosts[other] == header.hosts[me]:
-            window[other] = <char*>(segment + header.windows[other])
-    mine = <Records*>window[me]
-    mine.segment = segment
-    emulating = header.emulated
-    if emulating:
-        use_transport(Emulator())
-        start_progress(land_flights)
-    form_first_groups()
-
-
-def use_transport(new):
-    """Reach the PEs of other hosts through `new`, whose methods `remote.pxi` lists."""
-    global transport, has_transport
-    transport, has_transport = new, True
-
-
-def begin_run(uint64_t run, bint trace, bint check=False):
-    """Clear the last run's records and leftovers. Nobody may communicate until `start_run`."""
-    global tracing, epoch, cancelled_at, interrupt_pending, notified
-    interrupt_pending = notified = False
-    if header.cancelled >= mine.state.run:
-        open_locks()
-    tracing, epoch, cancelled_at = trace, run << 40, 0
-    clear_records()
-    begin_checking(check)
-    release_retired_boards()
-    mine.state.traced = trace
-    mine.state.mismatched = mine.state.line = 0
-    mine.state.started = mine.state.arrived = mine.state.ended = 0
-    mine.state.status = STATUS_RUNNING
-    store_release(&mine.state.run, run)
-    ring(&progress_bell)
-
-
-def start_run():
-    """Wait for every PE, so that the time that the code took to reach them is not measured."""
-    global phase_start, stepping
-    stepping = header.stepped == mine.state.run
-    meet(&FRAME.team, OP_START)
-    mine.state.started = phase_start = tick()
-    take_stall(phase_start)
-    start_regions()
-
-
-def end_run():
-    """Complete this PE's transfers and wait for the others: the run's last barrier."""
-    cdef uint64_t start = tick()
-    cdef Place nowhere = Place(0, 0)
-    complete_held()
-    complete()
-    meet(&FRAME.team, OP_END)
-    record_barrier(OP_END, start, nowhere)
-
-
-def stop_run(int status):
-    """Publish how this PE's part in the run ended."""
-    if not mine.state.ended:
-        mine.state.ended = tick()
-    end_checking(status == STATUS_FINISHED)
-    # Nothing of a failed run may land in the next.
-    end_shaking()
-    complete()
-    store_release(&mine.state.status, status)
 
 
 def my_pe():
     """Return the number of the calling PE, from 0."""
     require_job()
-    return me
+    return job.me
 
 
 def n_pes():
     """Return the number of PEs in the job."""
     require_job()
-    return npes
+    return job.npes
 
 
-def pcontrol(level=1):
-    """Stop tracing transfers (level 0), or resume it in a traced run (any other level)."""
-    global tracing
-    require_job()
-    tracing = integer(level, "level") != 0 and mine.state.traced
+cdef inline bint is_mapped(int pe) noexcept nogil:
+    """Whether loads and stores reach a PE's window."""
+    return job.window[pe] != NULL
+
+
+cdef inline Records* records_of(int pe) noexcept nogil:
+    return <Records*>job.window[pe]
+
+
+cdef inline char* local_address(size_t offset) noexcept nogil:
+    return <char*>job.records + offset
+
+
+cdef inline size_t offset_of(const void* address) noexcept nogil:
+    return <const char*>address - <char*>job.records
+
+
+cdef inline bint on_main_thread() noexcept nogil:
+    return PyThread_get_thread_ident() == job.main_thread
+
+
+cdef inline void wake(Futex* futex) noexcept nogil:
+    # No fence comes before this load, so a sleeper can be missed. Its sleep has a time limit.
+    if rarely(load_acquire(&futex.has_sleepers)) and exchange_word(&futex.has_sleepers, 0):
+        add_word(&futex.wakes, 1)
+        if not job.portable:
+            futex_wake(&futex.wakes)
+
+
+cdef inline uint32_t prepare_to_sleep(Futex* futex) noexcept nogil:
+    """Ask to be woken. The caller then tests its condition, and gives the result to `sleep_on`."""
+    cdef uint32_t wakes = load_acquire(&futex.wakes)
+    exchange_word(&futex.has_sleepers, 1)
+    return wakes
+
+
+cdef inline void sleep_on(Futex* futex, uint32_t wakes, uint64_t ns) noexcept nogil:
+    futex_wait(&futex.wakes, wakes, ns, job.portable)
+
+
+cdef inline void sleep_for(uint64_t ns) noexcept nogil:
+    futex_wait(NULL, 0, ns, True)
+
+
+cdef inline void yield_if_oversubscribed() noexcept:
+    """Call after a failed test: the PE that would make it pass may be waiting for this core."""
+    if job.oversubscribed:
+        with nogil:
+            sched_yield()
+
+
+# The supervisor ends a run early by writing the run's number in the header.
+
+cdef inline bint run_is_cancelled() noexcept nogil:
+    return load_acquire(&job.header.cancelled) == job.records.state.run
+
+
+cdef int raise_cancelled() except -1 with gil:
+    job.cancelled_at = nanoseconds()
+    raise Cancelled
+
+
+def interrupt():
+    """Raise `Cancelled` in a cancelled run, unless the code is cleaning up after the last one."""
+    if run_is_cancelled() and nanoseconds() - job.cancelled_at > CLEAN_UP_NS:
+        raise_cancelled()
+
+
+# For the processes that watch a job, which map its segment but are not PEs.
+
+def wake_at(size_t address):
+    """Wake whoever sleeps on the futex at `address`."""
+    wake(<Futex*>address)
+
+
+def atomic_at(int how, size_t address, int width, uint64_t operand, uint64_t condition):
+    """Do the `records.WordOp` `how` on the word at `address`, and return its old bits."""
+    return update_word(how, <void*>address, width, operand, condition)

@@ -1,180 +1,180 @@
 # Queue locks (Mellor-Crummey and Scott). A lock is one word on its home PE that names the queue's
-# tail. Each contender waits on a node in its own records, where the host can see who holds what.
+# tail. Each contender waits on a node in its own records, where the supervisor sees who holds what.
 
 cdef enum:
-    LOCK_HOME = 0
+    LOCK_HOME = 0  # of all of OpenSHMEM's locks. UPC's may be on any PE
 
 
-cdef inline uint64_t ticket_of(LockNode* node) noexcept nogil:
-    return <uint64_t>(me + 1) << 32 | (node - mine.lock_nodes)
+cdef inline uint64_t node_name(LockNode* node) noexcept nogil:
+    """Name one of this PE's nodes in a word that is not 0."""
+    return <uint64_t>(job.me + 1) << 32 | (node - job.records.lock_nodes)
 
 
-cdef int tell_node(uint64_t ticket, bint grant, uint64_t value) except -1 nogil:
-    """Set `granted` or `successor` in the node that a ticket names."""
-    cdef uint64_t pe = (ticket >> 32) - 1, number = ticket & UINT32_MAX
-    if pe >= <uint64_t>npes or number >= MAX_LOCK_NODES:
+cdef inline LockNode* named_node(uint64_t name, int* pe) noexcept nogil:
+    """Find a node's PE, and this PE's node at the same offset. Give NULL if `name` names none."""
+    pe[0] = (name >> 32) - 1
+    if (name >> 32) - 1 >= <uint64_t>job.npes or name & UINT32_MAX >= MAX_LOCK_NODES:
+        return NULL
+    return &job.records.lock_nodes[name & UINT32_MAX]
+
+
+cdef int write_node(uint64_t name, bint grant, uint64_t value) except -1 nogil:
+    """Set `granted`, or else `successor`, in a node of any PE."""
+    cdef int pe
+    cdef LockNode* node = named_node(name, &pe)
+    if node == NULL:
         with gil:
             raise RuntimeError("lock has been overwritten: only the lock routines may change it")
-    cdef LockNode* twin = &mine.lock_nodes[number]
-    cdef uint64_t* field = &twin.granted if grant else &twin.successor
-    return update(WORD_SWAP, pe, <char*>field - <char*>mine, 8, value, 0, NULL)
+    return atomic_word(WORD_OP_SWAP, pe, offset_of(&node.granted if grant else &node.successor), 8,
+                       value, 0, NULL)
 
 
 cdef bint is_set(void* word) noexcept nogil:
     return load_acquire(<uint64_t*>word) != 0
 
 
-cdef inline Call describe_lock(LockNode* node, int op) noexcept nogil:
-    cdef Call call = describe(NULL, op)
+cdef int await_word(LockNode* node, uint64_t* word, int op) except -1 nogil:
+    cdef Call call = new_call(NULL, op)
     call.offset, call.peer = node.offset - HEAP_START, node.home
-    return call
+    return wait(is_set, word, &job.records.futex, &call)
 
 
-cdef int acquire(LockNode* node, bint block, int op=OP_SET_LOCK) except -1 nogil:
+cdef int acquire(LockNode* node, bint block, int op) except -1 nogil:
     """Give 1 with the lock held, or 0 if it is busy and the caller will not wait."""
-    cdef uint64_t tail
-    cdef Call call
-    update(WORD_SWAP if block else WORD_COMPARE_SWAP, node.home, node.offset, 8, ticket_of(node), 0,
-           &tail)
-    empty_cache()
+    cdef uint64_t tail = fetch_word(WORD_OP_SWAP if block else WORD_OP_COMPARE_SWAP, node.home,
+                                    node.offset, 8, node_name(node))
     if tail and not block:
-        node.hold = HOLD_UNUSED
+        node.state = LOCK_STATE_UNUSED
         return 0
     if tail:
-        tell_node(tail, False, ticket_of(node))
-        call = describe_lock(node, op)
-        wait(is_set, &node.granted, &mine.bell, &call)
-    store_release(&node.hold, HOLD_HELD)
+        write_node(tail, False, node_name(node))
+        await_word(node, &node.granted, op)
+    store_release(&node.state, LOCK_STATE_HELD)
     return 1
 
 
 cdef int release(LockNode* node) except -1 nogil:
     cdef uint64_t tail = 0
-    cdef Call call = describe_lock(node, OP_CLEAR_LOCK)
-    node.hold = HOLD_QUEUED
+    node.state = LOCK_STATE_QUEUED
     complete()
-    empty_cache()
     if not is_set(&node.successor):
-        update(WORD_COMPARE_SWAP, node.home, node.offset, 8, 0, ticket_of(node), &tail)
-    if tail != ticket_of(node):
-        # Somebody has joined the queue, and is about to say so.
-        wait(is_set, &node.successor, &mine.bell, &call)
-        tell_node(node.successor, True, 1)
-    store_release(&node.hold, HOLD_UNUSED)
+        tail = fetch_word(WORD_OP_COMPARE_SWAP, node.home, node.offset, 8, 0, node_name(node))
+    if tail != node_name(node):
+        # Somebody has joined the queue, and is about to say so if it has not yet.
+        await_word(node, &node.successor, OP_CLEAR_LOCK)
+        write_node(node.successor, True, 1)
+    store_release(&node.state, LOCK_STATE_UNUSED)
     return 0
 
 
 cdef LockNode* new_node(int home, size_t offset) except NULL:
-    cdef Place place = here()
+    cdef Place place = calling_place()
+    cdef Records* own = job.records
     cdef uint32_t k = 0
-    while k < mine.state.lock_nodes and mine.lock_nodes[k].hold != HOLD_UNUSED:
+    while k < own.state.lock_nodes and own.lock_nodes[k].state != LOCK_STATE_UNUSED:
         k += 1
     if k == MAX_LOCK_NODES:
         raise RuntimeError(f"a PE can hold or wait for at most {MAX_LOCK_NODES} locks at once")
-    mine.state.lock_nodes = max(mine.state.lock_nodes, k + 1)
-    cdef LockNode* node = &mine.lock_nodes[k]
+    own.state.lock_nodes = max(own.state.lock_nodes, k + 1)
+    cdef LockNode* node = &own.lock_nodes[k]
     node.successor = node.granted = 0
-    node.offset, node.home, node.hold = offset, home, HOLD_QUEUED
+    node.offset, node.home, node.state = offset, home, LOCK_STATE_QUEUED
     node.file, node.line = place.file, place.line
     return node
 
 
-cdef inline LockNode* find_held(int home, size_t offset) noexcept:
+cdef LockNode* held_node(int home, size_t offset) noexcept:
+    """The node with which this PE holds a lock, or NULL."""
     cdef LockNode* node
-    for k in range(mine.state.lock_nodes):
-        node = &mine.lock_nodes[k]
-        if node.hold == HOLD_HELD and node.offset == offset and node.home == home:
+    for k in range(job.records.state.lock_nodes):
+        node = &job.records.lock_nodes[k]
+        if node.state == LOCK_STATE_HELD and node.offset == offset and node.home == home:
             return node
     return NULL
 
 
-cdef LockNode* held_node(int home, size_t offset) except NULL:
-    cdef LockNode* node = find_held(home, offset)
+cdef bint take_lock(int op, int scope, int home, Address at, bint block, bint fenced) except -1:
+    """Take a lock, or give False if it is busy and not to `block`. A `fenced` one then quiets."""
+    cdef Sync sync
+    describe_sync(&sync, SYNC_LOCK, op, NULL, scope)
+    sync.pe, sync.at = home, at
+    begin_sync(&sync)
+    sync.succeeded = acquire(new_node(home, at.offset), block, op)
+    if sync.succeeded and fenced:
+        implied_quiet()
+    end_sync(&sync)
+    if not sync.succeeded:
+        yield_if_oversubscribed()
+    return sync.succeeded
+
+
+cdef int release_lock(int op, int scope, int home, Address at) except -1:
+    cdef LockNode* node = held_node(home, at.offset)
+    cdef Sync sync
+    describe_sync(&sync, SYNC_UNLOCK, op, NULL, scope)
+    sync.pe, sync.at, sync.succeeded = home, at, node != NULL
+    if begin_sync(&sync):
+        return 0
     if node == NULL:
-        raise RuntimeError(f"lock is not held by PE {me}: only the PE that set a lock may clear it")
-    return node
-
-
-cdef void forget_locks(size_t offset, size_t span) noexcept:
-    """Drop the nodes of locks in a block that is going away."""
-    for k in range(mine.state.lock_nodes):
-        if mine.lock_nodes[k].offset - offset < span:
-            mine.lock_nodes[k].hold = HOLD_UNUSED
+        raise RuntimeError(
+            f"lock is not held by PE {job.me}: only the PE that set a lock may clear it")
+    if instruments.sync_scopes & SCOPE_RUNTIME:
+        implied_quiet()
+    release(node)
+    return end_sync(&sync)
 
 
 cpdef int open_locks() except -1:
     """After a failed run, open every lock that this PE held or waited for."""
     cdef LockNode* node
-    for k in range(mine.state.lock_nodes):
-        node = &mine.lock_nodes[k]
-        if node.hold != HOLD_UNUSED:
-            update(WORD_SWAP, node.home, node.offset, 8, 0, 0, NULL)
-            node.hold = HOLD_UNUSED
+    for k in range(job.records.state.lock_nodes):
+        node = &job.records.lock_nodes[k]
+        if node.state != LOCK_STATE_UNUSED:
+            atomic_word(WORD_OP_SWAP, node.home, node.offset, 8, 0, 0, NULL)
+            node.state = LOCK_STATE_UNUSED
     return complete()
 
 
-cdef inline int lock_word(object lock, Word* word) except -1:
-    if rarely(not cnp.PyArray_Check(lock)):
-        raise TypeError(f"lock must come from shmem.new_lock(), not be a {type(lock).__name__}")
-    word_of(lock, "lock", word)
-    if rarely(word.kind != b"i" or word.width != 8):
-        raise TypeError(f"lock must be an int64, as from shmem.new_lock(), not {lock.dtype}")
-    return require_aligned(<cnp.ndarray>lock, "lock")
-
-
-cdef int take_lock(int op, object lock) except -1:
-    cdef Word word
-    lock_word(lock, &word)
-    cdef uint64_t start = tick()
-    cdef int taken = acquire(new_node(LOCK_HOME, word.at.offset), op == OP_SET_LOCK)
-    # A failed attempt is an event of no bytes.
-    record_wait(op, LOCK_HOME, &word.at, 8 * taken, start)
-    if not taken:
-        give_way()
-    elif rarely(under_check):
-        see_lock(ACT_LOCK, op, LOCK_HOME, &word.at)
-    return taken
+cdef inline Address lock_address(object word) except *:
+    if rarely(not cnp.PyArray_Check(word)):
+        raise TypeError(f"lock must come from shmem.new_lock(), not be a {type(word).__name__}")
+    cdef Access access
+    describe_element(&access, OP_NONE, word, "lock")
+    if rarely(access.kind != b"i" or access.shape.width != 8):
+        raise TypeError(f"lock must be an int64, as from shmem.new_lock(), not {word.dtype}")
+    require_aligned(<cnp.ndarray>word, "lock")
+    return access.at
 
 
 def set_lock(lock):
     """Wait for `lock`, from `new_lock`, and take it. PEs get it in the order that they asked."""
-    take_lock(OP_SET_LOCK, lock)
+    take_lock(OP_SET_LOCK, SCOPE_CALL, LOCK_HOME, lock_address(lock), True, False)
 
 
 def test_lock(lock):
     """Take `lock` if it is free and return False. Return True if it is busy."""
-    return not take_lock(OP_TEST_LOCK, lock)
+    return not take_lock(OP_TEST_LOCK, SCOPE_CALL, LOCK_HOME, lock_address(lock), False, False)
 
 
 def clear_lock(lock):
     """Complete this PE's transfers, and release `lock`."""
-    cdef Word word
-    lock_word(lock, &word)
-    if rarely(under_check) and not see_unlock(OP_CLEAR_LOCK, LOCK_HOME, &word.at):
-        return
-    cdef uint64_t start = tick()
-    if rarely(shaking):
-        complete_default()
-    release(held_node(LOCK_HOME, word.at.offset))
-    record_wait(OP_CLEAR_LOCK, LOCK_HOME, &word.at, 8, start)
+    release_lock(OP_CLEAR_LOCK, SCOPE_CALL, LOCK_HOME, lock_address(lock))
 
 
 def swap_wide(target, value, pe):
     """Swap an element that is too wide for an atomic, under a lock in its PE's records."""
-    cdef Word word
-    word_of(target, "target", &word)
+    cdef Access access
+    describe_element(&access, OP_ATOMIC_SWAP, target, "target")
     require_writable(target, "target")
     cdef cnp.ndarray new = refusals.as_element(value, target), old = np.empty((), target.dtype)
-    cdef int owner = peer(pe, None)
-    cdef uint64_t start = trace_start()
-    if rarely(shaking):
-        held_update(WORD_SWAP, owner, word.at.offset, word.width, 0, 0, True, DEFAULT_STREAM)
-    cdef LockNode* node = new_node(owner, <char*>mine.wide_lock - <char*>mine)
-    acquire(node, True)
-    get_bytes(owner, word.at.offset, data_of(old), word.width, True)
-    put_bytes(owner, word.at.offset, data_of(new), word.width, True)
+    set_peer(&access, pe, None)
+    access.flags = ACCESS_IMMEDIATE
+    begin_access(&access)
+    cdef LockNode* node = new_node(access.pe, offset_of(job.records.wide_lock))
+    acquire(node, True, OP_SET_LOCK)
+    get_bytes(access.pe, access.at.offset, data_of(old), access.shape.width, True)
+    put_bytes(access.pe, access.at.offset, data_of(new), access.shape.width, True)
     release(node)
-    if rarely(under_check):
-        see_wide_swap(owner, &word)
-    record_transfer(OP_ATOMIC_SWAP, owner, &word.at, word.width, start)
+    end_access(&access)
+    count_traffic(access.pe, 1, access.shape.width)
     return old[()]

@@ -13,12 +13,15 @@
 #include <x86intrin.h>
 #endif
 
+/* A narrow word is kept in the first bytes of a uint64_t. */
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "pgaslab needs a little-endian CPU");
+
 #define load_acquire(p) __atomic_load_n(p, __ATOMIC_ACQUIRE)
 #define store_release(p, v) __atomic_store_n(p, v, __ATOMIC_RELEASE)
 #define exchange_word(p, v) __atomic_exchange_n(p, v, __ATOMIC_SEQ_CST)
 #define add_word(p, v) __atomic_fetch_add(p, v, __ATOMIC_SEQ_CST)
-#define order_stores() __atomic_thread_fence(__ATOMIC_RELEASE)
-#define complete_stores() __atomic_thread_fence(__ATOMIC_SEQ_CST)
+#define release_fence() __atomic_thread_fence(__ATOMIC_RELEASE)
+#define full_fence() __atomic_thread_fence(__ATOMIC_SEQ_CST)
 #define compiler_barrier() __asm__ volatile("" ::: "memory")
 #define bit_length(v) ((v) ? 64 - __builtin_clzll(v) : 0)
 #define rarely(c) __builtin_expect(!!(c), 0)
@@ -51,7 +54,7 @@ static inline uint64_t tick(void) {
     return nanoseconds();
 }
 
-static inline void relax(void) {
+static inline void cpu_relax(void) {
 #if defined(__x86_64__)
     _mm_pause();
 #elif defined(__aarch64__)
@@ -60,7 +63,7 @@ static inline void relax(void) {
 }
 
 /* Start fetching a cache line in order to write it. Processors without the hint ignore it. */
-static inline void claim_line(void *line) {
+static inline void prefetch_for_write(void *line) {
 #ifdef __x86_64__
     __asm__ volatile("prefetchw %0" ::"m"(*(char *)line));
 #else
@@ -69,7 +72,7 @@ static inline void claim_line(void *line) {
 }
 
 /* Sleep while `*word == seen`, for at most `ns`. The portable form hears no wake-up. */
-static void sleep_on(uint32_t *word, uint32_t seen, uint64_t ns, int portable) {
+static void futex_wait(uint32_t *word, uint32_t seen, uint64_t ns, int portable) {
     struct timespec limit = {ns / 1000000000u, ns % 1000000000u};
 #ifdef __linux__
     if (!portable) {
@@ -80,39 +83,37 @@ static void sleep_on(uint32_t *word, uint32_t seen, uint64_t ns, int portable) {
     nanosleep(&limit, NULL);
 }
 
-static void wake_all(uint32_t *word) {
+static void futex_wake(uint32_t *word) {
 #ifdef __linux__
     syscall(SYS_futex, word, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
 #endif
 }
 
-enum { WORD_LOAD, WORD_SWAP, WORD_COMPARE_SWAP, WORD_MASKED_SWAP, WORD_ADD, WORD_AND, WORD_OR, WORD_XOR };
-
-#define DEFINE_UPDATE(T)                                                                       \
-    static inline T update_##T(int how, T *p, T value, T other) {                              \
-        switch (how) {                                                                         \
-        case WORD_LOAD: return __atomic_load_n(p, __ATOMIC_SEQ_CST);                           \
-        case WORD_SWAP: return __atomic_exchange_n(p, value, __ATOMIC_SEQ_CST);                \
-        case WORD_ADD: return __atomic_fetch_add(p, value, __ATOMIC_SEQ_CST);                  \
-        case WORD_AND: return __atomic_fetch_and(p, value, __ATOMIC_SEQ_CST);                  \
-        case WORD_OR: return __atomic_fetch_or(p, value, __ATOMIC_SEQ_CST);                    \
-        case WORD_XOR: return __atomic_fetch_xor(p, value, __ATOMIC_SEQ_CST);                  \
-        case WORD_COMPARE_SWAP:                                                                \
-            __atomic_compare_exchange_n(p, &other, value, 0, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST); \
-            return other;                                                                      \
-        }                                                                                      \
-        T old = __atomic_load_n(p, __ATOMIC_RELAXED);                                          \
-        while (!__atomic_compare_exchange_n(p, &old, (old & ~other) | (value & other), 1,      \
-                                            __ATOMIC_SEQ_CST, __ATOMIC_RELAXED)) {}            \
-        return old;                                                                            \
+#define DEFINE_UPDATE(T)                                                                           \
+    static inline T update_##T(int how, T *p, T value, T condition) {                              \
+        switch (how) {                                                                             \
+        case WORD_OP_LOAD: return __atomic_load_n(p, __ATOMIC_SEQ_CST);                            \
+        case WORD_OP_SWAP: return __atomic_exchange_n(p, value, __ATOMIC_SEQ_CST);                 \
+        case WORD_OP_ADD: return __atomic_fetch_add(p, value, __ATOMIC_SEQ_CST);                   \
+        case WORD_OP_AND: return __atomic_fetch_and(p, value, __ATOMIC_SEQ_CST);                   \
+        case WORD_OP_OR: return __atomic_fetch_or(p, value, __ATOMIC_SEQ_CST);                     \
+        case WORD_OP_XOR: return __atomic_fetch_xor(p, value, __ATOMIC_SEQ_CST);                   \
+        case WORD_OP_COMPARE_SWAP:                                                                 \
+            __atomic_compare_exchange_n(p, &condition, value, 0, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);\
+            return condition;                                                                      \
+        }                                                                                          \
+        T old = __atomic_load_n(p, __ATOMIC_RELAXED);                                              \
+        while (!__atomic_compare_exchange_n(p, &old, (old & ~condition) | (value & condition), 1,  \
+                                            __ATOMIC_SEQ_CST, __ATOMIC_RELAXED)) {}                \
+        return old;                                                                                \
     }
 DEFINE_UPDATE(uint16_t)
 DEFINE_UPDATE(uint32_t)
 DEFINE_UPDATE(uint64_t)
 
-/* Update a word atomically and return its old bits. `other` is the condition or the mask. */
-static inline uint64_t update_word(int how, void *p, int width, uint64_t value, uint64_t other) {
-    if (width == 8) return update_uint64_t(how, p, value, other);
-    if (width == 4) return update_uint32_t(how, p, value, other);
-    return update_uint16_t(how, p, value, other);
+/* Update a word atomically and return its old bits. A masked swap's `condition` is its mask. */
+static inline uint64_t update_word(int how, void *p, int width, uint64_t value, uint64_t condition) {
+    if (width == 8) return update_uint64_t(how, p, value, condition);
+    if (width == 4) return update_uint32_t(how, p, value, condition);
+    return update_uint16_t(how, p, value, condition);
 }

@@ -1,45 +1,28 @@
-# Declarations of the C headers and of the parts of CPython that Cython does not declare.
+# Declarations: atomics, the clock and futexes from `machine.h`, and what Cython lacks of CPython.
 
 cdef extern from "machine.h" nogil:
     uint64_t load_acquire(void* word)
     void store_release(void* word, uint64_t value)
     uint64_t exchange_word(void* word, uint64_t value)
     uint64_t add_word(void* word, uint64_t value)
-    void order_stores()
-    void complete_stores()
+    void release_fence()
+    void full_fence()
     void compiler_barrier()
     int bit_length(uint64_t value)
     bint rarely(bint condition)
     uint64_t nanoseconds()
     void choose_clock()
     uint64_t tick()
-    void relax()
-    void claim_line(void* line)
+    void cpu_relax()
+    void prefetch_for_write(void* line)
     int sched_yield()
-    void sleep_on(uint32_t* word, uint32_t seen, uint64_t ns, bint portable)
-    void wake_all(uint32_t* word)
-    enum:
-        WORD_LOAD, WORD_SWAP, WORD_COMPARE_SWAP, WORD_MASKED_SWAP
-        WORD_ADD, WORD_AND, WORD_OR, WORD_XOR
-    uint64_t update_word(int how, void* word, int width, uint64_t value, uint64_t other)
+    void futex_wait(uint32_t* word, uint32_t seen, uint64_t ns, bint portable)
+    void futex_wake(uint32_t* word)
+    uint64_t update_word(int how, void* word, int width, uint64_t value, uint64_t condition)
 
-cdef extern from "threads.h" nogil:
-    ctypedef struct pthread_t:
-        pass
-    int start_thread(pthread_t* thread, void* (*body)(void*) noexcept nogil)
-    int pthread_join(pthread_t thread, void** result)
-    void wake_promptly()
-
-cdef extern from "copy.h" nogil:
-    enum:
-        COPY_AUTO, COPY_MEMCPY, COPY_MOVSB, COPY_SSE2, COPY_AVX2, COPY_AVX512, COPY_ROUTINES
-    bint has_routine(int routine)
-    void copy_with(int routine, char* target, const char* source, size_t nbytes)
-    void copy_small(char* target, const char* source, size_t nbytes)
-
-cdef extern from "arithmetic.h" nogil:
-    ctypedef void (*Combine)(char* out, const char* a, const char* b, size_t count) noexcept
-    Combine find_combine(int reduction, char kind, size_t itemsize)
+cdef extern from "numpy/arrayobject.h":
+    object PyArray_NewFromDescr(type, cnp.dtype, int, cnp.npy_intp*, cnp.npy_intp*, void*, int,
+                                void*)
 
 cdef extern from "frameobject.h":
     ctypedef struct PyFrameObject
@@ -51,6 +34,8 @@ cdef extern from "frameobject.h":
     int PyFrame_GetLineNumber(PyFrameObject* frame)
     PyThreadState* PyThreadState_Get()
     PyFrameObject* PyThreadState_GetFrame(PyThreadState* state)
+    bint PyGC_Disable()
+    bint PyGC_Enable()
     bint PyGILState_Check() nogil
     PyThreadState* PyEval_SaveThread() nogil
     void PyEval_RestoreThread(PyThreadState* state) nogil
@@ -81,3 +66,8 @@ def clock():
         if after - before < best:
             best, reading = after - before, (now, before + (after - before) // 2)
     return reading
+
+
+def now():
+    """Read that clock alone."""
+    return tick()

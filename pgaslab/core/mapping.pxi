@@ -1,4 +1,4 @@
-# A shared mapping that holds no file descriptor and lasts as long as any array on it.
+# The segment: a shared mapping that holds no file descriptor and lasts as long as any array on it.
 
 from cpython.exc cimport PyErr_SetFromErrno
 

@@ -67,6 +67,17 @@ def as_source(source: Any, target: NDArray[Any], name: str) -> NDArray[Any]:
         ) from None
 
 
+def as_put_source(source: Any, target: NDArray[Any], size: Any) -> NDArray[Any]:
+    """Convert a put's source. NumPy would fill the target with a bare number, and C would not."""
+    converted = as_source(source, target, "source")
+    if converted.ndim == 0 and target.size > 1 and size is None:
+        raise ValueError(
+            f"source is one number, and target has {target.size} elements. To fill them all, put "
+            f"np.full_like(target, {source!r}). To write one, pass a slice such as x[0:1]."
+        )
+    return converted
+
+
 def as_element(value: Any, target: NDArray[Any]) -> NDArray[Any]:
     """Convert one value to the target's dtype."""
     element = as_source(value, target, "value")
@@ -142,6 +153,13 @@ def no_such_pe(name: str, number: int, count: int, in_team: bool) -> ValueError:
 
 def too_long(count: int, name: str, room: int, what: str = "size") -> ValueError:
     return ValueError(f"{what} is {count}, which is past the end of {name}: it has room for {room}")
+
+
+def source_too_long(source_room: int, target_room: int, name: str) -> ValueError:
+    return ValueError(
+        f"source has {source_room} to move, and target has room for only {target_room}. Pass a "
+        f"larger target or a slice of the source, or give {name} to move only the first few."
+    )
 
 
 def overlapping() -> ValueError:
@@ -220,7 +238,9 @@ def not_symmetric(name: str, array: NDArray[Any], owner: int | None) -> ValueErr
         if value is array or (value is array.base and value is not None)
     )
     x = next(found, "x")
-    swapped = " Check the order too: target first, then source." * (name in ("target", "source"))
+    swapped = ""
+    if name in ("target", "source"):
+        swapped = " Check the order too: target first, then source."
     return ValueError(
         f"{name} is not a symmetric array: it lies in this PE's private memory. Allocate it with "
         f"shmem.zeros or shmem.array. An assignment such as `{x} = {x} + 1` makes `{x}` private: "

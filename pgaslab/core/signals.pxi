@@ -3,46 +3,32 @@
 cdef dict SIGNAL_OPS = {0: OP_SIGNAL_SET, 1: OP_SIGNAL_ADD}
 
 
-cdef inline int signal_word(object signal, Word* word) except -1:
-    word_of(signal, "signal", word)
-    if rarely(word.kind != b"u" or word.width != 8):
+cdef inline int describe_signal(Access* access, int op, object signal) except -1:
+    describe_element(access, op, signal, "signal")
+    if rarely(access.kind != b"u" or access.shape.width != 8):
         raise TypeError(f"signal must be a uint64, as from shmem.new_signal(), not {signal.dtype}")
-    return require_aligned(<cnp.ndarray>signal, "signal")
+    require_aligned(<cnp.ndarray>signal, "signal")
+    return 0
 
 
-cdef inline int send_signal(int op, Word* word, uint64_t value, int pe, ctx,
-                            uint64_t payload=0) except -1:
-    cdef uint64_t start = trace_start()
-    cdef int how = WORD_SWAP if op == OP_SIGNAL_SET else WORD_ADD
-    if rarely(shaking) and held_update(how, pe, word.at.offset, 8, value, 0, False, stream_of(ctx),
-                                       payload):
-        pass
-    elif rarely(under_check):
-        checked_update(op, how, pe, word, value, 0, NULL, ctx)
-    else:
-        update(how, pe, word.at.offset, 8, value, 0, NULL)
-    empty_cache()
-    record_transfer(op, pe, &word.at, 8, start)
+cdef inline int describe_signal_update(Access* access, int op, signal, value, pe, ctx) except -1:
+    describe_signal(access, op, signal)
+    bits_of(value, "value", b"u", 8, &access.operand)
+    set_peer(access, pe, ctx)
+    access.context.domain = DOMAIN_SIGNAL_SET if op == OP_SIGNAL_SET else DOMAIN_SIGNAL_ADD
     return 0
 
 
 cdef int transfer_and_signal(int op, target, source, pe, signal, value, sigop, size, ctx) except -1:
-    global payload_trait
-    cdef Word word
-    cdef uint64_t bits
-    signal_word(signal, &word)
-    bits_of(value, "value", b"u", 8, &bits)
     signal_op = SIGNAL_OPS.get(integer(sigop, "sigop"))
     if signal_op is None:
         raise ValueError(f"sigop must be SIGNAL_SET or SIGNAL_ADD, not {sigop!r}")
-    cdef uint64_t payload = shaker.next if rarely(shaking) else 0
-    payload_trait = TRAIT_PAYLOAD
-    try:
-        transfer(op, target, source, pe, size, ctx)
-        order()
-        return send_signal(signal_op, &word, bits, peer(pe, ctx), ctx, payload)
-    finally:
-        payload_trait = 0
+    cdef Access update
+    describe_signal_update(&update, signal_op, signal, value, pe, ctx)
+    update.flags = ACCESS_SIGNALLED
+    transfer(op, target, source, pe, size, ctx, ACCESS_SIGNALLED)
+    order()
+    return perform(&update)
 
 
 def put_signal(target, source, pe, signal, value, sigop, size=None, ctx=None):
@@ -58,46 +44,40 @@ def put_signal_nbi(target, source, pe, signal, value, sigop, size=None, ctx=None
     transfer_and_signal(OP_PUT_NBI, target, source, pe, signal, value, sigop, size, ctx)
 
 
-cdef int signal_alone(int op, signal, value, pe, ctx) except -1:
-    cdef Word word
-    cdef uint64_t bits
-    signal_word(signal, &word)
-    bits_of(value, "value", b"u", 8, &bits)
-    return send_signal(op, &word, bits, peer(pe, ctx), ctx)
-
-
 def signal_set(signal, value, pe, ctx=None):
     """Atomically set PE `pe`'s `signal` to `value`."""
-    signal_alone(OP_SIGNAL_SET, signal, value, pe, ctx)
+    cdef Access access
+    describe_signal_update(&access, OP_SIGNAL_SET, signal, value, pe, ctx)
+    perform(&access)
 
 
 def signal_add(signal, value, pe, ctx=None):
     """Atomically add `value` to PE `pe`'s `signal`."""
-    signal_alone(OP_SIGNAL_ADD, signal, value, pe, ctx)
+    cdef Access access
+    describe_signal_update(&access, OP_SIGNAL_ADD, signal, value, pe, ctx)
+    perform(&access)
 
 
 def signal_fetch(signal):
     """Return the value of this PE's `signal`."""
-    cdef Word word
+    cdef Access access
+    describe_signal(&access, OP_ATOMIC_FETCH, signal)
     cdef uint64_t value
-    signal_word(signal, &word)
-    empty_cache()
-    if rarely(under_check):
-        checked_update(OP_ATOMIC_FETCH, WORD_LOAD, me, &word, 0, 0, &value, None, None, any_domain=True)
-        return value
-    return load_acquire(<uint64_t*>data_of(signal))
+    # It is a look at this PE's own memory, which is no traffic and needs no transport.
+    access.scope = SCOPE_PART | SCOPE_RUNTIME
+    access.local, access.context.domain = <char*>&value, DOMAIN_ANY
+    begin_access(&access)
+    value = load_acquire(<uint64_t*>data_of(signal))
+    end_access(&access)
+    return value
 
 
 def signal_wait_until(signal, cmp, value):
     """Wait until this PE's `signal <cmp> value`, and return the value that passed."""
-    cdef Word word
-    cdef Flags flags
-    signal_word(signal, &word)
+    cdef WaitSet flags
+    cdef Access unused
+    describe_signal(&unused, OP_WAIT_UNTIL, signal)
     watch_one(&flags, signal, cmp, value)
-    await_flags(&flags, False)
-    if rarely(under_check):
-        # A caller that takes the value may rely on it, and not only on the comparison.
-        if not frames.drops_result(frames.user_frame()):
-            flags.compare, flags.value = COMPARE_EQ, flags.seen
-        see_flags(&flags, OP_WAIT_UNTIL, True)
+    flags.returns_value = True
+    await_flags(&flags)
     return flags.seen

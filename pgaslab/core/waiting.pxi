@@ -1,55 +1,82 @@
-# The one wait loop, behind every barrier, collective, lock and flag.
+# The one wait loop, behind every barrier, collective, lock and flag: spin, then yield, then sleep.
+#
+# It also gives the evidence that proves a deadlock. Before a PE sleeps, it publishes its call and
+# its line, and from then on it counts in `polls` each time that it finds its condition false. If
+# every PE is in here and has looked again since all were seen waiting, then none can ever go on.
+# `host/` draws that conclusion.
 
 ctypedef bint (*Condition)(void* argument) noexcept nogil
 # `sleep_until`, for a caller that has tidying up to do before it passes an exception on.
-ctypedef int (*Sleeper)(Condition, void*, Bell*, bint) noexcept nogil
+ctypedef int (*Sleeper)(Condition, void*, Futex*, bint) noexcept nogil
 
 cdef enum:
     SPINS_WITH_GIL = 100
     SPIN_NS = 30_000
     YIELD_NS = 1_000_000
-    SHORTEST_NAP_NS = 50_000
-    # A plain store rings no bell, so a wait for a flag looks again soon.
-    FLAG_NAP_NS = 2_000_000
-    BELL_NAP_NS = 20_000_000
-    LOOK_AROUND_NS = 40_000_000
-    CLEAN_UP_NS = 400_000_000
-    SAMPLE_NS = 10_000_000
-
-cdef uint64_t cancelled_at = 0
+    SHORTEST_SLEEP_NS = 50_000
+    LONGEST_SLEEP_NS = 20_000_000
+    # A plain store wakes nobody, so a wait for a flag looks again soon.
+    FLAG_SLEEP_NS = 2_000_000
+    HOUSEKEEPING_NS = 40_000_000
 
 
-cdef inline int wait(Condition ready, void* argument, Bell* bell, Call* call) except -1 nogil:
-    """Return once `ready(argument)`. Whoever makes it true should ring `bell`."""
+cdef inline Call new_call(Team* team, int op) noexcept nogil:
+    """Begin the description of a call that may wait. `team` is NULL unless it is a collective."""
+    cdef Call call
+    memset(&call, 0, sizeof(call))
+    call.op, call.peer = op, -1
+    if team != NULL:
+        call.team_start, call.team_stride, call.team_size = team.start, team.stride, team.size
+    return call
+
+
+cdef inline int wait(Condition ready, void* argument, Futex* futex, Call* call) except -1 nogil:
+    """Return once `ready(argument)`. Whoever makes it true should wake `futex`."""
     cdef int spin
-    for spin in range(1 if crowded or has_transport else SPINS_WITH_GIL):
+    for spin in range(1 if job.oversubscribed or has_transport() else SPINS_WITH_GIL):
         if ready(argument):
-            empty_cache()
             return 0
-        relax()
+        cpu_relax()
     cdef PyThreadState* python = drop_gil()
-    cdef int status = wait_without_gil(ready, argument, bell, call)
+    cdef int status = wait_without_gil(ready, argument, futex, call)
     retake_gil(python)
-    empty_cache()
     return status
 
 
-cdef bint poll_briefly(Condition ready, void* argument) noexcept nogil:
-    """Spin while each PE has a core, and then offer the core to others, for a moment."""
+cdef int wait_without_gil(Condition ready, void* argument, Futex* futex, Call* call) noexcept nogil:
+    """Give -1 with an exception set. The caller must first put the GIL back as it was."""
+    cdef uint64_t arrived = tick()
+    announce_wait(BLOCKED, call, arrived)
+    if spin_and_yield(ready, argument):
+        announce_wait(UNBLOCKED, call, arrived)
+        return 0
+    # A PE has one state, which is its main thread's. Any thread may have found a mismatch.
+    cdef bint published = on_main_thread() or job.records.state.mismatched
+    if published:
+        publish_wait(call, arrived)
+    cdef int status = (<Sleeper>sleep_until)(ready, argument, futex, published)
+    announce_wait(ABANDONED if published and status else UNBLOCKED, call, arrived)
+    if published:
+        retract_wait()
+    return status
+
+
+cdef bint spin_and_yield(Condition ready, void* argument) noexcept nogil:
+    """Spin if each PE has a core, and then offer the core to others. Give up after a moment."""
     cdef uint64_t began = nanoseconds()
-    cdef int turn
-    if rarely(has_transport):
+    cdef int spin
+    if has_transport():
         poll_transport()
         if ready(argument):
             return True
-    while not crowded and nanoseconds() - began < SPIN_NS:
-        for turn in range(16):
+    while not job.oversubscribed and nanoseconds() - began < SPIN_NS:
+        for spin in range(16):
             poll_transport()
             if ready(argument):
                 return True
-            relax()
+            cpu_relax()
     while True:
-        for turn in range(4):
+        for spin in range(4):
             sched_yield()
             poll_transport()
             if ready(argument):
@@ -58,123 +85,62 @@ cdef bint poll_briefly(Condition ready, void* argument) noexcept nogil:
             return False
 
 
-cdef int wait_without_gil(Condition ready, void* argument, Bell* bell, Call* call) noexcept nogil:
-    """Give -1 with an exception set. The caller must first put the GIL back as it was."""
-    cdef uint64_t arrived = tick()
-    mark_waiting(True, arrived)
-    if poll_briefly(ready, argument):
-        mark_waiting(False, tick())
-        return 0
-    cdef bint published = PyThread_get_thread_ident() == main_thread or mine.state.mismatched
-    if published:
-        publish_wait(call, arrived)
-    cdef int status = (<Sleeper>sleep_until)(ready, argument, bell, published)
-    mark_waiting(False, tick())
-    if published and status:
-        record_abandoned(call, arrived)
-    if published:
-        mine.state.status = STATUS_RUNNING
-        store_release(&mine.state.turn, mine.state.turn + 1)
-    return status
-
-
-cdef void record_abandoned(Call* call, uint64_t arrived) noexcept with gil:
-    """A wait that was cancelled was no work, though its call will never be recorded."""
-    if mine.state.started and not mine.state.ended:
-        find_total(call.op, call.peer, call.allocation, 0,
-                   Place(mine.state.file, mine.state.line)).ticks += tick() - arrived
+cdef int sleep_until(Condition ready, void* argument, Futex* futex, bint published) except -1 nogil:
+    cdef uint64_t began = nanoseconds(), last_housekeeping = began, now
+    cdef bint may_miss_wake = job.portable or futex == &job.records.futex
+    cdef uint64_t longest = FLAG_SLEEP_NS if may_miss_wake else LONGEST_SLEEP_NS
+    cdef uint32_t wakes
+    # The proof of a deadlock needs to know that nothing of this PE's is still on its way.
+    complete()
+    while True:
+        wakes = prepare_to_sleep(futex)
+        if ready(argument):
+            return 0
+        if run_is_cancelled():
+            return raise_cancelled()
+        if published:
+            count_poll()
+        now = nanoseconds()
+        if now - last_housekeeping > HOUSEKEEPING_NS:
+            last_housekeeping = now
+            housekeeping(ready, argument, published)
+        if has_transport() and link.transport.is_busy() and not job.oversubscribed:
+            # This core has nothing better to do than to serve the other PEs' operations.
+            if spin_and_yield(ready, argument):
+                return 0
+            continue
+        sleep_on(futex, wakes, min(SHORTEST_SLEEP_NS + (now - began) // 8, longest))
+        # More is likely to follow a wake, and its sender should not pay for a system call each time.
+        if load_acquire(&futex.wakes) != wakes and spin_and_yield(ready, argument):
+            return 0
 
 
 cdef void publish_wait(Call* call, uint64_t arrived) noexcept with gil:
-    publish_place(here())
-    mine.state.call = call[0]
-    mine.state.arrived = arrived
-    mine.state.alone = False
-    mine.state.turn += 1
-    store_release(&mine.state.status, STATUS_WAITING)
+    cdef State* state = &job.records.state
+    publish_place(calling_place())
+    state.call, state.arrived, state.single_threaded = call[0], arrived, False
+    state.transitions += 1
+    store_release(&state.status, STATUS_WAITING)
 
 
-cdef int sleep_until(Condition ready, void* argument, Bell* bell, bint published) except -1 nogil:
-    cdef uint64_t began = nanoseconds(), looked = began, now
-    cdef uint64_t longest = FLAG_NAP_NS if portable or bell == &mine.bell else BELL_NAP_NS
-    cdef uint32_t seen
-    # A deadlock's proof needs to know that nothing is in flight.
-    complete()
-    while True:
-        seen = load_acquire(&bell.rung)
-        exchange_word(&bell.wanted, 1)
-        if ready(argument):
-            return 0
-        if load_acquire(&header.cancelled) == mine.state.run:
-            return cancel()
-        if published:
-            store_release(&mine.state.polls, mine.state.polls + 1)
-        now = nanoseconds()
-        if now - looked > LOOK_AROUND_NS:
-            looked = now
-            look_around(ready, argument, published)
-        if is_awake() and not crowded:
-            # This core has nothing better to do than to serve the others' operations.
-            if poll_briefly(ready, argument):
-                return 0
-            continue
-        sleep_on(&bell.rung, seen, min(SHORTEST_NAP_NS + (now - began) // 8, longest), portable)
-        # More is likely to follow what rang, and its sender should not pay to ring each time.
-        if load_acquire(&bell.rung) != seen and poll_briefly(ready, argument):
-            return 0
+cdef inline void count_poll() noexcept nogil:
+    store_release(&job.records.state.polls, job.records.state.polls + 1)
 
 
-cdef int look_around(Condition ready, void* argument, bint published) except -1 with gil:
-    """Run signal handlers, and see whether a thread of the user's might yet end the wait."""
+cdef inline void retract_wait() noexcept nogil:
+    job.records.state.status = STATUS_RUNNING
+    store_release(&job.records.state.transitions, job.records.state.transitions + 1)
+
+
+cdef int housekeeping(Condition ready, void* argument, bint published) except -1 with gil:
+    """Run signal handlers, and see whether another thread of the user's might yet end the wait."""
     PyErr_CheckSignals()
     if published:
-        store_release(&mine.state.alone, runtime.alone())
-        if header.unwatched and mine.state.alone and not ready(argument):
-            runtime.stuck()
+        store_release(&job.records.state.single_threaded, runtime.is_single_threaded())
+        if job.header.unsupervised and job.records.state.single_threaded and not ready(argument):
+            runtime.raise_deadlock()
     return 0
 
 
-cdef int cancel() except -1 with gil:
-    global cancelled_at
-    cancelled_at = nanoseconds()
-    raise Cancelled
-
-
-def interrupt():
-    """Raise `Cancelled` in a cancelled run, unless the code is cleaning up after the last one."""
-    if header.cancelled == mine.state.run and nanoseconds() - cancelled_at > CLEAN_UP_NS:
-        cancel()
-
-
-cdef inline void give_way() noexcept:
-    """After a failed test: the PE that would make it pass may be waiting for this core."""
-    if crowded:
-        with nogil:
-            sched_yield()
-
-
-def await_question():
-    """Sleep until the host asks where this PE is, or until a traced run's line is to be sampled.
-
-    Return the last question's number, and whether a sample is due.
-    """
-    cdef uint32_t seen
-    cdef bint due = False
-    with nogil:
-        while True:
-            seen = load_acquire(&mine.sentry_bell.rung)
-            exchange_word(&mine.sentry_bell.wanted, 1)
-            if load_acquire(&mine.state.asked) != mine.state.answered:
-                break
-            if wants_samples():
-                begin_sample()
-                # Uneven naps, so as not to fall in step with a loop.
-                sleep_on(&mine.sentry_bell.rung, seen, SAMPLE_NS // 2 + tick() * 7919 % SAMPLE_NS,
-                         portable)
-                due = request_sample()
-                if due:
-                    break
-            else:
-                sleep_on(&mine.sentry_bell.rung, seen,
-                         100_000_000 if portable else 60_000_000_000, portable)
-    return mine.state.asked, due
+cdef bint never(void* argument) noexcept nogil:
+    return False

@@ -20,7 +20,7 @@ from multiprocessing.connection import Connection
 from types import CodeType, ModuleType
 from typing import Any, NoReturn
 
-from pgaslab import runtime, shmem
+from pgaslab import core, runtime, shmem
 from pgaslab.engine.forks import exit_if_forked
 from pgaslab.engine.tracebacks import format_user_traceback
 from pgaslab.errors import Cancelled
@@ -244,6 +244,7 @@ def _heed_threads(launcher: Connection) -> None:
 
 
 def _stand_in_for_shmem4py() -> None:
+    core.follow_shmem4py()
     spec = importlib.machinery.ModuleSpec("shmem4py", None, is_package=True)
     package = importlib.util.module_from_spec(spec)
     vars(package).update(__version__=_SHMEM4PY_VERSION, shmem=shmem, rc=shmem.rc, Rc=type(shmem.rc))

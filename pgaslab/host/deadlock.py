@@ -17,7 +17,7 @@ LATECOMER_SECONDS = 0.5
 
 def same_waits(before: list[PEState], now: list[PEState]) -> bool:
     """Tell whether these are the same PEs, none of which has left its wait in between."""
-    return [(s.pe, s.turn) for s in before] == [(s.pe, s.turn) for s in now]
+    return [(s.pe, s.transitions) for s in before] == [(s.pe, s.transitions) for s in now]
 
 
 def polled_again(before: list[PEState], now: list[PEState]) -> bool:
@@ -56,7 +56,7 @@ class DeadlockDetector:
         """Tell whether every living PE found its condition false at a time when all were waiting.
 
         From then on nobody was left to change anything: a PE completes its transfers before it
-        says that it is alone, and no control message between hosts was on its way.
+        says that it has one thread, and no control message between hosts was on its way.
         """
         living = _living(states)
         if not living or not all(map(self._helpless, living)):
@@ -67,14 +67,14 @@ class DeadlockDetector:
         # Read again, so that every count of polls is from after all were seen waiting.
         again = _living(self._host.states())
         # A message to a dead PE is never delivered.
-        in_flight = sum(state.mail for state in again) if len(again) == len(states) else 0
+        in_flight = sum(state.packets for state in again) if len(again) == len(states) else 0
         self._before = again if same_waits(living, again) and not in_flight else []
         return False
 
     def _helpless(self, state: PEState) -> bool:
-        if state.status is not Status.WAITING or not state.alone or state.call is None:
+        if state.status is not Status.WAITING or not state.single_threaded or state.call is None:
             return False
-        if state.call.op == Op.HOLD:
+        if state.call.op == Op.PAUSE:
             return False
         return not (self._open_flags and state.call.op == Op.WAIT_UNTIL)
 

@@ -10,7 +10,7 @@ import numpy as np
 from pgaslab.errors import DeadlockError, MismatchError, PgasError
 from pgaslab.host.cluster import Cluster
 from pgaslab.host.host import Host
-from pgaslab.records import Algorithm, Op, Operator, Status
+from pgaslab.records import Algorithm, Conflict, Op, Operator, OpFlag, Status
 from pgaslab.telemetry import Call, HeldLock, PEState, Place, name_pes
 from pgaslab.telemetry.tables import group_pes
 
@@ -28,7 +28,7 @@ def _finished(state: PEState) -> bool:
 
 
 def _collective(state: PEState) -> Call | None:
-    return state.call if state.call and Op.BARRIER_ALL <= state.call.op < Op.START else None
+    return state.call if state.call and Op(state.call.op).has(OpFlag.COLLECTIVE) else None
 
 
 def _elements(call: Call) -> str:
@@ -68,10 +68,9 @@ class _Snapshot:
         """Write a call much as the user did; `fully`, with all that PEs must agree on."""
         op = Op(call.op)
         if op is Op.WAIT_UNTIL:
-            entry = self.allocations.get(call.allocation)
-            flags = self.element(entry.array.offset + call.offset, call.count) if entry else "?"
+            flags = self.element(call.offset, call.count) if call.allocation else "?"
             value = call.value % 2**64 if call.kind == ord("u") else call.value
-            test = f" {_SYMBOLS[call.compare]} {value}" if call.compare >= 0 else ""
+            test = f" {_SYMBOLS[call.compare]} {value}" if call.has_value else ""
             return f"wait_until({flags}{test})"
         if op in (Op.SET_LOCK, Op.CLEAR_LOCK):
             return f"{op.name.lower()}({self.element(call.offset)})"
@@ -79,19 +78,25 @@ class _Snapshot:
             lock = self.element(call.offset)
             return f"upc.lock({f'a lock on thread {call.peer}' if lock == '?' else lock})"
         if op in _UPC_BARRIERS:
-            return f"{_ROUTINES[op]}({call.value if call.count else ''})"
-        if op is Op.ALLOC and call.root < 0:
+            return f"{_ROUTINES[op]}({call.value if call.has_value else ''})"
+        if op is Op.ALLOC and call.digest:
             layouts = list(
-                dict.fromkeys(s.call.root for s in self.states if s.call and s.call.root < 0)
+                dict.fromkeys(
+                    s.call.digest
+                    for s in self.states
+                    if s.call and s.call.op == op and s.call.digest
+                )
             )
-            which = f", layout {layouts.index(call.root) + 1}" if fully and len(layouts) > 1 else ""
+            which = (
+                f", layout {layouts.index(call.digest) + 1}" if fully and len(layouts) > 1 else ""
+            )
             return f"a shared array of {call.count} x {_elements(call)}{which}"
         if op is Op.ALLOC:
-            aligned = f", align={call.root}" if call.root else ""
+            aligned = f", align={call.align}" if call.align else ""
             return f"an allocation of {call.count} x {_elements(call)}{aligned}"
         name, parts = _ROUTINES.get(op, op.name.lower()), []
-        if op is Op.FREE and call.count in self.allocations:
-            parts.append(self.allocations[call.count].array.name)
+        if op is Op.FREE and call.allocation in self.allocations:
+            parts.append(self.allocations[call.allocation].array.name)
         if op is Op.REDUCE:
             name = f"{Operator(call.reduction).name.lower()}_reduce"
         if fully and call.itemsize:
@@ -100,10 +105,11 @@ class _Snapshot:
             parts.append(count + _elements(call))
         if fully and op is Op.BROADCAST:
             parts.append(f"root={call.root}")
-        if fully and op is Op.ALLTOALL and call.value != 1 << 32 | 1:
-            name, parts = "alltoalls", [*parts, f"tst={call.value >> 32}, sst={call.value % 2**32}"]
+        tst, sst = call.target_stride, call.source_stride
+        if fully and op is Op.ALLTOALL and (tst, sst) != (1, 1):
+            name, parts = "alltoalls", [*parts, f"{tst=}, {sst=}"]
         if op is Op.TEAM_SPLIT:
-            start, stride, size = np.array([call.count], "u8").view("i2")[:3].tolist()
+            start, stride, size = call.split_start, call.split_stride, call.split_size
             parts.append(f"{start=}, {stride=}, {size=}" if size else f"xrange={start}")
         if call.algorithm:
             parts.append(f'algorithm="{Algorithm(call.algorithm).name.lower()}"')
@@ -122,8 +128,8 @@ class _Snapshot:
         if _finished(state):
             done = "finished the cell" if self.in_cell else "finished"
             return done, done, ""
-        if state.call is not None and state.call.op == Op.HOLD:
-            held = f"held after barrier {state.call.count}"
+        if state.call is not None and state.call.op == Op.PAUSE:
+            held = f"held after barrier {state.call.phase}"
             return f"is {held}", f"are {held}", where
         if state.call is not None:
             call = self.spell(state.call, fully)
@@ -161,7 +167,7 @@ def diagnose(host: Host | Cluster, states: list[PEState]) -> PgasError:
     """Explain why PEs in these states cannot go on."""
     snapshot = _Snapshot(host, states)
     calls = {state.pe: call for state in states if (call := _collective(state))}
-    if objecting := {pe: c for pe, c in calls.items() if c.op in _UPC_BARRIERS and c.compare}:
+    if objecting := {pe: c for pe, c in calls.items() if c.conflict}:
         return _barrier_values(snapshot, objecting)
     for call in calls.values():
         team = [pe for pe in call.team if pe in calls and calls[pe].team == call.team]
@@ -174,13 +180,12 @@ def diagnose(host: Host | Cluster, states: list[PEState]) -> PgasError:
 
 
 def _barrier_values(snapshot: _Snapshot, calls: dict[int, Call]) -> MismatchError:
-    """`compare` is 1 if the values for notify differ, or 2 if that for wait is not `offset`."""
     call = next(iter(calls.values()))
-    values = {pe: each.value for pe, each in calls.items() if each.count}
+    values = {pe: each.value for pe, each in calls.items() if each.has_value}
     sides = sorted(group_pes(values).values(), key=len)
     cure = "The threads that give a barrier a value must all give the same one."
-    if call.compare == 2:
-        notified = (call.offset + 2**63) % 2**64 - 2**63
+    if call.conflict == Conflict.WAIT:
+        notified = call.notified_value
         cure = f"A value for upc.wait() must be the one that upc.notify() got, which is {notified}."
     elif len(sides) > 1 and len(sides[-1]) > len(sides[-2]):
         sides.pop()
@@ -195,7 +200,7 @@ def _mismatch(snapshot: _Snapshot, sides: list[list[int]], calls: dict[int, Call
         cure = (
             "Every PE must allocate and free the same arrays, of one size and dtype, in one order."
         )
-        if any(call.op == Op.ALLOC and call.root < 0 for call in calls.values()):
+        if any(call.op == Op.ALLOC and call.digest for call in calls.values()):
             cure += " A shared array's shape, block, grid and owner must be the same too."
     elif len(ops) > 1:
         what, cure = "a collective", "Every PE must call the same collectives in the same order."

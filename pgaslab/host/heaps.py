@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from pgaslab import core
 from pgaslab.core import refusals
 from pgaslab.host.directory import Directory
+from pgaslab.records import WordOp
 from pgaslab.telemetry import Allocation, Sample, Variable
 from pgaslab.telemetry.catalogue import Catalogue, Names
 from pgaslab.telemetry.window import Window
@@ -90,7 +91,7 @@ class Heaps(Directory):
         staged = np.empty(np.shape(array[index]), array.dtype)
         staged[...] = value
         array[index] = staged
-        window.ring()
+        window.wake()
 
     def atomic(self, op: str, variable: Variable, pe: int, index: Any, *values: Any) -> Any:
         """Do one of `ATOMICS` on one element, and give the old value if it fetches."""
@@ -107,8 +108,8 @@ class Heaps(Directory):
             raise TypeError(f"{op} does not work on {variable.name}, whose dtype is {dtype}")
         bits = [refusals.as_element(v, word).view(f"u{dtype.itemsize}").item() for v in values]
         other, value = [0, 1, *bits][-2:]
-        old = core.update_at(core.UPDATES[how], word.ctypes.data, dtype.itemsize, value, other)
-        window.ring()
+        old = core.atomic_at(WordOp[how.upper()], word.ctypes.data, dtype.itemsize, value, other)
+        window.wake()
         return np.array(old, f"u{dtype.itemsize}").view(dtype).item() if fetches else None
 
     def sample(self, allocation: int, limit: int = 1024) -> Sample:

@@ -64,9 +64,9 @@ class Host(Heaps):
             for window in self.windows:
                 window.mapping.release(window.heap_offset, int(self._header["heap_span"]))
 
-    def leave_unwatched(self) -> None:
+    def leave_unsupervised(self) -> None:
         """Say that no monitor will run, so that the only PE must find its own deadlocks."""
-        self._header["unwatched"] = True
+        self._header["unsupervised"] = True
 
     def begin(self) -> int:
         """Give the next run its number. The last one must be over on every PE."""
@@ -80,11 +80,11 @@ class Host(Heaps):
     def cancel(self) -> None:
         """End the current run. Call it over and over until every PE has stopped."""
         self._header["cancelled"] = self.run
-        bells = self._header["bells"]
-        for board in np.flatnonzero(bells["wanted"]).tolist():
-            core.ring_at(bells[board:].ctypes.data)
+        futexes = self._header["futexes"]
+        for team in np.flatnonzero(futexes["has_sleepers"]).tolist():
+            core.wake_at(futexes[team:].ctypes.data)
         for window in self.windows:
-            window.ring()
+            window.wake()
         now, states = time.monotonic(), self.states()
         running = [s.pid for s in states if s.status is Status.RUNNING and s.run == self.run]
         if running and now >= self._interrupt_at:
@@ -106,7 +106,7 @@ class Host(Heaps):
         for window in self.windows:
             if window.state["status"] in asked:
                 window.state["asked"] = window.state["answered"] + 1
-                window.ring("sentry_bell")
+                window.wake("sampler_futex")
 
     def release(self, barriers: int) -> None:
         """Let the current run pass that many barriers, and hold it after the next.
@@ -115,14 +115,14 @@ class Host(Heaps):
         """
         self._pauses = self.pauses()
         self._header["stepped"], self._header["released"] = self.run, barriers
-        core.ring_at(self._header["gate"].ctypes.data)
+        core.wake_at(self._header["step_futex"].ctypes.data)
 
     def pauses(self) -> list[tuple[int, int]]:
         """The ticks from and until which all PEs have been held, in the current run."""
         if self._header["stepped"] != self.run:
             return []
-        at = (Op.HOLD, self._header["released"] + 1)
-        if all(s.call is not None and (s.call.op, s.call.count) == at for s in self.states()):
+        at = (Op.PAUSE, self._header["released"] + 1)
+        if all(s.call is not None and (s.call.op, s.call.phase) == at for s in self.states()):
             return [*self._pauses, (max(int(w.state["arrived"]) for w in self.windows), core.now())]
         return self._pauses
 

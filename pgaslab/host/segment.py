@@ -94,7 +94,7 @@ class _Geometry:
 
     @property
     def first_window(self) -> int:
-        sync_arrays = 2 * records.MAX_TEAMS * self.n * records.LETTER.itemsize
+        sync_arrays = 2 * records.MAX_TEAMS * self.n * records.SLOT.itemsize
         return _round_up(records.HEADER.itemsize + sync_arrays)
 
     @property
@@ -146,7 +146,7 @@ def _create(sizes: _Geometry, pes: Sequence[int]) -> tuple[int, Segment]:
     header = segment.header
     header["npes"], header["heap_bytes"] = n, sizes.heap
     header["heap_span"], header["arena"] = sizes.heap_span, sizes.arena
-    header["crowded"], header["portable"] = n > machine.usable_cores(), machine.portable()
+    header["oversubscribed"], header["portable"] = n > machine.usable_cores(), machine.portable()
     header["windows"][pes] = sizes.first_window + np.arange(len(pes)) * sizes.window
     return fd, segment
 

@@ -59,8 +59,8 @@ class Stepper:
                 self._told = self._wanted
                 host.release(self._told)
             elif self.halt is None and len(states) == host.n:
-                at = (Op.HOLD, self._told + 1)
-                if all(s.call is not None and (s.call.op, s.call.count) == at for s in states):
+                at = (Op.PAUSE, self._told + 1)
+                if all(s.call is not None and (s.call.op, s.call.phase) == at for s in states):
                     self.halt = Halt(at[1], tuple(s.place for s in states), time.monotonic())
                     self._change.notify_all()
 

@@ -159,11 +159,11 @@ def _nests(stack: list[int], start: int, end: int) -> bool:
 
 
 def _fields(trace: Trace, events: NDArray[Any]) -> Iterator[dict[str, Any]]:
-    columns = ["op", "peer", "allocation", "offset", "nbytes", "file", "line"]
-    for op, peer, allocation, offset, nbytes, file, line in events[columns].tolist():
+    columns = ["op", "peer", "allocation", "offset", "nbytes", "file", "line", "region"]
+    for op, peer, allocation, offset, nbytes, file, line, region in events[columns].tolist():
         args = _place(trace, file, line)
         if op == Op.REGION:
-            yield {"name": trace.regions[offset], "cat": "region", "args": args}
+            yield {"name": trace.regions[region], "cat": "region", "args": args}
             continue
         if block := trace.allocations.get(allocation):
             args |= {"variable": block.array.name, "offset": offset}

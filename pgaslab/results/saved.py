@@ -16,12 +16,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pgaslab.analysis.latency import curve_of
-from pgaslab.records import MAX_PES, Op
+from pgaslab.records import MAX_PES, READS, WRITES, Op
 from pgaslab.storage import archive
 from pgaslab.storage.codec import Decoder, Encoder
 from pgaslab.telemetry.tables import EVENTS, PHASES, TOTALS, Trace
 
-RUN = archive.FileKind("run", version=1, max_bytes=4 << 30)
+RUN = archive.FileKind("run", version=2, max_bytes=4 << 30)
 _TABLES = {"events": EVENTS, "phases": PHASES, "totals": TOTALS}
 _OPS = {op.name.lower(): op for op in Op}
 
@@ -70,6 +70,8 @@ def save(run: _Run, path: str | os.PathLike[str]) -> set[str]:
 def restore(contents: archive.Archive, kind: type[_R]) -> _R:
     """Rebuild a saved run as a `kind`, or raise KeyError, TypeError or ValueError."""
     decoder, saved = Decoder(contents.arrays["block"]), json.loads(contents.arrays["run"].tobytes())
+    if contents.version == 1:
+        _separate_event_fields(contents)
     tables = {name: _table(contents, name, dtype) for name, dtype in _TABLES.items()}
     if "seats" in saved["_trace"]:  # Its name in version 0.1.
         saved["_trace"]["bindings"] = saved["_trace"].pop("seats")
@@ -78,6 +80,25 @@ def restore(contents: archive.Archive, kind: type[_R]) -> _R:
     run: _R = decoder.record(saved, kind, values=values, _trace=trace)
     _check(run)
     return run
+
+
+def _separate_event_fields(contents: archive.Archive) -> None:
+    """Version 1 had only a transfer's columns, and kept in them what other events had to say."""
+    arrays = contents.arrays
+    ops = _numbered(arrays["events/op"], contents.details["ops"])
+    offset, stride, width = (arrays[f"events/{name}"] for name in ("offset", "stride", "width"))
+    moves, named = np.isin(ops, READS + WRITES), ops == Op.REGION
+    _require_within("region", offset[named], 0, 1 << 16)
+    columns = {
+        "offset": np.where(named, 0, offset),
+        "stride": np.where(moves, stride, 0),
+        "width": np.where(moves, width, 0),
+        "stalled": np.where(moves, 0, stride * 1e-9),
+        "team": np.where(moves, 0, width >> 1),
+        "is_root": np.where(moves, 0, width & 1),
+        "region": np.where(named, offset, 0),
+    }
+    arrays.update({f"events/{name}": each.astype(EVENTS[name]) for name, each in columns.items()})
 
 
 def _table(contents: archive.Archive, name: str, dtype: np.dtype[Any]) -> NDArray[Any]:
@@ -121,7 +142,5 @@ def _check(run: _Run) -> None:
     for name, dtype in _TABLES.items():
         for field in ends.keys() & set(dtype.names or ()):
             _require_within(field, getattr(trace, name)[field], -(field == "peer"), ends[field])
-    regions = trace.events["offset"][trace.events["op"] == Op.REGION]
-    _require_within("region", regions, 0, len(trace.regions))
     for field in ("start", "end"):
         _require_within("time", trace.events[field], -1e9, 1e9)

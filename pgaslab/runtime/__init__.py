@@ -3,8 +3,12 @@
 May import `transport`, `host`, `telemetry`, `core`, `records` and `errors`.
 """
 
+from pgaslab import core
 from pgaslab.runtime.pe import GlobalExit, array, attach, current
 from pgaslab.runtime.runs import running
+from pgaslab.runtime.startup import Hooks
 from pgaslab.runtime.threads import is_users_thread, own_thread
+
+core.set_runtime(Hooks())
 
 __all__ = ["GlobalExit", "array", "attach", "current", "is_users_thread", "own_thread", "running"]

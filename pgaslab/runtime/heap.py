@@ -11,7 +11,8 @@ import gc
 import struct
 import weakref
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -86,13 +87,15 @@ class Heap:
         for extent in shape:
             count *= extent
         nbytes = count * dtype.itemsize
-        need, mark = nbytes * self._neighbours, align or 0
+        need, digest = nbytes * self._neighbours, 0
         if layout is not None:
             count, need = layout.size, min(need, layout.size * dtype.itemsize)
-            mark = ~(zlib.crc32(repr(layout).encode()) >> 1)
+            digest = zlib.crc32(repr(layout).encode()) or 1
 
         def gather(data: bytes) -> list[bytes]:
-            return core.world_group.allgather(Op.ALLOC, data, count % 2**64, dtype, mark)
+            return core.world_group.allgather(
+                Op.ALLOC, data, count=count % 2**64, dtype=dtype, align=align or 0, digest=digest
+            )
 
         span = max(-(-nbytes // _LINE), 1) * _LINE
         boundary = max(align or 0, records.HUGE_PAGE if span >= records.HUGE_PAGE else _LINE)
@@ -196,6 +199,25 @@ class Heap:
             self._dropped.discard(id)
         return memory
 
+    @contextmanager
+    def scratch(self, like: NDArray[Any]) -> Iterator[NDArray[Any]]:
+        """Lend an array in C order that other PEs can reach, though they make none."""
+        span = max(-(-like.nbytes // _LINE), 1) * _LINE
+        # Beyond the heap's limit if there is room, where no other thread's allocation will go.
+        offset = max(core.find_room(lowest, span, _LINE) for lowest in (self._limit, 0))
+        mapping, start = self._window.mapping, self._window.heap_offset + offset
+        if offset < 0 or not mapping.commit(start, span):
+            raise MemoryError(
+                f"a collective on an array in Fortran order needs {format_size(span)} more of the "
+                'heap for a copy. Allocate the array with order="C".'
+            )
+        memory = core.add_block(offset, like.nbytes, span, 0)
+        try:
+            yield np.ndarray(like.shape, like.dtype, memory)
+        finally:
+            core.remove_block(offset)
+            mapping.release(start, span)
+
     def identify(self, array: NDArray[Any], name: str) -> int:
         """Give the id of the live allocation that `array` is the whole of."""
         found = core.locate(array)
@@ -211,9 +233,8 @@ class Heap:
     def free(self, id: int) -> None:
         """Free a block on every PE. Its memory goes now, its addresses once it has no views."""
         start, block = core.now(), self._blocks[id]
-        core.complete_held()
-        core.complete_all()
-        core.world_group.allgather(Op.FREE, b"", id)
+        core.runtime_quiet(every_context=True)
+        core.world_group.allgather(Op.FREE, b"", allocation=id)
         core.see_barrier(Op.FREE)
         core.free_block(block.offset)
         self._release(block, Life.FREED)
@@ -232,9 +253,8 @@ class Heap:
             joined = b"".join(gather(struct.pack(f"{len(ids)}I", *ids)))
             return set(memoryview(joined).cast("I"))
 
-        # Nothing that is held, on any context, may land in a block's next life.
-        core.complete_held()
-        core.complete_all()
+        # No delayed transfer, on any context, may land in a block's next life.
+        core.runtime_quiet(every_context=True)
         dropped = self._dropped.copy()
         garbage = union(dropped)
         held = {id for id in garbage - dropped if id in self._blocks}

@@ -31,12 +31,14 @@ def _in_numba(frame: FrameType) -> bool:
     return str(frame.f_globals.get("__name__")).startswith("numba.")
 
 
-def protected_call(frame: FrameType | None) -> FrameType | None:
-    """Find the outermost import or call of Numba's that `frame` is inside."""
-    for caller in reversed(_callers(frame)):
-        if caller.f_code.co_filename.startswith("<frozen importlib") or _in_numba(caller):
-            return caller
-    return None
+def is_protected(frame: FrameType) -> bool:
+    """Tell whether a frame is of an import, or of Numba's."""
+    return frame.f_code.co_filename.startswith("<frozen importlib") or _in_numba(frame)
+
+
+def _protected_call(frame: FrameType | None) -> FrameType | None:
+    """Find the outermost such frame that `frame` is inside."""
+    return next(filter(is_protected, reversed(_callers(frame))), None)
 
 
 class Handler:
@@ -63,7 +65,7 @@ class Handler:
             # The runtime's own bookkeeping is never cut short. Its waits notice a cancelled run
             # by themselves, and the host repeats the signal.
             return
-        call = protected_call(frame) if self._protect_imports else None
+        call = _protected_call(frame) if self._protect_imports else None
         if any(file.startswith(_TRANSPORT) for file in files):
             core.interrupt_later()
         elif call is not None and not self._has_hung(frame):

@@ -12,15 +12,12 @@ from typing import Any, ClassVar
 from numpy.typing import NDArray
 
 from pgaslab import core
-from pgaslab.host import Host
-from pgaslab.host.diagnosis import diagnose
 from pgaslab.host.segment import Segment
 from pgaslab.runtime import threads
 from pgaslab.runtime.heap import Heap
 from pgaslab.runtime.names import Namer
 from pgaslab.telemetry import Variable
 from pgaslab.telemetry.window import Window
-from pgaslab.transport import mpi
 
 
 class GlobalExit(SystemExit):
@@ -45,60 +42,33 @@ class PE:
     namer: Namer
 
 
-class _Process:
-    """This process's membership of a job, and the hooks that the core calls."""
-
-    def __init__(self) -> None:
-        self.pe: PE | None = None
-        self._own_host: Host | None = None
-        self._starting = threading.Lock()
-
-    def join(self, fd: int, number: int) -> PE:
-        if self.pe is not None:
-            raise RuntimeError("this process is a PE already")
-        segment = Segment(fd)
-        window = segment.window(number)
-        window.state["pid"] = os.getpid()
-        heap = Heap(segment, window, fd)
-        self.pe = PE(segment, window, heap, Namer(window, heap))
-        core.attach(segment.mapping.address, number)
-        return self.pe
-
-    def start(self) -> None:
-        """Join the job that `mpiexec` started, or make one of one PE if nothing launched any."""
-        with self._starting:
-            if self.pe is None and (ranks := mpi.launched_ranks()) > 1:
-                from pgaslab.runtime import unattended
-
-                unattended.start(ranks)
-            elif self.pe is None:
-                self._own_host = host = Host(1)
-                host.leave_unwatched()
-                self.join(host.fd, 0)
-                core.begin_run(host.begin(), False)
-                core.start_run()
-
-    def alone(self) -> bool:
-        return threads.alone()
-
-    def stuck(self) -> None:
-        """Raise the deadlock of a job of one PE, which has nobody else to notice it."""
-        assert self._own_host is not None
-        error = diagnose(self._own_host, self._own_host.states())
-        core.open_locks()
-        raise error
+_joined: list[PE] = []
 
 
-_process = _Process()
-core.serve(_process)
+def has_joined() -> bool:
+    return bool(_joined)
+
+
+def join(fd: int, number: int) -> PE:
+    """Map the segment `fd`, and become its PE `number`."""
+    if _joined:
+        raise RuntimeError("this process is a PE already")
+    segment = Segment(fd)
+    window = segment.window(number)
+    window.state["pid"] = os.getpid()
+    heap = Heap(segment, window, fd)
+    _joined.append(PE(segment, window, heap, Namer(window, heap)))
+    core.attach(segment.mapping.address, number)
+    if segment.header["emulated"]:
+        core.start_emulator()
+    return _joined[0]
 
 
 def current() -> PE:
-    """Give this PE, making a job of one if the process has not joined any."""
-    if _process.pe is None:
-        _process.start()
-    assert _process.pe is not None
-    return _process.pe
+    """Give this PE. If the process has joined no job, the core has `startup` find or make one."""
+    if not _joined:
+        core.my_pe()
+    return _joined[0]
 
 
 def attach(
@@ -112,8 +82,8 @@ def attach(
     os.set_inheritable(fd, False)
     for thread in threading.enumerate() if claim_threads else []:
         threads.own_thread(thread)
-    joined = _process.join(fd, pe)
-    threads.start_sentry(joined.window, joined.namer.refresh)
+    joined = join(fd, pe)
+    threads.start_sampler(joined.window, joined.namer.refresh)
     threads.limit_blas()
     # Forked PEs would all draw the same numbers. The `random` module sees to this by itself.
     if "numpy.random" in sys.modules:

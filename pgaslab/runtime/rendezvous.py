@@ -67,8 +67,8 @@ def meet(heap: int | str | None = None, *, share_memory: bool = True) -> Members
     heap = min(comm.allgather(_together(comm, lambda: _heap_size(heap, placement, pe))))
     rivals = [rank for rank in ranks if rank.kernel == ranks[world.rank].kernel]
     cores = len(frozenset().union(*(rank.cores for rank in rivals)))
-    crowded = len(rivals) > min(cores, machine.cpu_quota() or cores)
-    return Membership(pe, _share_segment(comm, placement, heap, crowded), placement, comm)
+    oversubscribed = len(rivals) > min(cores, machine.cpu_quota() or cores)
+    return Membership(pe, _share_segment(comm, placement, heap, oversubscribed), placement, comm)
 
 
 def connect(membership: Membership) -> mpi.Mpi | None:
@@ -76,9 +76,8 @@ def connect(membership: Membership) -> mpi.Mpi | None:
     if len(membership.placement.names) == 1:
         return None
     own = current().segment
-    window, crowded = own.memory_of(membership.pe), bool(own.header["crowded"])
-    transport = _together(membership.comm, lambda: mpi.Mpi(membership.comm, window, crowded))
-    core.use_transport(transport)
+    window, oversubscribed = own.memory_of(membership.pe), bool(own.header["oversubscribed"])
+    transport = _together(membership.comm, lambda: mpi.Mpi(membership.comm, window, oversubscribed))
     # mpi4py ends MPI after the exit handlers, and nothing may poll it then.
     atexit.register(core.stop_progress)
     return transport
@@ -123,7 +122,7 @@ def _together(comm: Any, step: Callable[[], _Result]) -> _Result:
     return result
 
 
-def _share_segment(comm: Any, placement: Placement, heap: int | str, crowded: bool) -> int:
+def _share_segment(comm: Any, placement: Placement, heap: int | str, oversubscribed: bool) -> int:
     """Have each host's first PE make its segment, and pass it on through a private socket."""
     host = placement.hosts[comm.rank]
     leader, *others = placement.pes_of(host)
@@ -137,7 +136,7 @@ def _share_segment(comm: Any, placement: Placement, heap: int | str, crowded: bo
             machine.check_pes(1 + len(others))
             fd, made = segment.create(placement.n, heap, placement.pes_of(host))
             made.header["hosts"][: placement.n] = placement.hosts
-            made.header["crowded"] = crowded
+            made.header["oversubscribed"] = oversubscribed
             # A socket's path may be about 100 bytes long, and a batch job's TMPDIR is often more.
             short = None if len(tempfile.gettempdir()) < 70 else "/tmp"
             folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="pgaslab-", dir=short))

@@ -18,6 +18,13 @@ from pgaslab.runtime.regions import forget_regions
 from pgaslab.transport.shaking import Shaker
 
 
+def begin(run: int, trace: bool = False, check: bool = False) -> None:
+    """Clear the last run's records, and say which instruments listen to this one."""
+    core.start_tracing(trace)
+    core.start_checking(check)
+    core.begin_run(run)
+
+
 class running:
     """The block of a `with running(...)` is this PE's part in run number `run`.
 
@@ -50,10 +57,10 @@ class running:
         current().heap.forget_the_dead()
         current().namer.begin_run(self._namespace)
         forget_regions()
-        core.begin_run(self._run, self._trace, self._check)
+        begin(self._run, self._trace, self._check)
         try:
             if self._shake is not None:
-                core.use_shaker(Shaker(self._shake))
+                core.start_shaking(Shaker(self._shake))
             self._before_start()
             core.start_run()
         except BaseException as error:
@@ -64,7 +71,7 @@ class running:
         try:
             if error is None:
                 core.end_run()
-                current().heap.reclaim(lambda data: core.frame_group.allgather(Op.END, data))
+                current().heap.reclaim(lambda data: core.run_group.allgather(Op.END, data))
         except BaseException as late:
             self._stop(late)
             raise
@@ -83,4 +90,6 @@ class running:
         try:
             current().namer.end_run()
         finally:
+            core.end_checking(error is None)
+            core.end_shaking()
             core.stop_run(status)

@@ -1,20 +1,19 @@
-"""A PE's threads: which are the user's, how many BLAS may start, and the sentry."""
+"""A PE's threads: which are the user's, how many BLAS may start, and the sampler."""
 
 from __future__ import annotations
 
 import os
-import sys
 import threading
-import traceback
 import weakref
 from collections.abc import Callable
 from itertools import takewhile
+from types import FrameType
 
 from pgaslab import core
 from pgaslab.core.frames import own_line
 from pgaslab.host.machine import BLAS_VARIABLES
 from pgaslab.records import Status
-from pgaslab.runtime.interrupts import protected_call
+from pgaslab.runtime.interrupts import is_protected
 from pgaslab.telemetry.window import Window
 
 _ENGINE = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "engine")
@@ -50,42 +49,43 @@ def limit_blas() -> None:
     threadpoolctl.threadpool_limits(1)
 
 
+def _lines(frames: list[FrameType]) -> list[tuple[str, int]]:
+    return [(frame.f_code.co_filename, frame.f_lineno or 0) for frame in frames]
+
+
 def _sample_line() -> None:
-    frame = core.running_frame()
-    stack = [(f.f_code.co_filename, line or 0) for f, line in traceback.walk_stack(frame)]
+    stack = _lines(core.running_frames())
     # What lies outside the engine's frames is the launcher.
     found = own_line(takewhile(lambda entry: not entry[0].startswith(_ENGINE), stack))
     if found and found[1]:
         core.record_sample(*found)
 
 
-def start_sentry(window: Window, publish_names: Callable[[], None]) -> None:
+def start_sampler(window: Window, publish_names: Callable[[], None]) -> None:
     """Start the thread that tells the host, when asked, which line the calling thread is at.
 
     It publishes the PE's names at the same time. In a traced run it also samples that line,
     for the profile.
     """
-    watched = threading.get_ident()
 
     def note_line() -> None:
-        current = sys._current_frames()[watched]
+        frames = core.running_frames()
         # The signal's handler cannot say so while the PE is inside one long call of LLVM's.
-        window.state["deferring"] = protected_call(current) is not None
-        stack = traceback.walk_stack(current)
-        place = own_line((frame.f_code.co_filename, line or 0) for frame, line in stack)
+        window.state["deferring"] = any(map(is_protected, frames))
+        place = own_line(_lines(frames))
         if place is not None and window.state["status"] == Status.RUNNING:
             core.note_place(*place)
 
     def answer() -> None:
         while True:
-            question, due = core.await_question()
+            query, due = core.await_query()
             if due:
                 _sample_line()
-            if question != window.state["answered"]:
+            if query != window.state["answered"]:
                 note_line()
                 publish_names()
-                window.state["answered"] = question
+                window.state["answered"] = query
 
-    sentry = threading.Thread(target=answer, name="pgaslab-sentry", daemon=True)
-    own_thread(sentry)
-    sentry.start()
+    sampler = threading.Thread(target=answer, name="pgaslab-sampler", daemon=True)
+    own_thread(sampler)
+    sampler.start()

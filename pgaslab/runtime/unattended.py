@@ -24,7 +24,7 @@ from pgaslab.core.frames import is_ours
 from pgaslab.errors import PgasError
 from pgaslab.host import Agent, Cluster, DeadlockDetector, Host
 from pgaslab.records import Status
-from pgaslab.runtime import rendezvous, threads
+from pgaslab.runtime import rendezvous, runs, threads
 from pgaslab.runtime.pe import GlobalExit, attach
 
 _TURN = 0.1
@@ -80,7 +80,7 @@ class _Job:
             faulthandler.enable(all_threads=False)
         sys.excepthook = self._fail
         atexit.register(self._finish)
-        core.begin_run(1, False)
+        runs.begin(1)
         core.start_run()
 
     def _receive(self, source: int) -> Any:

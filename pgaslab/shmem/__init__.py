@@ -149,7 +149,6 @@ from pgaslab.shmem._constants import (
     THREAD_SINGLE,
     VENDOR_STRING,
 )
-from pgaslab.shmem._contexts import CTX_DEFAULT, CTX_INVALID, Ctx, pe_quiet
 from pgaslab.shmem._locks import Lock, del_lock, new_lock
 from pgaslab.shmem._memory import (
     alloc,
@@ -177,7 +176,17 @@ from pgaslab.shmem._setup import (
     query_thread,
     rc,
 )
-from pgaslab.shmem._teams import TEAM_INVALID, TEAM_SHARED, TEAM_WORLD, Team, team_ptr
+from pgaslab.shmem._teams import (
+    CTX_DEFAULT,
+    CTX_INVALID,
+    TEAM_INVALID,
+    TEAM_SHARED,
+    TEAM_WORLD,
+    Ctx,
+    Team,
+    pe_quiet,
+    team_ptr,
+)
 from pgaslab.shmem._untyped import (
     get8,
     get8_nbi,

@@ -59,7 +59,7 @@ def finalize() -> None:
     """Undo one `init`, with a barrier. The heap stays until the process ends."""
     global _depth
     if query_initialized():
-        core.complete_held()
+        core.runtime_quiet(every_context=True)
         core.barrier_all()
         _depth -= 1
 

@@ -1,19 +1,20 @@
-"""Teams: the subsets of PEs that collectives run on."""
+"""Teams, the subsets of PEs that collectives run on, and the contexts that are made on them.
+
+Here a quiet on one context completes all of the PE's, though it promises only its own.
+"""
 
 from __future__ import annotations
 
 import struct
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Iterable, Mapping
+from typing import Any, Self
 
 from numpy.typing import NDArray
 
 from pgaslab import core
 from pgaslab.core import refusals
 from pgaslab.records import MAX_TEAMS, Op
-
-if TYPE_CHECKING:
-    from pgaslab.shmem._contexts import Ctx
+from pgaslab.shmem._constants import CTX_NOSTORE
 
 Config = Mapping[str, int] | None
 _OFFER = struct.Struct(f"Q{MAX_TEAMS // 8}s")
@@ -142,27 +143,25 @@ class Team(Handle, core.TeamHandle):
         return row, self._split((width, 1, 0), range(x, count, width), down)
 
     def _split(self, request: tuple[int, int, int], ranks: range, config: dict[str, int]) -> Team:
-        """Agree on a board that is free on every PE. Teams that share no PE can share one."""
+        """Agree on a sync array that is free on every PE. Teams that share no PE can share one."""
         began, parent = core.now(), core.group_of_team(self)
-        spare, sequence = parent.spare_boards()
+        spare, sequence = parent.spare_psyncs()
         offer = _OFFER.pack(sequence, spare.to_bytes(MAX_TEAMS // 8, "little"))
-        signature = int.from_bytes(struct.pack("3h", *request), "little")
-        for theirs, boards in map(_OFFER.unpack, parent.allgather(Op.TEAM_SPLIT, offer, signature)):
-            spare, sequence = spare & int.from_bytes(boards, "little"), max(sequence, theirs)
+        offers = parent.allgather(Op.TEAM_SPLIT, offer, split=request)
+        for theirs, psyncs in map(_OFFER.unpack, offers):
+            spare, sequence = spare & int.from_bytes(psyncs, "little"), max(sequence, theirs)
         core.record_call(Op.TEAM_SPLIT, began)
         if self.my_pe() not in ranks:
             return Team()
-        # With no board to be had the team still works, by notes between pairs.
-        board = (spare & -spare).bit_length() - 1
+        # With no sync array to be had the team still works, by messages between pairs.
+        psync = (spare & -spare).bit_length() - 1
         stride = parent.members.step * ranks.step if len(ranks) > 1 else 1
-        group = core.Group(parent.members[ranks[0]], stride, len(ranks), board, sequence)
-        group.details, group.domain = config, parent.domain
+        group = core.Group(parent.members[ranks[0]], stride, len(ranks), psync, sequence, parent)
+        group.details = config
         return Team._of(group)
 
     def create_ctx(self, options: int = 0) -> Ctx:
         """Make a context whose PE numbers are this team's."""
-        from pgaslab.shmem._contexts import Ctx
-
         return Ctx.create(options, self)
 
     def destroy(self) -> None:
@@ -177,7 +176,7 @@ class Team(Handle, core.TeamHandle):
             if together:
                 began = core.now()
                 # The team's contexts end with it.
-                core.complete_held()
+                core.runtime_quiet(every_context=True)
                 group.allgather(Op.TEAM_DESTROY, b"")
                 core.record_call(Op.TEAM_DESTROY, began)
             group.dissolve()
@@ -205,8 +204,90 @@ def active_set(start: int, stride: int, size: int) -> Team:
 
 
 def team_ptr(team: Team, target: NDArray[Any], pe: int) -> NDArray[Any] | None:
-    """Do `ptr`, with `pe` a number in `team`."""
+    """Do `ptr`, with `pe` a number in `team`. With `TEAM_INVALID` it gives None."""
+    if team == TEAM_INVALID:
+        return None
     members, rank = core.group_of_team(team).members, _number(pe, "pe")
     if not 0 <= rank < len(members):
         raise refusals.no_such_pe("pe", rank, len(members), True)
     return core.ptr(target, members[rank])
+
+
+class Ctx(Handle, core.CtxHandle):
+    """A stream of operations, whose `pe` arguments are numbers in its team.
+
+    `Ctx()` is invalid, and `Ctx(other)` an alias of `other`. `Ctx.create` makes a new one.
+    """
+
+    def __init__(self, ctx: Ctx | None = None) -> None:
+        self._alias(ctx, "ctx")
+
+    def __repr__(self) -> str:
+        return f"<Ctx on {self.get_team()!r}>" if self else "<invalid Ctx>"
+
+    def __exit__(self, *exception: object) -> None:
+        self.destroy()
+
+    @staticmethod
+    def create(options: int = 0, team: Team | None = None) -> Ctx:
+        """Make a context on `team`, by default the world. No other PE need call."""
+        options = refusals.integer(options, "options", 0, 2**63 - 1)
+        parent = core.group_of_team(team)
+        members, nostore = parent.members, bool(options & CTX_NOSTORE)
+        group = core.Group(
+            members.start, members.step, len(members), parent=parent, nostore=nostore
+        )
+        group.details = parent
+        return Ctx._of(group)
+
+    def get_team(self) -> Team:
+        """Return the team that the context was made on."""
+        group = core.group_of_ctx(self)
+        return Team(TEAM_WORLD) if group is core.world_group else Team._of(group.details)
+
+    def fence(self) -> None:
+        """Do `shmem.fence` on this context."""
+        core.fence(self)
+
+    def quiet(self) -> None:
+        """Do `shmem.quiet` on this context."""
+        core.quiet(self)
+
+    def session_start(
+        self, options: int = 0, config: Mapping[str, int] | None = None, **kwargs: int
+    ) -> None:
+        """Hint that a batch of operations follows. No result depends on it, and it is unused."""
+        refusals.integer(options, "options", 0, 2**63 - 1)
+        for key in {**(config or {}), **kwargs}.keys() - {"total_ops"}:
+            raise refusals.unknown("a session's setting", key, ["total_ops"])
+
+    def session_stop(self) -> None:
+        """End what `session_start` began."""
+
+    def destroy(self) -> None:
+        """Complete the context's operations and make it invalid. `CTX_DEFAULT` stays."""
+        if self is CTX_DEFAULT or self._group is None:
+            return
+        if self._group is not core.world_group:
+            if self:
+                core.quiet(self)
+            self._group.dissolve()
+        self._group = None
+
+
+CTX_DEFAULT = Ctx._of(core.world_group)
+CTX_INVALID = Ctx()
+
+
+def pe_quiet(pes: Iterable[int], ctx: Ctx | None = None) -> None:
+    """Complete this PE's operations on the PEs listed."""
+    if ctx == CTX_INVALID:
+        return
+    members = core.group_of_ctx(ctx).members
+    count = len(members)
+    numbers = [refusals.integer(pe, "pes", -(2**63), 2**63) for pe in pes]
+    for number in numbers:
+        if not 0 <= number < count:
+            raise refusals.no_such_pe("an entry of pes", number, count, count != core.n_pes())
+    if numbers:
+        core.quiet_pes([members[number] for number in numbers], ctx)

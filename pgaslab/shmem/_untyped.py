@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -12,23 +13,39 @@ from pgaslab import core
 from pgaslab.core import refusals
 
 
-def _units(array: Any, name: str, width: int) -> NDArray[Any]:
-    """View the whole units in an array's memory."""
+def as_units(array: Any, name: str, unit: np.dtype[Any]) -> NDArray[Any]:
+    """View the whole units in an array's bytes, such that index order runs through its elements."""
     if not isinstance(array, np.ndarray):
         raise refusals.not_an_array(name, array)
     if array.dtype.hasobject:
         raise TypeError(f"{name} holds Python objects, which PEs cannot share")
-    if not array.flags.forc:
-        raise ValueError(f"{name} must be contiguous")
-    raw = array.ravel("K").view("u1")
-    return raw[: raw.size - raw.size % width].view(f"V{width}")
+    if array.flags.c_contiguous:
+        raw = array.reshape(-1).view("u1")
+        return raw[: raw.size - raw.size % unit.itemsize].view(unit)
+    if not array.flags.f_contiguous:
+        raise ValueError(f"{name} is not contiguous, so it cannot stand for a C pointer")
+    if array.itemsize % unit.itemsize:
+        raise ValueError(
+            f"{name} is in Fortran order, so its {array.itemsize}-byte elements do not lie side by "
+            f'side as units of {unit.itemsize} bytes. Use order="C", or the routine for its dtype.'
+        )
+    return array[..., np.newaxis].view(unit)
 
 
 def _untyped(routine: Callable[..., None], bits: int | None) -> Callable[..., None]:
     width = (bits or 8) // 8
+    unit = np.dtype(f"V{width}")
 
     def transfer(target: NDArray[Any], source: NDArray[Any], *args: Any, **options: Any) -> None:
-        routine(_units(target, "target", width), _units(source, "source", width), *args, **options)
+        sides = as_units(target, "target", unit), as_units(source, "source", unit)
+        if sides[1].nbytes != source.nbytes:
+            given = inspect.signature(routine).bind(*sides, *args, **options).arguments
+            if given.get("size", given.get("nblocks")) is None:
+                raise ValueError(
+                    f"source has {source.nbytes} bytes, which are not whole units of {width}. "
+                    "Give the number to move, or use putmem or getmem."
+                )
+        routine(*sides, *args, **options)
 
     verb, _, suffix = routine.__name__.partition("_")
     transfer.__name__ = transfer.__qualname__ = f"{verb}{bits or 'mem'}{suffix and '_nbi'}"

@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pgaslab.records import Op
 from pgaslab.telemetry.recorder import in_order
 from pgaslab.telemetry.tables import Sample, Trace
 
@@ -37,8 +36,7 @@ def _renumbered(part: Trace, regions: tuple[str, ...]) -> Trace:
         return part
     numbers = np.array([regions.index(name) for name in part.regions])
     events, totals = part.events.copy(), part.totals.copy()
-    named = events["op"] == Op.REGION
-    events["offset"][named] = numbers[events["offset"][named]]
+    events["region"] = numbers[events["region"]]
     totals["region"] = numbers[totals["region"]]
     return replace(part, events=events, totals=totals, regions=regions)
 

@@ -18,6 +18,11 @@ KEPT_EVENTS = 1 << 20
 #: How often to poll so as to lose no events: the fastest loop takes about 4 ms to fill a ring.
 POLL_SECONDS = 0.002
 _SAMPLED_ARRAYS = 8
+_COPIED = [
+    name
+    for name in EVENTS.names or ()
+    if name not in ("start", "end", "pe", "file", "stalled", "region")
+]
 _PHASE_ENDS = (Op.BARRIER_ALL, Op.SYNC_ALL, Op.SYNC, Op.UPC_BARRIER, Op.UPC_WAIT, Op.END)
 
 
@@ -55,7 +60,9 @@ class _Drain:
             events, head = self._window.read_ring(self._ring, 0, recent)
             return events, head - len(events)
         self.poll()
-        return _join(self._chunks, records.EVENT), self._cursor - self._kept
+        return _join(
+            self._chunks, self._window.records[self._ring]["ring"].dtype
+        ), self._cursor - self._kept
 
 
 def _join(tables: list[NDArray[Any]], dtype: np.dtype[Any]) -> NDArray[Any]:
@@ -166,7 +173,7 @@ class _Clock:
         end = max((int(state["ended"]) or core.now() for state in started), default=0)
         self._edges = np.array(pauses, np.int64).reshape(-1, 2) - self.origin
         # A pause that is still going on reaches the present, which has moved on a little since.
-        if pauses and all(state["call"]["op"] == Op.HOLD for state in started):
+        if pauses and all(state["call"]["op"] == Op.PAUSE for state in started):
             held = max(int(state["arrived"]) for state in started)
             if held == pauses[-1][0] and all(s["status"] == Status.WAITING for s in started):
                 end = held
@@ -199,7 +206,7 @@ class _Files:
         for number in np.unique(own[own > 0]).tolist():
             name = bytes(window.records["regions"][number]).decode(errors="ignore")
             table[number] = self.regions.setdefault(name, len(self.regions))
-        return table[own]
+        return np.asarray(table[own])
 
     def __call__(self, window: Window, file: NDArray[Any], line: NDArray[Any]) -> NDArray[Any]:
         table = np.zeros(records.MAX_FILES, np.uint16)
@@ -213,32 +220,24 @@ def _fill_events(
 ) -> None:
     if not len(raw):
         return
-    for name in (
-        "offset",
-        "nbytes",
-        "stride",
-        "width",
-        "allocation",
-        "phase",
-        "line",
-        "peer",
-        "op",
-    ):
+    for name in _COPIED:
         table[name] = raw[name]
     table["start"], table["end"] = clock(raw["start"]), clock(raw["end"])
     table["pe"], table["file"] = window.pe, files(window, raw["file"], raw["line"])
-    named = np.flatnonzero(raw["op"] == Op.REGION)
-    table["offset"][named] = files.region(window, raw["offset"][named])
+    table["stalled"], table["region"] = (
+        raw["stalled_ns"] * 1e-9,
+        files.region(window, raw["region"]),
+    )
 
 
 def _phases(window: Window, raw: NDArray[Any], clock: _Clock, files: _Files) -> NDArray[Any]:
     table: NDArray[Any] = np.empty(len(raw), PHASES)
     table["phase"], table["pe"], table["line"] = raw["phase"], window.pe, raw["line"]
     table["file"] = files(window, raw["file"], raw["line"])
-    table["start"], table["arrive"] = clock(raw["stride"]), clock(raw["start"])
-    table["leave"] = clock(raw["end"])
-    table["blocked"], table["moving"] = raw["offset"] * clock.scale, raw["nbytes"] * clock.scale
-    table["stalled"] = raw["width"] * 1e-6
+    for name in ("start", "arrive", "leave"):
+        table[name] = clock(raw[name])
+    table["blocked"], table["moving"] = raw["blocked"] * clock.scale, raw["moving"] * clock.scale
+    table["stalled"] = raw["stalled_ns"] * 1e-9
     return table
 
 
@@ -263,7 +262,9 @@ def _open_phase(
     """Make the row of the phase that a PE is in."""
     if len(ends) < window.records["barriers"]["head"]:
         ends = window.read_ring("barriers", 0, 1)[0]
-    phase, start = (ends["phase"][-1] + 1, ends["end"][-1]) if len(ends) else (0, state["started"])
+    phase, start = (
+        (ends["phase"][-1] + 1, ends["leave"][-1]) if len(ends) else (0, state["started"])
+    )
     call, arrive, line, file = state["call"], np.nan, 0, 0
     at_barrier = int(call["op"]) in _PHASE_ENDS and call["team_size"] == n
     if state["status"] == Status.WAITING and at_barrier and state["arrived"] >= start:

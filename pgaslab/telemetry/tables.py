@@ -20,10 +20,10 @@ _Key = TypeVar("_Key", bound=Hashable)
 #: Times are seconds from the run's start. `op` is a `records.Op`, `file` an index into
 #: `Trace.files`, `allocation` a key of `Trace.allocations` or 0, and `peer` -1 where there is
 #: none. `offset` is in bytes from the allocation's start. A strided transfer moved `nbytes` as
-#: runs of `width` bytes that start `stride` bytes apart; a contiguous one has width 0.
-#: A wait's `stride` is the nanoseconds for which the work since the last wait had no core. A
-#: region's `offset` is its index in `Trace.regions`. Each PE's events lie together, as they ended.
-#: A collective's `width` tells its team and its root, as in `records.EVENT`.
+#: pieces of `width` bytes that start `stride` bytes apart; a contiguous one has width 0.
+#: Before a wait, the work had no core for `stalled` seconds. `team` tells a collective's team from
+#: others, and `region` is an index into `Trace.regions`. Each PE's events lie together, in order
+#: of their ends.
 EVENTS = np.dtype(
     [
         ("start", "f8"),
@@ -39,6 +39,10 @@ EVENTS = np.dtype(
         ("pe", "i2"),
         ("file", "u2"),
         ("op", "u2"),
+        ("stalled", "f8"),
+        ("team", "u4"),
+        ("region", "u2"),
+        ("is_root", "u2"),
     ]
 )
 
@@ -164,18 +168,29 @@ class Call:
     count: int
     offset: int
     value: int
+    notified_value: int
+    target_stride: int
+    source_stride: int
     allocation: int
-    op: int
+    align: int
+    digest: int
+    phase: int
+    itemsize: int
     root: int
     peer: int
+    team_start: int
+    team_stride: int
+    team_size: int
+    split_start: int
+    split_stride: int
+    split_size: int
+    op: int
     reduction: int
     algorithm: int
     compare: int
     kind: int
-    itemsize: int
-    team_start: int
-    team_stride: int
-    team_size: int
+    has_value: int
+    conflict: int
 
     @property
     def team(self) -> list[int]:
@@ -186,8 +201,8 @@ class Call:
 class PEState:
     """One PE at one moment. `place` is where it waits or stopped, or was last seen.
 
-    A PE is not `responsive` while it leaves the last `Host.ask` unanswered. `mail` counts
-    the messages that it has sent to other hosts, less those that it has had from them. A
+    A PE is not `responsive` while it leaves the last `Host.ask` unanswered. `packets` counts
+    those that it has sent to other hosts, less those that it has had from them. A
     cancelled PE is `deferring` while it finishes an import or a compilation.
     """
 
@@ -197,12 +212,12 @@ class PEState:
     status: Status
     place: Place | None
     call: Call | None
-    turn: int
+    transitions: int
     polls: int
-    alone: bool
+    single_threaded: bool
     mismatched: bool
     responsive: bool
-    mail: int = 0
+    packets: int = 0
     deferring: bool = False
 
 

@@ -8,10 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pgaslab import core, records
-from pgaslab.records import Hold, Status
+from pgaslab.records import LockState, Status, WordOp
 from pgaslab.telemetry.tables import Call, HeldLock, PEState, Place, Variable
-
-_LOAD, _SWAP = core.UPDATES["load"], core.UPDATES["swap"]
 
 
 class Window:
@@ -29,9 +27,9 @@ class Window:
         offset = self.heap_offset + variable.offset
         return np.ndarray(variable.shape, variable.dtype, self.mapping, offset, variable.strides)
 
-    def ring(self, bell: str = "bell") -> None:
-        """Wake the PE's waits, or its sentry."""
-        core.ring_at(self.records[bell].ctypes.data)
+    def wake(self, futex: str = "futex") -> None:
+        """Wake the PE's waits, or with "sampler_futex" its sampler thread."""
+        core.wake_at(self.records[futex].ctypes.data)
 
     def file(self, number: int) -> str:
         return bytes(self.records["files"][number]).decode(errors="replace")
@@ -40,8 +38,8 @@ class Window:
         return Place(self.file(file), int(line)) if line else None
 
     def read_state(self) -> PEState:
-        """Copy the state. One that changes meanwhile shows a `turn` that no later one repeats."""
-        turn = int(self.state["turn"])
+        """Copy the state. If it changes meanwhile, no later copy has the same `transitions`."""
+        transitions = int(self.state["transitions"])
         state = self.state.copy()
         status = Status(int(state["status"]))
         return PEState(
@@ -51,12 +49,12 @@ class Window:
             status=status,
             place=self.place(state["file"], state["line"]),
             call=Call(*state["call"].item()) if status is Status.WAITING else None,
-            turn=turn,
+            transitions=transitions,
             polls=int(state["polls"]),
-            alone=bool(state["alone"]),
+            single_threaded=bool(state["single_threaded"]),
             mismatched=bool(state["mismatched"]),
             responsive=bool(state["asked"] == state["answered"]),
-            mail=int(state["posted"]) - int(state["delivered"]),
+            packets=int(state["packets_sent"]) - int(state["packets_received"]),
             deferring=bool(state["deferring"]),
         )
 
@@ -69,7 +67,7 @@ class Window:
                 int(node["offset"]) - records.HEAP_START,
                 self.place(node["file"], node["line"]),
             )
-            for node in nodes[nodes["hold"] == Hold.HELD]
+            for node in nodes[nodes["state"] == LockState.HELD]
         ]
 
     def read_ring(self, name: str, cursor: int, most: int) -> tuple[NDArray[np.void], int]:
@@ -78,17 +76,17 @@ class Window:
         head = int(ring["head"])
         first = max(cursor, head - min(most, size))
         # As plain words, which NumPy copies many times faster than it does records.
-        words = ring["events"].view("u8").reshape(size, -1)
-        events = words.take(np.arange(first, head) % size, axis=0).view(records.EVENT)[:, 0]
+        words = ring["ring"].view("u8").reshape(size, -1)
+        events = words.take(np.arange(first, head) % size, axis=0).view(ring["ring"].dtype)[:, 0]
         # The PE may have lapped us meanwhile, and may be halfway through one more slot.
         return events[max(int(ring["head"]) + 1 - size - first, 0) :], head
 
     def take_deeds(self) -> bytes:
         """Give the deeds that have not been taken yet, which makes room for more."""
         deeds, size = self.records["deeds"], records.RING_DEEDS
-        tail, head = int(deeds["tail"]), core.update_at(_LOAD, deeds.ctypes.data, 8, 0, 0)
+        tail, head = int(deeds["tail"]), core.atomic_at(WordOp.LOAD, deeds.ctypes.data, 8, 0, 0)
         rows, first = deeds["ring"].view("u1").reshape(size, -1), tail % size
         end = first + head - tail
         taken = b"".join([rows[first:end], rows[: max(end - size, 0)]])
-        core.update_at(_SWAP, deeds["tail"].ctypes.data, 8, head, 0)
+        core.atomic_at(WordOp.SWAP, deeds["tail"].ctypes.data, 8, head, 0)
         return taken

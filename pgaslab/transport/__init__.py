@@ -1,7 +1,7 @@
-"""Other ways to reach a heap. `core/remote.pxi` lists what a transport must do.
+"""The Python side of reaching other heaps.
 
-`shaking` is no way of its own: it delays what goes by any of them.
+`mpi` starts MPI and hands its functions to the core, whose `net/` has the transports themselves.
+`shaking` decides when the transfers of a shaken run happen, on any transport.
 
-May import `core`, `records` and `errors`. The emulated network is in the core, since it must
-deliver without the GIL.
+May import `core`, `records` and `errors`.
 """

@@ -2,7 +2,7 @@
 
 They go in two waves. The first has what looks like a flag, and the second the rest. Before each,
 the other PEs get time to read what has not arrived: until all are waiting, or patience runs out.
-`core/shaking.pxi` calls the shaker, and `held.py` has the rules of order.
+`core/check/shaker.pxi` calls the shaker, and `held.py` has the rules of order.
 """
 
 from __future__ import annotations

@@ -185,7 +185,7 @@ def all_lock_alloc() -> Lock:
 def global_lock_alloc() -> Lock:
     """Make an open lock on this thread. To share it, store it in an array of `upc.POINTER`."""
     word = alloc(_WORD.itemsize)
-    core.shared_update(core.UPDATES["swap"], word.thread, HEAP_START + word.address, 8, 0)
+    core.runtime_atomic(Op.ATOMIC_SWAP, word.thread, HEAP_START + word.address, 8, 0)
     return _as_lock(word)
 
 

@@ -17,9 +17,6 @@ from pgaslab.host import machine
 from pgaslab.records import HEAP_START, HUGE_PAGE, Op
 from pgaslab.units import format_size
 
-_LOAD, _SWAP, _COMPARE_SWAP, _ADD = map(
-    core.UPDATES.__getitem__, ("load", "swap", "compare_swap", "add")
-)
 _GRAIN = 16
 # A chunk's head: whether it is taken, its size class, its free list's next, and a count of frees.
 _HEAD = 32
@@ -44,12 +41,12 @@ def extent(address: int, origin: int = 0, allocation: int = 0) -> dict[str, int]
     return {"offset": HEAP_START + address, "within": address - origin, "allocation": allocation}
 
 
-def _word(how: int, thread: int, address: int, value: int = 0, other: int = 0) -> int:
-    return core.shared_update(how, thread, HEAP_START + address, 8, value, other)
+def _word(op: Op, thread: int, address: int, value: int = 0, other: int = 0) -> int:
+    return core.runtime_atomic(op, thread, HEAP_START + address, 8, value, other)
 
 
 def _replace(thread: int, address: int, old: int, new: int) -> bool:
-    return _word(_COMPARE_SWAP, thread, address, new % 2**64, old) == old
+    return _word(Op.ATOMIC_COMPARE_SWAP, thread, address, new % 2**64, old) == old
 
 
 def guard() -> dict[str, int]:
@@ -59,8 +56,8 @@ def guard() -> dict[str, int]:
 
 def _pop(home: int, arena: int, size_class: int) -> int:
     free_list = arena + _TOPS + 8 * size_class
-    while chunk := (top := _word(_LOAD, home, free_list)) % _CHANGE * _GRAIN:
-        below = _word(_LOAD, home, arena + chunk + _NEXT) % _CHANGE
+    while chunk := (top := _word(Op.ATOMIC_FETCH, home, free_list)) % _CHANGE * _GRAIN:
+        below = _word(Op.ATOMIC_FETCH, home, arena + chunk + _NEXT) % _CHANGE
         if _replace(home, free_list, top, top - top % _CHANGE + _CHANGE + below):
             break
     return chunk
@@ -68,9 +65,9 @@ def _pop(home: int, arena: int, size_class: int) -> int:
 
 def _carve(home: int, arena: int, size_class: int) -> int:
     last = _bounds()[1] - _FIRST_CHUNK - _SIZES[size_class]
-    while (used := _word(_LOAD, home, arena + _USED)) <= last:
+    while (used := _word(Op.ATOMIC_FETCH, home, arena + _USED)) <= last:
         if _replace(home, arena + _USED, used, used + _SIZES[size_class]):
-            _word(_SWAP, home, arena + _FIRST_CHUNK + used + _CLASS, size_class)
+            _word(Op.ATOMIC_SWAP, home, arena + _FIRST_CHUNK + used + _CLASS, size_class)
             return _FIRST_CHUNK + used
     return 0
 
@@ -97,7 +94,7 @@ def take(nbytes: int, everywhere: bool, total: int = 0) -> int:
             f"{format_size(size)} for such allocations is used up. Call upc.free, or start with a "
             "larger --heap."
         )
-    _word(_SWAP, home, arena + chunk + _STATE, _TAKEN)
+    _word(Op.ATOMIC_SWAP, home, arena + chunk + _STATE, _TAKEN)
     core.see_turn(home)
     if core.checking():
         for pe in range(core.n_pes()) if everywhere else [home]:
@@ -116,24 +113,24 @@ def is_taken_here(thread: int, address: int) -> bool:
     if home != core.my_pe():
         return True
     state = np.empty((), "u8")
-    core.shared_bytes(Op.GET, home, extent(address - _HEAD), state, False)
+    core.runtime_copy(Op.GET, home, extent(address - _HEAD), state)
     return bool(state == _TAKEN)
 
 
 def times_freed(thread: int, address: int) -> int:
     """Count the times that the chunk whose bytes start at `address` on `thread` has been freed."""
-    return _word(_LOAD, _home(thread, address)[0], address - _HEAD + _FREES)
+    return _word(Op.ATOMIC_FETCH, _home(thread, address)[0], address - _HEAD + _FREES)
 
 
 def give_back(thread: int, address: int) -> None:
     """Free the chunk whose bytes start at `address` on `thread`."""
     (home, arena), head = _home(thread, address), address - _HEAD
     core.see_turn(home)
-    core.complete_all()
+    core.runtime_quiet()
     if not _replace(home, head + _STATE, _TAKEN, _FREE):
         raise ValueError("this memory has been freed already")
-    _word(_ADD, home, head + _FREES, 1)
-    size_class = _word(_LOAD, home, head + _CLASS)
+    _word(Op.ATOMIC_FETCH_ADD, home, head + _FREES, 1)
+    size_class = _word(Op.ATOMIC_FETCH, home, head + _CLASS)
     if _SIZES[size_class] >= HUGE_PAGE:
         segment = runtime.current().segment
         for pe in range(core.n_pes()) if arena != _bounds()[0] else [home]:
@@ -141,7 +138,7 @@ def give_back(thread: int, address: int) -> None:
                 segment.mapping.release(window + HEAP_START + address, _SIZES[size_class] - _HEAD)
     free_list = arena + _TOPS + 8 * size_class
     while True:
-        top = _word(_LOAD, home, free_list)
-        _word(_SWAP, home, head + _NEXT, top % _CHANGE)
+        top = _word(Op.ATOMIC_FETCH, home, free_list)
+        _word(Op.ATOMIC_SWAP, home, head + _NEXT, top % _CHANGE)
         if _replace(home, free_list, top, top - top % _CHANGE + _CHANGE + (head - arena) // _GRAIN):
             return

@@ -24,15 +24,15 @@ _MOVES = _O.GET | _O.SET | _O.CSWAP
 _SUMS = _O.ADD | _O.SUB | _O.INC | _O.DEC
 _ARITHMETIC = _SUMS | _O.MULT | _O.MIN | _O.MAX
 _OPERANDS = {_O.GET: 0, _O.INC: 0, _O.DEC: 0, _O.CSWAP: 2}
-# How the word is updated in one step, and what that is recorded as.
+# The operators that one atomic instruction does.
 _NATIVE = {
-    _O.GET: ("load", Op.ATOMIC_FETCH),
-    _O.SET: ("swap", Op.ATOMIC_SWAP),
-    _O.CSWAP: ("compare_swap", Op.ATOMIC_COMPARE_SWAP),
-    _O.AND: ("and", Op.ATOMIC_FETCH_AND),
-    _O.OR: ("or", Op.ATOMIC_FETCH_OR),
-    _O.XOR: ("xor", Op.ATOMIC_FETCH_XOR),
-    **dict.fromkeys(_SUMS, ("add", Op.ATOMIC_FETCH_ADD)),
+    _O.GET: Op.ATOMIC_FETCH,
+    _O.SET: Op.ATOMIC_SWAP,
+    _O.CSWAP: Op.ATOMIC_COMPARE_SWAP,
+    _O.AND: Op.ATOMIC_FETCH_AND,
+    _O.OR: Op.ATOMIC_FETCH_OR,
+    _O.XOR: Op.ATOMIC_FETCH_XOR,
+    **dict.fromkeys(_SUMS, Op.ATOMIC_FETCH_ADD),
 }
 _domain_numbers = itertools.count()
 
@@ -97,7 +97,7 @@ def _is_native(dtype: np.dtype[Any], op: Operator) -> bool:
 def atomic_isfast(dtype: DTypeLike, ops: Any, target: Target | None = None) -> bool:
     """Tell whether all of `ops` are single instructions, on `target`'s memory if that is given."""
     element = np.dtype(dtype)
-    near = target is None or core.is_mapped(pointer_to(target, "target").thread)
+    near = target is None or core.shares_memory(pointer_to(target, "target").thread)
     return near and all(_is_native(element, op) for op in _operators(element, ops))
 
 
@@ -128,30 +128,24 @@ def _atomic(domain: AtomicDomain, op: Any, target: Target, pair: Any, strict: bo
     given = [operand for operand in pair if operand is not None]
     if len(given) != (wanted := _OPERANDS.get(op, 1)):
         raise TypeError(f"{spell(op)} takes {counted(wanted, 'operand')}, not {len(given)}")
-    start, checked = core.now(), core.checking()
     operands: list[Any]
     if dtype == POINTER:
         operands = [pointer_to(p, "operand") for p in given]
     else:
         model = np.empty((), dtype)
         operands = [refusals.as_element(x, model).reshape(()) for x in given or [1]]
-    recorded = _NATIVE[op][1] if op in _NATIVE else Op.ATOMIC_COMPARE_SWAP
-    if checked:
-        core.take_turn(pointer.thread)
-    try:
+
+    def update() -> tuple[Any, bool]:
         if dtype == POINTER:
             old = _update_pointer(op, pointer, at, operands)
         else:
             old = _update_number(op, pointer.thread, at["offset"], operands)
-        if checked:
-            idle = op is _O.CSWAP and old != operands[0]
-            core.see_atomic(
-                recorded, pointer.thread, at, dtype.itemsize, strict, idle, domain.number
-            )
-    finally:
-        if checked:
-            core.end_turn(pointer.thread)
-    core.record_atomic(recorded, pointer.thread, at, dtype.itemsize, start)
+        return old, op is _O.CSWAP and old != operands[0]
+
+    recorded = _NATIVE.get(op, Op.ATOMIC_COMPARE_SWAP)
+    old = core.shared_atomic(
+        recorded, pointer.thread, at, dtype.itemsize, strict, domain.number, update
+    )
     return _snapshots.widened(old)
 
 
@@ -159,32 +153,28 @@ def atomic_strict(
     domain: AtomicDomain, op: Any, target: Target, operand1: Any = None, operand2: Any = None
 ) -> Any:
     """Do `atomic_relaxed`, ordered with all of this thread's other shared accesses."""
-    core.see_quiet()
-    core.complete_all()
-    old = _atomic(domain, op, target, (operand1, operand2), strict=True)
-    core.complete_all()
-    return old
+    return _atomic(domain, op, target, (operand1, operand2), strict=True)
 
 
 def _update_number(op: Operator, thread: int, offset: int, operands: list[NDArray[Any]]) -> Any:
     dtype = operands[0].dtype
     word = np.dtype(f"u{dtype.itemsize}")
 
-    def update(how: str, value: int = 0, other: int = 0) -> int:
-        return core.shared_update(core.UPDATES[how], thread, offset, word.itemsize, value, other)
+    def update(step: Op, value: int = 0, other: int = 0) -> int:
+        return core.runtime_atomic(step, thread, offset, word.itemsize, value, other)
 
     bits = [int(operand.view(word)) for operand in operands]
     if _is_native(dtype, op):
         value = -bits[-1] % 2**64 if op in _O.SUB | _O.DEC else bits[-1]
-        return word.type(update(_NATIVE[op][0], value, bits[0])).view(dtype)
+        return word.type(update(_NATIVE[op], value, bits[0])).view(dtype)
     ufunc = np.subtract if op in _O.SUB | _O.DEC else UFUNCS.get(op, np.add)
-    seen = update("load")
+    seen = update(Op.ATOMIC_FETCH)
     while True:
         old = word.type(seen).view(dtype)
         if op is _O.CSWAP and old != operands[0]:
             return old
         new = operands[1] if op is _O.CSWAP else ufunc(old, operands[0])
-        expected, seen = seen, update("compare_swap", int(new.view(word)), seen)
+        expected, seen = seen, update(Op.ATOMIC_COMPARE_SWAP, int(new.view(word)), seen)
         if seen == expected:
             return old
 
@@ -197,10 +187,10 @@ def _update_pointer(
     new = _stored.record_of(operands[-1], POINTER) if operands else None
     core.upc_lock(thread, _arena.guard(), True, False)
     try:
-        core.shared_bytes(Op.GET, thread, at, record, False)
+        core.runtime_copy(Op.GET, thread, at, record)
         old = Pointer.value_of(record)
         if new is not None and (op is _O.SET or old == operands[0]):
-            core.shared_bytes(Op.PUT, thread, at, new, False)
+            core.runtime_copy(Op.PUT, thread, at, new)
             target._note_assignment(new)
     finally:
         core.upc_unlock(thread, _arena.guard(), False)

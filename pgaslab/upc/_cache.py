@@ -57,7 +57,7 @@ def cache_stats() -> dict[str, CacheCounts]:
     """
     known = Catalogue(runtime.current().window).allocations()
     counts: dict[str, CacheCounts] = {}
-    for allocation, (hits, misses) in (_latest[0].tallies if _latest else {}).items():
+    for allocation, (hits, misses) in (_latest[0].counts if _latest else {}).items():
         name = known[allocation].array.name if allocation in known else "other"
         before = counts.get(name, CacheCounts(0, 0))
         counts[name] = CacheCounts(before.hits + hits, before.misses + misses)

@@ -44,7 +44,7 @@ def synchronised(op: Op, key: Any, flags: Any, about: Pointer, nbytes: int) -> I
             yield
             if Sync.OUT_NOSYNC not in sync or core.checking():
                 _lockstep.gather(op, (key, int(sync)))
-        core.complete_all()
+        core.runtime_quiet()
 
 
 def _parts(target: Target, name: str, nbytes: int, spread: bool) -> Callable[[int, int], Pointer]:

@@ -16,6 +16,9 @@ from pgaslab.upc import _arguments, _snapshots
 from pgaslab.upc._pointers import Pointer, pointer_to
 from pgaslab.upc._queries import Target
 
+# The context of the `_nbi` copies, which `synci` completes.
+_NBI = core.NBI_CONTEXT
+
 
 def private_array(buffer: Any, name: str, written: bool) -> NDArray[Any]:
     """Check a private buffer, and view it as an array."""
@@ -53,55 +56,48 @@ def in_index_order(
     (core.see_write if written else core.see_read)(array)
 
 
-def move(op: Op, pointer: Pointer, data: NDArray[Any]) -> None:
+def _move(op: Op, pointer: Pointer, data: NDArray[Any], context: int) -> None:
     """Put `data` where `pointer` points, or get it from there."""
     if data.size:
-        at = pointer._extent(data.nbytes)
-        core.see_copy(op, pointer.thread, at, data.nbytes, data)
-        core.shared_bytes(op, pointer.thread, at, data)
+        core.shared_copy(op, pointer.thread, pointer._extent(data.nbytes), data, context)
 
 
-def _get(op: Op, dst: Any, src: Target, nbytes: int | None) -> None:
+def _get(op: Op, dst: Any, src: Target, nbytes: int | None, context: int = _NBI) -> None:
     source, array = pointer_to(src, "src"), private_array(dst, "dst", written=True)
     with in_index_order(array, "dst", nbytes, written=True) as data:
         # Bytes that are to be copied back must have arrived.
-        move(op if array.flags.c_contiguous else Op.GET, source, data)
+        _move(op if array.flags.c_contiguous else Op.GET, source, data, context)
 
 
-def _put(op: Op, dst: Target, src: Any, nbytes: int | None) -> None:
+def _put(op: Op, dst: Target, src: Any, nbytes: int | None, context: int = _NBI) -> None:
     target, array = pointer_to(dst, "dst"), private_array(src, "src", written=False)
     with in_index_order(array, "src", nbytes, written=False) as data:
-        move(op, target, data)
+        _move(op, target, data, context)
 
 
-def _set(op: Op, dst: Target, value: int, nbytes: int) -> None:
+def _set(op: Op, dst: Target, value: int, nbytes: int, context: int = _NBI) -> None:
     target, nbytes = pointer_to(dst, "dst"), _arguments.at_least(nbytes, "nbytes")
     if nbytes:
         target._extent(nbytes)
-        move(op, target, np.full(nbytes, _arguments.integer(value, "value") % 256, "u1"))
+        _move(op, target, np.full(nbytes, _arguments.integer(value, "value") % 256, "u1"), context)
 
 
-def copy(dst: Pointer, src: Pointer, nbytes: int, blocking: bool) -> None:
+def copy(dst: Target, src: Target, nbytes: int, blocking: bool, context: int = _NBI) -> None:
     """Copy between two threads' memory, in one step if either of them is the caller."""
+    nbytes = _arguments.at_least(nbytes, "nbytes")
+    dst, src = pointer_to(dst, "dst"), pointer_to(src, "src")
     if not nbytes:
         return
     get, put = (Op.GET, Op.PUT) if blocking else (Op.GET_NBI, Op.PUT_NBI)
     source, target, me = src._extent(nbytes), dst._extent(nbytes), core.my_pe()
     if src.thread == me:
-        move(put, dst, core.own_bytes(source["offset"], nbytes))
+        _move(put, dst, core.own_bytes(source["offset"], nbytes), context)
     elif dst.thread == me:
-        move(get, src, core.own_bytes(target["offset"], nbytes))
+        _move(get, src, core.own_bytes(target["offset"], nbytes), context)
     else:
         staging = np.empty(nbytes, "u1")
-        core.see_copy(get, src.thread, source, nbytes)
-        core.see_copy(put, dst.thread, target, nbytes)
-        core.shared_bytes(Op.GET, src.thread, source, staging)
-        core.shared_bytes(put, dst.thread, target, staging)
-
-
-def _copy(dst: Target, src: Target, nbytes: int, blocking: bool) -> None:
-    nbytes = _arguments.at_least(nbytes, "nbytes")
-    copy(pointer_to(dst, "dst"), pointer_to(src, "src"), nbytes, blocking)
+        core.shared_copy(get, src.thread, source, staging, context, temporary=True)
+        core.shared_copy(put, dst.thread, target, staging, context, temporary=True)
 
 
 def memget(dst: Any, src: Target, nbytes: int | None = None) -> None:
@@ -119,7 +115,7 @@ def memput(dst: Target, src: Any, nbytes: int | None = None) -> None:
 
 def memcpy(dst: Target, src: Target, nbytes: int) -> None:
     """Copy `nbytes` from one thread's memory to one thread's. Neither need be the caller."""
-    _copy(dst, src, nbytes, True)
+    copy(dst, src, nbytes, True)
 
 
 def memset(dst: Target, value: int, nbytes: int) -> None:
@@ -139,7 +135,7 @@ def memput_nbi(dst: Target, src: Any, nbytes: int | None = None) -> None:
 
 def memcpy_nbi(dst: Target, src: Target, nbytes: int) -> None:
     """Start a `memcpy`, which `synci` completes."""
-    _copy(dst, src, nbytes, False)
+    copy(dst, src, nbytes, False)
 
 
 def memset_nbi(dst: Target, value: int, nbytes: int) -> None:
@@ -152,7 +148,7 @@ class Handle:
     """A copy that has been started. Pass it to `sync` or `sync_attempt`."""
 
     pending: bool
-    _stream: int = field(default=0, repr=False, compare=False)
+    _context: int = field(default=0, repr=False, compare=False)
 
 
 #: A handle whose copy is always complete.
@@ -160,32 +156,29 @@ COMPLETE_HANDLE = Handle(pending=False)
 
 
 def _start(routine: Callable[..., None], *arguments: Any) -> Handle:
-    handle = Handle(True, core.see_handle(True))
-    try:
-        routine(*arguments)
-    finally:
-        core.see_handle(False)
+    handle = Handle(True, core.new_context_number())
+    routine(*arguments, handle._context)
     return handle
 
 
 def memget_nb(dst: Any, src: Target, nbytes: int | None = None) -> Handle:
     """Start a `memget`. Do not read `dst` until `sync` of the handle."""
-    return _start(memget_nbi, dst, src, nbytes)
+    return _start(_get, Op.GET_NBI, dst, src, nbytes)
 
 
 def memput_nb(dst: Target, src: Any, nbytes: int | None = None) -> Handle:
     """Start a `memput`. Leave `src` unchanged until `sync` of the handle."""
-    return _start(memput_nbi, dst, src, nbytes)
+    return _start(_put, Op.PUT_NBI, dst, src, nbytes)
 
 
 def memcpy_nb(dst: Target, src: Target, nbytes: int) -> Handle:
     """Start a `memcpy`, which `sync` of the handle completes."""
-    return _start(memcpy_nbi, dst, src, nbytes)
+    return _start(copy, dst, src, nbytes, False)
 
 
 def memset_nb(dst: Target, value: int, nbytes: int) -> Handle:
     """Start a `memset`, which `sync` of the handle completes."""
-    return _start(memset_nbi, dst, value, nbytes)
+    return _start(_set, Op.PUT_NBI, dst, value, nbytes)
 
 
 def sync(handle: Handle) -> None:
@@ -193,9 +186,7 @@ def sync(handle: Handle) -> None:
     if not isinstance(handle, Handle):
         raise TypeError(f"handle must come from a routine such as memget_nb, not be {handle!r}")
     if handle.pending:
-        core.see_copies_end(handle._stream)
-        core.complete_copies(handle._stream)
-        core.quiet_unseen()
+        core.complete_copies(handle._context)
 
 
 def sync_attempt(handle: Handle) -> bool:
@@ -206,9 +197,7 @@ def sync_attempt(handle: Handle) -> bool:
 
 def synci() -> None:
     """Wait for every copy that an `_nbi` routine started."""
-    core.see_copies_end()
-    core.complete_copies()
-    core.quiet_unseen()
+    core.complete_copies(_NBI)
 
 
 def synci_attempt() -> bool:

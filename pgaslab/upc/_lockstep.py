@@ -31,11 +31,11 @@ class Event:
 def collective(op: Op, allocation: int = 0, nbytes: int = 0) -> Iterator[Event]:
     """Record the block as one call. As in SHMEM's collectives, its transfers are not traffic."""
     start, record = core.now(), Event(nbytes)
-    before = core.pause_records()
+    before = core.set_inside_collective(True)
     try:
         yield record
     finally:
-        core.resume_records(before)
+        core.set_inside_collective(before)
     if not before:
         core.record_call(op, start, allocation, record.nbytes)
 
@@ -60,9 +60,9 @@ def checked_as_collective(op: Op, flags: int = _ALLSYNC) -> Iterator[None]:
 
 def gather(op: Op, key: Any, value: Any = None) -> list[Any]:
     """Complete this thread's accesses, wait for all threads, and give each one's value."""
-    core.complete_all()
+    core.runtime_quiet()
     payload = b"" if value is None else pickle.dumps(value)
-    parts = core.world_group.allgather(op, payload, zlib.crc32(repr(key).encode()))
+    parts = core.world_group.allgather(op, payload, digest=zlib.crc32(repr(key).encode()))
     return [pickle.loads(part) if part else None for part in parts]
 
 

@@ -79,14 +79,14 @@ def cast(p: Target) -> NDArray[Any] | None:
     if not pointer:
         return None
     pointer._extent(0)
-    if not core.is_mapped(pointer.thread):
+    if not core.shares_memory(pointer.thread):
         return None
     count = (pointer._region.end(pointer.thread) - pointer.address) // pointer.dtype.itemsize
     if allocation := pointer._region.allocation:
         memory = runtime.current().heap.hold(allocation)
         local = np.frombuffer(memory, pointer.dtype, count, pointer.address - pointer._region.start)
         return core.ptr(local, pointer.thread) if count else local
-    core.note_pointer(HEAP_START + pointer.address, pointer.thread)
+    core.note_view(HEAP_START + pointer.address, pointer.thread)
     window = runtime.current().segment.window(pointer.thread)
     return np.ndarray(count, pointer.dtype, window.mapping, window.heap_offset + pointer.address)
 

@@ -37,8 +37,8 @@ def token_of(dtype: np.dtype[Any]) -> int:
         text = repr(np.lib.format.dtype_to_descr(dtype)).encode()
         words = np.frombuffer(len(text).to_bytes(8, "little") + text, "u1")
         address = _arena.take(words.size, everywhere=False)
-        core.shared_bytes(Op.PUT, core.my_pe(), _arena.extent(address), words, False)
-        core.complete_all()
+        core.runtime_copy(Op.PUT, core.my_pe(), _arena.extent(address), words)
+        core.runtime_quiet()
         _tokens[dtype] = token = core.my_pe() << _THREAD_SHIFT | address
         _types[token] = dtype
     return _tokens[dtype]
@@ -48,9 +48,9 @@ def type_of(token: int) -> np.dtype[Any]:
     if token not in _types:
         thread, address = divmod(token, 1 << _THREAD_SHIFT)
         length = np.empty((), "<u4")
-        core.shared_bytes(Op.GET, thread, _arena.extent(address), length, False)
+        core.runtime_copy(Op.GET, thread, _arena.extent(address), length)
         text = np.empty(int(length), "u1")
-        core.shared_bytes(Op.GET, thread, _arena.extent(address + 8), text, False)
+        core.runtime_copy(Op.GET, thread, _arena.extent(address + 8), text)
         _types[token] = np.lib.format.descr_to_dtype(ast.literal_eval(text.tobytes().decode()))
     return _types[token]
 

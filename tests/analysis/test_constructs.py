@@ -78,7 +78,7 @@ LINES = {
     "upc.load(path)": "upc_file:io alloc:overhead upc_read:io",
 }
 #: What no line of a program records.
-UNRECORDED = {"none", "hold"}
+UNRECORDED = {"none", "pause"}
 UNCALLED = {*UNRECORDED, "sample", "region", "start", "end"}
 
 

@@ -66,6 +66,22 @@ def test_a_script_may_come_from_a_pipe_and_declare_its_encoding(shell):
     assert done.stdout == b"233\n233\n"
 
 
+def test_shmem4py_programs_keep_their_sizes_and_memory_order(shell):
+    program = """
+        from shmem4py import shmem
+        import numpy as np
+        values = np.arange(6.0).reshape(2, 3)
+        put, summed, short = shmem.zeros((3, 2)), shmem.zeros((3, 2)), shmem.zeros(2)
+        shmem.put(put, values.T, 0)
+        shmem.sum_reduce(summed, shmem.array(values.T))
+        shmem.put(short, values.ravel(), 0)
+        shmem.barrier_all()
+        print(put.ravel(), summed.ravel(), short)
+    """
+    expected = "[0. 1. 2. 3. 4. 5.] [0. 1. 2. 3. 4. 5.] [0. 1.]"
+    assert lines(shell.run(1, program, "--shmem4py")) == [expected]
+
+
 def test_with_the_flag_shmem4py_is_ours(shell, either_path):
     program = """
         import importlib.util, shmem4py.rc, shmem4py.shmem

@@ -12,7 +12,11 @@ def host():
     host = Host(2, "1M")
     run = host.begin()
     for window in host.windows:
-        window.state["run"], window.state["status"], window.state["alone"] = run, Status.WAITING, 1
+        window.state["run"], window.state["status"], window.state["single_threaded"] = (
+            run,
+            Status.WAITING,
+            1,
+        )
         window.state["call"]["op"] = Op.WAIT_UNTIL
     yield host
     host.close()
@@ -35,11 +39,13 @@ def test_the_proof_needs_two_fresh_polls_from_every_pe(host):
 def test_a_pe_that_left_its_wait_and_began_another_starts_the_proof_again(host):
     detector = DeadlockDetector(host)
     for _ in range(5):
-        host.windows[1].state["turn"] += 2
+        host.windows[1].state["transitions"] += 2
         assert look(host, detector, [9, 9]) is None
 
 
-@pytest.mark.parametrize(("field", "value"), [("alone", 0), ("status", Status.RUNNING), ("run", 0)])
+@pytest.mark.parametrize(
+    ("field", "value"), [("single_threaded", 0), ("status", Status.RUNNING), ("run", 0)]
+)
 def test_a_pe_that_may_yet_act_is_no_deadlock(host, field, value):
     host.windows[0].state[field] = value
     detector = DeadlockDetector(host)

@@ -156,7 +156,7 @@ def test_other_values_become_descriptions():
 @pytest.mark.parametrize(
     ("member", "change", "reason"),
     [
-        ("manifest.json", lambda m: m | {"version": 2}, "newer pgaslab"),
+        ("manifest.json", lambda m: m | {"version": 3}, "newer pgaslab"),
         ("manifest.json", lambda m: m | {"details": {"ops": ["warp"] * 200}}, "newer.*warp"),
         ("manifest.json", lambda m: m | {"details": []}, "damaged"),
         ("events/pe.npy", lambda column: column + 2, "damaged.*pe is out of range"),

@@ -51,7 +51,7 @@ def test_nobody_leaves_a_barrier_before_all_have_come(me, npes, algorithm, laps)
 def test_broadcast_fills_every_target_with_every_dtype(me, npes, noise):
     for k, dtype in enumerate(MOVABLE):
         target, source = shmem.zeros(9, dtype), shmem.array(noise(dtype, 12, me))
-        assert shmem.broadcast(target, source, k % npes) is None
+        assert shmem.broadcast(target, source, k % npes, 9) is None
         assert_array_equal(target, noise(dtype, 12, k % npes)[:9])
         assert_array_equal(source, noise(dtype, 12, me))
 

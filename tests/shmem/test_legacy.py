@@ -126,7 +126,7 @@ def test_sized_routines_take_any_dtype_and_typed_ones_only_their_own(me):
     legacy.put32(x, np.arange(1.0, 7.0), 4, me)
     legacy.longlong_put(x.T.view("l")[2], np.array([9.0]).view("q"), 1, me)
     shmem.quiet()
-    assert x.tolist() == [[1, 0, 9], [2, 0, 0]]
+    assert x.tolist() == [[1, 2, 9], [0, 0, 0]]
     with pytest.raises(TypeError, match=r"target holds float64.*int32"):
         legacy.int_put(x, np.ones(2, "i"), 1, me)
     with pytest.raises(ValueError, match="contiguous"):

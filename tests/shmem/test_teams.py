@@ -206,3 +206,18 @@ def test_threads_run_textbook_collectives_on_different_teams_at_once(me, npes, a
 
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(work, teams, buffers))
+
+
+@pytest.mark.parametrize("npes", [1])
+def test_what_the_standard_lets_invalid_handles_do(me):
+    invalid = shmem.CTX_INVALID
+    calls = [invalid.quiet, invalid.fence, invalid.session_start, invalid.session_stop]
+    calls += [lambda: shmem.quiet(invalid), lambda: shmem.fence(invalid)]
+    calls += [lambda: shmem.pe_quiet([0], invalid), invalid.destroy, shmem.TEAM_INVALID.destroy]
+    calls += [lambda: shmem.team_ptr(shmem.TEAM_INVALID, shmem.zeros(1), 0)]
+    assert [call() for call in calls] == [None] * len(calls)
+    # Where C returns an error code or -1, shmem4py raises this.
+    team = shmem.TEAM_INVALID
+    for call in (team.create_ctx, team.get_config, team.split_strided, team.translate_pe):
+        with pytest.raises(RuntimeError, match="not valid"):
+            call()

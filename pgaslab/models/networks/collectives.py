@@ -13,7 +13,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from pgaslab.models.networks.simulation import Action, Step
-from pgaslab.records import LETTER_BYTES, Op
+from pgaslab.records import SLOT_BYTES, Op
 
 _BARRIERS = (Op.BARRIER_ALL, Op.SYNC_ALL, Op.SYNC, Op.UPC_BARRIER, Op.TEAM_DESTROY)
 _REDUCTIONS = (Op.REDUCE, Op.SUM_INSCAN, Op.SUM_EXSCAN)
@@ -85,7 +85,7 @@ class Collective:
         nbytes = self.members[pe].nbytes
         if self.op == Op.FCOLLECT:
             nbytes //= len(self.pes)
-        if nbytes > LETTER_BYTES:
+        if nbytes > SLOT_BYTES:
             return None
         if self.op == Op.BROADCAST:
             return nbytes if pe == self.root else 0

@@ -13,10 +13,10 @@ from pgaslab.models.networks.causes import RELEASES, TAKES, flag_causes, lock_ca
 from pgaslab.models.networks.collectives import Collective, Member
 from pgaslab.models.networks.simulation import Action, Step
 from pgaslab.models.networks.unrecorded import FETCHES, MOVES, calls_of, missing_steps
-from pgaslab.records import Op
+from pgaslab.records import Op, OpFlag, ops_with
 from pgaslab.telemetry.tables import EVENTS, Trace
 
-_COLLECTIVES = tuple(op for op in Op if Op.BARRIER_ALL <= op <= Op.UPC_ALL_PREFIX_REDUCE)
+_COLLECTIVES = tuple({*ops_with(OpFlag.COLLECTIVE)} - {Op.UPC_READ, Op.UPC_WRITE, Op.UPC_FILE})
 _WAITS = (*_COLLECTIVES, *TAKES, *RELEASES, Op.WAIT_UNTIL, Op.UPC_NOTIFY)
 _STEPS = (Op.STEP_GET, Op.STEP_SIGNAL)
 #: Calls that take as long on any network, though the records do not count them as work.
@@ -100,12 +100,14 @@ class Scripts:
             return collective
 
         rows = np.flatnonzero(own & np.isin(events["op"], _COLLECTIVES))
-        calls = events[["op", "phase", "nbytes", "width"]][rows].tolist()
+        calls = events[["op", "phase", "nbytes", "team", "is_root"]][rows].tolist()
         spans = starts.searchsorted(np.column_stack([events["start"][rows], events["end"][rows]]))
-        for row, (op, phase, nbytes, role), (a, b) in zip(rows, calls, spans.tolist(), strict=True):
-            team = phase, op, role >> 1
+        for row, (op, phase, nbytes, team_id, is_root), (a, b) in zip(
+            rows, calls, spans.tolist(), strict=True
+        ):
+            team = phase, op, team_id
             calls_so_far[team] += 1
-            member = Member(nbytes, bool(role & 1), listed[a:b].tolist())
+            member = Member(nbytes, bool(is_root), listed[a:b].tolist())
             self._joined[int(row)] = join((*team, calls_so_far[team]), op, member)
         firsts = starts.searchsorted(phases["arrive"]).tolist()
         stops = steps["phase"].searchsorted(np.arange(len(phases)), "right").tolist()
@@ -118,7 +120,7 @@ class Scripts:
         rows = np.flatnonzero(self._followed & (self._events["pe"] == pe))
         calls = self._events[rows]
         calls["start"] = np.where(self._on_node[rows], calls["end"], calls["start"])
-        stalls = np.where(np.isin(calls["op"], _WAITS), calls["stride"] * 1e-9, 0)
+        stalls = np.where(np.isin(calls["op"], _WAITS), calls["stalled"], 0)
         ends: NDArray[Any] = np.zeros(len(phases), EVENTS)
         ends["op"], ends["phase"] = Op.BARRIER_ALL, np.arange(len(phases))
         ends["start"] = ends["end"] = phases["arrive"]
@@ -159,7 +161,7 @@ class Scripts:
                 notified = row >= 0
 
     def _call(self, pe: int, row: int, op: int, peer: int, nbytes: int) -> Iterator[Step]:
-        if op <= Op.SIGNAL_ADD:
+        if Op(op).has(OpFlag.READS | OpFlag.WRITES):
             token, blocks = row if row in self._awaited else None, op not in _NON_BLOCKING
             if op in _FETCHES and blocks and self._calls[row] > 1:
                 yield Step(Action.ROUND_TRIPS, peer, int(self._calls[row]) - 1)

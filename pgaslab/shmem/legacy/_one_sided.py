@@ -61,7 +61,7 @@ def scatter(unit: Unit) -> Routine:
         """Scatter `nelems` {units} to `pe`: `target[target_index[k]] = source[k]`, from 0."""
         remote, local = unit.run(target, "target"), unit.run(source, "source")
         for k, index in enumerate(_indices(target_index, "target_index", nelems, remote, local)):
-            shmem.put(remote[index : index + 1], local[k : k + 1], pe)
+            shmem.put(_element(remote, index), _element(local, k), pe)
 
     return routine
 
@@ -73,9 +73,14 @@ def gather(unit: Unit) -> Routine:
         """Gather `nelems` {units} from `pe`: `target[k] = source[source_index[k]]`, from 0."""
         local, remote = unit.run(target, "target"), unit.run(source, "source")
         for k, index in enumerate(_indices(source_index, "source_index", nelems, remote, local)):
-            shmem.get(local[k : k + 1], remote[index : index + 1], pe)
+            shmem.get(_element(local, k), _element(remote, index), pe)
 
     return routine
+
+
+def _element(array: Array, index: int) -> Array:
+    """View one element, counted in index order."""
+    return array[tuple(slice(k, k + 1) for k in np.unravel_index(index, array.shape))]
 
 
 def _indices(

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pgaslab.shmem._untyped import as_units
+
 Array = NDArray[Any]
 
 
@@ -37,17 +39,9 @@ class Unit:
         return array if array.dtype.char == self.dtype.char else array.view(self.dtype)
 
     def run(self, array: Array, argument: str) -> Array:
-        """See `array` as C sees a pointer: a flat run of these units, in memory order."""
+        """See `array` as C sees a pointer: as these units, with its elements in index order."""
         _require_array(array, argument)
-        if not (array.flags.c_contiguous or array.flags.f_contiguous):
-            raise ValueError(f"{argument} is not contiguous, so it cannot stand for a C pointer")
-        flat = array.reshape(-1, order="A")
-        if self.prefix:
-            return self.typed(flat, argument)
-        if flat.dtype.hasobject:
-            raise TypeError(f"{argument} holds Python objects, which cannot be moved between PEs")
-        whole_units = flat.nbytes - flat.nbytes % self.dtype.itemsize
-        return flat.view(np.uint8)[:whole_units].view(self.dtype)
+        return as_units(self.typed(array, argument) if self.prefix else array, argument, self.dtype)
 
 
 def _require_array(array: object, argument: str) -> None:

@@ -1,0 +1,26 @@
+# The checker as an instrument, from the start of a checked run to its end.
+
+cdef Instrument checker
+
+
+def start_checking(bint wanted):
+    """Clear the last run's events, and emit this run's if `wanted`. Call it before `begin_run`."""
+    global checker
+    memset(&check, 0, sizeof(check))
+    job.records.deeds.head = job.records.deeds.tail = job.records.deeds.turn = 0
+    text_numbers.clear()
+    if wanted:
+        check.active, refusals.on_read = True, see_argument
+        checker = Instrument(SCOPE_CALL | SCOPE_PART, SCOPE_CALL, <AccessHook><void*>check_before_access,
+                             <AccessHook><void*>check_after_access, <SyncHook><void*>check_before_sync,
+                             <SyncHook><void*>check_after_sync, NULL)
+        add_instrument(&checker)
+
+
+def end_checking(bint finished):
+    """Write no more deeds. A forked child calls this too, since the ring has only one writer."""
+    if check.active and finished:
+        tell(deed_of(ACT_END, OP_END))
+    check.active, refusals.on_read = False, None
+    remove_instrument(&checker)
+    forget_buffers()
