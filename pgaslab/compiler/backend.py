@@ -1,6 +1,6 @@
 """Numba's pipeline, with a last step that knows our primitives and the user's lines.
 
-This is the one file that depends on how Numba works inside.
+This file, `arithmetic` and `randomness` are those that depend on how Numba works inside.
 """
 
 from __future__ import annotations
@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import numba
+import numpy as np
 from llvmlite import binding, ir
 from numba.core import callconv, cgutils, compiler, lowering, typed_passes, types, typing
 from numba.core import ir as numba_ir
@@ -18,9 +19,12 @@ from numba.core.compiler_machinery import register_pass
 from numba.extending import models, register_model
 
 from pgaslab import core
-from pgaslab.compiler.streams import LIMITS
+from pgaslab.compiler import arithmetic
+from pgaslab.compiler.arithmetic import COMPARISONS, IN_PLACE, as_argument, as_python, untagged
 
 WORD = ir.IntType(64)
+LIMITS = core.native_layout()
+_OPERAND = "$operand"
 
 for _name, _address in core.native_table().items():
     binding.add_symbol(f"pgaslab_{_name}", _address)
@@ -30,11 +34,13 @@ class Primitive:
     """A function that the rewritten source can call.
 
     `emit(code, types, values)` writes its machine code. `result` is a Numba type, or a function
-    from the arguments' types to one.
+    from the arguments' types to one. With `numpy`, the interpreter would give a NumPy scalar.
     """
 
-    def __init__(self, name: str, result: Any, emit: Callable[..., Any]) -> None:
-        self.name, self.result, self.emit = name, result, emit
+    def __init__(
+        self, name: str, result: Any, emit: Callable[..., Any], numpy: bool = False
+    ) -> None:
+        self.name, self.result, self.emit, self.numpy = name, result, emit, numpy
         self._numba_type_ = _PrimitiveType(self)
 
 
@@ -63,6 +69,19 @@ register_model(_PrimitiveType)(models.OpaqueModel)
 
 def word(value: Any) -> Any:
     return WORD(value) if isinstance(value, int) else value
+
+
+def _power(base: Any, exponent: Any) -> Any:
+    """Square and multiply. Numba gives 0 for a negative power, and before 0.64 it rounds."""
+    if exponent < 0:
+        raise ValueError("in compiled code, an integer's power cannot be negative: use a float")
+    result, factor, left = np.uint64(1), np.uint64(base), np.uint64(exponent)
+    while left:
+        if left & np.uint64(1):
+            result *= factor
+        factor *= factor
+        left >>= np.uint64(1)
+    return result
 
 
 class Code(lowering.Lower):
@@ -151,6 +170,49 @@ class Code(lowering.Lower):
         result = self.context.get_dummy_value() if result is None else result
         return self.context.cast(self.builder, result, signature.return_type, resty)
 
+    def lower_binop(self, resty: Any, expr: Any, op: Any) -> Any:
+        """Mend the integer operations on which Numba parts from the interpreter."""
+        builder, signature = self.builder, self.fndesc.calltypes[expr]
+        if not all(isinstance(side, types.Integer) for side in signature.args):
+            return super().lower_binop(resty, expr, op)
+        op, signed = IN_PLACE.get(op, op), [side.signed for side in signature.args]
+        left, right = (
+            self.context.cast(builder, self.loadvar(side.name), self.typeof(side.name), target)
+            for side, target in zip((expr.lhs, expr.rhs), signature.args, strict=True)
+        )
+        if op in COMPARISONS and signed[0] != signed[1]:
+            # Numba would compare them as floats.
+            extend = [builder.sext if is_signed else builder.zext for is_signed in signed]
+            wide = extend[0](left, ir.IntType(128)), extend[1](right, ir.IntType(128))
+            result = builder.icmp_signed(COMPARISONS[op], *wide)
+        elif op in (operator.lshift, operator.rshift):
+            # A machine shifts by the count modulo 64.
+            beyond = builder.icmp_unsigned(">=", right, WORD(64))
+            if op is operator.rshift and signed[0]:
+                result = builder.ashr(left, builder.select(beyond, WORD(63), right))
+            else:
+                shift = builder.shl if op is operator.lshift else builder.lshr
+                result = builder.select(beyond, WORD(0), shift(left, right))
+        elif op is operator.pow:
+            result = self.context.compile_internal(builder, _power, signature, (left, right))
+        else:
+            return super().lower_binop(resty, expr, op)
+        return self.context.cast(builder, result, signature.return_type, resty)
+
+    def lower_assign(self, ty: Any, inst: Any) -> Any:
+        value = super().lower_assign(ty, inst)
+        moved = inst.value.value if getattr(inst.value, "op", "") == "cast" else inst.value
+        if ty == types.uint64 and isinstance(moved, numba_ir.Var):
+            signed = getattr(types.unliteral(self.typeof(moved.name)), "signed", False)
+            if signed and not inst.target.name.startswith(_OPERAND):
+                self.raise_if(
+                    self.builder.icmp_signed("<", value, WORD(0)),
+                    OverflowError,
+                    "in compiled code, a variable or a result that can be a uint64 cannot also be "
+                    "negative: convert the uint64 with np.int64()",
+                )
+        return value
+
     def lower_inst(self, inst: Any) -> None:
         self._inst, first, known = inst, self.builder.block, len(self.function.blocks)
         with self._settings(inst):
@@ -193,6 +255,59 @@ class Code(lowering.Lower):
 
 
 @register_pass(mutates_CFG=True, analysis_only=False)
+class _Inference(typed_passes.NopythonTypeInference):
+    """Infers types by the rules of `arithmetic`, and then drops the tags."""
+
+    _name = "pgaslab_inference"
+
+    def run_pass(self, state: Any) -> bool:
+        function, context, given = state.func_id.func, state.typingctx, state.args
+        state.typingctx = arithmetic.Typing(context)
+        if function.python_arguments is not None:
+            pairs = zip(given, function.python_arguments, strict=True)
+            state.args = tuple(as_python(arg) if python else arg for arg, python in pairs)
+        try:
+            super().run_pass(state)
+        finally:
+            state.typingctx, state.args = context, given
+        function.results[tuple(given)] = state.return_type
+        state.return_type = untagged(state.return_type)
+        typemap, calltypes = state.typemap, state.calltypes
+        # The tags of arguments tell one version of a callee from another, so those stay.
+        for name, numba_type in typemap.items():
+            if not name.startswith("arg."):
+                dict.__setitem__(typemap, name, untagged(numba_type))
+        for call, signature in calltypes.items():
+            if signature:
+                result = untagged(signature.return_type)
+                dict.__setitem__(calltypes, call, signature.replace(return_type=result))
+        for block in state.func_ir.blocks.values():
+            block.body = [new for inst in block.body for new in _converting(state, block, inst)]
+        return True
+
+
+def _converting(state: Any, block: Any, inst: Any) -> Iterator[Any]:
+    """Give an instruction, after others that convert its operands. Numba does not always do it."""
+    expr, typemap = getattr(inst, "value", None), state.typemap
+    op = expr.op if isinstance(expr, numba_ir.Expr) else None
+    operands = []
+    if op in ("binop", "inplace_binop"):
+        operands = [expr.lhs, expr.rhs]
+    elif op == "call" and isinstance(getattr(typemap[expr.func.name], "typing_key", 0), np.ufunc):
+        operands = expr.args
+    for k, operand in enumerate(operands):
+        target, source = state.calltypes[expr].args[k], types.unliteral(typemap[operand.name])
+        if isinstance(target, types.Number) and types.unliteral(target) != source:
+            operands[k] = block.scope.redefine(_OPERAND, inst.loc)
+            typemap[operands[k].name] = target
+            state.func_ir._definitions[operands[k].name].append(operand)
+            yield numba_ir.Assign(operand, operands[k], inst.loc)
+    if op != "call" and operands:
+        expr.lhs, expr.rhs = operands
+    yield inst
+
+
+@register_pass(mutates_CFG=True, analysis_only=False)
 class _Lowering(typed_passes.NativeLowering):
     _name = "pgaslab_lowering"
 
@@ -204,30 +319,30 @@ class _Lowering(typed_passes.NativeLowering):
 class _Pipeline(compiler.CompilerBase):
     def define_pipelines(self) -> list[Any]:
         manager = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
-        manager.passes = [
-            (_Lowering if step is typed_passes.NativeLowering else step, text)
-            for step, text in manager.passes
-        ]
+        ours = {
+            typed_passes.NopythonTypeInference: _Inference,
+            typed_passes.NativeLowering: _Lowering,
+        }
+        manager.passes = [(ours.get(step, step), text) for step, text in manager.passes]
         manager.finalize()
         return [manager]
 
 
-def dispatcher(function: Any, called_from_python: bool) -> Any:
-    """Have Numba compile `function` for each set of types that it is called with."""
+def dispatcher(function: Any, python_arguments: list[bool] | None) -> Any:
+    """Have Numba compile `function` for each set of types that it is called with.
+
+    If Python calls it, `python_arguments` says which arguments are not NumPy's scalars.
+    """
+    function.python_arguments, function.results = python_arguments, {}
     compiled = numba.njit(
         function,
         nogil=True,
         boundscheck=True,
         pipeline_class=_Pipeline,
         no_cfunc_wrapper=True,
-        no_cpython_wrapper=not called_from_python,
+        no_cpython_wrapper=python_arguments is None,
     )
-    template_for = compiled.get_call_template
-    numbers = (types.IntegerLiteral, types.BooleanLiteral)
-
-    def for_any_number(args: Any, kws: Any) -> Any:
-        # Numba would compile the function afresh for each constant that a caller passes.
-        return template_for([a.literal_type if isinstance(a, numbers) else a for a in args], kws)
-
-    compiled.get_call_template = for_any_number
+    # A recursive call is matched to the version under way by these types.
+    fold = compiled.fold_argument_types
+    compiled.fold_argument_types = lambda args, kws: fold(tuple(map(as_argument, args)), kws)
     return compiled

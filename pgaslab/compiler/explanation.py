@@ -10,8 +10,10 @@ from dataclasses import dataclass, field
 from html import escape
 from itertools import groupby
 from operator import itemgetter
+from typing import Any
 
-from pgaslab.compiler.source import Source
+from pgaslab.compiler.source import DOT, Source
+from pgaslab.units import counted
 
 #: Ends the name of a primitive, to tell it from others that read the same.
 SERIAL = "__p"
@@ -29,14 +31,28 @@ class Explanation(str):
         return self._html
 
 
+@dataclass(frozen=True)
+class Bulk:
+    """The verdict on an access whose remote elements may be `done` in bulk: prefetched, say.
+
+    Whether they are depends on the layout. `outcome` is the core's count, for the latest call, of
+    the transfers, the elements in them, and the iterations that went element by element. `viewed`
+    names the array if a private one may be a view of it.
+    """
+
+    done: str
+    viewed: str | None
+    outcome: Any
+
+
 @dataclass
 class Report:
-    """One function's rewriting. `notes` has a verdict for each line and construct."""
+    """One function's rewriting. `notes` has the verdicts for each line and construct."""
 
     source: Source
     opt: int
     body: list[ast.stmt] = field(default_factory=list)
-    notes: dict[tuple[int, str], str] = field(default_factory=dict)
+    notes: dict[tuple[int, str], list[str | Bulk]] = field(default_factory=dict)
 
 
 def _rewritten(report: Report) -> Iterator[tuple[int, str]]:
@@ -52,7 +68,8 @@ def _rewritten(report: Report) -> Iterator[tuple[int, str]]:
                 match(getattr(before, part, []), getattr(after, part, []))
 
     match(report.body, ast.parse(text).body)
-    for number, line in enumerate(re.sub(SERIAL + r"\d+", "", text).split("\n"), 1):
+    text = re.sub(SERIAL + r"\d+", "", text).replace(DOT, ".")
+    for number, line in enumerate(text.split("\n"), 1):
         yield origins.get(number, 0), "    " + line
 
 
@@ -71,13 +88,41 @@ def _rows(report: Report) -> Iterator[tuple[str, str, str]]:
             yield number, left, text if k == len(rows) else ""
 
 
-def _verdicts(report: Report) -> list[tuple[int, str, str]]:
-    notes = [(line, what, verdict) for (line, what), verdict in report.notes.items()]
-    return sorted(notes, key=lambda note: note[0])
+def _bulk_verdict(parts: list[Bulk], has_run: bool) -> str:
+    """Word the verdict on an access, which has several parts if a short loop was written out."""
+    done, viewed = parts[0].done, parts[0].viewed
+    transfers, elements, unbatched = sum(part.outcome for part in parts).tolist()
+    irregular = "the owner changes too often for a strided transfer"
+    if viewed:
+        irregular = f"the owner changes every few iterations: a private array may view {viewed}"
+    moved = f"{counted(elements, 'element')} in {counted(transfers, 'transfer')}"
+    if not has_run and viewed:
+        return f"are {done}, but go one at a time where {irregular}"
+    if not has_run:
+        return f"are {done} in bulk, where a run has several and their owners follow a pattern"
+    if unbatched and elements == transfers:
+        return f"went one at a time, as {irregular}"
+    if unbatched:
+        return f"are {done} in bulk ({moved}), but went one at a time where {irregular}"
+    if elements == transfers > 1:
+        return f"went one at a time ({moved}), as no run had two with the same owner"
+    return f"are {done} in bulk ({moved})" if transfers else f"are {done} in bulk"
 
 
-def _text(report: Report) -> str:
-    rows, notes = list(_rows(report)), _verdicts(report)
+def _verdicts(report: Report, has_run: bool) -> list[tuple[int, str, str]]:
+    notes = []
+    for (line, what), verdicts in report.notes.items():
+        if parts := [verdict for verdict in verdicts if isinstance(verdict, Bulk)]:
+            remote = _bulk_verdict(parts, has_run)
+            notes.append(
+                (line, what, f"privatised in the runs that are local; remote ones {remote}")
+            )
+        notes += [(line, what, verdict) for verdict in verdicts if isinstance(verdict, str)]
+    return sorted(notes, key=itemgetter(0))
+
+
+def _text(report: Report, has_run: bool) -> str:
+    rows, notes = list(_rows(report)), _verdicts(report, has_run)
     width = max(len(old) for _, old, _ in rows)
     lines = [f"{report.source.name}() at opt={report.opt}"]
     lines += [f"{number:>4} {old:{width}} | {new}".rstrip() for number, old, new in rows]
@@ -86,7 +131,7 @@ def _text(report: Report) -> str:
     return "\n".join(lines)
 
 
-def _html(report: Report) -> str:
+def _html(report: Report, has_run: bool) -> str:
     """Side by side the sources are wider than a notebook, so here they take turns."""
     _, *rows = _rows(report)
     listing = []
@@ -95,7 +140,7 @@ def _html(report: Report) -> str:
         listing += [escape(new)] * bool(new)
     cell, table = '<td style="text-align:left">', ""
     code = '<code style="white-space:nowrap">'
-    for (line, verdict), notes in groupby(_verdicts(report), itemgetter(0, 2)):
+    for (line, verdict), notes in groupby(_verdicts(report, has_run), itemgetter(0, 2)):
         accesses = " ".join(f"{code}{escape(what)}</code>" for _, what, _ in notes)
         texts = (f"line&nbsp;{line}", accesses, escape(verdict))
         table += "<tr>" + "".join(f"{cell}{text}</td>" for text in texts) + "</tr>"
@@ -111,7 +156,8 @@ def _html(report: Report) -> str:
     )
 
 
-def explain(reports: list[Report]) -> Explanation:
-    explanation = Explanation("\n\n".join(map(_text, reports)).rstrip())
-    explanation._html = "".join(map(_html, reports))
+def explain(reports: list[Report], has_run: bool) -> Explanation:
+    """With `has_run`, say what the latest call really moved."""
+    explanation = Explanation("\n\n".join(_text(report, has_run) for report in reports).rstrip())
+    explanation._html = "".join(_html(report, has_run) for report in reports)
     return explanation

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 from numba.core import types
 
 from pgaslab import core, upc
-from pgaslab.compiler import library, primitives, routines
-from pgaslab.compiler.function import Compiled
+from pgaslab.compiler import library, primitives, randomness, routines
+from pgaslab.compiler.backend import Primitive
+from pgaslab.compiler.kinds import generator_of, may_change
 from pgaslab.compiler.scope import Scope, moved_names
+from pgaslab.compiler.source import Definition
 from pgaslab.compiler.templates import components, expression, is_single, statements
 from pgaslab.compiler.words import TRANSFERS, Word, bound, is_shmem, shared_atomic_of, word_of
 
@@ -27,7 +30,7 @@ _CURES = {
 class Expressions(ast.NodeTransformer):
     """`link(callee, call)` gives the call of another compiled function."""
 
-    def __init__(self, scope: Scope, link: Callable[[Compiled, ast.Call], ast.Call]) -> None:
+    def __init__(self, scope: Scope, link: Callable[[Definition, ast.Call], ast.Call]) -> None:
         self.scope, self.link = scope, link
         #: What stands for each access that a loop's plan serves, by the identity of its node.
         self.planned: dict[int, Callable[..., Any]] = {}
@@ -49,6 +52,24 @@ class Expressions(ast.NodeTransformer):
         known = name in scope.kinds or name in scope.locals or name in scope.namespace
         if not known and not name.startswith("_"):
             scope.source.refuse(node, f"name {name!r} is not defined", NameError)
+        return self._constant(node)
+
+    def _constant(self, node: ast.expr) -> ast.expr:
+        """Check a name, or an attribute of a library, for what Numba would get wrong."""
+        scope, value = self.scope, self.scope.resolve(node)
+        if isinstance(value, ModuleType):
+            text = scope.source.text(node)
+            scope.source.refuse(
+                node, f"compiled code can use the module {text} only as {text}.name"
+            )
+        if generator := generator_of(value):
+            if not randomness.is_faithful(generator, value.__name__):
+                scope.source.refuse(
+                    node,
+                    f"compiled, {scope.source.text(node)}() would not draw the interpreter's "
+                    "numbers: pass in rng = np.random.default_rng(seed), and use its methods",
+                )
+            scope.generators.add(generator)
         return node
 
     def visit_Assign(self, node: ast.Assign) -> Any:
@@ -68,14 +89,16 @@ class Expressions(ast.NodeTransformer):
         return ast.copy_location(ast.Expr(call), node)
 
     def _element(self, node: ast.Subscript, *value: ast.expr) -> ast.expr:
-        scope, name = self.scope, ast.unparse(node.value)
+        scope, name = self.scope, self.scope.source.text(node.value)
         array = scope.shared(node.value)
         assert array is not None
         if array.strict:
-            scope.note(node, f"left alone: {name} is strict")
+            scope.note_unless_said(node, f"left alone: {name} is strict")
         elif scope.opt < 2:
-            scope.note(node, f"left alone: at opt={scope.opt} every access translates its address")
-        scope.note(node, "left alone: it is not in an innermost for loop over a range")
+            scope.note_unless_said(
+                node, f"left alone: at opt={scope.opt} every access translates its address"
+            )
+        scope.note_unless_said(node, "left alone: it is not in an innermost for loop over a range")
         plain = (primitives.put if value else primitives.get)(name, array)
         args = [*value, node.value, *map(self.visit, components(node.slice))]
         if id(node) in self.planned:
@@ -87,7 +110,7 @@ class Expressions(ast.NodeTransformer):
         if not scope.is_object(node.value):
             self.generic_visit(node)
             return self.planned[id(node)](node) if id(node) in self.planned else node
-        text, array = ast.unparse(node), scope.shared(node.value)
+        text, array = scope.source.text(node), scope.shared(node.value)
         if not isinstance(node.ctx, ast.Load):
             scope.source.refuse(node, f"compiled code can write {text} only by an assignment")
         if scope.is_element(node):
@@ -103,6 +126,14 @@ class Expressions(ast.NodeTransformer):
 
     def visit_Attribute(self, node: ast.Attribute) -> Any:
         scope, owner = self.scope, node.value
+        module, text = scope.resolve(owner), scope.source.text(node)
+        if isinstance(module, ModuleType) and not isinstance(node.ctx, ast.Load):
+            scope.source.refuse(node, f"compiled code cannot assign to {text}: return the value")
+        if may_change(module):
+            message = f"module {module.__name__!r} has no attribute {node.attr!r}"
+            scope.source.refuse(node, message, AttributeError)
+        if isinstance(module, ModuleType):
+            return self._constant(node)
         if not scope.is_object(owner):
             return self.generic_visit(node)
         array = scope.shared(owner)
@@ -116,7 +147,7 @@ class Expressions(ast.NodeTransformer):
         result = routines.result_of(scope, node)
         if result is None or not isinstance(node.ctx, ast.Load):
             cure = ": write to .local[:]" * (node.attr == "local")
-            scope.source.refuse(node, f"compiled code cannot use {ast.unparse(node)} here{cure}")
+            scope.source.refuse(node, f"compiled code cannot use {text} here{cure}")
         return routines.ordinary(scope, node, result, self.rewritten)
 
     def _thread_of(self, node: ast.expr) -> ast.expr | None:
@@ -143,19 +174,26 @@ class Expressions(ast.NodeTransformer):
         scope, function = self.scope, self.scope.resolve(node.func)
         if name := scope.routine(node):
             return self._routine(node, name, routines.result_of(scope, node))
-        if isinstance(function, Compiled):
+        if isinstance(function, Definition):
             node = self.link(function, node)
+        if isinstance(function, Definition | Primitive):
             node.args = [
                 arg if scope.is_object(arg) and isinstance(arg, ast.Name) else self.visit(arg)
                 for arg in node.args
             ]
             return node
+        if function is pow and len(node.args) == 2 and not node.keywords:
+            return self.visit(expression("A**B", node, A=node.args[0], B=node.args[1]))
         only = node.args[0] if len(node.args) == 1 and not node.keywords else None
-        if only and scope.shared(only) and function in (len, np.asarray, np.array, int, float):
-            text = {len: "A.shape[0]", int: "F(A[()])", float: "F(A[()])"}.get(function, "A[...]")
-            return self.visit(expression(text, node, A=only, F=node.func))
-        if only and function is int:
-            return scope.call(primitives.INT, node, self.visit(only))
+        array = scope.shared(only)
+        if only and array and function in (len, np.asarray, np.array, int, float):
+            text = "A[...].copy()" if array.ndim else "A[()]"
+            text = {len: "A.shape[0]", int: "F(A[()])", float: "F(A[()])"}.get(function, text)
+            new = expression(text, node, A=only, F=node.func)
+            for part in ast.walk(new):
+                if isinstance(part, ast.Subscript):
+                    ast.copy_location(part, node)
+            return self.visit(new)
         return self.generic_visit(node)
 
     def _routine(self, node: ast.Call, name: str, result: Any) -> ast.expr:
@@ -189,7 +227,9 @@ class Expressions(ast.NodeTransformer):
                 )
         if result is None:
             cure = _CURES.get(name, "make this call outside the function, and pass its result in")
-            scope.source.refuse(node, f"compiled code cannot hold {ast.unparse(node)}: {cure}")
+            scope.source.refuse(
+                node, f"compiled code cannot hold {scope.source.text(node)}: {cure}"
+            )
         return routines.ordinary(scope, node, result, self.rewritten)
 
     def _function(self, node: ast.Call, names: list[str], arguments: str) -> Any:

@@ -6,16 +6,23 @@ Shapes, block sizes and numbers are not part of a kind, so a new size costs no c
 from __future__ import annotations
 
 import functools
+import random
 from dataclasses import dataclass, field
-from enum import Enum
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from pgaslab import core, upc
-from pgaslab.layouts import Layout
-from pgaslab.upc._atomics import AtomicDomain
+from pgaslab import shmem, upc
+from pgaslab.compiler.source import DOT
+
+_LIBRARIES = ("numpy", "numba", "math", "cmath", "operator", "random")
+_GENERATORS = {
+    id(value): module
+    for module in (np.random, random)
+    for name in module.__all__
+    if callable(value := getattr(module, name)) and not isinstance(value, type)
+}
 
 
 @dataclass(frozen=True)
@@ -43,15 +50,14 @@ class Handle:
 
 @dataclass(frozen=True)
 class Private:
-    """A NumPy array. It may lie `on_heap`, or be `foreign`: a view of another PE's heap."""
-
-    on_heap: bool = False
-    foreign: bool = False
+    """A NumPy array."""
 
 
 @dataclass(frozen=True)
 class Plain:
-    """Anything else that Numba is given: a number, say, or a tuple."""
+    """Anything else that Numba is given: a tuple, say, or a number, which may be `numpy`'s."""
+
+    numpy: bool = False
 
 
 @dataclass(frozen=True)
@@ -63,84 +69,29 @@ class Frozen:
 
 
 Kind = Shared | Handle | Private | Plain | Frozen
-PLAIN, FOREIGN, ON_HEAP, _OWN = Plain(), Private(foreign=True), Private(on_heap=True), Private()
-_NUMBERS = (int, float, complex, np.number, np.bool_)
-_FROZEN = (ModuleType, Enum, str, np.dtype, type(None))
-
-
-class Sorter:
-    """Finds the kinds of one call's values."""
-
-    def __init__(self) -> None:
-        self._memories: dict[int, int] = {}
-        self._layouts: dict[Layout, int] = {}
-
-    def of_global(self, name: str, value: Any) -> Kind:
-        if isinstance(value, _FROZEN) or callable(value):
-            return Frozen(id(value), value)
-        return self.of_argument(name, value)
-
-    def of_argument(self, name: str, value: Any) -> Kind:
-        if isinstance(value, _NUMBERS):
-            return PLAIN
-        if isinstance(value, np.ndarray):
-            return ON_HEAP if core.locate(value) else FOREIGN if core.is_foreign(value) else _OWN
-        if isinstance(value, upc.SharedArray):
-            return self._of_shared(name, value)
-        if isinstance(value, tuple | list) and any(isinstance(x, upc.SharedArray) for x in value):
-            raise TypeError(f"{name} holds shared arrays: give compiled code each by its own name")
-        if isinstance(value, upc.Pointer):
-            return Handle(value.dtype)
-        if isinstance(value, AtomicDomain) and not value.freed:
-            return Handle(value.dtype, value.ops)
-        if callable(value) and hasattr(value, "explain"):
-            raise TypeError(
-                f"{name} is a compiled function: call it by its name, not as an argument"
-            )
-        return Handle() if type(value).__module__.startswith("pgaslab.") else PLAIN
-
-    def _of_shared(self, name: str, array: upc.SharedArray) -> Shared:
-        layout, dtype = array.layout, array.dtype
-        if array._fixed[0]:
-            raise TypeError(
-                f"{name} is the sub-array {array.name}: give compiled code the whole array"
-            )
-        if dtype.char not in "?bBhHiIlLqQfdFD" or not dtype.isnative:
-            raise TypeError(f"{name} holds {dtype}, which compiled code cannot compute with")
-        memory = self._memories.setdefault(array._whole.room.allocation, len(self._memories))
-        twin = self._layouts.setdefault(layout, len(self._layouts))
-        return _shared(
-            dtype, len(layout.shape), layout.grid is not None, array.strict, memory, twin
-        )
+PRIVATE, PLAIN, NUMPY_NUMBER = Private(), Plain(), Plain(numpy=True)
 
 
 @functools.cache
-def _shared(
-    dtype: np.dtype[Any], ndim: int, tiled: bool, strict: bool, memory: int, twin: int
+def shared(
+    dtype: np.dtype[Any], ndim: int, tiled: bool, strict: bool, memory: int, layout: int
 ) -> Shared:
     # Each call of a compiled function comes this way, and a frozen dataclass is slow to make.
-    return Shared(dtype, ndim, tiled, strict, frozenset([memory]), frozenset([twin]))
+    return Shared(dtype, ndim, tiled, strict, frozenset([memory]), frozenset([layout]))
 
 
-class _Loan:
-    """Stands between an array and the view of it that compiled code gets.
-
-    Numba never lets go of the arguments of a call that raised. Ending the loan then frees the
-    array, so that an error or an interrupt does not keep a block of the heap for ever.
-    """
-
-    def __init__(self, array: Any) -> None:
-        self.array, self.__array_interface__ = array, array.__array_interface__
+def may_change(value: Any) -> bool:
+    """Tell whether a value is a module whose attributes must be read afresh at each call."""
+    if not isinstance(value, ModuleType) or value is shmem or value is upc:
+        return False
+    return value.__name__.partition(".")[0] not in _LIBRARIES
 
 
-def end_loans(values: list[Any]) -> None:
-    for value in values:
-        if isinstance(loan := getattr(value, "base", None), _Loan):
-            loan.array = None
+def generator_of(value: Any) -> ModuleType | None:
+    """Give `np.random` or `random`, if the value is one of their functions."""
+    return _GENERATORS.get(id(value))
 
 
-def passed(kind: Kind, value: Any) -> Any:
-    """Give a value as compiled code takes it: the library's objects go by their addresses."""
-    if kind in (ON_HEAP, FOREIGN) and not value.dtype.names:
-        return np.asarray(_Loan(value))
-    return id(value) if isinstance(kind, Shared | Handle) else value
+def default_name(parameter: str) -> str:
+    """Name a parameter's default value, which is read at each call as a global is."""
+    return f"{parameter}{DOT}default"

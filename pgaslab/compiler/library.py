@@ -14,9 +14,11 @@ from numba.core import cgutils, types
 
 from pgaslab.compiler.backend import WORD, Code, Primitive
 from pgaslab.compiler.primitives import (
+    gives_numpy,
     integers,
     load,
     mistyped,
+    read_type,
     require_integers,
     require_storable,
     slot_for,
@@ -44,7 +46,7 @@ def first_element(kinds: Any) -> Any:
 
 
 def ordinary(
-    name: str, function: Callable[..., Any], handles: list[bool], result: Any
+    name: str, function: Callable[..., Any], handles: list[bool], result: Any, numpy: bool = False
 ) -> Primitive:
     """Call a Python function, holding the GIL. The arguments that are `handles` are addresses."""
 
@@ -80,7 +82,7 @@ def ordinary(
         python.gil_release(gil)
         return None if native is None else native.value
 
-    return Primitive(name, result, emit)
+    return Primitive(name, result, emit, numpy)
 
 
 def _checked(code: Code, index: Any, extent: Any, limit: int) -> Any:
@@ -197,7 +199,7 @@ def on_shared(name: str, call: SharedAtomic, element: Any) -> Primitive:
 
     def result(kinds: Any) -> Any:
         require_integers(kinds[1:], f"an index or an operand of {name}()")
-        return element
+        return read_type(element)
 
     def emit(code: Code, kinds: Any, values: Any) -> Any:
         builder, numbers = code.builder, integers(code, kinds[1:], values[1:])
@@ -208,9 +210,10 @@ def on_shared(name: str, call: SharedAtomic, element: Any) -> Primitive:
         if name == "atomic_strict":
             code.native("order", code.desk, code.where(), Op.QUIET.value)
         code.native("shared_atomic", *head, code.words(numbers[:count]), value, other, old)
-        return code.context.cast(builder, builder.load(old), types.uint64, element)
+        narrow = code.context.cast(builder, builder.load(old), types.uint64, element)
+        return code.context.cast(builder, narrow, element, read_type(element))
 
-    return Primitive(name, result, emit)
+    return Primitive(name, result, emit, gives_numpy(element))
 
 
 def transfer(op: Op, function: Callable[..., Any]) -> Primitive:
@@ -228,10 +231,10 @@ def transfer(op: Op, function: Callable[..., Any]) -> Primitive:
         sides = [context.make_array(kinds[k])(context, builder, values[k]) for k in range(2)]
         remote, local = sides if op in (Op.PUT, Op.PUT_NBI) else sides[::-1]
         pe, *size = integers(code, kinds[2:], values[2:])
-        shorter = builder.icmp_signed("<", remote.nitems, local.nitems)
-        count = builder.select(shorter, remote.nitems, local.nitems)
-        if size:
-            count = builder.select(builder.icmp_unsigned("<=", size[0], count), size[0], WORD(-1))
+        # The core declines a count of -1, and the interpreter then deals with the sizes.
+        count = size[0] if size else sides[1].nitems
+        for side in sides:
+            count = builder.select(builder.icmp_unsigned("<=", count, side.nitems), count, WORD(-1))
         room, nbytes = (builder.mul(n, local.itemsize) for n in (remote.nitems, count))
         head = (code.desk, code.where(), op.value)
         done = code.native("transfer", *head, remote.data, room, local.data, nbytes, pe)

@@ -8,15 +8,14 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from pgaslab.compiler import primitives, runs
+from pgaslab.compiler import primitives, ranges, runs
 from pgaslab.compiler.affine import linear, substitute
-from pgaslab.compiler.backend import Primitive
+from pgaslab.compiler.backend import LIMITS, Primitive
 from pgaslab.compiler.expressions import QUERIES, Expressions
-from pgaslab.compiler.function import Compiled
 from pgaslab.compiler.normal import Forall
 from pgaslab.compiler.scope import Scope
+from pgaslab.compiler.source import Definition
 from pgaslab.compiler.streams import (
-    LIMITS,
     Access,
     Plan,
     Surroundings,
@@ -24,6 +23,7 @@ from pgaslab.compiler.streams import (
     plan_loop,
 )
 from pgaslab.compiler.templates import (
+    assigned,
     expression,
     has_loop,
     joined,
@@ -91,14 +91,18 @@ class Loops(Expressions):
     def __init__(
         self,
         scope: Scope,
-        link: Callable[[Compiled, ast.Call], ast.Call],
-        communicates: Callable[[Compiled, ast.Call], bool],
+        link: Callable[[Definition, ast.Call], ast.Call],
+        communicates: Callable[[Definition, ast.Call], bool],
         foreign: bool,
-        viewed: bool,
+        viewed: frozenset[int],
     ) -> None:
         super().__init__(scope, link)
-        self._communicates, self._viewed = communicates, viewed
-        self._around = Surroundings(scope, self.obstacle, [], foreign)
+        self._communicates = communicates
+        self._around = Surroundings(scope, self.obstacle, [], foreign, viewed)
+        inner = [n for n in walk(scope.tree.body) if isinstance(n, ast.FunctionDef | ast.Lambda)]
+        self._inner_communicates = self.touches_memory(inner) or any(
+            isinstance(scope.resolve(node), Definition) for node in walk(inner)
+        )
         #: The enclosing loops as they were written, and those that must begin with no patches.
         self._enclosing: list[ast.For | ast.While] = []
         self._forgetting: list[ast.AST] = []
@@ -112,22 +116,24 @@ class Loops(Expressions):
         for node in walk(nodes):
             if isinstance(node, ast.Subscript) and scope.is_object(node.value):
                 if getattr(scope.shared(node.value), "strict", False):
-                    return f"the strict access {ast.unparse(node)}"
+                    return f"the strict access {scope.source.text(node)}"
                 if not scope.is_element(node):
-                    return f"the transfer {ast.unparse(node)}"
+                    return f"the transfer {scope.source.text(node)}"
             elif isinstance(node, ast.Call):
                 name, callee = scope.routine(node), scope.resolve(node.func)
-                if name in ("p", "g") and word_of(scope, node):
+                if isinstance(callee, Primitive) or (name in ("p", "g") and word_of(scope, node)):
                     continue
                 if name in (".__enter__", ".__exit__"):
                     return "a lock"
-                if isinstance(callee, Compiled):
+                if isinstance(callee, Definition):
                     if self._communicates(callee, node):
-                        return f"a call of {ast.unparse(node.func)}(), which communicates"
+                        return f"a call of {scope.source.text(node.func)}(), which communicates"
                 elif name not in (None, *QUERIES):
-                    return f"a call of {ast.unparse(node.func)}()"
+                    return f"a call of {scope.source.text(node.func)}()"
+                elif self._inner_communicates and getattr(node.func, "id", "") in scope.locals:
+                    return f"a call of {scope.source.text(node.func)}(), which may communicate"
                 elif name is None and callee is not len and any(map(scope.shared, node.args)):
-                    return f"the transfer {ast.unparse(node)}"
+                    return f"the transfer {scope.source.text(node)}"
         return None
 
     def touches_memory(self, nodes: list[Any]) -> bool:
@@ -217,7 +223,7 @@ class Loops(Expressions):
             loop = self._planned(node, plan, run, chunked=bool(plan.streams) or outermost)
         variables = f"{first}, {stride}, {left}"
         if isinstance(node, Forall):
-            deal, more, own = runs.own_runs(node.axis, len(node.names))
+            deal, more, own = ranges.own_runs(node.axis, len(node.names))
             outer = [expression(outer, node) for outer in node.names[: node.axis]]
             begin = self._call(
                 deal, node, *bounds, *([node.affinity, *outer] if node.affinity else [])
@@ -227,7 +233,8 @@ class Loops(Expressions):
             loop = begin + statements(text, node, LOOP=loop, **holes)
         else:
             loop = (
-                statements(f"{variables} = S", node, S=scope.call(runs.SPAN, node, *bounds)) + loop
+                statements(f"{variables} = S", node, S=scope.call(ranges.SPAN, node, *bounds))
+                + loop
             )
         otherwise = self.block(node.orelse)
         if stop and otherwise:
@@ -250,7 +257,7 @@ class Loops(Expressions):
         """Give the loop over a stretch of iterations, which `chunked` cuts into shorter runs."""
         scope, count = self.scope, run.count if chunked else run.left
         lines = range(node.lineno, (node.end_lineno or node.lineno) + 1)
-        streams = runs.Streams(plan, lines, self._viewed)
+        streams = runs.Streams(plan, lines)
         finish = streams.finish if plan.streams else None
         tests = [scope.call(streams.direct, node)] if plan.streams else []
         last = f"{run.first} + ({count} - 1)" + f" * {run.step}" * (run.step != "1")
@@ -265,7 +272,8 @@ class Loops(Expressions):
             forms.append(self._turns(run, count, body, node))
         loop = forms[0]
         if copied := self._copy(node, plan, streams, run, count):
-            loop = statements("if not C: LOOP", node, C=copied, LOOP=loop)
+            after = statements(f"{run.variable} = {last}", node) + copy.deepcopy(node.body[:-1])
+            loop = statements("if C: AFTER\nelse: LOOP", node, C=copied, AFTER=after, LOOP=loop)
         if tests:
             test = (
                 tests[0]
@@ -299,10 +307,22 @@ class Loops(Expressions):
     def _copy(
         self, node: ast.For, plan: Plan, streams: runs.Streams, run: _Run, count: str
     ) -> ast.expr | None:
-        """Give the call that does a whole run at once, if the body only copies an element."""
-        only, sides, args = node.body[0], [], [expression(count, node)]
-        if node.body[1:] or not isinstance(only, ast.Assign) or only.targets[1:]:
+        """Give the call that does a whole run at once, if the body only copies an element.
+
+        It may first give names values that do not depend on earlier iterations.
+        """
+        (*before, only), sides, args = node.body, [], [expression(count, node)]
+        changing = assigned(node.body)
+        if not isinstance(only, ast.Assign) or only.targets[1:]:
             return None
+        for statement in before:
+            match statement:
+                case ast.Assign([ast.Name()], ast.Constant()):
+                    pass
+                case ast.Assign([ast.Name()], ast.Name(name)) if name not in changing:
+                    pass
+                case _:
+                    return None
         served = {id(a.node): (k, a) for k, s in enumerate(plan.streams) for a in s.accesses}
         private = {id(access.node): access for access in plan.checked}
         for end in (only.targets[0], only.value):

@@ -12,8 +12,10 @@ import inspect
 from typing import Any
 
 from pgaslab import core, upc
+from pgaslab.compiler import ranges
 from pgaslab.compiler.kinds import Handle
 from pgaslab.compiler.scope import Scope
+from pgaslab.compiler.source import Definition
 from pgaslab.compiler.templates import (
     assigned,
     components,
@@ -33,11 +35,14 @@ _MOST_UNROLLED = 27
 class Forall(ast.For):
     """The thread's own part of a range: by the index, or along an axis of the array `affinity`.
 
-    `names` are the variables of the whole nest, and this loop is number `axis` in it.
+    `names` are the variables of the whole nest, and this loop is number `axis` in it. `aliases`
+    are the user's names for them, and `rebinds` says whether the body assigns to one.
     """
 
     affinity: ast.expr | None
     names: list[str]
+    aliases: list[str]
+    rebinds: bool
     axis: int
 
 
@@ -46,7 +51,37 @@ class Normaliser(ast.NodeTransformer):
 
     def __init__(self, scope: Scope, controlled: bool) -> None:
         self.scope, self.controlled, self.depth = scope, controlled, 0
+        #: The function's `forall`s, and the calls in inner functions that one could control.
+        self._foralls: list[ast.Call] = []
+        self._deferred: list[ast.Call] = []
         scope.namespace.update(_THREADS=core.n_pes(), _MYTHREAD=core.my_pe())
+
+    def function(self, body: list[ast.stmt]) -> list[ast.stmt]:
+        body = self.block(body)
+        for call in self._deferred:
+            if any(call is not loop for loop in self._foralls):
+                self.scope.source.refuse(
+                    call,
+                    "beside a forall, an inner function cannot have a forall or call a compiled "
+                    "function: define it outside, with @jit",
+                )
+        return body
+
+    def visit_FunctionDef(self, node: ast.FunctionDef | ast.Lambda) -> Any:
+        for call in ast.walk(node):
+            if isinstance(call, ast.Call) and (
+                self.scope.routine(call) == "forall"
+                or isinstance(self.scope.resolve(call.func), Definition)
+            ):
+                self._deferred.append(call)
+        return self.generic_visit(node)
+
+    visit_Lambda = visit_FunctionDef
+
+    def visit_Call(self, node: ast.Call) -> Any:
+        # A forall in the callee runs all its iterations if one of ours is round the call.
+        vars(node)["controlled"] = self.controlled
+        return self.generic_visit(node)
 
     def block(self, body: list[ast.stmt]) -> list[ast.stmt]:
         module = ast.Module(body, [])
@@ -169,10 +204,12 @@ class Normaliser(ast.NodeTransformer):
         if not (scope.shared(array) or (uses and scope.is_private(array))):
             return node
         k, pair = scope.fresh("index"), components(node.target)
+        item = ast.copy_location(expression(f"{array.id}[{k}]", node), array)
         if counted and len(pair) == 2:
-            first = statements(f"K = {k}\nV = {array.id}[{k}]", node, K=pair[0], V=pair[1])
+            first = statements(f"K = {k}\nV = ITEM", node, K=pair[0], V=pair[1], ITEM=item)
         else:
-            first = statements(f"T = {f'{k}, ' * counted}{array.id}[{k}]", node, T=node.target)
+            text = f"T = {k}, ITEM" if counted else "T = ITEM"
+            first = statements(text, node, T=node.target, ITEM=item)
         node.target, node.body = (
             ast.copy_location(ast.Name(k, ast.Store()), node),
             first + node.body,
@@ -198,9 +235,10 @@ class Normaliser(ast.NodeTransformer):
             body += statements(f"T = {turn}\nBODY", node, T=target, BODY=copied)
         return body
 
-    def _forall(self, node: ast.For, call: ast.Call) -> list[ast.stmt]:
+    def _header(self, call: ast.Call) -> tuple[ast.expr, ast.expr | None, bool]:
+        """Give a `forall`'s indices, its affinity, and whether it is naive."""
         scope = self.scope
-        self.generic_visit(call)
+        self._foralls.append(call)
         try:
             keywords = {keyword.arg or "": keyword.value for keyword in call.keywords}
             given = inspect.signature(upc.forall).bind(*call.args, **keywords).arguments
@@ -209,42 +247,56 @@ class Normaliser(ast.NodeTransformer):
         affinity, naive = given.get("affinity"), given.get("naive", ast.Constant(False))
         if not isinstance(naive, ast.Constant):
             scope.source.refuse(call, "in compiled code, naive must be written as True or False")
-        everyone = isinstance(affinity, ast.Constant) and affinity.value == "continue"
-        if isinstance(affinity, ast.Constant) and affinity.value is None:
+        if isinstance(affinity, ast.Lambda):
+            # It is written out in the loop, so it is no inner function.
+            self.generic_visit(affinity)
+        elif isinstance(affinity, ast.Constant) and affinity.value is None:
             affinity = None
+        elif affinity:
+            affinity = self.visit(affinity)
+        return self.visit(given["indices"]), affinity, bool(naive.value)
+
+    def _forall(self, node: ast.For, call: ast.Call) -> list[ast.stmt]:
+        scope = self.scope
+        indices, affinity, naive = self._header(call)
+        everyone = isinstance(affinity, ast.Constant) and affinity.value == "continue"
         outer, self.controlled = self.controlled, self.controlled or not everyone
-        if self.controlled:
-            scope.controlled.update(range(node.body[0].lineno, (node.body[-1].end_lineno or 0) + 1))
         body = self.block(node.body)
         self.controlled = outer
         before: list[ast.stmt] = []
-        ranges = self._ranges(given["indices"], before)
-        names, unpack = self._variables(node, len(ranges), isinstance(given["indices"], ast.Tuple))
-        array = scope.shared(affinity)
-        if array and len(names) > array.ndim:
-            message = f"affinity {ast.unparse(given['affinity'])} has too few axes for this loop"
-            scope.source.refuse(call, message, IndexError)
-        direct = array or (affinity is None and len(names) == 1)
-        if everyone or outer:
-            verdict = "every thread runs every iteration" + ", being in another forall" * outer
-        elif not (direct and all(map(scope.range_of, ranges))):
+        axes, array = self._axes(indices), scope.shared(affinity)
+        of_ranges = all(map(scope.range_of, axes))
+        divided = False
+        if everyone:
+            verdict = "every thread runs every iteration"
+        elif outer:
+            verdict = "every thread runs every iteration, being in another forall"
+        elif not (of_ranges and (array or (affinity is None and len(axes) == 1))):
             verdict = "tests every index: only a range, by index or by an array, can be divided"
-        elif naive.value or scope.opt == 0:
-            verdict = f"tests every index, as {'naive=True' if naive.value else 'opt=0'} asks"
+        elif naive or scope.opt == 0:
+            verdict = f"tests every index, as {'naive=True' if naive else 'opt=0'} asks"
         else:
             verdict = "goes through this thread's own iterations only, in strided or blocked runs"
+            divided = True
         scope.note(call, verdict, "forall")
+        if isinstance(affinity, ast.Name) and array:
+            self._check_affinity(affinity, array.ndim, len(axes), body)
+        if of_ranges and (len(axes) > 1 or not divided):
+            self._evaluate_first(axes, affinity if array else None, before)
+        tested = not (divided or everyone or outer)
+        names, aliases, unpack = self._variables(node, indices, len(axes), tested)
+        rebinds = bool(assigned(body) & set(aliases))
         body = unpack + body
-        if verdict.startswith("tests"):
+        if tested:
             thread = self._thread(affinity, names, call, before)
             body = statements("if T == _MYTHREAD: BODY", node, T=thread, BODY=body)
         breaks = jumps(body, ast.Break)
         for axis in reversed(range(len(names))):
-            target = statements(f"{names[axis]} = 0", node)[0].targets[0]  # type: ignore[attr-defined]
-            loop = (Forall if verdict.startswith("goes") else ast.For)(
-                target, ranges[axis], body, []
+            target = ast.copy_location(ast.Name(names[axis], ast.Store()), node)
+            loop = (Forall if divided else ast.For)(target, axes[axis], body, [])
+            vars(loop).update(
+                affinity=affinity, names=names, aliases=aliases, rebinds=rebinds, axis=axis
             )
-            vars(loop).update(affinity=affinity, names=names, axis=axis)
             body = [ast.copy_location(loop, node)]
             if axis == 0:
                 loop.orelse = self.block(node.orelse)
@@ -253,29 +305,55 @@ class Normaliser(ast.NodeTransformer):
                 body += statements("break", node)
         return before + body
 
-    def _ranges(self, indices: ast.expr, before: list[ast.stmt]) -> list[ast.expr]:
+    def _axes(self, indices: ast.expr) -> list[ast.expr]:
+        """Give what each loop of the nest goes through."""
         scope = self.scope
-        if isinstance(indices, ast.Tuple) and all(map(scope.range_of, indices.elts)):
-            for call in indices.elts[1:]:
-                assert isinstance(call, ast.Call)
-                call.args = [self._kept(bound, before, "bound") for bound in call.args]
-            return indices.elts
         if isinstance(indices, ast.Tuple):
-            scope.source.refuse(indices, "write each axis of a compiled forall as range(...)")
-        if scope.range_of(indices):
-            return [indices]
-        if isinstance(indices, ast.List) or scope.is_private(indices):
+            if not all(map(scope.range_of, indices.elts)):
+                scope.source.refuse(indices, "write each axis of a compiled forall as range(...)")
+            return indices.elts
+        if scope.range_of(indices) or isinstance(indices, ast.List) or scope.is_private(indices):
             return [indices]
         return [expression("RANGE(N)", indices, RANGE=scope.builtin(range), N=indices)]
 
-    def _variables(self, node: ast.For, count: int, box: bool) -> tuple[list[str], list[ast.stmt]]:
-        """Name a variable for each axis, and give the statement that makes the user's of them."""
-        parts = components(node.target)
-        names = [part.id for part in parts if isinstance(part, ast.Name)]
-        if len(names) == len(parts) == count and box == isinstance(node.target, ast.Tuple):
-            return names, []
+    def _check_affinity(self, array: ast.Name, ndim: int, axes: int, body: list[ast.stmt]) -> None:
+        refuse = self.scope.source.refuse
+        if axes > ndim:
+            refuse(array, f"affinity {array.id} has too few axes for this loop", IndexError)
+        if array.id in assigned(body):
+            refuse(array, f"a compiled forall cannot assign to its affinity, {array.id}")
+
+    def _evaluate_first(
+        self, axes: list[ast.expr], array: ast.expr | None, before: list[ast.stmt]
+    ) -> None:
+        """Compute the ranges once, and check them against `array`, before the first iteration."""
+        for axis, call in enumerate(axes):
+            assert isinstance(call, ast.Call)
+            call.args = [self._kept(bound, before, "bound") for bound in call.args]
+            if array:
+                zeros = [expression("0", call) for _ in range(axis)]
+                args = copy.deepcopy([*(self.scope.range_of(call) or []), array, *zeros])
+                check = self.scope.call(ranges.check_affinity(axis), call, *args)
+                before += statements("C", call, C=check)
+
+    def _variables(
+        self, node: ast.For, indices: ast.expr, count: int, tested: bool
+    ) -> tuple[list[str], list[str], list[ast.stmt]]:
+        """Name a variable for each axis. Give those, the user's, and what assigns to the user's.
+
+        The user's variables may only ever have the values of the thread's own iterations.
+        """
+        parts, box = components(node.target), isinstance(indices, ast.Tuple)
+        aliases = [part.id for part in parts if isinstance(part, ast.Name)]
         names = [self.scope.fresh("index") for _ in range(count)]
-        return names, statements(f"T = {', '.join(names)}{',' * box}", node, T=node.target)
+        if not (len(aliases) == len(parts) == count and box == isinstance(node.target, ast.Tuple)):
+            value = ", ".join(names) + ("," if box else "")
+            return names, names, statements(f"T = {value}", node, T=node.target)
+        if not tested:
+            names[-1] = aliases[-1]
+        pairs = zip(aliases, names, strict=True)
+        text = "\n".join(f"{alias} = {name}" for alias, name in pairs if alias != name)
+        return names, aliases, statements(text, node)
 
     def _thread(
         self, affinity: ast.expr | None, names: list[str], at: ast.Call, before: list[ast.stmt]

@@ -55,20 +55,34 @@ def slot_for(code: Code, element: Any) -> Any:
     return cgutils.alloca_once(code.builder, code.context.get_data_type(element))
 
 
+def read_type(element: Any) -> Any:
+    """Give the type that a shared element reads as. A small integer reads as a Python int."""
+    return types.int64 if isinstance(element, types.Integer) and element.bitwidth < 64 else element
+
+
+def gives_numpy(element: Any) -> bool:
+    return bool(read_type(element) == element)
+
+
+def read(code: Code, pointer: Any, element: Any) -> Any:
+    value = load(code, pointer, element)
+    return code.context.cast(code.builder, value, element, read_type(element))
+
+
 def get(name: str, array: Shared) -> Primitive:
     """`get(A, *indices)`: translate the address, and read."""
     element = numba.from_dtype(array.dtype)
 
     def result(kinds: Any) -> Any:
         require_integers(kinds[1:], f"an index of {name}")
-        return element
+        return read_type(element)
 
     def emit(code: Code, kinds: Any, values: Any) -> Any:
         slot, indices = slot_for(code, element), code.words(integers(code, kinds[1:], values[1:]))
         code.native("element", code.desk, code.where(), 0, values[0], indices, slot)
-        return load(code, slot, element)
+        return read(code, slot, element)
 
-    return Primitive("get", result, emit)
+    return Primitive("get", result, emit, gives_numpy(element))
 
 
 def put(name: str, array: Shared) -> Primitive:
@@ -216,10 +230,14 @@ def _on_desk(
     return Primitive(name, types.none, emit)
 
 
-def _int_type(kinds: Any) -> Any:
-    if not isinstance(kinds[0], types.Integer | types.Float | types.Boolean):
-        mistyped(f"int() takes a real number in compiled code, not {kinds[0]}")
-    return types.int64
+def require_value(name: str) -> Primitive:
+    """`require_value(flag)`: raise unless the variable `name` has been assigned."""
+    message = f"cannot access local variable {name!r} where it is not associated with a value"
+
+    def emit(code: Code, kinds: Any, values: Any) -> None:
+        code.raise_if(code.builder.not_(values[0]), UnboundLocalError, message)
+
+    return Primitive("require_value", types.none, emit)
 
 
 #: `fits(x, first, last)`: are both indices in the private array's range, and not negative?
@@ -232,5 +250,3 @@ RECORD = _on_desk("record_counts", "publish", placed=False)
 FORGET = _on_desk("forget_prefetched", "forget", placed=False)
 FENCE = _on_desk("fence", "order", Op.FENCE.value, raises=True)
 QUIET = _on_desk("quiet", "order", Op.QUIET.value, raises=True)
-#: Numba's own `int` leaves a uint8 unsigned, so that a difference of two would wrap round.
-INT = Primitive("int", _int_type, lambda code, kinds, values: code.integer(kinds[0], values[0]))

@@ -6,26 +6,38 @@ import ast
 import inspect
 import itertools
 import re
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
 import numpy as np
 from numba.core import errors, types
 
-from pgaslab.compiler import backend
-from pgaslab.compiler.explanation import SERIAL, Report
-from pgaslab.compiler.function import Compiled
-from pgaslab.compiler.kinds import FOREIGN, ON_HEAP, PLAIN, Frozen, Handle, Kind, Private, Shared
+from pgaslab.compiler import backend, randomness
+from pgaslab.compiler.assignment import check_reads
+from pgaslab.compiler.explanation import SERIAL, Bulk, Report
+from pgaslab.compiler.inputs import Variant
+from pgaslab.compiler.kinds import (
+    NUMPY_NUMBER,
+    PLAIN,
+    Frozen,
+    Handle,
+    Kind,
+    Private,
+    Shared,
+    default_name,
+)
 from pgaslab.compiler.loops import Loops
 from pgaslab.compiler.normal import Normaliser
 from pgaslab.compiler.primitives import POLL, QUOTE
 from pgaslab.compiler.routines import function_of
 from pgaslab.compiler.scope import Pairs, Scope
-from pgaslab.compiler.source import raise_at
+from pgaslab.compiler.source import DOT, Definition, raise_at
 from pgaslab.compiler.templates import expression, statements
+from pgaslab.compiler.words import changes_order
 
 #: A global, as its function and its name there.
-_Global = tuple[Compiled, str]
+_Global = tuple[Definition, str]
 _REFUSALS = (errors.NumbaError, errors.UnsupportedBytecodeError)
 
 
@@ -40,43 +52,49 @@ class Unit:
 
 
 class Program:
-    """`outer` has the kinds of each function's globals, which are passed on as arguments."""
+    """Each function's globals are passed on to it as arguments."""
 
-    def __init__(
-        self,
-        entry: Compiled,
-        kinds: list[Kind],
-        outer: dict[Compiled, dict[str, Kind]],
-        controlled: bool,
-    ) -> None:
-        self._outer, self.units = outer, dict[Any, Unit]()
+    def __init__(self, entry: Definition, variant: Variant) -> None:
+        self._outer, self._foreign, self._viewed = variant.outer, variant.foreign, variant.viewed
+        if any(
+            "local" in read for function in self._outer for read in function.attributes.values()
+        ):
+            every = [
+                *variant.arguments,
+                *(k for seen in self._outer.values() for k in seen.values()),
+            ]
+            self._viewed = frozenset().union(*(k.memories for k in every if isinstance(k, Shared)))
+        self.units: dict[Any, Unit] = {}
+        self.has_run = False
         self._links: list[tuple[dict[str, Any], str, Unit]] = []
-        every = [*kinds, *(kind for seen in outer.values() for kind in seen.values())]
-        self._foreign = FOREIGN in every
-        lines = (line for function in outer for line in function._source.lines)
-        self._viewed = ON_HEAP in every or any(".local" in line for line in lines)
-        self._entry = self._unit(entry, tuple(kinds), frozenset(), controlled)
+        self._generators: set[Any] = set()
+        self._entry = self._unit(entry, variant.arguments, frozenset(), variant.controlled)
+        verdicts = (
+            v for unit in self.units.values() for vs in unit.report.notes.values() for v in vs
+        )
+        tables = (verdict.outcome.base for verdict in verdicts if isinstance(verdict, Bulk))
+        self._outcomes = {id(table): table for table in tables}.values()
         for namespace, name, unit in self._links:
             namespace[name] = unit.dispatcher
 
-    def _globals(self, function: Compiled, seen: list[Compiled] | None = None) -> list[_Global]:
-        """List the values that a function and its callees read, in the order of `_gather`."""
+    def _globals(self, function: Definition, seen: list[Definition] | None = None) -> list[_Global]:
+        """List the values that a function and its callees read, in the order of `Inputs`."""
         seen = [] if seen is None else seen
         seen.append(function)
         kinds = self._outer[function]
         found = [(function, name) for name, kind in kinds.items() if not isinstance(kind, Frozen)]
         for kind in kinds.values():
-            if isinstance(kind, Frozen) and isinstance(kind.value, Compiled):
+            if isinstance(kind, Frozen) and isinstance(kind.value, Definition):
                 found += [] if kind.value in seen else self._globals(kind.value, seen)
         return found
 
-    def _name(self, value: _Global, within: Compiled) -> str:
+    def _name(self, value: _Global, within: Definition) -> str:
         function, name = value
         number = list(self._outer).index(function)
         return name if function is within else f"_{name}{SERIAL}{number}"
 
     def _unit(
-        self, function: Compiled, kinds: tuple[Kind, ...], apart: Pairs, controlled: bool
+        self, function: Definition, kinds: tuple[Kind, ...], apart: Pairs, controlled: bool
     ) -> Unit:
         key = (function, kinds, apart, controlled)
         if key in self.units:
@@ -84,17 +102,17 @@ class Program:
             return self.units[key]
         first = not self.units
         unit = self.units[key] = Unit(Report(function._source, function.opt))
-        names = list(function._signature.parameters)
+        names = function.parameters
         known = {**self._outer[function], **dict(zip(names, kinds, strict=True))}
         scope = Scope(unit.report, known, apart)
         body = scope.tree.body
         body = body[1:] if ast.get_docstring(scope.tree) is not None and body[1:] else body
-        body = Normaliser(scope, controlled).block(body)
+        body = scope.tree.body = check_reads(scope, Normaliser(scope, controlled).function(body))
 
-        def callee_of(callee: Compiled, call: ast.Call) -> tuple[Unit, list[ast.expr]]:
-            return self._callee(scope, callee, call, controlled or call.lineno in scope.controlled)
+        def callee_of(callee: Definition, call: ast.Call) -> tuple[Unit, list[ast.expr]]:
+            return self._callee(scope, function, callee, call)
 
-        def link(callee: Compiled, call: ast.Call) -> ast.Call:
+        def link(callee: Definition, call: ast.Call) -> ast.Call:
             target, args = callee_of(callee, call)
             name = scope.name_for(callee._source.name, None)
             self._links.append((scope.namespace, name, target))
@@ -103,7 +121,7 @@ class Program:
             linked = ast.Call(expression(name, call), [desk, *args, *passed], [])
             return ast.copy_location(linked, call)
 
-        def touches(callee: Compiled, call: ast.Call) -> bool:
+        def touches(callee: Definition, call: ast.Call) -> bool:
             return callee_of(callee, call)[0].communicates
 
         loops = Loops(scope, link, touches, self._foreign, self._viewed)
@@ -112,25 +130,32 @@ class Program:
         unit.communicates = communicates
         if unit.recurs:
             unit.report.body[:0] = statements("P", scope.tree, P=scope.call(POLL, scope.tree))
-        hidden = [self._name(value, function) for value in self._globals(function)]
+        self._generators |= scope.generators
+        outer = self._globals(function)
+        hidden = [self._name(value, function) for value in outer]
         rewritten = function_of(scope, ["_desk", *names, *hidden], unit.report.body)
-        unit.dispatcher = backend.dispatcher(rewritten, called_from_python=first)
+        given = [PLAIN, *kinds, *(self._outer[owner][name] for owner, name in outer)]
+        python = [kind != NUMPY_NUMBER for kind in given] if first else None
+        unit.dispatcher = backend.dispatcher(rewritten, python)
         return unit
 
     def _callee(
-        self, scope: Scope, callee: Compiled, call: ast.Call, controlled: bool
+        self, scope: Scope, caller: Definition, callee: Definition, call: ast.Call
     ) -> tuple[Unit, list[ast.expr]]:
         """Give the unit that a call goes to, and the call's arguments in order."""
         try:
             if any(isinstance(arg, ast.Starred) for arg in call.args):
                 raise TypeError("compiled code cannot unpack arguments with *")
             keywords = {keyword.arg or "**": keyword.value for keyword in call.keywords}
-            given = callee._signature.bind(*call.args, **keywords).arguments
+            given = callee.signature().bind(*call.args, **keywords).arguments
+            if changes_order(call, callee.parameters):
+                raise TypeError("in compiled code, give arguments that make calls in their order")
         except TypeError as error:
             scope.source.refuse(call, f"{callee._source.name}(): {error}")
         args = {
-            name: given.get(name) or _default(scope, parameter, call)
-            for name, parameter in callee._signature.parameters.items()
+            name: given.get(name)
+            or self._default(scope, caller, (callee, default_name(name)), call)
+            for name in callee.parameters
         }
         kinds = [scope.kind(arg) for arg in args.values()]
         kept = tuple(k if isinstance(k, Shared | Handle | Private) else PLAIN for k in kinds)
@@ -140,12 +165,28 @@ class Program:
             for (one, first), (other, second) in itertools.combinations(arrays, 2)
             if frozenset([first, second]) in scope.apart
         )
+        controlled = getattr(call, "controlled", False)
         return self._unit(callee, kept, apart, controlled), list(args.values())
+
+    def _default(self, scope: Scope, caller: Definition, value: _Global, at: ast.Call) -> ast.expr:
+        name = self._name(value, caller)
+        kind = scope.kinds[name] = self._outer[value[0]][value[1]]
+        if isinstance(kind, Frozen):
+            scope.namespace[name] = kind.value
+        return expression(name, at)
 
     def run(self, desk: int, values: list[Any]) -> Any:
         """Call the function, first compiling it if these values are of new types."""
+        self.has_run = True
+        for table in self._outcomes:
+            table.fill(0)
         try:
-            return self._entry.dispatcher(desk, *values)
+            if not self._generators:
+                return self._entry.dispatcher(desk, *values)
+            with ExitStack() as stack:
+                for generator in self._generators:
+                    stack.enter_context(randomness.lent(generator))
+                return self._entry.dispatcher(desk, *values)
         except _REFUSALS as error:
             self._reword(error, values)
 
@@ -190,23 +231,27 @@ class Program:
         raise_at(TypeError(f"cannot compile {function}(): {_gist(text)}"), file, line, function)
 
 
-def _default(scope: Scope, parameter: inspect.Parameter, call: ast.Call) -> ast.expr:
-    return expression(scope.name_for(parameter.name, parameter.default), call)
-
-
 def _plain(text: str) -> str:
-    return re.sub(rf"\b_(\w+){SERIAL}\d+|{SERIAL}\d+", r"\1", text)
+    return re.sub(rf"\b_(\w+){SERIAL}\d+|{SERIAL}\d+", r"\1", text).replace(DOT, ".")
 
 
 def _gist(text: str) -> str:
     text = re.sub(r"Literal\[(\w+)\]\(.*?\)", r"\1", text)
     text = re.sub(r"type Module\(<module ('[\w.]+').*", r"module \1 in compiled code", text)
     if QUOTE in text:
-        return text.split(QUOTE)[1]
-    if found := re.search(r"Untyped global name '(\w+)'.*?type of (.*)", text):
+        return _plain(text.split(QUOTE)[1])
+    if re.search(
+        r">>> (setitem|i[a-z]+)\(readonly array|modify readonly array|output that is read-only",
+        text,
+    ):
+        return (
+            "it writes into a read-only array. A slice that was read from a shared array is a "
+            "snapshot: write with A[s] = ..., or take a .copy() of it to change"
+        )
+    if found := re.search(r"Untyped global name '(.+?)'.*?type of (.*)", text):
         if "'function'" in found[2]:
-            return f"{found[1]}() is plain Python: put @jit before its definition"
-        return f"{found[1]} cannot be used in compiled code"
+            return f"{_plain(found[1])}() is plain Python: put @jit before its definition"
+        return f"{_plain(found[1])} cannot be used in compiled code"
     if found := re.search(r">>> (.*)", text):
         reason = re.search(r"(?:Typing|NumbaType|NumbaValue)Error: (.*)", text)
         because = f" ({reason[1]})" if reason and "Failed in" not in reason[1] else ""

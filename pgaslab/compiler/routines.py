@@ -12,10 +12,11 @@ from numba.core import types
 
 from pgaslab.compiler import library
 from pgaslab.compiler.kinds import Handle
+from pgaslab.compiler.primitives import gives_numpy, read_type
 from pgaslab.compiler.scope import Scope
-from pgaslab.compiler.source import parameters
-from pgaslab.compiler.templates import components, expression, is_single
+from pgaslab.compiler.templates import components, expression, is_single, parameters
 
+_SHARED_ATOMICS = ("atomic_relaxed", "atomic_strict")
 _RESULTS = [
     (r"\.?(my_pe|n_pes|translate_pe)|(thread|phase|\w+size)of|addrfield|affinitysize", types.int64),
     (r"ticks_(now|to_ns)|signal_(fetch|wait_until)|wait_until_any(_vector)?", types.int64),
@@ -45,14 +46,14 @@ def result_of(scope: Scope, node: ast.expr) -> Any:
             return None
         added = sum(isinstance(part, ast.Constant) and part.value is None for part in indices)
         ndim = (array.ndim if array else 1) - sum(map(is_single, indices)) + added
-        return types.Array(element, ndim, "A") if ndim > 0 else element
+        return types.Array(element, ndim, "A", readonly=True) if ndim > 0 else read_type(element)
     if isinstance(node, ast.Attribute):
         tiled = getattr(scope.shared(node.value), "tiled", False)
         integer = node.attr in ("thread", "phase", "address", "itemsize", "nbytes", "block")
         return types.int64 if integer and not (tiled and node.attr == "block") else None
     name = scope.routine(node) or ""
-    if name in ("atomic_relaxed", "atomic_strict"):
-        return element_of(scope, node)
+    if name in _SHARED_ATOMICS:
+        return read_type(element_of(scope, node))
     return next((result for names, result in _RESULTS if re.fullmatch(names, name)), None)
 
 
@@ -110,6 +111,8 @@ def ordinary(
 ) -> ast.expr:
     """Have the interpreter evaluate `node` or, given a `value`, assign to it."""
     name = ast.unparse(node.func).replace(".", "_") if isinstance(node, ast.Call) else "read"
+    reads = isinstance(node, ast.Subscript) or scope.routine(node) in _SHARED_ATOMICS
+    numpy = reads and isinstance(result, types.Number) and gives_numpy(element_of(scope, node))
     lifter = _Lifter(scope, rewrite)
     if value is None:
         statement: ast.stmt = ast.Return(lifter.lift(node))
@@ -119,5 +122,5 @@ def ordinary(
         statement = ast.Assign([lifter.lift(node)], value)
     names = [f"_given{k}" for k in range(1, len(lifter.args) + 1)]
     function = function_of(scope, names, [ast.copy_location(statement, node)])
-    primitive = library.ordinary(re.sub(r"\W", "", name), function, lifter.handles, result)
+    primitive = library.ordinary(re.sub(r"\W", "", name), function, lifter.handles, result, numpy)
     return scope.call(primitive, node, *lifter.args)

@@ -1,4 +1,4 @@
-"""The machine code for loops that go run by run: see `core/streams.pxi` and `core/shares.pxi`."""
+"""The machine code for loops that go run by run: see `core/streams.pxi`."""
 
 from __future__ import annotations
 
@@ -10,75 +10,11 @@ import numpy as np
 from numba.core import cgutils, types
 
 from pgaslab.compiler import library, primitives
-from pgaslab.compiler.backend import WORD, Code, Primitive, word
+from pgaslab.compiler.backend import LIMITS, WORD, Code, Primitive, word
 from pgaslab.compiler.kinds import Shared
 from pgaslab.compiler.primitives import as_pointer, index_words, integers, require_integers
-from pgaslab.compiler.streams import LIMITS, Access, Plan
+from pgaslab.compiler.streams import Access, Plan
 from pgaslab.compiler.words import Word
-
-_RUN = types.UniTuple(types.int64, 3)
-
-
-def _span(code: Code, kinds: Any, values: Any) -> list[Any]:
-    """Give the start, the step and the length of `range(start, stop, step)`."""
-    builder = code.builder
-    start, stop, step = integers(code, kinds[:3], values[:3])
-    zero = builder.icmp_signed("==", step, WORD(0))
-    code.raise_if(zero, ValueError, "range() arg 3 must not be zero")
-    falling = builder.icmp_signed("<", step, WORD(0))
-    distance = builder.select(falling, builder.sub(start, stop), builder.sub(stop, start))
-    stride = builder.select(falling, builder.neg(step), step)
-    count = builder.add(builder.udiv(builder.sub(distance, WORD(1)), stride), WORD(1))
-    return [
-        start,
-        step,
-        builder.select(builder.icmp_signed(">", distance, WORD(0)), count, WORD(0)),
-    ]
-
-
-def _of_range(result: Any) -> Any:
-    def check(kinds: Any) -> Any:
-        require_integers(kinds, "a bound of range()")
-        return result
-
-    return check
-
-
-def _emit_span(code: Code, kinds: Any, values: Any) -> Any:
-    return code.context.make_tuple(code.builder, _RUN, _span(code, kinds, values))
-
-
-#: `first, step, count = span(start, stop, step)`
-SPAN = Primitive("span", _of_range(_RUN), _emit_span)
-
-
-def own_runs(axis: int, axes: int) -> tuple[Primitive, Primitive, Primitive]:
-    """Give `deal(start, stop, step[, A, *outer])`, `more_runs()` and `own_run()` for a `forall`."""
-    key = object()
-
-    def field(code: Code, number: int) -> Any:
-        return code.builder.gep(code.register(key, LIMITS["share_words"]), [WORD(number)])
-
-    def begin(code: Code, kinds: Any, values: Any) -> None:
-        for number, value in enumerate(_span(code, kinds, values), 3):
-            code.builder.store(value, field(code, number))
-        array, *outer = integers(code, kinds[3:], values[3:]) or [0]
-        code.native("open_share", field(code, 0), array, code.words(outer), axis, axes)
-
-    def advance(code: Code, kinds: Any, values: Any) -> Any:
-        return cgutils.as_bool_bit(
-            code.builder, code.native("next_run", field(code, 0), raises=False)
-        )
-
-    def read(code: Code, kinds: Any, values: Any) -> Any:
-        run = [code.builder.load(field(code, number)) for number in range(3)]
-        return code.context.make_tuple(code.builder, _RUN, run)
-
-    return (
-        Primitive("deal", _of_range(types.none), begin),
-        Primitive("more_runs", types.boolean, advance),
-        Primitive("own_run", _RUN, read),
-    )
 
 
 def _private_side(code: Code, array: Any, *indices: Any) -> tuple[Any, Any, Any]:
@@ -97,8 +33,8 @@ def _private_side(code: Code, array: Any, *indices: Any) -> tuple[Any, Any, Any]
 class Streams:
     """The primitives of one planned loop, which lies on `lines`. Streams are shown from 1."""
 
-    def __init__(self, plan: Plan, lines: range, viewed: bool) -> None:
-        self._plan, self._lines, self._flags = plan, lines, LIMITS["viewed"] * viewed
+    def __init__(self, plan: Plan, lines: range) -> None:
+        self._plan, self._lines = plan, lines
         sites = (
             (number, access.node.lineno, access.writes)
             for number, stream in enumerate(plan.streams)
@@ -106,7 +42,6 @@ class Streams:
         )
         self._sites = list(dict.fromkeys(sites))
         self._tables: list[Any] = []
-        self.outcomes = np.zeros((len(plan.streams), 3), np.int64)
         self.plan = Primitive("plan_run", types.int64, self._emit_plan)
         self.direct = Primitive("all_at_hand", types.boolean, self._emit_direct)
         self.finish = Primitive("finish_run", types.none, self._emit_finish)
@@ -116,8 +51,9 @@ class Streams:
 
     def _emit_plan(self, code: Code, kinds: Any, values: Any) -> Any:
         builder, streams = code.builder, self._plan.streams
-        words = [len(streams), len(self._sites), self.outcomes.ctypes.data]
-        words += [n for stream in streams for n in (stream.flags | self._flags, stream.reach)]
+        words = [len(streams), len(self._sites), self._plan.outcomes.ctypes.data]
+        for stream in streams:
+            words += [stream.flags | (LIMITS["viewed"] if stream.viewed else 0), stream.reach]
         words += [n for k, line, writes in self._sites for n in (k, code.where(line), writes)]
         self._tables.append(np.array(words, np.int64))
         count = code.native("plan", code.desk, self._tables[-1].ctypes.data, values[0])
@@ -192,7 +128,7 @@ class Streams:
         def result(kinds: Any) -> Any:
             if access.writes:
                 primitives.require_storable(kinds[0], element, access.array)
-            return types.none if access.writes else element
+            return types.none if access.writes else primitives.read_type(element)
 
         def emit(code: Code, kinds: Any, values: Any) -> Any:
             builder = code.builder
@@ -205,9 +141,10 @@ class Streams:
             self._count(code, number, access)
             if access.writes:
                 return primitives.store(code, pointer, element, kinds[0], values[0])
-            return primitives.load(code, pointer, element)
+            return primitives.read(code, pointer, element)
 
-        return Primitive(f"{'store' if access.writes else 'load'}_{number + 1}", result, emit)
+        name = f"{'store' if access.writes else 'load'}_{number + 1}"
+        return Primitive(name, result, emit, primitives.gives_numpy(element))
 
     def element_or(self, number: int, direct: Primitive, plain: Primitive) -> Primitive:
         """Do `direct` if the stream has an address. The arguments are `plain`'s, and then `k`."""
@@ -227,7 +164,7 @@ class Streams:
             return builder.load(slot)
 
         name = f"{direct.name}_or_{plain.name}"
-        return Primitive(name, lambda kinds: plain.result(kinds[:-1]), emit)
+        return Primitive(name, lambda kinds: plain.result(kinds[:-1]), emit, plain.numpy)
 
     def copy(self, sides: list[tuple[int, Access, Shared] | None]) -> Primitive:
         """`copied(n, ...)`: do a run of `target = source` as one copy, if that is the same.

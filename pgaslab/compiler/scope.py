@@ -7,15 +7,14 @@ import itertools
 from dataclasses import replace
 from enum import Enum
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pgaslab import shmem, upc
-from pgaslab.compiler.explanation import SERIAL, Report
+from pgaslab.compiler.backend import Primitive
+from pgaslab.compiler.explanation import SERIAL, Bulk, Report
 from pgaslab.compiler.kinds import Frozen, Handle, Kind, Private, Shared
+from pgaslab.compiler.source import DOT
 from pgaslab.compiler.templates import assigned, components, expression, is_single
-
-if TYPE_CHECKING:
-    from pgaslab.compiler.backend import Primitive
 
 #: The names of the library's routines, by the identity of each.
 ROUTINES = {
@@ -27,18 +26,33 @@ ROUTINES = {
 Pairs = frozenset[frozenset[str]]
 
 
+class _ModuleAttributes(ast.NodeTransformer):
+    """Turns each attribute of a module that was read for this call into a global of its own."""
+
+    def __init__(self, kinds: dict[str, Kind]) -> None:
+        self.kinds = kinds
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.expr:
+        self.generic_visit(node)
+        if isinstance(node.value, ast.Name) and isinstance(node.ctx, ast.Load):
+            name = node.value.id + DOT + node.attr
+            if name in self.kinds:
+                return ast.copy_location(ast.Name(name, node.ctx), node)
+        return node
+
+
 class Scope:
     """One function, for given kinds of values. The pairs of names `apart` are never one array."""
 
     def __init__(self, report: Report, kinds: dict[str, Kind], apart: Pairs) -> None:
         self.report, self.source, self.opt = report, report.source, report.opt
-        self.tree = self.source.parse()
+        self.tree: ast.FunctionDef = _ModuleAttributes(kinds).visit(self.source.parse())
         self.kinds, self.apart = kinds, apart
         self.locals = assigned([self.tree.args, *self.tree.body])
         #: The globals of the rewritten function.
         self.namespace = {name: k.value for name, k in kinds.items() if isinstance(k, Frozen)}
-        #: The lines that are in the body of a `forall` with an affinity.
-        self.controlled: set[int] = set()
+        #: Of `np.random` and `random`, those that the function draws from.
+        self.generators: set[ModuleType] = set()
         self._serial = itertools.count(1)
         self._follow_assignments()
 
@@ -161,15 +175,21 @@ class Scope:
 
     def call(self, primitive: Primitive, at: ast.AST, *args: ast.expr) -> ast.expr:
         name = self.name_for(primitive.name, primitive)
+        self.kinds[name] = Frozen(id(primitive), primitive)
         return expression("F(ARGS)", at, F=name, ARGS=list(args))
 
-    def note(self, node: ast.expr, verdict: str, what: str | None = None) -> None:
-        """Say what became of a construct, unless that has been said."""
-        if what is None:
-            what = ast.unparse(node)
-            if isinstance(node, ast.Subscript):
-                what += " = ..." * isinstance(node.ctx, ast.Store)
-        self.report.notes.setdefault((node.lineno, what), verdict)
+    def note(self, node: ast.expr, verdict: str | Bulk, what: str | None = None) -> None:
+        """Say what became of a construct."""
+        verdicts = self.report.notes.setdefault(self._place(node, what), [])
+        if isinstance(verdict, Bulk) or verdict not in verdicts:
+            verdicts.append(verdict)
+
+    def note_unless_said(self, node: ast.expr, verdict: str) -> None:
+        self.report.notes.setdefault(self._place(node, None), [verdict])
+
+    def _place(self, node: ast.expr, what: str | None) -> tuple[int, str]:
+        stored = isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store)
+        return node.lineno, what or self.source.text(node) + (" = ..." if stored else "")
 
 
 def moved_names(node: ast.AST) -> list[tuple[str, str]]:

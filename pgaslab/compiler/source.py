@@ -1,14 +1,20 @@
-"""A function's source, and errors that point into it."""
+"""A function's source, the names that it reads, and errors that point into it."""
 
 from __future__ import annotations
 
 import ast
 import inspect
+import linecache
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from types import FunctionType
-from typing import NoReturn, TypeVar
+from importlib.machinery import SourceFileLoader
+from types import CodeType, FunctionType
+from typing import Any, ClassVar, NoReturn
 
-_Node = TypeVar("_Node", bound=ast.AST)
+from pgaslab.compiler.templates import assigned, on_line, parameters
+
+#: Joins a module's name to its attribute's, to make a variable's name: it counts as a letter.
+DOT = "\N{MIDDLE DOT}"
 
 
 @dataclass(frozen=True)
@@ -26,15 +32,62 @@ class Source:
         tree = ast.parse("if 1:\n" * indented + "".join(self.lines))
         ast.increment_lineno(tree, self.start - 1 - indented)
         function = next(node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef))
-        names = [arg.arg for arg in ast.walk(function.args) if isinstance(arg, ast.arg)]
+        given = function.args
+        names = [arg.arg for arg in (*given.posonlyargs, *given.args, *given.kwonlyargs)]
         function.args, function.decorator_list, function.returns = parameters(names), [], None
         return function
 
+    def text(self, node: ast.expr) -> str:
+        """Give an expression as the user wrote it."""
+        if node.col_offset < 0:
+            return ast.unparse(node).replace(DOT, ".")
+        written = ast.get_source_segment("\n" * (self.start - 1) + "".join(self.lines), node)
+        return " ".join(line.strip() for line in (written or "").splitlines())
+
     def refuse(self, node: ast.AST, message: str, kind: type[Exception] = TypeError) -> NoReturn:
-        raise_at(kind(message), self.file, getattr(node, "lineno", self.start), self.name)
+        error = kind(message.replace(DOT, "."))
+        raise_at(error, self.file, getattr(node, "lineno", self.start), self.name)
 
 
-def source_of(function: FunctionType) -> Source:
+class Definition:
+    """A function under `@jit`, apart from its machine code. `py_func` is the plain function."""
+
+    #: In a checked run, gives the function to interpret in place of a call's machine code, if any.
+    _stand_in: ClassVar[Callable[..., Callable[..., Any] | None] | None] = None
+
+    def __init__(self, function: FunctionType, opt: int, source: Source) -> None:
+        self.py_func, self.opt, self._source = function, opt, source
+        # A checked run gives functions instrumented code for as long as it lasts.
+        self._code = None if type(self)._stand_in else function.__code__
+        tree = source.parse()
+        self.parameters = [arg.arg for arg in tree.args.args]
+        read = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
+        self.free_names = sorted(read - assigned([tree.args, *tree.body]))
+        #: The attributes that are read of each name, or of each dotted name.
+        self.attributes: dict[str, list[str]] = {}
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Attribute):
+                owner = ast.unparse(node.value).replace(".", DOT)
+                self.attributes.setdefault(owner, []).append(node.attr)
+
+    def follow_reload(self) -> None:
+        """Read the source again if the function has new code, as `%autoreload` gives it."""
+        code = self.py_func.__code__
+        if code is not self._code and not type(self)._stand_in:
+            source = source_of(self.py_func, False) if self._code else self._source
+            Definition.__init__(self, self.py_func, self.opt, source)
+
+    def signature(self) -> inspect.Signature:
+        return inspect.signature(self.py_func, follow_wrapped=False)
+
+    def defaults(self) -> dict[str, Any]:
+        function = self.py_func
+        last = reversed(self.parameters[: function.__code__.co_argcount])
+        positional = zip(last, reversed(function.__defaults__ or ()), strict=False)
+        return dict(positional) | (function.__kwdefaults__ or {})
+
+
+def source_of(function: FunctionType, instrumented: bool) -> Source:
     name, code = function.__name__, function.__code__
     if name == "<lambda>":
         raise TypeError("jit needs a function that is defined with def, not a lambda")
@@ -48,19 +101,27 @@ def source_of(function: FunctionType) -> Source:
         raise TypeError(
             f"jit needs the source of {name}(): define it in a file or in a cell"
         ) from None
+    if not instrumented and _is_edited(function):
+        raise TypeError(
+            f"{code.co_filename} has changed since {name}() was imported: reload its module"
+        )
     return Source(name, code.co_filename, start, tuple(lines))
 
 
-def parameters(names: list[str]) -> ast.arguments:
-    return ast.arguments([], [ast.arg(name) for name in names], None, [], [], None, [])
+def _is_edited(function: FunctionType) -> bool:
+    """Tell whether the file that a function was imported from now gives other code."""
+    code, loader = function.__code__, function.__globals__.get("__loader__")
+    if type(loader) is not SourceFileLoader or loader.path != code.co_filename:
+        return False
+    text = "".join(linecache.getlines(loader.path))
+    return code not in _codes_in(compile(text, loader.path, "exec", dont_inherit=True))
 
 
-def on_line(tree: _Node, line: int) -> _Node:
-    """Put new nodes on a line, with no columns: they match none of its text."""
-    for node in ast.walk(tree):
-        if "lineno" in node._attributes:
-            vars(node).update(lineno=line, end_lineno=line, col_offset=-1, end_col_offset=-1)
-    return tree
+def _codes_in(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _codes_in(constant)
 
 
 def raise_at(error: BaseException, file: str, line: int, function: str) -> NoReturn:

@@ -11,16 +11,17 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from pgaslab import core
+import numpy as np
+
 from pgaslab.compiler.affine import INVARIANT, Induction, linear
+from pgaslab.compiler.backend import LIMITS
+from pgaslab.compiler.explanation import Bulk
 from pgaslab.compiler.normal import Forall
 from pgaslab.compiler.scope import Scope
-from pgaslab.compiler.templates import assigned, components, is_single, jumps, walk
+from pgaslab.compiler.templates import INNER_SCOPES, assigned, components, is_single, jumps, walk
 from pgaslab.compiler.words import word_of
 from pgaslab.records import Op
 
-LIMITS = core.native_layout()
-_DEFERRED = (ast.Lambda, ast.FunctionDef, ast.ListComp, ast.GeneratorExp, ast.DictComp, ast.SetComp)
 #: How sure it is that an iteration reaches an access.
 MAYBE, INSIDE_EDGES, ALWAYS = range(3)
 
@@ -44,6 +45,7 @@ class Stream:
     accesses: list[Access]
     flags: int = 0
     reach: int = 0
+    viewed: bool = False
 
 
 @dataclass
@@ -52,6 +54,8 @@ class Plan:
 
     streams: list[Stream] = field(default_factory=list)
     checked: list[Access] = field(default_factory=list)
+    #: A row for each stream, in which the core counts what it moves.
+    outcomes: Any = field(default_factory=lambda: np.zeros((LIMITS["streams"], 3), np.int64))
 
 
 @dataclass(frozen=True)
@@ -62,6 +66,7 @@ class Surroundings:
     obstacle: Callable[[Iterable[ast.AST]], str | None]
     foralls: list[Forall]
     foreign: bool
+    viewed: frozenset[int]
 
 
 class _Finder:
@@ -95,7 +100,7 @@ class _Finder:
             self.visit(node.test, certainty)
             for value in (node.body, node.orelse):
                 self.visit(value, self._guarded(node.test, certainty))
-        elif isinstance(node, _DEFERRED):
+        elif isinstance(node, INNER_SCOPES):
             for inner_node in filter(self.scope.is_element, ast.walk(node)):
                 self._add(inner_node, MAYBE, affine=False)
         else:
@@ -172,10 +177,10 @@ def plan_loop(loop: ast.For, variable: str, around: Surroundings) -> Plan:
     for stream in streams:
         counters += len({(access.node.lineno, access.writes) for access in stream.accesses})
         if len(plan.streams) == LIMITS["streams"] or counters > LIMITS["counters"]:
-            verdict = "left alone: the loop has too many different accesses"
+            verdict: str | Bulk = "left alone: the loop has too many different accesses"
         else:
+            verdict = _judge(stream, found, around, plan.outcomes[len(plan.streams)])
             plan.streams.append(stream)
-            verdict = _judge(stream, found, around)
         for access in stream.accesses:
             scope.note(access.node, verdict)
     return plan
@@ -190,7 +195,7 @@ def _why_not_affine(access: Access, found: _Finder, variable: str) -> str:
     return f"its index is indirect, or is not affine in {variable}"
 
 
-def _judge(stream: Stream, found: _Finder, around: Surroundings) -> str:
+def _judge(stream: Stream, found: _Finder, around: Surroundings, outcome: Any) -> str | Bulk:
     """Set a stream's flags, and give the verdict."""
     first = stream.accesses[0]
     if first.pe:
@@ -204,7 +209,8 @@ def _judge(stream: Stream, found: _Finder, around: Surroundings) -> str:
     reads, writes = (any(a.writes == w for a in stream.accesses) for w in (False, True))
     stream.flags = LIMITS["fetch"] * reads | LIMITS["flush"] * writes
     done = " and ".join(["prefetched"] * reads + ["coalesced"] * writes)
-    return f"privatised in the runs that are local; remote ones are {done} in bulk"
+    stream.viewed = bool(around.scope.arrays()[first.array].memories & around.viewed)
+    return Bulk(done, first.array if stream.viewed else None, outcome)
 
 
 def _is_local(access: Access, around: Surroundings) -> bool:
@@ -212,18 +218,11 @@ def _is_local(access: Access, around: Surroundings) -> bool:
     for loop in around.foralls:
         affinity = around.scope.shared(loop.affinity)
         twins = affinity and len(affinity.layouts | arrays[access.array].layouts) == 1
-        if twins and indices == loop.names and not set(indices) & _assigned_within(loop):
-            return True
+        if twins and len(indices) == len(loop.names):
+            pairs = zip(indices, loop.names, loop.aliases, strict=True)
+            if all(index in names for index, *names in pairs) and not loop.rebinds:
+                return True
     return False
-
-
-def _assigned_within(loop: Forall) -> set[str]:
-    """Give the names that the innermost body of a `forall`'s nest binds."""
-    body = loop.body
-    for _ in loop.names[loop.axis + 1 :]:
-        assert isinstance(body[0], ast.For)
-        body = body[0].body
-    return assigned(body)
 
 
 def _hazard(stream: Stream, found: _Finder, around: Surroundings) -> str | None:
@@ -231,13 +230,13 @@ def _hazard(stream: Stream, found: _Finder, around: Surroundings) -> str | None:
     name = stream.accesses[0].array
     writes = [access for access in stream.accesses if access.writes]
     if around.foreign:
-        return "a private array is a view of another thread's memory, and may be aliased with it"
+        return "a private array may be a view of another thread's memory, and so aliased with it"
     if found.words:
         return "the loop also makes SHMEM calls"
     for other in found.shared:
         clashes = other not in stream.accesses and (writes or other.writes)
         if clashes and around.scope.may_alias(name, other.array):
-            use = f"{'writes' if other.writes else 'reads'} {ast.unparse(other.node)}"
+            use = f"{'writes' if other.writes else 'reads'} {around.scope.source.text(other.node)}"
             alias = f", and {other.array} is or may be aliased with {name}" * (other.array != name)
             return f"the loop also {use}{alias}"
     if len(writes) > 1 or (writes and writes[0].certainty != ALWAYS):

@@ -4,11 +4,26 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, TypeVar
 
-from pgaslab.compiler.source import on_line
-
+_Node = TypeVar("_Node", bound=ast.AST)
 Hole = ast.AST | list[Any] | str | int
+#: The nodes whose parts may run later, or any number of times.
+INNER_SCOPES = (
+    ast.Lambda | ast.FunctionDef | ast.ListComp | ast.GeneratorExp | ast.DictComp | ast.SetComp
+)
+
+
+def on_line(tree: _Node, line: int) -> _Node:
+    """Put new nodes on a line, with no columns: they match none of its text."""
+    for node in ast.walk(tree):
+        if "lineno" in node._attributes:
+            vars(node).update(lineno=line, end_lineno=line, col_offset=-1, end_col_offset=-1)
+    return tree
+
+
+def parameters(names: list[str]) -> ast.arguments:
+    return ast.arguments([], [ast.arg(name) for name in names], None, [], [], None, [])
 
 
 class _Fill(ast.NodeTransformer):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from pgaslab import shmem, upc
@@ -43,11 +44,21 @@ class Word:
     pe: ast.expr
 
 
+def changes_order(call: ast.Call, names: Iterable[str]) -> bool:
+    """Tell whether putting keywords in the order of `names` would make calls in another order."""
+    calling = [
+        keyword.arg
+        for keyword in call.keywords
+        if any(isinstance(node, ast.Call) for node in ast.walk(keyword))
+    ]
+    return calling != [name for name in names if name in calling]
+
+
 def bound(call: ast.Call, names: tuple[str, ...]) -> list[ast.expr] | None:
     """Give a call's arguments in order, if they are exactly `names`."""
     keywords = {keyword.arg: keyword.value for keyword in call.keywords}
     rest = names[len(call.args) :]
-    if len(call.args) > len(names) or set(rest) != set(keywords):
+    if len(call.args) > len(names) or set(rest) != set(keywords) or changes_order(call, rest):
         return None
     if any(isinstance(arg, ast.Starred) for arg in call.args):
         return None

@@ -19,7 +19,7 @@ import numpy as np
 
 from pgaslab import core
 from pgaslab.compiler import Compiled
-from pgaslab.compiler.function import Inputs
+from pgaslab.compiler.inputs import Inputs
 from pgaslab.compiler.kinds import Frozen, Handle, Shared
 from pgaslab.core import _hooks
 from pgaslab.observer import functions, origins, twins
@@ -34,6 +34,7 @@ _DIALECT = {
 _INTEGERS = (int, np.integer, np.bool_)
 _SHIFTS = (operator.lshift, operator.ilshift, operator.rshift, operator.irshift)
 _BITWISE = (operator.and_, operator.or_, operator.xor, operator.iand, operator.ior, operator.ixor)
+_COMPARISONS = (operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge)
 _INVERSES = {"acos": "arccos", "asin": "arcsin", "acosh": "arccosh", "atanh": "arctanh"}
 _dialects: dict[int, CodeType] = {}
 
@@ -92,33 +93,42 @@ def _may_reach(value: Any, attributes: tuple[str, ...]) -> bool:
     return _hooks.holds(value)
 
 
-def _wrapped(number: int, unsigned: bool) -> Any:
-    return np.uint64(number % 2**64) if unsigned else (number + 2**63) % 2**64 - 2**63
-
-
 def _is_unsigned(number: Any) -> bool:
-    return isinstance(number, np.unsignedinteger) or (type(number) is int and number >= 2**63)
+    return isinstance(number, np.uint64) or (type(number) is int and number >= 2**63)
+
+
+def _on_integers(op: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
+    wide = [isinstance(number, np.int64) for number in (a, b)]
+    unsigned = _is_unsigned(a) or (_is_unsigned(b) and not (op in _SHIFTS and wide[0]))
+    x, y = int(a), int(b)
+    if unsigned and any(wide) and op not in _SHIFTS + _BITWISE + _COMPARISONS:
+        return op(np.float64(x), np.float64(y))
+    if unsigned and op not in _COMPARISONS:
+        x, y = x % 2**64, y % 2**64
+    if op in (operator.pow, operator.ipow) and y >= 0:
+        result = pow(x, y, 2**64)
+    else:
+        result = op(x, min(y % 2**64, 64) if op in _SHIFTS else y)
+    if type(result) is not int:
+        return result
+    signed = (result + 2**63) % 2**64 - 2**63
+    return np.uint64(result % 2**64) if unsigned else np.int64(signed) if any(wide) else signed
 
 
 def compute(op: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
-    """Apply an operator to two scalars by Numba's rules."""
+    """Apply an operator to two scalars by the rules of `compiler/arithmetic.py`."""
     if isinstance(a, str | None) or isinstance(b, str | None):
         return op(a, b)
     if isinstance(a, _INTEGERS) and isinstance(b, _INTEGERS):
         if op in _BITWISE and isinstance(a, bool | np.bool_) and isinstance(b, bool | np.bool_):
             return op(bool(a), bool(b))
-        unsigned = _is_unsigned(a) and (op in _SHIFTS or _is_unsigned(b))
-        a, b = int(a), int(b)
-        if op in (operator.pow, operator.ipow):
-            result = pow(a, b, 2**64) if b >= 0 else int(a**b)
-        else:
-            result = op(a, b % 64 if op in _SHIFTS else b)
-        return _wrapped(result, unsigned) if type(result) is int else result
+        return _on_integers(op, a, b)
     if op in (operator.mod, operator.imod, operator.floordiv, operator.ifloordiv) and not b:
         return op(float(a), 0.0)
-    # NumPy's scalars, unlike Python's, do not give way to a narrower type.
     with np.errstate(all="ignore"):
-        return op(np.asarray(a)[()], np.asarray(b)[()])
+        if isinstance(a, np.generic) or isinstance(b, np.generic):
+            return op(a, b)
+        return op(np.asarray(a)[()], b).item()
 
 
 def cast(value: Any, dtype: Any) -> Any:

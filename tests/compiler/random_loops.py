@@ -6,22 +6,34 @@ Sizes, layouts, bounds and strides are arguments, so one compilation serves many
 import random
 
 RUNNER = """
-def outcomes(function, cases):
+import types
+params = types.ModuleType("params")
+
+def outcomes(function, cases, viewing):
     found = []
-    for shapes, layouts, aliased, numbers in cases:
-        arrays = [upc.shared(s, "i8", **layout) for s, layout in zip(shapes, layouts)]
+    for shapes, dtype, layouts, aliased, numbers in cases:
+        arrays = [upc.shared(s, dtype, **layout) for s, layout in zip(shapes, layouts)]
         for k, array in enumerate(arrays):
             mine = np.arange(array.local.size).reshape(array.local.shape)
             array.local[...] = (mine * 7 + me * 13 + k) % 101
+        params.shift, shifts[0] = numbers[0] % 5, numbers[0] % 3
+        np.random.seed(numbers[0] + me)
+        # A view of A stops A from moving in bulk where it is cyclic, so only some programs get one.
+        view = arrays[0].local.ravel() if viewing else np.zeros(1, dtype)
         upc.barrier()
         try:
             given = *arrays[:2], arrays[0 if aliased else 2], np.arange(400)
-            value = int(function(*given, *numbers))
+            value = tuple(map(int, function(*given, (0, [view]), *numbers)))
         except IndexError:
             value = "IndexError"
         upc.barrier()
-        found.append((value, [array.local.tolist() for array in arrays]))
+        found.append((value, np.random.random(), [array.local.tolist() for array in arrays]))
     return found
+
+shifts = np.zeros(1, "i8")
+def plain_shifted(value, by=shifts):
+    return value + by[0]
+compiled_shifted = jit(plain_shifted)
 """
 
 
@@ -53,7 +65,7 @@ def _body(rng, names, alone):
 
     def write():
         index = _index(rng, names, injective=False) if alone and rng.random() < 0.3 else own
-        return f"C[{index}] {rng.choice(['=', '=', '+='])} ({read()} + 2 * {read()}) % 1000"
+        return f"C[{index}] {rng.choice(['=', '=', '^='])} ({read()} - 2 * {read()}) % 128"
 
     extras = [
         [f"total += {read()} * x[{last}]"],
@@ -63,7 +75,14 @@ def _body(rng, names, alone):
         [f"if {last} == d + 2:", "    continue"],
         ["if total % 97 == 96:", "    break"],
     ]
-    statements = [[write()], *rng.sample(extras, 2)]
+    outside = [
+        ["total += params.shift"],
+        [f"total += shifted({read()})"],
+        ["total += np.random.randint(9)"],
+    ]
+    statements = [[write()], *rng.sample(extras, 2), rng.choice(outside)]
+    if alone and rng.random() < 0.6:
+        statements.append([f"if len(views[1][0]): views[1][0][{last} % len(views[1][0])] = t % 99"])
     rng.shuffle(statements)
     return [f"t = {last} + 1", *(line for lines in statements for line in lines)]
 
@@ -81,10 +100,14 @@ def source(seed):
         loops = [f"for i, j in upc.forall(({', '.join(ranges)}), affinity={affinity}):"]
     else:
         loops[0] = f"for i in upc.forall({ranges[0]}, affinity={affinity}):"
-    lines = ["total = 0", *("    " * depth + loop for depth, loop in enumerate(loops))]
+    lines = [
+        f"total = {' = '.join(names)} = 0",
+        *("    " * depth + loop for depth, loop in enumerate(loops)),
+    ]
     lines += ["    " * len(loops) + line for line in _body(rng, names, alone)]
-    lines.append("return total")
-    return "def f(A, B, C, x, n, lo, hi, step, c, d):\n" + "".join(f"    {x}\n" for x in lines)
+    lines.append(f"return total, {', '.join(names)}")
+    head = "def f(A, B, C, x, views, n, lo, hi, step, c, d):\n"
+    return head + "".join(f"    {line}\n" for line in lines)
 
 
 def _layout(rng, shape, threads, tiled):
@@ -101,7 +124,7 @@ def cases(seed, threads, count):
     rng = random.Random(seed)
     axes, alone, tiled = 1 + seed % 2, seed // 2 % 2, (seed % 4 in (1, 2)) != seed // 4 % 2
     aliased, twins = alone and seed % 3 == 0, rng.random() < 0.5
-    found = []
+    dtype, found = ("i8", "u1", "i2")[seed % 3], []
     for _ in range(count):
         n = rng.randint(3, 130 if axes == 1 else 24)
         c, d = rng.choice([1, 2, -1]), rng.randint(0, 2)
@@ -112,5 +135,5 @@ def cases(seed, threads, count):
         bounds = [rng.randint(-3 if alone else 1, 2), n - rng.randint(0, 2)]
         step = rng.choice([1, 1, 1, 2, 3, threads, -1, -2])
         numbers = (n, *bounds[:: 1 if step > 0 else -1], step, c, d)
-        found.append((shapes, layouts[:1] * 3 if twins else layouts, aliased, numbers))
+        found.append((shapes, dtype, layouts[:1] * 3 if twins else layouts, aliased, numbers))
     return found

@@ -5,10 +5,12 @@ import re
 import pytest
 
 from pgaslab import PEError
+from pgaslab.records import Op
 
 SETUP = """
 A, B = upc.shared(64, block=8), upc.shared(64, block=8)
 S, lock, x = upc.shared(64, strict=True), upc.all_lock_alloc(), np.arange(64)
+M, s = upc.shared((2, 64)), upc.shared(())
 @jit
 def touch(A):
     A[0] = 1
@@ -43,6 +45,11 @@ def explained(labs):
         ("B[i] = A[i * i % 7]", "A[i * i % 7]", "not affine in i"),
         ("B[i] = B[i - 1]", "B[i - 1]", "left alone: the loop also writes B[i]"),
         ("if x[i]: A[i + 1] = 1", "A[i + 1] = ...", "not written exactly once"),
+        ("A[x[i]] += 1", "A[x[i]] = ...", "left alone: its index is indirect"),
+        ("B[i] = M[0][ i-1 ]", "M[0][ i-1 ]", "prefetched in bulk"),
+        ("B[i] = s.value", "s.value", "prefetched in bulk"),
+        ("for v in A: x[0] += v", "A", "prefetched in bulk"),
+        ("B[i] = B[i-1]", "B[i-1]", "also writes B[i]"),
         ("B[i] = S[i]", "S[i]", "left alone: S is strict"),
         ("B[i] = S[i]", "B[i] = ...", "left alone: the loop has the strict access S[i]"),
         ("B[i] = A[i - 1]\nupc.barrier()", "A[i - 1]", "a call of upc.barrier()"),
@@ -57,6 +64,31 @@ def test_each_access_has_its_verdict(explained, body, access, verdict):
 
 def test_an_alias_stops_prefetching(explained):
     assert "B is or may be aliased with A" in explained("B[i] = A[i - 1]", arguments="A, A")
+
+
+def test_after_a_call_the_verdict_says_what_moved(labs):
+    lab = labs(2)
+    lab.run(
+        "@jit\ndef total(A, x, step):\n    for i in range(0, len(A) * (1 - me), step):\n"
+        "        x[0] += A[i]\n"
+        "A, x = upc.shared(400), shmem.zeros(1)"
+    )
+    for arguments, gets, verdict in [
+        ("A, x, 1", 1, "are prefetched in bulk (200 elements in 1 transfer)"),
+        (
+            "upc.shared(400, block=37), x, 8",
+            23,
+            "went one at a time, as the owner changes too often",
+        ),
+        ("upc.shared(400, block=16), x, 1", 12, "in bulk (192 elements in 12 transfers)"),
+        ("upc.shared(12), x, 1", 6, "went one at a time (6 elements in 6 transfers)"),
+        ("A, A.local, 1", 200, "went one at a time, as the owner changes every few iterations"),
+    ]:
+        run = lab.run(f"total({arguments})\ntotal.explain()")
+        totals = run._trace.totals
+        assert totals["count"][totals["op"] == Op.GET].sum() == gets
+        assert verdict in run.values[0]
+    assert "in bulk" not in lab.run("total.explain(A, A.local, 1)").values[0]
 
 
 def test_each_level_adds_to_the_last_beside_the_original(explained):

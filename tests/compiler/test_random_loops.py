@@ -11,16 +11,19 @@ loops = runpy.run_path(str(Path(__file__).with_name("random_loops.py")))
 SEEDS = range(int(os.environ.get("PGASLAB_LOOP_SEEDS", "6")))
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+# Seed 4 runs on one PE, so it compiles the least.
+@pytest.mark.parametrize(
+    "seed", [pytest.param(seed, marks=[] if seed == 4 else [pytest.mark.slow]) for seed in SEEDS]
+)
 def test_every_level_gives_the_interpreters_result(labs, seed):
     threads = (3, 4, 2, 2, 1, 2, 5)[seed % 7]
     lab, text = labs(threads), loops["source"](seed)
-    lab.push(cases=loops["cases"](seed, threads, 40))
+    lab.push(cases=loops["cases"](seed, threads, 40), viewing="views[" in text)
     lab.run(loops["RUNNER"] + text)
-    expected = lab.run("outcomes(f, cases)")
-    assert any(value != "IndexError" for value, _ in expected.values[-1])
+    expected = lab.run("shifted = plain_shifted\noutcomes(f, cases, viewing)")
+    assert any(value != "IndexError" for value, *_ in expected.values[-1])
     for opt in range(4):
-        run = lab.run(f"outcomes(jit(f, opt={opt}), cases)")
+        run = lab.run(f"shifted = compiled_shifted\noutcomes(jit(f, opt={opt}), cases, viewing)")
         assert run.values == expected.values, f"at opt={opt}:\n{text}"
         if opt < 3:
             assert (run.traffic == expected.traffic).all(), f"at opt={opt}:\n{text}"

@@ -1,0 +1,190 @@
+"""Reads what a call depends on: its arguments, and the globals of each function that it reaches."""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import Iterable, Mapping
+from enum import Enum
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pgaslab import core, upc
+from pgaslab.compiler import kinds
+from pgaslab.compiler.kinds import Frozen, Handle, Kind, Shared
+from pgaslab.compiler.source import DOT, Definition
+from pgaslab.layouts import Layout
+from pgaslab.upc._atomics import AtomicDomain
+from pgaslab.upc._nesting import is_controlled
+
+_NUMBERS = (int, float, complex, np.number, np.bool_)
+_FROZEN = (ModuleType, Enum, str, np.dtype, type(None))
+_HOLD_NO_ARRAY = (*_NUMBERS, Enum, str, bytes, range, slice, np.dtype, np.random.Generator)
+
+
+class Variant(NamedTuple):
+    """All that the rewritten code depends on. Calls of one variant share their code."""
+
+    arguments: tuple[Kind, ...]
+    #: For each function, the kinds of its globals and its default arguments.
+    outer: dict[Definition, dict[str, Kind]]
+    #: Whether the call is made from the body of a `forall`.
+    controlled: bool
+    #: The memories of the shared arrays whose local parts some private array is a view of.
+    viewed: frozenset[int]
+    #: Whether some private array may be a view of another PE's heap.
+    foreign: bool
+
+    def key(self) -> tuple[Any, ...]:
+        outer = (pair for seen in self.outer.values() for pair in seen.items())
+        sources = (function._source for function in self.outer)
+        return (self.arguments, self.controlled, self.viewed, self.foreign, *sources, *outer)
+
+
+class Inputs:
+    """One call's `variant`, and its `objects`: the arguments, then the globals not frozen."""
+
+    def __init__(self, entry: Definition, arguments: dict[str, Any]) -> None:
+        self._memories: dict[int, int] = {}
+        self._layouts: dict[Layout, int] = {}
+        self._viewed: set[int] = set()
+        self._foreign = False
+        self._values: dict[Definition, dict[str, tuple[Kind, Any]]] = {}
+        self.objects = [(self._kind(name, value), value) for name, value in arguments.items()]
+        given = tuple(kind for kind, _ in self.objects)
+        self._read_globals(entry)
+        self.outer: dict[Definition, dict[str, Kind]] = {}
+        for function, values in self._values.items():
+            self.outer[function] = {name: kind for name, (kind, _) in values.items()}
+            self.objects += [pair for pair in values.values() if not isinstance(pair[0], Frozen)]
+        viewed = frozenset(self._memories[a] for a in self._viewed if a in self._memories)
+        self.variant = Variant(given, self.outer, is_controlled(), viewed, self._foreign)
+
+    def _read_globals(self, function: Definition) -> None:
+        """Read the globals and closure of a function, and then of those that it calls."""
+        function.follow_reload()
+        plain, values = function.py_func, self._values.setdefault(function, {})
+        cells = dict(zip(plain.__code__.co_freevars, plain.__closure__ or (), strict=True))
+        for name in function.free_names:
+            try:
+                value = cells[name].cell_contents if name in cells else plain.__globals__[name]
+            except (KeyError, ValueError):
+                if not hasattr(builtins, name):
+                    continue
+                value = getattr(builtins, name)
+            self._read(function, name, value)
+        for callee in [value for _, value in values.values() if isinstance(value, Definition)]:
+            if callee not in self._values:
+                self._read_globals(callee)
+            for name, value in callee.defaults().items():
+                if isinstance(value, Definition):
+                    self._find_views(name, value)
+                self._read(callee, kinds.default_name(name), value)
+
+    def _read(self, function: Definition, name: str, value: Any) -> None:
+        frozen = isinstance(value, _FROZEN) or callable(value)
+        kind = Frozen(id(value), value) if frozen else self._kind(name, value)
+        self._values[function][name] = kind, value
+        if kinds.may_change(value):
+            for attribute in function.attributes.get(name, ()):
+                if hasattr(value, attribute):
+                    self._read(function, name + DOT + attribute, getattr(value, attribute))
+
+    def _kind(self, name: str, value: Any) -> Kind:
+        if isinstance(value, _NUMBERS):
+            return kinds.NUMPY_NUMBER if isinstance(value, np.generic) else kinds.PLAIN
+        name = name.replace(DOT, ".")
+        if isinstance(value, upc.SharedArray):
+            return self._shared(name, value)
+        if isinstance(value, upc.Pointer):
+            return Handle(value.dtype)
+        if isinstance(value, AtomicDomain) and not value.freed:
+            return Handle(value.dtype, value.ops)
+        ours = type(value).__module__.startswith("pgaslab.")
+        if ours and not isinstance(value, np.ndarray | Definition):
+            return Handle()
+        self._find_views(name, value)
+        return kinds.PRIVATE if isinstance(value, np.ndarray) else kinds.PLAIN
+
+    def _find_views(self, name: str, value: Any) -> None:
+        """Note the symmetric memory that a value reaches, at any depth."""
+        if isinstance(value, np.ndarray):
+            if place := core.locate(value):
+                self._viewed.add(place[0])
+            else:
+                self._foreign |= core.is_foreign(value)
+        elif isinstance(value, upc.SharedArray):
+            raise TypeError(f"{name} holds shared arrays: give compiled code each by its own name")
+        elif isinstance(value, Definition | ModuleType) or kinds.generator_of(value):
+            raise TypeError(
+                f"{name} is or holds {_described(value)}: use it by its name, not as an argument"
+            )
+        elif isinstance(value, Iterable) and not isinstance(value, _HOLD_NO_ARRAY):
+            self._find_views_within(name, value)
+        elif not (value is None or callable(value) or isinstance(value, _HOLD_NO_ARRAY)):
+            # An instance of a Numba class, say, could hold any array.
+            self._foreign = True
+
+    def _find_views_within(self, name: str, container: Any) -> None:
+        if isinstance(container, memoryview):
+            self._find_views(name, np.asarray(container))
+        elif hasattr(container, "__len__"):
+            for member in container.values() if isinstance(container, Mapping) else container:
+                # Only a tuple may mix types, so a long list of numbers needs just one look.
+                if isinstance(member, _NUMBERS) and not isinstance(container, tuple):
+                    break
+                self._find_views(name, member)
+
+    def _shared(self, name: str, array: upc.SharedArray) -> Shared:
+        layout, dtype = array.layout, array.dtype
+        if array._fixed[0]:
+            raise TypeError(
+                f"{name} is the sub-array {array.name}: give compiled code the whole array"
+            )
+        if dtype.char not in "?bBhHiIlLqQfdFD" or not dtype.isnative:
+            raise TypeError(f"{name} holds {dtype}, which compiled code cannot compute with")
+        memory = self._memories.setdefault(array._whole.room.allocation, len(self._memories))
+        number = self._layouts.setdefault(layout, len(self._layouts))
+        tiled = layout.grid is not None
+        return kinds.shared(dtype, len(layout.shape), tiled, array.strict, memory, number)
+
+    def machine_values(self) -> list[Any]:
+        """Give the objects as compiled code takes them: the library's go by their addresses."""
+        return [
+            id(value) if isinstance(kind, Shared | Handle) else _lent(value)
+            for kind, value in self.objects
+        ]
+
+
+def _described(value: Any) -> str:
+    if isinstance(value, Definition):
+        return "a compiled function"
+    return "a module" if isinstance(value, ModuleType) else "a function that draws random numbers"
+
+
+class _Loan:
+    """Stands between a symmetric array and the view of it that compiled code gets.
+
+    Numba never lets go of the arguments of a call that raised. Ending the loan then frees the
+    array, so that an error or an interrupt does not keep a block of the heap for ever.
+    """
+
+    def __init__(self, array: Any) -> None:
+        self.array, self.__array_interface__ = array, array.__array_interface__
+
+
+def _lent(value: Any) -> Any:
+    if type(value) is tuple:
+        return tuple(map(_lent, value))
+    if isinstance(value, np.ndarray) and not value.dtype.names:
+        return np.asarray(_Loan(value)) if core.locate(value) or core.is_foreign(value) else value
+    return value
+
+
+def end_loans(values: Iterable[Any]) -> None:
+    for value in values:
+        if type(value) is tuple:
+            end_loans(value)
+        elif isinstance(loan := getattr(value, "base", None), _Loan):
+            loan.array = None
