@@ -1,8 +1,14 @@
 """`pgaslab.jit`: a source-to-source optimiser for UPC and SHMEM, in front of Numba.
 
-A call finds what each name holds (`kinds`, `scope`). For each new combination, the source is made
-plain (`normal`), its loops are analysed (`affine`, `streams`) and rewritten (`loops`,
-`expressions`) into calls of `primitives`, which `backend` has Numba turn into machine code.
+In the order of a call:
+
+1. `inputs` reads the arguments and globals, and gives each a kind (`kinds`).
+2. For each new combination of kinds, `program` rewrites the function and those that it calls.
+   `normaliser` and `assignment` bring the source into a few forms. `affine` and `accesses` decide
+   what may be done with each access in a loop, and `loops` and `expressions` do it.
+3. The new source calls primitives (`primitives`, `ranges`, `chunks`, `library`), for which
+   `backend` has Numba emit machine code, with the number types of `arithmetic`.
+
 Importing this package does not import Numba. May import `shmem`, `upc` and the layers below them.
 """
 

@@ -120,8 +120,8 @@ def linear(node: ast.expr) -> tuple[Any, int]:
 
     def add(part: ast.expr, sign: int) -> int:
         if isinstance(part, ast.BinOp) and isinstance(part.op, ast.Add | ast.Sub):
-            turned = sign if isinstance(part.op, ast.Add) else -sign
-            return add(part.left, sign) + add(part.right, turned)
+            inner_sign = sign if isinstance(part.op, ast.Add) else -sign
+            return add(part.left, sign) + add(part.right, inner_sign)
         value = literal(part)
         if value is None:
             terms.append((sign, ast.dump(part)))

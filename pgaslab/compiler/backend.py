@@ -6,9 +6,9 @@ This file, `arithmetic` and `randomness` are those that depend on how Numba work
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
@@ -22,7 +22,7 @@ from pgaslab import core
 from pgaslab.compiler import arithmetic
 from pgaslab.compiler.arithmetic import COMPARISONS, IN_PLACE, as_argument, as_python, untagged
 
-WORD = ir.IntType(64)
+INT64 = ir.IntType(64)
 LIMITS = core.native_layout()
 _OPERAND = "$operand"
 
@@ -30,11 +30,18 @@ for _name, _address in core.native_table().items():
     binding.add_symbol(f"pgaslab_{_name}", _address)
 
 
+class Value(NamedTuple):
+    """An argument of a primitive: its Numba type, and its value in LLVM."""
+
+    type: Any
+    llvm: Any
+
+
 class Primitive:
     """A function that the rewritten source can call.
 
-    `emit(code, types, values)` writes its machine code. `result` is a Numba type, or a function
-    from the arguments' types to one. With `numpy`, the interpreter would give a NumPy scalar.
+    `emit(code, *values)` writes its machine code. `result` is a Numba type, or a function that
+    checks the arguments' types and gives one. With `numpy`, the interpreter gives a NumPy scalar.
     """
 
     def __init__(
@@ -42,6 +49,9 @@ class Primitive:
     ) -> None:
         self.name, self.result, self.emit, self.numpy = name, result, emit, numpy
         self._numba_type_ = _PrimitiveType(self)
+
+    def result_for(self, arg_types: Iterable[Any]) -> Any:
+        return self.result if isinstance(self.result, types.Type) else self.result(*arg_types)
 
 
 class _PrimitiveType(types.Callable, types.Dummy):
@@ -54,8 +64,8 @@ class _PrimitiveType(types.Callable, types.Dummy):
         return self.primitive
 
     def get_call_type(self, context: Any, args: Any, kws: Any) -> Any:
-        args, result = [types.unliteral(arg) for arg in args], self.primitive.result
-        return typing.signature(result if isinstance(result, types.Type) else result(args), *args)
+        args = [types.unliteral(arg) for arg in args]
+        return typing.signature(self.primitive.result_for(args), *args)
 
     def get_call_signatures(self) -> Any:
         return (), True
@@ -65,10 +75,6 @@ class _PrimitiveType(types.Callable, types.Dummy):
 
 
 register_model(_PrimitiveType)(models.OpaqueModel)
-
-
-def word(value: Any) -> Any:
-    return WORD(value) if isinstance(value, int) else value
 
 
 def _power(base: Any, exponent: Any) -> Any:
@@ -84,8 +90,8 @@ def _power(base: Any, exponent: Any) -> Any:
     return result
 
 
-class Code(lowering.Lower):
-    """Lowers one function, whose first argument is the address of the thread's desk."""
+class Lowerer(lowering.Lower):
+    """Lowers one function, whose first argument is the address of the thread context."""
 
     def pre_lower(self) -> None:
         super().pre_lower()
@@ -96,10 +102,11 @@ class Code(lowering.Lower):
         self.counting: list[tuple[range, list[Any]]] = []
 
     @property
-    def desk(self) -> Any:
+    def thread_context(self) -> Any:
         return self.fnargs[0]
 
     def where(self, line: int | None = None) -> int:
+        """Give a source location as the core takes it: a file's number and a line."""
         file = self.func_ir.func_id.filename
         if file not in core.compiled_files:
             core.compiled_files.append(file)
@@ -108,52 +115,64 @@ class Code(lowering.Lower):
     def register(self, key: Any, words: int = 1) -> Any:
         """Give a variable that lasts for the whole function. LLVM keeps it in a register."""
         if key not in self._registers:
-            self._registers[key] = cgutils.alloca_once(self.builder, WORD, words)
+            self._registers[key] = cgutils.alloca_once(self.builder, INT64, words)
         return self._registers[key]
 
     def field(self, name: str, index: int = 0) -> Any:
-        start = self.builder.inttoptr(self.desk, WORD.as_pointer())
-        return self.builder.gep(start, [WORD(LIMITS[name] + index)])
+        """Point to a field of the thread context."""
+        start = self.builder.inttoptr(self.thread_context, INT64.as_pointer())
+        return self.builder.gep(start, [INT64(LIMITS[name] + index)])
 
-    def integer(self, kind: Any, value: Any) -> Any:
-        return self.context.cast(self.builder, value, kind, types.int64)
+    def convert(self, value: Value, target: Any = types.int64) -> Any:
+        return self.context.cast(self.builder, value.llvm, value.type, target)
+
+    def array(self, value: Value) -> Any:
+        return self.context.make_array(value.type)(self.context, self.builder, value.llvm)
+
+    def _operands(self, variables: Any, signature: Any) -> list[Value]:
+        given = (Value(self.typeof(var.name), self.loadvar(var.name)) for var in variables)
+        pairs = zip(given, signature.args, strict=True)
+        return [Value(target, self.convert(value, target)) for value, target in pairs]
+
+    def _int64(self, value: Any) -> Any:
+        if isinstance(value, int):
+            return INT64(value)
+        if isinstance(value, Value):
+            return self.convert(value)
+        return value if value.type == INT64 else self.builder.ptrtoint(value, INT64)
 
     def words(self, values: Sequence[Any]) -> Any:
         """Put int64s side by side in memory."""
-        memory = cgutils.alloca_once(self.builder, WORD, max(len(values), 1))
+        memory = cgutils.alloca_once(self.builder, INT64, max(len(values), 1))
         for k, value in enumerate(values):
-            self.builder.store(word(value), self.builder.gep(memory, [WORD(k)]))
+            self.builder.store(self._int64(value), self.builder.gep(memory, [INT64(k)]))
         return memory
 
     def native(self, name: str, *args: Any, raises: bool = True, pure: bool = False) -> Any:
         """Call a function of the core's table."""
         builder = self.builder
-        signature = ir.FunctionType(WORD, [WORD] * len(args))
+        signature = ir.FunctionType(INT64, [INT64] * len(args))
         function = cgutils.get_or_insert_function(builder.module, signature, f"pgaslab_{name}")
         function.attributes.add("nounwind")
         if pure:
             function.attributes.add("readnone")
-        values = [word(arg) for arg in args]
-        values = [builder.ptrtoint(v, WORD) if v.type != WORD else v for v in values]
-        result = builder.call(function, values)
+        result = builder.call(function, [self._int64(arg) for arg in args])
         if raises:
-            self.fail_if(builder.icmp_signed("<", result, WORD(0)))
+            # The core has set a Python exception.
+            with cgutils.if_unlikely(builder, builder.icmp_signed("<", result, INT64(0))):
+                self.call_conv.return_exc(builder)
         return result
 
-    def fail_if(self, condition: Any) -> None:
-        """Pass on the Python exception that has been set."""
+    def raise_if(self, condition: Any, error: type[Exception], message: str) -> None:
         with cgutils.if_unlikely(self.builder, condition):
-            self.call_conv.return_exc(self.builder)
-
-    def raise_if(self, condition: Any, kind: type[Exception], message: str) -> None:
-        with cgutils.if_unlikely(self.builder, condition):
-            self.call_conv.return_user_exc(self.builder, kind, (message,))
+            self.call_conv.return_user_exc(self.builder, error, (message,))
 
     def trust_result(self) -> None:
         """Say that what is being computed is an index that needs no check."""
         self._trusted.add(self._inst.target.name)
 
     def spill(self, counters: list[Any]) -> None:
+        """Store a loop's counters, which it keeps in registers, where the core reads them."""
         for k, counter in enumerate(counters):
             self.builder.store(self.builder.load(counter), self.field("counts", k))
 
@@ -162,11 +181,7 @@ class Code(lowering.Lower):
         if not isinstance(callee, _PrimitiveType):
             return super().lower_call(resty, expr)
         signature = self.fndesc.calltypes[expr]
-        values = [
-            self.context.cast(self.builder, self.loadvar(arg.name), self.typeof(arg.name), kind)
-            for arg, kind in zip(expr.args, signature.args, strict=True)
-        ]
-        result = callee.primitive.emit(self, signature.args, values)
+        result = callee.primitive.emit(self, *self._operands(expr.args, signature))
         result = self.context.get_dummy_value() if result is None else result
         return self.context.cast(self.builder, result, signature.return_type, resty)
 
@@ -176,10 +191,7 @@ class Code(lowering.Lower):
         if not all(isinstance(side, types.Integer) for side in signature.args):
             return super().lower_binop(resty, expr, op)
         op, signed = IN_PLACE.get(op, op), [side.signed for side in signature.args]
-        left, right = (
-            self.context.cast(builder, self.loadvar(side.name), self.typeof(side.name), target)
-            for side, target in zip((expr.lhs, expr.rhs), signature.args, strict=True)
-        )
+        left, right = (side.llvm for side in self._operands((expr.lhs, expr.rhs), signature))
         if op in COMPARISONS and signed[0] != signed[1]:
             # Numba would compare them as floats.
             extend = [builder.sext if is_signed else builder.zext for is_signed in signed]
@@ -187,12 +199,12 @@ class Code(lowering.Lower):
             result = builder.icmp_signed(COMPARISONS[op], *wide)
         elif op in (operator.lshift, operator.rshift):
             # A machine shifts by the count modulo 64.
-            beyond = builder.icmp_unsigned(">=", right, WORD(64))
+            beyond = builder.icmp_unsigned(">=", right, INT64(64))
             if op is operator.rshift and signed[0]:
-                result = builder.ashr(left, builder.select(beyond, WORD(63), right))
+                result = builder.ashr(left, builder.select(beyond, INT64(63), right))
             else:
                 shift = builder.shl if op is operator.lshift else builder.lshr
-                result = builder.select(beyond, WORD(0), shift(left, right))
+                result = builder.select(beyond, INT64(0), shift(left, right))
         elif op is operator.pow:
             result = self.context.compile_internal(builder, _power, signature, (left, right))
         else:
@@ -206,7 +218,7 @@ class Code(lowering.Lower):
             signed = getattr(types.unliteral(self.typeof(moved.name)), "signed", False)
             if signed and not inst.target.name.startswith(_OPERAND):
                 self.raise_if(
-                    self.builder.icmp_signed("<", value, WORD(0)),
+                    self.builder.icmp_signed("<", value, INT64(0)),
                     OverflowError,
                     "in compiled code, a variable or a result that can be a uint64 cannot also be "
                     "negative: convert the uint64 with np.int64()",
@@ -227,8 +239,8 @@ class Code(lowering.Lower):
         builder, resume = self.builder, self.builder.block
         builder.position_before(block.terminator)
         earlier = builder.load(self.field("failed_at"))
-        first = builder.icmp_signed("==", earlier, WORD(0))
-        builder.store(builder.select(first, WORD(self.where()), earlier), self.field("failed_at"))
+        first = builder.icmp_signed("==", earlier, INT64(0))
+        builder.store(builder.select(first, INT64(self.where()), earlier), self.field("failed_at"))
         for lines, counters in self.counting:
             if self.loc.line in lines:
                 self.spill(counters)
@@ -312,8 +324,8 @@ class _Lowering(typed_passes.NativeLowering):
     _name = "pgaslab_lowering"
 
     @property
-    def lowering_class(self) -> type[Code]:
-        return Code
+    def lowering_class(self) -> type[Lowerer]:
+        return Lowerer
 
 
 class _Pipeline(compiler.CompilerBase):

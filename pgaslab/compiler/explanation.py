@@ -83,7 +83,8 @@ def _rows(report: Report) -> Iterator[tuple[str, str, str]]:
         rows = [(str(source.start + k), old[k]) for k in range(shown, len(old))]
         rows = rows[: max(line - source.start + 1 - shown, 0)]
         shown += len(rows)
-        rows = rows or [("", "")] * bool(text)
+        if text and not rows:
+            rows = [("", "")]
         for k, (number, left) in enumerate(rows, 1):
             yield number, left, text if k == len(rows) else ""
 
@@ -113,10 +114,8 @@ def _verdicts(report: Report, has_run: bool) -> list[tuple[int, str, str]]:
     notes = []
     for (line, what), verdicts in report.notes.items():
         if parts := [verdict for verdict in verdicts if isinstance(verdict, Bulk)]:
-            remote = _bulk_verdict(parts, has_run)
-            notes.append(
-                (line, what, f"privatised in the runs that are local; remote ones {remote}")
-            )
+            remote = f"remote ones {_bulk_verdict(parts, has_run)}"
+            notes.append((line, what, f"privatised in the runs that are local; {remote}"))
         notes += [(line, what, verdict) for verdict in verdicts if isinstance(verdict, str)]
     return sorted(notes, key=itemgetter(0))
 
@@ -132,12 +131,14 @@ def _text(report: Report, has_run: bool) -> str:
 
 
 def _html(report: Report, has_run: bool) -> str:
-    """Side by side the sources are wider than a notebook, so here they take turns."""
+    """Side by side the sources are wider than a notebook, so here their lines alternate."""
     _, *rows = _rows(report)
     listing = []
     for number, old, new in rows:
-        listing += [f"<b>{number:>3} {escape(old.strip())}</b>"] * bool(old.strip())
-        listing += [escape(new)] * bool(new)
+        if old.strip():
+            listing.append(f"<b>{number:>3} {escape(old.strip())}</b>")
+        if new:
+            listing.append(escape(new))
     cell, table = '<td style="text-align:left">', ""
     code = '<code style="white-space:nowrap">'
     for (line, verdict), notes in groupby(_verdicts(report, has_run), itemgetter(0, 2)):

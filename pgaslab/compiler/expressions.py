@@ -11,13 +11,20 @@ import numpy as np
 from numba.core import types
 
 from pgaslab import core, upc
-from pgaslab.compiler import library, primitives, randomness, routines
+from pgaslab.compiler import interpreted, library, primitives, randomness
 from pgaslab.compiler.backend import Primitive
+from pgaslab.compiler.calls import (
+    TRANSFERS,
+    ElementCall,
+    bound,
+    element_call_of,
+    is_shmem,
+    shared_atomic_of,
+)
 from pgaslab.compiler.kinds import generator_of, may_change
 from pgaslab.compiler.scope import Scope, moved_names
 from pgaslab.compiler.source import Definition
-from pgaslab.compiler.templates import components, expression, is_single, statements
-from pgaslab.compiler.words import TRANSFERS, Word, bound, is_shmem, shared_atomic_of, word_of
+from pgaslab.compiler.templates import Transformer, components, expression, is_single, statements
 
 #: Routines that only answer a question, so that accesses may move across them.
 QUERIES = {"my_pe", "n_pes", "threadof", "phaseof", "blocksizeof", "elemsizeof", ".owner", ".ptr"}
@@ -27,7 +34,7 @@ _CURES = {
 }
 
 
-class Expressions(ast.NodeTransformer):
+class Expressions(Transformer):
     """`link(callee, call)` gives the call of another compiled function."""
 
     def __init__(self, scope: Scope, link: Callable[[Definition, ast.Call], ast.Call]) -> None:
@@ -85,7 +92,7 @@ class Expressions(ast.NodeTransformer):
             call = self._element(target, self.rewritten(node.value))
         else:
             scope.note(target, "one call of the library, with a transfer for each owner")
-            call = routines.ordinary(scope, target, types.none, self.rewritten, node.value)
+            call = interpreted.evaluate(scope, target, types.none, self.rewritten, node.value)
         return ast.copy_location(ast.Expr(call), node)
 
     def _element(self, node: ast.Subscript, *value: ast.expr) -> ast.expr:
@@ -117,12 +124,12 @@ class Expressions(ast.NodeTransformer):
             return self._element(node)
         if array and sum(map(is_single, components(node.slice))) > array.ndim:
             scope.source.refuse(node, f"too many indices in {text}", IndexError)
-        result = routines.result_of(scope, node)
+        result = interpreted.result_of(scope, node)
         if result is None:
-            cure = ": give it an index for each axis, or a slice for a private copy" * bool(array)
-            scope.source.refuse(node, f"compiled code cannot hold {text}{cure}")
+            cure = ": give it an index for each axis, or a slice for a private copy"
+            scope.source.refuse(node, f"compiled code cannot hold {text}{cure if array else ''}")
         scope.note(node, "one call of the library, with a transfer for each owner")
-        return routines.ordinary(scope, node, result, self.rewritten)
+        return interpreted.evaluate(scope, node, result, self.rewritten)
 
     def visit_Attribute(self, node: ast.Attribute) -> Any:
         scope, owner = self.scope, node.value
@@ -144,11 +151,11 @@ class Expressions(ast.NodeTransformer):
                 return expression(scope.name_for(node.attr, getattr(array, node.attr)), node)
         if node.attr == "thread" and (thread := self._thread_of(owner)):
             return thread
-        result = routines.result_of(scope, node)
+        result = interpreted.result_of(scope, node)
         if result is None or not isinstance(node.ctx, ast.Load):
-            cure = ": write to .local[:]" * (node.attr == "local")
+            cure = ": write to .local[:]" if node.attr == "local" else ""
             scope.source.refuse(node, f"compiled code cannot use {text} here{cure}")
-        return routines.ordinary(scope, node, result, self.rewritten)
+        return interpreted.evaluate(scope, node, result, self.rewritten)
 
     def _thread_of(self, node: ast.expr) -> ast.expr | None:
         """Rewrite the owner of `A.ptr(...)`, or `A.owner(...)`, whose missing indices are 0."""
@@ -173,7 +180,7 @@ class Expressions(ast.NodeTransformer):
     def visit_Call(self, node: ast.Call) -> Any:
         scope, function = self.scope, self.scope.resolve(node.func)
         if name := scope.routine(node):
-            return self._routine(node, name, routines.result_of(scope, node))
+            return self._routine(node, name, interpreted.result_of(scope, node))
         if isinstance(function, Definition):
             node = self.link(function, node)
         if isinstance(function, Definition | Primitive):
@@ -208,12 +215,12 @@ class Expressions(ast.NodeTransformer):
         if name in ("fence", "quiet") and not (node.args or node.keywords):
             full = name == "quiet" or scope.resolve(node.func) is upc.fence
             return scope.call(primitives.QUIET if full else primitives.FENCE, node)
-        if word := word_of(scope, node):
-            return self._word(node, word)
+        if call := element_call_of(scope, node):
+            return self._element_call(node, call)
         if name in ("atomic_relaxed", "atomic_strict") and (
             atomic := shared_atomic_of(scope, node)
         ):
-            primitive = library.on_shared(name, atomic, routines.element_of(scope, atomic.array))
+            primitive = library.on_shared(name, atomic, interpreted.element_of(scope, atomic.array))
             numbers = map(self.visit, atomic.indices + atomic.operands)
             return scope.call(primitive, node, atomic.array, *numbers)
         if name in TRANSFERS and is_shmem(scope, node, name):
@@ -230,19 +237,19 @@ class Expressions(ast.NodeTransformer):
             scope.source.refuse(
                 node, f"compiled code cannot hold {scope.source.text(node)}: {cure}"
             )
-        return routines.ordinary(scope, node, result, self.rewritten)
+        return interpreted.evaluate(scope, node, result, self.rewritten)
 
     def _function(self, node: ast.Call, names: list[str], arguments: str) -> Any:
         routine = self.scope.name_for("routine", self.scope.resolve(node.func))
         body = statements(f"return {routine}({arguments})", node)
-        return routines.function_of(self.scope, names, body)
+        return interpreted.function_of(self.scope, names, body)
 
-    def _word(self, node: ast.Call, word: Word) -> ast.expr:
-        indices = [f"index{k}" for k in range(len(word.indices))]
-        rest = [*(f"operand{k}" for k in range(len(word.operands))), "pe"]
+    def _element_call(self, node: ast.Call, call: ElementCall) -> ast.expr:
+        indices = [f"index{k}" for k in range(len(call.indices))]
+        rest = [*(f"operand{k}" for k in range(len(call.operands))), "pe"]
         element = f"x[{', '.join(indices)}:{indices[-1]} + 1]" if indices else "x"
         function = self._function(node, ["x", *indices, *rest], ", ".join([element, *rest]))
-        args = list(map(self.visit, (word.array, *word.indices, *word.operands, word.pe)))
+        args = list(map(self.visit, (call.array, *call.indices, *call.operands, call.pe)))
         if id(node) in self.planned:
-            return self.planned[id(node)](word, args)  # type: ignore[no-any-return]
-        return self.scope.call(library.on_word(word, function), node, *args)
+            return self.planned[id(node)](call, args)  # type: ignore[no-any-return]
+        return self.scope.call(library.on_element(call, function), node, *args)

@@ -46,8 +46,8 @@ class Compiled(Definition):
         program, values = self._program(inputs.variant), inputs.machine_values()
         workspace = _thread.workspace
         try:
-            with workspace as desk:
-                return program.run(desk, values)
+            with workspace as thread_context:
+                return program.run(thread_context, values)
         except BaseException as error:
             end_loans(values)
             place = workspace.failure

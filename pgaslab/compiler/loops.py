@@ -1,4 +1,8 @@
-"""Rewrites loops: `forall` into runs, innermost loops into a fast and a careful form, and polls."""
+"""Rewrites loops, and makes them poll for cancellation.
+
+A `forall` and an innermost loop go chunk by chunk: `explain` calls a chunk a run. Each chunk takes
+a fast form of the body if all its addresses are known and in range, and a general form if not.
+"""
 
 from __future__ import annotations
 
@@ -8,21 +12,17 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from pgaslab.compiler import primitives, ranges, runs
+from pgaslab.compiler import chunks, primitives, ranges
+from pgaslab.compiler.accesses import Access, LoopContext, LoopPlan, keeps_prefetched, plan_loop
 from pgaslab.compiler.affine import linear, substitute
 from pgaslab.compiler.backend import LIMITS, Primitive
+from pgaslab.compiler.calls import ElementCall, element_call_of
 from pgaslab.compiler.expressions import QUERIES, Expressions
-from pgaslab.compiler.normal import Forall
+from pgaslab.compiler.normaliser import Forall
 from pgaslab.compiler.scope import Scope
 from pgaslab.compiler.source import Definition
-from pgaslab.compiler.streams import (
-    Access,
-    Plan,
-    Surroundings,
-    keeps_patches,
-    plan_loop,
-)
 from pgaslab.compiler.templates import (
+    Transformer,
     assigned,
     expression,
     has_loop,
@@ -32,25 +32,28 @@ from pgaslab.compiler.templates import (
     statements,
     walk,
 )
-from pgaslab.compiler.words import Word, word_of
 
 _READS = {"g", "atomic_fetch", "test", "test_all", "signal_fetch", "my_pe", "n_pes"}
 
 
 @dataclass(frozen=True)
-class _Run:
-    """The variables of a loop's current run: `count` of the `left` iterations from `first`."""
+class _Chunk:
+    """The variables of a loop's current chunk: `count` of the `left` iterations from `first`."""
 
     variable: str
     first: str
     step: str
     left: str
     count: str
-    turn: str
+    iteration: str
     stop: str | None
 
+    @property
+    def times_step(self) -> str:
+        return "" if self.step == "1" else f" * {self.step}"
 
-class _Exits(ast.NodeTransformer):
+
+class _Exits(Transformer):
     """Has a loop's own `break` set `stop`, and has a `return` in it first do `finish`."""
 
     def __init__(self, scope: Scope, stop: str | None, finish: Primitive | None) -> None:
@@ -61,9 +64,6 @@ class _Exits(ast.NodeTransformer):
         return node
 
     visit_While = visit_Forall = visit_For
-
-    def block(self, body: list[ast.stmt]) -> list[ast.stmt]:
-        return self.generic_visit(ast.Module(body, [])).body  # type: ignore[attr-defined, no-any-return]
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.stmt:
         return node
@@ -84,8 +84,8 @@ class _Exits(ast.NodeTransformer):
 class Loops(Expressions):
     """`communicates(callee, call)` tells whether that call may touch another thread's memory.
 
-    A private array may be a `foreign` view of another thread's part of a shared array, or this
-    thread's own part may be `viewed` as one.
+    A private array may be a `foreign` view of another thread's part of a shared array, or of this
+    thread's own part of those whose memories are `viewed`.
     """
 
     def __init__(
@@ -98,17 +98,14 @@ class Loops(Expressions):
     ) -> None:
         super().__init__(scope, link)
         self._communicates = communicates
-        self._around = Surroundings(scope, self.obstacle, [], foreign, viewed)
+        self._context = LoopContext(scope, self.obstacle, [], foreign, viewed)
         inner = [n for n in walk(scope.tree.body) if isinstance(n, ast.FunctionDef | ast.Lambda)]
         self._inner_communicates = self.touches_memory(inner) or any(
             isinstance(scope.resolve(node), Definition) for node in walk(inner)
         )
-        #: The enclosing loops as they were written, and those that must begin with no patches.
+        #: The enclosing loops as they were written, and those that first drop what was prefetched.
         self._enclosing: list[ast.For | ast.While] = []
-        self._forgetting: list[ast.AST] = []
-
-    def block(self, body: list[ast.stmt]) -> list[ast.stmt]:
-        return self.generic_visit(ast.Module(body, [])).body  # type: ignore[attr-defined, no-any-return]
+        self._invalidating: list[ast.AST] = []
 
     def obstacle(self, nodes: Iterable[ast.AST]) -> str | None:
         """Name something in the nodes that no shared access may be moved across."""
@@ -121,7 +118,9 @@ class Loops(Expressions):
                     return f"the transfer {scope.source.text(node)}"
             elif isinstance(node, ast.Call):
                 name, callee = scope.routine(node), scope.resolve(node.func)
-                if isinstance(callee, Primitive) or (name in ("p", "g") and word_of(scope, node)):
+                if isinstance(callee, Primitive) or (
+                    name in ("p", "g") and element_call_of(scope, node)
+                ):
                     continue
                 if name in (".__enter__", ".__exit__"):
                     return "a lock"
@@ -151,12 +150,12 @@ class Loops(Expressions):
         written = copy.deepcopy(node)
         self._enclosing.append(written)
         if isinstance(written, Forall):
-            self._around.foralls.append(written)
+            self._context.foralls.append(written)
         body = rewrite(node)
         if isinstance(written, Forall):
-            self._around.foralls.pop()
-        if self._enclosing.pop() in self._forgetting:
-            body = self._call(primitives.FORGET, node) + body
+            self._context.foralls.pop()
+        if self._enclosing.pop() in self._invalidating:
+            body = self._call(primitives.INVALIDATE, node) + body
         return body + (self._call(primitives.RECORD, node) if whole else [])
 
     def visit_While(self, node: ast.While) -> Any:
@@ -173,18 +172,15 @@ class Loops(Expressions):
         if flag is None:
             node.body[:0] = self._call(primitives.POLL, node)
             return [node]
-        node.body += self._call(primitives.spin(bool(self.scope.shared(flag))), node, flag)
+        node.body += self._call(primitives.SPIN, node, flag)
         return [node, *self._call(primitives.END_SPIN, node)]
 
     def _awaited(self, node: ast.While) -> ast.expr | None:
         """Give the array that a loop tests, if the loop can do nothing until another changes it."""
         scope = self.scope
         for statement in node.body:
-            fence = isinstance(statement, ast.Expr) and scope.routine(statement.value) in (
-                "fence",
-                "quiet",
-            )
-            if not (fence or isinstance(statement, ast.Pass)):
+            routine = scope.routine(statement.value) if isinstance(statement, ast.Expr) else None
+            if routine not in ("fence", "quiet") and not isinstance(statement, ast.Pass):
                 return None
         parts = list(ast.walk(node.test))
         if node.orelse or any(isinstance(part, ast.NamedExpr) for part in parts):
@@ -199,36 +195,41 @@ class Loops(Expressions):
     def _for(self, node: ast.For) -> list[ast.stmt]:
         scope, bounds = self.scope, self.scope.range_of(node.iter)
         innermost, outermost = not has_loop(node.body), len(self._enclosing) == 1
-        plan, calm = Plan(), innermost and not self.obstacle(node.body)
+        plan, unobstructed = LoopPlan(), innermost and not self.obstacle(node.body)
         if bounds and isinstance(node.target, ast.Name) and innermost:
-            plan = plan_loop(node, node.target.id, self._around)
-        in_runs = plan.streams or plan.checked or isinstance(node, Forall) or (calm and outermost)
-        if not (in_runs and bounds and isinstance(node.target, ast.Name)):
+            plan = plan_loop(node, node.target.id, self._context)
+        in_chunks = (
+            plan.groups or plan.checked or isinstance(node, Forall) or (unobstructed and outermost)
+        )
+        if not (in_chunks and bounds and isinstance(node.target, ast.Name)):
             self.generic_visit(node)
-            if not calm or outermost:
+            if not unobstructed or outermost:
                 node.body[:0] = self._call(primitives.POLL, node)
             return [node]
         name, step = node.target.id, literal(bounds[2])
-        first, stride, left, count, turn = map(scope.fresh, ("first", "step", "left", "count", "k"))
+        first, stride, left, count, iteration = map(
+            scope.fresh, ("first", "step", "left", "count", "k")
+        )
         stop = scope.fresh("stop") if jumps(node.body, ast.Break) else None
         fixed = step is not None and not isinstance(node, Forall)
-        run = _Run(name, first, str(step) if fixed else stride, left, count, turn, stop)
+        chunk = _Chunk(name, first, str(step) if fixed else stride, left, count, iteration, stop)
         bounds = list(map(self.rewritten, bounds))
-        if not calm:
+        if not unobstructed:
             body = self._call(primitives.POLL, node) + self.block(
                 _Exits(scope, stop, None).block(node.body)
             )
-            loop = self._turns(run, left, body, node)
+            loop = self._iterations(chunk, left, body, node)
         else:
-            loop = self._planned(node, plan, run, chunked=bool(plan.streams) or outermost)
+            loop = self._planned(node, plan, chunk, chunked=bool(plan.groups) or outermost)
         variables = f"{first}, {stride}, {left}"
         if isinstance(node, Forall):
-            deal, more, own = ranges.own_runs(node.axis, len(node.names))
+            open_share, more, own = ranges.own_chunks(node.axis, len(node.names))
             outer = [expression(outer, node) for outer in node.names[: node.axis]]
             begin = self._call(
-                deal, node, *bounds, *([node.affinity, *outer] if node.affinity else [])
+                open_share, node, *bounds, *([node.affinity, *outer] if node.affinity else [])
             )
-            text = f"while MORE:\n {variables} = OWN\n LOOP" + f"\n if {stop}: break" * bool(stop)
+            text = f"while MORE:\n {variables} = OWN\n LOOP"
+            text += f"\n if {stop}: break" if stop else ""
             holes = {"MORE": scope.call(more, node), "OWN": scope.call(own, node)}
             loop = begin + statements(text, node, LOOP=loop, **holes)
         else:
@@ -241,73 +242,67 @@ class Loops(Expressions):
             otherwise = statements(f"if not {stop}: BODY", node, BODY=otherwise)
         return (statements(f"{stop} = False", node) if stop else []) + loop + otherwise
 
-    def _turns(self, run: _Run, count: str, body: list[ast.stmt], at: ast.AST) -> list[ast.stmt]:
-        step = "" if run.step == "1" else f" * {run.step}"
-        value = f"{run.first} + {run.turn}{step}"
-        text = f"for {run.turn} in R({count}):\n {run.variable} = {value}\n BODY"
+    def _iterations(
+        self, chunk: _Chunk, count: str, body: list[ast.stmt], at: ast.AST
+    ) -> list[ast.stmt]:
+        value = f"{chunk.first} + {chunk.iteration}{chunk.times_step}"
+        text = f"for {chunk.iteration} in R({count}):\n {chunk.variable} = {value}\n BODY"
         return statements(text, at, R=self.scope.builtin(range), BODY=body)
 
-    def _index(self, access: Access, run: _Run, value: str) -> ast.expr:
+    def _index(self, access: Access, chunk: _Chunk, value: str) -> ast.expr:
         """Give an access's index in the iteration where the loop's variable is `value`."""
-        values = {run.variable: expression(value, access.node)}
+        values = {chunk.variable: expression(value, access.node)}
         parts = [self.rewritten(substitute(index, values)) for index in access.indices or []]
         return joined(parts, access.node)
 
-    def _planned(self, node: ast.For, plan: Plan, run: _Run, chunked: bool) -> list[ast.stmt]:
-        """Give the loop over a stretch of iterations, which `chunked` cuts into shorter runs."""
-        scope, count = self.scope, run.count if chunked else run.left
+    def _planned(
+        self, node: ast.For, plan: LoopPlan, chunk: _Chunk, chunked: bool
+    ) -> list[ast.stmt]:
+        """Give the loop over some iterations, which with `chunked` it takes a chunk at a time."""
+        scope, count = self.scope, chunk.count if chunked else chunk.left
         lines = range(node.lineno, (node.end_lineno or node.lineno) + 1)
-        streams = runs.Streams(plan, lines)
-        finish = streams.finish if plan.streams else None
-        tests = [scope.call(streams.direct, node)] if plan.streams else []
-        last = f"{run.first} + ({count} - 1)" + f" * {run.step}" * (run.step != "1")
+        emitter = chunks.ChunkedLoop(plan, lines)
+        finish = emitter.finish if plan.groups else None
+        tests = [scope.call(emitter.direct, node)] if plan.groups else []
+        last = f"{chunk.first} + ({count} - 1){chunk.times_step}"
         for access in {(a.array, *map(linear, a.indices or [])): a for a in plan.checked}.values():
-            ends = (self._index(access, run, value) for value in (run.first, last))
+            ends = (self._index(access, chunk, value) for value in (chunk.first, last))
             tests.append(scope.call(primitives.FITS, node, expression(access.array, node), *ends))
         forms = []
         for fast in (True, False) if tests else (False,):
-            body = _Exits(scope, run.stop, finish).block(
-                self._version(node, plan, streams, run, fast)
+            body = _Exits(scope, chunk.stop, finish).block(
+                self._version(node, plan, emitter, chunk, fast)
             )
-            forms.append(self._turns(run, count, body, node))
+            forms.append(self._iterations(chunk, count, body, node))
         loop = forms[0]
-        if copied := self._copy(node, plan, streams, run, count):
-            after = statements(f"{run.variable} = {last}", node) + copy.deepcopy(node.body[:-1])
+        if copied := self._copy(node, plan, emitter, chunk, count):
+            after = statements(f"{chunk.variable} = {last}", node) + copy.deepcopy(node.body[:-1])
             loop = statements("if C: AFTER\nelse: LOOP", node, C=copied, AFTER=after, LOOP=loop)
         if tests:
-            test = (
-                tests[0]
-                if len(tests) == 1
-                else ast.copy_location(ast.BoolOp(ast.And(), tests), node)
-            )
-            loop = statements(
-                "if T: FAST\nelse: CAREFUL", node, T=test, FAST=loop, CAREFUL=forms[1]
-            )
+            test = ast.copy_location(ast.BoolOp(ast.And(), tests), node) if tests[1:] else tests[0]
+            text = "if T: FAST\nelse: GENERAL"
+            loop = statements(text, node, T=test, FAST=loop, GENERAL=forms[1])
         if not chunked:
             return loop
         if finish:
-            length = scope.call(streams.plan, node, expression(run.left, node))
-            loop = [
-                *self._requests(node, plan, streams, run),
-                *statements(f"{count} = N", node, N=length),
-                *loop,
-            ]
-            loop += self._call(finish, node)
-            self._forget_before(plan)
+            length = scope.call(emitter.plan, node, expression(chunk.left, node))
+            begin = self._requests(node, plan, emitter, chunk)
+            begin += statements(f"{count} = N", node, N=length)
+            loop = begin + loop + self._call(finish, node)
+            self._invalidate_before(plan)
         else:
-            text = f"{count} = MIN({run.left}, {LIMITS['longest_run']})"
+            text = f"{count} = MIN({chunk.left}, {LIMITS['longest_run']})"
             loop = statements(text, node, MIN=scope.builtin(min)) + loop
-        if run.stop:
-            loop += statements(f"if {run.stop}: break", node)
-        step = "" if run.step == "1" else f" * {run.step}"
-        advance = f"{run.first} += {count}{step}\n {run.left} -= {count}"
-        text = f"while {run.left} > 0:\n LOOP\n {advance}\n POLL"
+        if chunk.stop:
+            loop += statements(f"if {chunk.stop}: break", node)
+        advance = f"{chunk.first} += {count}{chunk.times_step}\n {chunk.left} -= {count}"
+        text = f"while {chunk.left} > 0:\n LOOP\n {advance}\n POLL"
         return statements(text, node, LOOP=loop, POLL=self._call(primitives.POLL, node))
 
     def _copy(
-        self, node: ast.For, plan: Plan, streams: runs.Streams, run: _Run, count: str
+        self, node: ast.For, plan: LoopPlan, emitter: chunks.ChunkedLoop, chunk: _Chunk, count: str
     ) -> ast.expr | None:
-        """Give the call that does a whole run at once, if the body only copies an element.
+        """Give the call that does a whole chunk at once, if the body only copies an element.
 
         It may first give names values that do not depend on earlier iterations.
         """
@@ -323,7 +318,7 @@ class Loops(Expressions):
                     pass
                 case _:
                     return None
-        served = {id(a.node): (k, a) for k, s in enumerate(plan.streams) for a in s.accesses}
+        served = {id(a.node): (k, a) for k, g in enumerate(plan.groups) for a in g.accesses}
         private = {id(access.node): access for access in plan.checked}
         for end in (only.targets[0], only.value):
             if self.scope.is_element(end) and id(end) in served:
@@ -331,39 +326,41 @@ class Loops(Expressions):
                 sides.append((number, access, self.scope.arrays()[access.array]))
             elif isinstance(end, ast.Subscript) and id(end) in private:
                 sides.append(None)  # type: ignore[arg-type]
-                args += [copy.copy(end.value), *self._next_two(private[id(end)], run)]
+                args += [copy.copy(end.value), *self._next_two(private[id(end)], chunk)]
             else:
                 return None
-        return self.scope.call(streams.copy(list(sides)), node, *args)
+        return self.scope.call(emitter.copy(list(sides)), node, *args)
 
-    def _next_two(self, access: Access, run: _Run) -> list[ast.expr]:
-        return [self._index(access, run, at) for at in (run.first, f"{run.first} + {run.step}")]
+    def _next_two(self, access: Access, chunk: _Chunk) -> list[ast.expr]:
+        return [
+            self._index(access, chunk, at) for at in (chunk.first, f"{chunk.first} + {chunk.step}")
+        ]
 
-    def _forget_before(self, plan: Plan) -> None:
+    def _invalidate_before(self, plan: LoopPlan) -> None:
         """Keep what is prefetched for as many of the enclosing loops as cannot change it."""
-        if any(stream.flags == LIMITS["fetch"] for stream in plan.streams):
+        if any(group.flags == LIMITS["fetch"] for group in plan.groups):
             loops = self._enclosing
-            kept = (loop for loop in loops[:-1] if keeps_patches(loop, plan, self._around))
-            self._forgetting.append(next(kept, loops[-1]))
+            kept = (loop for loop in loops[:-1] if keeps_prefetched(loop, plan, self._context))
+            self._invalidating.append(next(kept, loops[-1]))
 
     def _requests(
-        self, node: ast.For, plan: Plan, streams: runs.Streams, run: _Run
+        self, node: ast.For, plan: LoopPlan, emitter: chunks.ChunkedLoop, chunk: _Chunk
     ) -> list[ast.stmt]:
         body = []
-        for number, stream in enumerate(plan.streams):
-            access = stream.accesses[0]
+        for number, group in enumerate(plan.groups):
+            access = group.accesses[0]
             at, array = access.node, expression(access.array, access.node)
-            if access.pe and (word := word_of(self.scope, at)):
+            if access.pe and (element_call := element_call_of(self.scope, at)):
                 pe = self.rewritten(copy.deepcopy(access.pe))
-                call = self.scope.call(streams.aim(number, word), at, array, pe)
+                call = self.scope.call(emitter.find_remote(number, element_call), at, array, pe)
             else:
-                indices = self._next_two(access, run)
-                call = self.scope.call(streams.follow(number, access.array), at, array, *indices)
+                indices = self._next_two(access, chunk)
+                call = self.scope.call(emitter.follow(number, access.array), at, array, *indices)
             body += statements("C", node, C=call)
         return body
 
     def _version(
-        self, node: ast.For, plan: Plan, streams: runs.Streams, run: _Run, fast: bool
+        self, node: ast.For, plan: LoopPlan, emitter: chunks.ChunkedLoop, chunk: _Chunk, fast: bool
     ) -> list[ast.stmt]:
         """Rewrite a copy of the body. In the `fast` one, every planned access is a plain one."""
         scope, copies = self.scope, dict[int, Any]()
@@ -375,32 +372,37 @@ class Loops(Expressions):
 
         def element(number: int, access: Access) -> Callable[..., ast.expr]:
             moves = any(
-                isinstance(n, ast.Name) and n.id == run.variable for n in walk(access.indices or [])
+                isinstance(n, ast.Name) and n.id == chunk.variable
+                for n in walk(access.indices or [])
             )
-            direct = streams.element(number, access, scope.arrays()[access.array], moves)
-            turn = expression(run.turn, access.node)
+            direct = emitter.element(number, access, scope.arrays()[access.array], moves)
+            iteration = expression(chunk.iteration, access.node)
 
             def call(plain: Primitive, args: list[ast.expr]) -> ast.expr:
                 if fast:
-                    return scope.call(direct, access.node, *args[: access.writes], turn)
+                    return scope.call(direct, access.node, *args[: access.writes], iteration)
                 return scope.call(
-                    streams.element_or(number, direct, plain), access.node, *args, turn
+                    emitter.element_or(number, direct, plain), access.node, *args, iteration
                 )
 
             return call
 
-        def word(number: int, access: Access) -> Callable[[Word, list[ast.expr]], ast.expr]:
+        def element_call(
+            number: int, access: Access
+        ) -> Callable[[ElementCall, list[ast.expr]], ast.expr]:
             return lambda call, args: scope.call(
-                streams.word(number, access, call), access.node, *args
+                emitter.element_call(number, access, call), access.node, *args
             )
 
         served: list[tuple[Access, Any]] = [
             (a, unchecked) for a in plan.checked if fast and not a.pe
         ]
-        for number, stream in enumerate(plan.streams):
-            for access in stream.accesses:
+        for number, group in enumerate(plan.groups):
+            for access in group.accesses:
                 if fast or not access.pe:
-                    served.append((access, (word if access.pe else element)(number, access)))
+                    served.append(
+                        (access, (element_call if access.pe else element)(number, access))
+                    )
         self.planned = {id(copies[id(access.node)]): how for access, how in served}
         body = self.block(body)
         self.planned = {}

@@ -15,8 +15,10 @@ from numba.core import errors, types
 
 from pgaslab.compiler import backend, randomness
 from pgaslab.compiler.assignment import check_reads
+from pgaslab.compiler.calls import changes_order
 from pgaslab.compiler.explanation import SERIAL, Bulk, Report
 from pgaslab.compiler.inputs import Variant
+from pgaslab.compiler.interpreted import function_of
 from pgaslab.compiler.kinds import (
     NUMPY_NUMBER,
     PLAIN,
@@ -28,13 +30,11 @@ from pgaslab.compiler.kinds import (
     default_name,
 )
 from pgaslab.compiler.loops import Loops
-from pgaslab.compiler.normal import Normaliser
+from pgaslab.compiler.normaliser import Normaliser
 from pgaslab.compiler.primitives import POLL, QUOTE
-from pgaslab.compiler.routines import function_of
 from pgaslab.compiler.scope import Pairs, Scope
 from pgaslab.compiler.source import DOT, Definition, raise_at
 from pgaslab.compiler.templates import expression, statements
-from pgaslab.compiler.words import changes_order
 
 #: A global, as its function and its name there.
 _Global = tuple[Definition, str]
@@ -43,7 +43,7 @@ _REFUSALS = (errors.NumbaError, errors.UnsupportedBytecodeError)
 
 @dataclass
 class Unit:
-    """One function of a program. Until it is known not to, it `communicates`."""
+    """One function of a program. A recursive call meets it unfinished, and assumes the worst."""
 
     report: Report
     communicates: bool = True
@@ -109,22 +109,22 @@ class Program:
         body = body[1:] if ast.get_docstring(scope.tree) is not None and body[1:] else body
         body = scope.tree.body = check_reads(scope, Normaliser(scope, controlled).function(body))
 
-        def callee_of(callee: Definition, call: ast.Call) -> tuple[Unit, list[ast.expr]]:
-            return self._callee(scope, function, callee, call)
-
         def link(callee: Definition, call: ast.Call) -> ast.Call:
-            target, args = callee_of(callee, call)
+            target, args = self._callee(scope, function, callee, call)
             name = scope.name_for(callee._source.name, None)
             self._links.append((scope.namespace, name, target))
-            hidden = ["_desk", *(self._name(value, function) for value in self._globals(callee))]
-            desk, *passed = (expression(name, call) for name in hidden)
-            linked = ast.Call(expression(name, call), [desk, *args, *passed], [])
+            hidden = [
+                "_thread_context",
+                *(self._name(value, function) for value in self._globals(callee)),
+            ]
+            thread_context, *passed = (expression(name, call) for name in hidden)
+            linked = ast.Call(expression(name, call), [thread_context, *args, *passed], [])
             return ast.copy_location(linked, call)
 
-        def touches(callee: Definition, call: ast.Call) -> bool:
-            return callee_of(callee, call)[0].communicates
+        def communicates_in(callee: Definition, call: ast.Call) -> bool:
+            return self._callee(scope, function, callee, call)[0].communicates
 
-        loops = Loops(scope, link, touches, self._foreign, self._viewed)
+        loops = Loops(scope, link, communicates_in, self._foreign, self._viewed)
         communicates = loops.touches_memory(body) or loops.obstacle(body) is not None
         unit.report.body = loops.block(body)
         unit.communicates = communicates
@@ -133,7 +133,7 @@ class Program:
         self._generators |= scope.generators
         outer = self._globals(function)
         hidden = [self._name(value, function) for value in outer]
-        rewritten = function_of(scope, ["_desk", *names, *hidden], unit.report.body)
+        rewritten = function_of(scope, ["_thread_context", *names, *hidden], unit.report.body)
         given = [PLAIN, *kinds, *(self._outer[owner][name] for owner, name in outer)]
         python = [kind != NUMPY_NUMBER for kind in given] if first else None
         unit.dispatcher = backend.dispatcher(rewritten, python)
@@ -175,18 +175,18 @@ class Program:
             scope.namespace[name] = kind.value
         return expression(name, at)
 
-    def run(self, desk: int, values: list[Any]) -> Any:
+    def run(self, thread_context: int, values: list[Any]) -> Any:
         """Call the function, first compiling it if these values are of new types."""
         self.has_run = True
         for table in self._outcomes:
             table.fill(0)
         try:
             if not self._generators:
-                return self._entry.dispatcher(desk, *values)
+                return self._entry.dispatcher(thread_context, *values)
             with ExitStack() as stack:
                 for generator in self._generators:
                     stack.enter_context(randomness.lent(generator))
-                return self._entry.dispatcher(desk, *values)
+                return self._entry.dispatcher(thread_context, *values)
         except _REFUSALS as error:
             self._reword(error, values)
 

@@ -29,7 +29,7 @@ class Source:
     def parse(self) -> ast.FunctionDef:
         """Give a new tree, with the file's line numbers, and no decorators or annotations."""
         indented = self.lines[0][0].isspace()
-        tree = ast.parse("if 1:\n" * indented + "".join(self.lines))
+        tree = ast.parse(("if 1:\n" if indented else "") + "".join(self.lines))
         ast.increment_lineno(tree, self.start - 1 - indented)
         function = next(node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef))
         given = function.args

@@ -1,4 +1,4 @@
-"""Builds syntax trees from text with holes in it."""
+"""Builds syntax trees from text with holes in it, and answers simple questions about them."""
 
 from __future__ import annotations
 
@@ -24,6 +24,13 @@ def on_line(tree: _Node, line: int) -> _Node:
 
 def parameters(names: list[str]) -> ast.arguments:
     return ast.arguments([], [ast.arg(name) for name in names], None, [], [], None, [])
+
+
+class Transformer(ast.NodeTransformer):
+    def block(self, body: list[ast.stmt]) -> list[ast.stmt]:
+        module = ast.Module(body, [])
+        self.generic_visit(module)
+        return module.body
 
 
 class _Fill(ast.NodeTransformer):

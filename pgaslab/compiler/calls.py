@@ -17,7 +17,7 @@ from pgaslab.upc._operators import Operator
 
 TRANSFERS = {op.name.lower(): op for op in (Op.PUT, Op.GET, Op.PUT_NBI, Op.GET_NBI)}
 #: For each routine on one element: what it does, and its arguments between the element and the PE.
-_WORDS: dict[str, tuple[Op, tuple[str, ...]]] = {
+_ELEMENT_CALLS: dict[str, tuple[Op, tuple[str, ...]]] = {
     **{
         op.name.lower(): (op, ("value",))
         for op in Op
@@ -33,7 +33,7 @@ _WORDS: dict[str, tuple[Op, tuple[str, ...]]] = {
 
 
 @dataclass(frozen=True)
-class Word:
+class ElementCall:
     """A call on `array[indices]`, or on all of an array of one element if there are no indices."""
 
     name: str
@@ -69,11 +69,15 @@ def is_shmem(scope: Scope, call: ast.Call, name: str) -> bool:
     return scope.resolve(call.func) is getattr(shmem, name, False)
 
 
-def word_of(scope: Scope, call: ast.AST) -> Word | None:
+def element_call_of(scope: Scope, call: ast.AST) -> ElementCall | None:
     name = scope.routine(call)
-    if not isinstance(call, ast.Call) or name not in _WORDS or not is_shmem(scope, call, name):
+    if (
+        not isinstance(call, ast.Call)
+        or name not in _ELEMENT_CALLS
+        or not is_shmem(scope, call, name)
+    ):
         return None
-    op, operands = _WORDS[name]
+    op, operands = _ELEMENT_CALLS[name]
     first = "source" if op in (Op.GET, Op.ATOMIC_FETCH) else "target"
     args = bound(call, (first, *operands, "pe"))
     if args is None or any(map(scope.is_object, args)):
@@ -83,7 +87,7 @@ def word_of(scope: Scope, call: ast.AST) -> Word | None:
         *leading, last = components(array.slice) or [array]
         if all(map(is_single, leading)) and (index := _only_index(last)):
             array, indices = array.value, [*leading, index]
-    return Word(name, op, array, indices, args[1:-1], args[-1])
+    return ElementCall(name, op, array, indices, args[1:-1], args[-1])
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Decides, for each access in an innermost loop, what may be done with it and why.
 
-A stream is the accesses to one array at one affine index. Privatising it moves no access, so that
-is always safe. Prefetching and coalescing do move accesses, so they need the proofs below.
+The accesses to one array at one affine index form a group. Privatising a group keeps each access in
+its place, so it is always safe. Prefetching and coalescing reorder them, and need the proofs below.
 """
 
 from __future__ import annotations
@@ -15,14 +15,14 @@ import numpy as np
 
 from pgaslab.compiler.affine import INVARIANT, Induction, linear
 from pgaslab.compiler.backend import LIMITS
+from pgaslab.compiler.calls import element_call_of
 from pgaslab.compiler.explanation import Bulk
-from pgaslab.compiler.normal import Forall
+from pgaslab.compiler.normaliser import Forall
 from pgaslab.compiler.scope import Scope
 from pgaslab.compiler.templates import INNER_SCOPES, assigned, components, is_single, jumps, walk
-from pgaslab.compiler.words import word_of
 from pgaslab.records import Op
 
-#: How sure it is that an iteration reaches an access.
+#: Which iterations surely reach an access: none, all but those at an array's edges, or all.
 MAYBE, INSIDE_EDGES, ALWAYS = range(3)
 
 
@@ -39,8 +39,10 @@ class Access:
 
 
 @dataclass
-class Stream:
-    """`reach` is how much further along their last axis the streams beside it read."""
+class AccessGroup:
+    """`reach` is how much further along the last axis its neighbours read. With `viewed`, a private
+    array may be a view of the local part, which must then not be buffered.
+    """
 
     accesses: list[Access]
     flags: int = 0
@@ -49,17 +51,17 @@ class Stream:
 
 
 @dataclass
-class Plan:
-    """One loop's streams, and the private accesses whose bounds are checked once for a run."""
+class LoopPlan:
+    """One loop's groups, and the private accesses whose bounds are checked once for a chunk."""
 
-    streams: list[Stream] = field(default_factory=list)
+    groups: list[AccessGroup] = field(default_factory=list)
     checked: list[Access] = field(default_factory=list)
-    #: A row for each stream, in which the core counts what it moves.
+    #: A row for each group, in which the core counts what it moves.
     outcomes: Any = field(default_factory=lambda: np.zeros((LIMITS["streams"], 3), np.int64))
 
 
 @dataclass(frozen=True)
-class Surroundings:
+class LoopContext:
     """`obstacle` names what in some statements no access may cross, or gives None."""
 
     scope: Scope
@@ -69,12 +71,12 @@ class Surroundings:
     viewed: frozenset[int]
 
 
-class _Finder:
+class _AccessFinder:
     def __init__(self, scope: Scope, variable: str, body: list[ast.stmt]) -> None:
         self.scope, self.induction = scope, Induction(scope, variable, body)
         self.shared: list[Access] = []
         self.private: list[Access] = []
-        self.words: list[Access] = []
+        self.element_calls: list[Access] = []
         self.block(body, ALWAYS)
 
     def block(self, body: list[ast.stmt], certainty: int) -> None:
@@ -129,64 +131,65 @@ class _Finder:
                 symbolic = any(linear(index)[0] for index in indices)
                 if symbolic or scope.is_private(node.value):
                     self.private.append(access)
-        elif isinstance(node, ast.Call) and (word := word_of(scope, node)):
-            pe, name = self.induction.expand(word.pe), ast.unparse(word.array)
+        elif isinstance(node, ast.Call) and (call := element_call_of(scope, node)):
+            pe, name = self.induction.expand(call.pe), ast.unparse(call.array)
             if (
-                self._expand(word.array, []) is None
+                self._expand(call.array, []) is None
                 or not pe
                 or self.induction.degree(pe) != INVARIANT
             ):
                 pe = None
-            indices = self._expand(word.array, word.indices)
-            self.words.append(Access(node, name, indices, word.op is Op.PUT, certainty, pe))
+            indices = self._expand(call.array, call.indices)
+            self.element_calls.append(Access(node, name, indices, call.op is Op.PUT, certainty, pe))
 
 
-def plan_loop(loop: ast.For, variable: str, around: Surroundings) -> Plan:
+def plan_loop(loop: ast.For, variable: str, context: LoopContext) -> LoopPlan:
     """Plan an innermost loop, and note the verdict on each of its shared accesses."""
-    scope = around.scope
-    found = _Finder(scope, variable, loop.body)
-    reason = around.obstacle(loop.body)
+    scope = context.scope
+    found = _AccessFinder(scope, variable, loop.body)
+    privatisable = found.shared if scope.opt >= 2 else []
+    reason = context.obstacle(loop.body)
     if reason is None and variable in assigned(loop.body):
         reason = f"an assignment to {variable}"
     if reason is not None:
-        for access in found.shared * (scope.opt >= 2):
+        for access in privatisable:
             strict = scope.arrays()[access.array].strict
             why = f"{access.array} is strict" if strict else f"the loop has {reason}"
             scope.note(access.node, f"left alone: {why}")
-        return Plan()
-    groups: dict[Any, Stream] = {}
-    for access in found.shared * (scope.opt >= 2):
+        return LoopPlan()
+    by_index: dict[Any, AccessGroup] = {}
+    for access in privatisable:
         if access.indices is None:
             scope.note(access.node, f"left alone: {_why_not_affine(access, found, variable)}")
         elif len(access.indices) > LIMITS["axes"]:
             scope.note(access.node, f"left alone: it has more than {LIMITS['axes']} axes")
         else:
             key = (access.array, *map(linear, access.indices))
-            groups.setdefault(key, Stream([])).accesses.append(access)
-    # A stream can borrow only what earlier ones have fetched, so the leftmost goes first.
-    keys = sorted(groups, key=lambda key: key[-1][1] if len(key) > 1 else 0)
+            by_index.setdefault(key, AccessGroup([])).accesses.append(access)
+    # A group can reuse only what earlier ones have prefetched, so the leftmost goes first.
+    keys = sorted(by_index, key=lambda key: key[-1][1] if len(key) > 1 else 0)
     for key in keys:
         row = [
             k[-1][1] for k in keys if len(k) > 1 and k[:-1] == key[:-1] and k[-1][0] == key[-1][0]
         ]
-        groups[key].reach = max(row) - key[-1][1] if row else 0
-    streams = [groups[key] for key in keys]
-    streams += [Stream([word], LIMITS["symmetric"]) for word in found.words if word.pe]
-    plan = Plan(checked=found.private + [w for w in found.words if w.pe and w.indices])
+        by_index[key].reach = max(row) - key[-1][1] if row else 0
+    groups = [by_index[key] for key in keys]
+    groups += [AccessGroup([call], LIMITS["symmetric"]) for call in found.element_calls if call.pe]
+    plan = LoopPlan(checked=found.private + [c for c in found.element_calls if c.pe and c.indices])
     counters = 0
-    for stream in streams:
-        counters += len({(access.node.lineno, access.writes) for access in stream.accesses})
-        if len(plan.streams) == LIMITS["streams"] or counters > LIMITS["counters"]:
+    for group in groups:
+        counters += len({(access.node.lineno, access.writes) for access in group.accesses})
+        if len(plan.groups) == LIMITS["streams"] or counters > LIMITS["counters"]:
             verdict: str | Bulk = "left alone: the loop has too many different accesses"
         else:
-            verdict = _judge(stream, found, around, plan.outcomes[len(plan.streams)])
-            plan.streams.append(stream)
-        for access in stream.accesses:
+            verdict = _judge(group, found, context, plan.outcomes[len(plan.groups)])
+            plan.groups.append(group)
+        for access in group.accesses:
             scope.note(access.node, verdict)
     return plan
 
 
-def _why_not_affine(access: Access, found: _Finder, variable: str) -> str:
+def _why_not_affine(access: Access, found: _AccessFinder, variable: str) -> str:
     assert isinstance(access.node, ast.Subscript)
     if access.array in found.induction.changing:
         return f"the loop assigns to {access.array}"
@@ -195,62 +198,68 @@ def _why_not_affine(access: Access, found: _Finder, variable: str) -> str:
     return f"its index is indirect, or is not affine in {variable}"
 
 
-def _judge(stream: Stream, found: _Finder, around: Surroundings, outcome: Any) -> str | Bulk:
-    """Set a stream's flags, and give the verdict."""
-    first = stream.accesses[0]
+def _judge(
+    group: AccessGroup, found: _AccessFinder, context: LoopContext, outcome: Any
+) -> str | Bulk:
+    """Set a group's flags, and give the verdict."""
+    first = group.accesses[0]
     if first.pe:
         return "a plain load or store, counted in a register, if that PE shares our memory"
-    if _is_local(first, around):
+    if _is_local(first, context):
         return "privatised: it has the forall's affinity, so it is local"
-    if around.scope.opt < 3:
+    if context.scope.opt < 3:
         return "privatised in the runs that are local; remote ones need opt=3"
-    if reason := _hazard(stream, found, around):
+    if reason := _hazard(group, found, context):
         return f"privatised in the runs that are local; remote ones are left alone: {reason}"
-    reads, writes = (any(a.writes == w for a in stream.accesses) for w in (False, True))
-    stream.flags = LIMITS["fetch"] * reads | LIMITS["flush"] * writes
-    done = " and ".join(["prefetched"] * reads + ["coalesced"] * writes)
-    stream.viewed = bool(around.scope.arrays()[first.array].memories & around.viewed)
-    return Bulk(done, first.array if stream.viewed else None, outcome)
+    reads, writes = (any(a.writes == w for a in group.accesses) for w in (False, True))
+    group.flags = (LIMITS["fetch"] if reads else 0) | (LIMITS["flush"] if writes else 0)
+    done = (
+        "prefetched and coalesced" if reads and writes else "prefetched" if reads else "coalesced"
+    )
+    group.viewed = bool(context.scope.arrays()[first.array].memories & context.viewed)
+    return Bulk(done, first.array if group.viewed else None, outcome)
 
 
-def _is_local(access: Access, around: Surroundings) -> bool:
-    arrays, indices = around.scope.arrays(), list(map(ast.unparse, access.indices or []))
-    for loop in around.foralls:
-        affinity = around.scope.shared(loop.affinity)
-        twins = affinity and len(affinity.layouts | arrays[access.array].layouts) == 1
-        if twins and len(indices) == len(loop.names):
+def _is_local(access: Access, context: LoopContext) -> bool:
+    arrays, indices = context.scope.arrays(), list(map(ast.unparse, access.indices or []))
+    for loop in context.foralls:
+        affinity = context.scope.shared(loop.affinity)
+        same_layout = affinity and len(affinity.layouts | arrays[access.array].layouts) == 1
+        if same_layout and len(indices) == len(loop.names):
             pairs = zip(indices, loop.names, loop.aliases, strict=True)
             if all(index in names for index, *names in pairs) and not loop.rebinds:
                 return True
     return False
 
 
-def _hazard(stream: Stream, found: _Finder, around: Surroundings) -> str | None:
-    """Say why a stream's remote accesses cannot leave their places, if they cannot."""
-    name = stream.accesses[0].array
-    writes = [access for access in stream.accesses if access.writes]
-    if around.foreign:
+def _hazard(group: AccessGroup, found: _AccessFinder, context: LoopContext) -> str | None:
+    """Say why a group's remote accesses cannot leave their places, if they cannot."""
+    name = group.accesses[0].array
+    writes = [access for access in group.accesses if access.writes]
+    if context.foreign:
         return "a private array may be a view of another thread's memory, and so aliased with it"
-    if found.words:
+    if found.element_calls:
         return "the loop also makes SHMEM calls"
     for other in found.shared:
-        clashes = other not in stream.accesses and (writes or other.writes)
-        if clashes and around.scope.may_alias(name, other.array):
-            use = f"{'writes' if other.writes else 'reads'} {around.scope.source.text(other.node)}"
-            alias = f", and {other.array} is or may be aliased with {name}" * (other.array != name)
-            return f"the loop also {use}{alias}"
+        clashes = other not in group.accesses and (writes or other.writes)
+        if clashes and context.scope.may_alias(name, other.array):
+            use = f"{'writes' if other.writes else 'reads'} {context.scope.source.text(other.node)}"
+            alias = f", and {other.array} is or may be aliased with {name}"
+            return f"the loop also {use}{alias if other.array != name else ''}"
     if len(writes) > 1 or (writes and writes[0].certainty != ALWAYS):
         return "it is not written exactly once in each iteration"
-    if max(access.certainty for access in stream.accesses) == MAYBE:
+    if max(access.certainty for access in group.accesses) == MAYBE:
         return "it is read only under a condition"
     return None
 
 
-def keeps_patches(loop: ast.AST, plan: Plan, around: Surroundings) -> bool:
+def keeps_prefetched(loop: ast.AST, plan: LoopPlan, context: LoopContext) -> bool:
     """Tell whether what `plan` prefetches stays good throughout a loop that encloses it."""
-    scope = around.scope
+    scope = context.scope
     nodes = list(walk([loop]))
-    if around.obstacle([loop]) or any(isinstance(n, ast.While) or word_of(scope, n) for n in nodes):
+    if context.obstacle([loop]) or any(
+        isinstance(n, ast.While) or element_call_of(scope, n) for n in nodes
+    ):
         return False
     written = [
         node.value.id
@@ -258,7 +267,7 @@ def keeps_patches(loop: ast.AST, plan: Plan, around: Surroundings) -> bool:
         if isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store)
         if isinstance(node.value, ast.Name) and scope.shared(node.value)
     ]
-    fetched = [s.accesses[0].array for s in plan.streams if s.flags == LIMITS["fetch"]]
+    fetched = [g.accesses[0].array for g in plan.groups if g.flags == LIMITS["fetch"]]
     if assigned([loop]) & set(scope.arrays()):
         return False
     return not any(scope.may_alias(one, other) for one in fetched for other in written)

@@ -1,4 +1,4 @@
-"""Rewrites uses of the library that go through its ordinary Python entry points."""
+"""Rewrites the uses of the library that compiled code hands to the interpreter."""
 
 from __future__ import annotations
 
@@ -102,7 +102,7 @@ class _Lifter(ast.NodeTransformer):
         return node
 
 
-def ordinary(
+def evaluate(
     scope: Scope,
     node: ast.expr,
     result: Any,
@@ -122,5 +122,7 @@ def ordinary(
         statement = ast.Assign([lifter.lift(node)], value)
     names = [f"_given{k}" for k in range(1, len(lifter.args) + 1)]
     function = function_of(scope, names, [ast.copy_location(statement, node)])
-    primitive = library.ordinary(re.sub(r"\W", "", name), function, lifter.handles, result, numpy)
+    primitive = library.via_interpreter(
+        re.sub(r"\W", "", name), function, lifter.handles, result, numpy
+    )
     return scope.call(primitive, node, *lifter.args)

@@ -17,6 +17,7 @@ from pgaslab.compiler.kinds import Handle
 from pgaslab.compiler.scope import Scope
 from pgaslab.compiler.source import Definition
 from pgaslab.compiler.templates import (
+    Transformer,
     assigned,
     components,
     expression,
@@ -46,7 +47,7 @@ class Forall(ast.For):
     axis: int
 
 
-class Normaliser(ast.NodeTransformer):
+class Normaliser(Transformer):
     """With `controlled`, the function is called from the body of a `forall`."""
 
     def __init__(self, scope: Scope, controlled: bool) -> None:
@@ -82,11 +83,6 @@ class Normaliser(ast.NodeTransformer):
         # A forall in the callee runs all its iterations if one of ours is round the call.
         vars(node)["controlled"] = self.controlled
         return self.generic_visit(node)
-
-    def block(self, body: list[ast.stmt]) -> list[ast.stmt]:
-        module = ast.Module(body, [])
-        self.generic_visit(module)
-        return module.body
 
     def visit_Global(self, node: ast.Global | ast.Nonlocal) -> None:
         self.scope.source.refuse(
@@ -224,15 +220,15 @@ class Normaliser(ast.NodeTransformer):
         known = [bound for bound in bounds if bound is not None]
         if self.scope.opt < 2 or not self.depth or len(known) < 3 or not known[2]:
             return []
-        turns, accesses = range(*known), sum(map(self.scope.is_element, walk(node.body)))
-        if not 0 < len(turns) * accesses <= _MOST_UNROLLED:
+        offsets, accesses = range(*known), sum(map(self.scope.is_element, walk(node.body)))
+        if not 0 < len(offsets) * accesses <= _MOST_UNROLLED:
             return []
         if has_loop(node.body) or jumps(node.body) or node.orelse:
             return []
         body = []
-        for turn in turns:
+        for offset in offsets:
             target, copied = copy.deepcopy((node.target, node.body))
-            body += statements(f"T = {turn}\nBODY", node, T=target, BODY=copied)
+            body += statements(f"T = {offset}\nBODY", node, T=target, BODY=copied)
         return body
 
     def _header(self, call: ast.Call) -> tuple[ast.expr, ast.expr | None, bool]:
