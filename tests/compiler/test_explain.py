@@ -80,8 +80,8 @@ def test_after_a_call_the_verdict_says_what_moved(labs):
             23,
             "went one at a time, as the owner changes too often",
         ),
-        ("upc.shared(400, block=16), x, 1", 12, "in bulk (192 elements in 12 transfers)"),
-        ("upc.shared(12), x, 1", 6, "went one at a time (6 elements in 6 transfers)"),
+        ("upc.shared(400, block=16), x, 1", 3, "in bulk (192 elements in 3 transfers)"),
+        ("upc.shared(12, block=3), x, 3", 2, "went one at a time (2 elements in 2 transfers)"),
         ("A, A.local, 1", 200, "went one at a time, as the owner changes every few iterations"),
     ]:
         run = lab.run(f"total({arguments})\ntotal.explain()")

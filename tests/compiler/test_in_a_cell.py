@@ -187,6 +187,7 @@ def test_an_error_in_compiled_code_does_not_keep_its_arrays(lab):
     assert not {"lent", "rest"} & set(lab.heap().name)
 
 
+@pytest.mark.slow
 def test_numba_is_imported_only_on_use_and_its_absence_names_the_extra(tmp_path):
     script = tmp_path / "script.py"
     script.write_text(

@@ -10,6 +10,7 @@ on_three = pytest.mark.parametrize("npes", [3])
 
 @pytest.mark.slow
 @on_three
+@pytest.mark.slow
 def test_the_library_gives_the_interpreters_answers(me, npes):
     right, left = (me + 1) % npes, (me - 1) % npes
     x, y, sums = (shmem.zeros(8, "i8") for _ in range(3))
@@ -52,6 +53,7 @@ def test_the_library_gives_the_interpreters_answers(me, npes):
 
 
 @on_three
+@pytest.mark.slow
 def test_prefetching_and_coalescing_give_numpys_answers(me, npes):
     @jit
     def smooth(old, new, steps):
@@ -84,7 +86,7 @@ def test_prefetching_and_coalescing_give_numpys_answers(me, npes):
 
 @pytest.mark.shared_memory
 @pytest.mark.parametrize("npes", [2])
-@pytest.mark.parametrize("opt", [0, 1])
+@pytest.mark.parametrize("opt", [pytest.param(0, marks=pytest.mark.slow), 1])
 def test_forall_deals_as_the_interpreter_does(me, npes, opt):
     def inner(a, seen):
         for k in upc.forall(3, affinity=a):
