@@ -300,8 +300,8 @@ class _Inference(typed_passes.NopythonTypeInference):
 
 def _converting(state: Any, block: Any, inst: Any) -> Iterator[Any]:
     """Give an instruction, after others that convert its operands. Numba does not always do it."""
-    expr, typemap = getattr(inst, "value", None), state.typemap
-    op = expr.op if isinstance(expr, numba_ir.Expr) else None
+    expr: Any = getattr(inst, "value", None)
+    op, typemap = expr.op if isinstance(expr, numba_ir.Expr) else None, state.typemap
     operands = []
     if op in ("binop", "inplace_binop"):
         operands = [expr.lhs, expr.rhs]

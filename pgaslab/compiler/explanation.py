@@ -92,7 +92,7 @@ def _rows(report: Report) -> Iterator[tuple[str, str, str]]:
 def _bulk_verdict(parts: list[Bulk], has_run: bool) -> str:
     """Word the verdict on an access, which has several parts if a short loop was written out."""
     done, viewed = parts[0].done, parts[0].viewed
-    transfers, elements, unbatched = sum(part.outcome for part in parts).tolist()
+    transfers, elements, unbatched = (int(sum(p.outcome[k] for p in parts)) for k in range(3))
     irregular = "the owner changes too often for a strided transfer"
     if viewed:
         irregular = f"the owner changes every few iterations: a private array may view {viewed}"

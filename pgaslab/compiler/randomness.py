@@ -52,7 +52,8 @@ def lent(module: ModuleType) -> Iterator[None]:
 
 @contextmanager
 def _numba_state(address: int) -> Iterator[Any]:
-    state = np.frombuffer((ctypes.c_char * _STATE.itemsize).from_address(address), _STATE)
+    memory = (ctypes.c_char * _STATE.itemsize).from_address(address)
+    state = np.frombuffer(memoryview(memory), _STATE)
     # Left as it ends, it would have plain Numba functions repeat the interpreter's next numbers.
     own = state.tobytes()
     try:
@@ -63,10 +64,10 @@ def _numba_state(address: int) -> Iterator[Any]:
 
 @contextmanager
 def _numpy_state() -> Iterator[None]:
-    if not isinstance(np.random.get_bit_generator(), np.random.MT19937):
+    given: Any = np.random.get_state()
+    if not isinstance(given, tuple):
         raise TypeError("compiled code needs np.random's own bit generator: pass a Generator in")
     with _numba_state(_helperlib.rnd_get_np_state_ptr()) as state:
-        given: Any = np.random.get_state()
         name, state["key"], state["index"], state["has_gauss"], state["gauss"] = given
         try:
             yield
