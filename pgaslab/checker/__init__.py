@@ -1,4 +1,4 @@
-"""The race checker's side in the notebook: from the PEs' deeds to findings.
+"""The race checker's side in the notebook: from the PEs' access events to findings.
 
 May import `host`, `telemetry`, `core`, `records` and `layouts`.
 
@@ -29,7 +29,7 @@ class Checker:
         self._detector = Detector(n)
 
     def follow(self, host: Host | Cluster) -> float:
-        """Take the PEs' new deeds, and give the seconds until the next call is due.
+        """Take the PEs' new events, and give the seconds until the next call is due.
 
         A PE whose ring is full waits for that call.
         """

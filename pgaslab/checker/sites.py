@@ -24,7 +24,7 @@ _FETCHING = [op for op in Op if op.name.startswith("ATOMIC_FETCH") or op.name.en
 
 @dataclass(frozen=True)
 class Site:
-    """One kind of deed, by one PE, on one allocation, from one line."""
+    """One kind of event, by one PE, on one allocation, from one line."""
 
     pe: int
     place: Place | None

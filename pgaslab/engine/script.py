@@ -178,9 +178,11 @@ def _load(program: Program, main: ModuleType) -> CodeType:
     if program.source is not None:
         main.__file__ = os.path.abspath(program.name)
         if program.check:
-            from pgaslab.observer import compile_twin
+            from pgaslab.observer import compile_instrumented
 
-            return compile_twin(ast.parse(program.source, main.__file__), main.__file__, "exec")
+            return compile_instrumented(
+                ast.parse(program.source, main.__file__), main.__file__, "exec"
+            )
         return compile(program.source, main.__file__, "exec", dont_inherit=True)
     # Finding a module imports its packages, which is the user's code and so belongs on the PE.
     name = program.name

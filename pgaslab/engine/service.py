@@ -145,7 +145,7 @@ class Service:
         assigned = _assigned_at_top(tree)
         build: Callable[..., Any] = partial(compile, dont_inherit=True)
         if check:
-            from pgaslab.observer import compile_twin as build
+            from pgaslab.observer import compile_instrumented as build
         body, expression = build(tree, cell.file, "exec"), build(last, cell.file, "eval")
 
         def work() -> Any:
@@ -224,9 +224,9 @@ def _outside_event_loop() -> Iterator[None]:
 def _instrument_functions() -> None:
     """In a checked run, have the functions that have just arrived report their accesses."""
     if core.checking():
-        from pgaslab.observer import adopt_all
+        from pgaslab.observer import instrument_all
 
-        adopt_all()
+        instrument_all()
 
 
 def _assigned_at_top(tree: ast.Module) -> set[str]:

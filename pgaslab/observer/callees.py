@@ -24,7 +24,15 @@ import numpy as np
 from pgaslab import shmem, upc
 from pgaslab.core import _hooks, frames
 from pgaslab.core._hooks import Attention
-from pgaslab.observer import elements, escapes, functions, numpy_calls, origins, python_calls, twins
+from pgaslab.observer import (
+    elements,
+    escapes,
+    functions,
+    instrumented,
+    numpy_calls,
+    origins,
+    python_calls,
+)
 from pgaslab.observer.call import Call
 
 #: These of ours read arrays, or lists of them, where the core does not see it.
@@ -36,8 +44,8 @@ _OURS = tuple(start for start in frames.OURS if not start.startswith("<"))
 _NAMED = (FunctionType, BuiltinFunctionType, type)
 _NAMESPACES = (ModuleType, type)
 _FOREIGN = ctypes._CFuncPtr  # type: ignore[attr-defined]
-#: The name and the rule of each callee that has been met in this run and has one.
-routes: dict[object, tuple[str, python_calls.Rule, Any]] = {}
+#: For each callee of this run that has a rule: its name, the rule, and what keeps its key valid.
+known_rules: dict[object, tuple[str, python_calls.Rule, Any]] = {}
 
 
 def _python_function(function: Any) -> FunctionType | None:
@@ -61,7 +69,7 @@ def _is_transparent(kind: type) -> bool:
         return True
     makers = [inspect.unwrap(getattr(kind, name)) for name in ("__new__", "__init__")]
     return origins.is_users_class(kind) and all(
-        _is_generated(maker) or (origins.is_users(maker) and functions.adopt(maker))
+        _is_generated(maker) or (origins.is_users(maker) and functions.instrument(maker))
         if isinstance(maker, FunctionType)
         else maker in (object.__new__, object.__init__) or isinstance(makers[1], FunctionType)
         for maker in makers
@@ -103,19 +111,19 @@ def _is_users_native(function: Any, module: str) -> bool:
 
 
 def attention(function: Any) -> Attention:
-    """The answer is kept for all that have the same code, or are instances of the same class."""
+    """Say which calls the hook must hand over. It caches the answer by code, or by class."""
     if any(function is reader for reader in _READING):
         return Attention.MEMORY
     if isinstance(function, type) and _is_transparent(function):
         return Attention.NEVER
     if (inner := _python_function(function)) is not None:
-        if twins.is_twin(inner.__code__) or _is_generated(inner):
+        if instrumented.is_instrumented(inner.__code__) or _is_generated(inner):
             return Attention.NEVER
         if origins.is_users(inner) or inner.__code__.co_filename == frames.GENERATED:
             return Attention.ALWAYS
         if inner.__code__.co_filename.startswith(_OURS):
             return Attention.NEVER
-    # Only now, since this would run the `__getattr__` of a user's object.
+    # This comes late because it would run the `__getattr__` of a user's object.
     module, owner, name = _identify(function)
     if origins.is_our_module(str(type(function).__module__)):
         return Attention.NEVER
@@ -146,7 +154,7 @@ def plan(function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Call
         for thing in elements.contents([getattr(function, "__self__", None), call.given]):
             if inspect.isgenerator(thing):
                 _hooks.each(thing)
-    if known := routes.get(_key(function)):
+    if known := known_rules.get(_key(function)):
         call.name, rule, _ = known
         call.follow(rule, call)
     else:
@@ -176,7 +184,7 @@ def _plan(call: Call) -> None:
     if inner is not None and _is_followed(call, inner):
         return
     if function is shmem.array or function is shmem.full:
-        # They end with a barrier, and what they read they read before it.
+        # These end with a barrier, so their reads must be reported before the call.
         before = Call(name=call.name)
         before.reads(call.given)
         before.finish(None)
@@ -192,7 +200,7 @@ def _plan(call: Call) -> None:
     elif rule := _rule_for(function, module, owner, name):
         key = _key(function)
         # A function is kept so that no other takes its identity. A method would keep its array.
-        routes[key] = call.name, rule, function if isinstance(key, int) else None
+        known_rules[key] = call.name, rule, function if isinstance(key, int) else None
         rule(call)
     elif not _wraps_users(function, inner):
         _miss_if_given(call)
@@ -223,7 +231,7 @@ def _with_self(call: Call) -> tuple[Any, ...]:
 
 
 def _follow_scipy(call: Call) -> None:
-    # One that takes a function may do no more than pass an array on to it.
+    # A routine that takes a function may only pass the array on to that, and not read it.
     if any(callable(x) and not isinstance(x, type) for x in call.given):
         _miss_if_given(call)
     else:
@@ -231,20 +239,22 @@ def _follow_scipy(call: Call) -> None:
 
 
 def _is_followed(call: Call, function: FunctionType) -> bool:
-    """Deal with a function that is not a library's."""
+    """Tell whether it is the user's function. If so, instrument it or report that it cannot be."""
     if function.__code__.co_filename != frames.GENERATED and not origins.is_users(function):
         return False
     if function.__code__.co_filename == frames.GENERATED:
         # Libraries write wrappers as text, and `exec` may have made this one for the user.
         if function.__globals__.get("__name__") != "__main__":
             return False
-    elif twins.is_twin(function.__code__):
+    elif instrumented.is_instrumented(function.__code__):
         return True
-    if functions.adopt(function):
-        # It is new, and so may be others that nothing in sight calls.
-        functions.adopt_all()
-    elif call.function is function and (twin := twins.twin_of(function.__code__, functions.parse)):
-        call.function = functions.with_code(function, twin)
+    if functions.instrument(function):
+        # It was made uninstrumented during this run, and others may have been made with it.
+        functions.instrument_all()
+    elif call.function is function and (
+        code := instrumented.code_for(function.__code__, functions.parse)
+    ):
+        call.function = functions.with_code(function, code)
     else:
         call.misses(escapes.missing_source(function.__code__))
     return True

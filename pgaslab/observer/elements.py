@@ -19,7 +19,8 @@ from pgaslab.observer import origins
 Array = NDArray[Any]
 Offsets = NDArray[np.int64]
 CTYPES = type(np.empty(0).ctypes)
-_WINDOWS = (memoryview, np.void, core.Memory)
+#: What is no ndarray, and yet gives access to an array's memory.
+_BUFFERS = (memoryview, np.void, core.Memory)
 _ATOMS = (int, float, str, type, type(None))
 _CONTAINERS: tuple[type, ...] = (list, tuple, deque, type({}.values()), type({}.items()))
 
@@ -30,7 +31,7 @@ def array_of(thing: Any) -> Array | None:
         return thing if core.is_watched(thing) else None
     if isinstance(thing, np.flatiter):
         thing = thing.base
-    elif isinstance(thing, _WINDOWS):
+    elif isinstance(thing, _BUFFERS):
         try:
             thing = np.asarray(thing)
         except (ValueError, TypeError, NotImplementedError):

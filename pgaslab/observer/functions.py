@@ -1,4 +1,4 @@
-"""Gives the user's functions their twins' code, and their own back.
+"""Gives the user's functions instrumented code, and afterwards their own back.
 
 The code is changed in the function itself, so it does not matter who calls it, or by what name.
 """
@@ -13,25 +13,25 @@ from types import CodeType, FunctionType, GeneratorType
 from typing import Any
 
 from pgaslab.core import frames
-from pgaslab.observer import escapes, origins, twins
+from pgaslab.observer import escapes, instrumented, origins
 
 #: Numba compiles these from their bytecode, whenever it pleases.
 _exempt: weakref.WeakSet[FunctionType] = weakref.WeakSet()
-#: Generators that were made before the run, and so go on with plain code.
+#: Generators that were made before the run, and so go on uninstrumented.
 stale: weakref.WeakSet[Any] = weakref.WeakSet()
-parse: twins.Parser = ast.parse
+parse: instrumented.Parser = ast.parse
 
 
-def adopt(function: FunctionType) -> bool:
-    """Tell whether the function has, or now gets, a twin."""
-    twin = None if function in _exempt else twins.twin_of(function.__code__, parse)
-    if twin is not None and twin is not function.__code__:
-        function.__code__ = twin
-    return twin is not None
+def instrument(function: FunctionType) -> bool:
+    """Tell whether the function has, or now gets, instrumented code."""
+    code = None if function in _exempt else instrumented.code_for(function.__code__, parse)
+    if code is not None and code is not function.__code__:
+        function.__code__ = code
+    return code is not None
 
 
-def adopt_all() -> None:
-    """Give a twin to every function of the user's that there is now."""
+def instrument_all() -> None:
+    """Instrument every function of the user's that exists now."""
     everything = gc.get_objects()
     kinds = set(map(type, everything))
     compilers = {kind for kind in kinds if is_numbas(kind) and hasattr(kind, "get_call_template")}
@@ -42,7 +42,7 @@ def adopt_all() -> None:
             exempt(vars(thing).get("py_func"))
     for thing in found:
         if type(thing) is FunctionType:
-            if thing not in _exempt and _is_handwritten(thing) and not adopt(thing):
+            if thing not in _exempt and _is_handwritten(thing) and not instrument(thing):
                 escapes.watch_unsourced(thing.__code__)
         elif type(thing) is GeneratorType and _is_stale(thing):
             stale.add(thing)
@@ -59,16 +59,16 @@ def _is_handwritten(function: FunctionType) -> bool:
 
 def _is_stale(generator: Any) -> bool:
     code = generator.gi_code
-    if twins.is_twin(code) or not origins.is_users_file(code.co_filename):
+    if instrumented.is_instrumented(code) or not origins.is_users_file(code.co_filename):
         return False
     return inspect.getgeneratorstate(generator) != inspect.GEN_CLOSED
 
 
-def release_all() -> None:
-    """Give every function its plain code, those that were made during the run included."""
+def restore_all() -> None:
+    """Give every function its original code, those that were made during the run included."""
     for function in [thing for thing in gc.get_objects() if type(thing) is FunctionType]:
-        if twins.is_twin(function.__code__):
-            function.__code__ = twins.plain_of(function.__code__)
+        if instrumented.is_instrumented(function.__code__):
+            function.__code__ = instrumented.original_of(function.__code__)
 
 
 def with_code(function: FunctionType, code: CodeType) -> FunctionType:
@@ -82,10 +82,10 @@ def with_code(function: FunctionType, code: CodeType) -> FunctionType:
 def exempt(function: object) -> None:
     if isinstance(function, FunctionType):
         _exempt.add(function)
-        function.__code__ = twins.plain_of(function.__code__)
+        function.__code__ = instrumented.original_of(function.__code__)
 
 
 def is_numbas(thing: object) -> bool:
-    """A compiled function says that it is of its source's module, so its class is asked too."""
+    """A Numba function gives its source's module as its own, so its class is asked too."""
     modules = (str(getattr(each, "__module__", "")) for each in (thing, type(thing)))
     return any(module.partition(".")[0] == "numba" for module in modules)

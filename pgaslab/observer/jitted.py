@@ -22,7 +22,7 @@ from pgaslab.compiler import Compiled
 from pgaslab.compiler.inputs import Inputs
 from pgaslab.compiler.kinds import Frozen, Handle, Shared
 from pgaslab.core import _hooks
-from pgaslab.observer import functions, origins, twins
+from pgaslab.observer import functions, instrumented, origins
 
 #: The names in `shmem` and `upc` that touch no memory and order nothing.
 _HARMLESS = frozenset(["my_pe", "n_pes", "MYTHREAD", "THREADS", "forall", "shmem", "upc"])
@@ -44,16 +44,16 @@ def stand_in(compiled: Compiled, inputs: Inputs) -> Callable[..., Any] | None:
     if not _reaches_memory(inputs):
         return None
     function = compiled.py_func
-    twin = twins.twin_of(function.__code__, functions.parse)
-    if twin is None:
+    code = instrumented.code_for(function.__code__, functions.parse)
+    if code is None:
         core.miss(f"the source of {function.__name__}() is missing, or has changed since")
         return None
-    if id(twin) not in _dialects:
-        _dialects[id(twin)] = twins.with_constants(
-            twin, lambda c: _DIALECT.get(c, c) if callable(c) else c
+    if id(code) not in _dialects:
+        _dialects[id(code)] = instrumented.with_constants(
+            code, lambda c: _DIALECT.get(c, c) if callable(c) else c
         )
-        twins.register(_dialects[id(twin)], twins.plain_of(twin))
-    return functions.with_code(function, _dialects[id(twin)])
+        instrumented.register(_dialects[id(code)], instrumented.original_of(code))
+    return functions.with_code(function, _dialects[id(code)])
 
 
 def _reaches_memory(inputs: Inputs) -> bool:

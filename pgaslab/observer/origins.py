@@ -46,7 +46,7 @@ def is_users_class(kind: type) -> bool:
 
 
 def _is_users_module(name: object) -> bool:
-    """What came in a pickle may be of a module that is not here."""
+    """A class that came in a pickle may name a module that this PE has not imported."""
     if name == "__main__":
         return True
     if not isinstance(name, str) or name.partition(".")[0] in sys.stdlib_module_names:

@@ -49,7 +49,7 @@ def _constant(value: Any, at: ast.AST) -> ast.expr:
 
 
 def _hook(name: str, at: ast.AST, *args: ast.expr) -> ast.expr:
-    # The compiler warns of a call of a constant, but not of this, which comes to the same.
+    # Python warns of a call of a constant. `(c if True else None)(...)` compiles to the same.
     choice = ast.IfExp(_constant(True, at), _constant(_MARK + name, at), _constant(None, at))
     return ast.copy_location(ast.Call(ast.copy_location(choice, at), list(args), []), at)
 

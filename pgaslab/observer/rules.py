@@ -13,7 +13,7 @@ import numpy as np
 
 from pgaslab import core, upc
 from pgaslab.core import _hooks
-from pgaslab.observer import elements, functions, origins, twins
+from pgaslab.observer import elements, functions, instrumented, origins
 from pgaslab.observer.call import Call
 from pgaslab.observer.callees import attention, plan
 from pgaslab.observer.elements import array_of, is_searched, see
@@ -72,7 +72,7 @@ def operands(op: Callable[..., Any], a: Any, b: Any, in_place: bool) -> None:
 
 
 def compared(a: Any, b: Any) -> None:
-    """Two containers have been compared, or one searched, and that stops when it knows."""
+    """Two containers have been compared, or one searched. That may stop at any element."""
     if not _is_users(type(a).__eq__) and elements.arrays_in((a, b), dataclasses.is_dataclass):
         core.miss(f"symmetric memory is compared inside a {type(b).__name__}")
 
@@ -135,13 +135,15 @@ def may_keep(kind: type) -> bool:
 
 
 def kept(thing: Any) -> None:
+    """A library's object that holds watched memory is being used."""
     core.miss(f"this {type(thing).__name__} has symmetric memory, and the checker cannot see in")
 
 
 def returned(array: Any) -> None:
+    """The user's function returns watched memory, perhaps to a library that called it."""
     caller = sys._getframe(1).f_back
     name = str(caller.f_globals.get("__name__")) if caller else "builtins"
-    if caller is None or twins.is_twin(caller.f_code) or origins.is_our_module(name):
+    if caller is None or instrumented.is_instrumented(caller.f_code) or origins.is_our_module(name):
         return
     if name.partition(".")[0] not in sys.stdlib_module_names:
         core.miss(f"symmetric memory is returned to {name}.{caller.f_code.co_name}", array)

@@ -13,11 +13,11 @@ from typing import Any
 from pgaslab import core
 from pgaslab.compiler import Compiled
 from pgaslab.core import _hooks
-from pgaslab.observer import callees, escapes, functions, jitted, origins, rules, twins
+from pgaslab.observer import callees, escapes, functions, instrumented, jitted, origins, rules
 
 
 @contextmanager
-def observing(parse: twins.Parser = ast.parse) -> Iterator[None]:
+def observing(parse: instrumented.Parser = ast.parse) -> Iterator[None]:
     """Within the block, the user's code reports its accesses. `parse` reads earlier cells."""
     finder = _Finder()
     try:
@@ -25,26 +25,26 @@ def observing(parse: twins.Parser = ast.parse) -> Iterator[None]:
         _hooks.connect(rules)
         sys.meta_path.insert(0, finder)
         with escapes.watching():
-            functions.adopt_all()
+            functions.instrument_all()
             yield
     finally:
         _hooks.connect(None)
         Compiled._stand_in = None
-        callees.routes.clear()
+        callees.known_rules.clear()
         sys.meta_path[:] = [other for other in sys.meta_path if other is not finder]
-        functions.release_all()
+        functions.restore_all()
 
 
 def module_code(code: CodeType, name: str) -> CodeType:
     """Give what to run in place of the code of the module `name`."""
-    twin = code if origins.is_our_module(name) else twins.twin_of(code)
-    if twin is None:
+    hooked = code if origins.is_our_module(name) else instrumented.code_for(code)
+    if hooked is None:
         core.miss(f"the source of the module {name} is missing")
-    return twin or code
+    return hooked or code
 
 
 class _Finder:
-    """Finds modules as the other finders do, and has the user's run with hooks."""
+    """Finds modules as the other finders do, and has the user's modules instrumented."""
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None

@@ -29,7 +29,7 @@ def test_a_fault_is_found_at_its_lines(labs, program):
 
 
 @each(CORRECT)
-def test_a_correct_twin_is_clean(labs, program):
+def test_a_corrected_program_is_clean(labs, program):
     run = labs(program.pes).run(program.text, check=True, timeout=100)
     assert [finding.message for finding in run.findings] == []
     assert run.complete

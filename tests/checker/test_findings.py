@@ -131,7 +131,7 @@ def test_a_long_history_of_one_flag_loses_no_order_and_adds_none(labs, fenced):
     assert [each.message.count("reads x[1, 899]") for each in run.findings] == [1] * (not fenced)
 
 
-def test_more_deeds_than_a_ring_holds_are_all_seen(labs):
+def test_more_events_than_a_ring_holds_are_all_seen(labs):
     code = """
         A = upc.shared(200_000, "i8", block="*")
         for i in upc.forall(range(200_000), affinity=A):

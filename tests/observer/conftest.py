@@ -11,7 +11,7 @@ from pgaslab import core, runtime
 from pgaslab.core import _hooks, frames
 from pgaslab.engine.payloads import register_source
 from pgaslab.observer import origins, rules
-from pgaslab.observer.twins import twin_of
+from pgaslab.observer.instrumented import code_for
 
 _numbers = itertools.count()
 
@@ -68,7 +68,7 @@ class Sink:
     def run(self, text, names):
         """Run `text` as a cell. It is checked if the test is `observing`."""
         code = self.compile(text)
-        exec(twin_of(code) if self.checking else code, names)
+        exec(code_for(code) if self.checking else code, names)
         return names
 
 

@@ -18,7 +18,7 @@ import scipy.linalg
 import scipy.ndimage
 import scipy.sparse
 
-from pgaslab.observer.twins import twin_of
+from pgaslab.observer.instrumented import code_for
 
 #: `x` and `y` have 6 elements and `M` is 3 by 4, all in the pool with random strides. `p` is
 #: private, `i` an index, `I` three indices, and `k` and `K` are masks.
@@ -237,7 +237,7 @@ def test_exactly_the_bytes_that_matter_are_seen(watching, form):
         code = watching.compile(form)
     seed = sum(form.encode())
     read, written, contents, (result, end) = truth(code, seed)
-    checked_result, checked_end = outcome(twin_of(code), watching.pool, contents, seed)
+    checked_result, checked_end = outcome(code_for(code), watching.pool, contents, seed)
     assert (checked_result, checked_end.tobytes()) == (result, end.tobytes())
     assert watching.misses == []
     assert watching.words(watching.writes) == written
@@ -270,7 +270,7 @@ def random_index(random, shape):
 
 def test_random_indices_of_random_views_of_bytes(watching):
     random = np.random.default_rng(9)
-    read, write = (twin_of(watching.compile(t)) for t in ("v[i].copy()", "v[i] = 1"))
+    read, write = (code_for(watching.compile(t)) for t in ("v[i].copy()", "v[i] = 1"))
     for _ in range(400):
         dtype = random.choice(["u1", "u2", "u4"])
         order, steps = random.permutation(3), random.choice([1, -1, 2], 3)

@@ -67,7 +67,7 @@ def test_only_what_can_reach_symmetric_memory_is_interpreted(sink, names):
     assert "x[k]" in str(names["outer"].explain())
 
 
-def test_plain_numba_works_and_is_owned_up_to(sink, names):
+def test_plain_numba_works_and_is_reported_as_unseen(sink, names):
     text = """
 @numba.njit(fastmath=True)
 def later(a):

@@ -5,7 +5,7 @@ import warnings
 
 import pytest
 
-from pgaslab.observer.twins import twin_of
+from pgaslab.observer.instrumented import code_for
 
 PROGRAMS = {
     "order": """
@@ -157,5 +157,5 @@ def test_results_warnings_and_tracebacks_are_the_same(watching, name):
     expected = ending(code)
     fails = name.startswith(("a bad", "a read", "a failed", "an ", "too "))
     assert isinstance(expected, list) == fails, expected
-    assert ending(twin_of(code)) == expected
+    assert ending(code_for(code)) == expected
     assert [line for _, line in watching.misses] == ([6] if name == "names" else [])

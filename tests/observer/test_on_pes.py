@@ -42,7 +42,7 @@ def test_a_plain_access_races_only_with_what_it_overlaps(lab, access, line):
     assert (list(apart.findings), apart.complete, racy.complete) == ([], True, True)
 
 
-def test_a_callable_and_a_pushed_function_are_seen_and_are_plain_afterwards(lab):
+def test_a_callable_and_a_pushed_function_are_seen_and_are_restored_afterwards(lab):
     def pushed(array):
         return array[1]
 

@@ -1,4 +1,4 @@
-"""Whose code is rewritten, and what is owned up to as unseen."""
+"""Whose code is rewritten, and what is reported as unseen."""
 
 import ast
 import ctypes
@@ -58,7 +58,7 @@ def checked(sink):
     sink.checking = False
 
 
-def test_earlier_functions_are_seen_whoever_calls_them_and_are_plain_afterwards(sink):
+def test_earlier_functions_are_seen_whoever_calls_them_and_are_restored_afterwards(sink):
     sink.pool[15] = 1
     names = sink.run(EARLIER, {"x": sink.pool, "__name__": "__main__"})
     code = names["plain"].__code__
@@ -74,7 +74,9 @@ def test_earlier_functions_are_seen_whoever_calls_them_and_are_plain_afterwards(
     assert pickle.loads(cloudpickle.dumps(names["made"]))() == 0
 
 
-def test_modules_are_seen_and_one_that_was_edited_is_owned_up_to(sink, tmp_path, monkeypatch):
+def test_modules_are_seen_and_one_that_was_edited_is_reported_as_unseen(
+    sink, tmp_path, monkeypatch
+):
     for name in ("early", "late", "edited"):
         text = "import numpy\ndef get(x): return x[0] + 1\nclass A:\n  __neg__ = lambda a: a.x[1]\n"
         (tmp_path / f"observed_{name}.py").write_text(text)
@@ -119,7 +121,7 @@ r = edited.get(x[3:])
         ("class A:\n  __array__ = lambda *_, **k: x\na = A(); a.x = x; np.array(a)", "class A"),
     ],
 )
-def test_what_cannot_be_seen_is_owned_up_to(watching, text, named):
+def test_what_cannot_be_seen_is_reported(watching, text, named):
     watching.run(text, {"x": watching.pool, "np": np, "__name__": "__main__"})
     reason, line = watching.misses[0]
     assert named in reason and line == text.count("\n") + 1
@@ -129,7 +131,7 @@ def test_what_cannot_be_seen_is_owned_up_to(watching, text, named):
     "text", ["matrix @ np.ones(1)", "matrix.sum()", "series + 1", "series[0]", "np.sum(series)",
              "str(series)", "pointer[0] = 1"]
 )  # fmt: skip
-def test_a_librarys_object_that_got_the_memory_earlier_is_owned_up_to(watching, text):
+def test_a_librarys_object_that_got_the_memory_earlier_is_reported_as_unseen(watching, text):
     for x, count in ((np.zeros(48), 0), (watching.pool, 1)):
         names = {
             "matrix": sparse.csr_array((x, [0] * 48, [0, 48])),
@@ -140,7 +142,7 @@ def test_a_librarys_object_that_got_the_memory_earlier_is_owned_up_to(watching, 
         assert len(set(watching.misses)) == count
 
 
-def test_memory_far_inside_a_librarys_object_is_owned_up_to(watching):
+def test_memory_far_inside_a_librarys_object_is_reported_as_unseen(watching):
     graph = nx.path_graph(500)
     watching.run("graph[0], graph[1]", {"graph": graph.copy()})
     assert watching.misses == []
@@ -192,7 +194,7 @@ def test_a_function_that_ipython_compiled_apart_from_its_imports_is_seen(sink):
     assert (sink.words(sink.reads), sink.misses) == ({0, 1}, [])
 
 
-def test_foreign_code_is_no_gap_while_it_has_only_private_memory(watching):
+def test_foreign_code_is_not_reported_while_it_has_only_private_memory(watching):
     text = """
 import ctypes, difflib, heapq, queue, time
 p = np.zeros(4)

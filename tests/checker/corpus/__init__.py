@@ -1,4 +1,4 @@
-"""Small programs in pairs: a faulty one, and its nearest correct twin.
+"""Small programs in pairs: a faulty one, and the nearest correct one.
 
 The labels are model-labelled, from the OpenSHMEM 1.6 and UPC 1.3 memory models alone. Each holds
 whatever the timing. A pair is written once, like a diff, in one of the text files here:
