@@ -47,10 +47,14 @@ def __getattr__(name: str) -> Any:
             from pgaslab.lab.scaling import scaling
 
             return scaling
-        case "Run" | "Sweep" | "load":
-            from pgaslab.results import loading
+        case "Run" | "Sweep":
+            from pgaslab.results import run, sweep
 
-            return getattr(loading, name)
+            return run.Run if name == "Run" else sweep.Sweep
+        case "load":
+            from pgaslab.results.loading import load
+
+            return load
         case "jit":
             from pgaslab.compiler import jit
 
