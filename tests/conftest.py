@@ -6,24 +6,12 @@ from functools import partial
 import pytest
 
 from tests.hosts import Hosts, why_not
-from tests.jobs import Jobs
+from tests.jobs import JOBS
 
 pytest_plugins = ["tests.spmd", "tests.tiers"]
 
 # A shell starts a background job with SIGINT ignored, which the programs under test would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
-
-JOBS = Jobs()
-
-
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_teardown(item, nextitem):
-    """Labs end with their folder, since their PEs keep all that tests have had them import."""
-    try:
-        return (yield)
-    finally:
-        if nextitem is None or nextitem.path.parent != item.path.parent:
-            JOBS.stop()
 
 
 @pytest.fixture(scope="session")

@@ -55,3 +55,6 @@ class Jobs:
         if self._other is not None:
             self._other.stop()
         self._other = self._other_key = None
+
+
+JOBS = Jobs()

@@ -6,8 +6,11 @@ import sys
 import tempfile
 import time
 import traceback
+from contextlib import contextmanager, suppress
 from multiprocessing.connection import Client, Listener, wait
 from pathlib import Path
+
+import psutil
 
 from pgaslab.engine.payloads import pack
 from tests.hosts import local_mpiexec, pretend_host
@@ -28,16 +31,17 @@ class Ranks:
             words = ("-m", __name__, listener.address, "share" if share_memory else "apart")
             options |= {"stdin": subprocess.DEVNULL, "env": {"PYTHONPATH": ROOT}}
             self._job = mpiexec(places, *words, **options)
-            while len(self.lines) < len(places):
-                assert self._job.poll() is None, "the ranks did not start"
-                if wait([listener._listener._socket], 0.1):
-                    self.lines.append(listener.accept())
-        self.lines.sort(key=lambda line: line.recv())
+            with self._stopped_on_failure():
+                while len(self.lines) < len(places):
+                    assert self._job.poll() is None, "the ranks did not start"
+                    if wait([listener._listener._socket], 0.1):
+                        self.lines.append(listener.accept())
+                self.lines.sort(key=lambda line: line.recv())
 
     def run(self, function, *args, timeout=100):
         """Call `function(*args)` on every PE, and list the results."""
         results, deadline = {}, time.monotonic() + timeout
-        try:
+        with self._stopped_on_failure():
             for line in self.lines:
                 line.send_bytes(pack((function, args), (), str).data)
             while missing := [line for line in self.lines if line not in results]:
@@ -45,16 +49,26 @@ class Ranks:
                 assert ready, f"PEs {list(map(self.lines.index, missing))} did not finish in time"
                 failure, results[ready[0]] = ready[0].recv()
                 assert not failure, f"PE {self.lines.index(ready[0])} failed:\n{failure}"
-        except BaseException:
-            self.stop()
-            raise
         return [results[line] for line in self.lines]
 
     def stop(self):
+        # If it is only asked to end, mpiexec can leave a helper that spins for ever.
+        if self._job.poll() is None:
+            launcher = psutil.Process(self._job.pid)
+            for process in (launcher, *launcher.children(recursive=True)):
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
+        self._job.wait(30)
         while self.lines:
             self.lines.pop().close()
-        self._job.terminate()
-        self._job.wait(30)
+
+    @contextmanager
+    def _stopped_on_failure(self):
+        try:
+            yield
+        except BaseException:
+            self.stop()
+            raise
 
 
 def serve(path, sharing):

@@ -1,4 +1,4 @@
-"""Which tier a test is in, in which order tests run, and what a skip means in CI.
+"""Which tier a test is in, which tests share their labs, and what a skip means in CI.
 
 The quick tier is every test without the marker `slow`. A test gets that marker by hand if it takes
 more than about two seconds. It gets it from here if it needs root, a browser, a quiet machine, a
@@ -6,15 +6,17 @@ Jupyter kernel of its own or many PEs, and so do the cases that the marker `samp
 """
 
 import os
+import sys
 from collections import defaultdict
 
 import pytest
 from xdist.scheduler import LoadScopeScheduling
 
+from tests.jobs import JOBS
 from tests.spmd import own_job
 
 #: A fixture that is built on one of these counts too.
-SLOW_FIXTURES = {"hosts", "site", "as_nobody", "open_notebook", "own_kernel"}
+SLOW_FIXTURES = {"hosts", "site", "as_nobody", "open_notebook", "own_kernel", "peers"}
 #: The most that a parameter `n` or `npes` may be in a quick test that uses the shared labs.
 QUICK_PES = 4
 
@@ -53,6 +55,9 @@ def left_out_of_samples(items):
 def pytest_collection_modifyitems(items):
     for item in filter(needs_much, items):
         item.add_marker("slow")
+    for item in items:
+        if item.get_closest_marker("linux"):
+            item.add_marker(pytest.mark.skipif(sys.platform != "linux", reason="needs Linux"))
     for item in left_out_of_samples(items):
         item.add_marker("slow")
     # The lessons come last, one by one, to keep every worker busy to the end.
@@ -68,6 +73,23 @@ class ByGroup(LoadScopeScheduling):
 
 def pytest_xdist_make_scheduler(config, log):
     return ByGroup(config, log) if config.getvalue("dist") == "loadscope" else None
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_teardown(item, nextitem):
+    """Labs end with their folder, since their PEs keep all that tests have had them import.
+
+    They end sooner if the rest of the folder's tests have jobs of their own.
+    """
+    try:
+        return (yield)
+    finally:
+        if nextitem is not None and stage(nextitem) != stage(item):
+            JOBS.stop()
+
+
+def stage(item):
+    return item.path.parent, bool(own_job(item))
 
 
 @pytest.hookimpl(wrapper=True)

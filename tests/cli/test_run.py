@@ -240,6 +240,7 @@ def test_closed_standard_streams_do_no_harm(shell):
     assert lines(shell.run(2, RING + "print('x' * 9999)\nshmem.zeros(1)", command=command)) == []
 
 
+@pytest.mark.linux
 @pytest.mark.slow
 def test_a_heap_of_a_gigabyte_uses_no_dev_shm(shell):
     program = """

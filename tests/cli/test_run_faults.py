@@ -3,6 +3,7 @@
 import os
 import re
 import signal
+import sys
 
 import psutil
 import pytest
@@ -226,7 +227,8 @@ def test_a_killed_launcher_leaves_nothing(shell, either_path, tmp_path_factory, 
     shell.until(lambda: len(launcher.children()) >= 3)
     launcher.suspend()
     children = launcher.children()
-    named = {m.path for m in launcher.memory_maps() if m.path.startswith("/dev/shm")}
+    maps = launcher.memory_maps() if sys.platform == "linux" else []
+    named = {m.path for m in maps if m.path.startswith("/dev/shm")}
     process.kill()
     shell.expect_gone(children)
     assert not any(map(os.path.exists, named))
@@ -252,6 +254,7 @@ def test_a_reader_that_stalls_does_not_block_an_interrupt(shell):
     shell.expect_gone(children)
 
 
+@pytest.mark.linux
 def test_a_full_disk_is_reported(shell):
     with open("/dev/full", "w") as full:
         expect(shell.run(2, "print(me)", stdout=full), 1, "cannot write.*No space")

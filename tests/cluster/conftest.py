@@ -13,7 +13,6 @@ from pathlib import Path
 import pytest
 
 from tests.hosts import FRONT, Hosts, why_not
-from tests.needs import unavailable
 
 SBIN = os.environ["PATH"] + ":/usr/sbin"
 #: The silence after which these tests' labs give a host up.
@@ -216,13 +215,13 @@ class Site:
 
 
 def needed(program):
-    return shutil.which(program, path=SBIN) or unavailable(f"{program} is not installed")
+    return shutil.which(program, path=SBIN) or pytest.skip(f"{program} is not installed")
 
 
 @pytest.fixture(scope="session")
 def site():
     if why := why_not():
-        unavailable(why)
+        pytest.skip(why)
     site = Site(Hosts(3))
     try:
         site.start_sshd()

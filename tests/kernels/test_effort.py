@@ -9,7 +9,6 @@ import pytest
 
 from pgaslab.kernels import MODULES
 from pgaslab.measure.bench.peers import find_peers
-from tests.needs import unavailable
 
 ROOT = Path(__file__).parents[2]
 MANUAL = ROOT / "docs/kernels.md"
@@ -30,11 +29,12 @@ def test_the_manual_describes_every_kernel_and_its_example_runs(labs):
     assert labs(2).run(example).values[0].verified
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("module", "size"), [("sobel", 101), ("cg", "S")])
 def test_the_programs_with_mpi4py_give_the_serial_answers(benchmarks, module, size):
     peers = [peer for peer in find_peers() if peer.name == "mpi4py"]
     if not peers or subprocess.run([peers[0].python, "-c", "import scipy"]).returncode:
-        unavailable("needs a peer with mpi4py and SciPy")
+        pytest.skip("needs a peer with mpi4py and SciPy")
     result, _ = benchmarks("effort").run_mpi(peers[0], module, size)
     assert result == pytest.approx(benchmarks(f"serial.{module}").run(size)[0], rel=1e-10)
 

@@ -62,6 +62,7 @@ def test_pes_take_whole_cores_first_and_fill_sockets_in_blocks(tmp_path):
     assert binding.share_out(cpus, 4, "socket", tmp_path) == [low, low, high, high]
 
 
+@pytest.mark.linux
 @pytest.mark.slow
 def test_a_pinned_emulated_lab_is_delayed_and_says_so_on_every_figure():
     with pgaslab.Lab(2, bind="core", emulate="latency=50ms,bandwidth=1GB/s") as lab:

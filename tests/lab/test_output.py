@@ -60,6 +60,7 @@ def test_one_endless_line_is_cut(lab):
     assert text.count("x") + int(count.replace(",", "")) == 20_000_000
 
 
+@pytest.mark.linux
 def test_a_flood_between_runs_does_not_stay_on_the_disk(lab, until):
     path = lab.run("import os; os.readlink('/proc/self/fd/1')").values[0]
     lab.client[0].execute("import os; os.ftruncate(1, 1 << 30)", block=True)

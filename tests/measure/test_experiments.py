@@ -19,6 +19,7 @@ from pgaslab.telemetry.tables import CpuBinding
 X86 = platform.machine() in ("x86_64", "AMD64")
 
 
+@pytest.mark.linux
 @pytest.mark.alone
 def test_the_cpu_reorders_a_store_and_a_load_unless_fenced(labs, tmp_path):
     lab = labs(2, clean=True)

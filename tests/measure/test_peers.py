@@ -16,12 +16,11 @@ from pgaslab.measure.bench.job import started
 from pgaslab.measure.bench.peers import find_peers
 from pgaslab.measure.bench.plan import OPS, make_plan
 from pgaslab.probes.cases import Case
-from tests.needs import unavailable
 
 
 @pytest.fixture(scope="module")
 def peers():
-    return find_peers() or unavailable("neither PGASLAB_PEERS nor this environment has a peer")
+    return find_peers() or pytest.skip("neither PGASLAB_PEERS nor this environment has a peer")
 
 
 def cpu_seconds(processes):

@@ -83,6 +83,7 @@ def test_one_pe_measures_itself(labs):
     assert points(labs(1).bandwidth(sizes=8, **QUICK), "origin", "target") == {(0, 0)}
 
 
+@pytest.mark.linux
 @pytest.mark.slow
 def test_more_pes_than_cores_is_a_caveat(labs):
     caveats = labs(8).bandwidth(sizes=8, **QUICK).machine["caveats"]

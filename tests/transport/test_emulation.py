@@ -22,6 +22,7 @@ def lab():
         yield lab
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize(
     ("call", "least"),
     [

@@ -98,6 +98,7 @@ def ignore(how):
         time.sleep(0.01) if how == "sleeps" else None
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("how", ["sleeps", "loops", "holds the GIL"])
 def test_a_target_that_makes_no_call_does_not_stall_its_peers(any_ranks, how):
     any_ranks(TWO_AND_TWO).run(ignore, how)

@@ -41,6 +41,7 @@ def test_a_shared_array_is_in_the_heap_until_no_thread_has_it(lab):
     assert len(lab.heap()) == before - 1
 
 
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize("block", ["1", "7", "'*'", "(4, 3)"])
 @pytest.mark.parametrize("index", [":", "2:-3, 1::2", "::-3", "[5, 40, 2]"])
 def test_a_slice_costs_one_transfer_for_each_owner(lab, block, index):
@@ -74,6 +75,7 @@ def test_work_between_notify_and_wait_holds_nobody_up(lab):
     assert first["leave"][1:].min() < first["arrive"][0]
 
 
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize(
     ("code", "error", "pes", "words"),
     [

@@ -4,7 +4,6 @@ from bokeh.embed import json_item
 from pgaslab.views.figure import standalone
 from pgaslab.views.picture import thumbnail
 from pgaslab.views.widget import pack
-from tests.needs import unavailable
 
 from .browser import Notebook, chromium, find_chromium, jupyterlab
 
@@ -30,7 +29,7 @@ def drawn():
 def open_notebook(tmp_path_factory):
     """`open_notebook(name)` opens a notebook in JupyterLab, making it if there is none."""
     if find_chromium() is None:
-        unavailable("Chromium is not installed")
+        pytest.skip("Chromium is not installed")
     folder = tmp_path_factory.mktemp("jupyterlab")
     with jupyterlab(folder) as url_of, chromium() as browser:
 

@@ -19,6 +19,7 @@ shmem.get(np.empty(1, "i8"), x[2:3], (me + 2) % npes)
 """
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("n", [1, 2, 3, 8])
 def test_a_lab_and_its_run_show_the_values_writers_and_readers(labs, n):
     lab = labs(n, clean=True)
@@ -178,6 +179,7 @@ def test_a_fortran_matrix_is_drawn_the_same_way_up():
     assert corners("F") == corners("C")
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize(
     ("array", "keys"),
     [
@@ -199,6 +201,7 @@ def test_any_dtype_is_drawn_with_a_legend_that_explains_it(array, keys, drawn):
     assert [key.label for key in frame.legend] == keys
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("shape", [(1_000_000,), (300, 3000)])
 def test_64_pes_writing_all_over_a_huge_array_make_a_small_frame(shape, drawn):
     array, rng = np.zeros(shape, "i1"), np.random.default_rng(0)

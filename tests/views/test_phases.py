@@ -44,6 +44,7 @@ def test_open_phases_grow_to_the_present():
     assert "so far" in frame.summary
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("n", [1, 4, 64])
 def test_very_many_phases_are_binned_without_losing_any_time(n, drawn):
     work = np.random.default_rng(0).random((300_000 // n, n)) * np.arange(1, n + 1) * 1e-4

@@ -49,6 +49,7 @@ def moved(view):
 PUTS = {(0, 1): 24, (1, 2): 24, (2, 0): 24}
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize(
     ("filters", "expected"),
     [
@@ -186,6 +187,7 @@ def test_the_bandwidth_chart_recovers_a_known_latency_and_bandwidth(drawn):
     assert frame.sheets[0].rows[0].cells == ("2 µs", "4.1 GB/s", "8 KiB", "put, PE 0 → 1")
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("chart", [catalogue.TRAFFIC, catalogue.HEAP, catalogue.REPLAY])
 @pytest.mark.parametrize("n", [0, 1, 130])
 def test_a_view_draws_no_run_one_pe_and_a_crowd(chart, n, drawn):

@@ -47,6 +47,7 @@ def test_each_element_has_its_place_value_and_visitors(lab, drawn):
     assert list(bars["colour"]) == [pe_colour(thread) for thread in (0, 0, 2, 2)]
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("block", ["(2, 3)", "5", "0"])
 def test_a_zoomed_matrix_marks_exactly_what_was_touched(lab, drawn, block):
     lab.run(f"M = upc.shared((12, 9), block={block})\nif me == 1: M[3:8]; M[9, 4]")
@@ -69,6 +70,7 @@ def test_the_sliders_preview_another_layout(lab, drawn):
             CHART.draw(focused(lab, subject=subject, sliders=((slider.name, stop),)), None)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     "arguments",
     ["()", "(1, 5), 'S2'", "(5, 1), upc.POINTER", "(900, 700)", "(3, 4, 5), block=(1, 2, 2)", "0"],
