@@ -229,6 +229,7 @@ def test_every_copy_routine_is_exact_at_odd_sizes_and_alignments(me, noise):
         shmem.set_copy_routine("auto")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("npes", [2])
 def test_a_transfer_larger_than_the_caches_arrives_whole(me):
     size = (9 << 20) + 1

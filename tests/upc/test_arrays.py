@@ -64,6 +64,7 @@ def random_index(rng, shape):
     return parts[0] if len(parts) == 1 else tuple(parts)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("npes", [1, 2, 3, 4, 5])
 def test_every_read_and_write_equals_numpys(me, npes):
     rng = np.random.default_rng(npes)
@@ -88,6 +89,7 @@ def test_every_read_and_write_equals_numpys(me, npes):
             upc.barrier()
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("npes", [1, 3, 4])
 def test_sub_arrays_are_shared_and_have_their_own_local_part(me, npes):
     rng = np.random.default_rng(npes)
