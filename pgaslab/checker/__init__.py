@@ -33,7 +33,7 @@ class Checker:
 
         A PE whose ring is full waits for that call.
         """
-        pieces = host.deeds()
+        pieces = host.take_accesses()
         self._detector.feed(pieces)
         return 0 if sum(len(deeds) for _, deeds in pieces) > _MANY_BYTES else POLL_SECONDS
 

@@ -79,18 +79,15 @@ def _compare(comparison: Comparison, args: argparse.Namespace) -> int:
         status = 128 + signal.SIGINT
     except LibraryError:
         status = 1
+    sweep = comparison.sweep
     # Saved before it is printed, since stdout may be a pipe that has closed.
-    if (
-        args.output is not None
-        and comparison.sweep.progress[0]
-        and not _save(comparison.sweep, args.output)
-    ):
+    if args.output is not None and sweep.progress[0] and not _save(sweep, args.output):
         status = status or 1
-    text = report.as_json(comparison.sweep) if args.json else report.as_text(comparison.sweep)
+    text = report.as_json(sweep) if args.json else report.as_text(sweep)
     # The tables have "µ" and "±", which a batch job's encoding may lack.
     print(text.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding))
-    if status and comparison.sweep.notes:
-        print(f"pgaslab bench: {comparison.sweep.notes[-1]}", file=sys.stderr)
+    if status and sweep.notes:
+        print(f"pgaslab bench: {sweep.notes[-1]}", file=sys.stderr)
     return status
 
 
@@ -117,10 +114,8 @@ def _prepare(args: argparse.Namespace, stack: ExitStack) -> Comparison:
 def _prepare_in_a_lab(args: argparse.Namespace, stack: ExitStack) -> Comparison:
     if args.peers or args.peer:
         raise ValueError("peers run on this machine alone: leave out --peers, or the lab's flags.")
-    where, given = (
-        options.updated({}, {"n": args.n, **flags.options_from(args)}),
-        sweep_options.options_from(args),
-    )
+    where = options.updated({}, {"n": args.n, **flags.options_from(args)})
+    given = sweep_options.options_from(args)
     if (asked := options.config_of(where)).way == "local":
         where.setdefault("n", _USUAL_PES)
     # Once beforehand, since the lab may take hours to get through a queue.

@@ -8,6 +8,7 @@ import json
 from pathlib import Path
 
 from pgaslab.exercises.notebooks import handout
+from pgaslab.storage.files import replacing
 
 #: The digest of each file as it was copied, which tells an old copy from one that the user changed.
 _LEDGER = ".pgaslab-course.json"
@@ -79,12 +80,8 @@ def _read_ledger(folder: Path) -> dict[str, str]:
 def _write(path: Path, content: bytes) -> None:
     # Half a notebook, left by a full disk, would later pass for one that the user had changed.
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.draft")
-    try:
-        draft.write_bytes(content)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    with replacing(path) as file:
+        file.write(content)
 
 
 def _digest(content: bytes) -> str:

@@ -5,7 +5,9 @@ from __future__ import annotations
 import argparse
 import itertools
 
-from pgaslab.cli.checks import Level, self_test, survey
+from pgaslab.cli.checks.findings import Level
+from pgaslab.cli.checks.machine import survey
+from pgaslab.cli.checks.trial import self_test
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -6,6 +6,7 @@ import argparse
 from pathlib import Path
 
 from pgaslab.exercises import notebooks
+from pgaslab.storage.files import replacing
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,8 +18,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from pgaslab.storage.files import replacing
-
     master = Path(args.notebook).expanduser()
     try:
         content = master.read_bytes()

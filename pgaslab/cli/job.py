@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import signal
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -14,9 +16,9 @@ from pgaslab.engine.script import Program
 from pgaslab.host import Host
 from pgaslab.launch.script import ScriptWorkers
 from pgaslab.supervisor import Monitor
+from pgaslab.telemetry.recorder import POLL_SECONDS
 
 if TYPE_CHECKING:
-    from pgaslab.cli.checking import Checking
     from pgaslab.cli.tracing import Tracing
 
 
@@ -26,6 +28,11 @@ class Job:
     def __init__(self, host: Host, program: Program, *, timeout: float | None, label: bool) -> None:
         self._host, self._program = host, program
         self._timeout, self._label = timeout, label
+        self._checker = None
+        if program.check:
+            from pgaslab.checker import Checker
+
+            self._checker = Checker(host.n)
         self._workers = ScriptWorkers(host)
         #: The signals that the launcher has had.
         self._signals: list[int] = []
@@ -39,14 +46,16 @@ class Job:
                 outputs = [process.outputs for process in workers.processes]
                 on_output = tracing.keep_output if tracing else None
                 relay = Relay(outputs, workers.prompting, self._interrupt, self._label, on_output)
-                if tracing:
-                    tracing.start()
-                checking = self._start_checking()
-                verdict = self._supervise(relay)
+                with self._draining(tracing):
+                    verdict = self._supervise(relay)
             finally:
                 workers.close()
-            check = checking.finish() if checking else None
-            if check is not None:
+            check = None
+            if self._checker:
+                self._checker.follow(self._host)
+                allocations = {each.id: each for each in self._host.allocations()}
+                main = "" if self._program.source is None else os.path.abspath(self._program.name)
+                check = self._checker.finish(allocations, main)
                 verdict = verdicts.checked(verdict, check)
             relay.finish(verdict.message)
             while not relay.wait(0.3):
@@ -76,12 +85,25 @@ class Job:
             verdict = verdicts.of_outcome(outcome, workers)
         return verdict.noting(verdicts.killed(workers.terminate(self._impatient)))
 
-    def _start_checking(self) -> Checking | None:
-        if not self._program.check:
-            return None
-        from pgaslab.cli.checking import Checking
+    @contextmanager
+    def _draining(self, tracing: Tracing | None) -> Iterator[None]:
+        """Empty the PEs' rings on a thread, since they fill faster than the monitor looks."""
+        over, checker = threading.Event(), self._checker
 
-        return Checking(self._host, self._program)
+        def drain() -> None:
+            while not over.wait(checker.follow(self._host) if checker else POLL_SECONDS):
+                if tracing:
+                    tracing.recorder.poll()
+
+        thread = threading.Thread(target=drain, name="rings", daemon=True)
+        if tracing or checker:
+            thread.start()
+        try:
+            yield
+        finally:
+            over.set()
+            if thread.is_alive():
+                thread.join()
 
     def _impatient(self) -> bool:
         """Tell whether a second Ctrl-C has asked for no more waiting."""

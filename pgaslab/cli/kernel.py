@@ -12,9 +12,9 @@ import inspect
 import json
 import os
 import pickle
-import shutil
 import sys
 import tempfile
+from contextlib import closing
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -23,6 +23,7 @@ from pgaslab import kernels
 from pgaslab.cli import run as run_command
 from pgaslab.errors import PgasError
 from pgaslab.kernels import MODULES
+from pgaslab.launch.guard import Guard
 
 _JSON_FIRST = ("kernel", "size", "pes", "opt", "seconds", "result", "verified")
 
@@ -57,16 +58,12 @@ def run(args: argparse.Namespace) -> int:
         limits.require_disk()
     except PgasError as error:
         args.refuse(str(error))
-    # Not a TemporaryDirectory, which a forked PE would remove as it exits.
-    folder = tempfile.mkdtemp(prefix="pgaslab-kernel-")
-    try:
-        path = Path(folder, "outcome")
+    with closing(Guard(tempfile.gettempdir())) as guard:
+        path = Path(guard.directory, "outcome")
         words = [kernel.__name__, json.dumps(options), str(path)]
         if status := run_command.run(_as_run(args, words)):
             return status
         outcome = pickle.loads(path.read_bytes())
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
     if isinstance(outcome, str):
         args.refuse(outcome)
     report = dataclasses.replace(outcome, notes=(*outcome.notes, *machine.caveats(args.n)))

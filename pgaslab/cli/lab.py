@@ -46,7 +46,7 @@ def run(args: argparse.Namespace) -> int:
     try:
         kept = course.install(course.source(), folder, solutions)
     except OSError as error:
-        args.refuse(f"cannot copy the course into {name!r}: {error.strerror}")
+        args.refuse(f"cannot copy the course into {name!r}: {error.strerror or error}")
     print(f"The course is in {folder}" + ("" if solutions else ", without solutions."))
     caveat = "" if solutions else ", with any solutions that it has"
     for path in kept:

@@ -10,6 +10,7 @@ from pathlib import Path
 from pgaslab.cli.run import _seconds
 from pgaslab.exercises import notebooks
 from pgaslab.exercises.checks import Check
+from pgaslab.storage.files import check_writable, inert, replacing
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,7 +32,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from pgaslab.exercises.marking import Terms, mark
-    from pgaslab.storage.files import check_writable
 
     own = Path(args.notebook).expanduser()
     try:
@@ -61,7 +61,7 @@ def run(args: argparse.Namespace) -> int:
     try:
         for name, path in zip(names, answers, strict=True):
             marks = mark(path, terms)
-            points = [check.points * (check.title in marks.right) for check in checks]
+            points = [check.points if check.title in marks.right else 0 for check in checks]
             rows.append([name, *(f"{p:g}" for p in [*points, sum(points)]), "; ".join(marks.notes)])
             _print_row(rows[-1], width)
     except (OSError, RuntimeError) as error:
@@ -110,8 +110,6 @@ def _print_row(row: list[str], width: int) -> None:
 
 
 def _write_csv(path: str, checks: list[Check], rows: list[list[str]]) -> None:
-    from pgaslab.storage.files import inert, replacing
-
     head = ["notebook", *(check.title for check in checks), "total", "notes"]
     text = io.StringIO()
     csv.writer(text).writerows(map(inert, row) for row in [head, *rows])

@@ -11,15 +11,9 @@ import warnings
 from contextlib import suppress
 from importlib.util import decode_source
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from pgaslab import seeds
 from pgaslab.errors import PgasError
-
-if TYPE_CHECKING:
-    from pgaslab.cli.tracing import Tracing
-    from pgaslab.engine.script import Program
-    from pgaslab.host import Host
 
 # `host.machine` has the same list, but importing it would load NumPy, which reads them only once.
 _BLAS_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
@@ -71,21 +65,27 @@ def run(args: argparse.Namespace) -> int:
     try:
         name, *words = _words(args)
         source = _read(name) if args.module is None else None
-        host = Host(
-            args.n, args.heap, None if args.emulate is None else parse_network(args.emulate)
-        )
+        network = None if args.emulate is None else parse_network(args.emulate)
+        host = Host(args.n, args.heap, network)
     except SyntaxError as error:
         sys.stderr.writelines(traceback.format_exception_only(error))
         return 1
     except (ValueError, MemoryError) as error:
         args.refuse(str(error))
-    if host.network is not None:
-        print(f"Note: {host.network}.", file=sys.stderr)
+    if network is not None:
+        print(f"Note: {network}.", file=sys.stderr)
     traced = args.trace is not None
     program = Program(name, tuple(words), source, args.shmem4py, traced, args.check, args.shake)
     seeds.announce(args.shake)
+    tracing = None
+    if traced:
+        from pgaslab.cli.tracing import Tracing
+
+        try:
+            tracing = Tracing(host, program, args.trace, args.events)
+        except (OSError, ValueError) as error:
+            args.refuse(str(error))
     try:
-        tracing = _tracing(args, host, program) if program.trace else None
         return Job(host, program, timeout=args.timeout, label=args.label).run(tracing)
     except (OSError, PgasError) as error:
         print(f"pgaslab run: cannot run {args.n} PEs: {error}", file=sys.stderr)
@@ -99,19 +99,6 @@ def _fill_closed_streams() -> None:
     while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
         os.set_inheritable(descriptor, True)
     os.close(descriptor)
-
-
-def _tracing(args: argparse.Namespace, host: Host, program: Program) -> Tracing | None:
-    from pgaslab.cli.tracing import Tracing
-
-    # `--trace prog.py data` is a slip, and the trace would take the program's place.
-    if args.trace.endswith(".py"):
-        args.refuse(f"--trace takes the file to save the run in, not {args.trace!r}")
-    try:
-        return Tracing(host, program, args.trace, args.events)
-    except (OSError, ValueError) as error:
-        args.refuse(str(error))
-        return None
 
 
 def _events(text: str) -> int:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import sys
-import threading
 from dataclasses import replace
 
 from pgaslab.engine.script import Program
@@ -13,7 +12,6 @@ from pgaslab.lab import sources
 from pgaslab.results.run import Run
 from pgaslab.storage.files import check_writable
 from pgaslab.telemetry.findings import Check
-from pgaslab.telemetry.recorder import POLL_SECONDS
 
 _KEPT_OUTPUT = 1 << 20
 _CUT = b"\n[the rest is left out]\n"
@@ -23,23 +21,16 @@ class Tracing:
     """Follows the next run on `host`. An OSError says at once if `path` cannot be written."""
 
     def __init__(self, host: Host, program: Program, path: str, events: int | None) -> None:
+        # `--trace prog.py data` is a slip, and the trace would take the program's place.
+        if path.endswith(".py"):
+            raise ValueError(f"--trace takes the file to save the run in, not {path!r}")
         check_writable(path)
         script = program.name if program.source is not None else ""
         if os.path.exists(path) and os.path.exists(script) and os.path.samefile(path, script):
             raise ValueError(f"--trace would overwrite the program, {script!r}")
         self._program, self._path = program, path
-        self._recorder = Recorder(host, host.run + 1, events)
+        self.recorder = Recorder(host, host.run + 1, events)
         self._output = [(bytearray(), bytearray()) for _ in range(host.n)]
-        self._over = threading.Event()
-        self._thread = threading.Thread(target=self._drain, name="recorder", daemon=True)
-
-    def start(self) -> None:
-        """Call once the PEs are forked."""
-        self._thread.start()
-
-    def _drain(self) -> None:
-        while not self._over.wait(POLL_SECONDS):
-            self._recorder.poll()
 
     def keep_output(self, pe: int, descriptor: int, data: bytes) -> None:
         """Keep the beginning of what a PE writes to descriptor 1 or 2."""
@@ -49,9 +40,7 @@ class Tracing:
 
     def save(self, check: Check | None = None) -> bool:
         """Write the file, or say why not."""
-        self._over.set()
-        self._thread.join()
-        trace, program = replace(self._recorder.finish(), check=check), self._program
+        trace, program = replace(self.recorder.finish(), check=check), self._program
         texts = sources.texts_of(trace.files)
         if program.source is not None:
             texts[os.path.abspath(program.name)] = program.source

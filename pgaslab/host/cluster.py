@@ -18,12 +18,6 @@ from pgaslab.telemetry.recorder import Recorder
 #: lists the results or raises the first error. Any thread may call it.
 Ask = Callable[[Sequence[int], str, tuple[Any, ...]], list[Any]]
 
-_OF_THE_HOST = frozenset(
-    {"begin", "release", "cancel", "mark_dead", "ask", "states", "held_locks", "deeds"}
-    | {"allocations", "names", "line_names", "read", "write", "atomic", "sample"}
-)
-_OF_A_RECORDER = frozenset({"poll", "trace", "finish"})
-
 
 class Agent:
     """One host's end: it answers a `Cluster`. Arguments and results can be pickled."""
@@ -33,10 +27,9 @@ class Agent:
         self._recorder: tuple[int, Recorder] | None = None
 
     def answer(self, name: str, arguments: tuple[Any, ...]) -> Any:
-        if name in _OF_THE_HOST:
+        """Call a method of the host, or else of the recorder that the first argument names."""
+        if hasattr(self.host, name):
             return getattr(self.host, name)(*arguments)
-        if name not in _OF_A_RECORDER:
-            raise ValueError(f"an agent has no {name!r}")
         (run, events), *rest = arguments
         if self._recorder is None or self._recorder[0] != run:
             self._recorder = run, self.host.recorder(run, events)
@@ -45,8 +38,6 @@ class Agent:
 
 class Cluster(Directory):
     """The monitor's end. Each method is the one of that name on `Host`, for all the PEs."""
-
-    network = None
 
     def __init__(self, placement: Placement, ask: Ask) -> None:
         self.placement, self.n, self.run = placement, placement.n, 0
@@ -68,9 +59,6 @@ class Cluster(Directory):
     def release(self, barriers: int) -> None:
         self._ask_all("release", barriers)
 
-    def mark_dead(self, pe: int) -> None:
-        self._ask_about(pe, "mark_dead", pe)
-
     def ask(self, waiting: bool = False) -> None:
         self._ask_all("ask", waiting)
 
@@ -80,8 +68,8 @@ class Cluster(Directory):
     def held_locks(self) -> list[HeldLock]:
         return [lock for part in self._ask_all("held_locks") for lock in part]
 
-    def deeds(self) -> list[tuple[int, bytes]]:
-        return [piece for part in self._ask_all("deeds") for piece in part]
+    def take_accesses(self) -> list[tuple[int, bytes]]:
+        return [piece for part in self._ask_all("take_accesses") for piece in part]
 
     def allocations(self) -> list[Allocation]:
         return list(self._ask_about(0, "allocations"))

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import difflib
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable
 
+from pgaslab.errors import did_you_mean
 from pgaslab.telemetry import Variable
 from pgaslab.telemetry.catalogue import Names
 from pgaslab.telemetry.tables import name_pes
@@ -58,13 +58,11 @@ def _why_not(
     if any(name in names.variables for names in published):
         return f"{name!r} has been freed: allocate it again before you use it"
     known = list(_of_lowest(meanings))
-    if close := difflib.get_close_matches(str(name), known, 1):
-        hint = f"Did you mean {close[0]!r}?"
-    elif known:
-        hint = f"They have {', '.join(known[:12])}."
+    if known:
+        hint = did_you_mean(str(name), known) or f" They have {', '.join(known[:12])}."
     else:
-        hint = "Allocate one on the PEs, with shmem.zeros for example."
-    return f"the PEs have no symmetric array named {name!r}. {hint}"
+        hint = " Allocate one on the PEs, with shmem.zeros for example."
+    return f"the PEs have no symmetric array named {name!r}.{hint}"
 
 
 def _meanings(published: dict[int, Names], live: list[Variable]) -> dict[int, dict[str, Variable]]:

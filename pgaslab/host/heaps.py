@@ -86,22 +86,14 @@ class Heaps(Directory):
     def write(self, variable: Variable, pe: int, index: Any, value: Any) -> None:
         """Assign to part of one PE's array, and wake the PE if it waits."""
         window = self._window(pe)
-        array = window.array(variable)
-        # Converted first, so that a bad value writes nothing.
-        staged = np.empty(np.shape(array[index]), array.dtype)
-        staged[...] = value
-        array[index] = staged
+        window.array(variable)[index] = value
         window.wake()
 
     def atomic(self, op: str, variable: Variable, pe: int, index: Any, *values: Any) -> Any:
-        """Do one of `ATOMICS` on one element, and give the old value if it fetches."""
+        """Do one of `ATOMICS` on the view of one element, and give the old value if it fetches."""
         how, _, fetches = ATOMICS[op]
         window = self._window(pe)
-        parts = index if isinstance(index, tuple) else (index,)
-        whole = window.array(variable)
-        word = whole[parts if any(part is ... for part in parts) else (*parts, ...)]
-        if word.size != 1 or not np.may_share_memory(word, whole):
-            raise refusals.not_one_element("the target", word)
+        word = window.array(variable)[index]
         kinds = "iuf" if how in ("load", "swap") else "iu"
         dtype = word.dtype
         if dtype.kind not in kinds or dtype.itemsize not in (4, 8) or not word.flags.aligned:

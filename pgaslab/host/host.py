@@ -32,7 +32,6 @@ class Host(Heaps):
     ) -> None:
         n = machine.check_pes(n)
         self._own(*segment.create(n, heap, range(n)))
-        self.network = network
         if network is not None:
             self._header["emulated"], self._header["hosts"][:n] = True, range(n)
             self._header["latency_ns"] = round(network.latency * 1e9)
@@ -43,7 +42,6 @@ class Host(Heaps):
         """Own a segment that has only some of a job's PEs. A `Cluster` joins such hosts."""
         host = cls.__new__(cls)
         host._own(fd, segment.Segment(fd))
-        host.network = None
         return host
 
     def _own(self, fd: int, mapped: segment.Segment) -> None:
@@ -132,10 +130,10 @@ class Host(Heaps):
     def held_locks(self) -> list[HeldLock]:
         return [lock for window in self.windows for lock in window.held_locks()]
 
-    def deeds(self) -> list[tuple[int, bytes]]:
-        """Take what the PEs of a checked run have told since the last call, with their numbers."""
+    def take_accesses(self) -> list[tuple[int, bytes]]:
+        """Take each PE's new access events, in a checked run."""
         begun = (window for window in self.windows if window.state["run"] == self.run)
-        return [(window.pe, deeds) for window in begun if (deeds := window.take_deeds())]
+        return [(window.pe, events) for window in begun if (events := window.take_deeds())]
 
     def recorder(self, run: int, events: int | None = None) -> Recorder:
         """Start to follow run number `run`, keeping at most `events` events."""

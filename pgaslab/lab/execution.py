@@ -12,7 +12,7 @@ from dataclasses import replace
 from typing import Any
 
 from pgaslab.checker import Checker
-from pgaslab.engine.messages import Cell, Failure, Reply, Request
+from pgaslab.engine.messages import Failure, Reply, Request
 from pgaslab.errors import PgasError, lines
 from pgaslab.host import Cluster, Host
 from pgaslab.host.crashes import Deaths
@@ -201,9 +201,7 @@ class Execution:
             trace = replace(
                 self._engines.job_map.stamp(self.recorder.finish()), curve=submission.curve
             )
-            own = (
-                [submission.request.task.file] if isinstance(submission.request.task, Cell) else []
-            )
+            own = submission.request.files
             if self._checker is not None:
                 self._checker.follow(self._host)
                 check = self._checker.finish(trace.allocations, *own)

@@ -7,7 +7,6 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from pgaslab.engine.messages import Cell
 from pgaslab.lab import sources
 from pgaslab.lab.scheduler import LabStoppedError, Scheduler
 from pgaslab.telemetry.tables import Allocation, Sample, Trace, Variable
@@ -44,12 +43,9 @@ class Feed:
     def running(self) -> bool:
         """Whether a run of the user's is under way or about to be, and is not being held."""
         submission = self._scheduler.busy_with
-        return (
-            submission is not None
-            and not submission.request.internal
-            and not self.closed
-            and self.held is None
-        )
+        if submission is None or submission.request.internal:
+            return False
+        return not self.closed and self.held is None
 
     @property
     def status(self) -> str:
@@ -95,11 +91,7 @@ class Feed:
     def sources(self) -> dict[str, str]:
         """The text of the files that `trace` names."""
         submission, trace = self._scheduler.busy_with, self.trace(1)
-        own = (
-            [submission.request.task.file]
-            if submission and isinstance(submission.request.task, Cell)
-            else []
-        )
+        own = submission.request.files if submission else []
         return sources.texts_of([*own, *(trace.files if trace else ())])
 
     def allocations(self) -> list[Allocation]:

@@ -117,7 +117,6 @@ class Lab:
     def client(self) -> Any:
         """The `ipyparallel.Client`. Engine ids are PE numbers, and engines have the PEs' names."""
         with self._scheduler.host(use=True):
-            assert self._scheduler.engines is not None
             return self._scheduler.engines.client
 
     @property

@@ -58,7 +58,7 @@ def _prepare(config: LabConfig, start: Start) -> tuple[Host | MultiHostProxy, En
         except PgasError:
             host.close()
             raise
-        return host, LocalEngines(host, config.bind, start)
+        return host, LocalEngines(host, config.bind, str(config.network or ""), start)
     from pgaslab.lab.cluster import borrowed, launched, proxy
 
     check_limits(0 if config.way == "client" else config.n, local=False)
@@ -176,7 +176,7 @@ class Scheduler:
             yield self._host
 
     def note_direct_write(self) -> None:
-        """The notebook is about to write the heap, which a checked run in progress cannot see."""
+        """The notebook writes the heap. A checked run in progress cannot see that."""
         if (submission := self.busy_with) is not None:
             submission.written_directly = True
 

@@ -46,11 +46,8 @@ class Status:
     def stepped_run(self) -> SteppedRun | None:
         """The run in progress, if it was submitted with `step`."""
         submission = self._scheduler.busy_with
-        return (
-            submission.future
-            if submission is not None and isinstance(submission.future, SteppedRun)
-            else None
-        )
+        future = submission.future if submission else None
+        return future if isinstance(future, SteppedRun) else None
 
     def arrays(self) -> dict[str, Variable]:
         """The symmetric arrays by name, as far as the heaps can still be read."""

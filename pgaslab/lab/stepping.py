@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from pgaslab.engine.messages import Cell
 from pgaslab.lab.sources import texts_of
 from pgaslab.lab.stepper import Stepper
 from pgaslab.lab.submission import RunFuture, Submission
@@ -52,9 +51,7 @@ class SteppedRun(RunFuture):
         def position() -> stepping.Position:
             halt = stepper.halt
             barrier, places = (halt.barrier, halt.places) if halt else (None, ())
-            own = (
-                [submission.request.task.file] if isinstance(submission.request.task, Cell) else []
-            )
+            own = submission.request.files
             texts = texts_of([*own, *(place.file for place in places if place)])
             return stepping.Position(barrier, places, stepper.holding, submission.done, texts)
 

@@ -39,7 +39,12 @@ class RunRequest:
 
     @property
     def name(self) -> str:
-        return self.task.file.strip("<>") if isinstance(self.task, Cell) else "a call"
+        return self.files[0].strip("<>") if self.files else "a call"
+
+    @property
+    def files(self) -> list[str]:
+        """The name of the cell's text, if a cell is to be run."""
+        return [self.task.file] if isinstance(self.task, Cell) else []
 
 
 class Submission:

@@ -45,10 +45,11 @@ class Child(NamedTuple):
 
 
 class Guard:
-    """Answers for `directory`, which need not exist yet, and for the children that are added."""
+    """Answers for the children that are added, and for a private `directory` in any `parent`."""
 
-    def __init__(self, directory: str = "") -> None:
-        self._directory = directory
+    def __init__(self, parent: str = "") -> None:
+        name = f"pgaslab-{os.urandom(8).hex()}"
+        self.directory = os.path.abspath(os.path.join(parent, name)) if parent else ""
         self._children: dict[int, Child] = {}
         reader, self._pipe = os.pipe()
         _open_guards.add(self)
@@ -68,10 +69,13 @@ class Guard:
         finally:
             os.close(reader)
         self.add()
+        # Only now, so that it never exists without somebody to remove it.
+        if parent:
+            os.mkdir(self.directory, 0o700)
 
     def add(self, *children: Child) -> None:
         self._children |= {child.pid: child for child in children}
-        self._tell(json.dumps([self._directory, list(self._children.values())]))
+        self._tell(json.dumps([self.directory, list(self._children.values())]))
 
     def forget(self, pid: int) -> None:
         """Note that a child has ended, so that its number may be reused. Its group ends now."""
@@ -83,7 +87,7 @@ class Guard:
     def close(self) -> None:
         """End the children, the latest first, and remove the directory. The owner reaps them."""
         if self in _open_guards:
-            _clean_up(self._directory, list(self._children.values()))
+            _clean_up(self.directory, list(self._children.values()))
             self._tell("")
             self._close_pipe()
             self._shell.wait()

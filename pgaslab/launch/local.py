@@ -20,10 +20,10 @@ class LocalEngines(Engines):
 
     output: Spools
 
-    def __init__(self, host: Host, bind: str, start: Start) -> None:
+    def __init__(self, host: Host, bind: str, emulated: str, start: Start) -> None:
         super().__init__(start)
         self.ids = range(host.n)
-        self._host, self._bind = host, bind
+        self._host, self._bind, self._emulated = host, bind, emulated
 
     def start(self) -> None:
         host = self._host
@@ -45,8 +45,8 @@ class LocalEngines(Engines):
         self._greet(seconds)
         pids = [state.pid for state in host.states()]
         bindings = tuple(binding.bind_processes(os.uname().nodename, pids, self._bind))
-        caveats, emulated = tuple(machine.caveats(host.n)), str(host.network or "")
-        self.job_map = binding.JobMap(bindings, self._bind, caveats, emulated=emulated)
+        caveats = tuple(machine.caveats(host.n))
+        self.job_map = binding.JobMap(bindings, self._bind, caveats, emulated=self._emulated)
 
     @property
     def deaths(self) -> Deaths:

@@ -15,20 +15,18 @@ from typing import Any
 from pgaslab.host import limits, machine
 from pgaslab.launch import server
 from pgaslab.launch.guard import Child, Guard
-from pgaslab.launch.logs import private_path, tail
 
 
 class Processes:
     """Child processes, each in a session of its own, that end with `stop` or with this process."""
 
     def __init__(self) -> None:
-        self.directory = private_path()
         self._children: dict[str, subprocess.Popen[bytes]] = {}
         self._deaths: dict[int | str, int] = {}
         self._lock = threading.Lock()
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
-        self._guard = Guard(self.directory)
-        os.mkdir(self.directory, 0o700)
+        self._guard = Guard(tempfile.gettempdir())
+        self.directory = self._guard.directory
 
     def start_server(self, fd: int, n: int) -> None:
         """Start the fork server, whose children's deaths then count as ours."""
@@ -84,7 +82,7 @@ class Processes:
 
     def log(self) -> str:
         """Give the end of what the processes have complained of."""
-        return "" if self._log.closed else tail(self._log.fileno())
+        return "" if self._log.closed else server.tail(self._log.fileno())
 
     def stop(self) -> None:
         """End every process and remove the directory."""

@@ -16,11 +16,8 @@ from pgaslab.host import Host, limits
 from pgaslab.host.crashes import Deaths, crash_location
 from pgaslab.host.machine import portable
 from pgaslab.launch.guard import Child, Guard
-from pgaslab.launch.logs import tail
 from pgaslab.telemetry import Place
 
-#: More than the stack that `faulthandler` writes.
-_CRASH_LOG_BYTES = 1 << 16
 _SHUTDOWN_SECONDS, _TERMINATE_SECONDS = 10.0, 0.3
 
 
@@ -70,7 +67,8 @@ class Process:
 
     def crash_location(self) -> Place | None:
         """The user's line at which a fatal signal found this PE."""
-        return crash_location(tail(self.crash_log.fileno(), _CRASH_LOG_BYTES))
+        self.crash_log.seek(0)
+        return crash_location(self.crash_log.read().decode(errors="replace"))
 
 
 class ScriptWorkers:

@@ -46,6 +46,12 @@ def begin(process: subprocess.Popen[bytes], *arguments: Any) -> None:
         process.stdin.write(json.dumps([path, arguments]).encode())
 
 
+def tail(fd: int) -> str:
+    """Read the end of a child's log."""
+    size = os.fstat(fd).st_size
+    return os.pread(fd, 2000, max(size - 2000, 0)).decode(errors="replace")
+
+
 @contextmanager
 def without_debugger() -> Iterator[None]:
     """Keep the block from importing debugpy, which ipykernel would load and a PE cannot use."""

@@ -10,6 +10,7 @@ import os
 import pickle
 import socket
 import sys
+import tempfile
 import time
 from collections.abc import Callable
 from operator import attrgetter
@@ -20,7 +21,6 @@ import zmq
 from pgaslab.host import Agent, Host, binding, machine
 from pgaslab.launch import engines
 from pgaslab.launch.guard import Child, Guard, exit_on_signals, has_ended
-from pgaslab.launch.logs import private_path
 from pgaslab.launch.output import Spools
 from pgaslab.launch.remote import link
 from pgaslab.telemetry.tables import CpuBinding
@@ -34,13 +34,11 @@ class NodeDaemon:
     If the PEs are `owned` by the lab, `guard` is given them to end.
     """
 
-    def __init__(
-        self, fd: int, directory: str, ticket: link.Ticket, guard: Guard, owned: bool
-    ) -> None:
+    def __init__(self, fd: int, ticket: link.Ticket, guard: Guard, owned: bool) -> None:
         self.host = Host.adopt(fd)
         self.agent = Agent(self.host)
         self.pes = [window.pe for window in self.host.windows]
-        self.spools = Spools(directory, self.pes, self.host.n)
+        self.spools = Spools(guard.directory, self.pes, self.host.n)
         self._ticket, self._guard, self._owned = ticket, guard, owned
         #: The process of each PE that still lives.
         self._pids: dict[int, int] = {}
@@ -51,7 +49,7 @@ class NodeDaemon:
         # PEs that MPI has not given the segment fetch it here. The path is relative, since a
         # socket's whole path must fit in about 100 bytes.
         self._segment_socket = socket.socket(socket.AF_UNIX)
-        os.chdir(directory)
+        os.chdir(guard.directory)
         self._segment_socket.bind(link.SEGMENT_SOCKET)
         self._segment_socket.listen(len(self.pes))
 
@@ -143,10 +141,9 @@ def _report(directory: str) -> None:
 def main() -> None:
     ticket, fd, owned = pickle.load(sys.stdin.buffer)
     exit_on_signals()
-    guard = Guard(directory := private_path())
+    guard = Guard(tempfile.gettempdir())
     try:
-        os.mkdir(directory, 0o700)
-        daemon = NodeDaemon(fd, directory, ticket, guard, owned)
+        daemon = NodeDaemon(fd, ticket, guard, owned)
         daemon.serve()
     except link.UnreachableError as error:
         sys.exit(str(error))

@@ -16,7 +16,6 @@ import sys
 import tempfile
 import time
 import traceback
-from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NoReturn
@@ -24,9 +23,8 @@ from typing import Any, NoReturn
 import zmq
 
 from pgaslab.launch.guard import Child, Guard, exit_on_signals
-from pgaslab.launch.logs import private_path, tail
 from pgaslab.launch.remote import link
-from pgaslab.launch.server import without_debugger
+from pgaslab.launch.server import tail, without_debugger
 
 #: Under mpiexec in a Slurm job, Slurm's number is the launcher's own. So it comes last.
 _RANKS = ("OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "PMI_ID", "SLURM_PROCID")
@@ -46,24 +44,20 @@ main()
 def main() -> None:
     ticket = link.Ticket(**json.loads(os.environ.pop(link.TICKET)))
     rank = int(next(os.environ[name] for name in _RANKS if name in os.environ))
-    directory = private_path()
     from_wrapper, to_engine = os.pipe()
+    guard = Guard(tempfile.gettempdir())
     with tempfile.TemporaryFile() as log:
         if (engine := os.fork()) == 0:
             os.close(to_engine)
-            _run_engine(rank, directory, from_wrapper, log.fileno())
-        os.close(from_wrapper)
+            _run_engine(rank, guard.directory, from_wrapper, log.fileno())
         exit_on_signals()
-        guard = Guard(directory)
         try:
+            os.setpgid(engine, engine)
             guard.add(Child(engine, group=True))
             _serve(ticket, rank, engine, to_engine, log.fileno(), guard)
         except link.UnreachableError as error:
             sys.exit(f"pgaslab: {error}")
         finally:
-            # An engine that has not been sent its connection ends when this closes.
-            with suppress(OSError):
-                os.close(to_engine)
             guard.close()
     # Slurm kills all that is left once the tasks have ended, and the node daemon is still tidying.
     time.sleep(0.2)
@@ -72,7 +66,6 @@ def main() -> None:
 
 def _run_engine(rank: int, directory: str, from_wrapper: int, log: int) -> NoReturn:
     try:
-        os.setpgid(0, 0)
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(log, 1)
         os.dup2(log, 2)
@@ -83,7 +76,6 @@ def _run_engine(rank: int, directory: str, from_wrapper: int, log: int) -> NoRet
         with open(from_wrapper) as pipe:
             connection = pipe.readline()
         if connection:
-            os.mkdir(directory, 0o700)
             path = Path(directory, "engine.json")
             path.write_text(connection)
             engine.main(directory, str(path), None, rank)
@@ -122,5 +114,4 @@ def _serve(
         if channel in ready:
             (connection,) = link.message(channel.recv_multipart())
             connection["interface"] = f"tcp://{ticket.reachable_address()}"
-            with suppress(BrokenPipeError):
-                os.write(to_engine, f"{json.dumps(connection)}\n".encode())
+            os.write(to_engine, f"{json.dumps(connection)}\n".encode())

@@ -154,9 +154,10 @@ class LibraryJob:
 def started(peer: Peer | None, n: int, heap_bytes: int) -> Iterator[LibraryJob]:
     """Run `peer`, or pgaslab if it is None, on `n` PEs with `heap_bytes` of buffers each."""
     with ExitStack() as stack:
-        parent = "/tmp" if len(os.fsencode(tempfile.gettempdir())) > _LONGEST_TMPDIR else None
-        folder = Path(tempfile.mkdtemp(prefix="pgaslab-", dir=parent)).absolute()
-        guard = stack.enter_context(closing(Guard(str(folder))))
+        usual = tempfile.gettempdir()
+        parent = "/tmp" if len(os.fsencode(usual)) > _LONGEST_TMPDIR else usual
+        guard = stack.enter_context(closing(Guard(parent)))
+        folder = Path(guard.directory)
         listener = stack.enter_context(socket.socket(socket.AF_UNIX))
         listener.bind(str(folder / "socket"))
         listener.listen(n)
