@@ -15,6 +15,7 @@ import numpy as np
 import scipy.io
 from numpy.typing import NDArray
 from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL.TiffImagePlugin import BITSPERSAMPLE, TiffImageFile
 from scipy import sparse
 
 from pgaslab.kernels.report import InputError
@@ -64,15 +65,24 @@ def _brightness(image: Image.Image) -> NDArray[Any]:
         if image.mode == "F" or (image.mode == "I" and image.format != "PPM"):
             return samples
         return np.where(samples == image.info.get("transparency"), 255, samples / 257)
-    if re.search(";16[BLN]", str(getattr(image, "tile", ""))):
-        warnings.warn(
-            "Pillow reads only the high 8 of this image's 16 bits a channel. To keep all of them, "
-            "save it as 16-bit grey without alpha.",
-            stacklevel=3,
+    if _is_deep(image):
+        raise ValueError(
+            "it has colour or alpha in more than 8 bits a channel, and Pillow reads only 8 of "
+            "them. Save it as 16-bit grey without alpha, or in 8 bits"
         )
     rgba = np.asarray(ImageOps.exif_transpose(image).convert("RGBA"), np.float32)
     alpha = rgba[..., 3] / 255
     return alpha * (rgba[..., :3] @ _LUMA) + (1 - alpha) * 255
+
+
+def _is_deep(image: Image.Image) -> bool:
+    """Whether the file has over 8 bits a sample. Each format says so in its own way."""
+    if isinstance(image, TiffImageFile):
+        return max(image.tag_v2.get(BITSPERSAMPLE, (1,))) > 8
+    decoder, _, _, arguments = image.tile[0] if getattr(image, "tile", None) else ("", 0, 0, "")
+    if decoder in ("ppm", "ppm_plain") and image.mode != "1":
+        return arguments[-1] > 255
+    return decoder == "SGI16" or ";16B" in str(arguments)
 
 
 def check_image_name(output: Name, source: Name | None = None) -> None:

@@ -215,9 +215,9 @@ def realloc(mem: Any, size: Shape) -> Any:
     def keep(new: NDArray[Any]) -> None:
         _clear(new)
         count = min(new.size, old.size)
-        new.ravel("K")[:count] = old.ravel("K")[:count]
+        new.ravel(order)[:count] = old.ravel(order)[:count]
 
-    order = "F" if np.isfortran(old) else "C"
+    order: Order = "F" if np.isfortran(old) else "C"
     new = _allocate(size, old.dtype, order, None, keep)
     heap.free(id)
     return new if isinstance(mem, np.ndarray) else memoryview(new.base)  # type: ignore[arg-type]

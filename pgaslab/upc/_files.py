@@ -173,7 +173,7 @@ def all_fset_size(fd: File, size: int) -> None:
 
 
 def all_fpreallocate(fd: File, size: int) -> None:
-    """Reserve room for `size` bytes, never creation the file shorter."""
+    """Reserve room for `size` bytes, never making the file shorter."""
     _resize(fd, size, False)
 
 

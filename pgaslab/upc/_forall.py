@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -200,4 +201,4 @@ class forall:
     def __iter__(self) -> Iterator[Any]:
         if isinstance(self._affinity, str):
             return iter(self._every())
-        return _nesting.shared_out(self._every, self._mine)
+        return _nesting.shared_out(self._every, self._mine, sys._getframe(1))

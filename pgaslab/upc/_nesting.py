@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 
 Indices = Callable[[], Iterable[Any]]
 
+_GET_ITER = dis.opmap["GET_ITER"]
 _NO_FALL_THROUGH = (
     "JUMP_FORWARD",
     "JUMP_BACKWARD",
@@ -121,24 +122,37 @@ def is_controlled() -> bool:
     return False
 
 
-def shared_out(every: Indices, mine: Indices) -> Iterator[Any]:
-    """Yield `every` index if a `forall` controls the caller. Else yield `mine`, and control."""
+def shared_out(every: Indices, mine: Indices, caller: FrameType) -> Iterator[Any]:
+    """Give `every` index if a `forall` controls the loop. Else give `mine`, and control.
+
+    `caller` is the frame that asks for the iterator.
+    """
+    # An iterator that a `for` makes for itself is out of reach of all other code.
+    return _indices(every, mine, is_private=caller.f_code.co_code[caller.f_lasti] == _GET_ITER)
+
+
+def _indices(every: Indices, mine: Indices, is_private: bool) -> Iterator[Any]:
     if is_controlled():
         yield from every()
         return
     control = _Control()
     _controls.append(weakref.ref(control, _controls.remove))
+    indices = iter(mine())
     first = second = None
     first_at = second_at = -1
-    for index in mine():
-        frame = sys._getframe(1)
-        # For speed, skip the walk if the same loop, or generator and loop, is asking again.
+    for index in indices:
+        # Walking the frames takes longer than an iteration, so skip it if the same loop, or the
+        # same generator and loop, is asking again.
         if not (
-            frame is first
-            and frame.f_lasti == first_at
-            and (second is None or (frame.f_back is second and second.f_lasti == second_at))
+            first is not None
+            and (is_private or (sys._getframe(1) is first and first.f_lasti == first_at))
+            and (second is None or (first.f_back is second and second.f_lasti == second_at))
         ):
-            control.takers = _takers(frame)
+            control.takers = _takers(sys._getframe(1))
             (first, first_at), *rest = control.takers.items()
             second, second_at = rest[-1] if rest else (None, -1)
+            if is_private and not rest:
+                yield index
+                yield from indices
+                return
         yield index

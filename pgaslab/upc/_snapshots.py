@@ -55,6 +55,10 @@ def _in_place(operator: Callable[[Any, Any], Any]) -> Any:
 class Snapshot(np.ndarray[Any, np.dtype[Any]]):
     """Shared elements as they were when they were read. `.copy()` gives an array to change."""
 
+    __slots__ = ()
+    #: What the core adds to its refusal of a read-only argument.
+    _cure = f". Here {_ARRAY_CURE}"
+
     __setitem__ = _writing(np.ndarray.__setitem__)
     fill = _writing(np.ndarray.fill)
     partition = _writing(np.ndarray.partition)
@@ -86,7 +90,8 @@ class Snapshot(np.ndarray[Any, np.dtype[Any]]):
         whole = _owner(self)
         if self.flags.writeable:
             return self.view(np.ndarray)
-        if self.size != whole.size or (1, *self.shape) == whole.shape or whole.base is not None:
+        is_only_row = self.ndim < whole.ndim and 1 in whole.shape
+        if self.size != whole.size or is_only_row or whole.base is not None:
             refuse_write(self)
         view = self.view(np.ndarray)
         whole.flags.writeable = view.flags.writeable = True
@@ -94,7 +99,7 @@ class Snapshot(np.ndarray[Any, np.dtype[Any]]):
         return view
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in ("flat", "real", "imag"):
+        if name in ("flat", "real", "imag", *(self.dtype.names or ())):
             refuse_write(self)
         np.ndarray.__setattr__(self.view(np.ndarray) if name == "flat" else self, name, value)
 
@@ -127,7 +132,8 @@ class Snapshot(np.ndarray[Any, np.dtype[Any]]):
         try:
             result = super().__array_function__(function, types, args, options)
         except ValueError as error:
-            if "read-only" in str(error):
+            # The second is how `np.dot` refuses a read-only `out`.
+            if "read-only" in str(error) or "not acceptable" in str(error):
                 refuse_write(self)
             raise
         return plain(result) if isinstance(result, Snapshot) and result.flags.writeable else result
@@ -168,6 +174,8 @@ class _Flat(NDArrayOperatorsMixin):
 class _Records(Snapshot):
     """A snapshot of elements that have fields."""
 
+    __slots__ = ()
+
     def __getitem__(self, index: Any) -> Any:
         found = super().__getitem__(index)
         return _as_record(found) if type(found) is np.void and not self.flags.writeable else found
@@ -182,8 +190,10 @@ class Record(np.void):  # type: ignore[misc]
             return _sealed(found.view(_kind(found.dtype)))
         return _as_record(found) if isinstance(found, np.void) else widened(found)
 
-    def __setitem__(self, field: Any, value: Any) -> NoReturn:
+    def _refuse(self, *arguments: Any) -> NoReturn:
         raise ValueError(_FIELD_CURE)
+
+    __setitem__ = __setattr__ = fill = setfield = _refuse
 
     def copy(self, order: Any = "C") -> Any:
         """Give an ordinary record, whose fields can be set."""

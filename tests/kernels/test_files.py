@@ -45,7 +45,7 @@ def test_sixteen_bits_of_grey_keep_their_precision(tmp_path, name):
 
 
 @pytest.mark.parametrize(("kind", "colours", "alpha"), [(2, 3, 0), (6, 3, 1), (4, 1, 1)])
-def test_sixteen_bits_of_colour_give_their_high_byte_and_say_so(tmp_path, kind, colours, alpha):
+def test_sixteen_bits_of_colour_are_refused_and_not_cut_to_eight(tmp_path, kind, colours, alpha):
     def chunk(data):
         return struct.pack(">I", len(data) - 4) + data + struct.pack(">I", zlib.crc32(data))
 
@@ -53,9 +53,25 @@ def test_sixteen_bits_of_colour_give_their_high_byte_and_say_so(tmp_path, kind, 
     pixels = zlib.compress(b"".join(b"\0" + row.tobytes() for row in rows))
     parts = [b"IHDR" + struct.pack(">IIBB3x", 8, 5, 16, kind), b"IDAT" + pixels, b"IEND"]
     (tmp_path / "deep.png").write_bytes(b"\x89PNG\r\n\x1a\n" + b"".join(map(chunk, parts)))
-    with pytest.warns(UserWarning, match="only the high 8"):
-        pixels = files.read_image(tmp_path / "deep.png")
-    np.testing.assert_allclose(pixels, DEEP >> 8, atol=1e-4)
+    with pytest.raises(InputError, match=r"deep.png: .* Save it as 16-bit grey"):
+        files.read_image(tmp_path / "deep.png")
+
+
+def test_deep_colour_is_refused_in_other_formats_too(tmp_path):
+    colour = Image.fromarray(GREY).convert("RGB")
+    (tmp_path / "deep.ppm").write_bytes(b"P6 8 5 1023 " + bytes(240))
+    colour.save(tmp_path / "deep.sgi", bpc=2)
+    colour.resize((16, 5)).save(tmp_path / "deep.tif")
+    # The same bytes, as half as many pixels of twice the depth.
+    tiff = (tmp_path / "deep.tif").read_bytes().replace(b"\x08\0" * 3, b"\x10\0" * 3, 1)
+    width = struct.Struct("<HHII").pack
+    (tmp_path / "deep.tif").write_bytes(tiff.replace(width(256, 4, 1, 16), width(256, 4, 1, 8)))
+    for suffix in ("ppm", "sgi", "tif"):
+        with pytest.raises(InputError, match="more than 8 bits"):
+            files.read_image(tmp_path / f"deep.{suffix}")
+        np.testing.assert_allclose(saved(tmp_path, colour, f"plain.{suffix}"), GREY, atol=1e-4)
+    for suffix in ("pbm", "tif", "gif", "bmp"):
+        assert saved(tmp_path, Image.new("1", (3, 3), 1), f"white.{suffix}").min() > 254
 
 
 def test_a_photograph_is_turned_upright(tmp_path):

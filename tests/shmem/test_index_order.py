@@ -122,3 +122,11 @@ def test_the_checker_sees_only_the_elements_that_a_collective_fills(labs):
     """
     assert labs(2).run(cell.format("0, 1"), check=True).findings
     assert not labs(2).run(cell.format("1, 0"), check=True).findings
+
+
+@pytest.mark.parametrize("npes", [2])
+def test_realloc_keeps_elements_in_their_places(me, npes):
+    permuted = np.arange(12).reshape(2, 3, 2).transpose(1, 0, 2)
+    assert shmem.realloc(shmem.array(permuted), (4, 2, 2))[:3].tolist() == permuted.tolist()
+    columns = shmem.realloc(shmem.array([[1, 2], [3, 4]], order="F"), (2, 3))
+    assert columns.tolist() == [[1, 2, 0], [3, 4, 0]]

@@ -1,6 +1,7 @@
 """Each iteration of a forall runs once, on the thread that its affinity names."""
 
 import contextlib
+import itertools
 
 import numpy as np
 import pytest
@@ -98,6 +99,10 @@ def test_a_forall_controls_only_its_own_body(me, npes):
                 assert inner() == every
             break
         assert [inner() for _ in range(2)] == [own, own]
+    assert [inner() for _ in upc.forall(6)] == [every] * 3
+    shared_by_two = iter(upc.forall(8))
+    for _ in range(2):
+        assert list(inner() for _ in itertools.islice(shared_by_two, 2)) == [every] * 2  # noqa: C400
     next(started := (i for i in upc.forall(4)))
     assert inner() == own and [inner() for _ in started] == [every]
 

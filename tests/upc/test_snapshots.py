@@ -13,6 +13,10 @@ LOST_WRITES = """
 P["mass"][1] = 7
 P[1]["mass"] = 7
 P[1][0] += 7
+P[1].mass = 7
+P[1:].mass = 7
+P[1].fill(7)
+P[1].setfield(7, "f8")
 P[1]["place"][0] = 7
 P[1]["spin"]["up"] = 7
 P[1:][0]["mass"] = 7
@@ -34,6 +38,7 @@ for row in M[1:]: row[0] = 7
 for row in M[1:]: row += 7
 for row in M[3:]: row += 7
 for column in M[:].T: column += 7
+for column in M[:, :1].T: column += 7
 A[[1, 2]][0] = 7
 A[A == 0][0] = 7
 A[...][0] = 7
@@ -50,6 +55,7 @@ np.add.at(A[:3], [0], 7)
 np.ones((2, 3)).sum(axis=0, out=A[:3])
 np.cumsum(np.ones(3), out=A[:3])
 np.dot(np.eye(3), np.ones(3), out=A[:3])
+np.dot(np.eye(8), np.ones(8), A)
 np.concatenate([[7.0], [7.0]], out=A[:2])
 np.copyto(A[:3], 7)
 np.copyto(A, 7)
