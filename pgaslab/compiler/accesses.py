@@ -40,14 +40,15 @@ class Access:
 
 @dataclass
 class AccessGroup:
-    """`reach` is how much further along the last axis its neighbours read. With `viewed`, a private
-    array may be a view of the local part, which must then not be buffered.
-    """
+    """`reach` is how much further along the last axis the neighbouring groups read."""
 
     accesses: list[Access]
     flags: int = 0
     reach: int = 0
-    viewed: bool = False
+
+    @property
+    def is_only_prefetched(self) -> bool:
+        return self.flags & ~LIMITS["viewed"] == LIMITS["fetch"]
 
 
 @dataclass
@@ -57,7 +58,7 @@ class LoopPlan:
     groups: list[AccessGroup] = field(default_factory=list)
     checked: list[Access] = field(default_factory=list)
     #: A row for each group, in which the core counts what it moves.
-    outcomes: Any = field(default_factory=lambda: np.zeros((LIMITS["streams"], 3), np.int64))
+    outcomes: Any = field(default_factory=lambda: np.zeros((LIMITS["groups"], 3), np.int64))
 
 
 @dataclass(frozen=True)
@@ -176,16 +177,18 @@ def plan_loop(loop: ast.For, variable: str, context: LoopContext) -> LoopPlan:
     groups = [by_index[key] for key in keys]
     groups += [AccessGroup([call], LIMITS["symmetric"]) for call in found.element_calls if call.pe]
     plan = LoopPlan(checked=found.private + [c for c in found.element_calls if c.pe and c.indices])
-    counters = 0
+    sites = 0
     for group in groups:
-        counters += len({(access.node.lineno, access.writes) for access in group.accesses})
-        if len(plan.groups) == LIMITS["streams"] or counters > LIMITS["counters"]:
+        sites += len({(access.node.lineno, access.writes) for access in group.accesses})
+        if len(plan.groups) == LIMITS["groups"] or sites > LIMITS["sites"]:
             verdict: str | Bulk = "left alone: the loop has too many different accesses"
         else:
             verdict = _judge(group, found, context, plan.outcomes[len(plan.groups)])
             plan.groups.append(group)
         for access in group.accesses:
             scope.note(access.node, verdict)
+    if scope.opt == 3:
+        scope.report.outcomes.append(plan.outcomes)
     return plan
 
 
@@ -216,8 +219,9 @@ def _judge(
     done = (
         "prefetched and coalesced" if reads and writes else "prefetched" if reads else "coalesced"
     )
-    group.viewed = bool(context.scope.arrays()[first.array].memories & context.viewed)
-    return Bulk(done, first.array if group.viewed else None, outcome)
+    viewed = context.scope.arrays()[first.array].memories & context.viewed
+    group.flags |= LIMITS["viewed"] if viewed else 0
+    return Bulk(done, first.array if viewed else None, outcome)
 
 
 def _is_local(access: Access, context: LoopContext) -> bool:
@@ -267,7 +271,7 @@ def keeps_prefetched(loop: ast.AST, plan: LoopPlan, context: LoopContext) -> boo
         if isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store)
         if isinstance(node.value, ast.Name) and scope.shared(node.value)
     ]
-    fetched = [g.accesses[0].array for g in plan.groups if g.flags == LIMITS["fetch"]]
+    fetched = [g.accesses[0].array for g in plan.groups if g.is_only_prefetched]
     if assigned([loop]) & set(scope.arrays()):
         return False
     return not any(scope.may_alias(one, other) for one in fetched for other in written)

@@ -155,12 +155,8 @@ def _common(numbers: Any) -> Any:
     integers = all(isinstance(machine, types.Integer | types.Boolean) for machine in machines)
     if integers and types.uint64 in machines and interpreted is int:
         return Tagged(types.uint64, int)
-    if integers:
-        return (
-            types.uint64
-            if "f" in np.dtype(interpreted).kind
-            else _tagged(_widened(interpreted), interpreted)
-        )
+    if integers and np.dtype(interpreted).kind == "f":
+        return types.uint64
     if types.float64 in machines or types.complex128 in machines:
         wide = np.result_type(interpreted, np.float64)
         return _tagged(numba.from_dtype(wide), interpreted)
@@ -200,7 +196,7 @@ def _beside_numpy(args: Any) -> list[Any]:
     if not all(map(_is_number, elements)):
         return list(args)
     machine = _widened(_promoted(elements))
-    if machine in _PYTHON_TYPE_OF:
+    if machine in _PYTHON_TYPE_OF or (machine == types.uint64 and any(map(_is_negative, args))):
         return list(args)
     return [machine if _is_number(arg) else arg for arg in args]
 
@@ -208,14 +204,11 @@ def _beside_numpy(args: Any) -> list[Any]:
 def _item_type(iterator: Any) -> Any:
     """Give the type of what an iterator yields. Only an array yields NumPy's numbers."""
     if isinstance(iterator, types.EnumerateType):
-        return types.BaseTuple.from_types(
-            [as_python(types.int64), _item_type(iterator.source_type)]
-        )
+        return types.Tuple([as_python(types.int64), _item_type(iterator.source_type)])
     if isinstance(iterator, types.ZipType):
-        return types.BaseTuple.from_types([_item_type(source) for source in iterator.source_types])
-    return (
-        iterator.yield_type if hasattr(iterator, "array_type") else as_python(iterator.yield_type)
-    )
+        return types.Tuple([_item_type(source) for source in iterator.source_types])
+    item = iterator.yield_type
+    return item if hasattr(iterator, "array_type") else as_python(item)
 
 
 def _gives_python(callee: Any, function: Any, args: Any) -> bool:
@@ -304,7 +297,7 @@ class Typing:
         elif op is not function and getattr(args[0], "interpreted", None) is _SNAPSHOT:
             # `r += 1` leaves the snapshot as it is, and gives `r` a new array.
             callee = self._context.resolve_value_type(op)
-        if op in _ARITHMETIC or op in COMPARISONS or isinstance(op, np.ufunc):
+        if op in _ARITHMETIC or op in COMPARISONS or (isinstance(op, np.ufunc) and op != np.ldexp):
             args = _beside_numpy(args)
         python = _gives_python(callee, function, args)
         return self._resolve(callee, args, kws, as_python if python else None)
@@ -324,7 +317,8 @@ class Typing:
             common = _common(numbers)
             return self._tagged_call(op, [untagged(common)] * len(numbers), _interpreted(common))
         if op is range:
-            return self._resolve(self._context.resolve_value_type(op), _as_int64(machines), {})
+            bounds = [types.int64 if isinstance(m, types.Integer) else m for m in machines]
+            return self._resolve(self._context.resolve_value_type(op), bounds, {})
         if op in (int, float, complex, round) or getattr(op, "__module__", "") in _PYTHON_MODULES:
             wide = [_python_width(machine) for machine in machines]
             return self._resolve(self._context.resolve_value_type(op), wide, {}, _as_library_gives)
@@ -335,10 +329,6 @@ class Typing:
         return self._resolve(callee, machines, {}, lambda result: _tagged(result, interpreted))
 
 
-def _as_int64(machines: Any) -> list[Any]:
-    return [types.int64 if isinstance(one, types.Integer) else one for one in machines]
-
-
 def _python_width(machine: Any) -> Any:
     if isinstance(machine, types.Integer | types.Boolean):
         return machine if machine == types.uint64 else types.int64
@@ -346,9 +336,9 @@ def _python_width(machine: Any) -> Any:
 
 
 def _as_item(result: Any) -> Any:
-    return (
-        _tagged(result, type(np.dtype(str(result)).type().item())) if _is_number(result) else result
-    )
+    if not _is_number(result):
+        return result
+    return _tagged(result, type(np.zeros((), str(result)).item()))
 
 
 def _as_library_gives(result: Any) -> Any:

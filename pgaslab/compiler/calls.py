@@ -11,18 +11,15 @@ from pgaslab.compiler.affine import linear
 from pgaslab.compiler.kinds import Handle
 from pgaslab.compiler.scope import Scope
 from pgaslab.compiler.templates import components, expression, is_single
-from pgaslab.records import Op
+from pgaslab.records import Op, OpFlag, ops_with
 from pgaslab.upc._atomics import _NATIVE, _OPERANDS
 from pgaslab.upc._operators import Operator
 
 TRANSFERS = {op.name.lower(): op for op in (Op.PUT, Op.GET, Op.PUT_NBI, Op.GET_NBI)}
+_ATOMICS = [op for op in ops_with(OpFlag.ATOMIC) if op.name.startswith("ATOMIC")]
 #: For each routine on one element: what it does, and its arguments between the element and the PE.
 _ELEMENT_CALLS: dict[str, tuple[Op, tuple[str, ...]]] = {
-    **{
-        op.name.lower(): (op, ("value",))
-        for op in Op
-        if Op.ATOMIC_SET <= op <= Op.ATOMIC_FETCH_XOR and op is not Op.ATOMIC_MASKED_SWAP
-    },
+    **{op.name.lower(): (op, ("value",)) for op in _ATOMICS},
     "p": (Op.PUT, ("value",)),
     "g": (Op.GET, ()),
     "atomic_fetch": (Op.ATOMIC_FETCH, ()),
@@ -78,7 +75,7 @@ def element_call_of(scope: Scope, call: ast.AST) -> ElementCall | None:
     ):
         return None
     op, operands = _ELEMENT_CALLS[name]
-    first = "source" if op in (Op.GET, Op.ATOMIC_FETCH) else "target"
+    first = "target" if op.has(OpFlag.WRITES) else "source"
     args = bound(call, (first, *operands, "pe"))
     if args is None or any(map(scope.is_object, args)):
         return None
@@ -105,11 +102,8 @@ def shared_atomic_of(scope: Scope, call: ast.Call) -> SharedAtomic | None:
     """Read `atomic_relaxed(domain, op, A.ptr(...), ...)`, if it is valid and one instruction."""
     if call.keywords or len(call.args) < 3:
         return None
-    domain, operator, (target, *operands) = (
-        scope.kind(call.args[0]),
-        scope.resolve(call.args[1]),
-        call.args[2:],
-    )
+    domain, operator = scope.kind(call.args[0]), scope.resolve(call.args[1])
+    target, *operands = call.args[2:]
     indices: list[ast.expr] = []
     if isinstance(target, ast.Call) and isinstance(target.func, ast.Attribute):
         indices = target.args

@@ -50,12 +50,13 @@ class ChunkedLoop:
 
     def _emit_plan(self, code: Lowerer, left: Value) -> Any:
         builder, groups = code.builder, self._plan.groups
-        words = [len(groups), len(self._sites), self._plan.outcomes.ctypes.data]
-        for group in groups:
-            words += [group.flags | (LIMITS["viewed"] if group.viewed else 0), group.reach]
-        words += [n for k, line, writes in self._sites for n in (k, code.where(line), writes)]
-        self._tables.append(np.array(words, np.int64))
-        count = code.native("plan", code.thread_context, self._tables[-1].ctypes.data, left)
+        # The core's `LoopInfo`, and the arrays that it points to.
+        infos = np.array([(group.flags, group.reach) for group in groups], np.int64)
+        sites = np.array([(k, code.where(line), put) for k, line, put in self._sites], np.int64)
+        addresses = [table.ctypes.data for table in (infos, sites, self._plan.outcomes)]
+        loop = np.array([len(infos), len(sites), *addresses], np.int64)
+        self._tables += [infos, sites, loop]
+        count = code.native("plan_chunk", code.thread_context, loop.ctypes.data, left)
         for number in range(len(groups)):
             for name in ("addresses", "strides"):
                 value = builder.load(code.field(name, number))
@@ -70,7 +71,7 @@ class ChunkedLoop:
 
     def _emit_finish(self, code: Lowerer) -> None:
         code.spill(self._counters(code))
-        code.native("finish", code.thread_context)
+        code.native("finish_chunk", code.thread_context)
 
     def _request(self, code: Lowerer, number: int, start: int, words: list[Any]) -> None:
         for k, value in enumerate(words, number * LIMITS["request_words"] + start):

@@ -53,6 +53,8 @@ class Report:
     opt: int
     body: list[ast.stmt] = field(default_factory=list)
     notes: dict[tuple[int, str], list[str | Bulk]] = field(default_factory=dict)
+    #: The tables that hold each `Bulk.outcome`, which are zeroed for each call.
+    outcomes: list[Any] = field(default_factory=list)
 
 
 def _rewritten(report: Report) -> Iterator[tuple[int, str]]:

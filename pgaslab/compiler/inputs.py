@@ -31,15 +31,16 @@ class Variant(NamedTuple):
     outer: dict[Definition, dict[str, Kind]]
     #: Whether the call is made from the body of a `forall`.
     controlled: bool
-    #: The memories of the shared arrays whose local parts some private array is a view of.
+    #: The memories of the shared arrays whose local parts some private array may be a view of.
     viewed: frozenset[int]
     #: Whether some private array may be a view of another PE's heap.
     foreign: bool
 
     def key(self) -> tuple[Any, ...]:
-        outer = (pair for seen in self.outer.values() for pair in seen.items())
-        sources = (function._source for function in self.outer)
-        return (self.arguments, self.controlled, self.viewed, self.foreign, *sources, *outer)
+        key: tuple[Any, ...] = (self.arguments, self.controlled, self.viewed, self.foreign)
+        for function, seen in self.outer.items():
+            key += (function._source, *seen.items())
+        return key
 
 
 class Inputs:
@@ -58,14 +59,16 @@ class Inputs:
         for function, values in self._values.items():
             self.outer[function] = {name: kind for name, (kind, _) in values.items()}
             self.objects += [pair for pair in values.values() if not isinstance(pair[0], Frozen)]
-        viewed = frozenset(self._memories[a] for a in self._viewed if a in self._memories)
+            if function.uses_local:
+                self._viewed.update(self._memories)
+        viewed = frozenset([self._memories[a] for a in self._viewed if a in self._memories])
         self.variant = Variant(given, self.outer, is_controlled(), viewed, self._foreign)
 
     def _read_globals(self, function: Definition) -> None:
         """Read the globals and closure of a function, and then of those that it calls."""
-        function.follow_reload()
         plain, values = function.py_func, self._values.setdefault(function, {})
-        cells = dict(zip(plain.__code__.co_freevars, plain.__closure__ or (), strict=True))
+        closure = plain.__closure__
+        cells = dict(zip(plain.__code__.co_freevars, closure, strict=True)) if closure else {}
         for name in function.free_names:
             try:
                 value = cells[name].cell_contents if name in cells else plain.__globals__[name]
@@ -76,6 +79,7 @@ class Inputs:
             self._read(function, name, value)
         for callee in [value for _, value in values.values() if isinstance(value, Definition)]:
             if callee not in self._values:
+                callee.follow_reload()
                 self._read_globals(callee)
             for name, value in callee.defaults().items():
                 if isinstance(value, Definition):
@@ -86,7 +90,7 @@ class Inputs:
         frozen = isinstance(value, _FROZEN) or callable(value)
         kind = Frozen(id(value), value) if frozen else self._kind(name, value)
         self._values[function][name] = kind, value
-        if kinds.may_change(value):
+        if frozen and kinds.may_change(value):
             for attribute in function.attributes.get(name, ()):
                 if hasattr(value, attribute):
                     self._read(function, name + DOT + attribute, getattr(value, attribute))
@@ -117,9 +121,8 @@ class Inputs:
         elif isinstance(value, upc.SharedArray):
             raise TypeError(f"{name} holds shared arrays: give compiled code each by its own name")
         elif isinstance(value, Definition | ModuleType) or kinds.generator_of(value):
-            raise TypeError(
-                f"{name} is or holds {_described(value)}: use it by its name, not as an argument"
-            )
+            what = "a module" if isinstance(value, ModuleType) else "a function"
+            raise TypeError(f"{name} is or holds {what}: use it by its name, not as an argument")
         elif isinstance(value, Iterable) and not isinstance(value, _HOLD_NO_ARRAY):
             self._find_views_within(name, value)
         elif not (value is None or callable(value) or isinstance(value, _HOLD_NO_ARRAY)):
@@ -155,12 +158,6 @@ class Inputs:
             id(value) if isinstance(kind, Shared | Handle) else _lent(value)
             for kind, value in self.objects
         ]
-
-
-def _described(value: Any) -> str:
-    if isinstance(value, Definition):
-        return "a compiled function"
-    return "a module" if isinstance(value, ModuleType) else "a function that draws random numbers"
 
 
 class _Loan:

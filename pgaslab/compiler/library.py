@@ -26,10 +26,7 @@ from pgaslab.compiler.primitives import (
     slot_for,
     store,
 )
-from pgaslab.records import Op
-
-_FETCHING = {Op.GET, Op.ATOMIC_FETCH, Op.ATOMIC_SWAP, Op.ATOMIC_COMPARE_SWAP}
-_FETCHING |= {op for op in Op if Op.ATOMIC_FETCH_ADD <= op <= Op.ATOMIC_FETCH_XOR}
+from pgaslab.records import Op, OpFlag
 
 
 def first_element(*arg_types: Any) -> Any:
@@ -50,7 +47,7 @@ def via_interpreter(
         wanted = primitive.result_for(value.type for value in values)
         python, environment = context.get_python_api(builder), context.get_env_manager(builder)
         gil = python.gil_ensure()
-        code.native("publish", code.thread_context, raises=False)
+        code.native("flush_counters", code.thread_context, raises=False)
         args, made = [], []
         for is_handle, value in zip(handles, values, strict=True):
             if is_handle:
@@ -114,7 +111,7 @@ def element_call_type(call: ElementCall, array: Any, *rest: Any) -> Any:
         mistyped(f"compiled code cannot {call.name}() an element of {array.dtype}")
     if count not in (0, array.ndim):
         mistyped(f"{call.name}() takes one element: index each of the array's {array.ndim} axes")
-    if not array.mutable and call.op not in (Op.GET, Op.ATOMIC_FETCH):
+    if not array.mutable and call.op.has(OpFlag.WRITES):
         mistyped(f"the target of {call.name}() is read-only")
     require_integers(rest[:count], "an index")
     require_integers(rest[-1:], "pe")
@@ -122,7 +119,7 @@ def element_call_type(call: ElementCall, array: Any, *rest: Any) -> Any:
         require_storable(operand, array.dtype, "the target")
         if isinstance(array.dtype, types.Integer) and not isinstance(operand, types.Boolean):
             require_integers([operand], f"a value for {array.dtype}")
-    return result if call.op in _FETCHING else types.none
+    return result if call.op.has(OpFlag.FETCHES) else types.none
 
 
 def _has_atomic(op: Op, element: Any) -> bool:
@@ -150,7 +147,7 @@ def on_element(call: ElementCall, function: Callable[..., Any]) -> Primitive:
         builder, array, operands = code.builder, args[0], args[1 + count : -1]
         element, result = array.type.dtype, element_call_type(call, *(arg.type for arg in args))
         fallback = via_interpreter(call.name, function, [False] * len(args), result)
-        if call.op not in (Op.PUT, Op.GET) and not _has_atomic(call.op, element):
+        if call.op.has(OpFlag.ATOMIC) and not _has_atomic(call.op, element):
             return fallback.emit(code, *args)
         indices = [code.convert(index) for index in args[1 : 1 + count]]
         pointer = element_pointer(code, array, indices, check=True)
@@ -211,7 +208,7 @@ def transfer(op: Op, function: Callable[..., Any]) -> Primitive:
             fallback.emit(code, *args)
             return
         sides = [code.array(side) for side in args[:2]]
-        remote, local = sides if op in (Op.PUT, Op.PUT_NBI) else sides[::-1]
+        remote, local = sides if op.has(OpFlag.WRITES) else sides[::-1]
         pe, *size = map(code.convert, args[2:])
         # The core declines a count of -1, and the interpreter then deals with the sizes.
         count = size[0] if size else sides[1].nitems

@@ -223,10 +223,10 @@ class Loops(Expressions):
             loop = self._planned(node, plan, chunk, chunked=bool(plan.groups) or outermost)
         variables = f"{first}, {stride}, {left}"
         if isinstance(node, Forall):
-            open_share, more, own = ranges.own_chunks(node.axis, len(node.names))
+            begin_forall, more, own = ranges.own_chunks(node.axis, len(node.names))
             outer = [expression(outer, node) for outer in node.names[: node.axis]]
             begin = self._call(
-                open_share, node, *bounds, *([node.affinity, *outer] if node.affinity else [])
+                begin_forall, node, *bounds, *([node.affinity, *outer] if node.affinity else [])
             )
             text = f"while MORE:\n {variables} = OWN\n LOOP"
             text += f"\n if {stop}: break" if stop else ""
@@ -291,7 +291,7 @@ class Loops(Expressions):
             loop = begin + loop + self._call(finish, node)
             self._invalidate_before(plan)
         else:
-            text = f"{count} = MIN({chunk.left}, {LIMITS['longest_run']})"
+            text = f"{count} = MIN({chunk.left}, {LIMITS['longest_chunk']})"
             loop = statements(text, node, MIN=scope.builtin(min)) + loop
         if chunk.stop:
             loop += statements(f"if {chunk.stop}: break", node)
@@ -338,7 +338,7 @@ class Loops(Expressions):
 
     def _invalidate_before(self, plan: LoopPlan) -> None:
         """Keep what is prefetched for as many of the enclosing loops as cannot change it."""
-        if any(group.flags == LIMITS["fetch"] for group in plan.groups):
+        if any(group.is_only_prefetched for group in plan.groups):
             loops = self._enclosing
             kept = (loop for loop in loops[:-1] if keeps_prefetched(loop, plan, self._context))
             self._invalidating.append(next(kept, loops[-1]))

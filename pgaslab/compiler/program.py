@@ -16,19 +16,10 @@ from numba.core import errors, types
 from pgaslab.compiler import backend, randomness
 from pgaslab.compiler.assignment import check_reads
 from pgaslab.compiler.calls import changes_order
-from pgaslab.compiler.explanation import SERIAL, Bulk, Report
+from pgaslab.compiler.explanation import SERIAL, Report
 from pgaslab.compiler.inputs import Variant
 from pgaslab.compiler.interpreted import function_of
-from pgaslab.compiler.kinds import (
-    NUMPY_NUMBER,
-    PLAIN,
-    Frozen,
-    Handle,
-    Kind,
-    Private,
-    Shared,
-    default_name,
-)
+from pgaslab.compiler.kinds import NUMPY_NUMBER, PLAIN, Frozen, Kind, Plain, default_name
 from pgaslab.compiler.loops import Loops
 from pgaslab.compiler.normaliser import Normaliser
 from pgaslab.compiler.primitives import POLL, QUOTE
@@ -56,24 +47,12 @@ class Program:
 
     def __init__(self, entry: Definition, variant: Variant) -> None:
         self._outer, self._foreign, self._viewed = variant.outer, variant.foreign, variant.viewed
-        if any(
-            "local" in read for function in self._outer for read in function.attributes.values()
-        ):
-            every = [
-                *variant.arguments,
-                *(k for seen in self._outer.values() for k in seen.values()),
-            ]
-            self._viewed = frozenset().union(*(k.memories for k in every if isinstance(k, Shared)))
         self.units: dict[Any, Unit] = {}
         self.has_run = False
         self._links: list[tuple[dict[str, Any], str, Unit]] = []
         self._generators: set[Any] = set()
         self._entry = self._unit(entry, variant.arguments, frozenset(), variant.controlled)
-        verdicts = (
-            v for unit in self.units.values() for vs in unit.report.notes.values() for v in vs
-        )
-        tables = (verdict.outcome.base for verdict in verdicts if isinstance(verdict, Bulk))
-        self._outcomes = {id(table): table for table in tables}.values()
+        self._outcomes = [table for unit in self.units.values() for table in unit.report.outcomes]
         for namespace, name, unit in self._links:
             namespace[name] = unit.dispatcher
 
@@ -113,12 +92,9 @@ class Program:
             target, args = self._callee(scope, function, callee, call)
             name = scope.name_for(callee._source.name, None)
             self._links.append((scope.namespace, name, target))
-            hidden = [
-                "_thread_context",
-                *(self._name(value, function) for value in self._globals(callee)),
-            ]
-            thread_context, *passed = (expression(name, call) for name in hidden)
-            linked = ast.Call(expression(name, call), [thread_context, *args, *passed], [])
+            passed = [expression(self._name(v, function), call) for v in self._globals(callee)]
+            args = [expression("_thread_context", call), *args, *passed]
+            linked = ast.Call(expression(name, call), args, [])
             return ast.copy_location(linked, call)
 
         def communicates_in(callee: Definition, call: ast.Call) -> bool:
@@ -158,7 +134,7 @@ class Program:
             for name in callee.parameters
         }
         kinds = [scope.kind(arg) for arg in args.values()]
-        kept = tuple(k if isinstance(k, Shared | Handle | Private) else PLAIN for k in kinds)
+        kept = tuple(PLAIN if k is None or isinstance(k, Frozen | Plain) else k for k in kinds)
         arrays = [(name, ast.unparse(arg)) for name, arg in args.items() if scope.shared(arg)]
         apart = frozenset(
             frozenset([one, other])
@@ -240,10 +216,7 @@ def _gist(text: str) -> str:
     text = re.sub(r"type Module\(<module ('[\w.]+').*", r"module \1 in compiled code", text)
     if QUOTE in text:
         return _plain(text.split(QUOTE)[1])
-    if re.search(
-        r">>> (setitem|i[a-z]+)\(readonly array|modify readonly array|output that is read-only",
-        text,
-    ):
+    if re.search(r"(>>> setitem\(|>>> i[a-z]+\(|modify )readonly|output that is read-only", text):
         return (
             "it writes into a read-only array. A slice that was read from a shared array is a "
             "snapshot: write with A[s] = ..., or take a .copy() of it to change"

@@ -37,22 +37,22 @@ SPAN = Primitive("span", on_integers("a bound of range()", _CHUNK), _emit_span)
 def own_chunks(axis: int, axes: int) -> tuple[Primitive, Primitive, Primitive]:
     """Give the primitives of one axis of a `forall`.
 
-    `open_share(start, stop, step[, A, *outer])` begins it. While there are `more_runs()`,
+    `begin_forall(start, stop, step[, A, *outer])` begins it. While there are `more_runs()`,
     `own_run()` gives the first index, the step and the length of the thread's next chunk.
     """
     key = object()
 
     def field(code: Lowerer, number: int) -> Any:
-        return code.builder.gep(code.register(key, LIMITS["share_words"]), [INT64(number)])
+        return code.builder.gep(code.register(key, LIMITS["forall_words"]), [INT64(number)])
 
     def begin(code: Lowerer, *args: Value) -> None:
         for number, value in enumerate(_span(code, *args[:3]), 3):
             code.builder.store(value, field(code, number))
         array, *outer = args[3:] or (0,)
-        code.native("open_share", field(code, 0), array, code.words(outer), axis, axes)
+        code.native("begin_forall", field(code, 0), array, code.words(outer), axis, axes)
 
     def advance(code: Lowerer) -> Any:
-        more = code.native("next_run", field(code, 0), raises=False)
+        more = code.native("next_chunk", field(code, 0), raises=False)
         return cgutils.as_bool_bit(code.builder, more)
 
     def read(code: Lowerer) -> Any:
@@ -60,7 +60,7 @@ def own_chunks(axis: int, axes: int) -> tuple[Primitive, Primitive, Primitive]:
         return code.context.make_tuple(code.builder, _CHUNK, chunk)
 
     return (
-        Primitive("open_share", on_integers("a bound of range()", types.none), begin),
+        Primitive("begin_forall", on_integers("a bound of range()", types.none), begin),
         Primitive("more_runs", types.boolean, advance),
         Primitive("own_run", _CHUNK, read),
     )

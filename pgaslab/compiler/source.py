@@ -17,7 +17,7 @@ from pgaslab.compiler.templates import assigned, on_line, parameters
 DOT = "\N{MIDDLE DOT}"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Source:
     """The `lines` of a definition, of which the first is line `start` of `file`."""
 
@@ -69,6 +69,7 @@ class Definition:
             if isinstance(node, ast.Attribute):
                 owner = ast.unparse(node.value).replace(".", DOT)
                 self.attributes.setdefault(owner, []).append(node.attr)
+        self.uses_local = any("local" in names for names in self.attributes.values())
 
     def follow_reload(self) -> None:
         """Read the source again if the function has new code, as `%autoreload` gives it."""

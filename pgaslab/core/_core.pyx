@@ -93,9 +93,13 @@ include "check/checker.pxi"
 include "check/shaker.pxi"
 
 # What `@jit` code calls.
-include "jit/native.pxi"
-include "jit/streams.pxi"
-include "jit/shares.pxi"
+include "jit/context.pxi"
+include "jit/counters.pxi"
+include "jit/accesses.pxi"
+include "jit/polling.pxi"
+include "jit/sections.pxi"
+include "jit/chunks.pxi"
+include "jit/forall.pxi"
 include "jit/exports.pxi"
 
 # The benchmarks' loops.

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from pgaslab import DeadlockError, PEError, RunTimeoutError, jit
-from pgaslab.records import Op
+from pgaslab.records import Op, OpFlag
 
 
 @pytest.fixture
@@ -23,7 +23,7 @@ def counts(run):
     trace, found = run._trace, Counter()
     columns = ["pe", "op", "peer", "allocation", "line", "count"]
     for pe, op, peer, allocation, line, count in trace.totals[columns].tolist():
-        if Op.PUT <= op <= Op.SIGNAL_ADD:
+        if Op(op).has(OpFlag.READS | OpFlag.WRITES):
             found[pe, Op(op).name, peer, trace.allocations[allocation].array.name, line] += count
     return found
 

@@ -294,3 +294,5 @@ def test_slices_and_sizes_follow_the_librarys_rules(me, npes):
     a, target = upc.shared(4), shmem.zeros(3)
     assert slices(a, target, np.ones(2)).tolist() == [0, 0, 5, 1]
     assert target.tolist() == [1, 1, 0]
+    with pytest.raises(ValueError, match="source"):
+        slices(a, target, np.ones(4))
