@@ -66,9 +66,10 @@ def _cast(context: Any, builder: Any, source: Any, target: Any, value: Any) -> A
 
 def _map_members(function: Any, sequence: Any) -> Any:
     members = [function(member) for member in sequence]
-    if members == list(sequence):
+    # Numba cannot convert one named tuple to another, so theirs are tagged as they are read.
+    if members == list(sequence) or isinstance(sequence, types.BaseNamedTuple):
         return sequence
-    return types.BaseTuple.from_types(members, getattr(sequence, "instance_class", None))
+    return types.Tuple(members)
 
 
 def untagged(numba_type: Any) -> Any:
@@ -242,16 +243,15 @@ class Typing:
         numpy = isinstance(owner, types.Record) or (
             _is_number(owner) and not isinstance(_interpreted(owner), type)
         )
-        if isinstance(owner, types.BaseNamedTuple) and name in owner.fields:
-            return owner[owner.fields.index(name)]
         return found if numpy else as_python(found)
 
     def resolve_static_getitem(self, value: Any, index: Any) -> Any:
         signature = self._context.resolve_static_getitem(untagged(value), index)
-        if signature and isinstance(value, types.BaseTuple):
+        if signature and isinstance(value, types.BaseAnonymousTuple):
             part = value.types[index]
-            part = types.BaseTuple.from_types(part) if isinstance(index, slice) else part
-            return signature.replace(return_type=part)
+            return signature.replace(return_type=types.Tuple(part) if type(part) is tuple else part)
+        if signature and isinstance(value, types.BaseNamedTuple):
+            return signature.replace(return_type=as_python(signature.return_type))
         return signature
 
     def unify_pairs(self, first: Any, second: Any) -> Any:
@@ -260,17 +260,19 @@ class Typing:
         if _is_number(first) and _is_number(second):
             return _common([first, second])
         unified = self._context.unify_pairs(untagged(first), untagged(second))
-        if isinstance(unified, types.BaseTuple) and isinstance(first, types.BaseTuple):
-            members = list(map(self.unify_pairs, first, second))
-            return types.BaseTuple.from_types(members, getattr(unified, "instance_class", None))
+        if unified is not None and all(
+            isinstance(one, types.BaseAnonymousTuple) for one in (first, second)
+        ):
+            return types.Tuple(list(map(self.unify_pairs, first, second)))
         if any(getattr(one, "interpreted", None) is _SNAPSHOT for one in (first, second)):
             return Tagged(unified, _SNAPSHOT) if isinstance(unified, types.Array) else unified
         return unified
 
     def unify_types(self, *members: Any) -> Any:
-        if all(_is_number(one) or isinstance(one, types.BaseTuple) for one in members):
+        unified = self._context.unify_types(*map(untagged, members))
+        if _is_number(unified) or isinstance(unified, types.BaseTuple):
             return functools.reduce(self.unify_pairs, sorted(members, key=repr))
-        return self._context.unify_types(*map(untagged, members))
+        return unified
 
     def _resolve(self, callee: Any, args: Any, kws: Any, tag: Any = None) -> Any:
         """Ask Numba for a call's signature, and apply `tag` to its result."""
