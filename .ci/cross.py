@@ -38,8 +38,11 @@ def main(build: Path) -> None:
         link = ["-shared", "-undefined", "dynamic_lookup"] if "macos" in target else ["-shared"]
         for source in sources:
             with tempfile.TemporaryDirectory() as folder:
-                flags = [*portable_flags(source["command"]), *link, "-o", f"{folder}/module"]
-                if subprocess.call([*zig, *flags, source["file"]]):
+                if "macos" in target:
+                    # NumPy's headers, configured on Linux, ask for this by Linux's name.
+                    Path(folder, "endian.h").write_text("#include <machine/endian.h>\n")
+                flags = [*portable_flags(source["command"]), f"-I{folder}", *link]
+                if subprocess.call([*zig, *flags, "-o", f"{folder}/module", source["file"]]):
                     sys.exit(f"{Path(source['file']).name} does not build for {target}.")
         print(f"{len(sources)} C files build for {target}.", flush=True)
 
