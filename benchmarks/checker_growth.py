@@ -1,6 +1,6 @@
 """How the checker's time grows with a run's accesses, and its memory with a run's barriers.
 
-Prints the tables of docs/checker.md in Markdown. Run it on a quiet machine.
+Prints a table in Markdown. Run it on a quiet machine.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""What a lab costs for each PE and each host: the basis of the estimate in docs/cluster.md.
+"""What a lab costs for each PE and each host: behind the estimate in docs/performance.md.
 
 Run as root from the repository's top: `python -m benchmarks.cluster_costs [HOSTSxPES ...]`. The
 hosts are network namespaces, so they share this machine's cores.

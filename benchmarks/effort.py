@@ -1,4 +1,4 @@
-"""Print the effort table of docs/kernels.md: each kernel's lines and time, beside other versions'.
+"""The effort table of docs/performance.md: each kernel's lines and time, beside other versions'.
 
 A line counts if it has code. The parallel programs run on 2 PEs or ranks, and all times are of the
 part that NAS times.

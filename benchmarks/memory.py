@@ -1,4 +1,4 @@
-"""The figures in docs/models.md: litmus trials, false sharing, and the speed of the models."""
+"""Measure litmus trials, false sharing, and the speed of the models."""
 
 import time
 

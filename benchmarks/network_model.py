@@ -1,4 +1,4 @@
-"""How far the network model is from measured runs between two hosts: the table in docs/networks.md.
+"""How far the network model is from measured runs between two hosts, for docs/performance.md.
 
 Run as root from the repository's top: `python -m benchmarks.network_model [RATE ...]`. Each program
 is recorded on one host, replayed on `complete:2`, and run on two of the tests' hosts. The model is

@@ -1,4 +1,4 @@
-"""Soak a lab in faults, and print the figures of docs/reliability.md.
+"""Soak a lab in faults, and look for hangs, wrong values and leaks.
 
 Runs cells of which a third end in a raise, an interrupt, a deadlock or a mismatch, checking every
 value against NumPy; then starts and stops labs; then measures the start at several sizes. The

@@ -1,4 +1,4 @@
-"""Measure every speed target, and print the table of docs/performance.md in Markdown.
+"""Measure every speed target, and print the figures and verdicts in Markdown.
 
 Rows are chosen by name or by pattern, such as 'barrier-*'. The exit status is 1 if a target is
 missed or a measurement fails. Run it on a quiet machine.

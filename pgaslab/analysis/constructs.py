@@ -148,9 +148,12 @@ def is_kind(ops: NDArray[Any], *kinds: Kind) -> NDArray[np.bool_]:
 
 
 def markdown() -> str:
-    """Give the manual's table of constructs and their factors."""
-    rows = [
-        f"| {constructs} | `{'work' if kind is Kind.WORK else NAMES[op]}` | {FACTOR_OF[kind][1]} |"
-        for op, (kind, constructs) in CONSTRUCTS.items()
-    ]
-    return "\n".join(["| Construct | `op` | Factor |", "|---|---|---|", *rows])
+    """Give the manual's table: for each factor, its operations and the constructs behind them."""
+    entries: dict[str, list[str]] = {}
+    for op, (kind, constructs) in CONSTRUCTS.items():
+        name = "work" if kind is Kind.WORK else NAMES[op]
+        namesake = constructs.replace("upc.", "upc_") == f"`{name}`"
+        entry = f"`{name}`" if namesake else f"`{name}` ({constructs})"
+        entries.setdefault(FACTOR_OF[kind][1], []).append(entry)
+    rows = [f"| {factor} | {', '.join(each)} |" for factor, each in entries.items()]
+    return "\n".join(["| Factor | Operations |", "|---|---|", *rows])

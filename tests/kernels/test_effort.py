@@ -11,19 +11,18 @@ from pgaslab.kernels import MODULES
 from pgaslab.measure.bench.peers import find_peers
 
 ROOT = Path(__file__).parents[2]
-MANUAL = ROOT / "docs/kernels.md"
 
 
 def test_the_manuals_line_counts_are_those_of_the_files(benchmarks):
     effort = benchmarks("effort")
     pattern = r"^\| `(\w+)` \| (\d+) \| (\d+) \| \S+% \| (\d*) \|"
-    rows = re.findall(pattern, MANUAL.read_text(), re.MULTILINE)
+    rows = re.findall(pattern, (ROOT / "docs/performance.md").read_text(), re.MULTILINE)
     shown = {name: [int(count) if count else None for count in counts] for name, *counts in rows}
     assert shown == {name: effort.line_counts(name) for name in effort.PROGRAMS}
 
 
 def test_the_manual_describes_every_kernel_and_its_example_runs(labs):
-    text = MANUAL.read_text()
+    text = (ROOT / "docs/kernels.md").read_text()
     assert all(f"`{name}`" in text for name in MODULES)
     example = re.search(r"```python\n%%spmd\n(.*?)```", text, re.DOTALL)[1]
     assert labs(2).run(example).values[0].verified

@@ -25,7 +25,7 @@ def test_targets_prints_the_chosen_row_with_a_verdict_that_fits_its_figure():
 
 @pytest.mark.slow
 def test_the_example_in_the_docs_runs(tmp_path, monkeypatch):
-    [example] = re.findall(r"```python\n(.*?)```", (ROOT / "docs/performance.md").read_text(), re.S)
+    [example] = re.findall(r"```python\n(.*?)```", (ROOT / "docs/measuring.md").read_text(), re.S)
     monkeypatch.chdir(tmp_path)
     names = {}
     exec(example, names)

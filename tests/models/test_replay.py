@@ -266,6 +266,7 @@ def test_a_checked_run_says_that_its_work_is_not_the_programs_alone(record):
 def test_the_examples_in_the_docs_run(labs, tmp_path, monkeypatch):
     page = (Path(__file__).parents[2] / "docs/networks.md").read_text("utf-8")
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(pgaslab, "Lab", lambda n: nullcontext(labs(n)))
+    lab = labs(4)
+    monkeypatch.setattr(pgaslab, "Lab", lambda n: nullcontext(lab))
     exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.S)), {})
     assert (tmp_path / "route.pdf").exists()

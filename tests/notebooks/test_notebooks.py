@@ -1,4 +1,4 @@
-"""The course and the README's example. `-k 07-` runs one lesson."""
+"""The course, the tutorial and the README's example. `-k 07-` runs one lesson."""
 
 import ast
 import re
@@ -101,3 +101,20 @@ def test_the_readmes_example_runs_with_its_pictures(tmp_path):
     blocks = PYTHON.findall((ROOT / "README.md").read_text("utf-8"))
     book = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(block) for block in blocks])
     check_pictures(execute(book, tmp_path))
+
+
+@pytest.mark.slow
+def test_the_tutorial_goes_as_it_says(tmp_path):
+    blocks = PYTHON.findall((ROOT / "docs/tutorial.md").read_text("utf-8"))
+    cells = [nbformat.v4.new_code_cell(block) for block in blocks]
+    (deadlock,) = (cell for cell in cells if "if me != 1" in cell.source)
+    racy, _ = (cell for cell in cells if "--check" in cell.source)
+    deadlock.metadata["tags"] = ["raises-exception"]
+    book = execute(nbformat.v4.new_notebook(cells=cells), tmp_path)
+    ran = {cell.source: cell for cell in book.cells}
+    assert errors(ran[deadlock.source]) == ["DeadlockError"]
+    report = str(ran[racy.source].outputs)
+    assert "found 1 mistake" in report
+    assert "barrier_all()" in report
+    (affinity,) = check_pictures(book)
+    assert affinity.startswith("Affinity of x.")
