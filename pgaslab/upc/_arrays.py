@@ -149,9 +149,8 @@ class SharedArray(core.Shared, NDArrayOperatorsMixin):
         """Give the thread that has an element. Slices and arrays of indices give an array."""
         chosen = self._select(index[0] if len(index) == 1 else index)
         flat = np.add.outer(chosen.starts, np.arange(chosen.count) * chosen.step)
-        threads = (layouts.locate(self.layout, flat)[0] if flat.size else flat).reshape(
-            chosen.shape
-        )
+        flat = flat.reshape(chosen.shape)
+        threads = np.asarray(layouts.locate(self.layout, flat)[0] if flat.size else flat)
         return threads[chosen.flips] if threads.ndim else int(threads)
 
     def ptr(self, *index: Any) -> Pointer:
@@ -228,11 +227,9 @@ class SharedArray(core.Shared, NDArrayOperatorsMixin):
             return self[...][index]
         values = _selection.read(self, self._select(index), _snapshots.snapshot)
         parts = index if isinstance(index, tuple) else (index,)
-        return (
-            values
-            if values.ndim or any(part is ... for part in parts)
-            else self._unpack(_snapshots.plain(values))
-        )
+        if values.ndim or any(part is ... for part in parts):
+            return values
+        return self._unpack(_snapshots.plain(values))
 
     def _write(self, index: Any, value: Any) -> None:
         if isinstance(index, str) and self.dtype.names:
@@ -317,11 +314,10 @@ class SharedArray(core.Shared, NDArrayOperatorsMixin):
     def __reduce__(self) -> tuple[Any, ...]:
         return Description, (repr(self),)
 
-    def __copy__(self) -> Any:
+    def __copy__(self, memo: Any = None) -> Any:
         return np.asarray(self)
 
-    def __deepcopy__(self, memo: Any) -> Any:
-        return np.asarray(self)
+    __deepcopy__ = __copy__
 
     def __repr__(self) -> str:
         layout = self.layout

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from enum import IntFlag
@@ -68,7 +68,7 @@ def _relocalise(
     sides: tuple[tuple[Target, int, bool], tuple[Target, int, bool]],
     nbytes: int,
     flags: int,
-    copies: Callable[[int], list[tuple[int, int, int, int]]],
+    copies: Iterable[tuple[int, int, int, int]],
 ) -> None:
     """Do this thread's `copies`, each a thread and a piece of `dst`, and the same of `src`.
 
@@ -82,13 +82,13 @@ def _relocalise(
     )
     key = (dst(0, 0)._place(), src(0, 0)._place(), nbytes)
     with synchronised(op, key, flags, dst(0, 0), nbytes * max(side[1] for side in sides)):
-        for to, slot, origin, piece in copies(core.my_pe()):
+        for to, slot, origin, piece in copies:
             _copies.copy(dst(to, slot * nbytes), src(origin, piece * nbytes), nbytes, False)
 
 
-def _threads_from(me: int) -> list[int]:
-    """List the threads from `me` on, so that they are not all asked in the same order."""
-    return [(me + step) % core.n_pes() for step in range(core.n_pes())]
+def _threads_from_mine() -> list[int]:
+    """List the threads from the caller on, so that they are not all asked in the same order."""
+    return [(core.my_pe() + step) % core.n_pes() for step in range(core.n_pes())]
 
 
 def all_broadcast(dst: Target, src: Target, nbytes: int, flags: int = 0) -> None:
@@ -98,43 +98,33 @@ def all_broadcast(dst: Target, src: Target, nbytes: int, flags: int = 0) -> None
     argument that is spread over the threads is an array or a pointer to thread 0.
     """
     sides = (dst, 1, True), (src, 1, False)
-    _relocalise(Op.UPC_ALL_BROADCAST, sides, nbytes, flags, lambda me: [(me, 0, 0, 0)])
+    _relocalise(Op.UPC_ALL_BROADCAST, sides, nbytes, flags, [(core.my_pe(), 0, 0, 0)])
 
 
 def all_scatter(dst: Target, src: Target, nbytes: int, flags: int = 0) -> None:
     """Copy piece t of one thread's memory at `src` to thread t's part of `dst`."""
     sides = (dst, 1, True), (src, core.n_pes(), False)
-    _relocalise(Op.UPC_ALL_SCATTER, sides, nbytes, flags, lambda me: [(me, 0, 0, me)])
+    _relocalise(Op.UPC_ALL_SCATTER, sides, nbytes, flags, [(core.my_pe(), 0, 0, core.my_pe())])
 
 
 def all_gather(dst: Target, src: Target, nbytes: int, flags: int = 0) -> None:
     """Copy thread t's part of `src` to piece t of one thread's memory at `dst`."""
     sides = (dst, core.n_pes(), False), (src, 1, True)
-    _relocalise(Op.UPC_ALL_GATHER, sides, nbytes, flags, lambda me: [(0, me, me, 0)])
+    _relocalise(Op.UPC_ALL_GATHER, sides, nbytes, flags, [(0, core.my_pe(), core.my_pe(), 0)])
 
 
 def all_gather_all(dst: Target, src: Target, nbytes: int, flags: int = 0) -> None:
     """Copy thread t's part of `src` to piece t of every thread's part of `dst`."""
     sides = (dst, core.n_pes(), True), (src, 1, True)
-    _relocalise(
-        Op.UPC_ALL_GATHER_ALL,
-        sides,
-        nbytes,
-        flags,
-        lambda me: [(me, t, t, 0) for t in _threads_from(me)],
-    )
+    copies = [(core.my_pe(), thread, thread, 0) for thread in _threads_from_mine()]
+    _relocalise(Op.UPC_ALL_GATHER_ALL, sides, nbytes, flags, copies)
 
 
 def all_exchange(dst: Target, src: Target, nbytes: int, flags: int = 0) -> None:
     """Copy piece j of thread t's part of `src` to piece t of thread j's part of `dst`."""
     sides = (dst, core.n_pes(), True), (src, core.n_pes(), True)
-    _relocalise(
-        Op.UPC_ALL_EXCHANGE,
-        sides,
-        nbytes,
-        flags,
-        lambda me: [(me, t, t, me) for t in _threads_from(me)],
-    )
+    copies = [(core.my_pe(), thread, thread, core.my_pe()) for thread in _threads_from_mine()]
+    _relocalise(Op.UPC_ALL_EXCHANGE, sides, nbytes, flags, copies)
 
 
 def all_permute(dst: Target, src: Target, perm: Any, nbytes: int, flags: int = 0) -> None:
@@ -142,15 +132,16 @@ def all_permute(dst: Target, src: Target, perm: Any, nbytes: int, flags: int = 0
 
     `perm` is a shared array of integers, or a list that is the same on every thread.
     """
-    threads = core.n_pes()
+    me, threads = core.my_pe(), core.n_pes()
 
-    def copies(me: int) -> list[tuple[int, int, int, int]]:
+    # A generator, so that `perm` is read only once the threads have met.
+    def copies() -> Iterator[tuple[int, int, int, int]]:
         order = perm
         if isinstance(perm, Pointer | core.Shared):
             order = span_of(perm, "perm", threads).read(range(threads))
         order = [_arguments.integer(thread, "perm") for thread in order]
         if sorted(order) != list(range(threads)):
             raise ValueError(f"perm must have each of 0 to {threads - 1} once, and is {order}")
-        return [(order[me], 0, me, 0)]
+        yield order[me], 0, me, 0
 
-    _relocalise(Op.UPC_ALL_PERMUTE, ((dst, 1, True), (src, 1, True)), nbytes, flags, copies)
+    _relocalise(Op.UPC_ALL_PERMUTE, ((dst, 1, True), (src, 1, True)), nbytes, flags, copies())

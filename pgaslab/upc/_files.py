@@ -141,15 +141,11 @@ def all_fclose(fd: File) -> None:
             on_thread_0(Op.UPC_FILE, ("delete", fd.name), lambda: os.unlink(fd._path))
 
 
-def _size(fd: File) -> int:
-    descriptor = descriptor_of(fd)
-    return on_thread_0(Op.UPC_FILE, ("size", fd.name), lambda: os.fstat(descriptor).st_size)
-
-
 def all_fget_size(fd: File) -> int:
     """Give the file's size in bytes."""
+    descriptor = descriptor_of(fd)
     with collective(Op.UPC_FILE):
-        return _size(fd)
+        return on_thread_0(Op.UPC_FILE, ("size", fd.name), lambda: os.fstat(descriptor).st_size)
 
 
 def _resize(fd: File, size: int, shrinks: bool) -> None:
@@ -192,7 +188,7 @@ def all_fseek(fd: File, offset: int, origin: int = SEEK_SET) -> int:
         return found
 
     with collective(Op.UPC_FILE):
-        size = _size(fd)
+        size = all_fget_size(fd)
         positions = on_each(Op.UPC_FILE, ("seek", fd.name), position)
         fd.position = positions[core.my_pe()]
         if Mode.COMMON_FP in fd.flags:

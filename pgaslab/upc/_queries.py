@@ -1,15 +1,16 @@
-"""Questions about pointers and arrays, and the clock."""
+"""UPC's utility routines: questions about pointers and arrays, the clock, and the exit."""
 
 from __future__ import annotations
 
 import time
 from dataclasses import replace
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pgaslab import core, layouts, runtime
+from pgaslab.core import refusals
 from pgaslab.records import HEAP_START
 from pgaslab.upc import _arguments
 from pgaslab.upc._arrays import SharedArray
@@ -61,10 +62,8 @@ def localsizeof(x: Target) -> int:
 def affinitysize(totalsize: int, nbytes: int, threadid: int) -> int:
     """Count a thread's bytes of `totalsize` that are dealt out `nbytes` at a time (0: to 0)."""
     threads = core.n_pes()
-    total, block = (
-        _arguments.at_least(totalsize, "totalsize"),
-        _arguments.at_least(nbytes, "nbytes"),
-    )
+    total = _arguments.at_least(totalsize, "totalsize")
+    block = _arguments.at_least(nbytes, "nbytes")
     thread = _arguments.thread_number(threadid, "threadid", threads)
     return layouts.affinity_size(layouts.Layout((total,), threads, block), thread)
 
@@ -99,6 +98,13 @@ def ticks_now() -> int:
 def ticks_to_ns(ticks: int) -> int:
     """Convert a difference between two readings of `ticks_now` to nanoseconds."""
     return _arguments.at_least(ticks, "ticks")
+
+
+def global_exit(status: int = 0) -> NoReturn:
+    """End the program on every thread, with this exit status."""
+    ending = runtime.GlobalExit(refusals.integer(status, "status", -(2**31), 2**31 - 1))
+    ending.routine = "upc.global_exit"
+    raise ending
 
 
 def span_of(target: Any, name: str, count: int | None, block: int | None = None) -> Span:

@@ -164,23 +164,9 @@ def _row(
 
 
 def _count(occurrences: Counter[tuple[Any, ...]]) -> pd.DataFrame:
-    rows = [
-        (
-            *(where.variable, where.home, where.number, pe, file, line),
-            *((0, times) if writing else (times, 0)),
-            *(times if bus == kind else 0 for kind in ("", "BusRd", "BusRdX", "BusUpgr")),
-            *(times if flushed else 0, times * lost, times * falsely_shared),
-        )
-        for (
-            where,
-            pe,
-            file,
-            line,
-            writing,
-            bus,
-            flushed,
-            lost,
-            falsely_shared,
-        ), times in occurrences.items()
-    ]
+    rows = []
+    for (where, pe, file, line, writing, bus, *losses), times in occurrences.items():
+        kinds = (bus == kind for kind in ("", "BusRd", "BusRdX", "BusUpgr"))
+        counts = (times * once for once in (not writing, writing, *kinds, *losses))
+        rows.append((where.variable, where.home, where.number, pe, file, line, *counts))
     return pd.DataFrame(rows, columns=[*GROUPS["cache_line"], "pe", "file", "line", *COUNTS])

@@ -168,12 +168,8 @@ class Machine:
         if self._model == "PC" and (others := self._readers[store.variable] - {pe}):
             in_flight = _with(state.in_flight, pe, _InFlight(store.variable, version, others))
             copies = _reach(state, {pe}, store.variable, version)
-            yield (
-                pe,
-                f"{text}, on its way",
-                True,
-                state._replace(copies=copies, in_flight=in_flight),
-            )
+            after = state._replace(copies=copies, in_flight=in_flight)
+            yield pe, f"{text}, on its way", True, after
 
     def _awaits_propagation(self, state: _State, pe: int) -> bool:
         """A fence also waits for the stores that its PE has seen, as real processors' do."""

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Sequence
 from functools import cache
-from itertools import combinations
 from typing import Any
 
 import networkx as nx
@@ -37,7 +36,7 @@ class Complete(Network):
         return self.nodes**2 // 4, self.nodes**2 // 4
 
     def _graph(self) -> nx.Graph[Any]:
-        return _graph_of(self.nodes, combinations(range(self.nodes), 2))
+        return nx.complete_graph(self.nodes)
 
     def _path(self, a: int, b: int) -> list[Any]:
         return [a, b]
@@ -244,7 +243,7 @@ class Tree(Network):
         return 1, 1
 
     def _graph(self) -> nx.Graph[Any]:
-        return _graph_of(self.nodes, (((node - 1) // 2, node) for node in range(1, self.nodes)))
+        return nx.full_rary_tree(2, self.nodes)
 
     def _path(self, a: int, b: int) -> list[Any]:
         up, down = [a], [b]

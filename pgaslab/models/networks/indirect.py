@@ -20,6 +20,9 @@ class Indirect(Network):
     def __init__(self, nodes: int) -> None:
         super().__init__(nodes, nodes)
 
+    def _path(self, a: int, b: int) -> list[Any]:
+        return [a, self.kind, b]
+
     def _hops(self, path: Sequence[Vertex]) -> int:
         return max(len(path) - 2, 0)
 
@@ -39,9 +42,6 @@ class Crossbar(Indirect):
 
     def _graph(self) -> nx.Graph[Any]:
         return nx.DiGraph(nx.Graph((node, self.kind) for node in range(self.nodes)))
-
-    def _path(self, a: int, b: int) -> list[Any]:
-        return [a, self.kind, b]
 
     def _why(self, path: Sequence[Any], k: int) -> str:
         if k == 0:
@@ -65,9 +65,6 @@ class Bus(Indirect):
 
     def _graph(self) -> nx.Graph[Any]:
         return nx.Graph((node, self.kind) for node in range(self.nodes))
-
-    def _path(self, a: int, b: int) -> list[Any]:
-        return [a, self.kind, b]
 
     def _why(self, path: Sequence[Any], k: int) -> str:
         return "every node hears it, and one takes it" if k else "no other node may send meanwhile"
@@ -109,18 +106,13 @@ class Multistage(Indirect):
             graph.add_edge(f"s{self.stages - 1}.{wire // 2}", wire)
         return graph
 
-    def _wires(self, a: int, b: int) -> list[tuple[int, int]]:
-        """For each stage, the wires by which a message enters and leaves."""
-        wires, wire = [], a
+    def _path(self, a: int, b: int) -> list[Any]:
+        switches, wire = [], a
         for stage in range(self.stages):
             entered = self._enters(stage, wire)
+            switches.append(f"s{stage}.{entered // 2}")
             wire = entered & ~1 | b >> self.stages - 1 - stage & 1
-            wires.append((entered, wire))
-        return wires
-
-    def _path(self, a: int, b: int) -> list[Any]:
-        wires = self._wires(a, b)
-        return [a, *(f"s{stage}.{wire // 2}" for stage, (wire, _) in enumerate(wires)), b]
+        return [a, *switches, b]
 
     def _why(self, path: Sequence[Any], k: int) -> str:
         if k == 0:

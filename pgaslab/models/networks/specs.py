@@ -9,17 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from pgaslab.errors import did_you_mean
-from pgaslab.models.networks.direct import (
-    Complete,
-    Cycles,
-    Hypercube,
-    Linear,
-    Mesh,
-    Ring,
-    Torus,
-    Tree,
-)
-from pgaslab.models.networks.indirect import Baseline, Bus, Butterfly, Crossbar, Omega
+from pgaslab.models.networks import direct, indirect
 from pgaslab.models.networks.network import Network
 from pgaslab.records import MAX_PES
 
@@ -43,23 +33,23 @@ _SIDES = f"its sides, such as 4x4 or 3x3x3, for 2 to {MAX_PES} nodes", None
 _POWERS = tuple(1 << k for k in range(1, MAX_PES.bit_length()))
 _STAGED = f"its number of nodes, a power of two from 2 to {MAX_PES}", _POWERS
 _KINDS = {
-    "complete": _Kind(Complete, *_any(1024)),
-    "linear": _Kind(Linear, *_any()),
-    "ring": _Kind(Ring, *_any()),
-    "mesh": _Kind(Mesh, *_SIDES),
-    "torus": _Kind(Torus, *_SIDES),
-    "hypercube": _Kind(Hypercube, "its number of dimensions, from 1 to 12", range(1, 13)),
-    "ccc": _Kind(Cycles, "its number of dimensions, from 3 to 9", range(3, 10)),
+    "complete": _Kind(direct.Complete, *_any(1024)),
+    "linear": _Kind(direct.Linear, *_any()),
+    "ring": _Kind(direct.Ring, *_any()),
+    "mesh": _Kind(direct.Mesh, *_SIDES),
+    "torus": _Kind(direct.Torus, *_SIDES),
+    "hypercube": _Kind(direct.Hypercube, "its number of dimensions, from 1 to 12", range(1, 13)),
+    "ccc": _Kind(direct.Cycles, "its number of dimensions, from 3 to 9", range(3, 10)),
     "tree": _Kind(
-        Tree,
+        direct.Tree,
         f"its number of nodes: 3, 7, 15 and so on, up to {2 * MAX_PES - 1}",
         tuple(2 * power - 1 for power in _POWERS),
     ),
-    "bus": _Kind(Bus, *_any()),
-    "crossbar": _Kind(Crossbar, *_any()),
-    "omega": _Kind(Omega, *_STAGED),
-    "butterfly": _Kind(Butterfly, *_STAGED),
-    "baseline": _Kind(Baseline, *_STAGED),
+    "bus": _Kind(indirect.Bus, *_any()),
+    "crossbar": _Kind(indirect.Crossbar, *_any()),
+    "omega": _Kind(indirect.Omega, *_STAGED),
+    "butterfly": _Kind(indirect.Butterfly, *_STAGED),
+    "baseline": _Kind(indirect.Baseline, *_STAGED),
 }
 
 

@@ -39,8 +39,3 @@ def error(message: str = "") -> NoReturn:
 def wall_clock() -> float:
     """Seconds since a fixed moment; only differences mean anything."""
     return time.perf_counter()
-
-
-def version() -> str:
-    """The name of the library that stands in for GPSHMEM."""
-    return str(shmem.info_get_name())

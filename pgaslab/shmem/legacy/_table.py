@@ -87,7 +87,7 @@ PLAIN: dict[str, Any] = {
     "shmem_set_cache_line_inv shmem_udcflush_line": setup.control_cache_line,
     "gpshmem_error": setup.error,
     "gpshmem_time": setup.wall_clock,
-    "gpversion": setup.version,
+    "gpversion": shmem.info_get_name,
     "SHMEM_SYNC_VALUE": 0,
     "SHMEM_SYNC_SIZE SHMEM_BARRIER_SYNC_SIZE SHMEM_BCAST_SYNC_SIZE SHMEM_COLLECT_SYNC_SIZE": 1,
     "SHMEM_ALLTOALL_SYNC_SIZE SHMEM_ALLTOALLS_SYNC_SIZE SHMEM_REDUCE_SYNC_SIZE": 1,
