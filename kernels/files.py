@@ -75,11 +75,13 @@ def _brightness(image: Image.Image) -> NDArray[Any]:
     return alpha * (rgba[..., :3] @ _LUMA) + (1 - alpha) * 255
 
 
-def _is_deep(image: Image.Image) -> bool:
+def _is_deep(image: Any) -> bool:
     """Whether the file has over 8 bits a sample. Each format says so in its own way."""
     if isinstance(image, TiffImageFile):
         return max(image.tag_v2.get(BITSPERSAMPLE, (1,))) > 8
-    decoder, _, _, arguments = image.tile[0] if getattr(image, "tile", None) else ("", 0, 0, "")
+    if not image.tile:
+        return False
+    decoder, _, _, arguments = image.tile[0]
     if decoder in ("ppm", "ppm_plain") and image.mode != "1":
         return arguments[-1] > 255
     return decoder == "SGI16" or ";16B" in str(arguments)

@@ -63,10 +63,17 @@ from pgaslab.upc._queries import (
 )
 from pgaslab.upc._reductions import all_reduce, all_prefix_reduce
 from pgaslab.upc._stored import POINTER
-# fmt: on
 
-# ADD and the other operators, the collectives' IN_ and OUT_ flags, and the modes of files.
-globals().update({**_Operator.__members__, **_Sync.__members__, **_Mode.__members__})
+(
+    ADD, MULT, AND, OR, XOR, LOGAND, LOGOR, MIN, MAX, FUNC, NONCOMM_FUNC,
+    GET, SET, CSWAP, SUB, INC, DEC,
+) = _Operator
+IN_NOSYNC, IN_MYSYNC, IN_ALLSYNC, OUT_NOSYNC, OUT_MYSYNC, OUT_ALLSYNC = _Sync
+(
+    RDONLY, WRONLY, RDWR, INDIVIDUAL_FP, COMMON_FP,
+    APPEND, CREATE, EXCL, TRUNC, STRONG_CA, DELETE_ON_CLOSE,
+) = _Mode
+# fmt: on
 
 MYTHREAD: int
 THREADS: int

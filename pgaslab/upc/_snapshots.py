@@ -190,7 +190,7 @@ class Record(np.void):  # type: ignore[misc]
             return _sealed(found.view(_kind(found.dtype)))
         return _as_record(found) if isinstance(found, np.void) else widened(found)
 
-    def _refuse(self, *arguments: Any) -> NoReturn:
+    def _refuse(self, *args: Any, **options: Any) -> NoReturn:
         raise ValueError(_FIELD_CURE)
 
     __setitem__ = __setattr__ = fill = setfield = _refuse

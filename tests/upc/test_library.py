@@ -323,3 +323,9 @@ def test_ticks_measure_time(me, npes):
     time.sleep(0.01)
     assert upc.TICK_MIN <= start <= upc.TICK_MAX
     assert upc.ticks_to_ns(upc.ticks_now() - start) >= 10_000_000
+
+
+def test_each_operator_and_flag_is_offered_under_its_own_name():
+    for kind in (type(upc.ADD), type(upc.IN_NOSYNC), type(upc.RDONLY)):
+        for name, member in kind.__members__.items():
+            assert getattr(upc, name) is member and name in upc.__all__

@@ -36,7 +36,8 @@ class Complete(Network):
         return self.nodes**2 // 4, self.nodes**2 // 4
 
     def _graph(self) -> nx.Graph[Any]:
-        return nx.complete_graph(self.nodes)
+        graph: nx.Graph[Any] = nx.complete_graph(self.nodes)
+        return graph
 
     def _path(self, a: int, b: int) -> list[Any]:
         return [a, b]
