@@ -26,7 +26,8 @@ class Context:
     was deleted. The rest are as each PE's launcher and set-up lines made them.
     """
 
-    directory: str | None
+    #: With its inode, since a directory can be removed and made again.
+    directory: tuple[str, int] | None
     path: tuple[str, ...]
     environment: Mapping[str, str | None]
     modules: NotebookModules
@@ -49,7 +50,7 @@ def capture(environment_at_start: Mapping[str, str]) -> Context:
     """Describe this process for its PEs."""
     directory = None
     with suppress(OSError):
-        directory = os.getcwd()
+        directory = os.getcwd(), os.stat(os.curdir).st_ino
     now = dict(os.environ)
     changed = {name for name, _ in now.items() ^ environment_at_start.items()}
     changes = {name: now.get(name) for name in changed if not name.startswith(_OWN_VARIABLES)}
@@ -60,16 +61,16 @@ class Follower:
     """Repeats the notebook's changes on a PE. The PE's own last until the notebook's next one."""
 
     def __init__(self) -> None:
-        self._directory: str | None = None
+        self._directory: tuple[str, int] | None = None
+        self._told_of: tuple[str, int] | None = None
         self._path: tuple[str, ...] = ()
         self._changes: Mapping[str, str | None] = {}
         self._environment_at_start = dict(os.environ)
 
-    def follow(self, context: Context) -> None:
-        if context.directory not in (None, self._directory):
-            # Another host may lack it.
-            with suppress(OSError):
-                os.chdir(str(context.directory))
+    def follow(self, context: Context, tell: bool) -> None:
+        """With `tell`, the user will see what this prints."""
+        if context.directory and context.directory != self._directory:
+            self._enter(context.directory, tell)
         if context.path != self._path:
             sys.path[:] = dict.fromkeys([*context.path, *sys.path, ""])
         importlib.invalidate_caches()
@@ -79,5 +80,18 @@ class Follower:
                 os.environ.pop(name, None)
             else:
                 os.environ[name] = value
-        self._directory, self._path = context.directory, context.path
-        self._changes = context.environment
+        self._path, self._changes = context.path, context.environment
+
+    def _enter(self, directory: tuple[str, int], tell: bool) -> None:
+        try:
+            os.chdir(directory[0])
+            self._directory = directory
+        except OSError as error:
+            if tell and directory != self._told_of:
+                self._told_of = directory
+                print(
+                    f"{os.uname().nodename} cannot enter the notebook's directory, {directory[0]} "
+                    f"({error.strerror}), so relative paths mean other files there. Make it on "
+                    "that host, or use full paths.",
+                    file=sys.stderr,
+                )

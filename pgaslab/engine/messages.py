@@ -16,8 +16,9 @@ from pgaslab.telemetry.tables import Variable
 
 @dataclass(frozen=True)
 class Payload:
-    """A pickle, and the text of the notebook cells that its functions came from.
+    """A value, and the text of the notebook cells that its functions came from.
 
+    `data` is its pickle, followed by one of the `module_globals` that it brings.
     `versions` has the notebook's fingerprint of each global, by name, and each class, by key, that
     loading the pickle would set. It is None for a value that the notebook got from the PEs.
     What is in `named` was asked for by the user, and so replaces whatever a PE has.

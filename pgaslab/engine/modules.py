@@ -14,11 +14,13 @@ from collections import deque
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from importlib.machinery import PathFinder
 from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any
 
 from pgaslab.core.frames import is_library, is_ours
+from pgaslab.engine.module_globals import Finder, baseline_of, file_of
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,8 @@ class ImportLog:
         self.lock = threading.RLock()
         self._imports = deque((name, time.time_ns(), False) for name in list(sys.modules))
         sys.meta_path.insert(0, self)
+        sys.meta_path.insert(sys.meta_path.index(PathFinder), Finder())
+        self.update()
 
     def find_spec(self, name: str, path: Any = None, target: ModuleType | None = None) -> None:
         if target is not None or name not in sys.modules:
@@ -68,7 +72,7 @@ class ImportLog:
         """Take note of the imports since the last call."""
         while self._imports:
             name, when, reloaded = self._imports.popleft()
-            file = _file_of(sys.modules.get(name))
+            file = file_of(sys.modules.get(name))
             if name == "__main__" or not file.endswith(".py") or is_ours(file):
                 continue
             if reloaded or name in self.files:
@@ -76,14 +80,7 @@ class ImportLog:
                 self.reloads[name] = when
             if not is_library(file):
                 self.files[name], self.versions[name] = file, version_of(file, when)
-
-
-def _file_of(module: Any) -> str:
-    try:
-        # Any other way to the attribute would make a lazy module load.
-        return str(object.__getattribute__(module, "__dict__")["__file__"])
-    except (AttributeError, KeyError):
-        return ""
+                baseline_of(sys.modules[name])
 
 
 def version_of(file: str, when: int | None = None) -> bytes:
@@ -132,7 +129,6 @@ class Reloader:
 
     def __init__(self) -> None:
         self._log = import_log()
-        self._log.update()
         self._followed: dict[str, int] = {}
         #: The version of a module that failed to load: it is not tried again until it is edited.
         self._failed: dict[str, bytes] = {}
@@ -171,14 +167,14 @@ class Reloader:
         if name in self._log.files:
             with suppress(OSError):
                 os.remove(importlib.util.cache_from_source(self._log.files[name]))
-        linecache.checkcache(_file_of(module))
+        linecache.checkcache(file_of(module))
         self._followed[name] = notebook.reloads.get(name, 0)
         try:
             superreload(module, run_again, self._old_objects)
         except BaseException as error:
             vars(module).update(before)
             self._log.update()
-            self._log.versions[name], self._failed[name] = b"", version_of(_file_of(module))
+            self._log.versions[name], self._failed[name] = b"", version_of(file_of(module))
             error.add_note(f"The PEs were reloading {name}, and keep its old code.")
             raise
         self._failed.pop(name, None)

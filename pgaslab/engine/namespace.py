@@ -7,10 +7,13 @@ on both is refused.
 
 from __future__ import annotations
 
+import dis
+import io
 import pickle
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+from types import CodeType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,10 +21,12 @@ from IPython.core.autocall import ExitAutocall
 
 from pgaslab import shmem, upc
 from pgaslab.compiler import jit
-from pgaslab.engine import pickling
+from pgaslab.engine import module_globals, pickling
 from pgaslab.engine.messages import Payload
 from pgaslab.engine.payloads import register_source
 from pgaslab.engine.pickling import notebook_classes
+
+_STORES = ("STORE_NAME", "STORE_GLOBAL")
 
 
 def given_names(pe: int, npes: int) -> dict[str, Any]:
@@ -78,9 +83,12 @@ class Namespace:
                 file=sys.stderr,
             )
 
-    def note_assigned(self, names: Iterable[str]) -> None:
-        """Count `names` as changed here, even if they are given the values that they had."""
-        for name in self._arrivals.keys() & names:
+    def note_assigned(self, cell: CodeType) -> None:
+        """Count the names that a cell assigns as changed here, even if to the values they had."""
+        if self._arrivals.keys().isdisjoint(cell.co_names):
+            return
+        stores = (op for op in dis.get_instructions(cell) if op.opname in _STORES)
+        for name in self._arrivals.keys() & {op.argval for op in stores}:
             self._arrivals[name] = self._arrivals[name]._replace(state=None)
 
     def merge(self, payload: Payload) -> None:
@@ -88,7 +96,9 @@ class Namespace:
         taken, conflicts = set(), []
         for key, version in payload.versions.items():
             present = key in (self.names if key.isidentifier() else self._arrivals)
-            if key in payload.named or not present:
+            if key in self._given and key not in payload.named:
+                self._check_given(key, version)
+            elif key in payload.named or not present:
                 taken.add(key)
             elif key not in self._arrivals or version in (None, self._arrivals[key].version):
                 continue
@@ -104,6 +114,14 @@ class Namespace:
                 "notebook's. To keep the PEs', rename or delete the notebook's."
             )
         self._taken = taken
+
+    def _check_given(self, name: str, version: bytes | None) -> None:
+        """A function's `me` and `npes` are always the PE's, but its `np` must mean what it did."""
+        if name not in ("me", "npes") and version != pickling.fingerprint(self._given[name]):
+            raise RuntimeError(
+                f"the code that is being sent uses the notebook's own `{name}`, but on the PEs "
+                "pgaslab sets that name. Use another name for yours."
+            )
 
     def push(self, payload: Payload) -> None:
         """Load a payload of variables."""
@@ -137,7 +155,9 @@ class Namespace:
         before = {name: self.names[name] for name in payload.versions if name in self.names}
         try:
             # Unpickling a function sets all its globals, which the rest of the pickle may need.
-            value = pickle.loads(payload.data)
+            unpickler = pickle.Unpickler(io.BytesIO(payload.data))
+            value = unpickler.load()
+            module_globals.receive(unpickler.load())
             self.names.update({k: own for k, own in before.items() if k not in self._taken})
             if payload.named:
                 self.names.update(value)

@@ -17,7 +17,7 @@ from typing import Any
 
 import cloudpickle
 
-from pgaslab.engine import pickling
+from pgaslab.engine import module_globals, pickling
 from pgaslab.engine.messages import Payload
 from pgaslab.engine.pickling import Reduction, fingerprint, main_namespace
 
@@ -45,9 +45,13 @@ class _Packer(pickling.Pickler):
         self.sources: dict[str, str] = {}
         #: What the pickle would set on a PE: globals by name, and classes' attributes by key.
         self.carried: dict[str, Any] = {}
+        #: The functions, classes and modules in the pickle, whether by name or by value.
+        self.code: list[Any] = []
         self.globals_ref[id(main_namespace())] = _RECEIVERS
 
     def reducer_override(self, obj: Any) -> Any:
+        if callable(obj) or type(obj) is ModuleType:
+            self.code.append(obj)
         if type(obj).__module__ == "numba.core.registry" and obj.__module__ == "__main__":
             # Numba would pickle the function itself, and a PE that knew the `uuid` would keep the
             # machine code that it has, in which the old values of the globals are constants.
@@ -105,6 +109,7 @@ def pack(
             if module is not None and (among_pe_names or not _importable(module)):
                 _send_by_value(module, undo)
         packer.dump(value)
+        packer.dump(module_globals.changes_for(packer.code))
         versions = {k: fingerprint(v) for k, v in {**packer.carried, **(variables or {})}.items()}
     return Payload(file.getvalue(), packer.sources, versions)
 

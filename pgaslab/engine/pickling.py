@@ -114,8 +114,8 @@ class _Fingerprinter(Pickler):
         return str, (notebook_key(cls) or cls.__qualname__,)
 
 
-def fingerprint(value: Any, deep: bool = False) -> bytes:
-    """Hash a value's contents. One that cannot be pickled is unlike any other.
+def fingerprint(value: Any, deep: bool = False, otherwise: bytes | None = None) -> bytes:
+    """Hash a value's contents. One that cannot be pickled gives `otherwise`, or random bytes.
 
     Only a `deep` fingerprint covers the attributes of its classes and the globals of its functions.
     """
@@ -123,7 +123,7 @@ def fingerprint(value: Any, deep: bool = False) -> bytes:
     try:
         hasher.dump(value)
     except Exception:
-        return os.urandom(32)
+        return os.urandom(32) if otherwise is None else otherwise
     return hasher.hash.digest()
 
 

@@ -78,7 +78,7 @@ class Service:
         task, context = request.task, request.context
         payload = task.payload if isinstance(task, Call) else request.pushed
         if context is not None:
-            self.follower.follow(context)
+            self.follower.follow(context, tell=isinstance(task, Cell | Call))
         # Fetching a value must work even while a module cannot be loaded.
         modules = context.modules if context and (payload or isinstance(task, Cell)) else None
         self.namespace.restore_given()
@@ -142,14 +142,13 @@ class Service:
         if tree.body and isinstance(ending := tree.body[-1], ast.Expr):
             last = ast.Expression(ending.value)
             tree.body.pop()
-        assigned = _assigned_at_top(tree)
         build: Callable[..., Any] = partial(compile, dont_inherit=True)
         if check:
             from pgaslab.observer import compile_instrumented as build
         body, expression = build(tree, cell.file, "exec"), build(last, cell.file, "eval")
 
         def work() -> Any:
-            self.namespace.note_assigned(assigned)
+            self.namespace.note_assigned(body)
             exec(body, self.names)
             return eval(expression, self.names)
 
@@ -227,13 +226,6 @@ def _instrument_functions() -> None:
         from pgaslab.observer import instrument_all
 
         instrument_all()
-
-
-def _assigned_at_top(tree: ast.Module) -> set[str]:
-    """The names that a cell assigns under no condition."""
-    statements = (each for each in tree.body if isinstance(each, ast.Assign))
-    nodes = (node for each in statements for target in each.targets for node in ast.walk(target))
-    return {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
 
 
 def _raise(error: Exception) -> None:

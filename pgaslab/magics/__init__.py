@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from pgaslab.engine.modules import import_log
 from pgaslab.magics import completion, inquiry
 from pgaslab.magics.control import ControlMagics
 from pgaslab.magics.exercise import ExerciseMagics
@@ -17,6 +18,8 @@ from pgaslab.magics.spmd import SpmdMagics
 
 def register(shell: Any) -> None:
     """Define the magics in an IPython shell."""
+    # The sooner it starts, the more it knows of the modules that the PEs must follow.
+    import_log()
     shell.register_magics(ControlMagics, SpmdMagics, HeapMagics, ExerciseMagics)
     completion.register(shell)
     if (kernel := getattr(shell, "kernel", None)) is not None:

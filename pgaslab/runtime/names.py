@@ -23,19 +23,20 @@ class Namer:
         self._window, self._heap = window, heap
         self._last = Names({}, [], 0)
         self._namespace: Mapping[str, Any] | None = None
-        self._lock = threading.Lock()
+        #: Held by the sampler while it answers, so that the run cannot end meanwhile.
+        self.lock = threading.Lock()
 
     def begin_run(self, namespace: Mapping[str, Any]) -> None:
         self._namespace = namespace
 
-    def refresh(self) -> None:
-        """Publish the names as they are now, from another thread, if a run is in progress."""
-        with self._lock:
-            if self._namespace is not None:
-                self._publish(self._namespace, self._last.next_id)
+    def refresh(self) -> bool:
+        """Publish the names as they are now, if a run is in progress. The caller holds `lock`."""
+        if self._namespace is not None:
+            self._publish(self._namespace, self._last.next_id)
+        return self._namespace is not None
 
     def end_run(self) -> None:
-        with self._lock:
+        with self.lock:
             namespace, self._namespace = self._namespace, None
             self._publish(namespace or {}, self._heap.next_id)
             self._heap.new_names.clear()

@@ -83,7 +83,7 @@ def attach(
     for thread in threading.enumerate() if claim_threads else []:
         threads.own_thread(thread)
     joined = join(fd, pe)
-    threads.start_sampler(joined.window, joined.namer.refresh)
+    threads.start_sampler(joined.window, joined.namer)
     threads.limit_blas()
     # Forked PEs would all draw the same numbers. The `random` module sees to this by itself.
     if "numpy.random" in sys.modules:

@@ -84,11 +84,13 @@ class running:
         status = Status.FINISHED
         if error is not None:
             status = Status.CANCELLED if isinstance(error, Cancelled) else Status.FAILED
-            stack = reversed(list(traceback.walk_tb(error.__traceback__)))
-            place = own_line((frame.f_code.co_filename, line or 0) for frame, line in stack)
-            core.note_place(*(place or ("", 0)))
         try:
+            # First, since until then the sampler may note a line of this clean-up.
             current().namer.end_run()
+            if error is not None:
+                stack = reversed(list(traceback.walk_tb(error.__traceback__)))
+                place = own_line((frame.f_code.co_filename, line or 0) for frame, line in stack)
+                core.note_place(*(place or ("", 0)))
         finally:
             core.end_checking(error is None)
             core.end_shaking()

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import threading
 import weakref
-from collections.abc import Callable
 from itertools import takewhile
 from types import FrameType
 
@@ -14,6 +13,7 @@ from pgaslab.core.frames import own_line
 from pgaslab.host.machine import BLAS_VARIABLES
 from pgaslab.records import Status
 from pgaslab.runtime.interrupts import is_protected
+from pgaslab.runtime.names import Namer
 from pgaslab.telemetry.window import Window
 
 _ENGINE = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "engine")
@@ -49,19 +49,13 @@ def limit_blas() -> None:
     threadpoolctl.threadpool_limits(1)
 
 
-def _lines(frames: list[FrameType]) -> list[tuple[str, int]]:
-    return [(frame.f_code.co_filename, frame.f_lineno or 0) for frame in frames]
-
-
-def _sample_line() -> None:
-    stack = _lines(core.running_frames())
+def _line_in(frames: list[FrameType]) -> tuple[str, int] | None:
+    stack = ((frame.f_code.co_filename, frame.f_lineno or 0) for frame in frames)
     # What lies outside the engine's frames is the launcher.
-    found = own_line(takewhile(lambda entry: not entry[0].startswith(_ENGINE), stack))
-    if found and found[1]:
-        core.record_sample(*found)
+    return own_line(takewhile(lambda entry: not entry[0].startswith(_ENGINE), stack))
 
 
-def start_sampler(window: Window, publish_names: Callable[[], None]) -> None:
+def start_sampler(window: Window, namer: Namer) -> None:
     """Start the thread that tells the host, when asked, which line the calling thread is at.
 
     It publishes the PE's names at the same time. In a traced run it also samples that line,
@@ -72,18 +66,20 @@ def start_sampler(window: Window, publish_names: Callable[[], None]) -> None:
         frames = core.running_frames()
         # The signal's handler cannot say so while the PE is inside one long call of LLVM's.
         window.state["deferring"] = any(map(is_protected, frames))
-        place = own_line(_lines(frames))
+        place = _line_in(frames)
         if place is not None and window.state["status"] == Status.RUNNING:
             core.note_place(*place)
 
     def answer() -> None:
         while True:
             query, due = core.await_query()
-            if due:
-                _sample_line()
+            if due and (found := _line_in(core.running_frames())) and found[1]:
+                core.record_sample(*found)
             if query != window.state["answered"]:
-                note_line()
-                publish_names()
+                with namer.lock:
+                    # Once the user's code has ended, the PE itself says where.
+                    if namer.refresh():
+                        note_line()
                 window.state["answered"] = query
 
     sampler = threading.Thread(target=answer, name="pgaslab-sampler", daemon=True)

@@ -274,3 +274,19 @@ def test_a_pe_stuck_in_foreign_code_is_named_and_a_restart_ends_it():
         lab.restart()
         assert not psutil.pid_exists(stuck)
         assert lab.run("me").values == [0, 1]
+
+
+def test_a_late_answer_does_not_replace_the_line_at_which_a_pe_stopped(lab):
+    # The sampler is asked, and answers, in the middle of the clean-up after the cell.
+    lab.run("""
+        from pgaslab import core, runtime
+        def end_shaking(end=core.end_shaking, window=runtime.current().window):
+            core.end_shaking = end
+            window.state["asked"] += 1
+            window.wake("sampler_futex")
+            while window.state["asked"] != window.state["answered"]:
+                time.sleep(0.001)
+            end()
+    """)
+    code = "core.end_shaking = end_shaking\nshmem.barrier_all()\ntime.sleep(600)"
+    assert "line 3" in str(failure(lab, pgaslab.RunTimeoutError, code, timeout=1))

@@ -440,3 +440,103 @@ def test_a_function_that_the_notebook_imported_is_the_notebooks_after_a_reload(n
     assert notebook.on_pes("g()", push="g") == [notebook("g()")] * 2 == [1, 1]
     notebook("from source import f")
     assert notebook.on_pes("g()", push="g") == [2, 2]
+
+
+SETTINGS = """
+    import functools, os, numpy
+    STEPS, OPTIONS, TABLE, PID = 1, {"steps": 1}, numpy.ones(1), os.getpid()
+    def steps(): return STEPS
+    def option(): return OPTIONS["steps"]
+    def entry(): return TABLE[0]
+    def indirect(): return steps()
+    def pid(): return PID
+    def set_steps(n):
+        global STEPS
+        STEPS = n
+    class Solver:
+        @property
+        def steps(self): return STEPS
+"""
+CHANGES_TO_A_MODULE = {
+    "assigned": ("settings.STEPS = {}", "use = settings.steps"),
+    "by a setter": ("settings.set_steps({})", "use = settings.indirect"),
+    "in place": ("settings.OPTIONS['steps'] = {}", "use = settings.option"),
+    "computed": ("settings.TABLE = 1.0 * settings.numpy.array([{}])", "use = settings.entry"),
+    "attribute": ("settings.NEW = {}", "def use(): return settings.NEW"),
+    "imported": ("settings.STEPS = {}", "def use():\n import settings as s\n return s.STEPS"),
+    "property": ("settings.STEPS = {}", "s = settings.Solver()\ndef use(): return s.steps"),
+}
+
+
+@pytest.fixture
+def settings(notebook, write):
+    write("settings.py", SETTINGS)
+    yield
+    notebook.lab.run("__import__('sys').modules.pop('settings', None); None")
+
+
+@pytest.mark.parametrize("case", CHANGES_TO_A_MODULE)
+def test_a_function_brings_what_the_notebook_changed_in_a_module(notebook, settings, case):
+    change, definition = CHANGES_TO_A_MODULE[case]
+    for steps in (5, 1):
+        notebook(f"import settings\n{change.format(steps)}\n{definition}")
+        assert notebook.on_pes("use()", push="use") == [steps, steps]
+    assert notebook("lab.run(settings.pid).values") == notebook.lab.pids
+
+
+def test_a_constant_is_brought_from_a_module_whose_import_went_unseen(notebook, write):
+    write("unseen.py", "STEPS = 1\ndef steps(): return STEPS")
+    notebook("""
+        import importlib.machinery, importlib.util, sys
+        spec = importlib.machinery.PathFinder.find_spec("unseen")
+        unseen = sys.modules["unseen"] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(unseen)
+        unseen.STEPS = 5
+    """)
+    assert notebook("lab.run(unseen.steps).values") == [5, 5]
+
+
+def test_what_the_pes_changed_in_a_module_is_never_overwritten(notebook, settings):
+    notebook("import settings; settings.STEPS = 5; lab.run(settings.steps)")
+    notebook.on_pes("import settings; settings.STEPS = me")
+    assert notebook("lab.run(settings.steps).values") == [0, 1]
+    with pytest.raises(pgaslab.PEError, match=r"settings.STEPS, which both.*reload\(settings\)"):
+        notebook("settings.STEPS = 6; lab.run(settings.steps)")
+    notebook("import importlib; importlib.reload(settings); settings.STEPS = 6")
+    assert notebook("lab.run(settings.steps).values") == [6, 6]
+
+
+@pytest.mark.parametrize("code", ["for gain in [1]: pass", "if me: gain = 1", "gain += 0"])
+def test_assigning_a_global_its_old_value_is_a_change_of_the_pes(notebook, code):
+    notebook("gain = 1\ndef use(): return gain\nlab.push(use=use)")
+    notebook.on_pes(code)
+    with pytest.raises(pgaslab.PEError, match="--push gain"):
+        notebook("gain = 2; lab.push(use=use)")
+
+
+def test_a_function_that_means_something_else_by_a_given_name_is_refused(notebook):
+    notebook("import numpy as np; from pgaslab import jit; me = 7")
+    assert notebook("lab.run(lambda: (np.pi > 3, callable(jit), me)[-1]).values") == [0, 1]
+    with pytest.raises(pgaslab.PEError, match="the notebook's own `np`"):
+        notebook("import cmath as np; lab.run(lambda: np.sqrt(-1))")
+
+
+def test_the_pes_follow_a_directory_that_was_made_again(notebook, tmp_path, monkeypatch):
+    for name in ("first", "second"):
+        (tmp_path / "work").mkdir()
+        monkeypatch.chdir(tmp_path / "work")
+        (tmp_path / "work" / name).touch()
+        assert notebook.on_pes("__import__('os').listdir()") == [[name]] * 2
+        (tmp_path / "work").rename(tmp_path / name)
+
+
+def test_pes_that_lack_the_directory_say_so_once_and_follow_when_it_appears(
+    notebook, tmp_path, monkeypatch
+):
+    absent, lab = tmp_path / "absent", notebook.lab
+    monkeypatch.setattr(os, "getcwd", lambda: str(absent))
+    lab.push(unseen=1)
+    assert all(f"cannot enter the notebook's directory, {absent}" in e for e in lab.run("1").stderr)
+    assert lab.run("1").stderr == ["", ""]
+    absent.mkdir()
+    assert lab.run("__import__('os').getcwd()").values == [str(absent)] * 2
