@@ -14,9 +14,14 @@ from functools import cached_property
 from typing import Any, ClassVar, Literal, Protocol
 
 
+def ipython_shell() -> Any:
+    """The IPython shell, if this process has one. Asking does not import IPython."""
+    return sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+
+
 def notebook_shell() -> Any:
     """The IPython shell, if this process is a Jupyter kernel."""
-    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    shell = ipython_shell()
     return shell if getattr(shell, "kernel", None) is not None else None
 
 

@@ -20,6 +20,7 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from pgaslab.core.frames import is_library, is_ours
+from pgaslab.display import ipython_shell
 from pgaslab.engine.module_globals import Finder, baseline_of, file_of
 
 
@@ -107,7 +108,7 @@ def import_log() -> ImportLog:
 
 def notebook_modules() -> NotebookModules:
     """Describe this process's modules for the PEs."""
-    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    shell = ipython_shell()
     magics = shell.magics_manager.registry.get("AutoreloadMagics") if shell else None
     reloader: Any = getattr(magics, "_reloader", None)
     settings, log = Autoreload(), import_log()

@@ -77,7 +77,7 @@ def _meanings(published: dict[int, Names], live: list[Variable]) -> dict[int, di
     for pe, names in published.items():
         own = {name: v for name, v in names.variables.items() if v.allocation in ids}
         # It also serves for one of the run in progress with no other, as a function's local.
-        taken = {variable.allocation for variable in own.values()}
+        taken = {variable.allocation for variable in own.values()}.union(names.dropped)
         newer = {
             array.name: array
             for array in live

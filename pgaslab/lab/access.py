@@ -2,21 +2,28 @@
 
 from __future__ import annotations
 
+import ast
+import re
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pgaslab.engine.messages import Call, Cell
 from pgaslab.errors import did_you_mean
 from pgaslab.host import Cluster, Host
 from pgaslab.host.heaps import ATOMICS
+from pgaslab.lab import sources
+from pgaslab.lab.submission import RunRequest
 from pgaslab.records import Status
 from pgaslab.telemetry.tables import Variable, group_pes, name_pes
 
 #: How long a PE in each state gets to answer. One that computes may hold the GIL for good.
 _ANSWER_SECONDS = {Status.RUNNING: 0.5, Status.WAITING: 2.0}
+_ALLOCATORS = re.compile(r"shmem\.(empty|zeros|ones|full|array|new_\w+)|upc\.shared")
+_ASSIGNS_ANY_NAME = re.compile(r"\b(globals|locals|vars|exec|setattr)\(|import \*")
 
 
 def refresh(host: Host | Cluster) -> None:
@@ -28,6 +35,64 @@ def refresh(host: Host | Cluster) -> None:
         for state in host.states()
     ):
         time.sleep(0.001)
+
+
+def look_up(
+    host: Host | Cluster, name: str, pes: Sequence[int], running: RunRequest | None
+) -> list[Variable]:
+    """Find what `name` means on each of `pes`, which may be busy with a `running` request."""
+
+    def silent() -> list[int]:
+        states = (state for state in host.states() if state.pe in pes)
+        return [s.pe for s in states if s.status is Status.RUNNING and not s.responsive]
+
+    if running is not None:
+        refresh(host)
+        if silent() and _may_assign(running, name):
+            # A PE may only be short of a core.
+            refresh(host)
+            if late := silent():
+                raise RuntimeError(
+                    f"{name_pes(late)} cannot say which array {name!r} is now: the run may have "
+                    "assigned that name, and is in compiled or foreign code. Try again later, or "
+                    "use a name that the run does not assign."
+                )
+    return host.variable_on_each(name, pes)
+
+
+def _may_assign(request: RunRequest, name: str) -> bool:
+    """Tell whether a run can change what `name` means, other than by allocating under that name.
+
+    The heap's catalogue shows such an allocation without the PE's help.
+    """
+    payload = request.task.payload if isinstance(request.task, Call) else request.pushed
+    if payload and (name in payload.named or name in payload.versions):
+        return True
+    cell = request.task.text if isinstance(request.task, Cell) else ""
+    if any(map(_ASSIGNS_ANY_NAME.search, [cell, *(payload.sources.values() if payload else ())])):
+        return True
+    if sources.any_declares_global(name):
+        return True
+    try:
+        tree = ast.parse(cell)
+    except SyntaxError:
+        return True
+    harmless: list[ast.AST] = []
+    # A statement comes before the names in it.
+    for node in ast.walk(tree):
+        match node:
+            case ast.Assign([ast.Name() as target], ast.Call(function)):
+                if _ALLOCATORS.fullmatch(ast.unparse(function)):
+                    harmless.append(target)
+            case ast.AugAssign(target):
+                harmless.append(target)
+            case ast.Name(found, ast.Store() | ast.Del()) if found == name:
+                if node not in harmless:
+                    return True
+            case ast.Attribute(ast.Name(found), "shape" | "strides" | "dtype", ast.Store()):
+                if found == name:
+                    return True
+    return False
 
 
 def selection(variable: Variable, index: Any) -> tuple[tuple[Any, ...], tuple[int, ...]]:

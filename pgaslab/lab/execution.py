@@ -37,7 +37,7 @@ class Execution:
 
     def __init__(self, host: Host | Cluster, engines: Engines, submission: Submission) -> None:
         self._host, self._engines, self._submission = host, engines, submission
-        request = submission.request
+        request = self.request = submission.request
         self._number = host.begin()
         self.recorder = None if request.internal else host.recorder(self._number, request.events)
         self.over = False

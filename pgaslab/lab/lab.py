@@ -7,8 +7,8 @@ import math
 import os
 import sys
 import weakref
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from time import monotonic
 from typing import TYPE_CHECKING, Any, Self
@@ -18,7 +18,6 @@ import numpy as np
 from pgaslab import seeds
 from pgaslab.engine import context
 from pgaslab.engine.messages import Lookup, Transfer
-from pgaslab.host import Cluster, Host
 from pgaslab.host.heaps import check_pe
 from pgaslab.lab import access, requests
 from pgaslab.lab.feed import Feed
@@ -201,8 +200,8 @@ class Lab:
         run of its own. If the lab is busy or has crashed, the heap is written directly.
         """
         pe, origin = check_pe(pe, self.n), check_pe(origin, self.n, "origin")
-        with self._heaps() as host:
-            variable = host.variable(name, pe)
+        with self._scheduler.host(use=True) as host:
+            [variable] = access.look_up(host, name, [pe], self._scheduler.running)
             index, shape = access.selection(variable, index)
             value = access.staged(variable, shape, value)
             if self._scheduler.state != "ready":
@@ -218,8 +217,9 @@ class Lab:
         No PE takes part, so this works while they are busy, stuck or dead.
         """
         pes = range(self.n) if pe is None else [check_pe(pe, self.n)]
-        with self._heaps() as host:
-            variables = dict(zip(pes, host.variable_on_each(name, pes), strict=True))
+        with self._scheduler.host(use=True) as host:
+            found = access.look_up(host, name, pes, self._scheduler.running)
+            variables = dict(zip(pes, found, strict=True))
             access.check_stackable(variables, index)
             copies = [host.read(variable, each, index) for each, variable in variables.items()]
         return np.stack(copies) if pe is None else copies[0]
@@ -235,8 +235,8 @@ class Lab:
         """
         op = access.check_atomic(op, values)
         pe, origin = check_pe(pe, self.n), check_pe(origin, self.n, "origin")
-        with self._heaps() as host:
-            variable = host.variable(name, pe)
+        with self._scheduler.host(use=True) as host:
+            [variable] = access.look_up(host, name, [pe], self._scheduler.running)
             index, shape = access.selection(variable, index)
             if (size := math.prod(shape)) != 1:
                 raise ValueError(f"an atomic acts on one element of {name}, not {size}: index it.")
@@ -374,14 +374,6 @@ class Lab:
             self._finaliser.detach()
         self._finaliser: weakref.finalize[Any, Any] = weakref.finalize(self, scheduler.stop, False)
         return scheduler
-
-    @contextmanager
-    def _heaps(self) -> Iterator[Host | Cluster]:
-        """Lend the host, with the names of its arrays up to date."""
-        with self._scheduler.host(use=True) as host:
-            if self._scheduler.state in ("busy", "stuck"):
-                access.refresh(host)
-            yield host
 
     def _submission(self, request: RunRequest) -> Submission:
         return Submission(replace(request, context=context.capture(self._environment)))

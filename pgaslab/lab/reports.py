@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import TypeVar
 
+from pgaslab.display import ipython_shell
 from pgaslab.engine.messages import Failure
 from pgaslab.engine.pickling import main_namespace
 from pgaslab.errors import PECrashError, PEError, lines
@@ -24,7 +24,7 @@ _Error = TypeVar("_Error", bound=BaseException)
 def without_frames(error: _Error) -> _Error:
     """Have IPython show `error` as its message alone, with no traceback through the lab."""
     name = type(error).__name__
-    if "IPython" in sys.modules and sys.modules["IPython"].get_ipython() is not None:
+    if ipython_shell() is not None:
         name = f"\x1b[31m{name}\x1b[0m"
     error._render_traceback_ = partial(list, [f"{name}: {error}"])  # type: ignore[attr-defined]
     return error

@@ -23,7 +23,7 @@ from pgaslab.lab import reports
 from pgaslab.lab.execution import Execution
 from pgaslab.lab.options import LabConfig
 from pgaslab.lab.screen import Screen
-from pgaslab.lab.submission import Submission
+from pgaslab.lab.submission import RunRequest, Submission
 from pgaslab.launch.engines import Engines, Start, check_limits
 from pgaslab.launch.local import LocalEngines
 from pgaslab.results.run import Run
@@ -138,6 +138,12 @@ class Scheduler:
         return next(iter(self._submissions), None)
 
     @property
+    def running(self) -> RunRequest | None:
+        """What some PE is still carrying out."""
+        last = self._last
+        return last.request if last is not None and last.unfinished() else None
+
+    @property
     def stuck(self) -> list[int]:
         """The PEs that have not come back from a run that is over."""
         last = self._last
@@ -159,12 +165,7 @@ class Scheduler:
             return "crashed"
         if self.stuck:
             return "stuck"
-        return "busy" if self._submissions or self._straggling() else "ready"
-
-    def _straggling(self) -> bool:
-        """Tell whether some PE is still in the last run."""
-        last = self._last
-        return last is not None and bool(last.unfinished())
+        return "busy" if self._submissions or self.running else "ready"
 
     @contextmanager
     def host(self, use: bool = False) -> Iterator[Host | MultiHostProxy]:
@@ -280,7 +281,7 @@ class Scheduler:
         with self._lock:
             self.last_run = submission.run or self.last_run
             self.recorder = None
-            self._last = self._last if self._straggling() else None
+            self._last = self._last if self.running else None
             self.changes += 1
             self._used = time.monotonic()
             self._submissions.remove(submission)
@@ -294,7 +295,7 @@ class Scheduler:
                 self.idled = True
                 self._stopping.set()
                 return
-        if straggling := self._straggling():
+        if straggling := self.running:
             # A PE that is finishing an import counts these signals, to tell when that has hung.
             self._host.cancel()
         try:
@@ -304,7 +305,7 @@ class Scheduler:
 
     def _execute(self, submission: Submission) -> None:
         submission.begun, submission.curve = True, self.curve
-        if self._last is not None and self._straggling():
+        if self._last is not None and self.running:
             self._last.await_stragglers(submission)
         if submission.interrupted:
             submission.error = KeyboardInterrupt("the run was interrupted before it began.")

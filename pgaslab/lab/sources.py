@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import linecache
 import re
-import sys
 from collections.abc import Iterable
 from itertools import chain, count
 
+from pgaslab.display import ipython_shell
 from pgaslab.engine.payloads import register_source
 
 # One table for the process, as linecache is: no two texts may share a name, even across labs.
 _texts: dict[str, str] = {}
 _runs: dict[str, str] = {}
+#: The files of the functions that have been sent by value.
+_sent_files: set[str] = set()
 
 
 def name_cell(number: int, text: str) -> str:
@@ -30,7 +32,8 @@ def name_run(text: str) -> str:
 
 def name_for_pes(file: str) -> str:
     """Turn IPython's name for a cell, such as `/tmp/ipykernel_7/81.py`, into ours."""
-    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    _sent_files.add(file)
+    shell = ipython_shell()
     known = shell.compile.format_code_name(file) if shell is not None else None
     number = re.search(r"\d+", known[1]) if known else None
     return name_cell(int(number[0]), "".join(linecache.getlines(file))) if number else file
@@ -40,6 +43,12 @@ def texts_of(files: Iterable[str]) -> dict[str, str]:
     """Give the text of each of `files` that can be found."""
     texts = {file: _texts.get(file) or _read(file) for file in files}
     return {file: text for file, text in texts.items() if text}
+
+
+def any_declares_global(name: str) -> bool:
+    """Tell whether any code that PEs have been given has a `global` statement for `name`."""
+    statement = re.compile(rf"\bglobal\s[\w, \\]*?(?<!\w){re.escape(str(name))}\b")
+    return any(map(statement.search, texts_of([*_texts, *_sent_files]).values()))
 
 
 def _first_free(names: Iterable[str], text: str) -> str:

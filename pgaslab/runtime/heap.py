@@ -8,6 +8,7 @@ with some PEs past it and others not, leaves a heap that still works.
 from __future__ import annotations
 
 import gc
+import math
 import struct
 import weakref
 import zlib
@@ -55,7 +56,8 @@ class Heap:
         self._limit = int(segment.header["heap_bytes"])
         self._neighbours = int(np.count_nonzero(segment.header["windows"]))
         self._blocks: dict[int, _Block] = {}
-        self._dropped: set[int] = set()
+        #: The blocks that this PE no longer refers to.
+        self.dropped: set[int] = set()
         self._used = self._unchecked = self._rows = 0
         self._spare_rows: list[int] = []
         # A reclaimed block keeps its row until the next run, so that its events keep their name.
@@ -83,9 +85,7 @@ class Heap:
 
         For a shared array of some `layout`, each PE takes memory only for its own part.
         """
-        start, count = core.now(), 1
-        for extent in shape:
-            count *= extent
+        start, count = core.now(), math.prod(shape)
         nbytes = count * dtype.itemsize
         need, digest = nbytes * self._neighbours, 0
         if layout is not None:
@@ -187,7 +187,7 @@ class Heap:
 
     def _watch(self, memory: Any, id: int) -> weakref.ref[Any]:
         # The finaliser only marks the block: it runs at no time that the PEs have in common.
-        return weakref.ref(memory, lambda _: self._dropped.add(id))
+        return weakref.ref(memory, lambda _: self.dropped.add(id))
 
     def hold(self, id: int) -> Any:
         """Give a block's bytes, which keep it alive, even if this PE had dropped it; or None."""
@@ -196,7 +196,7 @@ class Heap:
         if (memory := block.memory()) is None:
             memory = core.own_bytes(records.HEAP_START + block.offset, block.nbytes)
             block.memory = self._watch(memory, id)
-            self._dropped.discard(id)
+            self.dropped.discard(id)
         return memory
 
     @contextmanager
@@ -255,7 +255,7 @@ class Heap:
 
         # No delayed transfer, on any context, may land in a block's next life.
         core.runtime_quiet(every_context=True)
-        dropped = self._dropped.copy()
+        dropped = self.dropped.copy()
         garbage = union(dropped)
         held = {id for id in garbage - dropped if id in self._blocks}
         # A block that is kept may point to others in its turn.
@@ -263,7 +263,7 @@ class Heap:
             garbage -= kept
         for id in dropped & garbage:
             block = self._blocks.pop(id)
-            self._dropped.discard(id)
+            self.dropped.discard(id)
             core.remove_block(block.offset)
             self._release(block, Life.RECLAIMED)
             self._dead_rows.append(block.row)

@@ -21,7 +21,7 @@ class Namer:
 
     def __init__(self, window: Window, heap: Heap) -> None:
         self._window, self._heap = window, heap
-        self._last = Names({}, [], 0)
+        self._last = Names()
         self._namespace: Mapping[str, Any] | None = None
         #: Held by the sampler while it answers, so that the run cannot end meanwhile.
         self.lock = threading.Lock()
@@ -54,7 +54,7 @@ class Namer:
                 variables[name] = replace(value._whole.room, name=name)
             elif name in before:
                 private.append(name)
-        names = Names(variables, private, next_id)
+        names = Names(variables, private, next_id, sorted(self._heap.dropped))
         if names != self._last:
             write_names(self._window, names)
             self._last = names

@@ -8,7 +8,7 @@ from __future__ import annotations
 import ast
 import functools
 import json
-from dataclasses import astuple, dataclass, replace
+from dataclasses import astuple, dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -23,12 +23,14 @@ from pgaslab.telemetry.window import Window
 class Names:
     """A PE's names as it last published them. Allocations from `next_id` on are of a later run.
 
-    `private` are the names that once meant a symmetric array and now mean something else.
+    `private` are the names that once meant a symmetric array and now mean something else. Nothing
+    on the PE refers to the allocations that it has `dropped`.
     """
 
-    variables: dict[str, Variable]
-    private: list[str]
-    next_id: int
+    variables: dict[str, Variable] = field(default_factory=dict)
+    private: list[str] = field(default_factory=list)
+    next_id: int = 0
+    dropped: list[int] = field(default_factory=list)
 
 
 @functools.lru_cache(maxsize=256)
@@ -79,7 +81,8 @@ def write_names(window: Window, names: Names) -> None:
     """Publish a PE's names: as many as there is room for."""
     area = window.records["names"]
     variables = [_pack(variable) for variable in names.variables.values()]
-    while len(text := json.dumps([variables, names.private[:999], names.next_id])) > len(area):
+    rest = [names.private[:999], names.next_id, names.dropped[-99:]]
+    while len(text := json.dumps([variables, *rest])) > len(area):
         variables = variables[: len(variables) // 2]
     # An odd version tells readers that the text is changing.
     window.state["names_version"] += 1
@@ -93,7 +96,7 @@ class Catalogue:
 
     def __init__(self, window: Window) -> None:
         self._window = window
-        self._names = (0, Names({}, [], 0))
+        self._names = (0, Names())
         self._allocations: tuple[int, dict[int, Allocation]] = (0, {})
 
     def names(self) -> Names:
@@ -102,9 +105,9 @@ class Catalogue:
         if version != self._names[0] and version % 2 == 0:
             text = self._window.records["names"][: state["names_length"]].tobytes()
             if state["names_version"] == version:
-                packed, private, next_id = json.loads(text)
+                packed, *rest = json.loads(text)
                 variables = {fields[0]: _unpack(fields) for fields in packed}
-                self._names = (version, Names(variables, private, next_id))
+                self._names = (version, Names(variables, *rest))
         return self._names[1]
 
     def allocations(self) -> dict[int, Allocation]:

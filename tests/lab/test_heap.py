@@ -1,5 +1,6 @@
 """The heap from outside: put, get, atomic and heap."""
 
+import sys
 from functools import partial
 
 import numpy as np
@@ -152,3 +153,41 @@ def test_a_name_means_what_the_run_in_progress_has_made_it(lab):
         lab.put("row", 5, 2)
         future.step(30)
     assert lab.get("grid", 2).any(axis=1).tolist() == [False, False, False, True]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs POSIX spin locks")
+def test_a_pe_that_keeps_the_gil_is_not_addressed_by_a_name_that_may_be_stale(lab, until):
+    lab.run("""
+        import ctypes
+        libc = ctypes.PyDLL(None)
+        spin = shmem.zeros(1, "i4")
+        address = ctypes.c_void_p(spin.ctypes.data)
+        libc.pthread_spin_init(address, 1)
+    """)
+    unlocked = lab.get("spin", 0)
+    # With PyDLL, taking the lock a second time keeps the GIL until the notebook opens it.
+    future = lab.submit("""
+        fresh = shmem.zeros(1, "i8")
+        row = grid[2]
+        if me == 0: [libc.pthread_spin_lock(address) for _ in range(2)]
+    """)
+    try:
+        until(lambda: (lab.get("spin", 0) != unlocked).any() and "foreign" in lab.status.where())
+        with pytest.raises(RuntimeError, match="PE 0 cannot say which array 'row' is now"):
+            lab.put("row", 1, 0)
+        lab.put("row", 1, 1)
+        lab.put("fresh", 7, 0)
+    finally:
+        lab.put("spin", unlocked, 0)
+    future.result(30)
+    assert lab.run("int(fresh[0]), int(grid.sum())").values == [(7, 0), (0, 6), (0, 0)]
+    assert lab.get("grid", 1)[2].all()
+
+
+@pytest.mark.parametrize("then", ["row = shmem.zeros(6)", "row = grid[2]"])
+def test_a_name_does_not_mean_an_array_that_the_run_has_made_and_dropped(lab, then):
+    future = lab.submit(f"row = shmem.zeros(6)\n{then}\nshmem.barrier_all()\nrow.sum()", step=True)
+    assert future.wait(30)
+    lab.put("row", 1, 1)
+    future.resume()
+    assert future.result(30).values == [0, 6, 0]
