@@ -35,11 +35,12 @@ function(add_extension name folders)
 endfunction()
 
 # Fused multiply-adds would make a reduction's bits depend on the compiler's choice of loop.
-add_extension(_core ".;net;trace;upc;check;jit;probe" -O3 -ffp-contract=off)
+add_extension(_core ".;net;trace;fast;upc;check;jit;probe" -O3 -ffp-contract=off)
 target_link_libraries(_core PRIVATE Threads::Threads)
-# Left to itself, the compiler stops inlining in a module of this size.
+# Left to itself, the compiler stops inlining in a module of this size, and a put takes a third longer.
+target_compile_options(_core PRIVATE "-DCYTHON_INLINE=inline __attribute__((always_inline))")
 if(CMAKE_C_COMPILER_ID STREQUAL "GNU")
-  target_compile_options(_core PRIVATE -fno-plt --param=inline-unit-growth=200 --param=max-inline-insns-single=400)
+  target_compile_options(_core PRIVATE -fno-plt)
 endif()
 
 # Only a checked run needs these two: the hooks on the PEs, and the detector beside them.

@@ -58,7 +58,6 @@ include "broadcast.pxi"
 include "collect.pxi"
 include "reductions.pxi"
 include "runs.pxi"
-include "fast_path.pxi"
 
 # Other hosts: the two transports.
 include "net/progress.pxi"
@@ -74,6 +73,9 @@ include "trace/stalls.pxi"
 include "trace/regions.pxi"
 include "trace/sampler.pxi"
 include "trace/tracer.pxi"
+
+# Quicker ways into the commonest routines.
+include "fast/entries.pxi"
 
 # UPC's addressing, ordering and cache.
 include "upc/consistency.pxi"

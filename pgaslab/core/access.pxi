@@ -33,12 +33,17 @@ cdef inline void count_traffic(int pe, uint64_t calls, size_t nbytes) noexcept n
     job.records.counters[pe].nbytes += nbytes
 
 
+cdef int perform_observed(Access access) except -1 nogil:
+    if not begin_access(&access):
+        move_data(&access)
+    return end_access(&access)
+
+
 cdef inline int perform(Access* access) except -1 nogil:
-    """Carry an access out, under the eyes of the instruments that listen to its scope."""
-    if instruments.access_scopes & access.scope:
-        if not begin_access(access):
-            move_data(access)
-        end_access(access)
+    """Carry an access out, and tell the instruments that listen to its scope."""
+    if rarely(instruments.access_scopes & access.scope):
+        # They get a copy, so that when none listens the compiler need not build an `Access` at all.
+        perform_observed(access[0])
     else:
         move_data(access)
     if access.scope == SCOPE_CALL:

@@ -22,13 +22,13 @@ cdef inline int describe_atomic(Access* access, int op, target, value, condition
     return 0
 
 
-cdef int atomic_only(int op, target, value, pe, ctx) except -1:
+cdef inline int atomic_only(int op, target, value, pe, ctx) except -1:
     cdef Access access
     describe_atomic(&access, op, target, value, None, pe, ctx)
     return perform(&access)
 
 
-cdef object atomic_old(int op, target, value, condition, pe, ctx, int narrowest=4):
+cdef inline object atomic_old(int op, target, value, condition, pe, ctx, int narrowest=4):
     """Do an atomic, and give the element's old value."""
     cdef Access access
     describe_atomic(&access, op, target, value, condition, pe, ctx, narrowest)

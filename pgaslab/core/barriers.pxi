@@ -43,8 +43,12 @@ cdef int announced_barrier(Team* team, int op, object algorithm) except -1:
 cdef inline int end_barrier(Sync* announced) except -1:
     end_sync(announced)
     if announced.team.size == job.npes:
-        job.phase += 1
+        next_phase()
     return 0
+
+
+cdef inline void next_phase() noexcept:
+    job.phase += 1
 
 
 cdef inline bint barrier_needs_quiet() noexcept nogil:

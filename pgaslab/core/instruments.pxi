@@ -42,8 +42,8 @@ cdef struct Access:
     char kind  # the elements' `dtype.kind`, or 0 if they have none
     Context context
     uint64_t operand, condition  # of an atomic
-    # For the instruments, from before to after: when it began, and room for an atomic's old bytes.
-    uint64_t start, old
+    uint64_t start  # the time, if an instrument listens
+    uint64_t old  # room for an instrument that needs an atomic's old bytes
 
 cdef enum:
     # The kinds of synchronisation, with what `detail` points to.
@@ -79,7 +79,7 @@ cdef enum:
     BLOCKED, UNBLOCKED, ABANDONED
 
 # A hook that comes before gives 1 if it has taken the work over, and else 0. Hooks run with the GIL
-# in SCOPE_CALL, and may lack it in the others.
+# in SCOPE_CALL, and may lack it in the others. Any may be NULL.
 ctypedef int (*AccessHook)(Access* access) except -1 nogil
 ctypedef int (*SyncHook)(Sync* sync) except -1 nogil
 
@@ -146,7 +146,8 @@ cdef inline void describe_access(Access* access, int op, int scope, int pe, Addr
     access.at.offset, access.at.within, access.at.allocation = at.offset, at.within, at.allocation
     access.shape.count, access.shape.width = shape.count, shape.width
     access.shape.remote_stride, access.shape.local_stride = shape.remote_stride, shape.local_stride
-    access.local, access.array, access.kind, access.start = local, NULL, 0, 0
+    access.local, access.array, access.array_count, access.kind = local, NULL, 0, 0
+    access.operand = access.condition = access.start = access.old = 0
     access.context = default_context()
 
 
@@ -161,34 +162,43 @@ cdef inline void describe_sync(Sync* sync, int kind, int op, Team* team=NULL,
 cdef inline int begin_access(Access* access) except -1 nogil:
     """Give 1 if an instrument has taken the access over."""
     cdef int k, taken = 0
+    cdef Instrument* instrument
+    access.start = tick()
     for k in range(instruments.count):
-        if instruments.active[k].access_scopes & access.scope:
-            taken |= instruments.active[k].before_access(access)
+        instrument = instruments.active[k]
+        if rarely(instrument.before_access != NULL) and instrument.access_scopes & access.scope:
+            taken |= instrument.before_access(access)
     return taken
 
 
 cdef inline int end_access(Access* access) except -1 nogil:
     cdef int k
+    cdef Instrument* instrument
     for k in range(instruments.count - 1, -1, -1):
-        if instruments.active[k].access_scopes & access.scope:
-            instruments.active[k].after_access(access)
+        instrument = instruments.active[k]
+        if instrument.after_access != NULL and instrument.access_scopes & access.scope:
+            instrument.after_access(access)
     return 0
 
 
 cdef inline int begin_sync(Sync* sync) except -1 nogil:
     """Give 1 if an instrument has taken the synchronisation over."""
     cdef int k, taken = 0
+    cdef Instrument* instrument
     for k in range(instruments.count):
-        if instruments.active[k].sync_scopes & sync.scope:
-            taken |= instruments.active[k].before_sync(sync)
+        instrument = instruments.active[k]
+        if instrument.before_sync != NULL and instrument.sync_scopes & sync.scope:
+            taken |= instrument.before_sync(sync)
     return taken
 
 
 cdef inline int end_sync(Sync* sync) except -1 nogil:
     cdef int k
+    cdef Instrument* instrument
     for k in range(instruments.count - 1, -1, -1):
-        if instruments.active[k].sync_scopes & sync.scope:
-            instruments.active[k].after_sync(sync)
+        instrument = instruments.active[k]
+        if instrument.after_sync != NULL and instrument.sync_scopes & sync.scope:
+            instrument.after_sync(sync)
     return 0
 
 

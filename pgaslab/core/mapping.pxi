@@ -9,13 +9,14 @@ cdef extern from "mapping.h" nogil:
     void release_pages(char* start, size_t length)
 
 
+@cython.final
 cdef class Mapping:
     """The first `length` bytes of the file `fd`, as a writable buffer."""
 
     cdef char* data
     cdef readonly size_t length
 
-    def __cinit__(self, int fd, size_t length):
+    def __init__(self, int fd, size_t length):
         self.data, self.length = map_aligned(fd, length, HUGE_PAGE), length
         if self.data == NULL:
             PyErr_SetFromErrno(OSError)

@@ -28,7 +28,7 @@ def get_nbi(target, source, pe, size=None, ctx=None):
     transfer(OP_GET_NBI, target, source, pe, size, ctx)
 
 
-cdef int transfer(int op, target, source, pe, size, ctx, int flags=0) except -1:
+cdef inline int transfer(int op, target, source, pe, size, ctx, int flags=0) except -1:
     cdef Access access
     source = check_sides(&access, op, target, source, pe, size, ctx)
     cdef cnp.ndarray local = <cnp.ndarray>access.array

@@ -132,8 +132,7 @@ def start_shaking(new):
     global shaker, shaker_instrument
     cdef int scopes = SCOPE_CALL | SCOPE_PART | SCOPE_RUNTIME
     shaker = new
-    shaker_instrument = Instrument(scopes, scopes, shake_access, ignore_access,
-                                   shake_sync, ignore_sync, NULL)
+    shaker_instrument = Instrument(scopes, scopes, shake_access, NULL, shake_sync, NULL, NULL)
     add_instrument(&shaker_instrument)
 
 

@@ -74,9 +74,10 @@ cdef inline Event* new_event(int op, int peer, Address at, size_t nbytes, uint64
                              uint64_t end, Place place) noexcept:
     """Fill the ring's next event. Readers see it only after `publish_event`."""
     cdef Event* event = &job.records.events.ring[job.records.events.head % RING_EVENTS]
-    event[0] = Event(start=start, end=end, offset=at.within, nbytes=nbytes, stride=0, stalled_ns=0,
-                     width=0, allocation=at.allocation, phase=job.phase, line=place.line, team=0,
-                     peer=peer, file=place.file, region=0, op=op, is_root=False)
+    event.start, event.end, event.offset, event.nbytes = start, end, at.within, nbytes
+    event.op, event.peer, event.allocation = op, peer, at.allocation
+    event.phase, event.line, event.file = job.phase, place.line, place.file
+    event.stride = event.width = event.stalled_ns = event.team = event.region = event.is_root = 0
     return event
 
 
@@ -92,7 +93,8 @@ cdef inline void record_transfers(int op, int pe, Address at, uint64_t calls, si
     cdef Event* event = new_event(op, pe, at, nbytes, start, end, place)
     event.stride, event.width = stride, width
     publish_event()
-    if op_is(op, OP_FLAG_READS | OP_FLAG_WRITES | OP_FLAG_ORDERS) or op == OP_CACHE_HIT:
+    # The steps of a collective are part of its wait.
+    if op != OP_STEP_GET and op != OP_STEP_SIGNAL:
         trace.moving_ticks += end - start
 
 

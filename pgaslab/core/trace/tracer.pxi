@@ -7,31 +7,29 @@ cdef enum:
 cdef Instrument tracer
 
 
-cdef int start_timing(Access* access) except -1 nogil:
-    access.start = tick()
+cdef int trace_access(Access* access) except -1 nogil:
+    if rarely(access.scope == SCOPE_STEP):
+        return trace_step(access)
+    # The cast says that the GIL is held, as it is in any call by the program.
+    return (<AccessHook><void*>trace_call)(access)
+
+
+cdef int trace_step(Access* step) except -1 with gil:
+    record_transfers(step.op, step.pe, step.at, 1, step.shape.width, 0, 0, step.start, tick(),
+                     calling_place())
     return 0
 
 
-cdef int trace_access(Access* access) except -1 nogil:
-    if rarely(access.scope == SCOPE_STEP):
-        with gil:
-            return record_access(access)
-    # The cast says that the GIL is held, as it is in any call by the program.
-    return (<AccessHook><void*>record_access)(access)
-
-
-cdef inline int record_access(Access* access) except -1:
+cdef inline int trace_call(Access* access) except -1:
     cdef Strided* shape = &access.shape
     cdef size_t nbytes = shape.count * shape.width
     cdef bint dense = shape.count <= 1 or shape.remote_stride == <Py_ssize_t>shape.width
-    cdef bint brief = nbytes <= SMALL_COPY and access.scope == SCOPE_CALL and not (
-        has_transport() and (link.owns_atomics or not is_mapped(access.pe)))
-    if rarely(access.start == 0):
-        return 0  # another thread has just resumed tracing
+    cdef bint by_transport = has_transport() and not (
+        is_mapped(access.pe) and not (link.owns_atomics and op_is(access.op, OP_FLAG_ATOMIC)))
+    cdef uint64_t end = tick() if nbytes > SMALL_COPY or by_transport else end_of_brief(access.start)
     record_transfers(traced_op(access.op, access.pe) if access.flags & ACCESS_UPC else access.op,
                      access.pe, access.at, 1, nbytes, 0 if dense else shape.remote_stride,
-                     0 if dense else shape.width, access.start,
-                     end_of_brief(access.start) if brief else tick(), calling_place())
+                     0 if dense else shape.width, access.start, end, calling_place())
     return 0
 
 
@@ -55,7 +53,7 @@ cdef inline uint64_t end_of_brief(uint64_t start) noexcept:
     return start + ticks
 
 
-cdef int start_sync_timing(Sync* sync) except -1:
+cdef inline int start_sync_timing(Sync* sync) except -1:
     # These never wait for another PE, and are recorded along with the transfers.
     if sync.kind in (SYNC_FENCE, SYNC_QUIET, SYNC_COPIES, SYNC_TEST) and not trace.transfers:
         return 0
@@ -65,7 +63,7 @@ cdef int start_sync_timing(Sync* sync) except -1:
     return 0
 
 
-cdef int trace_sync(Sync* sync) except -1:
+cdef inline int trace_sync(Sync* sync) except -1:
     if not sync.start:
         return 0
     cdef uint64_t end = tick()
@@ -93,7 +91,7 @@ cdef inline uint32_t team_id(Team* team) noexcept:
     return team.start | <uint32_t>(team.stride & 511) << 12 | <uint32_t>team.size << 21
 
 
-cdef void record_wait(Sync* sync, uint64_t end) noexcept:
+cdef inline void record_wait(Sync* sync, uint64_t end) noexcept:
     add_total(sync.op, sync.pe, sync.at.allocation, sync.place, 1, sync.nbytes, end - sync.start)
     cdef Event* event = new_event(sync.op, sync.pe, sync.at, sync.nbytes, sync.start, end, sync.place)
     event.stalled_ns, event.team, event.is_root = take_stall(end), team_id(sync.team), sync.is_root
@@ -115,10 +113,11 @@ cdef inline int end_phase(Sync* sync, uint64_t end) except -1:
     """Record a barrier of all PEs."""
     cdef PhaseRing* phases = &job.records.barriers
     add_total(sync.op, -1, 0, sync.place, 1, 0, end - sync.start)
-    phases.ring[phases.head % RING_EVENTS] = Phase(
-        start=trace.phase_start, arrive=sync.start, leave=end, blocked=trace.blocked_ticks,
-        moving=trace.moving_ticks, stalled_ns=trace.stalled_ns + take_stall(end), phase=job.phase,
-        line=sync.place.line, file=sync.place.file)
+    cdef Phase* phase = &phases.ring[phases.head % RING_EVENTS]
+    phase.start, phase.arrive, phase.leave = trace.phase_start, sync.start, end
+    phase.blocked, phase.moving = trace.blocked_ticks, trace.moving_ticks
+    phase.stalled_ns = trace.stalled_ns + take_stall(end)
+    phase.phase, phase.line, phase.file = job.phase, sync.place.line, sync.place.file
     store_release(&phases.head, phases.head + 1)
     trace.phase_start = end
     trace.blocked_ticks = trace.moving_ticks = trace.stalled_ns = 0
@@ -170,7 +169,7 @@ def start_tracing(bint transfers):
     sample.thread = PyThreadState_Get()
     clear_tables()
     job.records.state.traced = transfers
-    tracer = Instrument(0, SCOPE_CALL, start_timing, trace_access, <SyncHook><void*>start_sync_timing,
+    tracer = Instrument(0, SCOPE_CALL, NULL, trace_access, <SyncHook><void*>start_sync_timing,
                         <SyncHook><void*>trace_sync, trace_wait)
     trace_transfers(transfers)
 

@@ -35,14 +35,6 @@ cdef inline void empty_cache() noexcept nogil:
     cache_generation += 1
 
 
-cdef int ignore_access(Access* access) except -1 nogil:
-    return 0
-
-
-cdef int ignore_sync(Sync* sync) except -1 nogil:
-    return 0
-
-
 cdef int empty_after_access(Access* access) except -1 nogil:
     if op_is(access.op, OP_FLAG_WRITES | OP_FLAG_ATOMIC) and not access.flags & ACCESS_CACHED:
         empty_cache()
@@ -60,8 +52,7 @@ def use_cache(Cache new):
     cache = new
     # Whoever makes accesses of SCOPE_PART empties the cache once, after all of them.
     cache_instrument = Instrument(SCOPE_CALL | SCOPE_RUNTIME, SCOPE_CALL | SCOPE_RUNTIME,
-                                  ignore_access, empty_after_access, ignore_sync, empty_after_sync,
-                                  NULL)
+                                  NULL, empty_after_access, NULL, empty_after_sync, NULL)
     if new is None:
         remove_instrument(&cache_instrument)
     else:

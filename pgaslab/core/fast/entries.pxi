@@ -1,12 +1,11 @@
-# Second entry points for the commonest calls, made positionally on small contiguous arrays. They
-# skip Cython's argument parsing and reference counting, which cost more than the operation.
-# If an instrument listens they then call `perform` as any other access does, and otherwise they do
-# not even describe the access. Whatever is not plainly right goes to the full routine, so nothing is
-# refused here.
+# The fast path: second entry points for the commonest calls, made positionally on small contiguous
+# arrays. They skip Cython's argument parsing and reference counting, which cost more than the
+# operation. If the tracer is the only instrument, they call its hooks by name, so that the compiler
+# can inline them. Whatever is not plainly right goes to the full routine: nothing is refused here.
 
 ctypedef PyObject* (*Entry)(PyObject*, PyObject**, Py_ssize_t, PyObject*) except NULL
 
-cdef extern from "fast_path.h":
+cdef extern from "fast/entries.h":
     ctypedef struct Route:
         Entry full
     object reroute(Route* route, object routine, Entry fast)
@@ -38,8 +37,18 @@ cdef inline bint are_plain_sides(PyObject* target, PyObject* source) noexcept:
             and plain_dtype(target) == plain_dtype(source))
 
 
-cdef inline bint needs_description(int pe) noexcept:
-    return instruments.access_scopes or not is_mapped(pe)
+cdef inline bint is_simple_run() noexcept:
+    """Whether the job is on one host, with no instrument but the tracer."""
+    return instruments.count == 1 and not has_transport()
+
+
+cdef inline int fast_perform(Access* access) except -1:
+    if not (trace.transfers and is_simple_run()):
+        return perform(access)
+    access.start = tick()
+    move_data(access)
+    count_traffic(access.pe, 1, access.shape.width)
+    return trace_call(access)
 
 
 cdef inline int fast_transfer(int op, PyObject** args) except -1:
@@ -57,15 +66,9 @@ cdef inline int fast_transfer(int op, PyObject** args) except -1:
         return 0
     if not find_address(plain_data(remote), plain_count(remote) * itemsize, &at):
         return 0
-    if needs_description(pe):
-        describe_access(&access, op, SCOPE_CALL, pe, at, contiguous(nbytes), plain_data(local))
-        access.array, access.kind = local, plain_kind(local)
-        return perform(&access) + 1
-    if putting:
-        put_bytes(pe, at.offset, plain_data(local), nbytes, True)
-    else:
-        get_bytes(pe, at.offset, plain_data(local), nbytes, True)
-    count_traffic(pe, 1, nbytes)
+    describe_access(&access, op, SCOPE_CALL, pe, at, contiguous(nbytes), plain_data(local))
+    access.array, access.kind = local, plain_kind(local)
+    fast_perform(&access)
     return 1
 
 
@@ -99,10 +102,13 @@ cdef PyObject* fast_get_nbi(PyObject* module, PyObject** args, Py_ssize_t count,
 
 cdef PyObject* fast_quiet(PyObject* module, PyObject** args, Py_ssize_t count,
                           PyObject* keywords) except NULL:
-    # An instrument that listens to no access has no use for a quiet either.
-    if count or keywords != NULL or instruments.access_scopes or has_transport():
+    if count or keywords != NULL or not is_simple_run():
         return routes.quiet.full(module, args, count, keywords)
+    cdef Sync announced
+    describe_sync(&announced, SYNC_QUIET, OP_QUIET)
+    start_sync_timing(&announced)
     full_fence()
+    trace_sync(&announced)
     return new_none()
 
 
@@ -117,36 +123,33 @@ cdef PyObject* fast_fetch_add(PyObject* module, PyObject** args, Py_ssize_t coun
     cdef int64_t old
     cdef int pe = small_int(args[2])
     cdef Access access
-    if needs_description(pe):
-        describe_access(&access, OP_ATOMIC_FETCH_ADD, SCOPE_CALL, pe, at, contiguous(8), <char*>&old)
-        access.kind, access.operand = b"i", small_int(args[1])
-        perform(&access)
-    else:
-        atomic_word(WORD_OP_ADD, pe, at.offset, 8, small_int(args[1]), 0, <char*>&old)
-        count_traffic(pe, 1, 8)
+    describe_access(&access, OP_ATOMIC_FETCH_ADD, SCOPE_CALL, pe, at, contiguous(8), <char*>&old)
+    access.kind, access.operand = b"i", small_int(args[1])
+    fast_perform(&access)
     return new_int(old)
 
 
 cdef PyObject* fast_barrier_all(PyObject* module, PyObject** args, Py_ssize_t count,
                                 PyObject* keywords) except NULL:
-    if count or keywords != NULL or job.npes == 0 or barrier_needs_quiet():
+    if count or keywords != NULL or not is_simple_run():
         return routes.barrier_all.full(module, args, count, keywords)
     cdef Team* team = &WORLD.team
     cdef Call call = new_call(team, OP_BARRIER_ALL)
     post(team, &call, NULL, 0)
-    # The instruments' work costs nothing while the posts are on their way between the cores.
+    # The tracer's work costs nothing while the posts are on their way between the cores.
     cdef Sync announced
     describe_sync(&announced, SYNC_BARRIER, OP_BARRIER_ALL, team)
-    begin_sync(&announced)
+    start_sync_timing(&announced)
     await_posts(team, &call)
-    end_barrier(&announced)
+    trace_sync(&announced)
+    next_phase()
     return new_none()
 
 
 cdef PyObject* fast_sum_reduce(PyObject* module, PyObject** args, Py_ssize_t count,
                                PyObject* keywords) except NULL:
     cdef Collective c
-    if not (count == 2 and keywords == NULL and not has_transport()
+    if not (count == 2 and keywords == NULL and is_simple_run()
             and are_plain_sides(args[0], args[1])
             and plain_count(args[0]) == plain_count(args[1]) == 1
             and (holds_float64(args[0]) or holds_int64(args[0]))
@@ -162,11 +165,11 @@ cdef PyObject* fast_sum_reduce(PyObject* module, PyObject** args, Py_ssize_t cou
     c.own, c.written = Buffers(c.target.offset, c.source.offset, 8), 8
     cdef Sync announced
     describe_collective(&announced, &c)
-    begin_sync(&announced)
+    start_sync_timing(&announced)
     cdef Combine add = find_combine(OPERATOR_SUM, c.call.kind, 8)
     await_posts(c.team, &c.call)
     combine_payloads(c.team, c.team.size, add, plain_data(args[0]), 1, 8)
-    end_sync(&announced)
+    trace_sync(&announced)
     return new_none()
 
 
