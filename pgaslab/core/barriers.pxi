@@ -36,7 +36,11 @@ cdef int announced_barrier(Team* team, int op, object algorithm) except -1:
     cdef Sync announced
     describe_sync(&announced, SYNC_BARRIER, op, team)
     begin_sync(&announced)
-    barrier(team, op, algorithm_of(algorithm, BARRIER_ALGORITHMS))
+    claim_channels(team)
+    try:
+        barrier(team, op, algorithm_of(algorithm, BARRIER_ALGORITHMS))
+    finally:
+        release_channels(team)
     return end_barrier(&announced)
 
 

@@ -78,17 +78,21 @@ cdef inline void describe_collective(Sync* announced, Collective* c) noexcept:
     announced.is_root = c.call.op == OP_BROADCAST and c.call.root == c.team.rank
 
 
-cdef inline int run_collective(Procedure procedure, Collective* c) except -1:
+cdef int run_collective(Procedure procedure, Collective* c) except -1:
     cdef Sync announced
     describe_collective(&announced, c)
     begin_sync(&announced)
-    if is_transposed(<cnp.ndarray>c.target_array) or is_transposed(<cnp.ndarray>c.source_array):
-        run_on_copies(procedure, c)
-    elif c.written < LONG_COPY:
-        procedure(c)
-    else:
-        with nogil:
+    claim_channels(c.team)
+    try:
+        if is_transposed(<cnp.ndarray>c.target_array) or is_transposed(<cnp.ndarray>c.source_array):
+            run_on_copies(procedure, c)
+        elif c.written < LONG_COPY:
             procedure(c)
+        else:
+            with nogil:
+                procedure(c)
+    finally:
+        release_channels(c.team)
     announced.nbytes = c.written
     return end_sync(&announced)
 

@@ -18,6 +18,7 @@ cdef struct Exchanges:
     bint awaiting  # this PE has posted and not yet waited, as between upc.notify and upc.wait
     # Makes a slot's post known on the team's other hosts. `net/` supplies it.
     int (*post_across_hosts)(Team* team, Call* call, size_t nbytes) except -1 nogil
+    bint channels_claimed  # by a collective on a team with no sync array
     uint64_t sequence[MAX_TEAMS]  # of this PE's last post, for each sync array
     bint spans_hosts[MAX_TEAMS]
     uint64_t sent[MAX_CHANNELS]  # the sequence numbers of messages
@@ -86,9 +87,14 @@ cdef inline int exchange(Team* team, Call* call, const void* payload, size_t nby
 
 cdef inline int post(Team* team, Call* call, const void* payload, size_t nbytes) except -1 nogil:
     """The first half of an exchange: hand the members the caller's signature and payload."""
+    sign(call)
+    return post_signed(team, call, payload, nbytes)
+
+
+cdef inline int post_signed(Team* team, Call* call, const void* payload,
+                            size_t nbytes) except -1 nogil:
     if rarely(exchanges.awaiting):
         return refuse_post(call.op)
-    sign(call)
     if rarely(team.psync == NO_PSYNC):
         return post_messages(team, call, payload, nbytes)
     cdef uint64_t sequence = next_sequence(&exchanges.sequence[team.psync])
@@ -116,7 +122,7 @@ cdef inline int await_posts(Team* team, Call* call) except -1 nogil:
     return 0
 
 
-cdef bint all_have_posted(void* argument) noexcept nogil:
+cdef inline bint all_have_posted(void* argument) noexcept nogil:
     cdef Arrivals* arrivals = <Arrivals*>argument
     cdef Team* team = arrivals.team
     cdef Message* posted  # a slot starts with the same fields
@@ -143,6 +149,20 @@ cdef inline void set_awaiting(bint awaiting) noexcept nogil:
 
 cdef int refuse_post(int op) except -1 with gil:
     raise refusals.before_wait(op)
+
+
+cdef inline int claim_channels(Team* team) except -1:
+    """Teams with no sync array share their channels, so a PE's threads must use them in turn."""
+    if rarely(team.psync == NO_PSYNC):
+        if exchanges.channels_claimed:
+            raise refusals.second_thread()
+        exchanges.channels_claimed = True
+    return 0
+
+
+cdef inline void release_channels(Team* team) noexcept:
+    if rarely(team.psync == NO_PSYNC):
+        exchanges.channels_claimed = False
 
 
 cdef int post_messages(Team* team, Call* call, const void* payload, size_t nbytes) except -1 nogil:

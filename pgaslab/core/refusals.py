@@ -175,6 +175,13 @@ def before_wait(op: int) -> RuntimeError:
     )
 
 
+def second_thread() -> RuntimeError:
+    return RuntimeError(
+        "another thread of this PE is in a collective on an active set, or on a team beyond the "
+        "PE's first 253. Give each thread a shmem.Team of its own, and destroy those that are done."
+    )
+
+
 def freed(name: str) -> ValueError:
     return ValueError(f"{name} has been freed: allocate it again before you use it")
 

@@ -25,6 +25,28 @@ cdef bint is_on_one_host(Team* team) noexcept nogil:
     return True
 
 
+cdef list exchange_bytes(Team* team, Call* call, bytes payload):
+    """Exchange payloads of any length, a part at a time."""
+    cdef size_t room = payload_capacity(team) - 4, at = 0, part
+    cdef uint32_t length, longest = 0
+    cdef char buffer[SLOT_BYTES]  # the whole payload's length, and then the next part of it
+    cdef const char* theirs
+    parts = [b""] * team.size
+    while at == 0 or at < longest:
+        part = min(max(len(payload) - <Py_ssize_t>at, 0), <Py_ssize_t>room)
+        (<uint32_t*>buffer)[0] = len(payload)
+        memcpy(buffer + 4, <char*>payload + at, part)
+        exchange(team, call, buffer, 4 + part)
+        for rank in range(team.size):
+            theirs = payload_of(team, rank)
+            length = (<uint32_t*>theirs)[0]
+            longest = max(longest, length)
+            if length > at:
+                parts[rank] += theirs[4:4 + min(length - at, room)]
+        at += room
+    return parts
+
+
 @cython.final
 cdef class Group:
     """PEs `start`, `start + stride`, ..., `size` of them, among them the caller.
@@ -88,28 +110,16 @@ cdef class Group:
         cdef Sync sync
         describe_sync(&sync, SYNC_EXCHANGE, op, team, SCOPE_RUNTIME)
         cdef Call call = new_call(team, op)
-        cdef size_t room = payload_capacity(team) - 4, at = 0, part
-        cdef uint32_t length, longest = 0
-        cdef char buffer[SLOT_BYTES]  # the whole payload's length, and then the next part of it
-        cdef const char* theirs
         call.count, call.align, call.allocation, call.digest = count, align, allocation, digest
         call.split_start, call.split_stride, call.split_size = split
         if dtype is not None:
             call.kind, call.itemsize = (<cnp.dtype?>dtype).kind, dtype.itemsize
         begin_sync(&sync)
-        parts = [b""] * team.size
-        while at == 0 or at < longest:
-            part = min(max(len(payload) - <Py_ssize_t>at, 0), <Py_ssize_t>room)
-            (<uint32_t*>buffer)[0] = len(payload)
-            memcpy(buffer + 4, <char*>payload + at, part)
-            exchange(team, &call, buffer, 4 + part)
-            for rank in range(team.size):
-                theirs = payload_of(team, rank)
-                length = (<uint32_t*>theirs)[0]
-                longest = max(longest, length)
-                if length > at:
-                    parts[rank] += theirs[4:4 + min(length - at, room)]
-            at += room
+        claim_channels(team)
+        try:
+            parts = exchange_bytes(team, &call, payload)
+        finally:
+            release_channels(team)
         end_sync(&sync)
         return parts
 

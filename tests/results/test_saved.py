@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 import pgaslab
+from pgaslab.records import Op
 from pgaslab.storage.codec import Decoder, Description, Encoder, Unsaved
 
 #: Written by the first release, from `PROGRAM` on 2 PEs. It must open for ever.
@@ -203,3 +204,20 @@ def test_a_failed_save_leaves_the_old_file(run, path, monkeypatch):
 def test_a_run_of_the_first_version_keeps_its_pes_cores():
     bindings = pgaslab.load(FIRST_VERSION.with_name("run-1-pinned.pgas"))._trace.bindings
     assert [each.cores for each in bindings] == [(0,), (1,)]
+
+
+@pytest.mark.parametrize("name", ["run-1-fields.pgas", "run-2.pgas"])
+def test_each_version_keeps_its_strides_regions_teams_and_roots(name):
+    """On 3 PEs, each put a column in the region "halo", and then PE 2 broadcast to PE 0."""
+    trace = pgaslab.load(FIRST_VERSION.with_name(name))._trace
+    events = trace.events
+
+    def column(op, *fields):
+        return events[events["op"] == op][list(fields)].tolist()
+
+    assert column(Op.PUT, "offset", "stride", "width", "team", "stalled") == [(8, 32, 8, 0, 0)] * 3
+    assert column(Op.REGION, "region", "offset") == [(trace.regions.index("halo"), 0)] * 3
+    assert column(Op.BROADCAST, "pe", "is_root", "width") == [(0, 0, 0), (2, 1, 0)]
+    (first,), (second,) = column(Op.BROADCAST, "team")
+    assert first == second != 0
+    assert not events[events["op"] != Op.PUT]["stride"].any()

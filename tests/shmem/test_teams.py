@@ -221,3 +221,20 @@ def test_what_the_standard_lets_invalid_handles_do(me):
     for call in (team.create_ctx, team.get_config, team.split_strided, team.translate_pe):
         with pytest.raises(RuntimeError, match="not valid"):
             call()
+
+
+@pytest.mark.parametrize("npes", [2])
+@pytest.mark.shared_memory
+def test_teams_that_have_no_sync_array_refuse_a_second_thread(me):
+    from concurrent.futures import ThreadPoolExecutor, as_completed
+
+    go = shmem.zeros(1, "i8")
+    teams = [shmem.TEAM_WORLD.split_strided() for _ in range(255)]
+    if me == 0:
+        with ThreadPoolExecutor(2) as pool:
+            calls = [pool.submit(team.sync) for team in teams[-2:]]
+            assert "another thread" in str(next(as_completed(calls)).exception())
+            shmem.atomic_set(go, 1, 1)
+    else:
+        shmem.wait_until(go, "==", 1)
+        teams[-1].sync()

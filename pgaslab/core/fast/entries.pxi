@@ -26,6 +26,7 @@ cdef struct Routes:
     Route put, get, put_nbi, get_nbi, quiet, fetch_add, barrier_all, sum_reduce
 
 cdef Routes routes
+cdef Call world_barrier  # is the same every time, so it is signed only once
 
 
 cdef inline bint is_plain_pe(PyObject* pe) noexcept:
@@ -131,16 +132,19 @@ cdef PyObject* fast_fetch_add(PyObject* module, PyObject** args, Py_ssize_t coun
 
 cdef PyObject* fast_barrier_all(PyObject* module, PyObject** args, Py_ssize_t count,
                                 PyObject* keywords) except NULL:
+    global world_barrier
     if count or keywords != NULL or not is_simple_run():
         return routes.barrier_all.full(module, args, count, keywords)
     cdef Team* team = &WORLD.team
-    cdef Call call = new_call(team, OP_BARRIER_ALL)
-    post(team, &call, NULL, 0)
+    if rarely(world_barrier.op == OP_NONE):
+        world_barrier = new_call(team, OP_BARRIER_ALL)
+        sign(&world_barrier)
+    post_signed(team, &world_barrier, NULL, 0)
     # The tracer's work costs nothing while the posts are on their way between the cores.
     cdef Sync announced
     describe_sync(&announced, SYNC_BARRIER, OP_BARRIER_ALL, team)
     start_sync_timing(&announced)
-    await_posts(team, &call)
+    await_posts(team, &world_barrier)
     trace_sync(&announced)
     next_phase()
     return new_none()
