@@ -129,7 +129,7 @@ cdef inline int require_contiguous(cnp.ndarray array, str name) except -1:
 
 cdef inline int require_writable(cnp.ndarray array, str name) except -1:
     if rarely(not cnp.PyArray_FLAGS(array) & cnp.NPY_ARRAY_WRITEABLE):
-        raise ValueError(f"{name} is read-only, and this call writes to it")
+        raise refusals.read_only(name, array)
     return 0
 
 
@@ -194,6 +194,14 @@ cdef inline Py_ssize_t count_to_move(object size, size_t target_room, size_t sou
     if rarely(count > source_room):
         raise refusals.too_long(count, "source", source_room, name)
     return count
+
+
+cdef inline int refuse_bare_number(cnp.ndarray target, cnp.ndarray source, object size) except -1:
+    """NumPy would fill the whole target with a source of no axes, and C only its first element."""
+    if rarely(cnp.PyArray_NDIM(source) == 0) and size is None and not job.shmem4py_rules:
+        if count_of(target) > 1:
+            raise refusals.bare_number(target)
+    return 0
 
 
 # Single elements.

@@ -13,6 +13,7 @@ def broadcast(target, source, root, size=None, team=None, *, algorithm=None):
     cdef Collective c
     cdef Group group = group_of_team(team)
     prepare(&c, group, OP_BROADCAST, target, source)
+    refuse_bare_number(target, source, size)
     set_count(&c, count_to_move(size, count_of(target), count_of(source)))
     require_same_or_apart(&c)
     c.call.root = rank_in(c.team, root, "root")

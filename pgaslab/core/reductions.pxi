@@ -159,6 +159,7 @@ cdef int reduction(int op, int operator, target, source, size, team, algorithm) 
     cdef Collective c
     cdef Group group = group_of_team(team)
     prepare(&c, group, op, target, source)
+    refuse_bare_number(<cnp.ndarray>target, <cnp.ndarray>source, size)
     set_count(&c, count_to_move(size, count_of(<cnp.ndarray>target),
                                 count_of(<cnp.ndarray>source)))
     require_same_or_apart(&c)

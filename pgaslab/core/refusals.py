@@ -67,17 +67,6 @@ def as_source(source: Any, target: NDArray[Any], name: str) -> NDArray[Any]:
         ) from None
 
 
-def as_put_source(source: Any, target: NDArray[Any], size: Any) -> NDArray[Any]:
-    """Convert a put's source. NumPy would fill the target with a bare number, and C would not."""
-    converted = as_source(source, target, "source")
-    if converted.ndim == 0 and target.size > 1 and size is None:
-        raise ValueError(
-            f"source is one number, and target has {target.size} elements. To fill them all, put "
-            f"np.full_like(target, {source!r}). To write one, pass a slice such as x[0:1]."
-        )
-    return converted
-
-
 def as_element(value: Any, target: NDArray[Any]) -> NDArray[Any]:
     """Convert one value to the target's dtype."""
     element = as_source(value, target, "value")
@@ -153,6 +142,19 @@ def no_such_pe(name: str, number: int, count: int, in_team: bool) -> ValueError:
 
 def too_long(count: int, name: str, room: int, what: str = "size") -> ValueError:
     return ValueError(f"{what} is {count}, which is past the end of {name}: it has room for {room}")
+
+
+def read_only(name: str, array: NDArray[Any]) -> ValueError:
+    # A snapshot of a shared array knows what to do instead.
+    cure = getattr(array, "_cure", "")
+    return ValueError(f"{name} is read-only, and this call writes to it{cure}")
+
+
+def bare_number(target: NDArray[Any]) -> ValueError:
+    return ValueError(
+        f"source is one number, and target has {target.size} elements. To fill them all, pass an "
+        "array such as np.full_like(target, number). To write one, pass a slice such as x[0:1]."
+    )
 
 
 def source_too_long(source_room: int, target_room: int, name: str) -> ValueError:

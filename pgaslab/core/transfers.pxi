@@ -49,12 +49,13 @@ cdef inline object check_sides(Access* access, int op, target, source, pe, size,
     if putting:
         require_symmetric(target, "target", &at)
         if rarely(not cnp.PyArray_Check(source)):
-            source = refusals.as_put_source(source, target, size)
+            source = refusals.as_source(source, target, "source")
     else:
         require_symmetric(source, "source", &at)
         require_array(target, "target")
     require_writable(<cnp.ndarray>target, "target")
     require_same_dtype(<cnp.ndarray>target, <cnp.ndarray>source)
+    refuse_bare_number(<cnp.ndarray>target, <cnp.ndarray>source, size)
     cdef PyObject* local = <PyObject*>source if putting else <PyObject*>target
     describe_access(access, op, SCOPE_CALL, 0, at, contiguous(0), data_of(<cnp.ndarray>local))
     access.array, access.kind = local, kind_of(<cnp.ndarray>local)

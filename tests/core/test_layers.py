@@ -1,5 +1,6 @@
 """The core is one module, so only these tests keep its parts apart."""
 
+import keyword
 import re
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import pytest
 
 CORE = Path(__file__).parents[2] / "pgaslab" / "core"
 PARTS = re.findall(r'^include "(.*)"', (CORE / "_core.pyx").read_text(), re.MULTILINE)[1:]
+KEYWORDS = {*keyword.kwlist, "cdef", "cpdef", "const", "inline"}
 
 
 def code_of(part):
@@ -38,8 +40,7 @@ def uses(code):
         names = set(re.findall(r"(?<![.\w])[A-Za-z_]\w*", piece))
         # A name that follows a type, or that is assigned, is an argument, a field or a local.
         declared = re.findall(r"(?<![.\w])(\w+)\**(?= +(\w+)(?! *\())|\(\*(\w+)\)", piece)
-        words = ("return", "if", "not", "and", "or", "in", "else", "elif", "while", "global", "is")
-        local = {name or pointer for before, name, pointer in declared if before not in words}
+        local = {name or pointer for before, name, pointer in declared if before not in KEYWORDS}
         local |= set(re.findall(r" def (\w+)", piece))
         if piece.startswith(("cdef struct", "def ")):
             local |= set(re.findall(r"[(,] ?([a-z_]+)\b", piece.partition("):")[0]))
@@ -75,7 +76,7 @@ def test_each_part_uses_only_those_before_it():
     [
         ("return record_wait(NULL, 0)", "record_wait"),
         ("if trace.stepping: pass", "trace"),
-        ("cdef Footprint found", "Footprint"),
+        ("cdef Flight found", "Flight"),
         ("count = TIME_ONE_IN", "TIME_ONE_IN"),
     ],
 )

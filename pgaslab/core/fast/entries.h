@@ -22,6 +22,7 @@ static PyObject *reroute(Route *route, PyObject *routine, Entry fast) {
 #define plain(a) ((PyArrayObject *)(a))
 #define is_plain_array(a, flags) \
     (Py_IS_TYPE(a, &PyArray_Type) && PyArray_CHKFLAGS(plain(a), (flags) | NPY_ARRAY_C_CONTIGUOUS))
+#define plain_axes(a) PyArray_NDIM(plain(a))
 #define plain_data(a) PyArray_BYTES(plain(a))
 #define plain_dtype(a) PyArray_DESCR(plain(a))
 #define plain_itemsize(a) ((size_t)PyArray_ITEMSIZE(plain(a)))

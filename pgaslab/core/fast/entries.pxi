@@ -11,6 +11,7 @@ cdef extern from "fast/entries.h":
     object reroute(Route* route, object routine, Entry fast)
     bint is_plain_array(PyObject* array, int flags)
     size_t plain_count(PyObject* array)
+    int plain_axes(PyObject* array)
     char* plain_data(PyObject* array)
     void* plain_dtype(PyObject* array)
     size_t plain_itemsize(PyObject* array)
@@ -64,6 +65,8 @@ cdef inline int fast_transfer(int op, PyObject** args) except -1:
     cdef Address at
     cdef Access access
     if nbytes > SMALL_COPY or plain_count(args[1]) > plain_count(args[0]):
+        return 0
+    if plain_axes(args[1]) == 0 and plain_count(args[0]) > 1:
         return 0
     if not find_address(plain_data(remote), plain_count(remote) * itemsize, &at):
         return 0
