@@ -24,7 +24,7 @@ MAX_FILES = 1024
 MAX_TOTALS = 16384
 MAX_REGIONS = 1024
 RING_EVENTS = 1 << 15
-RING_DEEDS = 1 << 16
+RING_CHECK_EVENTS = 1 << 16
 HUGE_PAGE = 2 << 20
 #: The bytes that a PE can hand to its team along with a collective's signature.
 SLOT_BYTES = 1008
@@ -245,47 +245,51 @@ class Life(IntEnum):
     RECLAIMED = auto()
 
 
-class Act(IntEnum):
-    """What a deed is: one step of a checked run."""
+class CheckKind(IntEnum):
+    """What an event of a checked run is. Accesses are told apart by when they are complete."""
 
-    # Accesses, by when they are complete: on return; at the next fence or sync; for a UPC write,
-    # at the next quiet; for a put, the same, even to its own PE's eyes, and a fence orders it;
-    # at a quiet of its stream and not otherwise; at the end of a UPC collective.
-    NOW = 0
+    #: On return: a load, a blocking get, a fetching atomic.
+    BLOCKING = 0
+    #: A plain store: for its own PE at once, and for others at the next fence or sync.
     STORE = auto()
+    #: A UPC write: for its own PE at once, and for others at the next quiet.
     RELAXED = auto()
+    #: A put or an atomic: at the next quiet, even for its own PE. A fence orders it.
     UPDATE = auto()
-    PENDING = auto()
-    JOINT = auto()
-    # No accesses: memory that nothing has written, and memory that something has or may have.
-    BLANK = auto()
-    WRITTEN = auto()
+    #: At the next quiet of its context. No fence orders it.
+    NONBLOCKING = auto()
+    #: At the end of the UPC collective that makes it.
+    COLLECTIVE = auto()
+    #: The rest are not accesses. These mark memory that nothing has written, or something may have.
+    UNINITIALISED = auto()
+    INITIALISED = auto()
     FENCE = auto()
     QUIET = auto()
-    # The end of UPC's non-blocking copies, whose writes are relaxed ones from then on.
-    SETTLE = auto()
+    #: UPC's non-blocking copies have been waited for, so their writes are now relaxed ones.
+    COPIES_DONE = auto()
     ARRIVE = auto()
     LEAVE = auto()
-    FINISH = auto()
+    COLLECTIVE_DONE = auto()
     LOCK = auto()
     UNLOCK = auto()
     STRAY_UNLOCK = auto()
-    TURN = auto()
+    #: It only takes a place in a heap's sequence.
+    ORDER = auto()
     TEXT = auto()
+    #: Something happened that the checker cannot see.
     MISS = auto()
     END = auto()
 
 
-class Trait(IntFlag):
-    """More about a deed."""
+class CheckFlag(IntFlag):
+    """More about an event of a checked run."""
 
-    #: Of an arrival: it publishes the PE's stores.
     WRITES = auto()
     ATOMIC = auto()
     UPC = auto()
-    #: The near side of a transfer.
+    #: The local side of a transfer.
     BUFFER = auto()
-    #: Outside the heaps: `address` is the process's own, and `allocation` the text of a name.
+    #: Outside the heaps: `address` is the process's own.
     PRIVATE = auto()
     #: A collective's access that may begin once any PE has called, or once the owner has; and
     #: one that may go on until all have returned.
@@ -298,13 +302,15 @@ class Trait(IntFlag):
     WORD = auto()
     FETCHES = auto()
     REPLACES = auto()
-    #: The word's value before is in `count`, and after in `stride`.
+    #: The fields `old` and `new` are filled in.
     OLD = auto()
     NEW = auto()
-    #: It found `word <stream & 7> stride` to hold, for signed words if `stream & 8`.
+    #: A wait or a test, which found `word <compare> operand` to hold.
     TESTS = auto()
-    #: It changed nothing. Of an arrival: the PE does nothing more until it leaves.
-    IDLE = auto()
+    #: An atomic that left the word as it was.
+    UNCHANGED = auto()
+    #: An arrival that publishes the PE's stores, after which it does nothing until it leaves.
+    BARRIER = auto()
     #: A fence or quiet of a `CTX_NOSTORE` context, which does not publish plain stores.
     NOSTORE = auto()
 
@@ -379,44 +385,54 @@ PHASE = _struct(
 EVENT_RING = _struct(head="u8", gap=("u1", 56), ring=(EVENT, RING_EVENTS))
 PHASE_RING = _struct(head="u8", gap=("u1", 56), ring=(PHASE, RING_EVENTS))
 
-#: An access is `count` runs of `nbytes`, `stride` bytes apart, from `address` in the window of PE
-#: `peer`. `turn`, unless 0, is its place among the deeds that synchronise through that window.
-#: The near side of a transfer has the other side's PE in `far`.
-#: An arrival's team is `count` PEs from `address`, `stride` apart. `file` is the number of a text,
-#: which an earlier deed has carried in its first `line` bytes.
-#: An atomic access has a `Domain`, and its word's `dtype.kind` in `number_kind`, or 0 for any.
-DEED = _struct(
+#: One access or synchronisation of a checked run. The fields that its kind has no use for are 0.
+CHECK_EVENT = _struct(
+    kind="u1",  # a `CheckKind`
+    op="u1",
+    number_kind="u1",  # an atomic word's `dtype.kind`, or 0 for any
+    compare="u1",
+    pe="i2",  # whose memory it concerns, or -1 for every PE's
+    remote_pe="i2",  # for a transfer's local side, the PE of the other side
+    file="u2",  # the number of the text that names it
+    text="u2",  # the number of a text: a private buffer's name, or the reason for a miss
+    domain="u2",
+    # The team of an arrival.
+    team_start="i2",
+    team_stride="i2",
+    team_size="i2",
+    # The members that a PE which leaves a collective knows to have arrived.
+    first_rank="i2",
+    end_rank="i2",
+    line="u4",
+    phase="u4",
+    flags="u4",  # of `CheckFlag`
+    context="u4",
+    allocation="u4",
+    sequence="u4",  # unless 0, its place among the atomics and locks of `pe`'s heap
+    # `count` blocks of `nbytes`, `stride` bytes apart, from `address` in `pe`'s window.
     address="u8",
     nbytes="u8",
     count="u8",
     stride="i8",
-    turn="u4",
-    stream="u4",
-    allocation="u4",
-    line="u4",
-    phase="u4",
-    traits="u4",
-    file="u2",
-    peer="i2",
-    far="u2",
-    domain="u2",
-    number_kind="u1",
-    act="u1",
-    op="u1",
+    # A word's value before and after, and what a wait or a test compared it with.
+    old="u8",
+    new="u8",
+    operand="u8",
 )
 
-#: A deed that carries a text has it in the bytes before `line`.
-DEED_TEXT = dict(DEED.fields or ())["line"][1]
+#: What takes an event's place to carry the next `length` bytes of a text. Its `kind` is TEXT.
+CHECK_TEXT = _struct(kind="u1", length="u1", number="u2", data=("u1", CHECK_EVENT.itemsize - 4))
 
-#: The PE has written `head` deeds, and the checker has taken `tail`.
-DEEDS = _struct(
+#: The PE has written `head` events, and the checker has taken `tail`. `sequence` is twice the
+#: number of atomics and locks on this PE's heap, plus 1 while one is under way.
+CHECK_RING = _struct(
     head="u8",
     gap=("u1", 56),
     tail="u8",
     second_gap=("u1", 56),
-    turn="u8",
+    sequence="u8",
     third_gap=("u1", 56),
-    ring=(DEED, RING_DEEDS),
+    events=(CHECK_EVENT, RING_CHECK_EVENTS),
 )
 
 #: Exact sums over the calls of one kind from one line. `size_class` is the size's bit length.
@@ -526,7 +542,7 @@ RECORDS = _struct(
     counters=(COUNTER, MAX_PES),
     barriers=PHASE_RING,
     events=EVENT_RING,
-    deeds=DEEDS,
+    check_ring=CHECK_RING,
     totals=(TOTAL, MAX_TOTALS),
     files=("S256", MAX_FILES),
     regions=("S128", MAX_REGIONS),

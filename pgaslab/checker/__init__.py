@@ -14,12 +14,12 @@ from pgaslab.checker import locks, races
 from pgaslab.checker.sites import Symbols
 from pgaslab.core._detector import Detector
 from pgaslab.host import Cluster, Host
-from pgaslab.records import DEED, RING_DEEDS
+from pgaslab.records import CHECK_EVENT, RING_CHECK_EVENTS
 from pgaslab.telemetry import Allocation, name_pes
 from pgaslab.telemetry.findings import Check
 from pgaslab.telemetry.recorder import POLL_SECONDS
 
-_MANY_BYTES = RING_DEEDS * DEED.itemsize // 16
+_MANY_BYTES = RING_CHECK_EVENTS * CHECK_EVENT.itemsize // 16
 
 
 class Checker:
@@ -35,7 +35,7 @@ class Checker:
         """
         pieces = host.take_accesses()
         self._detector.feed(pieces)
-        return 0 if sum(len(deeds) for _, deeds in pieces) > _MANY_BYTES else POLL_SECONDS
+        return 0 if sum(len(events) for _, events in pieces) > _MANY_BYTES else POLL_SECONDS
 
     def finish(self, allocations: Mapping[int, Allocation], main_file: str = "") -> Check:
         """Report. Lines of `main_file` are given by their numbers alone."""
@@ -49,9 +49,8 @@ class Checker:
 
     def _unseen(self, symbols: Symbols) -> list[str]:
         misses: dict[tuple[str, str], list[int]] = {}
-        for fields, reason in self._detector.misses:
-            site = symbols.site(fields)
-            key = symbols.at(site.place), symbols.text(site.pe, reason).rstrip(".")
+        for site in map(symbols.site, self._detector.misses):
+            key = symbols.at(site.place), symbols.text(site.pe, site.text).rstrip(".")
             misses.setdefault(key, []).append(site.pe)
         unseen = [f"{name_pes(pes)}{at}: {why}." for (at, why), pes in sorted(misses.items())]
         if cut := [pe for pe, process in enumerate(self._detector.processes) if not process.ended]:

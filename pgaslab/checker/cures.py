@@ -12,11 +12,10 @@ from collections.abc import Sequence
 
 from pgaslab.checker.pairs import Pair
 from pgaslab.checker.sites import Site, Symbols, routine
-from pgaslab.records import Act, Domain, Op, Trait
+from pgaslab.records import CheckFlag, CheckKind, Domain, Op, OpFlag
 
-_DEFAULT_STREAM, _UPC_STREAM = 0, 1
-_ATOMICS = tuple(op for op in Op if Op.ATOMIC_SET <= op <= Op.SIGNAL_ADD)
-_DATA_COLLECTIVES = tuple(op for op in Op if Op.BROADCAST <= op <= Op.SUM_EXSCAN)
+#: The core's numbers for the default context, and for that of UPC's `_nbi` copies.
+_DEFAULT_CONTEXT, _UPC_NBI_CONTEXT = 0, 1
 #: After these, some members do not know that the others have arrived.
 _ONE_WAY = (Op.BROADCAST, Op.SUM_INSCAN, Op.SUM_EXSCAN)
 _SIGNALS = (Domain.SIGNAL_SET, Domain.SIGNAL_ADD)
@@ -40,15 +39,19 @@ def lost_updates(pairs: Sequence[Pair]) -> set[Site]:
     against_atomic: dict[tuple[object, ...], set[Site]] = defaultdict(set)
     for pair in pairs:
         first, second = pair.first, pair.second
-        if pair.conflict.issued or pair.conflict.early or Act.JOINT in (first.act, second.act):
+        if (
+            pair.conflict.issued
+            or pair.conflict.early
+            or CheckKind.COLLECTIVE in (first.kind, second.kind)
+        ):
             continue
-        if first.has(Trait.ATOMIC) != second.has(Trait.ATOMIC):
+        if first.has(CheckFlag.ATOMIC) != second.has(CheckFlag.ATOMIC):
             atomic, plain = _atomic_first(pair)
             against_atomic[atomic, plain.pe, plain.place].add(plain)
-        elif not (first.has(Trait.ATOMIC) or second.has(Trait.WRITES)):
+        elif not (first.has(CheckFlag.ATOMIC) or second.has(CheckFlag.WRITES)):
             reads[first.pe, second.pe, pair.conflict.owner].append(pair)
     for sites in against_atomic.values():
-        if len({site.has(Trait.WRITES) for site in sites}) == 2:
+        if len({site.has(CheckFlag.WRITES) for site in sites}) == 2:
             found |= sites
     for (writer, reader, owner), ours in reads.items():
         for one, other in itertools.product(ours, reads.get((reader, writer, owner), ())):
@@ -88,8 +91,8 @@ def of_race(pairs: Sequence[Pair], updates: set[Site], symbols: Symbols) -> str:
 
 
 def _is_upc(site: Site, symbols: Symbols) -> bool:
-    if site.has(Trait.UPC | Trait.PRIVATE):
-        return site.has(Trait.UPC)
+    if site.has(CheckFlag.UPC | CheckFlag.PRIVATE):
+        return site.has(CheckFlag.UPC)
     block = symbols.allocations.get(site.allocation)
     return block is None or block.array.layout is not None
 
@@ -99,13 +102,15 @@ def _in_upc(pair: Pair, symbols: Symbols) -> bool:
 
 
 def _atomic_first(pair: Pair) -> tuple[Site, Site]:
-    return (pair.first, pair.second) if pair.first.has(Trait.ATOMIC) else (pair.second, pair.first)
+    return (
+        (pair.first, pair.second) if pair.first.has(CheckFlag.ATOMIC) else (pair.second, pair.first)
+    )
 
 
 def _of_atomics(pair: Pair, symbols: Symbols) -> str | None:
     """For two atomics that do not exclude each other."""
     first, second = pair.first, pair.second
-    if not (first.has(Trait.ATOMIC) and second.has(Trait.ATOMIC)):
+    if not (first.has(CheckFlag.ATOMIC) and second.has(CheckFlag.ATOMIC)):
         return None
     domains = {first.domain, second.domain} - {Domain.ANY}
     if len(domains) < 2:
@@ -124,11 +129,11 @@ def _of_atomics(pair: Pair, symbols: Symbols) -> str | None:
 def _of_update(pair: Pair, updates: set[Site], symbols: Symbols) -> str | None:
     """For a read and a write that should have been one step."""
     atomic, plain = _atomic_first(pair)
-    if plain not in updates or not (atomic in updates or atomic.has(Trait.ATOMIC)):
+    if plain not in updates or not (atomic in updates or atomic.has(CheckFlag.ATOMIC)):
         return None
     upc = _in_upc(pair, symbols)
     routine = "upc.atomic_relaxed()" if upc else "shmem.atomic_add()"
-    if atomic.has(Trait.ATOMIC):
+    if atomic.has(CheckFlag.ATOMIC):
         return f"an atomic excludes only other atomics, so update it with one such as {routine}"
     block = symbols.allocations.get(plain.allocation)
     dtype = block.array.dtype if block else None
@@ -143,29 +148,29 @@ def _of_unordered(pairs: Sequence[Pair], symbols: Symbols) -> str:
     first, second, upc = pair.first, pair.second, _in_upc(pair, symbols)
     if pair.conflict.early:
         return _of_early(pair)
-    if Act.JOINT in (first.act, second.act):
+    if CheckKind.COLLECTIVE in (first.kind, second.kind):
         return "call upc.barrier() after the collective, or give it upc.OUT_ALLSYNC"
     barrier = _barrier(pair, symbols)
     atomic, plain = _atomic_first(pair)
     if atomic.op in (Op.WAIT_UNTIL, Op.TEST):
         return "set a flag with shmem.atomic_set() or a signal, not with a plain put or store"
-    if atomic.has(Trait.ATOMIC):
+    if atomic.has(CheckFlag.ATOMIC):
         if atomic.is_plain:
             return f"{barrier}, or, if this is a flag, make both accesses strict"
         if upc:
             other = "an atomic of the same domain"
         else:
-            other = "shmem.atomic_set()" if plain.has(Trait.WRITES) else "shmem.atomic_fetch()"
+            other = "shmem.atomic_set()" if plain.has(CheckFlag.WRITES) else "shmem.atomic_fetch()"
         return f"{barrier}, or, if either order will do, use {other} for the {plain.noun}"
     flag = "a strict flag" if upc else "a signal"
     one_line = first.place is not None and first.place == second.place
-    if one_line and second.has(Trait.WRITES):
+    if one_line and second.has(CheckFlag.WRITES):
         turns = f"take turns by a barrier, a lock or {flag}"
         return f"let each PE write elements of its own, or have them {turns}"
     # No barrier can be put inside a line, or inside a forall.
-    if one_line or (upc and first.history.alternates_with(second.line) and not pair.streams[0]):
+    if one_line or (upc and first.history.alternates_with(second.line) and not pair.contexts[0]):
         return _of_sweep(pairs, _barrier_call(pair, symbols), "line" if one_line else "loop")
-    if symbols.detector.has_split_barrier and not _in_one_loop(pair) and not any(pair.streams):
+    if symbols.detector.has_split_barrier and not _in_one_loop(pair) and not any(pair.contexts):
         return f"have one before upc.notify() and the other after upc.wait(), or {barrier}"
     return f"{barrier}, or order them with a lock or {flag}"
 
@@ -185,15 +190,15 @@ def _of_sweep(pairs: Sequence[Pair], call: str, unit: str) -> str:
 
 def _of_early(pair: Pair) -> str:
     """For an access that a collective may overtake, because another PE calls that sooner."""
-    first, second, stream = pair.first, pair.second, pair.streams[0]
-    completion = f"{_completion(first, stream, False)} and then " if stream else ""
-    if second.has(Trait.UPC):
+    first, second, context = pair.first, pair.second, pair.contexts[0]
+    completion = f"{_completion(first, context, False)} and then " if context else ""
+    if second.has(CheckFlag.UPC):
         return f"call {completion}upc.barrier() before the collective, or give it upc.IN_ALLSYNC"
     ready = f"every PE's target must be ready before any PE calls, so call {completion}"
     sync = "shmem.sync(team)" if pair.conflict.in_team else "shmem.sync_all()"
-    if first.act in (Act.UPDATE, Act.RELAXED, Act.PENDING) and not stream:
+    if first.kind in (CheckKind.UPDATE, CheckKind.RELAXED, CheckKind.NONBLOCKING) and not context:
         sync = f"shmem.quiet() and {sync}" if pair.conflict.in_team else "shmem.barrier_all()"
-    elif first.act is Act.NOW and second.op not in _ONE_WAY:
+    elif first.kind is CheckKind.BLOCKING and second.op not in _ONE_WAY:
         return f"{ready}{sync} first, or use two targets in turn"
     return f"{ready}{sync} first"
 
@@ -201,8 +206,8 @@ def _of_early(pair: Pair) -> str:
 def _barrier_call(pair: Pair, symbols: Symbols) -> str:
     """Give "call shmem.barrier_all()", after whatever completes what a barrier does not."""
     upc = _in_upc(pair, symbols)
-    sides = zip((pair.first, pair.second), pair.streams, strict=True)
-    calls = [_completion(site, stream, upc) for site, stream in sides if stream]
+    sides = zip((pair.first, pair.second), pair.contexts, strict=True)
+    calls = [_completion(site, context, upc) for site, context in sides if context]
     barrier = "upc.barrier()" if upc else "shmem.barrier_all()"
     return "call " + " and then ".join(dict.fromkeys([*calls, barrier]))
 
@@ -234,32 +239,32 @@ def _after_and_before(one: Site, other: Site, symbols: Symbols) -> str:
     return f"after the {after}, before the next {before}"
 
 
-def _completion(site: Site, stream: int, upc: bool) -> str:
+def _completion(site: Site, context: int, upc: bool) -> str:
     """Name the call that completes an access."""
-    if site.has(Trait.UPC) and stream != _DEFAULT_STREAM:
-        return "upc.synci()" if stream == _UPC_STREAM else "upc.sync() on its handle"
-    if site.has(Trait.UPC) or (upc and site.act is Act.STORE):
+    if site.has(CheckFlag.UPC) and context != _DEFAULT_CONTEXT:
+        return "upc.synci()" if context == _UPC_NBI_CONTEXT else "upc.sync() on its handle"
+    if site.has(CheckFlag.UPC) or (upc and site.kind is CheckKind.STORE):
         return "upc.fence()"
-    return "shmem.quiet()" if stream == _DEFAULT_STREAM else "quiet() on its context"
+    return "shmem.quiet()" if context == _DEFAULT_CONTEXT else "quiet() on its context"
 
 
-def _fence(stream: int) -> str:
-    return "shmem.fence()" if stream == _DEFAULT_STREAM else "fence() on its context"
+def _fence(context: int) -> str:
+    return "shmem.fence()" if context == _DEFAULT_CONTEXT else "fence() on its context"
 
 
 def _of_incomplete(pair: Pair, symbols: Symbols) -> str:
     """For a first access that had begun before the second, and was not known to be complete."""
-    first, second, conflict, stream = pair.first, pair.second, pair.conflict, pair.streams[0]
-    call, fence = _completion(first, stream, _in_upc(pair, symbols)), _fence(stream)
+    first, second, conflict, context = pair.first, pair.second, pair.conflict, pair.contexts[0]
+    call, fence = _completion(first, context, _in_upc(pair, symbols)), _fence(context)
     if conflict.overtaken:
         return f"a later signal can arrive first and end the wait, so call {fence} between signals"
-    if first.act is Act.JOINT:
+    if first.kind is CheckKind.COLLECTIVE:
         return "call upc.barrier() after the collective, or give it upc.OUT_ALLSYNC"
     if conflict.early:
         return _of_early(pair)
     if first.pe == second.pe:
-        updates = first.act is second.act is Act.UPDATE and second.has(Trait.WRITES)
-        call = fence if updates and stream == pair.streams[1] else call
+        updates = first.kind is second.kind is CheckKind.UPDATE and second.has(CheckFlag.WRITES)
+        call = fence if updates and context == pair.contexts[1] else call
         if first.place == second.place:
             return f"call {call} after each {first.noun}"
         # A buffer has no history from before its first transfer, so the lines are asked too.
@@ -268,23 +273,25 @@ def _of_incomplete(pair: Pair, symbols: Symbols) -> str:
         return f"call {call} between them"
     if conflict.release is None:
         return f"call {call} before PE {first.pe} lets PE {second.pe} go on"
-    op, file, line, peer, release_stream = conflict.release
-    release = f"the {routine(Op(op))}{symbols.at(symbols.place(first.pe, file, line))}"
-    if op == Op.SYNC_ALL and stream == _DEFAULT_STREAM:
+    number, file, line, peer, release_context = conflict.release
+    op = Op(number)
+    sets_flag = op.has(OpFlag.WRITES)
+    release = f"the {routine(op)}{symbols.at(symbols.place(first.pe, file, line))}"
+    if op == Op.SYNC_ALL and context == _DEFAULT_CONTEXT:
         return f"call {call} before sync_all(), or use barrier_all()"
     if op in (Op.SYNC_ALL, Op.SYNC):
         return (
             f"call {call} before {'sync_all()' if op == Op.SYNC_ALL else 'the sync() of the team'}"
         )
-    if op in _DATA_COLLECTIVES:
+    if op.has(OpFlag.COMBINES):
         return f"{release} is no barrier, so call {call} before it"
-    if op in (*_ATOMICS, Op.PUT) and first.act is Act.UPDATE:
-        if (peer, release_stream) == (conflict.owner, stream):
+    if sets_flag and first.kind is CheckKind.UPDATE:
+        if (peer, release_context) == (conflict.owner, context):
             return f"call {fence} before {release}"
         return f"call {call} before {release}; a fence orders only one context's updates to one PE"
-    if op in _ATOMICS and first.has(Trait.UPC) and stream != _DEFAULT_STREAM:
+    if op.has(OpFlag.ATOMIC) and first.has(CheckFlag.UPC) and context != _DEFAULT_CONTEXT:
         # A copy that has been waited for is a relaxed write, which an atomic may overtake.
         return f"call {call} and then upc.fence() before {release}"
-    if op in (*_ATOMICS, Op.PUT) or stream == _DEFAULT_STREAM:
+    if sets_flag or context == _DEFAULT_CONTEXT:
         return f"call {call} before {release}"
     return f"call {call} before {release}, which does not complete it"

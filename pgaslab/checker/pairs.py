@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from pgaslab.checker.sites import Site, Symbols
 from pgaslab.core._detector import Conflict
-from pgaslab.records import Trait
+from pgaslab.records import CheckFlag
 
 
 @dataclass(frozen=True)
@@ -15,8 +15,8 @@ class Pair:
 
     first: Site
     second: Site
-    #: The completion stream of each.
-    streams: tuple[int, int]
+    #: The number of each one's context.
+    contexts: tuple[int, int]
     conflict: Conflict
 
     @classmethod
@@ -26,8 +26,8 @@ class Pair:
             return cls(second, second, (0, 0), conflict)
         first = symbols.site(conflict.first)
         if conflict.issued or conflict.early or _order(first) <= _order(second):
-            return cls(first, second, conflict.streams, conflict)
-        return cls(second, first, conflict.streams[::-1], conflict)
+            return cls(first, second, conflict.contexts, conflict)
+        return cls(second, first, conflict.contexts[::-1], conflict)
 
     @property
     def rank(self) -> tuple[object, ...]:
@@ -43,4 +43,4 @@ class Pair:
 
 
 def _order(site: Site) -> tuple[object, ...]:
-    return (not site.has(Trait.WRITES), site.pe, site.line, site.op, site.traits)
+    return (not site.has(CheckFlag.WRITES), site.pe, site.line, site.op, site.flags)

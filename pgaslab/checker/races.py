@@ -9,7 +9,7 @@ from pgaslab.checker import cures, elements
 from pgaslab.checker.pairs import Pair
 from pgaslab.checker.sites import Site, Symbols, finding
 from pgaslab.core._detector import Detector
-from pgaslab.records import Act, Op, Trait
+from pgaslab.records import CheckFlag, CheckKind, Op, OpFlag
 from pgaslab.telemetry import Variable, name_pes
 from pgaslab.telemetry.findings import Finding, Stretch
 
@@ -111,9 +111,9 @@ def _doing(site: Site, memory: str, symbols: Symbols, verb: str = "") -> str:
     who = f"PE {site.pe}"
     if site.op is Op.UPC_FREE:
         verb = "frees"
-    elif not site.is_plain or site.has(Trait.ATOMIC):
+    elif not site.is_plain or site.has(CheckFlag.ATOMIC):
         who += f"'s {site.noun}"
-    verb = verb or ("writes" if site.has(Trait.WRITES) else "reads")
+    verb = verb or ("writes" if site.has(CheckFlag.WRITES) else "reads")
     return f"{who} {verb} {memory}{symbols.at(site.place)}"
 
 
@@ -121,22 +121,22 @@ def _link(site: Site) -> str:
     """Give the word between an access's name and its memory: a put "to", a get "of"."""
     if site.op in (Op.WAIT_UNTIL, Op.TEST):
         return "on"
-    if site.has(Trait.WRITES) and site.op is not Op.UPC_FREE:
-        return "into" if site.has(Trait.BUFFER) or site.op >= Op.BARRIER_ALL else "to"
-    return "from" if site.has(Trait.BUFFER) else "of"
+    if site.has(CheckFlag.WRITES) and site.op is not Op.UPC_FREE:
+        return "into" if site.has(CheckFlag.BUFFER) or site.op.has(OpFlag.COLLECTIVE) else "to"
+    return "from" if site.has(CheckFlag.BUFFER) else "of"
 
 
 def _fault(pair: Pair, memory: str, symbols: Symbols) -> str:
     first, second = pair.first, pair.second
     before, after = symbols.describe(first), _doing(second, memory, symbols)
     if pair.conflict.early:
-        caller = "any PE" if second.has(Trait.EARLY) else "its owner"
-        verb = "may write" if second.has(Trait.WRITES) else "may read"
+        caller = "any PE" if second.has(CheckFlag.EARLY) else "its owner"
+        verb = "may write" if second.has(CheckFlag.WRITES) else "may read"
         call = symbols.describe(second)
         return f"{call} {verb} {memory} as soon as {caller} has called it, racing with {before}"
     if not pair.conflict.issued:
         other = f"PE {second.pe}'s {second.noun} {_link(second)} {memory}"
         return f"{before} races with {other}{symbols.at(second.place)}"
-    if first.act in (Act.STORE, Act.RELAXED):
+    if first.kind in (CheckKind.STORE, CheckKind.RELAXED):
         return f"{before} is not sure to be visible when {after}"
     return f"{before} is not complete when {after}"

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from pgaslab.core._detector import Detector, History
-from pgaslab.records import HEAP_START, Act, Op, Trait
+from pgaslab.records import HEAP_START, CheckFlag, CheckKind, Op, OpFlag
 from pgaslab.telemetry import Allocation, Place, Variable
 from pgaslab.telemetry.findings import Finding, Stretch
 
@@ -19,7 +19,6 @@ _ROUTINES = {
     Op.UPC_READ: "file read",
     Op.UPC_WRITE: "file write",
 }
-_FETCHING = [op for op in Op if op.name.startswith("ATOMIC_FETCH") or op.name.endswith("SWAP")]
 
 
 @dataclass(frozen=True)
@@ -28,17 +27,18 @@ class Site:
 
     pe: int
     place: Place | None
-    act: Act
+    kind: CheckKind
     op: Op
-    traits: Trait
+    flags: CheckFlag
     allocation: int
-    #: Of an atomic: its `records.Domain` or a later number, and the code of its `dtype.kind`.
+    #: Of an atomic: its `records.Domain`, or a later number.
     domain: int
-    number_kind: int
+    #: The number of a text: a private buffer's name, or the reason for a miss.
+    text: int
     history: History = field(compare=False)
 
-    def has(self, traits: Trait) -> bool:
-        return bool(self.traits & traits)
+    def has(self, flags: CheckFlag) -> bool:
+        return bool(self.flags & flags)
 
     @property
     def line(self) -> int:
@@ -47,22 +47,28 @@ class Site:
     @property
     def is_plain(self) -> bool:
         """Whether it looks like no call: NumPy's access, or a shared array's element."""
-        shared = self.has(Trait.UPC) and not self.has(Trait.BUFFER) and self.op in (Op.PUT, Op.GET)
+        shared = (
+            self.has(CheckFlag.UPC)
+            and not self.has(CheckFlag.BUFFER)
+            and self.op in (Op.PUT, Op.GET)
+        )
         return self.op is Op.NONE or shared
 
     @property
     def noun(self) -> str:
         """Give "put", "write" or the like."""
         if self.is_plain:
-            noun = "write" if self.has(Trait.WRITES) else "read"
-            return f"strict {noun}" if self.has(Trait.ATOMIC) else noun
-        if self.has(Trait.PAYLOAD) and not self.has(Trait.ATOMIC):
+            noun = "write" if self.has(CheckFlag.WRITES) else "read"
+            return f"strict {noun}" if self.has(CheckFlag.ATOMIC) else noun
+        if self.has(CheckFlag.PAYLOAD) and not self.has(CheckFlag.ATOMIC):
             return "put_signal"
-        if self.has(Trait.UPC) and self.has(Trait.ATOMIC):
+        if self.has(CheckFlag.UPC) and self.has(CheckFlag.ATOMIC):
             return "atomic"
-        if self.has(Trait.UPC) and self.act is not Act.JOINT:
-            return "non-blocking copy" if self.act is Act.PENDING else "copy"
-        waits = self.act is Act.NOW or self.op not in _FETCHING
+        if self.has(CheckFlag.UPC) and self.kind is not CheckKind.COLLECTIVE:
+            return "non-blocking copy" if self.kind is CheckKind.NONBLOCKING else "copy"
+        waits = self.kind is CheckKind.BLOCKING or not (
+            self.has(CheckFlag.ATOMIC) and self.op.has(OpFlag.FETCHES)
+        )
         return routine(self.op) if waits else f"{routine(self.op)}_nbi"
 
 
@@ -83,7 +89,7 @@ class Symbols:
 
     def buffer(self, site: Site) -> tuple[str, Variable | None]:
         """Name a transfer's private buffer, and give it as if it lay in the heap, if possible."""
-        name, _, layout = self.text(site.pe, site.allocation).partition("\n")
+        name, _, layout = self.text(site.pe, site.text).partition("\n")
         if not layout.endswith("))"):
             return name, None
         address, itemsize, shape, strides = ast.literal_eval(layout)
@@ -94,8 +100,8 @@ class Symbols:
         return Place(self.text(pe, file), line) if line else None
 
     def site(self, fields: tuple[int, ...]) -> Site:
-        pe, file, line, act, op, traits, allocation, domain, number_kind = fields
-        what = Act(act), Op(op), Trait(traits), allocation, domain, number_kind
+        pe, file, line, kind, op, flags, allocation, domain, _, text = fields
+        what = CheckKind(kind), Op(op), CheckFlag(flags), allocation, domain, text
         return Site(pe, self.place(pe, file, line), *what, self.detector.history(fields))
 
     def at(self, place: Place | None) -> str:

@@ -44,5 +44,5 @@ if(CMAKE_C_COMPILER_ID STREQUAL "GNU")
 endif()
 
 # Only a checked run needs these two: the hooks on the PEs, and the detector beside them.
-add_extension(_hooks hooks -O2 -fwrapv)
-add_extension(_detector detector -O2)
+add_extension(_hooks check/hooks -O2 -fwrapv)
+add_extension(_detector check/detector -O2)

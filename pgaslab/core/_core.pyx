@@ -86,11 +86,10 @@ include "upc/selections.pxi"
 include "upc/synchronisation.pxi"
 
 # Events for the race detector, and delay injection.
-include "check/deeds.pxi"
-include "check/checking.pxi"
+include "check/events.pxi"
+include "check/footprints.pxi"
 include "check/accesses.pxi"
-include "check/taps.pxi"
-include "check/upc_taps.pxi"
+include "check/synchronisation.pxi"
 include "check/checker.pxi"
 include "check/shaker.pxi"
 

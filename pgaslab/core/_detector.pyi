@@ -1,6 +1,6 @@
 from typing import TypeAlias
 
-_Site: TypeAlias = tuple[int, int, int, int, int, int, int, int, int]
+_Site: TypeAlias = tuple[int, int, int, int, int, int, int, int, int, int]
 _Lock: TypeAlias = tuple[int, int, int, int]
 
 class Process:
@@ -18,7 +18,7 @@ class Conflict:
     owner: int
     issued: bool
     truncated: bool
-    streams: tuple[int, int]
+    contexts: tuple[int, int]
     phases: tuple[int, int]
     masks: dict[int, int]
     low: int
@@ -37,7 +37,7 @@ class Detector:
     processes: list[Process]
     conflicts: list[Conflict]
     has_split_barrier: bool
-    misses: dict[tuple[_Site, int], None]
+    misses: set[_Site]
     stray_unlocks: dict[tuple[_Lock, _Site], tuple[_Site | None, int]]
     nestings: dict[
         tuple[_Lock, _Lock], dict[tuple[int, frozenset[_Lock]], tuple[_Site, _Site, int]]

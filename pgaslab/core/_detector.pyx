@@ -14,10 +14,10 @@ from libc.string cimport memcpy, memset
 from collections import deque
 
 include "records.pxi"
-include "detector/completion.pxi"
-include "detector/history.pxi"
-include "detector/processes.pxi"
-include "detector/updates.pxi"
-include "detector/signals.pxi"
-include "detector/shadow.pxi"
-include "detector/replay.pxi"
+include "check/detector/completion.pxi"
+include "check/detector/history.pxi"
+include "check/detector/processes.pxi"
+include "check/detector/updates.pxi"
+include "check/detector/signals.pxi"
+include "check/detector/shadow.pxi"
+include "check/detector/replay.pxi"

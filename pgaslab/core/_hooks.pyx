@@ -34,14 +34,12 @@ cdef extern from *:
     #define method_table(function) ((size_t)((PyCFunctionObject*)(function))->m_ml)
     #define is_number(x) (PyArray_IsScalar(x, Number) || PyArray_IsScalar(x, Bool))
     #define is_integer(x) (PyLong_CheckExact(x) || PyArray_IsScalar(x, Integer))
-    #define is_signed(x) (PyArray_IsScalar(x, SignedInteger) && !PyArray_IsScalar(x, Timedelta))
     #define is_record(x) PyArray_IsScalar(x, Void)
     #define is_heap_type(kind) PyType_HasFeature((PyTypeObject*)(kind), Py_TPFLAGS_HEAPTYPE)
     """
     size_t method_table(object)
     bint is_number(object)
     bint is_integer(object)
-    bint is_signed(object)
     bint is_record(object)
     bint is_heap_type(object)
     bint PyCFunction_Check(object)
@@ -71,9 +69,10 @@ cdef enum:
 
 cdef object rules = None
 cdef dict attentions = {}, origins = {}
-cdef list kept = []
+#: The objects whose addresses are keys of `attentions`, so that no other takes an address.
+cdef list key_owners = []
 cdef object searched = WeakValueDictionary()
-cdef object FLAT = np.flatiter, DOUBLE = np.float64, MEMORY_TYPE = core.Memory
+cdef object FLAT = np.flatiter, DOUBLE = np.float64, INT64 = np.int64, MEMORY_TYPE = core.Memory
 cdef object CTYPES = type(np.empty(0).ctypes), VALUES = type({}.values()), PAIRS = type({}.items())
 cdef object DEQUE = deque, PARTIAL = partial, GENERATOR = GeneratorType, NAMESPACE = SimpleNamespace
 cdef object RANGE = range, BUFFER = memoryview
@@ -85,7 +84,7 @@ def connect(given):
     """Follow these rules from now on. With None the hooks only do what the source said."""
     global rules
     rules = given
-    attentions.clear(), origins.clear(), kept.clear(), searched.clear()
+    attentions.clear(), origins.clear(), key_owners.clear(), searched.clear()
 
 
 cdef inline bint is_scalar(object x) noexcept:
@@ -93,15 +92,15 @@ cdef inline bint is_scalar(object x) noexcept:
             or is_number(x))
 
 
-cdef inline bint is_window(object x) noexcept:
-    """Is it one of the things, other than an array, through which an array's memory shows?"""
+cdef inline bint is_buffer(object x) noexcept:
+    """Whether it is no ndarray, and yet may give access to an array's memory."""
     return type(x) is BUFFER or type(x) is FLAT or type(x) is MEMORY_TYPE or is_record(x)
 
 
-cdef bint is_shown(object x) except -1:
+cdef bint is_watched_memory(object x) except -1:
     if cnp.PyArray_Check(x):
         return core.is_watched(x)
-    return is_window(x) and rules.array_of(x) is not None
+    return is_buffer(x) and rules.array_of(x) is not None
 
 
 cdef int origin_of(object kind) except -1:
@@ -119,7 +118,7 @@ cdef bint is_watched(object x) except -1:
     if not cnp.PyArray_Check(x) and is_heap_type(type(x)) and origin_of(type(x)) == LIBRARY:
         if library_holds(x):
             rules.kept(x)
-    return is_shown(x)
+    return is_watched_memory(x)
 
 
 cdef bint library_holds(object x) except -1:
@@ -147,7 +146,7 @@ cdef object parts_of(object x, int entered):
     if kind is CTYPES:
         return (x._arr,)
     if PyCFunction_Check(x):
-        return (x.__self__,) if is_shown(x.__self__) else ()
+        return (x.__self__,) if is_watched_memory(x.__self__) else ()
     if kind is PARTIAL:
         return () if attention_of(x.func) == NEVER else (x.func, x.args, x.keywords)
     if entered == NEITHER:
@@ -168,8 +167,8 @@ cdef int search(object x, int entered, Py_ssize_t limit) except -1:
     cdef dict seen = {}
     while waiting:
         x = waiting.pop()
-        if cnp.PyArray_Check(x) or is_window(x):
-            if is_shown(x):
+        if cnp.PyArray_Check(x) or is_buffer(x):
+            if is_watched_memory(x):
                 return FOUND
         elif type(x) is GENERATOR:
             if rules.is_stale(x):
@@ -196,26 +195,26 @@ cpdef bint holds(object x, bint in_objects=True) except -1:
     if rules is None or is_scalar(x):
         return False
     if cnp.PyArray_Check(x):
-        return is_shown(x)
+        return is_watched_memory(x)
     return search(x, USERS if in_objects else NEITHER, -1) == FOUND
 
 
-cdef int see(bint writing, object x) except -1:
+cdef int emit(bint writing, object x) except -1:
     """Report all of something that is watched."""
     if not cnp.PyArray_Check(x) or cnp.PyArray_TYPE(<cnp.ndarray>x) == cnp.NPY_VOID:
-        rules.see(writing, x)
+        rules.emit(writing, x)
     elif writing:
-        core.see_write(x)
+        core.emit_write(x)
     else:
-        core.see_read(x)
+        core.emit_read(x)
     return 0
 
 
-cdef int see_input(object x) except -1:
+cdef int emit_input(object x) except -1:
     """Report what NumPy reads to make an array of `x`."""
     if cnp.PyArray_Check(x):
         if is_watched(x):
-            see(False, x)
+            emit(False, x)
     elif holds(x):
         rules.convert(x)
     return 0
@@ -224,7 +223,7 @@ cdef int see_input(object x) except -1:
 def read(x):
     """`x` is about to be tested, negated or used as a number."""
     if not is_scalar(x) and is_watched(x):
-        see(False, x)
+        emit(False, x)
     return x
 
 
@@ -249,6 +248,6 @@ def sent(x):
     return x
 
 
-include "hooks/operators.pxi"
-include "hooks/indexing.pxi"
-include "hooks/calls.pxi"
+include "check/hooks/operators.pxi"
+include "check/hooks/indexing.pxi"
+include "check/hooks/calls.pxi"

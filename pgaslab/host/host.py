@@ -133,7 +133,7 @@ class Host(Heaps):
     def take_accesses(self) -> list[tuple[int, bytes]]:
         """Take each PE's new access events, in a checked run."""
         begun = (window for window in self.windows if window.state["run"] == self.run)
-        return [(window.pe, events) for window in begun if (events := window.take_deeds())]
+        return [(window.pe, events) for window in begun if (events := window.take_check_events())]
 
     def recorder(self, run: int, events: int | None = None) -> Recorder:
         """Start to follow run number `run`, keeping at most `events` events."""

@@ -52,9 +52,9 @@ class Call:
             self.misses(f"this use of {self.name} is one that the checker cannot follow")
             return result
         for array, offsets in self._reads:
-            elements.see(False, array, offsets)
+            elements.emit(False, array, offsets)
         for array, offsets in self._writes:
-            elements.see(True, array, offsets)
+            elements.emit(True, array, offsets)
         return result
 
     @property

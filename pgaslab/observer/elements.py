@@ -88,7 +88,7 @@ def reachable(thing: Any) -> list[Array]:
     )
 
 
-def see(writing: bool, thing: Any, offsets: Offsets | None = None) -> None:
+def emit(writing: bool, thing: Any, offsets: Offsets | None = None) -> None:
     """Report all of an array, or the elements at some byte `offsets`. Padding is left out."""
     array = array_of(thing)
     if array is None:
@@ -98,11 +98,11 @@ def see(writing: bool, thing: Any, offsets: Offsets | None = None) -> None:
         for name in array.dtype.names or ():
             part = array[name]
             within = offsets_in(part[(slice(0, 1),) * array.ndim]).ravel()
-            see(writing, part, None if offsets is None else np.add.outer(offsets, within))
+            emit(writing, part, None if offsets is None else np.add.outer(offsets, within))
     elif offsets is None:
-        (core.see_write if writing else core.see_read)(array)
+        (core.emit_write if writing else core.emit_read)(array)
     elif offsets.size:
-        core.see_elements(writing, array, offsets.ravel())
+        core.emit_elements(writing, array, offsets.ravel())
 
 
 def offsets_in(array: Array, index: Any = ...) -> Offsets:
@@ -146,7 +146,7 @@ def masked(array: Array, mask: Any, shape: tuple[int, ...] = ()) -> Offsets:
 
 
 def selection(target: Any, array: Array, index: Any) -> tuple[Array, Offsets | None]:
-    """Give what `target[index]` selects of its `array`, in the form that `see` takes."""
+    """Give what `target[index]` selects of its `array`, in the form that `emit` takes."""
     if isinstance(target, np.flatiter):
         return array, flat_offsets(array, index)
     if type(index) is np.ndarray:

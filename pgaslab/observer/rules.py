@@ -16,12 +16,19 @@ from pgaslab.core import _hooks
 from pgaslab.observer import elements, functions, instrumented, origins
 from pgaslab.observer.call import Call
 from pgaslab.observer.callees import attention, plan
-from pgaslab.observer.elements import array_of, is_searched, see
+from pgaslab.observer.elements import array_of, emit, is_searched
 from pgaslab.observer.jitted import as_compiled, cast, compute
 from pgaslab.observer.subscripts import fetching, storing_in
 
 __all__ = [
-    "array_of", "as_compiled", "attention", "cast", "compute", "is_searched", "plan", "see",
+    "array_of",
+    "as_compiled",
+    "attention",
+    "cast",
+    "compute",
+    "emit",
+    "is_searched",
+    "plan",
 ]  # fmt: skip
 _NUMERIC = ("numpy", "scipy", "builtins", "pgaslab", "fractions", "decimal", "collections")
 _NOT_KEEPING = ("pgaslab", "numpy", "numba", "matplotlib", "IPython", "ipykernel", "ipyparallel")
@@ -61,14 +68,14 @@ def operands(op: Callable[..., Any], a: Any, b: Any, in_place: bool) -> None:
         return
     if in_place and isinstance(a, list):
         if (array := array_of(b)) is not None and array.ndim <= 1:
-            see(False, array)
+            emit(False, array)
     elif foreign := [x for x in (a, b) if _is_foreign(x)]:
         kind = type(foreign[0]).__name__
         Call().misses(f"a {kind} is computed with symmetric memory", a, b)
     else:
         convert((a, b))
         if in_place and isinstance(a, np.ndarray):
-            see(True, a)
+            emit(True, a)
 
 
 def compared(a: Any, b: Any) -> None:
@@ -112,14 +119,14 @@ def _field(target: Any, name: str) -> Any:
 
 def fetched_attribute(target: Any, name: str) -> None:
     if isinstance(target, np.void):
-        see(False, _field(target, name))
+        emit(False, _field(target, name))
 
 
 def assigned(target: Any, name: str, value: Any) -> None:
     part = _field(target, name)
     if part is not None or (isinstance(target, np.ndarray) and name in ("real", "imag", "flat")):
         convert(value)
-        see(True, part)
+        emit(True, part)
     elif may_keep(type(target)) and array_of(value) is not None:
         core.miss(f"symmetric memory is stored in a {type(target).__name__}", array_of(value))
 
@@ -156,7 +163,7 @@ def iterate(thing: Any) -> Any:
     elif isinstance(thing, np.flatiter):
         return _along(thing)
     elif isinstance(thing, np.void):
-        see(False, thing)
+        emit(False, thing)
     elif isinstance(thing, memoryview) and thing.ndim == 1:
         return (_hooks.at(thing)[k] for k in range(len(thing)))
     return thing
@@ -164,14 +171,14 @@ def iterate(thing: Any) -> Any:
 
 def _along(flat: Any) -> Iterator[Any]:
     for value in flat:
-        see(False, flat.base, elements.flat_offsets(flat.base, flat.index - 1))
+        emit(False, flat.base, elements.flat_offsets(flat.base, flat.index - 1))
         yield value
 
 
 def unpack(thing: Any, pattern: tuple[Any, ...]) -> None:
     array = array_of(thing)
     if array is not None and (array.ndim <= 1 or isinstance(thing, np.flatiter)):
-        see(False, array)
+        emit(False, array)
     elif array is not None or isinstance(thing, tuple | list):
         star = pattern.index(...) if ... in pattern else len(pattern)
         for place, inner in enumerate(pattern):

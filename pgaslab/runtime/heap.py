@@ -120,8 +120,8 @@ class Heap:
             del array
             self.reclaim(gather)
             raise MemoryError(f"the machine refused {format_size(nbytes)} for each PE's array")
-        core.see_allocation(offset, nbytes, fill is None, self._window.pe)
-        core.see_barrier(Op.ALLOC)
+        core.emit_allocation(offset, nbytes, fill is None, self._window.pe)
+        core.emit_barrier(Op.ALLOC)
         core.record_call(Op.ALLOC, start, id, nbytes)
         return array
 
@@ -235,7 +235,7 @@ class Heap:
         start, block = core.now(), self._blocks[id]
         core.runtime_quiet(every_context=True)
         core.world_group.allgather(Op.FREE, b"", allocation=id)
-        core.see_barrier(Op.FREE)
+        core.emit_barrier(Op.FREE)
         core.free_block(block.offset)
         self._release(block, Life.FREED)
         core.record_call(Op.FREE, start, id, block.nbytes)

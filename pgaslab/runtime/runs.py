@@ -30,7 +30,7 @@ class running:
 
     Leaving it completes all transfers, waits for the other PEs, reclaims unused arrays, and
     publishes the names that `namespace` has for the rest. With `check`, somebody must drain the
-    PE's deeds. `shake` is the seed of a shaken run. A PE that ends with this run has no need to
+    PE's events. `shake` is the seed of a shaken run. A PE that ends with this run has no need to
     `protect_imports` from a cancellation. If `before_start` raises on one PE, no PE runs its block.
     """
 

@@ -124,7 +124,7 @@ def full(
     hints: int | None = None,
 ) -> NDArray[Any]:
     """Allocate a symmetric array that holds `fill_value`, which may differ from PE to PE."""
-    core.see_read(fill_value)
+    core.emit_read(fill_value)
     value = np.asarray(fill_value)
     if dtype is not None:
         value = np.asarray(fill_value, dtype) if np.dtype(dtype).names else value.astype(dtype)
@@ -147,7 +147,7 @@ def array(
     hints: int | None = None,
 ) -> NDArray[Any]:
     """Allocate a symmetric copy of `obj`, as `numpy.array` would make it."""
-    core.see_read(obj)
+    core.emit_read(obj)
     value = np.asarray(obj, dtype, order)
     if value.flags.c_contiguous and value.flags.f_contiguous:
         return _allocate(value.shape, value.dtype, "F" if order == "F" else "C", align, value)

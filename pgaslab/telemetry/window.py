@@ -81,12 +81,12 @@ class Window:
         # The PE may have lapped us meanwhile, and may be halfway through one more slot.
         return events[max(int(ring["head"]) + 1 - size - first, 0) :], head
 
-    def take_deeds(self) -> bytes:
-        """Give the deeds that have not been taken yet, which makes room for more."""
-        deeds, size = self.records["deeds"], records.RING_DEEDS
-        tail, head = int(deeds["tail"]), core.atomic_at(WordOp.LOAD, deeds.ctypes.data, 8, 0, 0)
-        rows, first = deeds["ring"].view("u1").reshape(size, -1), tail % size
+    def take_check_events(self) -> bytes:
+        """Give the checker's events that have not been taken yet, which makes room for more."""
+        ring, size = self.records["check_ring"], records.RING_CHECK_EVENTS
+        tail, head = int(ring["tail"]), core.atomic_at(WordOp.LOAD, ring.ctypes.data, 8, 0, 0)
+        rows, first = ring["events"].view("u1").reshape(size, -1), tail % size
         end = first + head - tail
         taken = b"".join([rows[first:end], rows[: max(end - size, 0)]])
-        core.atomic_at(WordOp.SWAP, deeds["tail"].ctypes.data, 8, head, 0)
+        core.atomic_at(WordOp.SWAP, ring["tail"].ctypes.data, 8, head, 0)
         return taken

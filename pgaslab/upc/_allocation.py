@@ -118,7 +118,7 @@ def all_alloc(nblocks: int, nbytes: int) -> Pointer:
     with collective(Op.UPC_ALL_ALLOC, 0, nblocks * nbytes):
         key = (nblocks, nbytes)
         pointer = on_thread_0(Op.UPC_ALL_ALLOC, key, lambda: global_alloc(nblocks, nbytes))
-        core.see_barrier(Op.UPC_ALL_ALLOC, orders=False)
+        core.emit_barrier(Op.UPC_ALL_ALLOC, orders=False)
         return pointer
 
 
@@ -144,7 +144,7 @@ def _free(pointer: Pointer, alone: bool = False) -> None:
         _require_start(pointer)
         if alone and core.checking():
             for thread in range(core.n_pes()) if region.stripe else [pointer.thread]:
-                core.see_free(region.start, region.end(thread) - region.start, thread)
+                core.emit_free(region.start, region.end(thread) - region.start, thread)
         with collective(Op.UPC_FREE):
             _arena.give_back(pointer.thread, pointer.address)
 
@@ -163,7 +163,7 @@ def all_free(p: Pointer | SharedArray | None) -> None:
     step: Callable[[Any], None] = lock_free if isinstance(pointer, Lock) else _free
     with collective(Op.UPC_ALL_FREE):
         on_thread_0(Op.UPC_ALL_FREE, pointer._place(), lambda: step(pointer))
-        core.see_barrier(Op.UPC_ALL_FREE, orders=False)
+        core.emit_barrier(Op.UPC_ALL_FREE, orders=False)
 
 
 def _forget(allocation: int) -> None:

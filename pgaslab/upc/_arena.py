@@ -95,10 +95,10 @@ def take(nbytes: int, everywhere: bool, total: int = 0) -> int:
             "larger --heap."
         )
     _word(Op.ATOMIC_SWAP, home, arena + chunk + _STATE, _TAKEN)
-    core.see_turn(home)
+    core.emit_heap_order(home)
     if core.checking():
         for pe in range(core.n_pes()) if everywhere else [home]:
-            core.see_allocation(arena + chunk + _HEAD, nbytes, True, pe)
+            core.emit_allocation(arena + chunk + _HEAD, nbytes, True, pe)
     return arena + chunk + _HEAD
 
 
@@ -125,7 +125,7 @@ def times_freed(thread: int, address: int) -> int:
 def give_back(thread: int, address: int) -> None:
     """Free the chunk whose bytes start at `address` on `thread`."""
     (home, arena), head = _home(thread, address), address - _HEAD
-    core.see_turn(home)
+    core.emit_heap_order(home)
     core.runtime_quiet()
     if not _replace(home, head + _STATE, _TAKEN, _FREE):
         raise ValueError("this memory has been freed already")

@@ -53,7 +53,7 @@ def in_index_order(
     yield packed.view("u1")[:nbytes]
     if written:
         array.flat[: packed.size] = packed
-    (core.see_write if written else core.see_read)(array)
+    (core.emit_write if written else core.emit_read)(array)
 
 
 def _move(op: Op, pointer: Pointer, data: NDArray[Any], context: int) -> None:

@@ -74,7 +74,7 @@ def _local(op: Op, fd: File, buffer: Any, size: int | None, nmemb: int | None, f
         nbytes = _nbytes(size, nmemb, array.itemsize, array.nbytes)
         with in_index_order(array, "buffer", nbytes, filled) as data:
             count = move_bytes(op, descriptor, data, fd.position)
-            (core.see_write if filled else core.see_read)(data[:count])
+            (core.emit_write if filled else core.emit_read)(data[:count])
         return count
 
     return _transfer(op, fd, flags, None, step)

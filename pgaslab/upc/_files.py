@@ -128,7 +128,7 @@ def all_fsync(fd: File) -> None:
     with collective(Op.UPC_FILE):
         writes = Mode.RDONLY not in fd.flags
         on_each(Op.UPC_FILE, ("sync", fd.name), lambda: os.fsync(descriptor) if writes else None)
-        core.see_barrier(Op.UPC_FILE)
+        core.emit_barrier(Op.UPC_FILE)
 
 
 def all_fclose(fd: File) -> None:

@@ -49,13 +49,13 @@ def checked_as_collective(op: Op, flags: int = _ALLSYNC) -> Iterator[None]:
     if not core.checking():
         yield
         return
-    core.see_entry(op, flags & 7, flags >> 3)
+    core.emit_collective_entry(op, flags & 7, flags >> 3)
     try:
         yield
     except BaseException:
-        core.see_exit(op, 0)
+        core.emit_collective_exit(op, 0)
         raise
-    core.see_exit(op, flags >> 3)
+    core.emit_collective_exit(op, flags >> 3)
 
 
 def gather(op: Op, key: Any, value: Any = None) -> list[Any]:

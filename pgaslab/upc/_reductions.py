@@ -153,7 +153,7 @@ def all_reduce(
     key = (target and target._place(), start._place(), rule.op, source.count, source.source.block)
     with synchronised(Op.UPC_ALL_REDUCE, key, flags, start, source.dtype.itemsize):
         values = None if rule.op is Operator.NONCOMM_FUNC else _own_elements(source)
-        core.see_read(values)
+        core.emit_read(values)
         total = rule.fold(source.read(source.share()) if values is None else values)
         result = rule.fold(np.concatenate(_totals(Op.UPC_ALL_REDUCE, key, total)))
         if target is not None:

@@ -120,7 +120,7 @@ def read(
 
 def write(array: core.Shared, chosen: Selection, value: Any) -> None:
     """Assign to the selected elements as NumPy would. A bad value writes nothing."""
-    core.see_read(value)
+    core.emit_read(value)
     values, starts = _staged(_snapshots.plain(value), array.dtype, chosen), chosen.starts
     if chosen.may_repeat and not all(map(core.shares_memory, range(core.n_pes()))):
         # The last value for an element wins, and a transport keeps no order.

@@ -32,20 +32,20 @@ class Sink:
     def is_watched(self, array):
         return isinstance(array, np.ndarray) and 0 <= self.start_of(array) < self.pool.nbytes
 
-    def see_elements(self, writing, array, offsets):
+    def emit_elements(self, writing, array, offsets):
         assert offsets.dtype == np.int64 and offsets.ndim == 1
         places = np.add.outer(self.start_of(array) + offsets, np.arange(array.itemsize))
         (self.writes if writing else self.reads).update(places.ravel().tolist())
         words = sorted({place // 8 for place in places.ravel().tolist()})
         self.log.append(("write" if writing else "read", words, self.line()))
 
-    def see_one(self, writing, array, offset):
+    def emit_element(self, writing, array, offset):
         if self.is_watched(array):
-            self.see_elements(writing, array, np.array([offset], np.int64))
+            self.emit_elements(writing, array, np.array([offset], np.int64))
 
     def see(self, writing, array):
         offsets = [np.dot(index, array.strides) for index in np.ndindex(array.shape)]
-        self.see_elements(writing, array, np.array(offsets, np.int64))
+        self.emit_elements(writing, array, np.array(offsets, np.int64))
 
     def miss(self, reason, array=None):
         self.misses.append((reason, self.line()))
@@ -78,10 +78,10 @@ def sink(monkeypatch):
     made.checking = False
     routines = {
         "is_watched": made.is_watched,
-        "see_elements": made.see_elements,
-        "see_one": made.see_one,
-        "see_read": lambda array: made.see(False, array),
-        "see_write": lambda array: made.see(True, array),
+        "emit_elements": made.emit_elements,
+        "emit_element": made.emit_element,
+        "emit_read": lambda array: made.see(False, array),
+        "emit_write": lambda array: made.see(True, array),
         "miss": made.miss,
     }
     for name, routine in routines.items():

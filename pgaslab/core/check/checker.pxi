@@ -7,10 +7,11 @@ def start_checking(bint wanted):
     """Clear the last run's events, and emit this run's if `wanted`. Call it before `begin_run`."""
     global checker
     memset(&check, 0, sizeof(check))
-    job.records.deeds.head = job.records.deeds.tail = job.records.deeds.turn = 0
+    cdef CheckRing* ring = &job.records.check_ring
+    ring.head = ring.tail = ring.sequence = 0
     text_numbers.clear()
     if wanted:
-        check.active, refusals.on_read = True, see_argument
+        check.active, refusals.on_read = True, emit_argument
         checker = Instrument(SCOPE_CALL | SCOPE_PART, SCOPE_CALL, <AccessHook><void*>check_before_access,
                              <AccessHook><void*>check_after_access, <SyncHook><void*>check_before_sync,
                              <SyncHook><void*>check_after_sync, NULL)
@@ -18,9 +19,9 @@ def start_checking(bint wanted):
 
 
 def end_checking(bint finished):
-    """Write no more deeds. A forked child calls this too, since the ring has only one writer."""
+    """Write no more events. A forked child calls this too, since the ring has only one writer."""
     if check.active and finished:
-        tell(deed_of(ACT_END, OP_END))
+        emit(check_event(CHECK_KIND_END, OP_END))
     check.active, refusals.on_read = False, None
     remove_instrument(&checker)
     forget_buffers()

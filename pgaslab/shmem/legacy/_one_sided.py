@@ -95,7 +95,7 @@ def _indices(
         )
     if nelems and entries.dtype.kind not in "iu":
         raise TypeError(f"{argument} must hold integers, not {entries.dtype}")
-    core.see_read(entries[:nelems] if np.may_share_memory(entries, index) else index)
+    core.emit_read(entries[:nelems] if np.may_share_memory(entries, index) else index)
     indices: list[int] = entries[:nelems].tolist()
     for k, entry in enumerate(indices):
         if not 0 <= entry < remote.size:

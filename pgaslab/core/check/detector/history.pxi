@@ -47,27 +47,27 @@ cdef class History:
                 return 1 << k
         return 0
 
-    cdef inline void extend(self, Deed* deed, Operands* operands) noexcept:
+    cdef inline void extend(self, CheckEvent* event, Operands* operands) noexcept:
         cdef bint is_first = self.high == 0
-        cdef uint64_t end = deed.address + deed.nbytes
-        if deed.count > 1 and not deed.traits & TRAIT_WORD:
-            end += (deed.count - 1) * deed.stride
+        cdef uint64_t end = event.address + (event.count - 1) * event.stride + event.nbytes
         if is_first:
-            self.low, self.high, self.peer = deed.address, end, deed.peer
-            self.first_phase = deed.phase
-        elif deed.address < self.high and end > self.low:
+            self.low, self.high, self.peer = event.address, end, event.pe
+            self.first_phase = event.phase
+        elif event.address < self.high and end > self.low:
             # One address of a shared array is another element on each thread.
-            self.repeats |= deed.peer == self.peer or not deed.traits & TRAIT_UPC
-        self.last_phase = deed.phase
-        if operands.phase != deed.phase:
-            operands.phase, operands.count = deed.phase, 0
-        if deed.traits & TRAIT_WRITES:
-            self.take_operands(deed, operands, is_first)
+            self.repeats |= event.pe == self.peer or not event.flags & CHECK_FLAG_UPC
+        self.last_phase = event.phase
+        if operands.phase != event.phase:
+            operands.phase, operands.count = event.phase, 0
+        if event.flags & CHECK_FLAG_WRITES:
+            self.take_operands(event, operands, is_first)
         else:
-            operands.ring[operands.count % OPERANDS] = Operand(deed.line, deed.allocation, deed.peer)
+            operands.ring[operands.count % OPERANDS] = Operand(event.line, event.allocation,
+                                                               event.pe)
             operands.count += 1
 
-    cdef inline void take_operands(self, Deed* deed, Operands* operands, bint is_first) noexcept:
+    cdef inline void take_operands(self, CheckEvent* event, Operands* operands,
+                                   bint is_first) noexcept:
         cdef Operand* read
         cdef size_t age
         for age in range(min(operands.count, <size_t>OPERANDS)):
@@ -77,6 +77,6 @@ cdef class History:
             elif self.line_count < OPERAND_LINES and not self.bit_of(read.line):
                 self.lines[self.line_count] = read.line
                 self.line_count += 1
-            if read.allocation == deed.allocation and read.peer != deed.peer:
+            if read.allocation == event.allocation and read.peer != event.pe:
                 self.in_place |= self.bit_of(read.line)
         operands.count = 0

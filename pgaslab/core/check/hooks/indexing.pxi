@@ -30,7 +30,7 @@ cdef object fetch(object target, object index):
     if cnp.PyArray_Check(target):
         form = form_of(<cnp.ndarray>target, index, &offset)
     if form == ELEMENT:
-        core.see_one(False, target, offset)
+        core.emit_element(False, target, offset)
     elif form == FANCY and (is_watched(target) or holds(index, False)):
         rules.fetched(target, index, result)
     return result
@@ -63,12 +63,12 @@ cdef int store(object target, object index, object value, bint in_place) except 
         return 0
     PyObject_SetItem(target, index, value)
     if form == ELEMENT:
-        see_input(value)
-        core.see_one(True, target, offset)
+        emit_input(value)
+        core.emit_element(True, target, offset)
     elif not in_place:
-        see_input(value)
+        emit_input(value)
         if is_watched(target):
-            see(True, PyObject_GetItem(target, index))
+            emit(True, PyObject_GetItem(target, index))
     return 0
 
 

@@ -6,7 +6,7 @@ cdef enum:
 
 @cython.final
 cdef class Channel:
-    """One stream's unfinished operations on one PE."""
+    """One context's unfinished operations on one PE."""
 
     cdef Completion batch, relaxed
     # The non-blocking reads and writes, which only a quiet orders.
@@ -20,7 +20,7 @@ cdef class Channel:
 
 
 @cython.final
-cdef class Stream:
+cdef class Context:
     """What one call completes: a context, UPC's `_nbi` copies, or one handle's copy."""
 
     cdef dict channels
@@ -46,7 +46,7 @@ cdef class Collective:
 cdef struct Release:
     # The call that passed one of a PE's times on to others. A cure names it.
     uint64_t time
-    uint32_t line, stream
+    uint32_t line, context
     int peer
     uint16_t file
     uint8_t op
@@ -64,8 +64,8 @@ cdef class Process:
     cdef Completion now, stores
     cdef Payload payload
     # UPC copies that have been waited for, whose writes the next fence publishes.
-    cdef list settled
-    cdef dict streams, collectives, held
+    cdef list finished_copies
+    cdef dict contexts, collectives, held
     cdef uint64_t channels
     cdef Collective collective
     cdef Release releases[RELEASES]
@@ -78,8 +78,8 @@ cdef class Process:
     def __cinit__(self, int pe, int n):
         self.pe, self.clock = pe, new_clock(n)
         self.clock.times[pe] = 1
-        self.streams, self.collectives, self.held, self.texts = {}, {}, {}, {}
-        self.settled, self.backlog = [], deque()
+        self.contexts, self.collectives, self.held, self.texts = {}, {}, {}, {}
+        self.finished_copies, self.backlog = [], deque()
 
     cdef inline uint64_t time(self) noexcept:
         return self.clock.times[self.pe]
@@ -91,14 +91,14 @@ cdef class Process:
         self.clock.join(other)
         self.snapshot = None
 
-    cdef inline void release(self, Deed* deed) noexcept:
+    cdef inline void release(self, CheckEvent* event) noexcept:
         """Other PEs can now acquire this PE's time, so what it does next needs a later one."""
-        self.releases[self.time() % RELEASES] = Release(self.time(), deed.line, deed.stream,
-                                                        deed.peer, deed.file, deed.op)
+        self.releases[self.time() % RELEASES] = Release(self.time(), event.line, event.context,
+                                                        event.pe, event.file, event.op)
         self.clock.times[self.pe] += 1
         self.now = None
 
-    cdef inline Completion done_now(self):
+    cdef inline Completion done_on_return(self):
         if self.now is None:
             self.now = new_completion(self.pe)
             self.confirm(self.now)
@@ -112,25 +112,25 @@ cdef class Process:
     cdef int publish_stores(self) except -1:
         self.confirm(self.stores)
         self.stores = None
-        while self.settled:
-            self.confirm(self.settled.pop())
+        while self.finished_copies:
+            self.confirm(self.finished_copies.pop())
         return 0
 
     cdef Channel channel(self, uint32_t number, int pe):
-        """Give a channel, with a batch for the time since its stream's last fence."""
-        cdef Stream stream = self.streams.get(number)
-        if stream is None:
-            stream = self.streams[number] = Stream()
-            stream.channels = {}
-        cdef Channel channel = stream.channels.get(pe)
+        """Give a channel, with a batch for the time since its context's last fence."""
+        cdef Context context = self.contexts.get(number)
+        if context is None:
+            context = self.contexts[number] = Context()
+            context.channels = {}
+        cdef Channel channel = context.channels.get(pe)
         if channel is None:
-            channel = stream.channels[pe] = Channel()
+            channel = context.channels[pe] = Channel()
             self.channels += 1
             channel.id = self.channels * MAX_PES + self.pe
         cdef Completion batch = channel.batch
-        if batch is None or batch.fence_count != stream.fence_count:
+        if batch is None or batch.fence_count != context.fence_count:
             batch = new_completion(self.pe)
-            batch.channel, batch.fence_count, batch.stream = channel.id, stream.fence_count, number
+            batch.channel, batch.fence_count, batch.context = channel.id, context.fence_count, number
             batch.earlier, channel.relaxed, channel.signal_groups = channel.batch, None, None
             channel.batch = batch
             channel.batches += 1
@@ -142,7 +142,7 @@ cdef class Process:
         cdef Completion completion = channel.writing if writes else channel.reading
         if completion is None:
             completion = new_completion(self.pe)
-            completion.stream = channel.batch.stream
+            completion.context = channel.batch.context
             if writes:
                 channel.writing = completion
             else:
@@ -157,32 +157,32 @@ cdef class Process:
         return 0
 
     cdef int fence(self, uint32_t number) except -1:
-        cdef Stream stream = self.streams.get(number)
-        if stream is not None:
-            stream.fence_count += 1
+        cdef Context context = self.contexts.get(number)
+        if context is not None:
+            context.fence_count += 1
         return 0
 
-    cdef int quiet(self, uint32_t number, int pe, bint settling) except -1:
-        """Complete a stream's operations on `pe`, or on all if that is -1."""
-        cdef Stream stream = self.streams.get(number)
+    cdef int quiet(self, uint32_t number, int pe, bint copies) except -1:
+        """Complete a context's operations on `pe`, or on all if that is -1."""
+        cdef Context context = self.contexts.get(number)
         cdef Channel channel
-        if stream is None:
+        if context is None:
             return 0
-        for target in list(stream.channels) if pe < 0 else [pe]:
-            channel = stream.channels.pop(target, None)
+        for target in list(context.channels) if pe < 0 else [pe]:
+            channel = context.channels.pop(target, None)
             if channel is None:
                 continue
             self.confirm_batches(channel.batch)
             self.confirm(channel.reading)
-            if settling and channel.writing is not None:
+            if copies and channel.writing is not None:
                 channel.writing.own, channel.writing.own_since = True, self.time()
-                self.settled.append(channel.writing)
+                self.finished_copies.append(channel.writing)
             else:
                 self.confirm(channel.writing)
             for update in (channel.fetched or {}).values():
                 acquire(self, update)
-        if not stream.channels:
-            del self.streams[number]
+        if not context.channels:
+            del self.contexts[number]
         return 0
 
 

@@ -1,8 +1,8 @@
-# Which bytes an access touches, for the checker: from an array of any strides to deeds.
+# Which bytes an access touches, for the checker: from an array of any strides to events.
 
 cdef enum:
     BUFFER_PAGES = 1 << 14
-    # Each is a text and a site, so later buffers have only their names.
+    # Each layout costs a text and a site, so buffers after this many are sent by name alone.
     BUFFER_LAYOUTS = 512
 
 # Private memory matters only while a non-blocking transfer uses it. Its pages are marked here,
@@ -12,7 +12,7 @@ cdef dict buffers_in_use = {}
 cdef dict buffer_names = {}
 
 cdef struct Footprint:
-    # A view as runs of `width` bytes from `low` on, along axes of rising, positive strides.
+    # A view as blocks of `width` bytes from `low` on, along axes of rising, positive strides.
     char* low
     size_t width, span
     int axes
@@ -20,11 +20,11 @@ cdef struct Footprint:
     size_t strides[64]
 
 
-cdef void forget_buffers(stream=None) noexcept:
+cdef void forget_buffers(context=None) noexcept:
     if not buffers_in_use:
         return
-    buffers_in_use.pop(stream, None)
-    if stream is None or not buffers_in_use:
+    buffers_in_use.pop(context, None)
+    if context is None or not buffers_in_use:
         buffers_in_use.clear()
         buffer_names.clear()
         memset(buffer_pages, 0, sizeof(buffer_pages))
@@ -75,7 +75,7 @@ cdef Footprint strided_footprint(char* first, size_t count, size_t width,
     return found
 
 
-cdef inline bint meets_buffer(char* low, size_t span) noexcept:
+cdef inline bint may_overlap_buffer(char* low, size_t span) noexcept:
     cdef size_t first = <size_t>low >> 12, page
     if not buffers_in_use:
         return False
@@ -85,68 +85,71 @@ cdef inline bint meets_buffer(char* low, size_t span) noexcept:
     return False
 
 
-cdef inline void aim(Deed* deed, int pe, size_t offset) noexcept:
-    """Point a deed at `offset` in a PE's window."""
+cdef inline void set_address(CheckEvent* event, int pe, size_t offset) noexcept:
+    """Point an event at `offset` in a PE's window."""
     cdef Block* block = block_at(offset)
-    deed.peer, deed.address = pe, offset
-    deed.allocation = 0 if block == NULL else block.id
-    if rarely(check.joint_traits) and deed.act <= ACT_PENDING:
-        deed.act, deed.op = ACT_JOINT, check.joint_op
-        deed.traits = deed.traits & TRAIT_WRITES | check.joint_traits & ~TRAIT_WORD
+    event.pe, event.address = pe, offset
+    event.allocation = 0 if block == NULL else block.id
+    if rarely(check.collective_op) and event.kind in (
+            CHECK_KIND_BLOCKING, CHECK_KIND_STORE, CHECK_KIND_RELAXED, CHECK_KIND_UPDATE,
+            CHECK_KIND_NONBLOCKING):
+        event.kind, event.op = CHECK_KIND_COLLECTIVE, check.collective_op
+        event.flags = event.flags & CHECK_FLAG_WRITES | check.collective_flags
 
 
-cdef inline bint aim_here(Deed* deed, char* low, size_t span) noexcept:
-    """Point a deed at an address of this process. Give False if that is of no concern."""
+cdef inline bint set_local_address(CheckEvent* event, char* low, size_t span) noexcept:
+    """Point an event at an address of this process. Give False if nothing can race with it."""
     cdef int pe = heap_owner(low)
     if pe >= 0:
-        aim(deed, pe, low - <char*>job.header - job.header.windows[pe])
+        set_address(event, pe, low - <char*>job.header - job.header.windows[pe])
         return True
-    deed.peer, deed.address, deed.traits = job.me, <size_t>low, deed.traits | TRAIT_PRIVATE
-    return deed.act == ACT_PENDING or (deed.act != ACT_WRITTEN and meets_buffer(low, span))
+    event.pe, event.address, event.flags = job.me, <size_t>low, event.flags | CHECK_FLAG_PRIVATE
+    return event.kind == CHECK_KIND_NONBLOCKING or (
+        event.kind != CHECK_KIND_INITIALISED and may_overlap_buffer(low, span))
 
 
-cdef void tell_footprint(Deed deed, Footprint* runs, int axes) noexcept:
+cdef void emit_axes(CheckEvent event, Footprint* footprint, int axes) noexcept:
     cdef size_t k
-    deed.nbytes = runs.width
+    event.nbytes = footprint.width
     if axes == 1:
-        deed.count, deed.stride = runs.extents[0], runs.strides[0]
+        event.count, event.stride = footprint.extents[0], footprint.strides[0]
     if axes <= 1:
-        tell(deed)
+        emit(event)
         return
-    for k in range(runs.extents[axes - 1]):
-        tell_footprint(deed, runs, axes - 1)
-        deed.address += runs.strides[axes - 1]
+    for k in range(footprint.extents[axes - 1]):
+        emit_axes(event, footprint, axes - 1)
+        event.address += footprint.strides[axes - 1]
 
 
-cdef void see_local(Deed deed, cnp.ndarray array) noexcept:
-    """See all of an array, wherever it lies."""
-    cdef Footprint runs
-    if find_footprint(array, &runs):
-        see_footprint(deed, runs, array)
+cdef void emit_array(CheckEvent event, cnp.ndarray array) noexcept:
+    """Emit all of an array, wherever it lies."""
+    cdef Footprint footprint
+    if find_footprint(array, &footprint):
+        emit_footprint(event, footprint, array)
 
 
-cdef void see_footprint(Deed deed, Footprint runs, cnp.ndarray array) noexcept:
-    """See some bytes of an array, wherever it lies."""
+cdef void emit_footprint(CheckEvent event, Footprint footprint, cnp.ndarray array) noexcept:
+    """Emit some bytes of an array, wherever it lies."""
     cdef size_t page
-    if not aim_here(&deed, runs.low, runs.span):
+    if not set_local_address(&event, footprint.low, footprint.span):
         return
-    if deed.act == ACT_PENDING and deed.traits & TRAIT_PRIVATE:
-        deed.allocation = buffer_name(&deed, runs.span)
-        buffers_in_use.setdefault(deed.stream, {})[deed.address] = array
-        for page in range(min(runs.span // 4096 + 2, BUFFER_PAGES)):
-            buffer_pages[((deed.address >> 12) + page) % BUFFER_PAGES] = True
-    tell_footprint(deed, &runs, runs.axes)
+    if event.kind == CHECK_KIND_NONBLOCKING and event.flags & CHECK_FLAG_PRIVATE:
+        event.text = buffer_name(&event, footprint.span)
+        buffers_in_use.setdefault(event.context, {})[event.address] = array
+        for page in range(min(footprint.span // 4096 + 2, BUFFER_PAGES)):
+            buffer_pages[((event.address >> 12) + page) % BUFFER_PAGES] = True
+    emit_axes(event, &footprint, footprint.axes)
 
 
-cdef uint32_t buffer_name(Deed* deed, size_t span) noexcept:
+cdef uint16_t buffer_name(CheckEvent* event, size_t span) noexcept:
     """Number a text with the variable that a buffer is part of and, on a second line, its layout."""
     # In every routine, the buffer that is written comes first and the one that is read second.
-    cdef int position = 0 if deed.traits & TRAIT_WRITES else 1
-    key = (deed.file, deed.line, position)
+    cdef int position = 0 if event.flags & CHECK_FLAG_WRITES else 1
+    key = (event.file, event.line, position)
     cdef size_t low = 0, high = 0
     if key in buffer_names:
         low, high, number = buffer_names[key]
-    if low <= deed.address and deed.address + span <= high:
+    if low <= event.address and event.address + span <= high:
         return number
     text, whole = frames.argument_variable(frames.user_frame(), position)
     low, high = 0, SIZE_MAX
@@ -154,10 +157,10 @@ cdef uint32_t buffer_name(Deed* deed, size_t span) noexcept:
         start = <size_t>data_of(<cnp.ndarray>whole)
         described = f"{text}\n{start, whole.itemsize, whole.shape, whole.strides}"
         known = described in text_numbers
-        if start <= deed.address <= start + whole.nbytes - span and (
-                known or check.layouts_told < BUFFER_LAYOUTS):
+        if start <= event.address <= start + whole.nbytes - span and (
+                known or check.layouts_sent < BUFFER_LAYOUTS):
             text, low, high = described, start, start + whole.nbytes
-            check.layouts_told += not known
+            check.layouts_sent += not known
     buffer_names[key] = low, high, text_number(text)
     return buffer_names[key][2]
 
@@ -172,80 +175,78 @@ cdef list leading_parts(cnp.ndarray array, size_t count):
     return [array[:count // row], *leading_parts(array[count // row, ...], count % row)]
 
 
-cdef inline Deed plain_deed(bint writing) noexcept:
-    return deed_of(ACT_STORE, OP_NONE, TRAIT_WRITES) if writing else deed_of(ACT_NOW, OP_NONE)
-
-
-cdef inline void see_bytes(bint writing, char* address, size_t nbytes) noexcept:
-    """See a plain load or store."""
-    if not check.active or nbytes == 0 or (heap_owner(address) < 0 and not buffers_in_use):
-        return
-    cdef Deed deed = plain_deed(writing)
-    deed.nbytes = nbytes
-    if aim_here(&deed, address, nbytes):
-        tell(deed)
+cdef inline CheckEvent plain_event(bint writing) noexcept:
+    if writing:
+        return check_event(CHECK_KIND_STORE, OP_NONE, CHECK_FLAG_WRITES)
+    return check_event(CHECK_KIND_BLOCKING, OP_NONE)
 
 
 cpdef inline bint is_watched(array) noexcept:
     """Tell whether an array lies in a heap, or may meet the buffer of an unfinished transfer."""
-    cdef Footprint runs
+    cdef Footprint footprint
     if not (check.active and cnp.PyArray_Check(array)):
         return False
     if heap_owner(data_of(<cnp.ndarray>array)) >= 0:
         return True
-    return (len(buffers_in_use) and find_footprint(<cnp.ndarray>array, &runs)
-            and meets_buffer(runs.low, runs.span))
+    return (len(buffers_in_use) and find_footprint(<cnp.ndarray>array, &footprint)
+            and may_overlap_buffer(footprint.low, footprint.span))
 
 
-cpdef inline void see_read(array) noexcept:
-    """See a plain read of all of an array. Anything else is ignored."""
+cpdef inline void emit_read(array) noexcept:
+    """Emit a plain read of all of an array. Anything else is ignored."""
     if is_watched(array):
-        see_local(plain_deed(False), <cnp.ndarray>array)
+        emit_array(plain_event(False), <cnp.ndarray>array)
 
 
-cpdef inline void see_write(array) noexcept:
-    """See a plain write of all of an array. Anything else is ignored."""
+cpdef inline void emit_write(array) noexcept:
+    """Emit a plain write of all of an array. Anything else is ignored."""
     if is_watched(array):
-        see_local(plain_deed(True), <cnp.ndarray>array)
+        emit_array(plain_event(True), <cnp.ndarray>array)
 
 
-def see_argument(value, int depth=64):
-    """See a read of all the arrays in something that a routine makes an array of."""
+def emit_argument(value, int depth=64):
+    """Emit a read of all the arrays in something that a routine makes an array of."""
     if depth and isinstance(value, (list, tuple)):
         for part in value:
             if type(part) is not int and type(part) is not float:
-                see_argument(part, depth - 1)
+                emit_argument(part, depth - 1)
     else:
-        see_read(value)
+        emit_read(value)
 
 
-def see_one(bint writing, cnp.ndarray array not None, Py_ssize_t offset):
-    """See a plain access to the element that lies `offset` bytes from an array's first."""
-    see_bytes(writing, data_of(array) + offset, cnp.PyArray_ITEMSIZE(array))
+def emit_element(bint writing, cnp.ndarray array not None, Py_ssize_t offset):
+    """Emit a plain access to the element that lies `offset` bytes from an array's first."""
+    cdef char* address = data_of(array) + offset
+    if not check.active or (heap_owner(address) < 0 and not buffers_in_use):
+        return
+    cdef CheckEvent event = plain_event(writing)
+    event.nbytes = cnp.PyArray_ITEMSIZE(array)
+    if event.nbytes and set_local_address(&event, address, event.nbytes):
+        emit(event)
 
 
-def see_elements(bint writing, array, offsets):
-    """See plain accesses to the elements that lie `offsets` bytes from an array's first."""
+def emit_elements(bint writing, array, offsets):
+    """Emit plain accesses to the elements that lie `offsets` bytes from an array's first."""
     if not is_watched(array):
         return
     cdef cnp.ndarray flat = np.ascontiguousarray(offsets, np.int64)
     cdef int64_t* at = <int64_t*>data_of(flat)
     cdef Py_ssize_t width = cnp.PyArray_ITEMSIZE(array), k = 0, first, count = count_of(flat)
-    cdef Deed plain = plain_deed(writing), deed
+    cdef CheckEvent plain = plain_event(writing), event
     while k < count and width:
         first, k = k, k + 1
         while k < count and at[k] == at[k - 1] + width:
             k += 1
-        deed = plain
-        deed.nbytes = (k - first) * width
-        if aim_here(&deed, data_of(array) + at[first], deed.nbytes):
-            tell(deed)
+        event = plain
+        event.nbytes = (k - first) * width
+        if set_local_address(&event, data_of(array) + at[first], event.nbytes):
+            emit(event)
 
 
 def miss(str reason not None, array=None):
     """Say that the checker cannot see what happens here. `array` may have been written."""
     if not check.active:
         return
-    tell_miss(reason)
+    emit_miss(reason)
     if cnp.PyArray_Check(array):
-        see_local(deed_of(ACT_WRITTEN, OP_NONE), array)
+        emit_array(check_event(CHECK_KIND_INITIALISED, OP_NONE), array)

@@ -1,7 +1,7 @@
 # Signals that one PE sends to one word, with no fence between them, may arrive in any order. So a
 # wait that one of them ended could have been ended by a later one, before the first one's data came.
-# That later signal may not have been sent yet, so an access that relies on the first is a provisional
-# conflict, which becomes a real one if such a signal follows.
+# That later signal may not have been sent yet, so an access that relies on the first is a
+# provisional conflict, which becomes a real one if such a signal follows.
 
 @cython.final
 @cython.no_gc
@@ -13,7 +13,7 @@ cdef class Signal(Completion):
     cdef uint64_t value
     cdef bint replaces, awaited
     # The wait that it ended, if it was `awaited`.
-    cdef Deed wait
+    cdef CheckEvent wait
     # The conflicts that arise if it is overtaken.
     cdef dict provisional
 
@@ -42,13 +42,13 @@ cdef bint can_overtake(Signal later, Signal signal) noexcept:
     return not signal.replaces or (signal.awaited and passes(&signal.wait, later.value))
 
 
-cdef int add_signal(Update update, Channel channel, Deed* deed, dict conflicts) except -1:
+cdef int add_signal(Update update, Channel channel, CheckEvent* event, dict conflicts) except -1:
     """Add a signal that has data. Accesses that relied on one that it can overtake are conflicts."""
     cdef Signal signal = Signal.__new__(Signal), earlier
     signal.clock, signal.value, signal.replaces = update.clock, update.new, update.replaces
     if channel.signal_groups is None:
         channel.signal_groups = {}
-    key = deed.address, None if update.replaces else update.new - update.old
+    key = event.address, None if update.replaces else update.new - update.old
     cdef SignalGroup group = channel.signal_groups.get(key)
     if group is None:
         group = channel.signal_groups[key] = SignalGroup.__new__(SignalGroup)

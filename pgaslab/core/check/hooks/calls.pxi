@@ -15,7 +15,7 @@ cdef int attention_of(object function) except -1:
     known = attentions.get(key)
     if known is None:
         known = attentions[key] = rules.attention(function)
-        kept.append(origin)
+        key_owners.append(origin)
     return known
 
 
@@ -32,7 +32,7 @@ cdef class Callee:
     cdef object function
     cdef int attention
 
-    cdef bint is_concerned(self, tuple args, dict keywords) except -1:
+    cdef bint needs_rules(self, tuple args, dict keywords) except -1:
         if self.attention == ALWAYS:
             return True
         for x in (args + tuple(keywords.values()) if keywords else args):
@@ -49,7 +49,7 @@ cdef class Callee:
         return holds(x) if type(x) is CTYPES or type(x) is GENERATOR else is_watched(x)
 
     def __call__(self, /, *args, **keywords):
-        if rules is None or not self.is_concerned(args, keywords):
+        if rules is None or not self.needs_rules(args, keywords):
             return PyObject_Call(self.function, args, keywords)
         call = rules.plan(self.function, args, keywords)
         return call.finish(PyObject_Call(call.function, call.args, call.keywords))

@@ -55,7 +55,7 @@ cdef class Completion:
     cdef Epoch* others
     cdef int epoch_count
     cdef int origin  # the PE that issued the access
-    cdef uint32_t stream
+    cdef uint32_t context
     # Whether its own PE's later accesses follow it even while it is incomplete, and since when.
     cdef bint own
     cdef uint64_t own_since

@@ -86,12 +86,12 @@ cdef class Conflict:
     """All races between two sites in one PE's memory. With no `first`, an uninitialised read."""
 
     cdef readonly object first, second
-    cdef readonly tuple streams, phases
+    cdef readonly tuple contexts, phases
     #: The PE whose heap it is in, or -1 for a private buffer.
     cdef readonly int owner
     #: The first access is known to have begun before the second, though not to have completed.
     cdef readonly bint issued
-    #: If so, the release by which the second's PE knows: its op, file, line, peer and stream.
+    #: If so, the release by which the second's PE knows: its op, file, line, peer and context.
     cdef readonly object release
     #: Only a signal orders the first access, and a later signal can overtake that.
     cdef readonly bint overtaken
@@ -201,14 +201,14 @@ cdef class Shadow:
             if entry != NULL:
                 conflict.first = self.sites[entry.site]
                 # A UPC copy that is known to have been waited for is a relaxed write.
-                settled = completion.own and issued and completion.own_since <= access.clock[origin]
-                conflict.streams = (0 if settled else stream_of(completion),
-                                    stream_of(<Completion>access.entry.completion))
+                done = completion.own and issued and completion.own_since <= access.clock[origin]
+                conflict.contexts = (0 if done else context_of(completion),
+                                     context_of(<Completion>access.entry.completion))
             if issued and origin != access.follows:
                 release = &(<Process>self.processes[origin]).releases[access.clock[origin] % RELEASES]
                 if release.time == access.clock[origin]:
                     conflict.release = (release.op, release.file, release.line, release.peer,
-                                        release.stream)
+                                        release.context)
             if not conflict.second[6]:  # It is in no symmetric allocation.
                 for (pe, start), (end, site, _) in self.chunks.items():
                     if pe == access.window and start <= address + first < end:
@@ -256,10 +256,10 @@ cdef class Shadow:
                     if conflicting:
                         self.add_conflict(entry, access, address, entry.mask & mask, lines)
                     elif entry.completion != new.completion:
-                        # Reads on two streams may complete in either order.
+                        # Reads on two contexts may complete in either order.
                         supersedes = (new.atomic or access.collective_id) and (
-                            stream_of(<Completion>entry.completion)
-                            == stream_of(<Completion>new.completion))
+                            context_of(<Completion>entry.completion)
+                            == context_of(<Completion>new.completion))
                 elif conflicting and type(<object>entry.completion) is Payload:
                     self.check_overtaking(entry, access, address, entry.mask & mask, lines)
                 if supersedes:
@@ -361,5 +361,5 @@ cdef class Shadow:
         return 0
 
 
-cdef inline uint32_t stream_of(Completion completion) noexcept:
-    return completion.stream if completion.batch is None else completion.batch.stream
+cdef inline uint32_t context_of(Completion completion) noexcept:
+    return completion.context if completion.batch is None else completion.batch.context

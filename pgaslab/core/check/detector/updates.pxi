@@ -19,14 +19,15 @@ cdef class Update(Completion):
     cdef size_t depth, deepest
 
 
-cdef Update new_update(Process process, Deed* deed, Completion batch, Update last):
+cdef Update new_update(Process process, CheckEvent* event, Completion batch, Update last):
     cdef Update update = Update.__new__(Update)
-    update.origin, update.own, update.batch = process.pe, deed.act == ACT_RELAXED, batch
+    update.origin, update.own, update.batch = process.pe, event.kind == CHECK_KIND_RELAXED, batch
     update.time, update.earlier = process.time(), last
-    update.old, update.has_old = deed.count, deed.traits & TRAIT_OLD
-    update.new, update.has_new = deed.stride, deed.traits & TRAIT_NEW
-    update.replaces, update.detached = deed.traits & TRAIT_REPLACES, not still_holds(last, deed)
-    if deed.traits & TRAIT_PAYLOAD:
+    update.old, update.has_old = event.old, event.flags & CHECK_FLAG_OLD
+    update.new, update.has_new = event.new, event.flags & CHECK_FLAG_NEW
+    update.replaces = event.flags & CHECK_FLAG_REPLACES
+    update.detached = not still_holds(last, event)
+    if event.flags & CHECK_FLAG_PAYLOAD:
         update.payload, process.payload = process.payload, None
     if last is not None:
         update.depth, update.deepest = last.depth + 1, last.deepest
@@ -35,15 +36,15 @@ cdef Update new_update(Process process, Deed* deed, Completion batch, Update las
     return update
 
 
-cdef inline bint still_holds(Update last, Deed* deed) noexcept:
-    """Whether the value that a deed found is the last update's, as far as can be told."""
+cdef inline bint still_holds(Update last, CheckEvent* event) noexcept:
+    """Whether the value that an event found is the last update's, as far as can be told."""
     return last is not None and not (
-        last.has_new and deed.traits & TRAIT_OLD
-        and (last.new ^ deed.count) << (64 - 8 * deed.nbytes))
+        last.has_new and event.flags & CHECK_FLAG_OLD
+        and (last.new ^ event.old) << (64 - 8 * event.nbytes))
 
 
 cdef int prune(Update latest) except -1:
-    """Drop the old updates whose clocks are covered by a later one of the same PE and stream."""
+    """Drop the old updates whose clocks are covered by a later one of the same PE and context."""
     cdef Update kept = latest, update
     cdef size_t depth
     cdef set covered = set()
@@ -52,7 +53,7 @@ cdef int prune(Update latest) except -1:
     while kept.earlier is not None:
         update = <Update>kept.earlier
         update.has_new = update.has_old = False
-        source = (update.origin, update.batch.stream)
+        source = (update.origin, update.batch.context)
         in_use = update.uses or (update.payload is not None and update.payload.uses)
         if source not in covered or in_use:
             covered.add(source)
@@ -85,11 +86,11 @@ cdef int acquire(Process process, Update update) except -1:
     return 0
 
 
-cdef bint passes(Deed* test, uint64_t value) noexcept:
-    cdef int spare = 64 - 8 * test.nbytes, compare = test.stream & 7
+cdef bint passes(CheckEvent* test, uint64_t value) noexcept:
+    cdef int spare = 64 - 8 * test.nbytes, compare = test.compare
     # Flipping the sign bit makes the unsigned order the signed one.
-    cdef uint64_t flip = <uint64_t>(test.stream >> 3) << 63
-    cdef uint64_t left = value << spare ^ flip, right = <uint64_t>test.stride << spare ^ flip
+    cdef uint64_t flip = <uint64_t>(test.number_kind == b"i") << 63
+    cdef uint64_t left = value << spare ^ flip, right = test.operand << spare ^ flip
     if compare <= COMPARE_NE:
         return (left == right) == (compare == COMPARE_EQ)
     if compare <= COMPARE_LE:
@@ -97,7 +98,7 @@ cdef bint passes(Deed* test, uint64_t value) noexcept:
     return (left < right) == (compare == COMPARE_LT)
 
 
-cdef Update earliest_to_pass(Process process, Update update, Deed* test):
+cdef Update earliest_to_pass(Process process, Update update, CheckEvent* test):
     """Give the first update that could have ended a wait, or None if it needed none.
 
     A PE that came late has seen later updates too, but cannot count on that in another run.
