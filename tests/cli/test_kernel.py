@@ -34,6 +34,7 @@ def test_the_plain_report_says_that_it_verified(shell, either_path):
     assert done.stdout.startswith("heat, size 16, 2 PEs: verified\n")
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("words", "cause"),
     [

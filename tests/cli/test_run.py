@@ -162,7 +162,8 @@ def test_a_forked_child_ends_as_it_would_under_python(shell):
 
 def test_a_pe_may_start_processes_and_does_not_wait_for_them(shell):
     program = """
-        import multiprocessing, subprocess
+        import multiprocessing, subprocess, warnings
+        warnings.filterwarnings("ignore", ".* use of fork")  # Python 3.12 and later warn.
         def square(k): return k * k
         with multiprocessing.get_context("fork").Pool(1) as pool:
             assert pool.map(square, [3]) == [9]

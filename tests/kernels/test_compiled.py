@@ -19,6 +19,7 @@ def test_sobel_gives_the_serial_programs_edges(report, benchmarks, n, opt):
         assert found.opt == opt
 
 
+@pytest.mark.slow
 def test_sobel_reads_an_image_and_saves_its_edges(report, tmp_path):
     step = np.zeros((7, 10), np.uint8)
     step[:, 5:] = 200

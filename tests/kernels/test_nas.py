@@ -65,6 +65,7 @@ def test_mg_gets_only_a_few_planes(kernel):
     assert 0 < traffic[0, 1] < 100 * 32 * 32 * 8
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize(
     ("module", "name", "wrong"),
     [

@@ -4,6 +4,8 @@ import pytest
 
 from pgaslab.kernels import MODULES
 
+pytestmark = pytest.mark.sampled(3)
+
 # The labs and levels are those of the other tests here, so nothing is compiled for this one alone.
 PES = {"stream": 2, "forall": 2, "shear_sort": 4, "bitonic_sort": 4, "cg": 2, "mg": 2, "ft": 2}
 OPTIONS = {

@@ -54,7 +54,8 @@ def test_a_package_whose_import_waited_for_a_failed_pe_can_be_imported_again(lab
 @pytest.mark.parametrize("check", [False, True])
 def test_a_forked_child_may_end_in_any_way(lab, tmp_path, ending, status, complaint, check):
     code = f"""
-        import os, sys, time
+        import os, sys, time, warnings
+        warnings.filterwarnings("ignore", ".* use of fork")  # Python 3.12 and later warn.
         if child := os.fork():
             status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
         else:

@@ -97,6 +97,8 @@ def test_a_start_that_fails_on_one_host_names_it_on_all(mpiexec):
 def test_a_forked_child_may_exit(mpiexec):
     status, out, err = mpiexec(
         """
+        import warnings
+        warnings.filterwarnings("ignore", ".* use of fork")  # Python 3.12 and later warn.
         x = shmem.full(1, me)
         if not os.fork():
             sys.exit(3)
