@@ -2,6 +2,7 @@
 
 A function of such a module travels by name, and would see the globals of the PE's own import. So
 both sides remember each global as the import left it, and the function brings those that differ.
+An attribute of one of the module's classes counts as a global, with a name such as `Grid.size`.
 """
 
 from __future__ import annotations
@@ -22,11 +23,14 @@ from typing import Any
 import numpy as np
 
 from pgaslab.core.frames import is_library, is_ours
-from pgaslab.engine.pickling import attributes_of, fingerprint
+from pgaslab.engine.pickling import CACHED_FUNCTION, attributes_of, fingerprint
 
 _CONTAINERS = (list, dict, set, bytearray, np.ndarray, SimpleNamespace)
 #: Where a decorated function, a method or a property keeps the function that it stands for.
 _WRAPPED = ("__wrapped__", "__func__", "func", "fget")
+_ABSENT = object()
+#: A larger array may be a mapped file, which an import should not have to read.
+_HASHED_BYTES = 64 << 20
 
 #: A global's module and name, its fingerprint, and its value.
 Change = tuple[str, str, bytes, Any]
@@ -64,22 +68,44 @@ def _users_module(name: Any) -> ModuleType | None:
 
 def _state_of(name: str, value: Any) -> object:
     """A fingerprint of data. Anything else, and a private cache, changes only by assignment."""
-    kind = type(value)
+    kind, private = type(value), name.rpartition(".")[2].startswith("_")
     mutable = issubclass(kind, _CONTAINERS) or _users_module(kind.__module__)
-    if issubclass(kind, (Number, str, bytes, tuple)) or (mutable and not name.startswith("_")):
+    if issubclass(kind, np.ndarray) and value.nbytes > _HASHED_BYTES:
+        return id(value)
+    if issubclass(kind, (Number, str, bytes, tuple)) or (mutable and not private):
         return fingerprint(value, otherwise=b"") or id(value)
     return id(value)
 
 
-def _note(module: ModuleType, values: dict[str, Any]) -> None:
-    states = {k: _state_of(k, v) for k, v in values.items() if not k.startswith("__")}
+def _attributes(module: ModuleType, cls: Any) -> list[str]:
+    """Name the attributes of `cls`, if it is a class that `module` defines."""
+    if not issubclass(type(cls), type) or cls.__module__ != module.__name__:
+        return []
+    own = attributes_of(cls) if vars(module).get(cls.__name__) is cls else {}
+    return [f"{cls.__name__}.{name}" for name in own]
+
+
+def _place_of(module: ModuleType, name: str) -> tuple[Any, str]:
+    cls, _, attribute = name.rpartition(".")
+    return vars(module)[cls] if cls else module, attribute
+
+
+def _value_of(module: ModuleType, name: str) -> Any:
+    owner, attribute = _place_of(module, name)
+    return vars(owner).get(attribute, _ABSENT)
+
+
+def _note(module: ModuleType, constants: dict[str, Any]) -> None:
+    own = {name: value for name, value in vars(module).copy().items() if name[:2] != "__"}
+    own |= {k: _value_of(module, k) for cls in own.values() for k in _attributes(module, cls)}
+    states = {name: _state_of(name, value) for name, value in (own | constants).items()}
     _baselines[module.__name__] = _Baseline(module.__spec__, states)
 
 
 class _Loader(SourceFileLoader):
     def exec_module(self, module: ModuleType) -> None:
         super().exec_module(module)
-        _note(module, dict(vars(module)))
+        _note(module, {})
 
 
 class Finder:
@@ -96,7 +122,7 @@ def baseline_of(module: ModuleType) -> _Baseline:
     """For an import that went unseen, take the present values, or the constants in its text."""
     known = _baselines.get(module.__name__)
     if known is None or known.spec is not module.__spec__:
-        _note(module, vars(module) | _constants_in(file_of(module)))
+        _note(module, _constants_in(file_of(module)))
     return _baselines[module.__name__]
 
 
@@ -123,7 +149,7 @@ def changes_for(travelling: Iterable[Any]) -> list[Change]:
     """List the changed globals that some functions, classes and modules can reach."""
     changes = []
     for module, name in _reached_from(travelling):
-        baseline, value = baseline_of(module), vars(module)[name]
+        baseline, value = baseline_of(module), _value_of(module, name)
         # One that has travelled goes on doing so, since it may return to its first value.
         if name in baseline.versions or baseline.states.get(name) != _state_of(name, value):
             is_submodule = sys.modules.get(f"{module.__name__}.{name}", ...) is value
@@ -143,35 +169,37 @@ def _reached_from(travelling: Iterable[Any]) -> dict[tuple[ModuleType, str], Non
             seen[id(each)] = each
             used = _globals_of(each)
             reached |= dict.fromkeys(used)
-            waiting += [*(vars(module)[name] for module, name in used), *_parts_of(each)]
+            waiting += [*(_value_of(module, name) for module, name in used), *_parts_of(each)]
     return reached
 
 
 def _globals_of(value: Any) -> list[tuple[ModuleType, str]]:
-    """The globals that a function uses, or all of a module's, if the module is the user's."""
+    """The globals of the user's that a function uses, or that a module or a class has."""
     if type(value) is FunctionType and (module := _users_module(value.__globals__.get("__name__"))):
         names = _names_in(value.__code__) & vars(module).keys()
     elif type(value) is ModuleType and (module := _users_module(vars(value).get("__name__"))):
         names = set(vars(module))
+    elif issubclass(type(value), type) and (module := _users_module(value.__module__)):
+        names = set(_attributes(module, value))
     else:
         return []
-    return [(module, name) for name in sorted(names) if not name.startswith("__")]
+    return [(module, name) for name in sorted(names) if name[:2] != "__"]
 
 
 def _parts_of(value: Any) -> Iterator[Any]:
     """What else may hold code that runs when `value` is used."""
     yield (kind := type(value))
     if kind is FunctionType:
-        # It may import a module for itself.
-        yield from filter(None, map(_users_module, _names_in(value.__code__)))
+        if not (is_ours(file := value.__code__.co_filename) or is_library(file)):
+            # It may import a module for itself.
+            yield from filter(None, map(_users_module, _names_in(value.__code__)))
         for cell in value.__closure__ or ():
             with suppress(ValueError):
                 yield cell.cell_contents
     elif kind in (list, tuple, dict):
         yield from filter(callable, value.values() if kind is dict else value)
     elif issubclass(kind, type):
-        if _users_module(value.__module__):
-            yield from (*value.__bases__, *attributes_of(value).values())
+        yield from value.__bases__
     else:
         yield from (getattr(value, k, None) for k in _WRAPPED if getattr_static(value, k, None))
 
@@ -185,15 +213,20 @@ def receive(changes: Iterable[Change]) -> None:
     """On a PE, set each global that the notebook has changed since it last arrived."""
     for module_name, name, version, value in changes:
         module = importlib.import_module(module_name)
-        baseline, names = baseline_of(module), vars(module)
+        baseline, own = baseline_of(module), _value_of(module, name)
         if baseline.versions.get(name) == version:
             continue
-        changed_here = name in names and baseline.states.get(name) != _state_of(name, names[name])
-        if changed_here and fingerprint(names[name]) != version:
+        changed_here = own is not _ABSENT and baseline.states.get(name) != _state_of(name, own)
+        if changed_here and fingerprint(own) != version:
             raise RuntimeError(
                 f"the code that is being sent uses {module_name}.{name}, which both the notebook "
                 "and the PEs have changed. Give it the same value on both, or start afresh with "
-                f"importlib.reload({module_name}) in the notebook."
+                f"importlib.reload({module_name}) in the notebook. If it is a cache, which each "
+                "should keep for itself, begin its name with `_`."
             )
-        names[name] = value
+        setattr(*_place_of(module, name), value)
         baseline.states[name], baseline.versions[name] = _state_of(name, value), version
+        # What a cached function remembers may rest on the old value.
+        for each in vars(module).values():
+            if type(each) is CACHED_FUNCTION:
+                each.cache_clear()

@@ -233,7 +233,7 @@ def _raise(error: Exception) -> None:
 
 
 def _transfer(task: Transfer) -> Any:
-    target = runtime.array(task.variable)[task.index]
+    target = runtime.current().heap.view(task.variable)[task.index]
     return getattr(shmem, task.routine)(target, *task.values, task.pe)
 
 

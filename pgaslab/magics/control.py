@@ -33,6 +33,8 @@ COMMANDS = {
     "help": "show this",
 }
 
+_COMMAND_LIST = "\n".join(f"%pgas {command:<10} {job}" for command, job in COMMANDS.items())
+
 OTHER_MAGICS = """
 %%spmd [-n N] [--push A,B] [--pull A,B] [--out NAME] [--no-trace] [--events N] [--timeout S]
        [--check] [--shake SEED] [--background | --step]
@@ -108,31 +110,12 @@ def parser_of(command: str) -> flags.Parser:
 @magics_class
 class ControlMagics(Magics):
     @line_magic
+    @flags.documented_with(_COMMAND_LIST)
     def pgas(self, line: str) -> None:
         """Start, stop and look at the lab. `%pgas COMMAND --help` explains a command's flags.
 
-        %pgas start [-n N] [--heap SIZE] [--bind HOW] [--emulate NETWORK] [--hosts A,B] ...
-            Start N PEs, 4 by default. Harmless if the same lab runs already.
-        %pgas restart [the same flags]
-            Replace the PEs with fresh ones. Their variables and heaps are lost.
-        %pgas stop | status | help
-            End the lab; say what each PE is doing; list all the magics.
-
-        These views stay live, so open one before the cell that you want to watch:
-
-        %pgas affinity [NAME]    an array's copies, and who reads and writes them
-        %pgas phases             each PE's work and wait at each barrier
-        %pgas heap               the allocations, and how a remote address is found
-        %pgas bandwidth [FLAGS]  measure puts and gets, and plot them
-        %pgas traffic            the bytes between each two PEs
-        %pgas profile            the time and bytes of each line, and advice
-        %pgas replay             the last run, transfer by transfer
-        %pgas dashboard          the views together
-
-        The last four take the filters --variable NAME, --op OP, --phase K and --pe P.
-
-        %pgas step | continue
-            Take a `%%spmd --step` cell to its next barrier, or to its end.
+        A view stays live, so open it before the cell that you want to watch. Traffic, profile,
+        replay and dashboard take the filters --variable NAME, --op OP, --phase K and --pe P.
         """
         command, *rest = line.split(None, 1) or ["help"]
         command = "help" if command in ("-h", "--help") else command
@@ -179,9 +162,7 @@ class ControlMagics(Magics):
             print(f"No lab is running{why}. {_HOW_TO_START}")
 
     def _help(self, options: argparse.Namespace) -> None:
-        for command, job in COMMANDS.items():
-            print(f"%pgas {command:<10} {job}")
-        print(OTHER_MAGICS)
+        print(_COMMAND_LIST, OTHER_MAGICS, sep="\n")
 
     def _step(self, options: argparse.Namespace) -> None:
         print(running_lab().status.where() if _stepped_run().step() else "The run has ended.")

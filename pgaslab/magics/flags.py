@@ -6,7 +6,7 @@ import argparse
 import inspect
 import keyword
 import shlex
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NoReturn, TypeVar
 
@@ -30,12 +30,6 @@ class Parser(argparse.ArgumentParser):
     def flags(self) -> dict[str, argparse.Action]:
         return {flag: action for action in self._actions for flag in action.option_strings}
 
-    def documents(self, magic: _Magic) -> _Magic:
-        """A decorator that adds the flags to a magic's docstring."""
-        flags = self.format_help().partition(":\n")[2]
-        magic.__doc__ = f"{inspect.getdoc(magic)}\n{flags}"
-        return magic
-
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{self.prog}: {message}")
 
@@ -54,6 +48,16 @@ class Parser(argparse.ArgumentParser):
             print(self.format_help(), end="")
             return None
         return options
+
+
+def documented_with(table: str) -> Callable[[_Magic], _Magic]:
+    """A decorator that adds a table, of flags or commands, to a magic's docstring."""
+
+    def add(magic: _Magic) -> _Magic:
+        magic.__doc__ = f"{inspect.getdoc(magic)}\n\n{table}"
+        return magic
+
+    return add
 
 
 class Names(argparse.Action):

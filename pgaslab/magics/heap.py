@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -20,18 +19,20 @@ _EXAMPLES = {
     "get": "%shmem_get x, pe=2",
     "atomic": "%shmem_atomic fetch_add, counter[0], 1, pe=0",
 }
-
-
-class _Index:
-    def __getitem__(self, index: Any) -> Any:
-        return index
+#: The fewest and the most arguments of each magic, and what they are.
+_ARGUMENTS = {
+    "put": (2, 2, "a target and a value"),
+    "get": (1, 1, "one array"),
+    "atomic": (2, np.inf, "an operation, a target and the operation's values"),
+}
 
 
 class _Line:
     """A magic's line, read as a call's arguments and evaluated among the notebook's names."""
 
-    def __init__(self, magic: str, line: str, names: dict[str, Any], keys: Sequence[str]) -> None:
-        self._magic, self._names = magic, names
+    def __init__(self, magic: str, line: str, shell: Any, local_ns: dict[str, Any] | None) -> None:
+        self._magic, self._names = magic, {"np": np, **shell.user_ns, **(local_ns or {})}
+        keys = ("pe",) if magic == "get" else ("pe", "origin")
         try:
             call = ast.parse(f"_({line}\n)", mode="eval").body
         except SyntaxError as error:
@@ -47,14 +48,15 @@ class _Line:
                     f"unknown keyword {keyword.arg!r}.{did_you_mean(keyword.arg or '', keys)}"
                 )
         self.keywords = {str(each.arg): self.value(each.value) for each in call.keywords}
+        fewest, most, takes = _ARGUMENTS[magic]
+        if not fewest <= len(call.args) <= most:
+            self.refuse(f"it takes {takes}.")
+        if magic != "get" and "pe" not in self.keywords:
+            self.refuse("say which PE's copy, with pe=.")
 
     def refuse(self, why: str) -> NoReturn:
         example = _EXAMPLES[self._magic]
         raise UsageError(f"%shmem_{self._magic}: {why} Write it like `{example}`.")
-
-    def require_pe(self) -> None:
-        if "pe" not in self.keywords:
-            self.refuse("say which PE's copy, with pe=.")
 
     def value(self, node: ast.expr, **more: Any) -> Any:
         tree = ast.fix_missing_locations(ast.Expression(node))
@@ -73,15 +75,11 @@ class _Line:
         if not (isinstance(node, ast.Subscript) and isinstance(node.value, ast.Name)):
             self.refuse(f"`{ast.unparse(node)}` is not an array's name with at most one [index].")
         index = ast.Subscript(ast.Name("_pgaslab_index", ast.Load()), node.slice, ast.Load())
-        return node.value.id, self.value(index, _pgaslab_index=_Index())
+        return node.value.id, self.value(index, _pgaslab_index=np.s_)
 
 
 @magics_class
 class HeapMagics(Magics):
-    def _names(self, local_ns: dict[str, Any] | None) -> dict[str, Any]:
-        shell: Any = self.shell
-        return {"np": np, **shell.user_ns, **(local_ns or {})}
-
     @no_var_expand
     @needs_local_scope
     @line_magic
@@ -96,10 +94,7 @@ class HeapMagics(Magics):
         issues the put, so it shows as traffic.
         """
         with plain_errors():
-            words = _Line("put", line, self._names(local_ns), ("pe", "origin"))
-            if len(words.arguments) != 2:
-                words.refuse("it takes a target and a value.")
-            words.require_pe()
+            words = _Line("put", line, self.shell, local_ns)
             name, index = words.array(words.arguments[0])
             running_lab().put(name, words.value(words.arguments[1]), index=index, **words.keywords)
 
@@ -116,9 +111,7 @@ class HeapMagics(Magics):
         PEs are busy, and after one has crashed.
         """
         with plain_errors():
-            words = _Line("get", line, self._names(local_ns), ("pe",))
-            if len(words.arguments) != 1:
-                words.refuse("it takes one array.")
+            words = _Line("get", line, self.shell, local_ns)
             name, index = words.array(words.arguments[0])
             return running_lab().get(name, index=index, **words.keywords)
 
@@ -137,10 +130,7 @@ class HeapMagics(Magics):
         with plain_errors():
             # Quoted, since `and` and `or` are not names.
             line = re.sub(r"^\s*(\w+)\s*,", r"'\1',", line)
-            words = _Line("atomic", line, self._names(local_ns), ("pe", "origin"))
-            if len(words.arguments) < 2:
-                words.refuse("it takes an operation, a target and the operation's values.")
-            words.require_pe()
+            words = _Line("atomic", line, self.shell, local_ns)
             op, target, *rest = words.arguments
             name, index = words.array(target)
             values = map(words.value, rest)

@@ -52,7 +52,7 @@ _RUN_OPTIONS = ("trace", "check", "shake", "timeout", "events")
 @magics_class
 class SpmdMagics(Magics):
     @cell_magic
-    @PARSER.documents
+    @flags.documented_with(PARSER.format_help().partition(":\n")[2])
     def spmd(self, line: str, cell: str) -> None:
         """Run the cell on every PE, starting a lab of 4 if none runs.
 

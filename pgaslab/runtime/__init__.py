@@ -4,11 +4,11 @@ May import `transport`, `host`, `telemetry`, `core`, `records` and `errors`.
 """
 
 from pgaslab import core
-from pgaslab.runtime.pe import GlobalExit, array, attach, current
+from pgaslab.runtime.pe import GlobalExit, attach, current
 from pgaslab.runtime.runs import running
 from pgaslab.runtime.startup import Hooks
 from pgaslab.runtime.threads import is_users_thread, own_thread
 
 core.set_runtime(Hooks())
 
-__all__ = ["GlobalExit", "array", "attach", "current", "is_users_thread", "own_thread", "running"]
+__all__ = ["GlobalExit", "attach", "current", "is_users_thread", "own_thread", "running"]

@@ -7,16 +7,13 @@ import os
 import sys
 import threading
 from dataclasses import dataclass
-from typing import Any, ClassVar
-
-from numpy.typing import NDArray
+from typing import ClassVar
 
 from pgaslab import core
 from pgaslab.host.segment import Segment
 from pgaslab.runtime import threads
 from pgaslab.runtime.heap import Heap
 from pgaslab.runtime.names import Namer
-from pgaslab.telemetry import Variable
 from pgaslab.telemetry.window import Window
 
 
@@ -91,8 +88,3 @@ def attach(
     if crash_log is not None:
         log = os.open(crash_log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
         faulthandler.enable(log, all_threads=False)
-
-
-def array(variable: Variable) -> NDArray[Any]:
-    """View this PE's copy of a variable."""
-    return current().heap.view(variable)

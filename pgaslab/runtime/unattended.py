@@ -133,9 +133,8 @@ class _Job:
         if os.getpid() != self._pid:
             return
         if (status := GlobalExit.last_status) is not None:
-            self._abort(
-                f"PE {self._member.pe} called global_exit({status}).\n" * bool(status), status
-            )
+            message = f"PE {self._member.pe} called global_exit({status}).\n"
+            self._abort(message if status else "", status)
         # If another PE ends the job while this one waits, what it has printed would be lost.
         with suppress(OSError, ValueError):
             sys.stdout.flush()

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from pgaslab.telemetry.places import Place
+from pgaslab.units import counted
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ class Check:
     def __str__(self) -> str:
         count = len(self.findings)
         if count:
-            lines = [f"The checker found {count} mistake{'s' * (count != 1)}:"]
+            lines = [f"The checker found {counted(count, 'mistake')}:"]
         elif self.unseen:
             lines = ["The checker found no mistake in what it saw."]
         else:

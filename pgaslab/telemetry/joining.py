@@ -7,7 +7,6 @@ clocks agree to about the network's latency.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -31,30 +30,22 @@ def join_samples(parts: Sequence[Sample], hosts: Sequence[int]) -> Sample:
     return Sample(parts[0].step, _rows([part.values for part in parts], hosts))
 
 
-def _renumbered(part: Trace, regions: tuple[str, ...]) -> Trace:
-    if part.regions == regions[: len(part.regions)]:
-        return part
-    numbers = np.array([regions.index(name) for name in part.regions])
-    events, totals = part.events.copy(), part.totals.copy()
-    events["region"] = numbers[events["region"]]
-    totals["region"] = numbers[totals["region"]]
-    return replace(part, events=events, totals=totals, regions=regions)
-
-
 def join_traces(parts: Sequence[Trace], hosts: Sequence[int]) -> Trace:
     """Join the hosts' traces of a run."""
     files = tuple(dict.fromkeys(name for part in parts for name in part.files))
-    numbers = [np.array([files.index(name) for name in part.files]) for part in parts]
-
     regions = tuple(dict.fromkeys(name for part in parts for name in part.regions))
-    parts = [_renumbered(part, regions) for part in parts]
+
+    def renumbered(part: Trace, name: str) -> NDArray[Any]:
+        rows: NDArray[Any] = getattr(part, name).copy()
+        rows["file"] = np.array([files.index(each) for each in part.files])[rows["file"]]
+        if name != "phases":
+            numbers = np.array([regions.index(each) for each in part.regions])
+            rows["region"] = numbers[rows["region"]]
+        return rows
 
     def table(name: str) -> NDArray[Any]:
-        tables = [getattr(part, name) for part in parts]
+        tables = [renumbered(part, name) for part in parts]
         joined: NDArray[Any] = np.concatenate(tables, dtype=tables[0].dtype)
-        joined["file"] = np.concatenate(
-            [n[t["file"]] for n, t in zip(numbers, tables, strict=True)]
-        )
         return joined[np.argsort(joined["pe"], kind="stable")]
 
     sampled = [id for id in parts[0].samples if all(id in part.samples for part in parts)]

@@ -18,11 +18,7 @@ KEPT_EVENTS = 1 << 20
 #: How often to poll so as to lose no events: the fastest loop takes about 4 ms to fill a ring.
 POLL_SECONDS = 0.002
 _SAMPLED_ARRAYS = 8
-_COPIED = [
-    name
-    for name in EVENTS.names or ()
-    if name not in ("start", "end", "pe", "file", "stalled", "region")
-]
+_COPIED = {*(EVENTS.names or ())} - {"start", "end", "pe", "file", "stalled", "region"}
 _PHASE_ENDS = (Op.BARRIER_ALL, Op.SYNC_ALL, Op.SYNC, Op.UPC_BARRIER, Op.UPC_WAIT, Op.END)
 
 
@@ -60,9 +56,8 @@ class _Drain:
             events, head = self._window.read_ring(self._ring, 0, recent)
             return events, head - len(events)
         self.poll()
-        return _join(
-            self._chunks, self._window.records[self._ring]["ring"].dtype
-        ), self._cursor - self._kept
+        dtype = self._window.records[self._ring]["ring"].dtype
+        return _join(self._chunks, dtype), self._cursor - self._kept
 
 
 def _join(tables: list[NDArray[Any]], dtype: np.dtype[Any]) -> NDArray[Any]:
@@ -224,10 +219,8 @@ def _fill_events(
         table[name] = raw[name]
     table["start"], table["end"] = clock(raw["start"]), clock(raw["end"])
     table["pe"], table["file"] = window.pe, files(window, raw["file"], raw["line"])
-    table["stalled"], table["region"] = (
-        raw["stalled_ns"] * 1e-9,
-        files.region(window, raw["region"]),
-    )
+    table["stalled"] = raw["stalled_ns"] * 1e-9
+    table["region"] = files.region(window, raw["region"])
 
 
 def _phases(window: Window, raw: NDArray[Any], clock: _Clock, files: _Files) -> NDArray[Any]:

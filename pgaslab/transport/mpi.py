@@ -18,7 +18,8 @@ _TAKEN = "_PGASLAB_RANK_TAKEN"
 def launched_ranks() -> int:
     """Count the ranks of the job that an MPI launcher started this process in: 1 if none did."""
     sizes = ["PMI_SIZE", "OMPI_COMM_WORLD_SIZE"]
-    sizes += ["SLURM_STEP_NUM_TASKS"] * ("PMIX_RANK" in os.environ)
+    if "PMIX_RANK" in os.environ:
+        sizes.append("SLURM_STEP_NUM_TASKS")
     size = next(filter(None, map(os.environ.get, sizes)), "")
     return int(size) if size.isdigit() and _TAKEN not in os.environ else 1
 

@@ -453,7 +453,12 @@ SETTINGS = """
     def set_steps(n):
         global STEPS
         STEPS = n
-    class Solver:
+    @functools.cache
+    def cached(): return STEPS
+    class Base:
+        order = 1
+        def get(self): return self.order
+    class Solver(Base):
         @property
         def steps(self): return STEPS
 """
@@ -464,6 +469,8 @@ CHANGES_TO_A_MODULE = {
     "computed": ("settings.TABLE = 1.0 * settings.numpy.array([{}])", "use = settings.entry"),
     "attribute": ("settings.NEW = {}", "def use(): return settings.NEW"),
     "imported": ("settings.STEPS = {}", "def use():\n import settings as s\n return s.STEPS"),
+    "cached": ("settings.STEPS = {}", "use = settings.cached"),
+    "class": ("settings.Base.order = {}", "use = settings.Solver().get"),
     "property": ("settings.STEPS = {}", "s = settings.Solver()\ndef use(): return s.steps"),
 }
 
