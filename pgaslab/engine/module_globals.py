@@ -81,8 +81,8 @@ def _attributes(module: ModuleType, cls: Any) -> list[str]:
     """Name the attributes of `cls`, if it is a class that `module` defines."""
     if not issubclass(type(cls), type) or cls.__module__ != module.__name__:
         return []
-    own = attributes_of(cls) if vars(module).get(cls.__name__) is cls else {}
-    return [f"{cls.__name__}.{name}" for name in own]
+    is_global = vars(module).get(cls.__name__) is cls
+    return [f"{cls.__name__}.{name}" for name in attributes_of(cls)] if is_global else []
 
 
 def _place_of(module: ModuleType, name: str) -> tuple[Any, str]:

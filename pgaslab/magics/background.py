@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import threading
 import time
-from functools import partial
 from typing import Any
 
 from IPython.display import display
@@ -34,8 +33,8 @@ def follow(future: RunFuture, silent: bool) -> None:
             future.show_buttons()
         # Text printed later would land in whichever cell is running then; a display stays put.
         handle = display({"text/plain": heading}, raw=True, display_id=True)
-    work = partial(_follow, future, handle, heading, silent)
-    threading.Thread(target=work, name="pgaslab background", daemon=True).start()
+    arguments = (future, handle, heading, silent)
+    threading.Thread(target=_follow, args=arguments, name="pgaslab background", daemon=True).start()
 
 
 def _follow(future: RunFuture, handle: Any, heading: str, silent: bool) -> None:

@@ -11,12 +11,13 @@ from IPython.core.magic import Magics, cell_magic, magics_class
 from pgaslab import seeds
 from pgaslab.errors import PgasError, did_you_mean
 from pgaslab.lab import NotebookCell
+from pgaslab.lab.screen import Screen
 from pgaslab.magics import flags, inquiry
 from pgaslab.magics.background import follow
 from pgaslab.magics.check import show_check
 from pgaslab.magics.control import lab_for
 from pgaslab.magics.network import what_if
-from pgaslab.magics.values import ends_in_semicolon, show_values
+from pgaslab.magics.values import ends_in_semicolon, format_values
 
 
 def _parser() -> flags.Parser:
@@ -115,7 +116,7 @@ class SpmdMagics(Magics):
         if options.out:
             names[options.out] = run
         if not silent:
-            show_values(run.values)
+            Screen().show(format_values(run.values))
         show_check(run)
         names.update({name: lab.pull(name) for name in options.pull})
         if model is not None:

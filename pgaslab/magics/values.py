@@ -12,7 +12,6 @@ from typing import Any
 from IPython.core.getipython import get_ipython
 
 from pgaslab.lab.merge import MergedOutput
-from pgaslab.lab.screen import Screen
 from pgaslab.launch.output import Display
 
 _WIDTH = 80
@@ -32,10 +31,6 @@ def format_values(values: Sequence[Any]) -> list[MergedOutput]:
             hidden = _content(value, pe) if "..." in data.get("text/plain", "") else None
             groups.setdefault((display, hidden), ([], display))[0].append(pe)
     return [MergedOutput(tuple(pes), display) for pes, display in groups.values() if display.data]
-
-
-def show_values(values: Sequence[Any]) -> None:
-    Screen().show(format_values(values))
 
 
 def ends_in_semicolon(cell: str) -> bool:
