@@ -13,7 +13,7 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba.core import types, typing
+from numba.core import errors, types, typing
 from numba.core.imputils import lower_cast
 from numba.extending import register_model, unbox
 
@@ -38,6 +38,10 @@ _ARITHMETIC = (*IN_PLACE.values(), divmod, operator.neg, operator.pos, operator.
 _PYTHON_MODULES = ("math", "cmath", "random", "numpy.random", "numpy.random.mtrand")
 #: Marks a private copy of a slice of a shared array.
 _SNAPSHOT = "snapshot"
+#: The argument that a function writes into, where Numba does not see that it is read-only.
+_WRITTEN = {np.fill_diagonal: 0, np.dot: 2, **dict.fromkeys(IN_PLACE, 0)}
+#: Numba's versions of these give a writable array for a read-only one.
+_VIEWS = (np.ravel, np.ascontiguousarray, np.asfortranarray, "array.ravel", (types.Array, "ravel"))
 
 
 class Tagged(types.Hashable):
@@ -209,7 +213,19 @@ def _item_type(iterator: Any) -> Any:
     if isinstance(iterator, types.ZipType):
         return types.Tuple([_item_type(source) for source in iterator.source_types])
     item = iterator.yield_type
+    if isinstance(iterator, types.NumpyNdIterType) and isinstance(item, types.Array):
+        return item.copy(readonly=not iterator.arrays[0].mutable)
     return item if hasattr(iterator, "array_type") else as_python(item)
+
+
+def _is_read_only(numba_type: Any) -> bool:
+    array = getattr(numba_type, "array_type", untagged(numba_type))
+    return isinstance(array, types.Array) and not array.mutable
+
+
+def _require_writable(numba_type: Any) -> None:
+    if _is_read_only(numba_type):
+        raise errors.TypingError("Cannot modify readonly array")
 
 
 def _gives_python(callee: Any, function: Any, args: Any) -> bool:
@@ -253,6 +269,10 @@ class Typing:
         if signature and isinstance(value, types.BaseNamedTuple):
             return signature.replace(return_type=as_python(signature.return_type))
         return signature
+
+    def resolve_setitem(self, target: Any, index: Any, value: Any) -> Any:
+        _require_writable(target)
+        return self._context.resolve_setitem(*map(untagged, (target, index, value)))
 
     def unify_pairs(self, first: Any, second: Any) -> Any:
         if first == second:
@@ -299,6 +319,10 @@ class Typing:
         elif op is not function and getattr(args[0], "interpreted", None) is _SNAPSHOT:
             # `r += 1` leaves the snapshot as it is, and gives `r` a new array.
             callee = self._context.resolve_value_type(op)
+        elif function in _WRITTEN and len(args) > _WRITTEN[function]:
+            _require_writable(args[_WRITTEN[function]])
+        elif function in _VIEWS and _is_read_only(args[0] if args else callee.this):
+            return self._resolve(callee, args, kws, lambda view: view.copy(readonly=True))
         if op in _ARITHMETIC or op in COMPARISONS or (isinstance(op, np.ufunc) and op != np.ldexp):
             args = _beside_numpy(args)
         python = _gives_python(callee, function, args)

@@ -5,6 +5,8 @@ This file, `arithmetic` and `randomness` are those that depend on how Numba work
 
 from __future__ import annotations
 
+import functools
+import math
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -25,6 +27,12 @@ from pgaslab.compiler.arithmetic import COMPARISONS, IN_PLACE, as_argument, as_p
 INT64 = ir.IntType(64)
 LIMITS = core.native_layout()
 _OPERAND = "$operand"
+_DIVISIONS = (operator.truediv, operator.itruediv)
+_ALWAYS_FINITE = (round, math.fabs, math.copysign, math.sin, math.cos, math.atan2, math.tanh)
+#: The arguments for which a function raises a ValueError.
+_DOMAINS: dict[Any, tuple[str, int]] = {math.sqrt: ("<", 0), math.log1p: ("<=", -1)}
+_DOMAINS |= dict.fromkeys((math.log, math.log2, math.log10), ("<=", 0))
+_OUTSIDE = "math domain error"
 
 for _name, _address in core.native_table().items():
     binding.add_symbol(f"pgaslab_{_name}", _address)
@@ -179,17 +187,55 @@ class Lowerer(lowering.Lower):
     def lower_call(self, resty: Any, expr: Any) -> Any:
         callee = self.typeof(expr.func.name)
         if not isinstance(callee, _PrimitiveType):
-            return super().lower_call(resty, expr)
+            result, function = super().lower_call(resty, expr), getattr(callee, "typing_key", None)
+            if function in (int, round) or getattr(function, "__self__", None) is math:
+                self._check_domain(function, expr.args, Value(resty, result))
+            return result
         signature = self.fndesc.calltypes[expr]
         result = callee.primitive.emit(self, *self._operands(expr.args, signature))
         result = self.context.get_dummy_value() if result is None else result
         return self.context.cast(self.builder, result, signature.return_type, resty)
 
+    def _check_domain(self, function: Any, variables: Any, result: Value) -> None:
+        """Raise where Python does, and the C library gives an infinity, a NaN or any integer."""
+        builder = self.builder
+        given = [Value(self.typeof(var.name), self.loadvar(var.name)) for var in variables]
+        reals = [value for value in given if isinstance(value.type, types.Integer | types.Float)]
+        args = [self.convert(value, types.float64) for value in reals]
+
+        def beyond(x: Any, limit: float = math.inf) -> Any:
+            size = builder.call(builder.module.declare_intrinsic("llvm.fabs", [x.type]), [x])
+            return builder.fcmp_unordered(">=", size, x.type(limit))
+
+        def is_nan(x: Any) -> Any:
+            return builder.fcmp_unordered("uno", x, x)
+
+        if not args or len(args) != len(given):
+            return
+        if function in _DOMAINS:
+            # LLVM drops this test for a sum of squares, so such a loop is still vectorised.
+            op, edge = _DOMAINS[function]
+            for x in args:
+                self.raise_if(builder.fcmp_ordered(op, x, x.type(edge)), ValueError, _OUTSIDE)
+        elif isinstance(result.type, types.Integer) and isinstance(given[0].type, types.Float):
+            with cgutils.if_unlikely(builder, beyond(args[0], 2.0**63)):
+                self.raise_if(is_nan(args[0]), ValueError, "cannot convert float NaN to integer")
+                self.call_conv.return_user_exc(builder, OverflowError, ("too large for 64 bits",))
+        elif isinstance(result.type, types.Float) and function not in _ALWAYS_FINITE:
+            with cgutils.if_unlikely(builder, beyond(result.llvm)):
+                finite = builder.not_(functools.reduce(builder.or_, map(beyond, args)))
+                self.raise_if(builder.and_(finite, is_nan(result.llvm)), ValueError, _OUTSIDE)
+                self.raise_if(finite, OverflowError, "math range error")
+
     def lower_binop(self, resty: Any, expr: Any, op: Any) -> Any:
-        """Mend the integer operations on which Numba parts from the interpreter."""
+        """Mend the operations on which Numba parts from the interpreter."""
         builder, signature = self.builder, self.fndesc.calltypes[expr]
         if not all(isinstance(side, types.Integer) for side in signature.args):
-            return super().lower_binop(resty, expr, op)
+            result = super().lower_binop(resty, expr, op)
+            root = IN_PLACE.get(op, op) is operator.pow and signature.args[1] == types.float64
+            if root and expr in self.metadata["on_python_numbers"]:
+                self._check_domain(math.pow, (expr.lhs, expr.rhs), Value(resty, result))
+            return result
         op, signed = IN_PLACE.get(op, op), [side.signed for side in signature.args]
         left, right = (side.llvm for side in self._operands((expr.lhs, expr.rhs), signature))
         if op in COMPARISONS and signed[0] != signed[1]:
@@ -248,7 +294,7 @@ class Lowerer(lowering.Lower):
 
     @contextmanager
     def _settings(self, inst: Any) -> Iterator[None]:
-        """Drop the check of a trusted index, and divide floats as NumPy does, with no test."""
+        """Drop the check of a trusted index, and let NumPy's numbers be divided by zero."""
         context = self.context
         value: Any = getattr(inst, "value", None)
         op = value.op if isinstance(value, numba_ir.Expr) else None
@@ -256,10 +302,9 @@ class Lowerer(lowering.Lower):
         index = inst.index if isinstance(inst, numba_ir.SetItem) else index
         before = context.enable_boundscheck, context.error_model
         context.enable_boundscheck = index is None or index.name not in self._trusted
-        if op in ("binop", "inplace_binop") and value.fn in (operator.truediv, operator.itruediv):
-            sides = [self.typeof(side.name) for side in (value.lhs, value.rhs)]
-            if any(isinstance(side, types.Float) for side in sides):
-                context.error_model = callconv.create_error_model("numpy", context)
+        divides = op in ("binop", "inplace_binop") and value.fn in _DIVISIONS
+        if divides and value not in self.metadata["on_python_numbers"]:
+            context.error_model = callconv.create_error_model("numpy", context)
         try:
             yield
         finally:
@@ -289,8 +334,11 @@ class _Inference(typed_passes.NopythonTypeInference):
         for name, numba_type in typemap.items():
             if not name.startswith("arg."):
                 dict.__setitem__(typemap, name, untagged(numba_type))
+        python = state.metadata["on_python_numbers"] = set()
         for call, signature in calltypes.items():
             if signature:
+                if isinstance(getattr(signature.return_type, "interpreted", None), type):
+                    python.add(call)
                 result = untagged(signature.return_type)
                 dict.__setitem__(calltypes, call, signature.replace(return_type=result))
         for block in state.func_ir.blocks.values():

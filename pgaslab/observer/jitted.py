@@ -1,15 +1,13 @@
 """`@jit` in a checked run: a function that can reach symmetric memory is interpreted.
 
 So its accesses are seen as its source has them, and not as the optimiser moves them. It still
-computes as its machine code would: integers are widened to 64 bits and wrap round, and floats
-give infinity or NaN where Python would raise.
+computes as its machine code would: integers are widened to 64 bits, and wrap round.
 """
 
 from __future__ import annotations
 
 import ast
 import functools
-import math
 import operator
 from collections.abc import Callable
 from types import CodeType, ModuleType
@@ -35,7 +33,6 @@ _INTEGERS = (int, np.integer, np.bool_)
 _SHIFTS = (operator.lshift, operator.ilshift, operator.rshift, operator.irshift)
 _BITWISE = (operator.and_, operator.or_, operator.xor, operator.iand, operator.ior, operator.ixor)
 _COMPARISONS = (operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge)
-_INVERSES = {"acos": "arccos", "asin": "arcsin", "acosh": "arccosh", "atanh": "arctanh"}
 _dialects: dict[int, CodeType] = {}
 
 
@@ -119,16 +116,15 @@ def compute(op: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
     """Apply an operator to two scalars by the rules of `compiler/arithmetic.py`."""
     if isinstance(a, str | None) or isinstance(b, str | None):
         return op(a, b)
-    if isinstance(a, _INTEGERS) and isinstance(b, _INTEGERS):
+    divides = op in (operator.truediv, operator.itruediv)
+    if isinstance(a, _INTEGERS) and isinstance(b, _INTEGERS) and not divides:
         if op in _BITWISE and isinstance(a, bool | np.bool_) and isinstance(b, bool | np.bool_):
             return op(bool(a), bool(b))
         return _on_integers(op, a, b)
     if op in (operator.mod, operator.imod, operator.floordiv, operator.ifloordiv) and not b:
         return op(float(a), 0.0)
     with np.errstate(all="ignore"):
-        if isinstance(a, np.generic) or isinstance(b, np.generic):
-            return op(a, b)
-        return op(np.asarray(a)[()], b).item()
+        return op(a, b)
 
 
 def cast(value: Any, dtype: Any) -> Any:
@@ -140,19 +136,8 @@ def as_compiled(function: Any) -> Any:
     """Give what to call in place of a function that raises where its compiled form does not."""
     if isinstance(function, type) and issubclass(function, np.integer):
         return functools.partial(_converted, function)
-    if getattr(function, "__self__", None) is math:
-        return functools.partial(_without_raising, function)
     return function
 
 
 def _converted(kind: Any, value: Any = 0) -> Any:
     return cast(value, kind) if isinstance(value, _INTEGERS) else _hooks.callee(kind)(value)
-
-
-def _without_raising(function: Any, *args: Any) -> Any:
-    try:
-        return _hooks.callee(function)(*args)
-    except (ValueError, OverflowError):
-        name = function.__name__
-        with np.errstate(all="ignore"):
-            return getattr(np, _INVERSES.get(name, name), function)(*args)

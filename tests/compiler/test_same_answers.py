@@ -69,6 +69,20 @@ def test_what_would_be_frozen_or_misread_is_refused(me, npes):
     def into_snapshot():
         a[0:2][1] = 5
 
+    def through_flat():
+        a[:].flat[0] = 5
+
+    def through_ravel():
+        a[:].ravel()[0] = 5
+
+    def through_nditer():
+        for v in np.nditer(a[:]):
+            v[()] = 5
+
+    def into_part():
+        part = a[:][1:]
+        part += 5
+
     def hidden_loop():
         def inner():
             for i in upc.forall(2):
@@ -77,6 +91,7 @@ def test_what_would_be_frozen_or_misread_is_refused(me, npes):
         for _ in upc.forall(2):
             inner()
 
+    writes = (into_snapshot, through_flat, through_ravel, through_nditer, into_part)
     for function, args, kind, message in [
         (renamed, (), TypeError, "only as params.name"),
         (assigning, (), TypeError, "cannot assign to params.dt"),
@@ -84,7 +99,7 @@ def test_what_would_be_frozen_or_misread_is_refused(me, npes):
         (given, ((params,),), TypeError, "p is or holds a module"),
         (given, (([a],),), TypeError, "p holds shared arrays"),
         (gamma, (), TypeError, r"np.random.gamma\(\) would not draw .*default_rng"),
-        (into_snapshot, (), TypeError, r"A\[s\] = \.\.\..*\.copy\(\)"),
+        *((write, (), TypeError, r"A\[s\] = \.\.\..*\.copy\(\)") for write in writes),
         (hidden_loop, (), TypeError, "define it outside"),
     ]:
         with pytest.raises(kind, match=message):
@@ -259,6 +274,31 @@ def test_containers_and_recursion_take_any_number(me, npes):
     expected = fold(3, np.uint64(2**53 + 1))
     fold = jit(fold)
     assert fold(3, np.uint64(2**53 + 1)) == expected
+
+
+@on_one
+def test_pythons_floats_raise_where_numpys_are_infinite(me, npes):
+    def edges(case, x, n, wide):
+        if case == 0:
+            return 1 / x + 1 / n
+        if case == 1:
+            return 1 / wide[0]
+        if case == 2:
+            return math.sqrt(x) + math.log(n)
+        return math.exp(x) + int(x * n)
+
+    def outcome(function, *args):
+        try:
+            with np.errstate(divide="ignore"):
+                return function(*args, np.zeros(1))
+        except (ArithmeticError, ValueError) as error:
+            return type(error)
+
+    compiled = jit(edges)
+    cases = [(k, x, n) for k in range(4) for x in (0.0, -1.0, 1e3, math.inf) for n in (0, 1)]
+    expected = [outcome(edges, *case) for case in cases]
+    assert [outcome(compiled, *case) for case in cases] == expected
+    assert {ZeroDivisionError, ValueError, OverflowError, math.inf} < set(expected)
 
 
 @on_one

@@ -6,7 +6,7 @@ import pytest
 from pgaslab import jit, observer
 
 SOURCE = """
-import math, numba
+import numba
 @jit
 def arithmetic(out, small, big, single):
     state = int(small[0]) - 199
@@ -18,8 +18,8 @@ def arithmetic(out, small, big, single):
     out[3] = small[1] - 250
     out[4] = (big[0] * np.uint64(77)) % np.uint64(1000)
     out[5] = 1.0 / (out[0] - out[0])
-    out[6] = math.sqrt(-1.0 - small[0])
-    out[7] = math.log(0.0 * small[0])
+    out[6] = np.sqrt(-1.0 - small[0])
+    out[7] = np.log(0.0 * small[0])
     out[8] = single[0] * 0.1
     out[9] = single[0] * single[0]
     out[10] = (len(out) - 7) ** 20 % 1000
