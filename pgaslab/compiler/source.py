@@ -79,9 +79,11 @@ class Definition:
             Definition.__init__(self, self.py_func, self.opt, source)
 
     def signature(self) -> inspect.Signature:
+        """Give the plain function's signature as it is now."""
         return inspect.signature(self.py_func, follow_wrapped=False)
 
     def defaults(self) -> dict[str, Any]:
+        """Give the present default value of each parameter that has one."""
         function = self.py_func
         last = reversed(self.parameters[: function.__code__.co_argcount])
         positional = zip(last, reversed(function.__defaults__ or ()), strict=False)

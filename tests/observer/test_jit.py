@@ -49,6 +49,7 @@ def names(sink):
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:.*encountered in:RuntimeWarning")
 def test_interpreted_arithmetic_gives_what_the_machine_code_does(sink, names):
     compiled = sink.run(CALL, names)["out"]
     with observer.observing():
