@@ -20,7 +20,7 @@ import operator
 from collections import deque
 from functools import partial
 from itertools import islice, repeat
-from types import GeneratorType, SimpleNamespace
+from types import SimpleNamespace
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -74,7 +74,7 @@ cdef list key_owners = []
 cdef object searched = WeakValueDictionary()
 cdef object FLAT = np.flatiter, DOUBLE = np.float64, INT64 = np.int64, MEMORY_TYPE = core.Memory
 cdef object CTYPES = type(np.empty(0).ctypes), VALUES = type({}.values()), PAIRS = type({}.items())
-cdef object DEQUE = deque, PARTIAL = partial, GENERATOR = GeneratorType, NAMESPACE = SimpleNamespace
+cdef object DEQUE = deque, PARTIAL = partial, NAMESPACE = SimpleNamespace
 cdef object RANGE = range, BUFFER = memoryview
 cdef object POWER = operator.pow, IPOWER = operator.ipow
 cdef object SHIFT = operator.lshift, ISHIFT = operator.ilshift
@@ -169,9 +169,6 @@ cdef int search(object x, int entered, Py_ssize_t limit) except -1:
         x = waiting.pop()
         if cnp.PyArray_Check(x) or is_buffer(x):
             if is_watched_memory(x):
-                return FOUND
-        elif type(x) is GENERATOR:
-            if rules.is_stale(x):
                 return FOUND
         elif (parts := parts_of(x, entered)) is None:
             if entered != LIBRARY and is_watched(x):

@@ -135,7 +135,7 @@ def attention(function: Any) -> Attention:
         return Attention.ALWAYS
     if _is_unbound(function):
         return Attention.CALLBACKS
-    if not isinstance(getattr(function, "__func__", function), _NAMED) or owner == "generator":
+    if not isinstance(getattr(function, "__func__", function), _NAMED):
         return Attention.MEMORY
     if origins.is_our_module(module):
         return Attention.NEVER
@@ -150,10 +150,6 @@ def _is_unbound(function: Any) -> bool:
 def plan(function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Call:
     """Work out what a call will touch."""
     call = Call(function, args, keywords)
-    if functions.stale:
-        for thing in elements.contents([getattr(function, "__self__", None), call.given]):
-            if inspect.isgenerator(thing):
-                _hooks.each(thing)
     if known := known_rules.get(_key(function)):
         call.name, rule, _ = known
         call.follow(rule, call)
@@ -257,6 +253,7 @@ def _is_followed(call: Call, function: FunctionType) -> bool:
         call.function = functions.with_code(function, code)
     else:
         call.misses(escapes.missing_source(function.__code__))
+        escapes.reported(function.__code__)
     return True
 
 

@@ -2,27 +2,39 @@
 
 from __future__ import annotations
 
+import gc
+import operator
 import os
 import sys
 import threading
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
-from types import CodeType, FrameType
+from types import AsyncGeneratorType, CodeType, CoroutineType, FrameType, GeneratorType
+from typing import Any
+
+import numpy as np
 
 from pgaslab import core, runtime
 from pgaslab.core import _hooks
-from pgaslab.observer import origins
+from pgaslab.observer import instrumented, origins
 
+_ARRAY_ITERATOR = type(iter(np.empty(0)))
+#: What can go on from an earlier run, and the attribute that has its frame.
+RESUMABLE = {
+    GeneratorType: "gi_frame", CoroutineType: "cr_frame", AsyncGeneratorType: "ag_frame",
+    _ARRAY_ITERATOR: "",
+}  # fmt: skip
 _heap_was_in_use = False
-#: The user's code that could not be instrumented, by identity.
-_unsourced: dict[int, CodeType] = {}
-_reported: set[int] = set()
+#: By identity, the user's code that is not instrumented, and what to report if it runs.
+_uninstrumented: dict[int, tuple[CodeType, str]] = {}
+#: Iterators over symmetric arrays from before the run, and how many elements each had left.
+_iterators: list[tuple[Any, int]] = []
 
 
 @contextmanager
 def watching() -> Iterator[None]:
-    """Report the other threads that live during the block, and the unsourced code that runs."""
+    """Report the other threads that live during the block, and uninstrumented code that runs."""
     global _heap_was_in_use
     _heap_was_in_use = core.checking() and runtime.current().heap.in_use
     names, profile, thread_profile = _other_threads(), sys.getprofile(), threading.getprofile()
@@ -42,10 +54,12 @@ def watching() -> Iterator[None]:
             core.miss("threading.setprofile() has hidden new threads from the checker")
         if sys.getprofile() is _note_call:
             sys.setprofile(profile)
-        elif _unsourced:
-            core.miss("a profiler has hidden whether functions ran whose source is missing")
-        _unsourced.clear()
-        _reported.clear()
+        elif _uninstrumented:
+            core.miss("a profiler has hidden whether code ran that the checker cannot see")
+        if any(operator.length_hint(iterator) != left for iterator, left in _iterators):
+            core.miss("an iterator over a symmetric array was started before this run")
+        _uninstrumented.clear()
+        _iterators.clear()
         if names := names | _other_threads():
             core.miss(f"a second thread, {min(names)!r}, lived, and the checker follows only one")
 
@@ -66,24 +80,39 @@ def _other_threads() -> set[str]:
     return names
 
 
-def watch_unsourced(code: CodeType) -> None:
-    """Have it reported if `code` runs, whether an operator, a library or the user calls it."""
-    if not _unsourced and sys.getprofile() is None:
+def watch_code(code: CodeType, reason: str) -> None:
+    """Report it if uninstrumented `code` runs, whether an operator, a library or the user calls."""
+    if not _uninstrumented and sys.getprofile() is None:
         # This slows every call down, so it waits until there is such code.
         sys.setprofile(_note_call)
-    _unsourced[id(code)] = code
+    _uninstrumented.setdefault(id(code), (code, reason))
 
 
 def _note_call(frame: FrameType, event: str, _: object) -> None:
-    code = frame.f_code
-    if event == "call" and id(code) in _unsourced and id(code) not in _reported:
-        core.miss(missing_source(code))
+    if event == "call" and (reason := _uninstrumented.get(id(frame.f_code), (None, ""))[1]):
+        core.miss(reason)
 
 
 def missing_source(code: CodeType) -> str:
-    """Word the miss for code that is about to run, which need not be reported again."""
-    _reported.add(id(code))
     return f"the source of {code.co_name}() is missing, or has changed since"
+
+
+def reported(code: CodeType) -> None:
+    """Note that the caller has reported a call of `code`, at a more useful line than its own."""
+    if id(code) in _uninstrumented:
+        _uninstrumented[id(code)] = code, ""
+
+
+def watch_resumable(thing: Any) -> None:
+    """Report it if a generator, a coroutine or an array's iterator from before the run goes on."""
+    if type(thing) is _ARRAY_ITERATOR:
+        # The rows of an array of several axes are views, which are seen when they are used.
+        if any(core.is_watched(x) and x.ndim == 1 for x in gc.get_referents(thing)):
+            _iterators.append((thing, operator.length_hint(thing)))
+    elif (frame := getattr(thing, RESUMABLE[type(thing)])) is not None:
+        code = frame.f_code
+        if origins.is_users_file(code.co_filename) and not instrumented.is_instrumented(code):
+            watch_code(code, f"the generator {code.co_name}() was started before this run")
 
 
 def miss_kept_address(name: str) -> None:

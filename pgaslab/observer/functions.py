@@ -7,18 +7,14 @@ from __future__ import annotations
 
 import ast
 import gc
-import inspect
 import weakref
-from types import CodeType, FunctionType, GeneratorType
-from typing import Any
+from types import CodeType, FunctionType
 
 from pgaslab.core import frames
 from pgaslab.observer import escapes, instrumented, origins
 
 #: Numba compiles these from their bytecode, whenever it pleases.
 _exempt: weakref.WeakSet[FunctionType] = weakref.WeakSet()
-#: Generators that were made before the run, and so go on uninstrumented.
-stale: weakref.WeakSet[Any] = weakref.WeakSet()
 parse: instrumented.Parser = ast.parse
 
 
@@ -35,7 +31,7 @@ def instrument_all() -> None:
     everything = gc.get_objects()
     kinds = set(map(type, everything))
     compilers = {kind for kind in kinds if is_numbas(kind) and hasattr(kind, "get_call_template")}
-    wanted = {FunctionType, GeneratorType, *compilers}
+    wanted = {FunctionType, *escapes.RESUMABLE, *compilers}
     found = [thing for thing in everything if type(thing) in wanted]
     for thing in found:
         if type(thing) in compilers:
@@ -43,9 +39,9 @@ def instrument_all() -> None:
     for thing in found:
         if type(thing) is FunctionType:
             if thing not in _exempt and _is_handwritten(thing) and not instrument(thing):
-                escapes.watch_unsourced(thing.__code__)
-        elif type(thing) is GeneratorType and _is_stale(thing):
-            stale.add(thing)
+                escapes.watch_code(thing.__code__, escapes.missing_source(thing.__code__))
+        elif type(thing) in escapes.RESUMABLE:
+            escapes.watch_resumable(thing)
 
 
 def _is_handwritten(function: FunctionType) -> bool:
@@ -55,13 +51,6 @@ def _is_handwritten(function: FunctionType) -> bool:
         return origins.is_users(function)
     by_dataclass = code.co_qualname.startswith("__create_fn__.")
     return function.__globals__.get("__name__") == "__main__" and not by_dataclass
-
-
-def _is_stale(generator: Any) -> bool:
-    code = generator.gi_code
-    if instrumented.is_instrumented(code) or not origins.is_users_file(code.co_filename):
-        return False
-    return inspect.getgeneratorstate(generator) != inspect.GEN_CLOSED
 
 
 def restore_all() -> None:

@@ -45,7 +45,7 @@ def rule_for(owner: str, name: str) -> tuple[Attention, Rule] | None:
     globals vars dir hash memoryview slice object property classmethod staticmethod help
     breakpoint __import__; list *; dict *; tuple *; set *; deque *; OrderedDict *; defaultdict *;
     object *; BaseException *; atexit *;
-    Queue *; SimpleQueue *; generator send throw close; types *; typing *; weakref *;
+    Queue *; SimpleQueue *; generator *; types *; typing *; weakref *;
     gc *; inspect *; dataclasses replace field fields; contextlib *; ExitStack *; Future *;
     sys getsizeof getrefcount; functools partial wraps update_wrapper; operator is_ is_not;
     heapq heappush heappop heappushpop heapreplace; itertools repeat;
@@ -104,10 +104,11 @@ def _follow_callback(call: Call, place: int) -> None:
         call.keywords[key] = _hooks.callee(call.keywords[key])
 
 
-@_rule("builtins zip enumerate iter; itertools *", Attention.ARGUMENTS)
+@_rule("builtins zip enumerate iter next; itertools *", Attention.ARGUMENTS)
 def _iterates(call: Call) -> None:
     """It takes items as they are asked for, and hands them on."""
-    call.args = tuple(map(_hooks.each, call.args))
+    count = 1 if call.name == "next" else len(call.args)
+    call.args = (*map(_hooks.each, call.args[:count]), *call.args[count:])
 
 
 @_rule(
@@ -162,11 +163,6 @@ def _times(call: Call) -> None:
 def _reverses(call: Call) -> None:
     if isinstance(call.args[0], np.ndarray | memoryview):
         call.function, call.args = iter, (_hooks.each(call.args[0][::-1]),)
-
-
-@_rule("builtins next", Attention.ARGUMENTS)
-def _steps(call: Call) -> None:
-    call.args = (_hooks.each(call.args[0]), *call.args[1:])
 
 
 @_rule(

@@ -13,7 +13,7 @@ import numpy as np
 
 from pgaslab import core, upc
 from pgaslab.core import _hooks
-from pgaslab.observer import elements, functions, instrumented, origins
+from pgaslab.observer import elements, instrumented, origins
 from pgaslab.observer.call import Call
 from pgaslab.observer.callees import attention, plan
 from pgaslab.observer.elements import array_of, emit, is_searched
@@ -51,10 +51,6 @@ def show(thing: Any) -> None:
 
 def copy(thing: Any) -> None:
     _now(Call.copies, thing)
-
-
-def is_stale(generator: Any) -> bool:
-    return generator in functions.stale
 
 
 def operands(op: Callable[..., Any], a: Any, b: Any, in_place: bool) -> None:
@@ -158,9 +154,7 @@ def returned(array: Any) -> None:
 
 def iterate(thing: Any) -> Any:
     """Give what to iterate over in place of something watched that is not an ndarray."""
-    if inspect.isgenerator(thing):
-        core.miss(f"the generator {thing.__name__}() was started before this run")
-    elif isinstance(thing, np.flatiter):
+    if isinstance(thing, np.flatiter):
         return _along(thing)
     elif isinstance(thing, np.void):
         emit(False, thing)

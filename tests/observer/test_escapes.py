@@ -67,6 +67,20 @@ def test_a_method_without_source_that_nothing_calls_by_name(lab, use):
     assert unseen(lab, "x[0]") == ""
 
 
+@pytest.mark.parametrize(
+    ("earlier", "later"),
+    [
+        ("pairs = zip(range(4), (x[k] for k in range(4)))", "next(pairs)"),
+        ("values = enumerate(x)", "next(values)"),
+        ("async def read(): return x[0]\npending = read()", "list(pending.__await__())"),
+    ],
+)
+def test_what_goes_on_from_an_earlier_run_inside_another_object(lab, earlier, later):
+    lab.run(earlier)
+    assert unseen(lab, "x[0]") == ""
+    assert "was started before this run" in unseen(lab, later)
+
+
 def test_native_code_while_there_are_arrays_whose_addresses_it_could_have_kept(lab):
     call = "ctypes.CDLL(None).getpid()"
     assert "may have kept the address" in unseen(lab, call)

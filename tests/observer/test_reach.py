@@ -67,7 +67,7 @@ def test_earlier_functions_are_seen_whoever_calls_them_and_are_restored_afterwar
         assert (sink.words(sink.reads), sink.misses) == ({0, *range(2, 16)}, [])
         sink.run("for _ in running: break\nnext(running)", names)
         reason = "the generator started() was started before this run"
-        assert sorted(set(sink.misses)) == [(reason, 1), (reason, 2)]
+        assert [each for each, _ in sink.misses] == [reason, reason]
     assert sink.misses[-1][0].startswith("a second thread")
     assert names["plain"].__code__ is code
     assert names["made"].__code__.co_consts == (lambda: sink[21]).__code__.co_consts

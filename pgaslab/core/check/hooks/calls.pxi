@@ -36,7 +36,7 @@ cdef class Callee:
         if self.attention == ALWAYS:
             return True
         for x in (args + tuple(keywords.values()) if keywords else args):
-            if self.attention == ARGUMENTS and type(x) is not GENERATOR:
+            if self.attention == ARGUMENTS:
                 if is_watched(x):
                     return True
             elif self.attention == CALLBACKS and not is_inert(x):
@@ -46,7 +46,7 @@ cdef class Callee:
         if PyType_Check(self.function):
             return False
         x = getattr(self.function, "__self__", None)
-        return holds(x) if type(x) is CTYPES or type(x) is GENERATOR else is_watched(x)
+        return holds(x) if type(x) is CTYPES else is_watched(x)
 
     def __call__(self, /, *args, **keywords):
         if rules is None or not self.needs_rules(args, keywords):

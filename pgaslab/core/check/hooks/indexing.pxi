@@ -179,7 +179,7 @@ cpdef object each(object x):
             made = Elements.__new__(Elements)
             made.array = x
             return made
-    elif is_watched(x) or type(x) is GENERATOR and holds(x):
+    elif is_watched(x):
         return rules.iterate(x)
     return x
 
@@ -194,8 +194,6 @@ cpdef object unpacked(object x, tuple pattern):
     cdef bint nested = False
     for part in pattern:
         nested |= type(part) is tuple
-    if type(x) is GENERATOR:
-        each(x)
     cdef bint taken = nested and PyIter_Check(x) and type(x) is not FLAT
     if taken:
         x = tuple(x if ... in pattern else islice(x, len(pattern) + 1))
