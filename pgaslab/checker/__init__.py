@@ -15,9 +15,9 @@ from pgaslab.checker.sites import Symbols
 from pgaslab.core._detector import Detector
 from pgaslab.host import Cluster, Host
 from pgaslab.records import CHECK_EVENT, RING_CHECK_EVENTS
-from pgaslab.telemetry import Allocation, name_pes
 from pgaslab.telemetry.findings import Check
 from pgaslab.telemetry.recorder import POLL_SECONDS
+from pgaslab.telemetry.tables import Allocation, name_pes
 
 _MANY_BYTES = RING_CHECK_EVENTS * CHECK_EVENT.itemsize // 16
 

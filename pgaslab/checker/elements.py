@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from pgaslab import layouts
 from pgaslab.core._detector import Conflict
 from pgaslab.records import HEAP_START
-from pgaslab.telemetry import Variable
 from pgaslab.telemetry.findings import Stretch
+from pgaslab.telemetry.tables import Variable
 
 _LISTED = 3
 _STRETCHES = 64

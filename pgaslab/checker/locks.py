@@ -10,8 +10,8 @@ from graphlib import CycleError, TopologicalSorter
 
 from pgaslab.checker.sites import Site, Symbols, finding
 from pgaslab.core._detector import Detector
-from pgaslab.telemetry import Place
 from pgaslab.telemetry.findings import Finding
+from pgaslab.telemetry.tables import Place
 
 #: Its home, its address, its allocation and a serial number.
 _Lock = tuple[int, int, int, int]

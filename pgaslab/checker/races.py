@@ -10,8 +10,8 @@ from pgaslab.checker.pairs import Pair
 from pgaslab.checker.sites import Site, Symbols, finding
 from pgaslab.core._detector import Detector
 from pgaslab.records import CheckFlag, CheckKind, Op, OpFlag
-from pgaslab.telemetry import Variable, name_pes
 from pgaslab.telemetry.findings import Finding, Stretch
+from pgaslab.telemetry.tables import Variable, name_pes
 
 
 def findings(detector: Detector, symbols: Symbols) -> Iterator[Finding]:

@@ -10,8 +10,8 @@ import numpy as np
 
 from pgaslab.core._detector import Detector, History
 from pgaslab.records import HEAP_START, CheckFlag, CheckKind, Op, OpFlag
-from pgaslab.telemetry import Allocation, Place, Variable
 from pgaslab.telemetry.findings import Finding, Stretch
+from pgaslab.telemetry.tables import Allocation, Place, Variable
 
 _ROUTINES = {
     Op.REDUCE: "reduction",

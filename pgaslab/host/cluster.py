@@ -9,10 +9,10 @@ from pgaslab.host.directory import Directory
 from pgaslab.host.heaps import check_pe
 from pgaslab.host.host import Host
 from pgaslab.host.placement import Placement
-from pgaslab.telemetry import Allocation, HeldLock, PEState, Sample, Trace, Variable
 from pgaslab.telemetry.catalogue import Names
 from pgaslab.telemetry.joining import join_samples, join_traces
 from pgaslab.telemetry.recorder import Recorder
+from pgaslab.telemetry.tables import Allocation, HeldLock, PEState, Sample, Trace, Variable
 
 #: `ask(hosts, name, arguments)` has each of those hosts' agents `answer(name, arguments)`, and
 #: lists the results or raises the first error. Any thread may call it.

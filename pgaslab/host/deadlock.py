@@ -9,7 +9,7 @@ from pgaslab.host.cluster import Cluster
 from pgaslab.host.diagnosis import diagnose
 from pgaslab.host.host import Host
 from pgaslab.records import Op, Status
-from pgaslab.telemetry import PEState
+from pgaslab.telemetry.tables import PEState
 
 #: After an error, how long other PEs get to meet it too, and so to be named in its message.
 LATECOMER_SECONDS = 0.5

@@ -11,8 +11,7 @@ from pgaslab.errors import DeadlockError, MismatchError, PgasError
 from pgaslab.host.cluster import Cluster
 from pgaslab.host.host import Host
 from pgaslab.records import Algorithm, Conflict, Op, Operator, OpFlag, Status
-from pgaslab.telemetry import Call, HeldLock, PEState, Place, name_pes
-from pgaslab.telemetry.tables import group_pes
+from pgaslab.telemetry.tables import Call, HeldLock, PEState, Place, group_pes, name_pes
 
 _SYMBOLS = ("==", "!=", ">", "<=", "<", ">=")
 _ROUTINES = {Op.TEAM_SPLIT: "Team.split", Op.TEAM_DESTROY: "Team.destroy"}

@@ -6,9 +6,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable
 
 from pgaslab.errors import did_you_mean
-from pgaslab.telemetry import Variable
 from pgaslab.telemetry.catalogue import Names
-from pgaslab.telemetry.tables import name_pes
+from pgaslab.telemetry.tables import Variable, name_pes
 
 
 class Directory(ABC):

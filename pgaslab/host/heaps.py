@@ -14,8 +14,8 @@ from pgaslab import core
 from pgaslab.core import refusals
 from pgaslab.host.directory import Directory
 from pgaslab.records import WordOp
-from pgaslab.telemetry import Allocation, Sample, Variable
 from pgaslab.telemetry.catalogue import Catalogue, Names
+from pgaslab.telemetry.tables import Allocation, Sample, Variable
 from pgaslab.telemetry.window import Window
 
 _VALUE = ("value",)

@@ -14,8 +14,8 @@ from pgaslab.host import machine, segment
 from pgaslab.host.heaps import Heaps
 from pgaslab.host.network import Network
 from pgaslab.records import Op, Status
-from pgaslab.telemetry import HeldLock, PEState
 from pgaslab.telemetry.recorder import Recorder
+from pgaslab.telemetry.tables import HeldLock, PEState
 
 _INTERRUPT_EVERY = 0.5
 

@@ -16,7 +16,7 @@ from pgaslab.host import Host, limits
 from pgaslab.host.crashes import Deaths, crash_location
 from pgaslab.host.machine import portable
 from pgaslab.launch.guard import Child, Guard
-from pgaslab.telemetry import Place
+from pgaslab.telemetry.tables import Place
 
 _SHUTDOWN_SECONDS, _TERMINATE_SECONDS = 10.0, 0.3
 

@@ -25,8 +25,8 @@ from pgaslab.core import frames
 from pgaslab.host import limits, machine
 from pgaslab.host.segment import Segment, room_in_file
 from pgaslab.records import Life, Op
-from pgaslab.telemetry import Place, Variable
 from pgaslab.telemetry.catalogue import write_allocation, write_life
+from pgaslab.telemetry.tables import Place, Variable
 from pgaslab.telemetry.window import Window
 from pgaslab.units import format_size
 

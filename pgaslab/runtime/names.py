@@ -11,8 +11,8 @@ import numpy as np
 
 from pgaslab import core
 from pgaslab.runtime.heap import Heap
-from pgaslab.telemetry import Variable
 from pgaslab.telemetry.catalogue import Names, write_names
+from pgaslab.telemetry.tables import Variable
 from pgaslab.telemetry.window import Window
 
 

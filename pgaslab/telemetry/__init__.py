@@ -1,34 +1,5 @@
 """Reads a segment's records into tables, without disturbing the PEs that write them.
 
+`tables` has the plain data that the layers above use; the other files read it from the records.
 May import `core`, `records` and `errors`.
 """
-
-from pgaslab.telemetry.tables import (
-    EVENTS,
-    PHASES,
-    TOTALS,
-    Allocation,
-    Call,
-    HeldLock,
-    PEState,
-    Place,
-    Sample,
-    Trace,
-    Variable,
-    name_pes,
-)
-
-__all__ = [
-    "EVENTS",
-    "PHASES",
-    "TOTALS",
-    "Allocation",
-    "Call",
-    "HeldLock",
-    "PEState",
-    "Place",
-    "Sample",
-    "Trace",
-    "Variable",
-    "name_pes",
-]

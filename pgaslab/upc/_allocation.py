@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 from pgaslab import core, layouts, runtime
 from pgaslab.core import frames
 from pgaslab.records import HEAP_START, Op
-from pgaslab.telemetry import Variable
+from pgaslab.telemetry.tables import Variable
 from pgaslab.upc import _arena, _arguments, _descriptor, _liveness, _npy
 from pgaslab.upc._arguments import at_least
 from pgaslab.upc._arrays import SharedArray, Whole

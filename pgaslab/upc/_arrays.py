@@ -15,7 +15,7 @@ from numpy.typing import DTypeLike, NDArray
 from pgaslab import core, layouts
 from pgaslab.core import refusals
 from pgaslab.layouts import Layout
-from pgaslab.telemetry import Variable
+from pgaslab.telemetry.tables import Variable
 from pgaslab.upc import _arguments, _descriptor, _npy, _selection, _snapshots, _stored
 from pgaslab.upc._pointers import Pointer, Region
 from pgaslab.upc._spans import Span

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from pgaslab.analysis.constructs import is_op
 from pgaslab.records import Op
-from pgaslab.telemetry import TOTALS, Trace
+from pgaslab.telemetry.tables import TOTALS, Trace
 from pgaslab.views.focus import MOVES, OPS, Focus
 from pgaslab.views.source import Tables
 

@@ -14,9 +14,8 @@ from dataclasses import replace
 from html import escape
 
 from pgaslab.storage.files import check_writable, replacing
-from pgaslab.telemetry import name_pes
 from pgaslab.telemetry.findings import Check
-from pgaslab.telemetry.tables import group_pes
+from pgaslab.telemetry.tables import group_pes, name_pes
 from pgaslab.views import widget
 from pgaslab.views.catalogue import DASHBOARD
 from pgaslab.views.charts.replay import CHART as REPLAY

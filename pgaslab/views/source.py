@@ -11,8 +11,7 @@ from typing import Any, Protocol, runtime_checkable
 
 import pandas as pd
 
-from pgaslab.telemetry import Allocation, Sample, Trace, Variable
-from pgaslab.telemetry.tables import CpuBinding
+from pgaslab.telemetry.tables import Allocation, CpuBinding, Sample, Trace, Variable
 from pgaslab.views.focus import Focus
 
 

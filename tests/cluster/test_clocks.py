@@ -4,7 +4,7 @@ import numpy as np
 
 from pgaslab.lab.cluster.clocks import aligned
 from pgaslab.records import Op
-from pgaslab.telemetry import EVENTS, PHASES, TOTALS, Trace
+from pgaslab.telemetry.tables import EVENTS, PHASES, TOTALS, Trace
 
 
 def one_barrier(pe, arrive, leave, op):

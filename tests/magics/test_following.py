@@ -92,6 +92,7 @@ USES_GAIN = {
 
 
 @pytest.mark.parametrize("definition", USES_GAIN.values(), ids=USES_GAIN)
+@pytest.mark.sampled(3)
 def test_a_function_brings_the_present_value_of_a_global(notebook, definition):
     notebook(f"gain = 4\n{definition}")
     assert notebook.on_pes("use()", push="gain,use") == [4, 4]
@@ -279,6 +280,7 @@ def test_a_later_value_leaves_an_earlier_ones_class_alone(notebook):
         "import numpy.random as r\ndraw = r.Generator(r.get_bit_generator()).random",
     ],
 )
+@pytest.mark.sampled(3)
 def test_the_global_generators_stay_each_pes_own(notebook, definition):
     notebook(definition)
     draws = notebook.on_pes("draw()", push="draw") + notebook("lab.run(draw).values")
@@ -360,6 +362,7 @@ def solver(number):
         ("marked", "%load_ext autoreload\n%autoreload 1\n%aimport marked", "pass"),
     ],
 )
+@pytest.mark.sampled(3)
 def test_a_module_that_the_notebook_reloads_is_reloaded(
     notebook, write, capsys, name, setup, reload
 ):
@@ -483,6 +486,7 @@ def settings(notebook, write):
 
 
 @pytest.mark.parametrize("case", CHANGES_TO_A_MODULE)
+@pytest.mark.sampled(3)
 def test_a_function_brings_what_the_notebook_changed_in_a_module(notebook, settings, case):
     change, definition = CHANGES_TO_A_MODULE[case]
     for steps in (5, 1):

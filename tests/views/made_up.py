@@ -3,7 +3,7 @@
 import numpy as np
 
 from pgaslab.records import Op
-from pgaslab.telemetry import EVENTS, PHASES, TOTALS, Allocation, Sample, Trace, Variable
+from pgaslab.telemetry.tables import EVENTS, PHASES, TOTALS, Allocation, Sample, Trace, Variable
 from pgaslab.views.source import recorded
 
 

@@ -1,7 +1,7 @@
 """Which of the source a view lists."""
 
 from pgaslab.markup import Row
-from pgaslab.telemetry import Place
+from pgaslab.telemetry.tables import Place
 from pgaslab.views.charts.listing import listings
 
 

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from pgaslab.colours import pe_colour
 from pgaslab.host.binding import describe_binding, describe_bindings
 from pgaslab.records import READS, WRITES, Op
-from pgaslab.telemetry import EVENTS, Allocation, Variable, name_pes
 from pgaslab.telemetry.findings import Finding
+from pgaslab.telemetry.tables import EVENTS, Allocation, Variable, name_pes
 from pgaslab.units import counted, format_size
 from pgaslab.views.chart import SLATE, Axis, Chart, Columns, Frame, Key, Layer, join, labels_on
 from pgaslab.views.charts import findings

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from pgaslab.records import Op
-from pgaslab.telemetry import Trace
+from pgaslab.telemetry.tables import Trace
 from pgaslab.units import counted, format_duration, format_number, format_size
 from pgaslab.views.chart import GREY, Axis, Chart, Columns, Frame, Key, Layer
 from pgaslab.views.source import Sweep, Tables

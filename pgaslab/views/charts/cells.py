@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from pgaslab import layouts
 from pgaslab.layouts import Layout
-from pgaslab.telemetry import Variable
+from pgaslab.telemetry.tables import Variable
 from pgaslab.views.charts.grid import Grid, Integers, cut, strided_blocks, touched
 
 #: The owner of a cell whose elements have several.

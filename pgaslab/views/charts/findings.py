@@ -8,8 +8,8 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from pgaslab.telemetry import EVENTS, Trace
 from pgaslab.telemetry.findings import Finding
+from pgaslab.telemetry.tables import EVENTS, Trace
 from pgaslab.views.chart import Columns, Frame, Key, Layer, join
 
 #: No PE has this colour, and a flag tells it apart for those who cannot see it.

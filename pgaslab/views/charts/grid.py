@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pgaslab.telemetry import Sample, Variable
+from pgaslab.telemetry.tables import Sample, Variable
 
 Integers = NDArray[np.int64]
 

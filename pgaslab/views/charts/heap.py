@@ -11,7 +11,7 @@ import numpy as np
 
 from pgaslab.analysis.tables import heap_table
 from pgaslab.colours import pe_colour
-from pgaslab.telemetry import Allocation
+from pgaslab.telemetry.tables import Allocation
 from pgaslab.units import counted, format_size
 from pgaslab.views.chart import Axis, Chart, Columns, Frame, Layer, labels_on, note_if, tint
 from pgaslab.views.charts.words import name_shape, pe_axis, rows_height

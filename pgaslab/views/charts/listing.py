@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from pgaslab.markup import Row, shortened
-from pgaslab.telemetry import Place
+from pgaslab.telemetry.tables import Place
 from pgaslab.views.chart import Sheet, note_if
 
 #: Of a longer file, only the lines that have something beside them are shown.

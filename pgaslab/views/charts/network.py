@@ -14,7 +14,7 @@ from pgaslab.markup import Row
 from pgaslab.models.networks.indirect import Bus
 from pgaslab.models.networks.replay import Replay
 from pgaslab.models.networks.topology import Channel, Route, Topology, Vertex
-from pgaslab.telemetry import name_pes
+from pgaslab.telemetry.tables import name_pes
 from pgaslab.units import counted, format_duration, format_size
 from pgaslab.views.chart import GREY, SLATE, Axis, Chart, Frame, Key, Layer, Sheet, Step
 from pgaslab.views.charts.wiring import Points, Wiring, wiring

@@ -13,8 +13,8 @@ from pgaslab import layouts
 from pgaslab.colours import pe_colour
 from pgaslab.layouts import Layout
 from pgaslab.records import READS, WRITES, Op
-from pgaslab.telemetry import Allocation, Variable, name_pes
 from pgaslab.telemetry.findings import Finding
+from pgaslab.telemetry.tables import Allocation, Variable, name_pes
 from pgaslab.units import counted, format_size
 from pgaslab.views.chart import (
     GREY,

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from pgaslab.analysis.factors import barrier_cost
 from pgaslab.colours import pe_colour
-from pgaslab.telemetry import Trace
+from pgaslab.telemetry.tables import Trace
 from pgaslab.units import counted, format_duration, time_unit
 from pgaslab.views.chart import (
     GREY,

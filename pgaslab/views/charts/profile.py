@@ -12,7 +12,7 @@ from pgaslab.analysis import FACTORS, Advice, advise, profile
 from pgaslab.analysis.factors import COLUMNS
 from pgaslab.colours import pe_colour
 from pgaslab.markup import Row
-from pgaslab.telemetry import Place, Trace
+from pgaslab.telemetry.tables import Place, Trace
 from pgaslab.units import counted, format_duration, format_number, format_size, time_unit
 from pgaslab.views.chart import Axis, Chart, Columns, Frame, Key, Layer, Sheet, labels_on, note_if
 from pgaslab.views.charts.listing import left_out, listings

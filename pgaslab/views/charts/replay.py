@@ -14,7 +14,7 @@ from pgaslab.analysis.tables import event_table
 from pgaslab.colours import pe_colour
 from pgaslab.markup import Row
 from pgaslab.records import READS
-from pgaslab.telemetry import EVENTS, Allocation, Place, Trace
+from pgaslab.telemetry.tables import EVENTS, Allocation, Place, Trace
 from pgaslab.units import counted, format_duration, format_size
 from pgaslab.views.chart import GREY, INK, Chart, Columns, Frame, Layer, Step, labels_on
 from pgaslab.views.charts.arrows import arrow_layers, arrows

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from pgaslab.colours import pe_colour
-from pgaslab.telemetry import name_pes
+from pgaslab.telemetry.tables import name_pes
 from pgaslab.units import counted, format_size
 from pgaslab.views.chart import (
     GREY,

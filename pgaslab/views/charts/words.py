@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from pgaslab.colours import pe_colour
 from pgaslab.markup import shortened
-from pgaslab.telemetry import Place, name_pes
+from pgaslab.telemetry.tables import Place, name_pes
 from pgaslab.views.chart import Axis, Key, round_ticks
 from pgaslab.views.source import Tables
 
