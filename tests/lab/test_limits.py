@@ -39,7 +39,7 @@ class TestUlimit:
         done = start(job, f"ulimit {limit}", tmp_path)
         assert (done.returncode, done.stdout.split()[-2:]) == (0, ["7", "7"]), done.stderr
 
-    @pytest.mark.parametrize("limit", ["-v 600000", "-n 20", "-f 10000", "-d 130000"])
+    @pytest.mark.parametrize("limit", ["-v 600000", "-n 20", "-f 10000", "-d 100000"])
     def test_a_limit_that_is_too_low_is_named(self, job, limit, tmp_path):
         done = start(job, f"ulimit {limit}", tmp_path)
         assert done.returncode

@@ -58,6 +58,7 @@ def test_interpreted_arithmetic_gives_what_the_machine_code_does(sink, names):
     assert (sink.words(sink.writes), sink.misses) == (set(range(14)), [])
 
 
+@pytest.mark.slow
 def test_only_what_can_reach_symmetric_memory_is_interpreted(sink, names):
     sink.pool[3] = 4
     with observer.observing():
