@@ -39,7 +39,7 @@ COLUMNS = {
 #: The pixels that one character of a label takes.
 LETTER_WIDTH, LETTER_HEIGHT = 7.5, 11.0
 
-Marker = Literal["circle", "diamond", "triangle", "inverted_triangle"]
+Marker = Literal["circle", "diamond", "triangle", "inverted_triangle", "square", "plus", "star"]
 
 
 @dataclass(frozen=True)

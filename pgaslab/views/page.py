@@ -21,6 +21,7 @@ LINE, MARGIN, BAR = 19, 8, 64
 #: The width of a letter over its size: on average, and in a fixed-width font.
 LETTER, FIXED_LETTER = 0.56, 0.603
 MARKERS = {"circle": "o", "diamond": "d", "triangle": "^", "inverted_triangle": "v"}
+MARKERS |= {"square": "s", "plus": "P", "star": "*"}
 
 
 @functools.cache
@@ -59,7 +60,12 @@ class Page:
             if x + room > self._width:
                 x, self.y = MARGIN, self.y + LINE + 2
             self._key(x, mark, key)
-            self._put(x + mark + 6, key.label)
+            if MARGIN + room > self._width:
+                # `write` wraps a long label, but starts a new line.
+                self.y -= LINE
+                self.write(key.label, x + mark + 6)
+            else:
+                self._put(x + mark + 6, key.label)
             x += room
 
     def sheet(self, sheet: Sheet, lit: str | None) -> None:
