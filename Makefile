@@ -27,10 +27,11 @@ test-all: test  ## Then run the slow tier, of which some needs root or Chromium.
 	$(PYTEST) -m "slow and not alone" $(IN_PARALLEL)
 	$(PYTEST) -m alone
 
-check: $(VENV)/dev $(VENV)/core  ## Lint, check types and check the layers.
+check: $(VENV)/dev $(VENV)/core  ## Lint, and check the types, the stubs and the layers.
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/stubtest --concise pgaslab.core._core pgaslab.core._hooks pgaslab.core._detector
 	$(BIN)/lint-imports
 
 build: $(VENV)/core  ## Compile the core, if it has changed.

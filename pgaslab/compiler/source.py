@@ -114,10 +114,10 @@ def source_of(function: FunctionType, instrumented: bool) -> Source:
 def _is_edited(function: FunctionType) -> bool:
     """Tell whether the file that a function was imported from now gives other code."""
     code, loader = function.__code__, function.__globals__.get("__loader__")
-    if type(loader) is not SourceFileLoader or loader.path != code.co_filename:
+    if not isinstance(loader, SourceFileLoader) or loader.path != code.co_filename:
         return False
     text = "".join(linecache.getlines(loader.path))
-    return code not in _codes_in(compile(text, loader.path, "exec", dont_inherit=True))
+    return code not in _codes_in(loader.source_to_code(text, loader.path))
 
 
 def _codes_in(code: CodeType) -> Iterator[CodeType]:

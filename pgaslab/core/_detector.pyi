@@ -1,12 +1,16 @@
-from typing import TypeAlias
+from typing import TypeAlias, final
+
+__test__: dict[str, str]
 
 _Site: TypeAlias = tuple[int, int, int, int, int, int, int, int, int, int]
 _Lock: TypeAlias = tuple[int, int, int, int]
 
+@final
 class Process:
     texts: dict[int, bytes]
     ended: bool
 
+@final
 class Conflict:
     first: _Site | None
     second: _Site
@@ -24,6 +28,7 @@ class Conflict:
     low: int
     high: int
 
+@final
 class History:
     number: int
     first_phase: int
@@ -33,6 +38,7 @@ class History:
     def alternates_with(self, line: int) -> bool: ...
     def overwrites(self, line: int) -> bool: ...
 
+@final
 class Detector:
     processes: list[Process]
     conflicts: list[Conflict]
@@ -42,6 +48,6 @@ class Detector:
     nestings: dict[
         tuple[_Lock, _Lock], dict[tuple[int, frozenset[_Lock]], tuple[_Site, _Site, int]]
     ]
-    def __init__(self, n: int) -> None: ...
+    def __new__(cls, n: int) -> Detector: ...
     def history(self, site: tuple[int, ...]) -> History: ...
     def feed(self, pieces: list[tuple[int, bytes]]) -> None: ...

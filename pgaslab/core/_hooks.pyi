@@ -2,6 +2,8 @@ from collections.abc import Callable
 from enum import IntEnum
 from typing import Any
 
+__test__: dict[str, str]
+
 class Attention(IntEnum):
     NEVER = 0
     ARGUMENTS = 1

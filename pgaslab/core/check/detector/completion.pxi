@@ -14,6 +14,7 @@ cdef inline void* allocated(void* memory) except NULL:
 
 @cython.final
 @cython.no_gc
+@cython.internal
 cdef class Clock:
     cdef uint64_t* times
     cdef int n
@@ -50,6 +51,7 @@ cdef struct Epoch:
 
 
 @cython.no_gc
+@cython.internal
 cdef class Completion:
     cdef Epoch first
     cdef Epoch* others

@@ -5,6 +5,7 @@ cdef enum:
 
 
 @cython.final
+@cython.internal
 cdef class Channel:
     """One context's unfinished operations on one PE."""
 
@@ -20,6 +21,7 @@ cdef class Channel:
 
 
 @cython.final
+@cython.internal
 cdef class Context:
     """What one call completes: a context, UPC's `_nbi` copies, or one handle's copy."""
 
@@ -28,6 +30,7 @@ cdef class Context:
 
 
 @cython.final
+@cython.internal
 cdef class Collective:
     """One call of a collective."""
 

@@ -50,6 +50,7 @@ cdef void forget_bytes(Entry** link, uint64_t mask) noexcept:
 
 @cython.final
 @cython.no_gc
+@cython.internal
 cdef class Page:
     cdef Entry* whole
     cdef Entry** lines
@@ -132,6 +133,7 @@ cdef inline uint64_t mask_of(size_t first, size_t count) noexcept:
 
 
 @cython.final
+@cython.internal
 cdef class Shadow:
     cdef dict pages, conflicts, overtaken
     # The pages with uninitialised bytes, which a barrier does not clear.

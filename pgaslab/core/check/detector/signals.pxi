@@ -5,6 +5,7 @@
 
 @cython.final
 @cython.no_gc
+@cython.internal
 cdef class Signal(Completion):
     """The PEs that have seen it confirm it. It refers to no other completion, to avoid cycles."""
 
@@ -20,6 +21,7 @@ cdef class Signal(Completion):
 
 @cython.final
 @cython.no_gc
+@cython.internal
 cdef class SignalGroup:
     """The signals of one batch that set one word, or that add the same amount to it."""
 
@@ -29,6 +31,7 @@ cdef class SignalGroup:
 
 @cython.final
 @cython.no_gc
+@cython.internal
 cdef class Payload(Completion):
     """The data of a `put_signal`."""
 

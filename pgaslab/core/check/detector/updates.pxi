@@ -9,6 +9,7 @@ cdef enum:
 
 @cython.final
 @cython.no_gc
+@cython.internal
 cdef class Update(Completion):
     cdef Clock clock
     cdef uint64_t time, old, new

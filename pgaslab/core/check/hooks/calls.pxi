@@ -26,6 +26,7 @@ cdef bint is_inert(object x) except -1:
 
 @cython.final
 @cython.freelist(8)
+@cython.internal
 cdef class Callee:
     """Stands for `f` in `f(...)`."""
 

@@ -74,6 +74,7 @@ cdef int store(object target, object index, object value, bint in_place) except 
 
 @cython.final
 @cython.freelist(8)
+@cython.internal
 cdef class Items:
     """Stands for `x` in `x[i]`."""
 
@@ -121,6 +122,7 @@ def updating_compiled(x):
 
 @cython.final
 @cython.freelist(8)
+@cython.internal
 cdef class Attributes:
     """Stands for `x` in `x.a = ...` and `x.a += ...`."""
 
@@ -154,6 +156,7 @@ def owner_compiled(x):
 
 
 @cython.final
+@cython.internal
 cdef class Elements:
     """Goes along an array of one axis, and reads each element when it is asked for."""
 

@@ -80,6 +80,7 @@ def update_compiled(op, a, b):
 
 @cython.final
 @cython.freelist(8)
+@cython.internal
 cdef class Operand:
     """What `x[i]` or `x.a` gives on the left of `+=`."""
 
