@@ -119,6 +119,7 @@ class Op(IntEnum):
     # The steps inside a collective whose algorithm the user picked. They are not traffic.
     STEP_GET = OpFlag.NONE
     STEP_SIGNAL = OpFlag.NONE
+    # A read that UPC's cache served.
     CACHE_HIT = OpFlag.NONE
     FENCE = OpFlag.ORDERS
     QUIET = OpFlag.ORDERS
@@ -498,12 +499,13 @@ STATE = _struct(
     status="u4",
     pid="u4",
     single_threaded="u4",  # in this wait, it has seen that no other thread of the user's lives
-    lingering="u4",
-    mismatched="u4",
-    deferring="u4",
+    lingering="u4",  # in a shaken run, it is only letting the others get ahead
+    mismatched="u4",  # in an exchange, it has seen a signature that is not its own
+    deferring="u4",  # it will stop once an import or a compilation has returned
     traced="u4",
     line="u4",
     file="u4",
+    # How many rows of these tables in `RECORDS` have been used.
     files="u4",
     totals="u4",
     allocations="u4",
@@ -563,8 +565,8 @@ HEADER = _struct(
     heap_bytes="u8",
     heap_span="u8",
     oversubscribed="u8",
-    portable="u8",
-    unsupervised="u8",
+    portable="u8",  # there are no futexes or huge pages, as on macOS
+    unsupervised="u8",  # a job of one PE that nobody watches, which finds its own deadlocks
     arena="u8",
     emulated="u8",
     latency_ns="u8",

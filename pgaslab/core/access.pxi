@@ -23,7 +23,7 @@ cdef inline int move_data(Access* access) except -1 nogil:
             get_strided(access.pe, access.at.offset, access.local, access.shape, blocking)
         retake_gil(python)
     if not blocking and rarely(not is_mapped(access.pe)):
-        keep_alive(access.array)
+        hold_array(access.array)
     return 0
 
 

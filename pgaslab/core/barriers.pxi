@@ -33,12 +33,13 @@ cdef inline int algorithm_of(object algorithm, dict choices) except -1:
 
 
 cdef int announced_barrier(Team* team, int op, object algorithm) except -1:
+    cdef int chosen = algorithm_of(algorithm, BARRIER_ALGORITHMS)
     cdef Sync announced
     describe_sync(&announced, SYNC_BARRIER, op, team)
     begin_sync(&announced)
     claim_channels(team)
     try:
-        barrier(team, op, algorithm_of(algorithm, BARRIER_ALGORITHMS))
+        barrier(team, op, chosen)
     finally:
         release_channels(team)
     return end_barrier(&announced)
@@ -66,6 +67,8 @@ cdef inline int barrier(Team* team, int op, int algorithm) except -1 nogil:
         implied_quiet()
     if algorithm == ALGORITHM_AUTO:
         return exchange(team, &call, NULL, 0)
+    if exchanges.awaiting:
+        return refuse_post(op)
     call.algorithm = algorithm
     sign(&call)
     if algorithm == ALGORITHM_DISSEMINATION:

@@ -69,7 +69,7 @@ cdef inline Slot* slot_of(Team* team, int rank, int ahead=0) noexcept nogil:
 
 
 cdef inline Message* message_from(int channel) noexcept nogil:
-    """The present message from a PE. Its channel is its number, unless `send_message` moved it."""
+    """The present message on a channel, which is `first_channel` plus the sender's number."""
     return &job.records.messages[2 * channel + (exchanges.received[channel] & 1)]
 
 

@@ -68,6 +68,7 @@ cdef int heap_owner(const char* data) noexcept nogil:
         return job.me
     cdef size_t within = data - <char*>job.header - HEAP_START
     cdef int pe
+    # Spare the loop for an address that lies beyond the header and all the windows.
     if within < HEAP_START + (HEAP_START + job.header.heap_span) * (job.npes + 1):
         for pe in range(job.npes):
             if job.header.windows[pe] and within - job.header.windows[pe] < job.header.heap_span:

@@ -90,10 +90,13 @@ cdef struct Instrument:
     # Hears of a wait that is not over at once: as it begins, and as it ends or is cancelled.
     void (*on_wait)(int stage, Call* call, uint64_t arrived) noexcept nogil
 
+cdef enum:
+    MOST_INSTRUMENTS = 8
+
 cdef struct Instruments:
     int access_scopes, sync_scopes  # all that any of them listens to
     int count
-    Instrument* active[4]
+    Instrument* active[MOST_INSTRUMENTS]
 
 cdef Instruments instruments
 cdef uint32_t contexts_made = UPC_NBI_CONTEXT
@@ -105,6 +108,7 @@ cdef void add_instrument(Instrument* instrument) noexcept:
     for k in range(instruments.count):
         known |= instruments.active[k] == instrument
     if not known:
+        assert instruments.count < MOST_INSTRUMENTS
         instruments.active[instruments.count] = instrument
         instruments.count += 1
     join_scopes()

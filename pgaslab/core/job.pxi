@@ -24,7 +24,7 @@ cdef object runtime = None
 
 
 def set_runtime(hooks):
-    """Name the Python half of the runtime: see `runtime/pe.py`."""
+    """Name the Python half of the runtime: `Hooks` in `runtime/startup.py`."""
     global runtime
     runtime = hooks
 

@@ -1,8 +1,10 @@
 # Declarations: atomics, the clock and futexes from `machine.h`, and what Cython lacks of CPython.
 
 cdef extern from "machine.h" nogil:
+    # Whoever loads, with acquire, what was stored with release also sees every store before that.
     uint64_t load_acquire(void* word)
     void store_release(void* word, uint64_t value)
+    # These are atomic, and give the word's old value.
     uint64_t exchange_word(void* word, uint64_t value)
     uint64_t add_word(void* word, uint64_t value)
     void release_fence()
@@ -12,10 +14,11 @@ cdef extern from "machine.h" nogil:
     bint rarely(bint condition)
     uint64_t nanoseconds()
     void choose_clock()
-    uint64_t tick()
+    uint64_t tick()  # the CPU's own clock, which is quicker to read
     void cpu_relax()
     void prefetch_for_write(void* line)
     int sched_yield()
+    # Sleep in the kernel while the word holds `seen`, and wake those who sleep on a word.
     void futex_wait(uint32_t* word, uint32_t seen, uint64_t ns, bint portable)
     void futex_wake(uint32_t* word)
     uint64_t update_word(int how, void* word, int width, uint64_t value, uint64_t condition)

@@ -42,7 +42,7 @@ cdef inline int atomic_word(int how, int pe, size_t offset, int width, uint64_t 
                             uint64_t condition, char* old, bint blocking=True) except -1 nogil:
     """Do the `WordOp` `how`. The word's old bytes go to `old`, unless that is NULL."""
     if rarely(not is_mapped(pe) or link.owns_atomics):
-        # A later put to a mapped window lands at once, so no fence could keep it behind this.
+        # Wait if the window is mapped: a later put is a copy, which would overtake this atomic.
         return atomic_remote(how, pe, offset, width, operand, condition, old,
                              (old != NULL and blocking) or is_mapped(pe))
     cdef uint64_t bits = update_word(how, job.window[pe] + offset, width, operand, condition)

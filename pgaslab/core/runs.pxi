@@ -27,6 +27,7 @@ def begin_run(uint64_t run):
     set_awaiting(False)
     if job.header.cancelled >= state.run:
         open_locks()
+    # This run's sequence numbers start above all that an earlier run can have reached.
     job.epoch, job.phase, job.cancelled_at = run << 40, 0, 0
     free_retired_psyncs()
     memset(job.records.counters, 0, job.npes * sizeof(Counter))

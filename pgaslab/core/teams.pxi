@@ -51,7 +51,8 @@ cdef list exchange_bytes(Team* team, Call* call, bytes payload):
 cdef class Group:
     """PEs `start`, `start + stride`, ..., `size` of them, among them the caller.
 
-    A `shmem.Team` has one. So has a `shmem.Ctx`, whose `pe` arguments are ranks in it.
+    It is the Python object around a `Team`, the struct that the exchange takes. A `shmem.Team` has
+    one. So has a `shmem.Ctx`, whose `pe` arguments are ranks in it.
     """
 
     cdef Team team

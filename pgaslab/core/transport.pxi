@@ -1,4 +1,4 @@
-# The way to a PE whose window is not mapped. On one host, nothing in this file runs.
+# The way to a PE whose window is not mapped. A job on one host makes no request.
 #
 # A transport is a table of C functions that need no GIL, and know no dtype, team or collective.
 # This file keeps the bytes of a request alive for as long as the transport may use them.
@@ -199,7 +199,7 @@ cdef inline void release_arrays() noexcept:
         del arrays_in_flight[:]
 
 
-cdef int keep_alive(PyObject* array) except -1 with gil:
+cdef int hold_array(PyObject* array) except -1 with gil:
     """Keep the array of a non-blocking call from being freed while the transport uses it."""
     if len(arrays_in_flight) >= MOST_INCOMPLETE:
         complete_requests()

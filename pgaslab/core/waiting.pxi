@@ -6,7 +6,7 @@
 # `host/` draws that conclusion.
 
 ctypedef bint (*Condition)(void* argument) noexcept nogil
-# `sleep_until`, for a caller that has tidying up to do before it passes an exception on.
+# `sleep_until` without its `except -1`, so that the caller can tidy up before the exception goes on.
 ctypedef int (*Sleeper)(Condition, void*, Futex*, bint) noexcept nogil
 
 cdef enum:
@@ -135,10 +135,15 @@ cdef inline void retract_wait() noexcept nogil:
 cdef int housekeeping(Condition ready, void* argument, bint published) except -1 with gil:
     """Run signal handlers, and see whether another thread of the user's might yet end the wait."""
     PyErr_CheckSignals()
-    if published:
-        store_release(&job.records.state.single_threaded, runtime.is_single_threaded())
-        if job.header.unsupervised and job.records.state.single_threaded and not ready(argument):
-            runtime.raise_deadlock()
+    if not published:
+        return 0
+    cdef bint single_threaded = runtime.is_single_threaded()
+    if single_threaded:
+        # A thread that has ended since this wait began may have left a transfer on its way.
+        complete()
+    store_release(&job.records.state.single_threaded, single_threaded)
+    if job.header.unsupervised and single_threaded and not ready(argument):
+        runtime.raise_deadlock()
     return 0
 
 

@@ -149,6 +149,7 @@ class Heap:
                 f"a heap holds at most {records.MAX_ALLOCATIONS} arrays. Join some, or free them."
             )
         self._unchecked += need
+        # The default heap is all of the machine's memory, and a larger --heap would be no cure.
         if self._used + nbytes > self._limit and self._limit != machine.total_memory():
             return (
                 f"the heap holds {format_size(self._limit)}, and {format_size(self._used)} of it "
@@ -169,9 +170,9 @@ class Heap:
             "Use smaller arrays or fewer PEs, or `del` arrays that you no longer need."
         )
 
-    def _enter(self, layout: Variable, nbytes: int, span: int) -> NDArray[Any]:
+    def _enter(self, array: Variable, nbytes: int, span: int) -> NDArray[Any]:
         """Enter a block in the core's table, in ours and in the catalogue."""
-        id, offset = layout.allocation, layout.offset
+        id, offset = array.allocation, array.offset
         memory = core.add_block(offset, nbytes, span, id)
         self.next_id, self._used = id + 1, self._used + nbytes
         if not self._spare_rows and self._rows < records.MAX_ALLOCATIONS:
@@ -182,8 +183,8 @@ class Heap:
         place = Place(frame.f_code.co_filename, frame.f_lineno) if frame else None
         name = (frames.current_call(frame)[1] or str(place or f"array {id}"))[:80]
         self.new_names.add(name)
-        write_allocation(self._window, row, replace(layout, name=name), nbytes, place)
-        return np.ndarray(layout.shape, layout.dtype, memory, 0, layout.strides)
+        write_allocation(self._window, row, replace(array, name=name), nbytes, place)
+        return np.ndarray(array.shape, array.dtype, memory, 0, array.strides)
 
     def _watch(self, memory: Any, id: int) -> weakref.ref[Any]:
         # The finaliser only marks the block: it runs at no time that the PEs have in common.

@@ -39,7 +39,7 @@ class Hooks:
                 core.start_run()
 
     def is_single_threaded(self) -> bool:
-        return threads.alone()
+        return threads.is_single_threaded()
 
     def raise_deadlock(self) -> None:
         """Raise the deadlock of a job of one PE, which has nobody else to notice it."""

@@ -33,7 +33,7 @@ def is_users_thread(thread: threading.Thread) -> bool:
     return not (thread in _ours or lasting or kind.__module__.startswith(("zmq.", "ipykernel.")))
 
 
-def alone() -> bool:
+def is_single_threaded() -> bool:
     """Tell whether the calling thread is the only one of the user's."""
     caller = threading.current_thread()
     return not any(is_users_thread(each) for each in threading.enumerate() if each is not caller)

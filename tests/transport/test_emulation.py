@@ -39,6 +39,21 @@ def test_a_remote_operation_takes_the_networks_time(lab, call, least):
     assert min(lab.run(code).values) >= least
 
 
+@pytest.mark.slow
+def test_a_put_that_an_ended_thread_left_on_its_way_is_no_deadlock():
+    code = """
+import threading
+flag = shmem.zeros(1, int)
+if me == 0:
+    threading.Timer(0.2, shmem.p, (flag, 1, 1)).start()
+shmem.wait_until(flag, "==", 1)
+shmem.p(flag, 1, 0)
+"""
+    with pgaslab.Lab(2, emulate="latency=600ms,bandwidth=10MB/s") as lab:
+        lab.run(code)
+        assert lab.get("flag").tolist() == [[1], [1]]
+
+
 def overlap():
     x, back = shmem.full(200, 7), np.zeros(200, int)
     began = time.monotonic()

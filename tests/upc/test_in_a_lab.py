@@ -87,6 +87,7 @@ def test_work_between_notify_and_wait_holds_nobody_up(lab):
             [2],
             "upc.notify() got, which is 4",
         ),
+        ("upc.notify()\nshmem.sync_all(algorithm='tree')", PEError, [0, 1, 2], "upc.wait()"),
         ("if me: upc.barrier()", DeadlockError, [0], "Every PE must call upc.barrier()"),
         ("upc.barrier() if me else shmem.barrier_all()", MismatchError, [0], "call upc.barrier()"),
         ("upc.shared(9, block=1 if me else 3)", MismatchError, [0], "shape, block, grid"),
