@@ -43,6 +43,14 @@ def format_number(number: float) -> str:
     return f"{number:,.0f}" if number >= 999.5 else f"{number:.3g}"
 
 
+def format_rate(rate: float) -> str:
+    """Write a rate that is given in GB/s: "7.01 MB/s"."""
+    for scale, unit in ((1, "GB/s"), (1e3, "MB/s"), (1e6, "kB/s")):
+        if rate * scale >= 1:
+            return f"{format_number(rate * scale)} {unit}"
+    return f"{format_number(rate * 1e9)} B/s"
+
+
 def counted(count: int, noun: str) -> str:
     """Write "1 PE" or "1,024 PEs"."""
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import time
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -30,10 +31,19 @@ def fit(seconds: Mapping[int, float]) -> Curve | None:
     return Curve(float(times[0]), max(2 ** round(np.log2(size)), _MIN_THRESHOLD))
 
 
-def of_sweep(samples: pd.DataFrame) -> Curve | None:
-    """Read a curve off a sweep's puts and gets from Python."""
+def of_sweep(samples: pd.DataFrame, machine: Mapping[str, Any]) -> Curve | None:
+    """Read a curve off those of a sweep's samples that time the origin's own call from Python.
+
+    A delivered put includes the target's answer, and on one host a delivered get a cache miss that
+    a program need not pay. Over a network a get costs the same by any method.
+    """
     rows = samples[samples["op"].isin(["put", "get"]) & (samples["loop"] == "python")]
     rows = rows[(rows["stride"] == 1) & (rows["pairs"] == 1)]
+    hosts = dict(enumerate(machine.get("hosts", ())))
+    far = (rows["origin"].map(hosts.get) != rows["target"].map(hosts.get)) if hosts else False
+    rows = rows[
+        (rows["buffers"] != "delivered") | ((rows["op"] == "get") & (far | ("emulated" in machine)))
+    ]
     return fit(dict(rows.groupby("bytes")["seconds"].median()))
 
 

@@ -29,9 +29,7 @@ _NO_PEERS = (
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-n", type=int, help="the number of PEs (default: 2, or a launcher's own)")
-    parser.add_argument(
-        "--quick", action="store_true", help="three sizes, three short rounds and hot buffers"
-    )
+    parser.add_argument("--quick", action="store_true", help="three sizes, and three short rounds")
     sweep_options.add_arguments(parser, FULL, OPS)
     parser.add_argument(
         "--peers", action="store_true", help="take turns with mpi4py and shmem4py, where found"

@@ -1,4 +1,4 @@
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from types import FrameType
 from typing import Any, SupportsIndex, TypeAlias, final
 
@@ -340,6 +340,7 @@ def xor_reduce(
 def time_loop(
     op: str, target: _Array, source: _Array, pe: _Int, count: int, step: int = 0, span: int = 0
 ) -> float: ...
+def time_steps(steps: Iterable[Any], count: int) -> float: ...
 
 @disjoint_base
 class Shared:

@@ -105,3 +105,4 @@ include "jit/exports.pxi"
 
 # The benchmarks' loops.
 include "probe/loops.pxi"
+include "probe/steps.pxi"

@@ -286,17 +286,17 @@ class Lab:
         return submission.values if submission.done and submission.error is None else None
 
     def bandwidth(self, **options: Any) -> Sweep:
-        """Measure puts and gets from 8 bytes to 64 MiB, beside a local copy.
+        """Measure delivered puts and gets from 8 bytes to 64 MiB, beside a local copy.
 
         The options are `ops`, `sizes`, `pairs`, `repeats`, `buffers`, `routines`, `loop`,
-        `strides`, `together` and `progress`: see `pgaslab.measure.sweep.measure`.
-        Open bandwidth views draw it as it goes.
+        `strides`, `together`, `both_ways`, `windows`, `label` and `progress`: see
+        `pgaslab.measure.sweep.measure`. Open bandwidth views draw it as it goes.
         """
         from pgaslab.analysis.latency import of_sweep
         from pgaslab.measure.sweep import measure
 
         sweep = measure(self._runner(), self._feed.sweeps.append, **options)
-        self._scheduler.curve = of_sweep(sweep.data) or self._scheduler.curve
+        self._scheduler.curve = of_sweep(sweep.data, sweep.machine) or self._scheduler.curve
         return sweep
 
     def litmus(self, program: Litmus | str, *, trials: int = 100_000, seconds: float = 4) -> Trials:

@@ -13,6 +13,7 @@ import numpy as np
 import psutil
 
 from pgaslab.host import machine
+from pgaslab.host.binding import describe_bindings
 from pgaslab.measure.runner import Runner
 from pgaslab.units import parse_size
 from pgaslab.version import VERSION
@@ -41,9 +42,10 @@ def _caches() -> dict[str, int]:
     }
 
 
-def cache_bytes() -> int:
-    """Give the size of the CPU's largest cache."""
-    return max(_caches().values(), default=_ASSUMED_CACHE)
+def cache_bytes(described: dict[str, Any] | None = None) -> int:
+    """Give the size of the largest cache, of this machine or of one that is `described`."""
+    caches: dict[str, int] = described["caches"] if described else _caches()
+    return max(caches.values(), default=_ASSUMED_CACHE)
 
 
 def describe_lab(runner: Runner) -> dict[str, Any]:
@@ -52,6 +54,7 @@ def describe_lab(runner: Runner) -> dict[str, Any]:
     found = runner.describe_host() or describe_machine(runner.n, job_map.bind)
     found["caveats"] = [text for text in (job_map.emulated, *job_map.caveats) if text]
     found["hosts"] = [binding.host for binding in job_map.bindings]
+    found["placement"] = describe_bindings(job_map.bindings)
     if job_map.emulated:
         found["transport"], found["emulated"] = "emulated", job_map.emulated
     elif job_map.mpi:

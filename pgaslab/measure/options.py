@@ -12,7 +12,15 @@ from typing import Any
 
 from pgaslab.core import copy_routines
 from pgaslab.errors import did_you_mean
-from pgaslab.probes.cases import BUFFERS, COMPILED, LOOPS, TRANSFERS, Case
+from pgaslab.probes.cases import (
+    BUFFERS,
+    COMPILED,
+    LOOPS,
+    MOST_REPEATS,
+    TRANSFERS,
+    USUAL_REPEATS,
+    Case,
+)
 from pgaslab.units import parse_size
 
 OPS = ("put", "get", "put_nbi", "copy")
@@ -20,15 +28,22 @@ _DEFAULTS: dict[str, Any] = {
     "ops": "put,get",
     "sizes": "8..64M",
     "pairs": None,
-    "repeats": 5,
-    "buffers": "hot",
+    "repeats": None,
+    "buffers": "delivered",
     "routines": "auto",
     "loop": "python",
     "strides": 1,
     "together": False,
+    "both_ways": False,
+    "windows": None,
+    "label": "",
 }
+#: The options that have another default once `windows` are given.
+_WITH_WINDOWS = {"ops": "put_nbi", "sizes": 8}
 _MAX_STRIDE = 1 << 16
+_MAX_WINDOW = 1 << 14
 _MAX_REPEATS = 1000
+_MAX_LABEL = 60
 
 
 @dataclass(frozen=True)
@@ -36,68 +51,92 @@ class Options:
     ops: tuple[str, ...]
     sizes: tuple[int, ...]
     pairs: tuple[tuple[int, int], ...]
-    repeats: int
+    #: None repeats each point until it is steady.
+    repeats: int | None
     buffers: tuple[str, ...]
     routines: tuple[str, ...]
     loops: tuple[str, ...]
     strides: tuple[int, ...] = (1,)
     together: bool = False
+    both_ways: bool = False
+    windows: tuple[int, ...] = (0,)
+    label: str = ""
 
-    def steps(self, nbytes: int, buffers: str) -> list[list[Case]]:
-        """The cases of one size, by stride: a wide one may lack room where the others have it."""
-        plain = self.transfers(nbytes, buffers)
-        copies = [case for case in plain if case.op == "copy"]
-        steps = [plain if 1 in self.strides else copies]
-        for stride in (stride for stride in self.strides if stride > 1):
-            cases = product([op for op in self.ops if op in ("put", "get")], self.pairs)
-            steps.append(
-                [Case(op, nbytes, buffers, "python", "auto", *pair, stride) for op, pair in cases]
-            )
-        return [_at_once(cases) if self.together else cases for cases in steps if cases]
+    def groups(self) -> list[list[Case]]:
+        """Give the transfers, in the groups that take turns.
 
-    def transfers(self, nbytes: int, buffers: str) -> list[Case]:
-        """List the transfers of one size, and a local copy on each origin to compare them with."""
-        cases = [
-            Case(op, nbytes, buffers, loop, routine, *pair)
-            for op, loop, routine, pair in product(self.ops, self.loops, self.routines, self.pairs)
-            if op in TRANSFERS and (loop == "python" or op in COMPILED)
+        Cold buffers, and each stride, have their own: they may lack room where the others have it.
+        """
+        warm = [kind for kind in self.buffers if kind != "cold"]
+        kinds = [warm, [kind for kind in self.buffers if kind == "cold"]]
+        strides = [1, *(stride for stride in self.strides if stride > 1)]
+        groups = [
+            list(dict.fromkeys(case for kind in each for case in self._cases(size, kind, stride)))
+            for size, each, stride in product(self.sizes, kinds, strides)
         ]
-        if cases or "copy" in self.ops:
-            origins = dict.fromkeys(origin for origin, _ in self.pairs)
-            for loop, pe in product(self.loops, origins):
-                cases.append(Case("copy", nbytes, buffers, loop, origin=pe, target=pe))
+        return [group for group in groups if group]
+
+    def _cases(self, nbytes: int, buffers: str, stride: int) -> list[Case]:
+        """List the transfers of one kind, and a local copy on each origin to compare them with."""
+        cases = [
+            Case(op, nbytes, buffers, loop, routine, stride=stride, window=window)
+            for op, loop, routine in product(self.ops, self.loops, self.routines)
+            for window in (self.windows if op == "put_nbi" else (0,))
+            if op in TRANSFERS
+            and stride in self.strides
+            and (stride == 1 or (op != "put_nbi" and loop == "python"))
+        ]
+        if stride > 1:
+            cases = [replace(case, routine="auto") for case in cases]
+        pairs = self._pairs_at_once()
+        cases = [_between(case, each, self.both_ways) for case in cases for each in pairs]
+        if stride == 1 and {*TRANSFERS, "copy"} & set(self.ops):
+            origins = [tuple(dict.fromkeys((pe, pe) for pe, _ in each)) for each in pairs]
+            for loop, each in product(self.loops, origins):
+                cases.append(_between(Case("copy", nbytes, buffers, loop), each, False))
         return cases
 
-
-def _at_once(cases: list[Case]) -> list[Case]:
-    """Join the cases that differ only in their pair."""
-    groups: dict[Case, list[tuple[int, int]]] = {}
-    for case in cases:
-        groups.setdefault(replace(case, origin=-1, target=-1), []).append(
-            (case.origin, case.target)
-        )
-    return [
-        replace(case, together=tuple(pairs))
-        if len(pairs) > 1
-        else replace(case, origin=pairs[0][0], target=pairs[0][1])
-        for case, pairs in groups.items()
-    ]
+    def _pairs_at_once(self) -> list[tuple[tuple[int, int], ...]]:
+        sets = [self.pairs] if self.together else [(pair,) for pair in self.pairs]
+        if self.both_ways:
+            sets = [tuple(sorted({*each, *((b, a) for a, b in each)})) for each in sets]
+        return list(dict.fromkeys(sets))
 
 
-def check_options(n: int, given: dict[str, Any], ops: Sequence[str] = OPS) -> Options:
-    """Fill in the defaults for a job of `n` PEs, and refuse what cannot be measured."""
+def _between(case: Case, pairs: tuple[tuple[int, int], ...], both_ways: bool) -> Case:
+    if case.buffers == "delivered" and any(origin == target for origin, target in pairs):
+        case = replace(case, buffers="hot")  # Nothing can cross within one PE.
+    if len(pairs) == 1:
+        return replace(case, origin=pairs[0][0], target=pairs[0][1])
+    origin, target = pairs[0] if both_ways and len(pairs) == 2 else (-1, -1)
+    return replace(case, origin=origin, target=target, together=pairs, both_ways=both_ways)
+
+
+def check_options(n: int, given: dict[str, Any]) -> Options:
+    """Fill in a sweep's defaults for a job of `n` PEs, and refuse what cannot be measured."""
+    options = read_options(n, given)
+    refuse_unmet(options, given, [case for group in options.groups() for case in group])
+    return options
+
+
+def read_options(
+    n: int, given: dict[str, Any], defaults: dict[str, Any] = _DEFAULTS, ops: Sequence[str] = OPS
+) -> Options:
+    """Check each option by itself. `defaults` replace a sweep's."""
     if unknown := sorted(given.keys() - _DEFAULTS.keys()):
         name = unknown[0]
         raise TypeError(f"There is no option {name!r}.{_hint(name, list(_DEFAULTS))}")
-    chosen = _DEFAULTS | {name: value for name, value in given.items() if value is not None}
-    repeats = _whole("repeats", chosen["repeats"])
-    if not 1 <= repeats <= _MAX_REPEATS:
+    given = {name: value for name, value in given.items() if value is not None}
+    chosen = _DEFAULTS | defaults | (_WITH_WINDOWS if "windows" in given else {}) | given
+    repeats = None if chosen["repeats"] is None else _whole("repeats", chosen["repeats"])
+    if repeats is not None and not 1 <= repeats <= _MAX_REPEATS:
         raise ValueError(f"repeats must be from 1 to {_MAX_REPEATS}, not {repeats}.")
-    if not isinstance(chosen["together"], bool):
-        raise TypeError(f"together must be True or False, not {chosen['together']!r}.")
+    for name in ("together", "both_ways"):
+        if not isinstance(chosen[name], bool):
+            raise TypeError(f"{name} must be True or False, not {chosen[name]!r}.")
     if chosen["together"] and chosen["pairs"] is None:
         chosen["pairs"] = [(pe, (pe + 1) % n) for pe in range(n)]
-    options = Options(
+    return Options(
         ops=_choices("ops", chosen["ops"], ops),
         sizes=_sizes(chosen["sizes"]),
         pairs=_pairs(chosen["pairs"], n),
@@ -109,13 +148,83 @@ def check_options(n: int, given: dict[str, Any], ops: Sequence[str] = OPS) -> Op
         loops=_choices("loop", chosen["loop"], LOOPS),
         strides=_strides(chosen["strides"]),
         together=chosen["together"],
+        both_ways=chosen["both_ways"],
+        windows=(0,) if chosen["windows"] is None else _windows(chosen["windows"]),
+        label=_label(chosen["label"]),
     )
+
+
+def refuse_unmet(options: Options, given: dict[str, Any], cases: Sequence[Case]) -> None:
+    """Refuse an option that was `given`, if one of its values is in none of the `cases`."""
+    asked = {name for name, value in given.items() if value is not None and value is not False}
     if options.strides != (1,):
-        if not {"put", "get"} & set(options.ops) or "python" not in options.loops:
+        if not any(case.stride > 1 for case in cases):
             raise ValueError("strides are for put and get, called from Python.")
         if odd := [size for size in options.sizes if size % 8]:
             raise ValueError(f"strides are in 8-byte words, and {odd[0]} is no multiple of 8.")
-    return options
+    own = [origin for origin, target in options.pairs if origin == target]
+    if own and (options.both_ways or ("buffers" in asked and "delivered" in options.buffers)):
+        what = "both_ways" if options.both_ways else "buffers: delivered"
+        raise ValueError(f"{what} needs two different PEs, and PE {own[0]} is its own target.")
+    if options.both_ways and not any(case.both_ways for case in cases):
+        raise ValueError("both_ways is for put, get and put_nbi.")
+    # The copy that is timed beside the others, unasked, honours nothing.
+    cases = [case for case in cases if case.op in options.ops]
+    pairs = {pair for case in cases if case.pes for pair in case.pairs}
+    if "copy" in options.ops:
+        pairs |= set(options.pairs)
+    checks: dict[str, tuple[Sequence[Any], set[Any]]] = {
+        "ops": (options.ops, {case.op for case in cases}),
+        "sizes": (options.sizes, {case.nbytes or 8 for case in cases}),
+        "pairs": (options.pairs, pairs),
+        "buffers": (options.buffers, {case.buffers for case in cases}),
+        "routines": (options.routines, {case.routine for case in cases}),
+        "loop": (options.loops, {case.loop for case in cases}),
+        "windows": (options.windows, {case.window for case in cases}),
+    }
+    for name, (values, met) in checks.items():
+        unmet = [value for value in values if value not in met]
+        # "all" and "both" ask for whatever there is.
+        if name in asked and unmet and not (_is_wildcard(given[name]) and len(unmet) < len(values)):
+            raise ValueError(f"{name}: {_why_unmet(name, unmet[0], options)}")
+
+
+def _why_unmet(name: str, value: Any, options: Options) -> str:
+    ops = ", ".join(options.ops)
+    if name == "ops" and value == "pingpong":
+        return "pingpong needs two different PEs."
+    if name == "ops":
+        return f"{value} {'has no strides' if value in COMPILED else 'needs --loop python'}."
+    return {
+        "sizes": f"{ops} cannot move {value} bytes. put and get take any size.",
+        "pairs": f"{ops} cannot be timed from one PE to another as in {value}.",
+        "buffers": f"{ops} cannot be {value}. put, get and put_nbi can.",
+        "routines": f"{value} is only for put, get and put_nbi, with no stride.",
+        "loop": f"{ops} has no {value} loop with these options.",
+        "windows": "a window is of non-blocking puts. Add put_nbi to ops.",
+    }[name]
+
+
+def _is_wildcard(value: Any) -> bool:
+    return isinstance(value, str) and value.lower() in ("all", "both")
+
+
+def _windows(value: Any) -> tuple[int, ...]:
+    try:
+        windows = _sizes(value)
+    except (TypeError, ValueError):
+        raise ValueError(f"windows must be counts from 1, as in 1..256, not {value!r}.") from None
+    if windows[-1] > _MAX_WINDOW:
+        raise ValueError(f"windows must be from 1 to {_MAX_WINDOW} puts, not {windows[-1]}.")
+    return windows
+
+
+def _label(value: Any) -> str:
+    if not isinstance(value, str):
+        raise TypeError(f"label must be text, not {value!r}.")
+    if len(value) > _MAX_LABEL or not value.isprintable():
+        raise ValueError(f"label must be one line of at most {_MAX_LABEL} characters.")
+    return value.strip()
 
 
 def _strides(value: Any) -> tuple[int, ...]:
@@ -150,6 +259,8 @@ def _items(name: str, value: Any) -> list[Any]:
 
 def _choices(name: str, value: Any, known: Sequence[str]) -> tuple[str, ...]:
     words = [str(item).lower() for item in _items(name, value)]
+    if words == ["both"] and name == "buffers":
+        return ("hot", "cold")
     if words in (["all"], ["both"]):
         return tuple(known)
     for word in words:
@@ -215,17 +326,25 @@ def add_arguments(
         "sizes": "such as 8,4K,1M, or 8..64M for every doubling",
         "pairs": "origin:target, such as 0:1,0:2, or all",
         "repeats": "the samples for each point",
-        "buffers": "hot (in the cache), cold (pushed out of it) or both",
+        "buffers": "delivered (the data crosses to the other PE), hot (it stays in the cache), "
+        "cold (it was pushed out of the cache), both (hot and cold) or all",
         "routines": "the copy routines to compare, or all",
         "loop": "python, compiled (the machine's cost without the call's) or both",
+        "windows": "the put_nbi calls that complete together, such as 1..256: the message rate",
     }
+    usual = {"pairs": "0:1", "repeats": f"{USUAL_REPEATS} to {MOST_REPEATS}, until it is steady"}
     for name, text in flags.items():
+        default = defaults.get(name) or _DEFAULTS[name] or usual.get(name)
         parser.add_argument(
             f"--{name}",
             type=int if name == "repeats" else str,
             metavar="N" if name == "repeats" else "LIST",
-            help=f"{text} (default: {defaults.get(name) or _DEFAULTS[name] or '0:1'})",
+            help=f"{text} (default: {default})" if default else text,
         )
+    parser.add_argument(
+        "--both-ways", action="store_true", default=None, help="run both directions at once"
+    )
+    parser.add_argument("--label", metavar="TEXT", help="a name for the curves")
 
 
 def add_lab_arguments(parser: argparse.ArgumentParser) -> None:

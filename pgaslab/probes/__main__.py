@@ -52,7 +52,9 @@ def _answers(library: Library, requests: Iterator[dict[str, Any]]) -> Iterable[A
         probe = Probe(library, setup["nbytes"], setup["cache_bytes"])
         yield {"pes": library.npes, "versions": library.versions() | {"numpy": np.__version__}}
         for request in requests:
-            yield getattr(probe, request["do"])(Case(**request["case"]), request["amount"])
+            together = tuple(map(tuple, request["case"].pop("together")))
+            case = Case(**request["case"], together=together)
+            yield getattr(probe, request["do"])(case, request["amount"])
 
 
 def main(name: str, address: str) -> None:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable
-from contextlib import nullcontext
 from dataclasses import replace
 from functools import cached_property
 from itertools import cycle, islice
@@ -17,26 +16,30 @@ from numpy.typing import NDArray
 
 from .buffers import Buffers, fill, is_filled, rows_of
 from .cases import ATOMICS, COLLECTIVES, TRANSFERS, Case
-from .library import Bytes, Calls, Library
+from .library import Bytes, Calls, Library, Step
 
 
 class Benchmark(ABC):
     """One PE's part in a case. The caller puts a barrier between any two of its steps."""
 
-    #: Whether the data must be reset before every sample, and not only before the checked one.
-    needs_reset = True
+    #: Whether some of the case's PEs are on one core.
+    shares_core = False
 
     def __init__(self, library: Library, buffers: Buffers, case: Case) -> None:
         self.library: Any = library
         self.buffers = buffers
         self.case = case
-        self.is_origin = library.me == case.origin
-        self.is_target = library.me == case.target
+        self.is_origin = any(library.me == origin for origin, _ in case.pairs)
+        self.is_target = any(library.me == target for _, target in case.pairs)
         self.word = buffers.symmetric[:8].view(np.int64)
 
     def reset(self) -> None:
         """Fill the sources and clear the destinations."""
         self.word[0] = 0
+
+    def rewind(self) -> None:
+        """Reset as much as a sample needs whose data is not checked."""
+        self.reset()
 
     @abstractmethod
     def time(self, count: int) -> float:
@@ -54,17 +57,33 @@ def _timed(loop: Callable[..., None], calls: Calls, count: int, *arguments: int)
     return perf_counter() - start
 
 
-def _as_words(rows: Bytes) -> NDArray[Any]:
+def time_steps(
+    library: Any, case: Case, steps: list[Step], count: int, start: Callable[[], object] = tuple
+) -> float:
+    """Take `count` steps, going round `steps`. `start` is called once all is prepared."""
+    if case.loop == "compiled":
+        start()
+        return float(library.compiled_steps(steps, count)) if steps else 0.0
+    prepared = [library.calls(step) for step in steps]
+    calls = [call for each in islice(cycle(prepared), count) for call in each]
+    start()
+    began = perf_counter()
+    for call in calls:
+        call()
+    return perf_counter() - began
+
+
+def as_words(rows: Bytes) -> NDArray[Any]:
     return rows if rows.shape[1] % 8 else rows.view(np.int64)
 
 
 class Transfer(Benchmark):
-    needs_reset = False
+    def rewind(self) -> None:
+        pass
 
     @cached_property
     def _remote(self) -> Bytes:
-        case = self.case
-        return rows_of(self.buffers.symmetric[case.lane * case.buffer_count * case.step :], case)
+        return rows_of(self.buffers.symmetric[self.case.lane * self.case.lane_bytes :], self.case)
 
     @cached_property
     def _local(self) -> Bytes:
@@ -91,16 +110,29 @@ class Transfer(Benchmark):
         if not self.is_origin:
             return 0.0
         library, case = self.library, self.case
-        remote, local = _as_words(self._remote), _as_words(self._local)
-        with library.copying_with(case.routine) if case.routine != "auto" else nullcontext():
-            if case.loop == "compiled":
-                ends = (local[0], remote[0]) if case.op == "get" else (remote[0], local[0])
-                return float(library.compiled(case.op, *ends, case, count))
-            calls = [
-                (library.remote(remote[k]), library.local(local[k]))
-                for k in range(min(count, case.buffer_count))
-            ]
-            return _timed(getattr(library, case.op), calls, count, case.target)
+        remote, local = as_words(self._remote), as_words(self._local)
+        if case.loop == "compiled":
+            ends = (local[0], remote[0]) if case.op == "get" else (remote[0], local[0])
+            return float(library.compiled(case.op, *ends, case, count))
+        calls = [
+            (library.remote(remote[k]), library.local(local[k]))
+            for k in range(min(count, case.buffer_count))
+        ]
+        return _timed(getattr(library, case.op), calls, count, case.target)
+
+
+class Windows(Transfer):
+    """Non-blocking puts, with a quiet after each window of them."""
+
+    def time(self, count: int) -> float:
+        if not self.is_origin:
+            return 0.0
+        case, steps = self.case, []
+        for k, ends in enumerate(zip(as_words(self._remote), as_words(self._local), strict=True)):
+            steps.append(Step("put", case.target, *ends))
+            if (k + 1) % case.window == 0:
+                steps.append(Step("quiet", case.target))
+        return time_steps(self.library, case, steps, count // case.buffer_count * len(steps))
 
 
 class Strided(Transfer):
@@ -109,7 +141,7 @@ class Strided(Transfer):
     @cached_property
     def _words(self) -> NDArray[np.int64]:
         case = self.case
-        lane = self.buffers.symmetric[case.lane * case.buffer_count * case.step :]
+        lane = self.buffers.symmetric[case.lane * case.lane_bytes :]
         return rows_of(lane, replace(case, nbytes=case.nbytes * case.stride, stride=1)).view("i8")
 
     def reset(self) -> None:
@@ -133,28 +165,27 @@ class Strided(Transfer):
     def time(self, count: int) -> float:
         if not self.is_origin:
             return 0.0
-        case, local = self.case, _as_words(self._local)
+        case, local = self.case, as_words(self._local)
         calls = [(self._words[k], local[k]) for k in range(min(count, case.buffer_count))]
         loop = getattr(self.library, f"strided_{case.op}")
         return _timed(loop, calls, count, case.target, case.stride)
 
 
 class Together(Benchmark):
-    """Several pairs at once. An origin with several targets takes the nearest after it first."""
-
-    needs_reset = False
+    """Several pairs at once."""
 
     def __init__(self, library: Library, buffers: Buffers, case: Case) -> None:
         super().__init__(library, buffers, case)
         self._parts = []
         lanes: Counter[int] = Counter()
-        for origin, target in sorted(case.together, key=lambda p: (p[1] - p[0]) % library.npes):
+        for origin, target in case.pairs_in_order(library.npes):
             part = replace(case, origin=origin, target=target, together=(), lane=lanes[target])
             lanes[target] += 1
             if library.me in (origin, target):
                 self._parts.append(benchmark_for(library, buffers, part))
-        self.is_origin = any(part.is_origin for part in self._parts)
-        self.is_target = any(part.is_target for part in self._parts)
+
+    def rewind(self) -> None:
+        pass
 
     def reset(self) -> None:
         for part in self._parts:
@@ -309,4 +340,6 @@ _BENCHMARKS: dict[str, type[Benchmark]] = {
 def benchmark_for(library: Library, buffers: Buffers, case: Case) -> Benchmark:
     if case.together:
         return Together(library, buffers, case)
+    if case.window:
+        return Windows(library, buffers, case)
     return (Strided if case.stride > 1 else _BENCHMARKS[case.op])(library, buffers, case)

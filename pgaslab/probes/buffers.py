@@ -6,12 +6,11 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from .cases import PAGE, Case
+from .cases import CACHE_LINE, PAGE, Case
 from .library import Bytes, Library
 
 #: A prime, so that a block copied to the wrong page or cache line does not match.
 _PATTERN_BYTES = 262147
-_CACHE_LINE = 64
 
 
 class Buffers:
@@ -37,7 +36,7 @@ class Buffers:
 
     def evict(self) -> None:
         """Push everything out of this core's caches, by reading twice what they hold."""
-        self._eviction_buffer[::_CACHE_LINE].max()
+        self._eviction_buffer[::CACHE_LINE].max()
 
 
 def _aligned(memory: Bytes) -> Bytes:

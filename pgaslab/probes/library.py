@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any, Protocol
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +12,23 @@ from numpy.typing import NDArray
 Bytes = NDArray[np.uint8]
 #: The arguments of each operation of a sample, made before the clock starts.
 Calls = Sequence[tuple[Any, Any]]
+
+_MOST_GATHERED = 4
+
+
+class Step(NamedTuple):
+    """One step of a pattern, between `remote` on PE `pe` and `local`.
+
+    "put" only starts, and "quiet" completes the puts. "get" completes. "signal" puts a flag that
+    arrives after the earlier puts, and "wait" is for this PE's own flag `remote` to equal `local`.
+    A put's `stride` is on both sides, and a get's on the remote one.
+    """
+
+    kind: str
+    pe: int
+    remote: Any = None
+    local: Any = None
+    stride: int = 1
 
 
 class Library(Protocol):
@@ -37,8 +55,11 @@ class Library(Protocol):
     def synchronise(self) -> None:
         """Complete all transfers and wait for all PEs."""
 
-    def maximum(self, value: float) -> float:
-        """Give all PEs the largest of their values."""
+    def gather(self, *values: float) -> NDArray[np.float64]:
+        """Give all PEs a table with a row of each one's few values."""
+
+    def calls(self, step: Step) -> list[Callable[[], object]]:
+        """Turn a step into the library's own calls, with their arguments made."""
 
     def pingpong(self, word: NDArray[Any], count: int, pe: int, starts: bool) -> None:
         """Bounce the numbers 1 to `count` off `pe`, leaving the last in `word` on both PEs."""
@@ -54,8 +75,8 @@ class Shmem:
         self._shmem = shmem
         self.me: int = shmem.my_pe()
         self.npes: int = shmem.n_pes()
-        self._mine = shmem.zeros(1, "f8")
-        self._largest = shmem.zeros(1, "f8")
+        self._mine = shmem.zeros(_MOST_GATHERED, "f8")
+        self._gathered = shmem.zeros(self.npes * _MOST_GATHERED, "f8")
 
     def versions(self) -> dict[str, str]:
         import shmem4py
@@ -78,11 +99,26 @@ class Shmem:
     def synchronise(self) -> None:
         self._shmem.barrier_all()
 
-    def maximum(self, value: float) -> float:
-        self._mine[0] = value
+    def gather(self, *values: float) -> NDArray[np.float64]:
+        self._mine[: len(values)] = values
         self._shmem.barrier_all()
-        self._shmem.max_reduce(self._largest, self._mine)
-        return float(self._largest[0])
+        self._shmem.fcollect(self._gathered, self._mine)
+        return np.array(self._gathered.reshape(self.npes, -1)[:, : len(values)], np.float64)
+
+    def calls(self, step: Step) -> list[Callable[[], object]]:
+        shmem, (kind, pe, remote, local, stride) = self._shmem, step
+        if kind == "quiet":
+            return [shmem.quiet]
+        if kind == "signal":
+            return [shmem.fence, partial(shmem.put, remote, local, pe)]
+        if kind == "wait":
+            return [partial(shmem.wait_until, remote, shmem.CMP_EQ, int(local[0]))]
+        if stride == 1:
+            ends = (remote, local) if kind == "put" else (local, remote)
+            return [partial(shmem.put_nbi if kind == "put" else shmem.get, *ends, pe)]
+        if kind == "put":
+            return [partial(shmem.iput, remote, local, pe, stride, stride, local.size // stride)]
+        return [partial(shmem.iget, local, remote, pe, 1, stride, local.size)]
 
     def close(self) -> None:
         self._shmem.barrier_all()

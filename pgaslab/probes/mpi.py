@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import mpi4py
@@ -9,7 +11,10 @@ import numpy as np
 from mpi4py import MPI
 from numpy.typing import NDArray
 
-from .library import Bytes, Calls
+from .library import Bytes, Calls, Step
+
+#: A wait looks at its flag this often before it lets MPI make progress, or yield.
+_SPINS = 100
 
 
 class Mpi:
@@ -47,8 +52,30 @@ class Mpi:
         self._world.Barrier()
         self._window.Sync()
 
-    def maximum(self, value: float) -> float:
-        return float(self._world.allreduce(value, MPI.MAX))
+    def gather(self, *values: float) -> NDArray[np.float64]:
+        return np.array(self._world.allgather(values), np.float64)
+
+    def calls(self, step: Step) -> list[Callable[[], object]]:
+        window, (kind, pe, remote, local, _) = self._window, step
+        flush = partial(window.Flush, pe)
+        if kind == "quiet":
+            return [flush]
+        if kind == "wait":
+            return [partial(self._wait, remote.data, int(local[0]))]
+        arguments = (self.local(local), pe, self.remote(remote))
+        if kind == "get":
+            return [partial(window.Get, *arguments), partial(window.Flush_local, pe)]
+        put = partial(window.Put, *arguments)
+        # MPI has no fence for one origin: only a flush orders two puts.
+        return [put] if kind == "put" else [flush, put, flush]
+
+    def _wait(self, flag: memoryview, value: int) -> None:
+        looks = 0
+        while flag[0] != value:
+            looks += 1
+            if looks > _SPINS:
+                self._world.Iprobe()
+        self._window.Sync()
 
     def close(self) -> None:
         if self._window is not None:

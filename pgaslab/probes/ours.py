@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from pgaslab import core, shmem
 
-from .cases import Case, interleaved
-from .library import Shmem
-from .probe import Probe
+from .cases import Case, rounds
+from .library import Shmem, Step
+from .probe import Probe, Sample
 
 
 class Ours(Shmem):
@@ -29,6 +29,12 @@ class Ours(Shmem):
     ) -> float:
         step, span = (case.step, case.buffer_count * case.step) if case.buffer_count > 1 else (0, 0)
         return float(core.time_loop(op, target, source, case.target, count, step, span))
+
+    def compiled_get(self, get: Step, count: int) -> float:
+        return float(core.time_loop("get", get.local, get.remote, get.pe, count))
+
+    def compiled_steps(self, steps: Sequence[Step], count: int) -> float:
+        return float(core.time_steps(steps, count))
 
     @contextmanager
     def copying_with(self, routine: str) -> Iterator[None]:
@@ -52,12 +58,12 @@ def use_probe(method: str, case: Case, amount: float) -> Any:
 
 
 def time_cases(
-    cases: Sequence[Case], repeats: int, seconds: float, cache_bytes: int
-) -> list[tuple[Case, int, int, float]] | str:
+    cases: Sequence[Case], repeats: int | None, seconds: float, cache_bytes: int
+) -> list[tuple[Case, int, int, Sample]] | str:
     """Time `cases` in interleaved rounds, and leave nothing behind on the PE.
 
-    Return (case, repeat, count, seconds for one operation) for each sample, or the allocator's
-    message if the buffers do not fit.
+    Return (case, repeat, count, sample) for each sample, or the allocator's message if
+    the buffers do not fit.
     """
     try:
         library = Ours()
@@ -67,7 +73,10 @@ def time_cases(
     # The user may have chosen a routine; "auto" is to mean the same in every sweep.
     with library.copying_with("auto"):
         counts = {case: probe.warm_up(case, seconds) for case in cases}
-        return [
-            (case, repeat, counts[case], probe.sample(case, counts[case]))
-            for repeat, case in interleaved(cases, repeats)
-        ]
+        times: dict[Case, list[float]] = {case: [] for case in cases}
+        samples = []
+        for repeat, case in rounds(times, repeats):
+            sample = probe.sample(case, counts[case])
+            times[case].append(sample.seconds)
+            samples.append((case, repeat, counts[case], sample))
+        return samples

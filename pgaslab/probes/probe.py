@@ -2,15 +2,35 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from time import perf_counter
+from typing import Any, NamedTuple
+
 from .benchmarks import Benchmark, benchmark_for
 from .buffers import Buffers
 from .cases import TRANSFERS, Case
+from .delivered import BackAndForth, Rewritten
 from .library import Library
+from .placement import apart, stalled_seconds
 
 _CHECKED_COUNT = 3
 #: The core times its copy routines on the first transfers of a size, and then keeps the fastest.
 _TUNING_COUNT = 12
 _LARGEST_COUNT = 200_000
+#: On a machine that turns busy, each wait for the other PE may cost a time slice.
+_MOST_ROUND_TRIPS = 1000
+
+
+class Sample(NamedTuple):
+    """The `seconds` of one operation, as the slowest PE's mean.
+
+    `stalled` is the share of the time for which a PE waited for a core.
+    """
+
+    seconds: float
+    stalled: float
+    shared_core: bool
 
 
 class WrongDataError(RuntimeError):
@@ -21,61 +41,86 @@ class Probe:
     """Times cases that need up to `nbytes` of the heap, where the caches hold `cache_bytes`."""
 
     def __init__(self, library: Library, nbytes: int, cache_bytes: int) -> None:
-        self._library = library
+        self._library: Any = library
         self._buffers = Buffers(library, nbytes, cache_bytes)
         self._tuned: set[int] = set()
 
     def warm_up(self, case: Case, seconds: float) -> int:
         """Touch the case's memory, check its result, and count the operations for `seconds`."""
-        benchmark = benchmark_for(self._library, self._buffers, case)
-        cold = case.buffers == "cold"
-        count = case.buffer_count if cold else 1 if self._outgrows_cache(case) else _CHECKED_COUNT
-        self._reset(benchmark)
-        took = self._time(benchmark, count)
-        self._check(benchmark, count)
-        if case.op in TRANSFERS and case.routine == "auto" and case.nbytes not in self._tuned:
-            self._tuned.add(case.nbytes)
-            self._time(benchmark, _TUNING_COUNT)
-        if cold:
-            return count
-        # The first pass paid for page faults, so it says little about a short operation.
-        while not self._outgrows_cache(case):
-            self._reset(benchmark, only_if_needed=True)
-            took = self._time(benchmark, count)
-            if took > seconds / 8 or count >= _LARGEST_COUNT:
-                break
-            count *= 8
-        took *= len(case.together) or 1
-        return max(1, min(round(count * seconds / max(took, 1e-9)), _LARGEST_COUNT))
+        cold, unit = case.buffers == "cold", case.buffer_count
+        passes = 1 if cold or self._outgrows_cache(case) else _CHECKED_COUNT
+        most = min(
+            _MOST_ROUND_TRIPS if case.is_delivered else _LARGEST_COUNT, _LARGEST_COUNT // unit
+        )
+        with self._placed(case) as benchmark:
+            benchmark.reset()
+            took = self._duration(benchmark, passes * unit)
+            self._check(benchmark, passes * unit)
+            if case.op in TRANSFERS and case.routine == "auto" and case.nbytes not in self._tuned:
+                self._tuned.add(case.nbytes)
+                self._time(benchmark, -(-_TUNING_COUNT // unit) * unit)
+            if cold:
+                return unit
+            # The first pass paid for page faults, so it says little about a short operation.
+            while not self._outgrows_cache(case):
+                took = self._duration(benchmark, passes * unit)
+                if took > seconds / 8 or passes >= most:
+                    break
+                passes = min(passes * 8, most)
+        return unit * max(1, min(round(passes * seconds / max(took, 1e-9)), most))
 
-    def sample(self, case: Case, count: int) -> float:
-        """Return the seconds for one operation, as the slowest PE's mean over `count`."""
-        benchmark = benchmark_for(self._library, self._buffers, case)
-        if case.buffers == "cold":
-            if benchmark.is_origin or benchmark.is_target:
-                self._buffers.evict()
-        elif not self._outgrows_cache(case):
-            # Other cases have had the caches since this one's last turn.
-            self._reset(benchmark, only_if_needed=True)
-            self._time(benchmark, count // 8 + 1)
-        self._reset(benchmark, only_if_needed=True)
-        return self._time(benchmark, count) / count
+    def sample(self, case: Case, count: int) -> Sample:
+        """Time `count` operations."""
+        unit = case.buffer_count
+        with self._placed(case) as benchmark:
+            if case.buffers == "cold":
+                if benchmark.is_origin or benchmark.is_target:
+                    self._buffers.evict()
+            elif not self._outgrows_cache(case):
+                # Other cases have had the caches since this one's last turn.
+                self._time(benchmark, (count // unit // 8 + 1) * unit)
+            seconds, whole, stalled = self._time(benchmark, count)
+        return Sample(seconds / count, min(stalled / whole, 1.0), benchmark.shares_core)
+
+    @contextmanager
+    def _placed(self, case: Case) -> Iterator[Benchmark]:
+        library = self._library
+        if case.is_delivered:
+            kind = Rewritten if case.op == "get" else BackAndForth
+            benchmark: Benchmark = kind(library, self._buffers, case)
+        else:
+            benchmark = benchmark_for(library, self._buffers, case)
+        with (
+            apart(library, case.pes) if len(case.pes) > 1 else nullcontext(False) as shared,
+            library.copying_with(case.routine) if case.routine != "auto" else nullcontext(),
+        ):
+            benchmark.shares_core = shared
+            yield benchmark
 
     def _outgrows_cache(self, case: Case) -> bool:
         return case.nbytes >= self._buffers.cache_bytes
 
-    def _reset(self, benchmark: Benchmark, only_if_needed: bool = False) -> None:
-        if benchmark.needs_reset or not only_if_needed:
-            benchmark.reset()
+    def _time(self, benchmark: Benchmark, count: int) -> tuple[float, float, float]:
+        """Give the longest of the PEs' timed seconds, whole seconds, and waits for a core."""
+        benchmark.rewind()
         self._library.synchronise()
-
-    def _time(self, benchmark: Benchmark, count: int) -> float:
+        began, stalled = perf_counter(), stalled_seconds()
         seconds = benchmark.time(count)
+        stalled, whole = stalled_seconds() - stalled, perf_counter() - began
         self._library.synchronise()
-        return self._library.maximum(seconds)
+        table = self._library.gather(seconds, whole, stalled)
+        seconds, whole, stalled = table[benchmark.case.pes or slice(None)].max(axis=0).tolist()
+        return seconds, whole, stalled
+
+    def _duration(self, benchmark: Benchmark, count: int) -> float:
+        """Give what `count` operations take from a sample, of which a delivered get is a part."""
+        seconds, whole, _ = self._time(benchmark, count)
+        if isinstance(benchmark, Rewritten):
+            return whole
+        return seconds * len(benchmark.case.pairs) * (2 if benchmark.case.is_delivered else 1)
 
     def _check(self, benchmark: Benchmark, count: int) -> None:
-        wrong = self._library.maximum(-1 if benchmark.worked(count) else self._library.me)
+        wrong = self._library.gather(-1 if benchmark.worked(count) else self._library.me).max()
         if wrong >= 0:
             case = benchmark.case
             raise WrongDataError(

@@ -9,18 +9,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pgaslab.probes.cases import Case
+from pgaslab.probes.probe import Sample
+from pgaslab.results import curves
+from pgaslab.results.curves import POINT
 from pgaslab.results.samples import Samples
 from pgaslab.storage import archive
-from pgaslab.units import format_size
+from pgaslab.units import format_duration, format_rate, format_size
 
 if TYPE_CHECKING:
     import pandas as pd
 
-SWEEP = archive.FileKind("sweep", version=1, max_bytes=256 << 20)
+SWEEP = archive.FileKind("sweep", version=2, max_bytes=256 << 20)
+_MOST_LINES = 8
 
 
 class Timing(NamedTuple):
-    """One sample. These fields are also version 1 of the saved table."""
+    """One sample. These fields are also the saved table."""
 
     op: str
     routine: str
@@ -35,24 +39,33 @@ class Timing(NamedTuple):
     operations: int
     library: str
     pes: int
-    # A file may lack these.
+    # A file of version 1 may lack these.
     stride: int = 1
     pairs: int = 1
+    window: int = 0
+    both_ways: bool = False
+    stalled: float = 0.0
+    shared_core: bool = False
 
 
 _TYPES: dict[str, type] = get_type_hints(Timing)
-#: The columns that tell one curve from another, and one point from another.
-CURVE = ["library", "op", "routine", "origin", "target", "buffers", "loop", "stride", "pairs"]
-POINT = [*CURVE, "bytes"]
 
 
 def timing_of(
-    case: Case, repeat: int, count: int, seconds: float, library: str, pes: int
+    case: Case, repeat: int, count: int, sample: Sample, library: str, pes: int
 ) -> Timing:
+    seconds = sample.seconds
     rate = case.nbytes / seconds / 1e9 if seconds else float("nan")
     where = (case.op, case.routine, case.origin, case.target, case.buffers, case.loop)
-    manner = (case.stride, len(case.together) or 1)
-    return Timing(*where, case.nbytes, seconds, rate, repeat, count, library, pes, *manner)
+    manner = (
+        case.stride,
+        len(case.pairs),
+        case.window,
+        case.both_ways,
+    )
+    conditions = (sample.stalled, sample.shared_core)
+    figures = (case.nbytes, seconds, rate, repeat, count)
+    return Timing(*where, *figures, library, pes, *manner, *conditions)
 
 
 class Sweep(Samples[Timing]):
@@ -64,29 +77,35 @@ class Sweep(Samples[Timing]):
     `pgaslab.views.bandwidth(sweep)` draws it, and `save` keeps it.
     """
 
-    def __init__(self, machine: dict[str, Any], points: int) -> None:
+    def __init__(self, machine: dict[str, Any], points: int, label: str = "") -> None:
         super().__init__(points)
         self.machine = machine
+        self.label = label
 
     @property
     def data(self) -> pd.DataFrame:
         """A new DataFrame with a row for each sample.
 
         `op`, `routine`, `origin`, `target`, `buffers`, `loop`, `bytes`, `library` and `pes` say
-        what was timed; op "copy" is the local copy. `seconds` is the time of one operation,
-        averaged over `operations` of them in round `repeat`. `rate` is in GB/s (10^9 bytes).
+        what was timed; op "copy" is the local copy, and `buffers` the method. `seconds` is the time
+        of one operation, averaged over `operations` of them in round `repeat`. `rate` is in GB/s
+        (10^9 bytes).
 
-        `stride` is in 8-byte words. Where several `pairs` ran at once, `origin` and `target` are
-        -1, and `seconds` and `rate` are for the operations of all of them together.
+        `stride` is in 8-byte words. Where several `pairs` ran at once, `seconds` and `rate` are
+        for the operations of all of them together, and `origin` and `target` are -1 unless it was
+        one pair `both_ways`. `window` is 0 if none was asked for. `stalled` is the share of the
+        sample for which a PE waited for a core, and `shared_core` whether two were on one.
         """
         import pandas as pd
 
-        return pd.DataFrame(self._rows[:], columns=Timing._fields).astype(_TYPES)
+        table = pd.DataFrame(self._rows[:], columns=Timing._fields).astype(_TYPES)
+        return table.assign(label=self.label)
 
     def summary(self) -> pd.DataFrame:
         """Give a row for each point: median `seconds` and `rate`, `fastest`, `slowest`, `spread`.
 
-        `spread` is the interquartile range of the samples' times, over their median.
+        `spread` is the interquartile range of the samples' times, over their median. `curve` names
+        the point's curve, with its method.
         """
         points = self.data.groupby(POINT, sort=False)
         times = points["seconds"]
@@ -96,25 +115,31 @@ class Sweep(Samples[Timing]):
             fastest=("seconds", "min"),
             slowest=("seconds", "max"),
             repeats=("seconds", "size"),
+            shared_core=("shared_core", "mean"),
         )
         table["spread"] = (times.quantile(0.75) - times.quantile(0.25)) / table["seconds"]
-        return table.reset_index()
+        table = table.reset_index()
+        return table.assign(curve=curves.names(table, self.machine)).drop(columns="shared_core")
 
-    def fit(self) -> pd.DataFrame:
-        """Fit `seconds = latency + bytes / bandwidth` to each curve of puts or gets.
+    def headline(self) -> pd.DataFrame:
+        """Give each curve's small-message latency and large-message rate, as they were measured.
 
-        Gives a row for each curve with two sizes or more: `latency` in seconds, and `bandwidth`
-        in GB/s. Every size counts alike, since errors are taken relative to its median time.
+        `latency` is the median seconds at `smallest` bytes, and `rate` the GB/s at `largest`.
         """
-        import pandas as pd
+        return curves.headlines(self.summary())
 
-        points, rows = self.summary(), []
-        for key, sizes in points[points["op"].isin(["put", "get"])].groupby(CURVE, sort=False):
-            if len(sizes) > 1:
-                nbytes, seconds = sizes["bytes"].to_numpy(float), sizes["seconds"].to_numpy(float)
-                slope, latency = np.polyfit(nbytes, seconds, 1, w=1 / seconds)
-                rows.append((*key, latency, 1e-9 / slope if slope > 0 else np.inf))
-        return pd.DataFrame(rows, columns=[*CURVE, "latency", "bandwidth"])
+    def fit(self, ranges: bool = False) -> pd.DataFrame:
+        """Fit `seconds = latency + bytes / bandwidth` to each curve of puts or gets, by ranges.
+
+        A curve is cut into the fewest ranges of sizes that the formula follows. Its row has the
+        first range's `latency` in seconds and the last one's `bandwidth` in GB/s, or NaN where the
+        sizes do not tell. `residual` is the worst miss, as a share of the point's time. With
+        `ranges`, each range has a row, from `smallest` to `largest` bytes.
+        """
+        from pgaslab.results import fits
+
+        table = fits.by_range(self.summary())
+        return table if ranges else fits.by_curve(table)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the sweep to one file, for `pgaslab.load`. A failure leaves `path` as it was."""
@@ -124,7 +149,7 @@ class Sweep(Samples[Timing]):
             for name, kind in _TYPES.items()
         }
         details = {"machine": self.machine, "notes": self.notes, "progress": self.progress}
-        archive.write(path, SWEEP, details, columns)
+        archive.write(path, SWEEP, details | {"label": self.label}, columns)
 
     def __repr__(self) -> str:
         rows = self._rows[:]
@@ -134,7 +159,20 @@ class Sweep(Samples[Timing]):
             sizes = [row.bytes for row in rows]
             ops = ", ".join(dict.fromkeys(row.op for row in rows))
             head += f" ({ops}) from {format_size(min(sizes))} to {format_size(max(sizes))}"
-        return "\n".join([head, *self.notes, *self.machine["caveats"]])
+        head = head.replace("Sweep", f"Sweep {self.label!r}") if self.label else head
+        headlines = self.headline().to_dict("records")
+        lines = [_headline_text(row) for row in headlines[:_MOST_LINES]]
+        if len(headlines) > _MOST_LINES:
+            lines.append(f"headline() has all {len(headlines)} curves.")
+        return "\n".join([head, *lines, *self.notes, *self.machine["caveats"]])
+
+
+def _headline_text(row: dict[Any, Any]) -> str:
+    text = f"{row['curve']}: {format_duration(row['latency'])}"
+    if row["largest"]:
+        text += f" for {format_size(row['smallest'])}, "
+        text += f"{format_rate(row['rate'])} at {format_size(row['largest'])}"
+    return text
 
 
 def restore(contents: archive.Archive) -> Sweep:
@@ -143,9 +181,16 @@ def restore(contents: archive.Archive) -> Sweep:
     for lines in (notes, machine["caveats"]):
         if not isinstance(lines, list) or not all(isinstance(line, str) for line in lines):
             raise TypeError("notes and caveats must be lists of text")
+    if not isinstance(machine.get("hosts", []), list) or not all(
+        isinstance(size, int) for size in dict(machine.get("caches", {})).values()
+    ):
+        raise TypeError("hosts must be a list, and caches a table of sizes")
+    label = contents.details["label"] if contents.version > 1 else ""
+    if not isinstance(label, str):
+        raise TypeError("the label must be text")
     columns: list[list[Any]] = []
     for name, kind in _TYPES.items():
-        if name in Timing._field_defaults and name not in contents.arrays:
+        if contents.version == 1 and name in Timing._field_defaults and name not in contents.arrays:
             columns.append([Timing._field_defaults[name]] * len(columns[0]))
             continue
         column = contents.arrays[name]
@@ -153,7 +198,7 @@ def restore(contents: archive.Archive) -> Sweep:
             raise TypeError(f"{name} must be a column of {kind.__name__}")
         columns.append(column.tolist())
     done, points = map(int, contents.details["progress"])
-    sweep = Sweep(machine, points)
+    sweep = Sweep(machine, points, label)
     sweep._add((Timing(*fields) for fields in zip(*columns, strict=True)), done)
     sweep.notes, sweep.finished = notes, True
     return sweep

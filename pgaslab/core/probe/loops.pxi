@@ -9,22 +9,20 @@ cdef dict LOOPS = {
 }
 
 
-cdef int round_trip(bint serving, int pe, size_t offset, const char* source, size_t nbytes,
-               uint64_t number) except -1 nogil:
-    """One round trip. A message's last word numbers it, and its arrival is the signal."""
+cdef int await_flag_value(size_t offset, uint64_t value) except -1 nogil:
     cdef WaitSet flags
     cdef Call call = new_call(NULL, OP_WAIT_UNTIL)
-    cdef size_t last = nbytes - 8
     memset(&flags, 0, sizeof(flags))
-    flags.at.offset, flags.count, flags.width = offset + last, 1, 8
-    flags.value = number
-    if not serving:
-        wait(flags_pass, &flags, &job.records.futex, &call)
-    if last:
-        put_bytes(pe, offset, source, last, True)
-        order()
-    put_bytes(pe, offset + last, <char*>&flags.value, 8, True)
-    return wait(flags_pass, &flags, &job.records.futex, &call) if serving else 0
+    flags.at.offset, flags.count, flags.width, flags.value = offset, 1, 8, value
+    return wait(flags_pass, &flags, &job.records.futex, &call)
+
+
+cdef int round_trip(bint starts, int pe, size_t offset, uint64_t number) except -1 nogil:
+    """Bounce `number` off `pe`. The word's arrival is its own signal."""
+    if not starts:
+        await_flag_value(offset, number)
+    put_bytes(pe, offset, <char*>&number, 8, True)
+    return await_flag_value(offset, number) if starts else 0
 
 
 cdef char* reachable(object array, str name, size_t nbytes, Address* at) except NULL:
@@ -84,7 +82,7 @@ def time_loop(op, target, source, pe, count, step=0, span=0):
             elif loop == LOOP_BARRIER:
                 barrier(&WORLD.team, OP_BARRIER_ALL, ALGORITHM_AUTO)
             else:
-                round_trip(loop == LOOP_PING, other, remote.offset + at, origin + at, nbytes, repeat + 1)
+                round_trip(loop == LOOP_PING, other, remote.offset + at, repeat + 1)
             compiler_barrier()
             at = at + stride if at + stride + nbytes <= wrap else 0
             if rarely(repeat % 256 == 255) and run_is_cancelled():

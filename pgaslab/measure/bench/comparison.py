@@ -11,11 +11,12 @@ from pgaslab.measure.bench.in_lab import LabJob
 from pgaslab.measure.bench.job import OURS, LibraryError, LibraryJob, cores_for, started
 from pgaslab.measure.bench.peers import Peer
 from pgaslab.measure.bench.plan import BenchPlan
+from pgaslab.measure.conditions import noting_conditions
 from pgaslab.measure.driver import Group, drive
-from pgaslab.measure.hardware import describe_lab, describe_machine
+from pgaslab.measure.hardware import cache_bytes, describe_lab, describe_machine
 from pgaslab.measure.runner import Runner
 from pgaslab.measure.sweep import memory_needed
-from pgaslab.probes.cases import Case, interleaved
+from pgaslab.probes.cases import Case, rounds
 from pgaslab.results.sweep import Sweep, Timing, timing_of
 from pgaslab.units import format_size
 
@@ -38,7 +39,7 @@ class Comparison:
         self.plan = plan
         binding = "a core for each PE" if cores_for(plan.n) else "none"
         machine = describe_lab(runner) if runner else describe_machine(plan.n, binding)
-        self.sweep = Sweep(machine, points=len(plan.cases))
+        self.sweep = Sweep(machine, len(plan.cases), plan.label)
         self._peers, self._runner = peers, runner
         self._libraries: dict[str, LibraryJob | LabJob] = {}
 
@@ -49,7 +50,7 @@ class Comparison:
             for cases in self.plan.groups:
                 groups.append(Group(_title(cases[0]), len(cases), partial(self._sample, cases)))
             try:
-                drive(groups, self.sweep, progress)
+                drive(noting_conditions(groups, self.sweep), self.sweep, progress)
             except LibraryError as error:
                 self.sweep.notes.append(str(error))
                 raise
@@ -57,7 +58,8 @@ class Comparison:
 
     def _start(self, jobs: ExitStack) -> list[Timing]:
         if self._runner is not None:
-            self._libraries[OURS] = LabJob(self._runner, self.plan.heap_bytes)
+            cache = cache_bytes(self.sweep.machine)
+            self._libraries[OURS] = LabJob(self._runner, self.plan.heap_bytes, cache)
             return []
         for peer in [None, *self._peers]:
             name = peer.name if peer else OURS
@@ -75,10 +77,12 @@ class Comparison:
                 if library.can_run(case):
                     with self._dropping_on_failure(name):
                         counts[name, case] = library.warm_up(case, self.plan.seconds)
-        for repeat, (name, case) in interleaved(list(counts), self.plan.repeats):
+        times: dict[tuple[str, Case], list[float]] = {point: [] for point in counts}
+        for repeat, (name, case) in rounds(times, self.plan.repeats):
             if name in self._libraries:
                 with self._dropping_on_failure(name):
                     took = self._libraries[name].sample(case, counts[name, case])
+                    times[name, case].append(took.seconds)
                     yield timing_of(case, repeat, counts[name, case], took, name, self.plan.n)
 
     @contextmanager

@@ -6,10 +6,10 @@ from typing import Any
 
 from pgaslab.errors import PgasError
 from pgaslab.measure.bench.job import OURS, LibraryError
-from pgaslab.measure.hardware import cache_bytes
 from pgaslab.measure.runner import Runner
 from pgaslab.probes import ours
 from pgaslab.probes.cases import Case
+from pgaslab.probes.probe import Sample
 
 
 class LabJob:
@@ -17,9 +17,9 @@ class LabJob:
 
     name = OURS
 
-    def __init__(self, runner: Runner, heap_bytes: int) -> None:
+    def __init__(self, runner: Runner, heap_bytes: int, cache_bytes: int) -> None:
         self._runner = runner
-        self._request(ours.hold_probe, heap_bytes, cache_bytes())
+        self._request(ours.hold_probe, heap_bytes, cache_bytes)
 
     def can_run(self, case: Case) -> bool:
         return True
@@ -27,8 +27,8 @@ class LabJob:
     def warm_up(self, case: Case, seconds: float) -> int:
         return int(self._request(ours.use_probe, "warm_up", case, seconds))
 
-    def sample(self, case: Case, count: int) -> float:
-        return float(self._request(ours.use_probe, "sample", case, count))
+    def sample(self, case: Case, count: int) -> Sample:
+        return Sample(*self._request(ours.use_probe, "sample", case, count))
 
     def _request(self, *call: Any) -> Any:
         try:

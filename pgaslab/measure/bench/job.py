@@ -23,6 +23,7 @@ from pgaslab.launch.guard import Child, Guard
 from pgaslab.measure.bench.peers import PACKAGE, Peer
 from pgaslab.measure.hardware import cache_bytes
 from pgaslab.probes.cases import LOCAL, Case
+from pgaslab.probes.probe import Sample
 
 OURS = "pgaslab"
 #: No request takes nearly this long, even on a busy machine, unless the library hangs.
@@ -67,9 +68,9 @@ class LibraryJob:
         """Check the case's data, and return how many operations take about `seconds`."""
         return int(self._request({"do": "warm_up", "case": asdict(case), "amount": seconds}))
 
-    def sample(self, case: Case, count: int) -> float:
-        """Return the mean seconds of `count` operations."""
-        return float(self._request({"do": "sample", "case": asdict(case), "amount": count}))
+    def sample(self, case: Case, count: int) -> Sample:
+        """Time `count` operations."""
+        return Sample(*self._request({"do": "sample", "case": asdict(case), "amount": count}))
 
     def set_up(self, listener: socket.socket, n: int, heap_bytes: int) -> None:
         """Wait for the PEs to connect, and have them allocate their buffers."""

@@ -6,30 +6,32 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
-from pgaslab.measure.options import Options, check_options
+from pgaslab.measure.options import Options, read_options, refuse_unmet
 from pgaslab.probes.cases import ATOMICS, COLLECTIVES, COMPILED, Case
 
 OPS = ("put", "get", "put_nbi", "copy", "pingpong", *ATOMICS, "barrier", *COLLECTIVES)
 FULL: dict[str, Any] = {
     "ops": "all",
     "sizes": "8,128,4K,64K,1M,16M,64M",
-    "repeats": 7,
-    "buffers": "both",
     "loop": "both",
 }
-QUICK: dict[str, Any] = FULL | {"sizes": "8,4K,1M", "repeats": 3, "buffers": "hot"}
+QUICK: dict[str, Any] = FULL | {"sizes": "8,4K,1M", "repeats": 3}
 #: Unless sizes are asked for: above this, these operations only repeat what put shows.
 _USUAL_LIMIT = 1 << 20
 
 
 @dataclass(frozen=True)
 class BenchPlan:
-    """The cases of a group take turns in each of `repeats` rounds, for about `seconds` a turn."""
+    """The cases of a group take turns in each of `repeats` rounds, for about `seconds` a turn.
+
+    With no number of rounds, each case goes on until it is steady.
+    """
 
     n: int
     groups: list[list[Case]]
-    repeats: int
+    repeats: int | None
     seconds: float
+    label: str = ""
 
     @property
     def cases(self) -> list[Case]:
@@ -42,8 +44,13 @@ class BenchPlan:
 
 def make_plan(n: int, given: dict[str, Any], quick: bool = False) -> BenchPlan:
     """BenchPlan for `n` PEs, with a sweep's options. A ValueError says what cannot be measured."""
-    options = check_options(n, (QUICK if quick else FULL) | given, OPS)
-    groups = [options.transfers(*point) for point in product(options.sizes, options.buffers)]
+    options = read_options(n, given, QUICK if quick else FULL, OPS)
+    named = str(given.get("ops", "all")).lower() != "all"
+    if named and "pingpong" in options.ops and "sizes" in given and options.sizes != (8,):
+        raise ValueError(
+            "sizes: pingpong moves only 8 bytes. --ops put goes back and forth at any size."
+        )
+    groups = options.groups()
     groups += [
         _fixed_size_cases(options, op)
         for op in options.ops
@@ -57,13 +64,9 @@ def make_plan(n: int, given: dict[str, Any], quick: bool = False) -> BenchPlan:
     if "sizes" not in given:
         groups = [[case for case in group if _is_usual(case)] for group in groups]
     groups = [group for group in groups if group]
-    if "ops" in given and given["ops"] != "all":
-        planned = {case.op for group in groups for case in group}
-        if missing := [op for op in options.ops if op not in planned]:
-            op = missing[0]
-            lack = "two different PEs" if op == "pingpong" else "--loop python"
-            raise ValueError(f"ops: {op} needs {lack}.")
-    return BenchPlan(n, groups, options.repeats, seconds=0.001 if quick else 0.004)
+    plan = BenchPlan(n, groups, options.repeats, 0.001 if quick else 0.004, options.label)
+    refuse_unmet(options, given, plan.cases)
+    return plan
 
 
 def _is_usual(case: Case) -> bool:
@@ -75,8 +78,9 @@ def _fixed_size_cases(options: Options, op: str) -> list[Case]:
     loops = [loop for loop in options.loops if loop == "python" or op in COMPILED]
     if op == "barrier":
         return [Case(op, 0, loop=loop) for loop in loops]
+    buffers = "delivered" if op == "pingpong" else "hot"
     return [
-        Case(op, loop=loop, origin=origin, target=target)
+        Case(op, 8, buffers, loop, origin=origin, target=target)
         for loop, (origin, target) in product(loops, options.pairs)
         if origin != target or op != "pingpong"
     ]

@@ -32,21 +32,18 @@ def estimate(values: Sequence[float]) -> Estimate:
 
 
 def ratio(above: Sequence[float], below: Sequence[float]) -> Estimate:
-    """Divide each round's figure by the other's of the same round."""
-    return estimate([a / b for a, b in zip(above, below, strict=True)])
+    """Divide each round's figure by the other's of the same round, in the rounds that both had."""
+    return estimate([a / b for a, b in zip(above, below, strict=False)])
 
 
 def times_of(sweep: Sweep) -> dict[Case, dict[str, Times]]:
-    """Sort the samples by case and library, without a library that lacks some rounds."""
+    """Sort the samples by case and library."""
     cases: dict[Case, dict[str, Times]] = {}
     for row in sweep._rows:
-        case = Case(row.op, row.bytes, row.buffers, row.loop, row.routine, row.origin, row.target)
+        where = (row.op, row.bytes, row.buffers, row.loop, row.routine, row.origin, row.target)
+        case = Case(*where, window=row.window, both_ways=row.both_ways)
         cases.setdefault(case, {}).setdefault(row.library, []).append(row.seconds)
-    rounds = max((row.repeat + 1 for row in sweep._rows), default=0)
-    return {
-        case: {name: times for name, times in libraries.items() if len(times) == rounds}
-        for case, libraries in cases.items()
-    }
+    return cases
 
 
 def lead_over(peers: dict[str, Times], ours: Times) -> Estimate:

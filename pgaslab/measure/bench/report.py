@@ -9,14 +9,14 @@ from typing import Any
 from pgaslab.markup import text_table
 from pgaslab.measure.bench.job import OURS
 from pgaslab.measure.bench.ratios import Estimate, Times, estimate, lead_over, ratio, times_of
-from pgaslab.probes.cases import COLLECTIVES, TRANSFERS, Case
+from pgaslab.probes.cases import BUFFERS, COLLECTIVES, TRANSFERS, Case
 from pgaslab.results.sweep import Sweep
 from pgaslab.units import format_duration, format_size
 
 _TITLES = {
-    "put": "Put and quiet: latency and bandwidth",
+    "put": "Put: latency and bandwidth",
     "get": "Get: latency and bandwidth",
-    "put_nbi": "Non-blocking puts, then one quiet: message rate",
+    "put_nbi": "Non-blocking puts: message rate",
     "copy": "Local copy",
     "pingpong": "Ping-pong: half a round trip",
     "fetch_add": "Atomic fetch-and-add",
@@ -28,9 +28,14 @@ _TITLES = {
 }
 _LEGEND = (
     "Times are for one operation: the median of the rounds, ± half their interquartile range.\n"
-    "`vs copy` and `vs peer` say how many times as fast pgaslab was as a local copy and as the\n"
-    "faster peer, round by round. Data was checked in each warm-up."
+    "`vs copy` and `vs peer` say how many times as fast pgaslab was as a local copy, hot or cold,\n"
+    "and as the faster peer, round by round. Data was checked in each warm-up."
 )
+_METHODS = {
+    "delivered": "every byte crosses. A put is half a round trip; a get's owner rewrote the data.",
+    "hot": "the same buffers over and over, so data that fits stays in the cache.",
+    "cold": "the buffers were pushed out of the caches.",
+}
 
 
 @dataclass(frozen=True)
@@ -50,7 +55,8 @@ def _points(sweep: Sweep) -> list[_Point]:
     for case, libraries in cases.items():
         ours = libraries[OURS]
         peers = {name: times for name, times in libraries.items() if name != OURS}
-        copy = cases.get(replace(case, op="copy", routine="auto", target=case.origin))
+        pe, kind = -1 if case.both_ways else case.origin, case.buffers.replace("delivered", "hot")
+        copy = cases.get(Case("copy", case.nbytes, kind, case.loop, origin=pe, target=pe))
         against_copy = ratio(copy[OURS], ours) if copy and case.op in TRANSFERS else None
         against_peer = lead_over(peers, ours) if peers else None
         points.append(_Point(case, OURS, ours, against_copy, against_peer))
@@ -75,18 +81,25 @@ def as_json(sweep: Sweep) -> str:
         }
         results.append(result)
     done, points = sweep.progress
-    head = {"version": 1, "machine": sweep.machine, "complete": done == points}
+    head = {
+        "version": 1,
+        "label": sweep.label,
+        "machine": sweep.machine,
+        "complete": done == points,
+    }
     return json.dumps(head | {"notes": sweep.notes, "results": results}, indent=1)
 
 
 def as_text(sweep: Sweep) -> str:
     """Give a table for each operation, under a description of the machine."""
     points = _points(sweep)
-    parts = ["\n".join(machine_lines(sweep.machine))]
+    parts = ["\n".join(filter(None, [sweep.label, *machine_lines(sweep.machine)]))]
     for op, title in _TITLES.items():
         if chosen := [point for point in points if point.case.op == op]:
             parts.append(f"{title}\n{_table(chosen)}")
-    parts += [_LEGEND] if points else []
+    used = {point.case.buffers for point in points}
+    methods = [f"{name}: {text}" for name, text in _METHODS.items() if name in used]
+    parts += ["\n".join([*methods, _LEGEND])] if points else []
     return "\n\n".join([*parts, *sweep.notes])
 
 
@@ -113,8 +126,8 @@ def _table(points: list[_Point]) -> str:
         row = rows.setdefault(replace(point.case, loop=""), _labels(point.case))
         row |= _figures(point)
     columns = list(dict.fromkeys(name for row in rows.values() for name in row))
-    for label in ("buffers", "routine", "pair"):
-        if {row[label] for row in rows.values()} <= {"hot", "auto", "0:1", "0:0"}:
+    for label in ("window", "routine", "pair"):
+        if {row[label] for row in rows.values()} <= {"-", "auto", "0:1", "0:0"}:
             columns.remove(label)
     cells = [[name.rpartition("|")[2] for name in columns]]
     cells += [[row.get(name, "") for name in columns] for row in rows.values()]
@@ -123,16 +136,25 @@ def _table(points: list[_Point]) -> str:
 
 def _order(point: _Point) -> tuple[Any, ...]:
     case = point.case
-    row = (case.buffers != "hot", case.nbytes, case.origin, case.target, case.routine)
+    row = (
+        BUFFERS.index(case.buffers),
+        case.nbytes,
+        case.window,
+        case.origin,
+        case.target,
+        case.routine,
+    )
     return (*row, point.library != OURS, point.library, case.loop != "python")
 
 
 def _labels(case: Case) -> dict[str, str]:
+    both = " both ways" if case.both_ways else ""
     return {
         "size": format_size(case.nbytes) if case.nbytes else "-",
         "buffers": case.buffers,
+        "window": str(case.window or "-"),
         "routine": case.routine,
-        "pair": f"{case.origin}:{case.target}",
+        "pair": "at once" if case.origin < 0 else f"{case.origin}:{case.target}{both}",
     }
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
-from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -13,71 +12,70 @@ import pandas as pd
 
 from pgaslab.records import Op
 from pgaslab.telemetry.tables import Trace
-from pgaslab.units import counted, format_duration, format_number, format_size
-from pgaslab.views.chart import GREY, Axis, Chart, Columns, Frame, Key, Layer
+from pgaslab.units import counted, format_duration, format_rate, format_size
+from pgaslab.views.chart import GREY, Axis, Chart, Columns, Frame, Key, Layer, note_if
+from pgaslab.views.charts import curves
 from pgaslab.views.source import Sweep, Tables
 
-OPS = ("put", "get", "copy")
-#: What tells one curve of a sweep from another.
-CURVE = ["op", "library", "routine", "origin", "target", "buffers", "loop", "stride", "pairs"]
-FIELDS = ["curve", "op", "bytes", "rate", "low", "high", "samples"]
+OPS = ("put", "get", "put_nbi", "copy")
+FIELDS = ["curve", "op", "buffers", "bytes", "rate", "low", "high", "samples"]
 
-COLOURS = ("#2f7ed8", "#e8820c", "#18a37a", "#c9579d", "#8a6fdf", "#b3a000", "#35aebd", "#a9694a")
 OWN = "#e5484d"
 OWN_OPS = {"put": (Op.PUT, Op.PUT_NBI), "get": (Op.GET, Op.GET_NBI)}
-MAX_KEYS = 12
 FLOOR = 5e-4
 
 
-def curves(sweeps: Sequence[Sweep]) -> pd.DataFrame:
-    """The median rate and the range of each sweep's samples at each size, newest sweep first."""
-    parts = []
-    for number, sweep in reversed(list(enumerate(sweeps, 1))):
-        points = _medians(sweep, sweep.progress)
-        prefix = f"sweep {number}: " if len(sweeps) > 1 else ""
-        if len(points):
-            parts.append(points.assign(curve=prefix + points["curve"]))
-    return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame(columns=FIELDS)
+def named(sweeps: Sequence[Sweep]) -> list[tuple[str, Sweep]]:
+    """Each sweep, newest first, with the words that start the names of its curves."""
+    labels = [sweep.label for sweep in sweeps]
+    prefixes = [
+        label if labels.count(label) == 1 else f"{label or 'sweep'} {number}"
+        for number, label in enumerate(labels, 1)
+    ]
+    if len(sweeps) > 1:
+        prefixes = [prefix or f"sweep {number}" for number, prefix in enumerate(prefixes, 1)]
+    return [(f"{p}: " if p else "", s) for p, s in zip(prefixes, sweeps, strict=True)][::-1]
+
+
+def medians(sweeps: Sequence[Sweep]) -> pd.DataFrame:
+    """The median rate and the range of the samples at each point.
+
+    `by_window` marks the points of a study of several windows.
+    """
+    parts = [
+        points.assign(curve=prefix + points["curve"])
+        for prefix, sweep in named(sweeps)
+        if len(points := _medians(sweep, sweep.progress))
+    ]
+    empty = pd.DataFrame(columns=[*FIELDS, "window"]).assign(by_window=False)
+    return pd.concat(parts, ignore_index=True) if parts else empty
 
 
 @functools.lru_cache(8)
 def _medians(sweep: Sweep, progress: tuple[int, int]) -> pd.DataFrame:
     """Every frame of a run needs these, and they change only with the sweep's `progress`."""
-    data = sweep.data
-    data = data[data["op"].isin(OPS) & (data["rate"] > 0) & np.isfinite(data["rate"])]
-    groups = data.groupby([*CURVE, "bytes"], sort=False, dropna=False)["rate"]
-    points = groups.agg(rate="median", low="min", high="max", samples="size").reset_index()
-    points = points.assign(curve=_names(points, sweep.machine), order=points["op"].map(OPS.index))
-    return pd.DataFrame(points.sort_values(["order", "curve", "bytes"]), columns=FIELDS)
+    points = sweep.summary()
+    points = points[points["op"].isin(OPS) & (points["fastest"] > 0) & (points["rate"] > 0)]
+    windowed = points["window"] > 0
+    points = points.assign(
+        low=points["bytes"] / points["slowest"] / 1e9,
+        high=points["bytes"] / points["fastest"] / 1e9,
+        samples=points["repeats"],
+        by_window=windowed & (points["window"][windowed].nunique() > 1),
+        order=points["op"].map(OPS.index),
+    )
+    return points.sort_values(["order", "curve", "bytes"])[[*FIELDS, "window", "by_window"]]
 
 
-def _names(points: pd.DataFrame, machine: dict[str, Any]) -> list[str]:
-    """Name each point's curve by its operation, and by whatever else differs within the sweep."""
-    remote = points[points["op"] != "copy"]
-    differs = {column for column in CURVE if remote[column].nunique() > 1}
-    hosts = machine.get("hosts", ())
-    names = []
-    for point in points[CURVE].to_dict("records"):
-        copy = point["op"] == "copy"
-        words = ["local copy" if copy else point["op"]]
-        if point["pairs"] > 1:
-            words.append(f"{point['pairs']} {'PEs' if copy else 'pairs'} at once")
-        elif copy and "origin" in differs:
-            words.append(f"on PE {point['origin']}")
-        elif not copy:
-            arrow = "→" if point["op"] == "put" else "←"
-            words[0] += f", PE {point['origin']} {arrow} {point['target']}"
-            if len(set(hosts)) > 1:
-                near = hosts[point["origin"]] == hosts[point["target"]]
-                words.append("within a host" if near else "across hosts")
-            if "emulated" in machine:
-                words.append("emulated")
-        wanted = ["library", "buffers", "loop"] + ([] if copy else ["routine"])
-        words += [str(point[column]) for column in wanted if column in differs]
-        if not copy and (point["stride"] > 1 or "stride" in differs):
-            words.append(f"stride {point['stride']}")
-        names.append(", ".join(words))
-    return names
+def notes_of(sweeps: Sequence[Sweep]) -> tuple[str, ...]:
+    """What may have skewed each sweep, or was left out of it. What holds for all is said once."""
+    said = [(prefix, (*s.machine["caveats"], *s.notes)) for prefix, s in named(sweeps)]
+    notes = [
+        note if all(note in others for _, others in said) else prefix + note
+        for prefix, own in said
+        for note in own
+    ]
+    return tuple(dict.fromkeys(notes))
 
 
 def own_rates(trace: Trace | None) -> pd.DataFrame:
@@ -92,15 +90,15 @@ def own_rates(trace: Trace | None) -> pd.DataFrame:
             count, nbytes, seconds = (same[name].sum() for name in ("count", "nbytes", "seconds"))
             if nbytes and seconds > 0:
                 rate = nbytes / seconds / 1e9
-                rows.append(
-                    (f"the run's {op}s", op, round(nbytes / count), rate, rate, rate, count)
-                )
+                size = round(nbytes / count)
+                rows.append((f"the run's {op}s", op, "as run", size, rate, rate, rate, count))
     return pd.DataFrame(rows, columns=FIELDS)
 
 
 def draw(tables: Tables, choice: str | None) -> Frame:
     trace, sweeps = tables.trace, tables.sweeps
-    swept, own = curves(sweeps), own_rates(trace)
+    every, own = medians(sweeps), own_rates(trace)
+    swept = every.loc[~every["by_window"], FIELDS]
     points = pd.concat([part for part in (swept, own) if len(part)] or [swept], ignore_index=True)
     moved = 0 if trace is None else int(trace.traffic.sum())
     average = moved / trace.seconds / 1e9 if trace is not None and trace.seconds > 0 else 0.0
@@ -110,18 +108,17 @@ def draw(tables: Tables, choice: str | None) -> Frame:
     # These are short, since a line that wrapped now and then would shake the page.
     words = [f"Sweeping: {done} of {planned} points."] if busy else []
     if len(swept) and not busy:
-        for best in swept[swept["op"] != "copy"].nlargest(1, "rate").to_dict("records"):
-            words.append(f"Peak: {_rate(best['rate'])} at {format_size(best['bytes'])}.")
+        words.append(_headline(swept[swept["curve"] == swept["curve"].iloc[0]]))
     if average:
-        words.append(f"The run moved {format_size(moved)} at {_rate(average)}.")
+        words.append(f"The run moved {format_size(moved)} at {format_rate(average)}.")
     if not sweeps:
         words.append("%pgas bandwidth measures what this machine can do.")
-    notes = [note for sweep in sweeps for note in (*sweep.machine["caveats"], *sweep.notes)]
+    apart = note_if(len(swept) < len(every), "A sweep over windows shows in a view of its own.")
     frame: dict[str, Any] = {
         "title": "Bandwidth",
         "summary": " ".join(words) or "The sweep has no points.",
         "table": lambda: points,
-        "notes": tuple(dict.fromkeys(notes)),
+        "notes": notes_of(sweeps) + apart,
         "progress": done / max(planned, 1) if busy else None,
     }
     if points.empty and not average and not busy:
@@ -130,10 +127,12 @@ def draw(tables: Tables, choice: str | None) -> Frame:
     x = _size_axis(points["bytes"].tolist())
     # A run that mostly computes has an average so low that it would squash the sweeps flat.
     level = [average] if average > (FLOOR if len(swept) else 0) else []
-    y = _rate_axis([*points["low"], *points["high"], *level])
-    layers, legend = _curve_layers(swept)
+    y = log_axis("rate (GB/s)", [0.02, 20, *points["low"], *points["high"], *level])
+    layers, legend = curves.draw([curve_of(each) for _, each in swept.groupby("curve", sort=False)])
+    layers |= _cache_marks(sweeps, x, y)
     if len(own):
-        layers["own"] = _points(own, [OWN] * len(own))
+        at = {"x": own["bytes"].to_numpy(float), "y": own["rate"].to_numpy(float)}
+        layers["own"] = {**at, "colour": [OWN] * len(own), **tips_of(own)}
         legend.append(Key("inside the run's puts and gets", (OWN,), "diamond"))
     if average:
         where = ", all PEs" if average >= y.start else " (below the axis)"
@@ -142,54 +141,52 @@ def draw(tables: Tables, choice: str | None) -> Frame:
     return Frame(**frame, layers=layers, x=x, y=y, height=240, legend=tuple(legend))
 
 
-def _curve_layers(swept: pd.DataFrame) -> tuple[dict[str, Columns], list[Key]]:
-    lines: dict[str, dict[str, list[Any]]] = {
-        name: {"xs": [], "ys": [], "colour": []} for name in ("curves", "copies")
-    }
-    colours: dict[Any, str] = {}
-    palette, legend = cycle(COLOURS), []
-    for name, curve in swept.groupby("curve", sort=False):
-        copy = curve["op"].iloc[0] == "copy"
-        colours[name] = GREY if copy and GREY not in colours.values() else next(palette)
-        layer = lines["copies" if copy else "curves"]
-        layer["xs"].append(curve["bytes"].tolist())
-        layer["ys"].append(curve["rate"].tolist())
-        layer["colour"].append(colours[name])
-        legend.append(Key(str(name), (colours[name],), "dashes" if copy else "line"))
-    if len(legend) > MAX_KEYS:
-        legend[MAX_KEYS:] = [Key(f"{len(legend) - MAX_KEYS} more: hover to tell which", COLOURS)]
-    each = [colours[name] for name in swept["curve"]]
-    spread = {
-        "xs": [[size] * 2 for size in swept["bytes"].tolist()],
-        "ys": swept[["low", "high"]].to_numpy().tolist(),
-        "colour": each,
-    }
-    return {**lines, "spread": spread, "points": _points(swept, each)}, legend
+def _headline(curve: pd.DataFrame) -> str:
+    """The small-message latency and the large-message rate."""
+    first, last = curve.iloc[0], curve.iloc[-1]
+    latency = format_duration(first["bytes"] / first["rate"] / 1e9)
+    return (
+        f"{first['curve']}: {latency} for {format_size(first['bytes'])}, "
+        f"{format_rate(last['rate'])} at {format_size(last['bytes'])}."
+    )
 
 
-def _points(points: pd.DataFrame, colours: list[str]) -> Columns:
+def _cache_marks(sweeps: Sequence[Sweep], x: Axis, y: Axis) -> dict[str, Columns]:
+    """An upright line at the size of each cache, unless the sweeps' machines differ in those."""
+    each = [sweep.machine.get("caches", {}) for sweep in sweeps]
+    if not each or any(caches != each[0] for caches in each):
+        return {}
+    caches = {name: size for name, size in each[0].items() if x.start < size < x.end}
+    count, top = len(caches), y.end / (y.end / y.start) ** 0.04
+    lines = {
+        "xs": [[size, size] for size in caches.values()],
+        "ys": [[y.start, top / (y.end / y.start) ** 0.04]] * count,
+    }
+    names = {"x": [*caches.values()], "y": [top] * count, "text": [*caches]}
+    room = {"width": [x.end] * count, "height": [y.end] * count}
+    grey = {"colour": [GREY] * count}
+    return {"caches": lines | grey, "cache_names": {**names, **room, **grey}}
+
+
+def curve_of(points: pd.DataFrame) -> curves.Curve:
+    x, y, low, high = (points[name].tolist() for name in ("bytes", "rate", "low", "high"))
+    name, op = points[["curve", "op"]].iloc[0]
+    return curves.Curve(name, x, y, low, high, tips_of(points), reference=op == "copy")
+
+
+def tips_of(points: pd.DataFrame) -> Columns:
     rows = points.to_dict("records")
     return {
-        "x": points["bytes"].to_numpy(float),
-        "y": points["rate"].to_numpy(float),
-        "colour": colours,
         "curve": points["curve"].tolist(),
         "size": [format_size(row["bytes"]) for row in rows],
-        "rate": [_rate(row["rate"]) for row in rows],
+        "rate": [format_rate(row["rate"]) for row in rows],
         "each": [format_duration(row["bytes"] / row["rate"] / 1e9) for row in rows],
         "from": [
             counted(row["samples"], "sample")
-            + (f", {_rate(row['low'])} to {_rate(row['high'])}" if row["low"] < row["high"] else "")
+            + (f", {format_rate(row['low'])} to {format_rate(row['high'])}" if row["low"] < row["high"] else "")
             for row in rows
         ],
     }
-
-
-def _rate(rate: float) -> str:
-    for scale, unit in ((1, "GB/s"), (1e3, "MB/s"), (1e6, "kB/s")):
-        if rate * scale >= 1:
-            return f"{format_number(rate * scale)} {unit}"
-    return f"{format_number(rate * 1e9)} B/s"
 
 
 def _size_axis(sizes: list[int]) -> Axis:
@@ -200,12 +197,11 @@ def _size_axis(sizes: list[int]) -> Axis:
     return Axis("transfer size (bytes)", low / 1.6, high * 1.6, {8.0: format_size(8), **sparse})
 
 
-def _rate_axis(rates: list[float]) -> Axis:
-    rates = [0.02, 20, *rates]
-    low, high = min(rates) / 1.5, max(rates) * 1.5
+def log_axis(label: str, rates: list[float]) -> Axis:
+    low, high = min(rates) / 1.5, max(rates) * 2.5
     powers = range(math.ceil(math.log10(low)), math.floor(math.log10(high)) + 1)
     ticks = {10.0**k: f"{10.0**k:g}" if k > -5 else f"1e{k}" for k in powers}
-    return Axis("rate (GB/s)", low, high, ticks)
+    return Axis(label, low, high, ticks)
 
 
 TIPS = (("curve", "curve"), ("size", "size"), ("rate", "rate"), ("each", "each"), ("from", "from"))
@@ -214,10 +210,9 @@ CHART = Chart(
     draw,
     (
         Layer("average", "lines", dashed=True),
-        Layer("spread", "lines", alpha=0.5, size=1.5),
-        Layer("copies", "lines", dashed=True),
-        Layer("curves", "lines", size=2.5),
-        Layer("points", "points", TIPS, size=6),
+        Layer("caches", "lines", alpha=0.6, size=1, dashed=True),
+        Layer("cache_names", "labels"),
+        *curves.layers(TIPS),
         Layer("own", "points", TIPS, marker="diamond", size=14),
     ),
     log=True,

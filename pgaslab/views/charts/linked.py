@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from pgaslab.views.chart import Frame, note_if
-from pgaslab.views.charts import affinity, bandwidth, fits
+from pgaslab.views.charts import affinity, bandwidth, fits, message_rate
 from pgaslab.views.narrowing import caveats, first_or_last, mask_of, matcher, narrowed
 from pgaslab.views.source import Tables
 
@@ -29,6 +29,8 @@ def _affinity(tables: Tables, choice: str | None) -> Frame:
 
 
 def _bandwidth(tables: Tables, choice: str | None) -> Frame:
+    if message_rate.suits(tables):
+        return message_rate.draw(tables.sweeps)
     focus = tables.focus
     frame = fits.add_to(bandwidth.draw(narrowed(tables, focus), choice), tables.sweeps)
     notes = (*frame.notes, *caveats(tables.trace, focus))

@@ -13,7 +13,8 @@ from pgaslab.models.laws import Fit
 from pgaslab.units import format_duration, format_number
 from pgaslab.views.chart import GREY, Axis, Chart, Columns, Frame, Key, Layer, Sheet
 from pgaslab.views.charts.axes import from_zero, lines
-from pgaslab.views.charts.bandwidth import COLOURS, OWN
+from pgaslab.views.charts.bandwidth import OWN
+from pgaslab.views.charts.curves import COLOURS
 
 MEASURED, FITTED = COLOURS[:2]
 OVERSUBSCRIBED = "more PEs than cores"

@@ -10,7 +10,7 @@ import pandas as pd
 from pgaslab.units import format_number
 from pgaslab.views.chart import GREY, Axis, Chart, Frame, Key, Layer
 from pgaslab.views.charts.axes import from_zero, lines
-from pgaslab.views.charts.bandwidth import COLOURS
+from pgaslab.views.charts.curves import COLOURS
 
 MEASURED, MODELLED = COLOURS[:2]
 LAYERS = (

@@ -13,7 +13,7 @@ from pgaslab.models.memory.machines import MODELS
 from pgaslab.models.memory.notation import spelled
 from pgaslab.models.memory.program import Litmus
 from pgaslab.views.chart import Axis, Chart, Frame, Key, Layer, Sheet, join, labels_on
-from pgaslab.views.charts.bandwidth import COLOURS
+from pgaslab.views.charts.curves import COLOURS
 
 KINDS = ("as written", "with fences")
 TIPS = (("outcome", "outcome"), ("program", "kind"), ("trials", "count"))

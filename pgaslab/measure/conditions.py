@@ -1,0 +1,52 @@
+"""What a result says about the conditions that it was measured in."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from statistics import fmean
+
+from pgaslab.measure.driver import Group
+from pgaslab.probes.cases import STEADY_SPREAD, is_steady
+from pgaslab.results.curves import POINT
+from pgaslab.results.sweep import Sweep, Timing
+from pgaslab.units import format_size
+
+#: A quiet machine's own housekeeping takes less than this share of a core.
+_BUSY = 0.1
+
+
+def caveats_of(rows: Sequence[Timing]) -> list[str]:
+    """Say if PEs shared a core, if the machine was busy, and which points are not steady."""
+    found = []
+    if shared := [row for row in rows if row.shared_core]:
+        pairs = {(min(row.origin, row.target), max(row.origin, row.target)) for row in shared}
+        pair = min(pairs)
+        who = f"PEs {pair[0]} and {pair[1]}" if len(pairs) == 1 and pair[0] >= 0 else "PEs"
+        found.append(f"{who} shared a core, so they took turns and their data stayed in its cache")
+    stalled = fmean([row.stalled for row in rows if not row.shared_core] or [0])
+    if stalled > _BUSY:
+        found.append(f"the machine was busy: PEs waited for a core for {stalled:.0%} of the time")
+    points: dict[tuple[object, ...], list[Timing]] = {}
+    for row in rows:
+        points.setdefault(tuple(getattr(row, name) for name in POINT), []).append(row)
+    if unsteady := [each for each in points.values() if not is_steady([r.seconds for r in each])]:
+        first, most = unsteady[0][0], max(map(len, unsteady))
+        found.append(
+            f"{len(unsteady)} of {len(points)} points did not settle: after {most} samples, the "
+            f"spread is over {STEADY_SPREAD:.0%} (first: {first.op} of {format_size(first.bytes)})"
+        )
+    return found
+
+
+def noting_conditions(groups: Sequence[Group[Timing]], sweep: Sweep) -> list[Group[Timing]]:
+    """Have each group bring the sweep's caveats up to date, so that one cut short has them too."""
+    standing = list(sweep.machine["caveats"])
+
+    def measure(group: Group[Timing]) -> list[Timing]:
+        rows = list(group.measure())
+        sweep.machine["caveats"] = standing + caveats_of([*sweep._rows, *rows])
+        return rows
+
+    return [replace(group, measure=partial(measure, group)) for group in groups]
