@@ -96,6 +96,8 @@ def traced_put() -> Result:
         for repeat in range(ROUNDS):
             for trace in rotated(list(times), repeat):
                 run = lab.run(time_cases, [_PUT], 3, _SECONDS, cache_bytes(), trace=trace)
-                times[trace].append(estimate([sample[-1] for sample in run.values[0]]).median)
+                times[trace].append(
+                    estimate([sample[-1].seconds for sample in run.values[0]]).median
+                )
     traced, untraced = times[True], times[False]
     return Result(ratio(traced, untraced), f"{timed(traced)}; untraced {timed(untraced)}")

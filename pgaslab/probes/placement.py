@@ -25,7 +25,7 @@ def stalled_seconds() -> float:
 
 
 @cache
-def _core_of(cpu: int) -> int:
+def core_of(cpu: int) -> int:
     """Name a core by its first hardware thread: its threads share all its caches."""
     siblings = _read(f"/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list")
     return int(siblings.replace("-", ",").split(",")[0] or cpu)
@@ -47,18 +47,18 @@ def apart(library: Library, pes: Sequence[int]) -> Iterator[bool]:
         yield bool(library.gather(hosts.count(host) > (os.cpu_count() or 1)).any())
         return
     allowed, cpu = os.sched_getaffinity(0), _current_cpu()
-    table = library.gather(host, len(allowed), _core_of(cpu))
+    table = library.gather(host, len(allowed), core_of(cpu))
     # Of the PEs on one core, the one with the least choice stays.
     neighbours = sorted((pe for pe in pes if table[pe, 0] == host), key=lambda pe: table[pe, 1])
     staying = {int(table[pe, 2]): pe for pe in reversed(neighbours)}
     leaving = [pe for pe in neighbours if pe not in staying.values()]
-    free = list({_core_of(k): k for k in allowed if _core_of(k) not in staying}.values())
+    free = list({core_of(k): k for k in allowed if core_of(k) not in staying}.values())
     if me in leaving[: len(free)]:
         cpu = free[leaving.index(me)]
     try:
         if me in neighbours and len(leaving) <= len(free):
             os.sched_setaffinity(0, {cpu})
-        places = library.gather(host, _core_of(_current_cpu()))[list(pes)].tolist()
+        places = library.gather(host, core_of(_current_cpu()))[list(pes)].tolist()
         yield len(set(map(tuple, places))) < len(places)
     finally:
         os.sched_setaffinity(0, allowed)

@@ -16,7 +16,7 @@ from .placement import apart, stalled_seconds
 
 _CHECKED_COUNT = 3
 #: The core times its copy routines on the first transfers of a size, and then keeps the fastest.
-_TUNING_COUNT = 12
+_TUNING_COUNT, _TUNED_BYTES = 12, 1 << 16
 _LARGEST_COUNT = 200_000
 #: On a machine that turns busy, each wait for the other PE may cost a time slice.
 _MOST_ROUND_TRIPS = 1000
@@ -56,7 +56,8 @@ class Probe:
             benchmark.reset()
             took = self._duration(benchmark, passes * unit)
             self._check(benchmark, passes * unit)
-            if case.op in TRANSFERS and case.routine == "auto" and case.nbytes not in self._tuned:
+            tunes = case.op in TRANSFERS and case.routine == "auto" and case.nbytes >= _TUNED_BYTES
+            if tunes and case.nbytes not in self._tuned:
                 self._tuned.add(case.nbytes)
                 self._time(benchmark, -(-_TUNING_COUNT // unit) * unit)
             if cold:

@@ -88,8 +88,8 @@ def test_the_threshold_is_where_the_curve_doubles():
 def test_a_sweep_sets_the_threshold_of_later_runs(labs):
     lab = labs(2)
     sizes = [8, 4096, 1 << 20]
-    sweep = lab.bandwidth(ops=["put"], sizes=sizes, repeats=1, progress=False)
-    assert lab.run("pass")._trace.curve == latency.of_sweep(sweep.data) is not None
+    sweep = lab.bandwidth(ops=["put"], sizes=sizes, buffers="hot", repeats=1, progress=False)
+    assert lab.run("pass")._trace.curve == latency.of_sweep(sweep.data, sweep.machine) is not None
     assert lab.last_run.profile().attrs["threshold"] == lab.last_run._trace.curve.threshold
 
 

@@ -161,7 +161,11 @@ def test_status_and_the_affinity_view_say_where_the_pes_are_pinned(cell):
 def test_the_bandwidth_view_sets_pairs_within_a_host_beside_pairs_across(cell):
     cell("sweep = lab.bandwidth(ops='put', sizes='8,4K', repeats=1, progress=False)")
     curves = cell("set(pgaslab.views.bandwidth(sweep).data['curve'])").value
-    assert curves == {"put, PE 0 → 1, within a host", "put, PE 0 → 2, across hosts", "local copy"}
+    assert {name.removesuffix(", shared core") for name in curves} == {
+        "put, PE 0 → 1, within a host, delivered",
+        "put, PE 0 → 2, across hosts, delivered",
+        "local copy, hot",
+    }
 
 
 def test_repeating_the_start_is_harmless_and_another_is_refused(cell):

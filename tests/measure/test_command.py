@@ -25,6 +25,8 @@ def test_quick_bench_measures_everything_and_saves_what_it_prints(tmp_path, caps
     compiled = {op for op, _, loop in results if loop == "compiled"}
     assert compiled == {"put", "get", "put_nbi", "copy", "pingpong", "fetch_add", "barrier"}
 
+    assert {r["buffers"] for r in results.values() if r["op"] in ("put", "get")} == {"delivered"}
+
     saved = pgaslab.load(tmp_path / "a sweep")
     assert saved.machine == printed["machine"]
     samples = saved.data.groupby(["op", "bytes", "loop"]).seconds.agg(list).to_dict()
@@ -38,10 +40,13 @@ def test_quick_bench_measures_everything_and_saves_what_it_prints(tmp_path, caps
 @pytest.mark.slow
 def test_tables_have_a_row_for_each_size_and_kind_of_buffer(tmp_path, capsys):
     flags = "-n 3 --ops get,alltoall --sizes 8,64K --repeats 1 --loop python --pairs 2:0"
+    flags += " --buffers all"
     assert main(["bench", *flags.split(), "-o", str(tmp_path / "out.json")]) == 0
     tables = {part.split(":")[0]: part for part in capsys.readouterr().out.split("\n\n")}
     assert [line.split()[:4] for line in tables["Get"].splitlines()[2:]] == [
-        [*size.split(), buffers, "2:0"] for buffers in ("hot", "cold") for size in ("8 B", "64 KiB")
+        [*size.split(), buffers, "2:0"]
+        for buffers in ("delivered", "hot", "cold")
+        for size in ("8 B", "64 KiB")
     ]
     assert len(tables["All-to-all"].splitlines()) == 4
     assert json.loads((tmp_path / "out.json").read_text())["complete"]
@@ -55,6 +60,11 @@ def test_tables_have_a_row_for_each_size_and_kind_of_buffer(tmp_path, capsys):
         ("--ops reduce --sizes 12", "multiple of 8"),
         ("--ops reduce --loop compiled", "needs --loop python"),
         ("--ops pingpong -n 1", "two different PEs"),
+        ("--ops pingpong --sizes 8,16K,1M", "only 8 bytes"),
+        ("--ops fetch_add --sizes 16K", "cannot move 16384 bytes"),
+        ("--ops reduce --buffers cold", "cannot be cold"),
+        ("--ops barrier --pairs 1:0", "pairs: barrier"),
+        ("--ops barrier --routines memcpy", "only for put"),
         ("--sizes 100000G", "of memory"),
         ("-o nowhere/file", "no folder"),
         ("--peer nowhere", "nowhere is neither"),
@@ -101,7 +111,7 @@ def test_a_bench_that_is_cut_short_keeps_its_results_and_leaves_no_process(tmp_p
         assert bench.returncode == (130 if ending == "interrupted" else 1)
         done, points = pgaslab.load(tmp_path / "partial").progress
         assert 0 < done < points
-        assert "Put and quiet" in printed
+        assert "Put: latency" in printed
         assert ("Interrupted" if ending == "interrupted" else "SIGKILL") in printed
 
 

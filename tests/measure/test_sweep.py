@@ -54,9 +54,11 @@ def test_default_sweep_is_put_get_and_copy_from_8_bytes_to_64_mib(labs, capsys, 
     assert again.machine == sweep.machine
 
 
-def test_every_routine_and_loop_moves_awkward_sizes_intact(labs):
+@pytest.mark.parametrize("buffers", ["delivered", pytest.param("hot", marks=pytest.mark.slow)])
+def test_every_routine_and_loop_moves_awkward_sizes_intact(labs, buffers):
     sizes = [1, 13, 300_001]
-    sweep = labs(2).bandwidth(ops="all", sizes=sizes, routines="all", loop="both", **QUICK)
+    options = {"ops": "all", "routines": "all", "loop": "both", "buffers": buffers}
+    sweep = labs(2).bandwidth(sizes=sizes, **options, **QUICK)
     assert points(sweep, "op", "routine", "loop", "bytes") == {
         (op, routine, loop, size)
         for op in ("put", "get", "put_nbi", "copy")
@@ -80,7 +82,7 @@ def test_all_pairs_are_measured_with_a_copy_on_each_origin(labs):
 
 @pytest.mark.slow
 def test_one_pe_measures_itself(labs):
-    assert points(labs(1).bandwidth(sizes=8, **QUICK), "origin", "target") == {(0, 0)}
+    assert points(labs(1).bandwidth(sizes=8, **QUICK), "target", "buffers") == {(0, "hot")}
 
 
 @pytest.mark.linux

@@ -44,6 +44,16 @@ def test_a_file_of_version_1_opens():
     assert "6 points (put, get, copy) from 8 B to 1 MiB" in repr(sweep)
 
 
+def test_a_file_of_version_2_opens():
+    path = VERSION_1.with_name("sweep-2.pgas")
+    sweep = pgaslab.load(path)
+    with np.load(path) as members:
+        for column in set(members) - {"manifest.json"}:
+            assert sweep.data[column].tolist() == members[column].tolist()
+    assert (sweep.label, set(sweep.data.window)) == ("pinned", {0, 4})
+    assert "put_nbi, PE 0 ↔ 1, both ways, delivered, window 4" in repr(sweep)
+
+
 def test_summary_has_each_points_median_and_spread():
     sweep = pgaslab.load(VERSION_1)
     low, median, high = sorted(sweep.data.query("op == 'get' and bytes == 8").seconds)
@@ -55,7 +65,7 @@ def test_summary_has_each_points_median_and_spread():
 @pytest.mark.parametrize(
     ("members", "message"),
     [
-        (lambda: manifest(version=2), "newer pgaslab"),
+        (lambda: manifest(version=3), "newer pgaslab"),
         (lambda: manifest(kind="hologram"), "newer pgaslab.*hologram"),
         (lambda: manifest(format="other"), "not a pgaslab file"),
         (lambda: manifest(details=[]), "damaged"),

@@ -3,6 +3,7 @@
 import numpy as np
 
 from pgaslab.records import Op
+from pgaslab.results.sweep import Sweep, Timing
 from pgaslab.telemetry.tables import EVENTS, PHASES, TOTALS, Allocation, Sample, Trace, Variable
 from pgaslab.views.source import recorded
 
@@ -57,3 +58,13 @@ def tables(n, copies=None, transfers=(), phases=None, step=1, name="x", **fields
         "samples": samples,
     }
     return recorded(Trace(**{**trace, **fields}), {"<cell 1>": "%%spmd\nsecond_line()\n"})
+
+
+def sweep_of(times, label="", **columns):
+    """A finished sweep of delivered puts, with one sample for each size in `times`."""
+    sweep = Sweep({"caveats": [], "caches": {"L2": 1 << 20}}, len(times), label)
+    where = ("put", "auto", 0, 1, "delivered", "python")
+    rows = [Timing(*where, n, t, n / t / 1e9, 0, 1, "pgaslab", 2) for n, t in times.items()]
+    sweep._add([row._replace(**columns) for row in rows], len(rows))
+    sweep.finished = True
+    return sweep

@@ -11,7 +11,6 @@ from PIL import Image
 
 import pgaslab
 from pgaslab import Lab, cli, views
-from pgaslab.results.sweep import Sweep, Timing
 from pgaslab.views import catalogue
 from pgaslab.views.charts import calls, replay
 from pgaslab.views.focus import Focus
@@ -175,16 +174,6 @@ def test_zooming_in_on_the_phases_brings_arrows_and_single_calls(drawn):
     assert len(near.layers["shafts"]["xs"]) == len(near.layers["calls"]["left"]) == 10
     assert near.layers["calls"]["call"][0] == "put 8 B of x to PE 1"
     assert near.layers["calls"]["line"][0] == "cell 1, line 2: second_line()"
-
-
-def test_the_bandwidth_chart_recovers_a_known_latency_and_bandwidth(drawn):
-    sweep = Sweep({"caveats": []}, 3)
-    times = {size: 2e-6 + size / 4.096e9 for size in (8, 4096, 1 << 24)}
-    where = ("put", "auto", 0, 1, "hot", "python")
-    sweep._add([Timing(*where, n, t, n / t / 1e9, 0, 1, "pgaslab", 2) for n, t in times.items()], 3)
-    sweep.finished = True
-    frame = drawn(catalogue.BANDWIDTH, Tables(sweeps=[sweep]))
-    assert frame.sheets[0].rows[0].cells == ("2 µs", "4.1 GB/s", "8 KiB", "put, PE 0 → 1")
 
 
 @pytest.mark.sampled(3)

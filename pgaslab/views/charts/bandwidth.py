@@ -183,7 +183,11 @@ def tips_of(points: pd.DataFrame) -> Columns:
         "each": [format_duration(row["bytes"] / row["rate"] / 1e9) for row in rows],
         "from": [
             counted(row["samples"], "sample")
-            + (f", {format_rate(row['low'])} to {format_rate(row['high'])}" if row["low"] < row["high"] else "")
+            + (
+                f", {format_rate(row['low'])} to {format_rate(row['high'])}"
+                if row["low"] < row["high"]
+                else ""
+            )
             for row in rows
         ],
     }

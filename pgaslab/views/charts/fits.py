@@ -48,7 +48,9 @@ def add_to(frame: Frame, sweeps: Sequence[Sweep]) -> Frame:
     if not headlines:
         return frame
     more = note_if(len(headlines) > MAX_ROWS, f"headline() has all {len(headlines)} curves.")
-    frame = replace(frame, sheets=(_headline_sheet(headlines[:MAX_ROWS]),), notes=frame.notes + more)
+    frame = replace(
+        frame, sheets=(_headline_sheet(headlines[:MAX_ROWS]),), notes=frame.notes + more
+    )
     if len({row["curve"] for row in ranges}) > MAX_FITTED:
         return replace(frame, notes=(*frame.notes, "fit(ranges=True) has the fits."))
     # A line through two points cannot miss, and so says nothing.
@@ -86,7 +88,9 @@ def _with_fits(frame: Frame, ranges: list[Record]) -> Frame:
             "?" if math.isnan(row["bandwidth"]) else format_number(row["bandwidth"]),
             f"{row['residual']:.0%}",
         )
-        rows.append(Row((*cells, "" if before and before["curve"] == row["curve"] else row["curve"])))
+        rows.append(
+            Row((*cells, "" if before and before["curve"] == row["curve"] else row["curve"]))
+        )
         if row["residual"] <= MAX_RESIDUAL:
             ends = row["smallest"], row["largest"]
             sizes = np.geomspace(*ends, 24)
