@@ -39,7 +39,7 @@ _DEFAULTS: dict[str, Any] = {
     "label": "",
 }
 #: The options that have another default once `windows` are given.
-_WITH_WINDOWS = {"ops": "put_nbi", "sizes": 8}
+_WITH_WINDOWS: dict[str, Any] = {"ops": "put_nbi", "sizes": 8}
 _MAX_STRIDE = 1 << 16
 _MAX_WINDOW = 1 << 14
 _MAX_REPEATS = 1000

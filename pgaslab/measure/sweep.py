@@ -98,7 +98,9 @@ def sample_cases(
     samples = runner.call(time_cases, cases, repeats, _SAMPLE_SECONDS, cache or cache_bytes())[0]
     if isinstance(samples, str):
         raise NoRoomError(samples)
-    return [timing_of(*sample, "pgaslab", runner.n) for sample in samples]
+    return [
+        timing_of(case, k, count, took, "pgaslab", runner.n) for case, k, count, took in samples
+    ]
 
 
 def memory_needed(cases: list[Case], n: int) -> int:

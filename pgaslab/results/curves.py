@@ -70,4 +70,6 @@ def headlines(points: pd.DataFrame) -> pd.DataFrame:
         largest=("bytes", "last"),
         rate=("rate", "last"),
     )
-    return table.reset_index()
+    table = table.reset_index()
+    # Each of several pairs waits for its own operation, and not for a share of it.
+    return table.assign(latency=table["latency"] * table["pairs"])

@@ -124,7 +124,8 @@ class Sweep(Samples[Timing]):
     def headline(self) -> pd.DataFrame:
         """Give each curve's small-message latency and large-message rate, as they were measured.
 
-        `latency` is the median seconds at `smallest` bytes, and `rate` the GB/s at `largest`.
+        `latency` is the median seconds at `smallest` bytes, and `rate` the GB/s at `largest`. Of
+        several pairs at once, the latency is each one's and the rate is their total.
         """
         return curves.headlines(self.summary())
 

@@ -19,6 +19,8 @@ def test_the_headline_is_the_two_ends_and_not_the_peak():
     assert (row.smallest, row.largest) == (8, 64 << 20)
     assert (row.latency, row.rate) == pytest.approx((2.002e-7, 8), rel=1e-3)
     assert "put, PE 0 → 1, delivered: 200 ns for 8 B, 8 GB/s at 64 MiB" in repr(sweep)
+    [both] = sweep_of({8: 1e-6}, pairs=2, both_ways=True).headline().itertuples()
+    assert (both.latency, both.rate) == pytest.approx((2e-6, 0.008))
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -64,7 +64,9 @@ def _medians(sweep: Sweep, progress: tuple[int, int]) -> pd.DataFrame:
         by_window=windowed & (points["window"][windowed].nunique() > 1),
         order=points["op"].map(OPS.index),
     )
-    return points.sort_values(["order", "curve", "bytes"])[[*FIELDS, "window", "by_window"]]
+    return points.sort_values(["order", "curve", "bytes"])[
+        [*FIELDS, "pairs", "window", "by_window"]
+    ]
 
 
 def notes_of(sweeps: Sequence[Sweep]) -> tuple[str, ...]:
@@ -108,7 +110,7 @@ def draw(tables: Tables, choice: str | None) -> Frame:
     # These are short, since a line that wrapped now and then would shake the page.
     words = [f"Sweeping: {done} of {planned} points."] if busy else []
     if len(swept) and not busy:
-        words.append(_headline(swept[swept["curve"] == swept["curve"].iloc[0]]))
+        words.append(_headline(every[every["curve"] == swept["curve"].iloc[0]]))
     if average:
         words.append(f"The run moved {format_size(moved)} at {format_rate(average)}.")
     if not sweeps:
@@ -144,7 +146,7 @@ def draw(tables: Tables, choice: str | None) -> Frame:
 def _headline(curve: pd.DataFrame) -> str:
     """The small-message latency and the large-message rate."""
     first, last = curve.iloc[0], curve.iloc[-1]
-    latency = format_duration(first["bytes"] / first["rate"] / 1e9)
+    latency = format_duration(first["pairs"] * first["bytes"] / first["rate"] / 1e9)
     return (
         f"{first['curve']}: {latency} for {format_size(first['bytes'])}, "
         f"{format_rate(last['rate'])} at {format_size(last['bytes'])}."

@@ -84,7 +84,7 @@ def _with_fits(frame: Frame, ranges: list[Record]) -> Frame:
     for before, row in zip([None, *ranges], ranges, strict=False):
         cells = (
             format_size(row["largest"]),
-            "?" if math.isnan(row["latency"]) else format_duration(row["latency"]),
+            "?" if math.isnan(row["latency"]) else format_duration(row["latency"] * row["pairs"]),
             "?" if math.isnan(row["bandwidth"]) else format_number(row["bandwidth"]),
             f"{row['residual']:.0%}",
         )
