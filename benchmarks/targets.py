@@ -55,6 +55,15 @@ class Target:
         return "" if bound is None else f"{'≤' if self.cost else '≥'} {self.style.format(bound)}"
 
 
+#: Large transfers are one copy in every library, so there the target is to keep up.
+_DELIVERED = [
+    ("8", "8 bytes", 8, 1, 2),
+    ("16k", "16 KiB", 16 << 10, 1, 1.2),
+    ("1m", "1 MiB", MIB, 0.95, 1.05),
+    ("64m", "64 MiB", 64 * MIB, 0.95, 1.05),
+]
+
+
 def _against_peers(peers: tuple[Peer, ...]) -> list[Target]:
     def row(name: str, work: str, case: Case, n: int, must: float, aim: float) -> Target:
         measure = partial(operations.against_peers, peers, case, n, 2 if n == 8 else None)
@@ -68,9 +77,15 @@ def _against_peers(peers: tuple[Peer, ...]) -> list[Target]:
     barrier = Case("barrier", 0)
     bulk = {"broadcast": "Broadcast", "alltoall": "All-to-all", "reduce": "Sum reduction"}
     return [
-        row("put", "8-byte put and quiet", Case("put", target=1), 2, 6, 10),
-        row("get", "8-byte get", Case("get", target=1), 2, 8, 12),
-        row("fetch-add", "Fetch-add", Case("fetch_add", target=1), 2, 12, 20),
+        row("put", "8-byte put and quiet, hot", Case("put", target=1), 2, 6, 10),
+        row("get", "8-byte get, hot", Case("get", target=1), 2, 8, 12),
+        *(
+            row(f"{op}-delivered-{name}", f"{op.title()} of {text}, delivered", case, 2, must, aim)
+            for op in ("put", "get")
+            for name, text, size, must, aim in _DELIVERED
+            for case in [Case(op, size, "delivered", target=1)]
+        ),
+        row("fetch-add", "Fetch-add, hot", Case("fetch_add", target=1), 2, 12, 20),
         row("barrier-2", "Barrier, 2 PEs", barrier, 2, 3, 5),
         row("barrier-8", "Barrier, 8 PEs on 2 cores", barrier, 8, 2, 4),
         mpi_barrier(2, 3),
@@ -87,7 +102,7 @@ def _against_peers(peers: tuple[Peer, ...]) -> list[Target]:
 
 def _against_copy() -> list[Target]:
     def row(op: str, name: str, work: str, sizes: list[int], aim: float | None = None) -> Target:
-        work = f"{op.title()} {work}: rate against a local copy"
+        work = f"{op.title()} {work}, hot: rate against a local copy"
         return Target(f"{op}-{name}", work, partial(operations.against_copy, op, sizes), 0.95, aim)
 
     sizes = [1 << bits for bits in range(16, 28)]
@@ -225,7 +240,7 @@ def main(listing: Callable[[tuple[Peer, ...]], list[Target]] = all_targets) -> i
             parser.error(f"no row is called {pattern!r}; --list names them")
     chosen = [t for t in targets if any(fnmatch(t.name, row) for row in args.rows or ["*"])]
     if args.list:
-        print("\n".join(f"{target.name:18}{target.work}" for target in chosen))
+        print("\n".join(f"{target.name:20}{target.work}" for target in chosen))
         return 0
 
     # Without bytecode files, every start would time the compiler.

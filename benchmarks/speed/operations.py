@@ -16,7 +16,7 @@ from pgaslab.measure.bench.ratios import Times, estimate, lead_over, ratio, time
 from pgaslab.measure.hardware import cache_bytes
 from pgaslab.probes.cases import Case, rotated
 from pgaslab.probes.ours import time_cases
-from pgaslab.units import format_duration, format_size
+from pgaslab.units import format_duration, format_rate, format_size
 from speed import Result, Unavailable
 
 ROUNDS = 31
@@ -66,7 +66,9 @@ def against_peers(
     if not rivals:
         raise Unavailable(f"needs {only or 'a peer'}")
     others = ", ".join(f"{name} {timed(times)}" for name, times in rivals.items())
-    return Result(lead_over(rivals, ours), f"{timed(ours)}; {others}")
+    rate = f" ({format_rate(case.nbytes / estimate(ours).median / 1e9)})"
+    detail = timed(ours) + (rate if case.is_delivered and case.nbytes > 8 else "")
+    return Result(lead_over(rivals, ours), f"{detail}; {others}")
 
 
 def against_copy(op: str, sizes: list[int]) -> Result:
