@@ -16,7 +16,6 @@ from pgaslab.measure.bench.comparison import Comparison
 from pgaslab.measure.bench.job import LibraryError
 from pgaslab.measure.bench.peers import Peer, find_peers
 from pgaslab.measure.bench.plan import FULL, OPS, make_plan
-from pgaslab.measure.sweep import with_pairs
 from pgaslab.results.sweep import Sweep
 from pgaslab.storage.files import check_writable, replacing
 
@@ -119,9 +118,7 @@ def _prepare_in_a_lab(args: argparse.Namespace, stack: ExitStack) -> Comparison:
     # Once beforehand, since the lab may take hours to get through a queue.
     make_plan(asked.n or 2, given if asked.n else given | {"pairs": None}, args.quick)
     runner = stack.enter_context(Lab(**where))._runner()
-    return Comparison(
-        make_plan(runner.n, with_pairs(given, runner.job_map), args.quick), runner=runner
-    )
+    return Comparison(make_plan(runner.n, given, args.quick, runner.job_map), runner=runner)
 
 
 def _save(result: Sweep, path: str) -> bool:

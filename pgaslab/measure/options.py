@@ -163,7 +163,8 @@ def refuse_unmet(options: Options, given: dict[str, Any], cases: Sequence[Case])
         if odd := [size for size in options.sizes if size % 8]:
             raise ValueError(f"strides are in 8-byte words, and {odd[0]} is no multiple of 8.")
     own = [origin for origin, target in options.pairs if origin == target]
-    if own and (options.both_ways or ("buffers" in asked and "delivered" in options.buffers)):
+    named = "buffers" in asked and not _is_wildcard(given["buffers"])
+    if own and (options.both_ways or (named and "delivered" in options.buffers)):
         what = "both_ways" if options.both_ways else "buffers: delivered"
         raise ValueError(f"{what} needs two different PEs, and PE {own[0]} is its own target.")
     if options.both_ways and not any(case.both_ways for case in cases):

@@ -11,7 +11,9 @@ import pytest
 
 import pgaslab
 from pgaslab.cli import main
-from pgaslab.measure.bench.plan import OPS
+from pgaslab.host.binding import JobMap
+from pgaslab.measure.bench.plan import OPS, make_plan
+from pgaslab.telemetry.tables import CpuBinding
 
 BENCH = [sys.executable, "-m", "pgaslab", "bench"]
 
@@ -75,6 +77,17 @@ def test_a_bad_request_is_refused_in_one_line(flags, message, capsys):
         main(["bench", *flags.split()])
     [line] = capsys.readouterr().err.splitlines()
     assert message in line
+
+
+def test_a_clusters_own_choice_of_pairs_is_no_option_to_refuse():
+    job_map = JobMap(tuple(CpuBinding(host, (), ()) for host in "aab"))
+    assert {case.op for case in make_plan(3, {"ops": "barrier"}, True, job_map).cases} == {
+        "barrier"
+    }
+    gets = make_plan(3, {"ops": "get"}, True, job_map).cases
+    assert {case.target for case in gets if case.op == "get"} == {1, 2}
+    with pytest.raises(ValueError, match="across hosts"):
+        make_plan(3, {"routines": "memcpy", "pairs": "0:2"}, True, job_map)
 
 
 def busy_family(bench):

@@ -55,5 +55,6 @@ def test_the_caveats_name_only_what_happened():
     assert caveats_of([row._replace(stalled=0.02)] * 5) == []
     [busy] = caveats_of([row._replace(stalled=0.4)])
     assert "busy" in busy and "40%" in busy
+    assert "other programs used 50%" in caveats_of([row], others=0.5)[0]
     [unsteady] = caveats_of([row, row._replace(seconds=2e-6), row._replace(bytes=8)])
     assert "1 of 2 points" in unsteady and "put of 4 KiB" in unsteady

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
+from pgaslab.host.binding import JobMap
 from pgaslab.measure.options import Options, read_options, refuse_unmet
+from pgaslab.measure.sweep import refuse_routines_across_hosts, with_pairs
 from pgaslab.probes.cases import ATOMICS, COLLECTIVES, COMPILED, Case
 
 OPS = ("put", "get", "put_nbi", "copy", "pingpong", *ATOMICS, "barrier", *COLLECTIVES)
@@ -42,9 +44,14 @@ class BenchPlan:
         return max(case.heap_bytes(self.n) for case in self.cases)
 
 
-def make_plan(n: int, given: dict[str, Any], quick: bool = False) -> BenchPlan:
-    """BenchPlan for `n` PEs, with a sweep's options. A ValueError says what cannot be measured."""
-    options = read_options(n, given, QUICK if quick else FULL, OPS)
+def make_plan(
+    n: int, given: dict[str, Any], quick: bool = False, job_map: JobMap | None = None
+) -> BenchPlan:
+    """Plan for `n` PEs, with a sweep's options. A ValueError says what cannot be measured."""
+    defaults = QUICK if quick else FULL
+    options = read_options(n, given, with_pairs(defaults, job_map) if job_map else defaults, OPS)
+    if job_map:
+        refuse_routines_across_hosts(options, job_map)
     named = str(given.get("ops", "all")).lower() != "all"
     if named and "pingpong" in options.ops and "sizes" in given and options.sizes != (8,):
         raise ValueError(
