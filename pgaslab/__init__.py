@@ -24,7 +24,9 @@ if TYPE_CHECKING:
     from pgaslab.errors import RunTimeoutError as RunTimeoutError
     from pgaslab.lab import Lab as Lab
     from pgaslab.lab import current as current
+    from pgaslab.lab.experiment import experiment as experiment
     from pgaslab.lab.scaling import scaling as scaling
+    from pgaslab.results.experiment import Experiment as Experiment
     from pgaslab.results.loading import load as load
     from pgaslab.results.run import Run as Run
     from pgaslab.results.sweep import Sweep as Sweep
@@ -33,7 +35,7 @@ if TYPE_CHECKING:
 __version__ = VERSION
 __all__ = ["Lab", "Run", "Sweep", "current", "jit", "load", "region", "scaling"]
 __all__ += ["DeadlockError", "MismatchError", "PECrashError", "PEError", "PgasError"]
-__all__ += ["RunTimeoutError"]
+__all__ += ["Experiment", "RunTimeoutError", "experiment"]
 _PACKAGES = ("kernels", "models", "shmem", "upc", "views")
 
 
@@ -47,6 +49,14 @@ def __getattr__(name: str) -> Any:
             from pgaslab.lab.scaling import scaling
 
             return scaling
+        case "experiment":
+            from pgaslab.lab.experiment import experiment
+
+            return experiment
+        case "Experiment":
+            from pgaslab.results.experiment import Experiment
+
+            return Experiment
         case "Run" | "Sweep":
             from pgaslab.results import run, sweep
 

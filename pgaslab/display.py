@@ -10,8 +10,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Callable
-from functools import cached_property
-from typing import Any, ClassVar, Literal, Protocol
+from typing import Any, ClassVar, Protocol
 
 
 def ipython_shell() -> Any:
@@ -28,9 +27,10 @@ def notebook_shell() -> Any:
 class Drawable:
     """A result that shows as a chart in a notebook, and as its `repr` elsewhere."""
 
-    _chart: ClassVar[Literal["network", "scaling", "false sharing", "trials"]]
+    #: One of the names in `views.drawables`.
+    _chart: ClassVar[str]
 
-    @cached_property
+    @property
     def figure(self) -> Any:
         """The Bokeh figure, to restyle or embed."""
         return _load_painter().figure(self)
@@ -38,6 +38,10 @@ class Drawable:
     def save(self, path: str | os.PathLike[str], *, width: float | None = None) -> None:
         """Write the chart to a .png, .svg or .pdf file, `width` inches wide, with no browser."""
         _load_painter().save(self, path, width)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy or a pickle leaves out the view that the painter keeps here."""
+        return {name: value for name, value in vars(self).items() if name != "_view"}
 
     def _ipython_display_(self) -> None:
         if notebook_shell() is None:

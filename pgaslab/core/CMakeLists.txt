@@ -46,3 +46,6 @@ endif()
 # Only a checked run needs these two: the hooks on the PEs, and the detector beside them.
 add_extension(_hooks check/hooks -O2 -fwrapv)
 add_extension(_detector check/detector -O2)
+
+# A roofline needs fused multiply-adds, and a copy loop that does not become a call of memcpy.
+add_extension(_roofs probe -O3 -ffp-contract=fast -fno-builtin)

@@ -14,7 +14,7 @@ from pgaslab.telemetry.tables import CpuBinding, Trace, group_pes, name_pes
 
 BINDINGS = ("core", "socket", "none")
 _MOST_ROWS = 32
-_SYSTEM = Path("/sys/devices/system")
+SYSTEM = Path("/sys/devices/system")
 
 
 @dataclass(frozen=True)
@@ -102,7 +102,7 @@ def can_bind() -> bool:
 
 
 def bind_processes(
-    host: str, pids: Sequence[int], bind: str, system: Path = _SYSTEM
+    host: str, pids: Sequence[int], bind: str, system: Path = SYSTEM
 ) -> list[CpuBinding]:
     """Pin the processes of this machine as `bind` says, and give their bindings.
 
@@ -115,7 +115,9 @@ def bind_processes(
         allowed = set().union(*map(os.sched_getaffinity, pids))
         for pid, cores in zip(pids, share_out(allowed, len(pids), bind, system), strict=True):
             os.sched_setaffinity(pid, cores)
-    nodes = {int(node.name[4:]): _numbers(node / "cpulist") for node in system.glob("node/node*")}
+    nodes = {
+        int(node.name[4:]): read_numbers(node / "cpulist") for node in system.glob("node/node*")
+    }
     masks = map(os.sched_getaffinity, pids)
     return [
         CpuBinding(host, tuple(sorted(mask)), tuple(k for k in sorted(nodes) if nodes[k] & mask))
@@ -123,11 +125,11 @@ def bind_processes(
     ]
 
 
-def share_out(allowed: set[int], n: int, bind: str, system: Path = _SYSTEM) -> list[set[int]]:
+def share_out(allowed: set[int], n: int, bind: str, system: Path = SYSTEM) -> list[set[int]]:
     """Give each of `n` PEs its CPUs. Neighbours stay close, and too many PEs go round again."""
     topology = {cpu: system / f"cpu/cpu{cpu}/topology" for cpu in sorted(allowed)}
     sockets = {
-        cpu: min(_numbers(path / "physical_package_id"), default=0)
+        cpu: min(read_numbers(path / "physical_package_id"), default=0)
         for cpu, path in topology.items()
     }
     if bind == "socket":
@@ -137,14 +139,14 @@ def share_out(allowed: set[int], n: int, bind: str, system: Path = _SYSTEM) -> l
 
     def preference(cpu: int) -> tuple[int, int, int]:
         """A core's second hardware thread is used only when every core has a PE."""
-        siblings = _numbers(topology[cpu] / "thread_siblings_list") & allowed
+        siblings = read_numbers(topology[cpu] / "thread_siblings_list") & allowed
         return sum(other < cpu for other in siblings), sockets[cpu], cpu
 
     ordered = sorted(allowed, key=preference)
     return [{ordered[pe % len(ordered)]} for pe in range(n)]
 
 
-def _numbers(path: Path) -> set[int]:
+def read_numbers(path: Path) -> set[int]:
     """Read the kernel's "0-3,8"."""
     try:
         ranges = [part.split("-") for part in path.read_text().strip().split(",") if part]

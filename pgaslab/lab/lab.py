@@ -35,7 +35,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from pgaslab.models.memory.program import Litmus
-    from pgaslab.results.experiments import FalseSharing, Trials
+    from pgaslab.results.models import FalseSharing, Trials
+    from pgaslab.results.studies import Pairs, Roofline
     from pgaslab.results.sweep import Sweep
 
 
@@ -285,19 +286,64 @@ class Lab:
                 submission.interrupt()
         return submission.values if submission.done and submission.error is None else None
 
-    def bandwidth(self, **options: Any) -> Sweep:
+    def bandwidth(
+        self, *, on_start: Callable[[Sweep], object] | None = None, **options: Any
+    ) -> Sweep:
         """Measure delivered puts and gets from 8 bytes to 64 MiB, beside a local copy.
 
         The options are `ops`, `sizes`, `pairs`, `repeats`, `buffers`, `routines`, `loop`,
         `strides`, `together`, `both_ways`, `windows`, `label` and `progress`: see
-        `pgaslab.measure.sweep.measure`. Open bandwidth views draw it as it goes.
+        `pgaslab.measure.sweep.measure`. Open bandwidth views draw it as it goes. `on_start` gets
+        the sweep while it is still empty: `on_start=views.bandwidth` gives it a view of its own.
         """
         from pgaslab.analysis.latency import of_sweep
         from pgaslab.measure.sweep import measure
 
-        sweep = measure(self._runner(), self._feed.sweeps.append, **options)
+        def start(sweep: Sweep) -> None:
+            self._feed.sweeps.append(sweep)
+            if on_start is not None:
+                on_start(sweep)
+
+        sweep = measure(self._runner(), start, **options)
         self._scheduler.curve = of_sweep(sweep.data, sweep.machine) or self._scheduler.curve
         return sweep
+
+    def pairs(
+        self,
+        *,
+        size: int | str = "1M",
+        pes: Sequence[int] | None = None,
+        repeats: int = 9,
+        label: str = "",
+        progress: bool = True,
+    ) -> Pairs:
+        """Measure delivered puts between every two PEs, or every two of `pes`, for heat maps.
+
+        8 bytes give the latency, and `size` bytes the rate. Meanwhile each PE is held on one
+        hardware thread, and the maps are ordered by host, NUMA node and shared cache.
+        """
+        from pgaslab.measure.studies import pairs
+
+        return pairs(self._runner(), size, pes, repeats, label, progress)
+
+    def roofline(
+        self,
+        *,
+        size: int | str | None = None,
+        pes: int | Sequence[int] | None = None,
+        repeats: int = 9,
+        label: str = "",
+        progress: bool = True,
+    ) -> Roofline:
+        """Measure STREAM's loops and the peak arithmetic rate, on each number of PEs in `pes`.
+
+        That is by default 1 to all, doubling if there are over 8. `size` is the bytes of each of a
+        PE's three arrays: by default enough that each is four times the caches. The result's
+        `place` puts your own kernel under the roofs.
+        """
+        from pgaslab.measure.studies import roofline
+
+        return roofline(self._runner(), size, pes, repeats, label, progress)
 
     def litmus(self, program: Litmus | str, *, trials: int = 100_000, seconds: float = 4) -> Trials:
         """Try a litmus program on the real CPU, and set what it did beside the models' verdicts.

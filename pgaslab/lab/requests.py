@@ -7,6 +7,7 @@ import textwrap
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -62,7 +63,8 @@ def for_code(code: Any, args: tuple[Any, ...], trace: bool, timeout: Any, **how:
     elif callable(code):
         name = getattr(code, "__name__", "the callable")
         what = f"{name} with its arguments" if args else name
-        task = Call(_pack(what, (code, args), [getattr(code, "func", code), *args]))
+        functions = [each.func if isinstance(each, partial) else each for each in args]
+        task = Call(_pack(what, (code, args), [getattr(code, "func", code), *functions]))
     else:
         raise TypeError(f"code must be source text or a callable, not {type(code).__name__}.")
     return RunRequest(task, trace=bool(trace), timeout=timeout, **how)

@@ -31,8 +31,15 @@ class LabRunner:
     def job_map(self) -> JobMap:
         return self._scheduler.job_map
 
-    def call(self, function: Callable[..., Any], *args: Any) -> list[Any]:
-        return self._perform(requests.for_code(function, args, False, None, internal=True)).values
+    @property
+    def pids(self) -> tuple[int, ...]:
+        return tuple(self._scheduler.pids)
+
+    def call(
+        self, function: Callable[..., Any], *args: Any, timeout: float | None = None
+    ) -> list[Any]:
+        request = requests.for_code(function, args, False, timeout, internal=True)
+        return self._perform(request).values
 
     def submit(self, code: str | Callable[[], Any], timeout: float | None) -> Future[Run]:
         return self._submit(requests.for_code(code, (), False, timeout))

@@ -1,24 +1,23 @@
-"""`pgaslab.scaling`: checks its arguments, and starts a lab of each size for `measure.scaling`."""
+"""`pgaslab.scaling`: checks its arguments, and runs an experiment that varies the PEs."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
+from functools import partial
 from numbers import Real
 from typing import Any
 
-from pgaslab.engine.pickling import main_namespace
-from pgaslab.errors import PgasError, did_you_mean, lines
 from pgaslab.host import machine
 from pgaslab.lab import requests
+from pgaslab.lab.fleet import FreshLabs, pushed
 from pgaslab.lab.lab import Lab
-from pgaslab.lab.options import config_of, updated
-from pgaslab.lab.reports import KEPT, without_frames
 from pgaslab.measure.arguments import whole, wholes
-from pgaslab.measure.runner import Runner
-from pgaslab.measure.scaling import Code, measure
-from pgaslab.results.experiments import Scaling
+from pgaslab.measure.experiment import keeping
+from pgaslab.measure.scaling import Code, Study
+from pgaslab.measure.varying import Point
+from pgaslab.results.models import Scaling
+from pgaslab.units import counted
 
 
 def scaling(
@@ -38,8 +37,9 @@ def scaling(
 
     Each lab gets `push` (a dict, or the names of the notebook's variables), runs `setup` once,
     and runs `code` once to warm up and compile. None of that is timed. Then `code` is timed
-    `repeats` times, untraced; what it prints is kept in the result's `runs`. If its value is the
-    report of one of `pgaslab.kernels`, the kernel's own time counts.
+    `repeats` times, untraced, with the sizes taking turns; what it prints is kept in the result's
+    `runs`. If its value is the report of one of `pgaslab.kernels`, the kernel's own time counts.
+    As in `experiment`, a size that fails or an interrupt keeps the rest.
 
     `pes` is by default 1, 2, 4 and so on up to this machine's cores. With `weak`, the code is to
     do `npes` times the work of one PE, and speedup is scaled to match.
@@ -51,60 +51,46 @@ def scaling(
     The lab that the magics use is left alone.
     """
     sizes, repeats = _usual() if pes is None else wholes("pes", pes), whole("repeats", repeats)
-    options, names = _checked(lab_options | {"setup": shell_setup}, sizes), _names(push)
-    serial = _baseline(baseline)
+    names, serial = pushed(push), _baseline(baseline)
+    if "n" in lab_options:
+        raise TypeError("scaling() takes pes=[1, 2, 4] in place of n.")
     # Refuse now what cannot be run, and not when the first lab has started.
     requests.for_code(code, (), False, timeout)
     for other in (setup, None if isinstance(serial, float) else serial):
         if other is not None:
             requests.for_code(other, (), False, timeout)
 
-    @contextmanager
-    def start(n: int, label: str) -> Iterator[Runner]:
-        with Lab(n, **options) as lab:
-            runner = lab._runner()
-            try:
-                if names:
-                    lab.push(**names)
-                if setup is not None:
-                    runner.submit(setup, timeout).result()
-                yield runner
-            except PgasError as error:
-                where = f"This was in scaling(), for {label}. That lab has been stopped."
-                error.args = (lines(str(error).replace(KEPT, ""), where),)
-                raise without_frames(error) from None
+    def prepare(lab: Lab) -> None:
+        if names:
+            lab.push(**names)
+        if setup is not None:
+            lab._runner().submit(setup, timeout).result()
 
-    return measure(start, code, sizes, repeats, bool(weak), serial, timeout)
+    def study_of(program: Code, counts: list[int], name: str = "") -> tuple[Study, FreshLabs]:
+        study, options = (
+            Study(program, counts, repeats, timeout),
+            lab_options | {"setup": shell_setup},
+        )
+        return study, FreshLabs(options, study.points, prepare, partial(_place, name))
+
+    study, labs = study_of(code, sizes)
+    if not isinstance(serial, float | None):
+        alone, lab = study_of(serial, [1], "the baseline")
+        alone.measure(lab)
+        serial = float(alone.experiment.summary()["seconds"][0])
+        study.caveats += alone.caveats
+    keeping(study.experiment, partial(study.measure, labs))
+    return study.result(bool(weak), serial)
+
+
+def _place(name: str, point: Point) -> str:
+    name = name or counted(point.values["pes"], "PE")
+    return f"This was in scaling(), for {name}. That lab has been stopped."
 
 
 def _usual() -> list[int]:
     most = min(max(int(machine.usable_cores()), 2), machine.max_pes())
     return sorted({most, *(1 << k for k in range(most.bit_length()))})
-
-
-def _checked(options: dict[str, Any], sizes: list[int]) -> dict[str, Any]:
-    """Refuse now what the last of the labs would refuse much later."""
-    if "n" in options:
-        raise TypeError("scaling() takes pes=[1, 2, 4] in place of n.")
-    if options.get("client") is not None:
-        raise ValueError(
-            "scaling() starts a lab of each size, so it cannot use a client's engines."
-        )
-    for n in sizes:
-        config_of(updated({}, {**options, "n": n}))
-    return options
-
-
-def _names(push: Any) -> dict[str, Any]:
-    if push is None or isinstance(push, Mapping):
-        return dict(push or {})
-    names = push.replace(",", " ").split() if isinstance(push, str) else push
-    if not isinstance(names, Iterable) or not all(isinstance(name, str) for name in names):
-        raise TypeError("push is a dict such as {'size': 100}, or the names of variables.")
-    known = main_namespace()
-    for name in (name for name in names if name not in known):
-        raise NameError(f"push: the notebook has no {name!r}.{did_you_mean(name, known)}")
-    return {name: known[name] for name in names}
 
 
 def _baseline(given: Code | float | None) -> Code | float | None:

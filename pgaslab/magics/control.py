@@ -8,12 +8,11 @@ from typing import Any
 from IPython.core.error import UsageError
 from IPython.core.magic import Magics, line_magic, magics_class
 
-from pgaslab.display import notebook_shell
 from pgaslab.errors import did_you_mean, lines
 from pgaslab.lab import Lab, current, set_current
 from pgaslab.lab import flags as lab_flags
 from pgaslab.lab.stepping import SteppedRun
-from pgaslab.magics import flags
+from pgaslab.magics import experiment, flags
 
 COMMANDS = {
     "start": "start a lab; harmless if the same one runs",
@@ -23,6 +22,8 @@ COMMANDS = {
     "affinity": "show an array's copies, and who reads and writes them",
     "phases": "show each PE's work and wait at each barrier",
     "bandwidth": "measure puts and gets, and plot them",
+    "pairs": "measure the latency and the rate between every two PEs",
+    "roofline": "measure the limits of memory (STREAM) and of arithmetic",
     "traffic": "show the bytes between each two PEs",
     "profile": "show the time and bytes of each line, and advice",
     "heap": "show the allocations, and how a remote address is found",
@@ -40,6 +41,8 @@ OTHER_MAGICS = """
        [--check] [--shake SEED] [--background | --step]
        [--network SPEC [--latency T] [--bandwidth R]]
     Run the cell on every PE, where np, shmem, upc, jit, me and npes are defined.
+%%spmd --vary n=1K..1M block=1,8 [--repeats R] [--bytes EXPR] [--setup CODE] [--label TEXT]
+    Time the cell at every combination, and plot it. pes, bind and emulate vary the lab.
 %%exercise TITLE [--points N]
     Check a student's answer with the cell's asserts, whose messages are the hints.
 %shmem_put x[2:5], [7, 8, 9], pe=2             write to a PE's copy of a symmetric array
@@ -104,6 +107,9 @@ def parser_of(command: str) -> flags.Parser:
 
         options.add_arguments(parser)
         options.add_lab_arguments(parser)
+        experiment.add_out_flag(parser)
+    elif command in experiment.STUDIES:
+        experiment.add_study_flags(parser, command)
     return parser
 
 
@@ -128,8 +134,16 @@ class ControlMagics(Magics):
                 return
             if command in _VIEWS:
                 _open_view(command, **vars(options))
+            elif command in experiment.STUDIES:
+                experiment.run_study(lab_for(None), command, options, self._names)
             else:
                 getattr(self, f"_{command}")(options)
+
+    @property
+    def _names(self) -> dict[str, Any]:
+        shell: Any = self.shell
+        names: dict[str, Any] = shell.user_ns
+        return names
 
     def _start(self, options: argparse.Namespace) -> None:
         before = current()
@@ -179,9 +193,7 @@ class ControlMagics(Magics):
         wanted = options_from(options)
         lab = lab_for(None)
         check_options(lab.n, wanted)
-        _open_view("bandwidth")
-        # In a notebook the view has a progress bar of its own.
-        lab.bandwidth(**wanted, progress=notebook_shell() is None)
+        experiment.run_sweep(lab, wanted, options.out, self._names)
 
 
 def _stepped_run() -> SteppedRun:

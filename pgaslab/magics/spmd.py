@@ -12,7 +12,7 @@ from pgaslab import seeds
 from pgaslab.errors import PgasError, did_you_mean
 from pgaslab.lab import NotebookCell
 from pgaslab.lab.screen import Screen
-from pgaslab.magics import flags, inquiry
+from pgaslab.magics import experiment, flags, inquiry
 from pgaslab.magics.background import follow
 from pgaslab.magics.check import show_check
 from pgaslab.magics.control import lab_for
@@ -27,7 +27,7 @@ def _parser() -> flags.Parser:
     parser.add_argument("--push", **names, help="send the notebook's variables and functions in")
     parser.add_argument("--pull", **names, help="bring variables out, as a list with one a PE")
     parser.add_argument(
-        "--out", type=flags.name, metavar="NAME", help="keep the Run, even if it fails"
+        "--out", type=flags.name, metavar="NAME", help="keep the result, even if it fails"
     )
     parser.add_argument(
         "--no-trace", dest="trace", action="store_false", help="record no single transfers"
@@ -43,6 +43,7 @@ def _parser() -> flags.Parser:
     parser.add_argument("--network", metavar="SPEC", help="model the run on, say, torus:4x4")
     parser.add_argument("--latency", metavar="T", help="of a hop of that network (1us)")
     parser.add_argument("--bandwidth", metavar="R", help="of one of its links (10GB/s)")
+    experiment.add_flags(parser)
     return parser
 
 
@@ -87,6 +88,7 @@ class SpmdMagics(Magics):
                 raise UsageError(
                     f"--push: the notebook has no {name!r}.{did_you_mean(name, names)}"
                 )
+        varied = experiment.is_asked_for(PARSER, options)
         options.background |= options.step
         if options.pull and options.background:
             raise UsageError("--pull would have to wait for the run. Pull in a later cell.")
@@ -96,6 +98,9 @@ class SpmdMagics(Magics):
         pushed = {name: names[name] for name in options.push}
         # A blank line stands for the magic's own, so that numbers match the notebook's margin.
         code = NotebookCell(shell.displayhook.prompt_count, "\n" + cell, pushed)
+        if varied:
+            experiment.run_cell(lab, code, options, names)
+            return
         how = {name: getattr(options, name) for name in _RUN_OPTIONS}
         if options.background:
             future = lab.submit(code, step=options.step, **how)

@@ -1,10 +1,12 @@
-"""Checks of the counts that a user gives a measurement."""
+"""Checks of the counts and the label that a user gives a measurement."""
 
 from __future__ import annotations
 
 import operator
 from collections.abc import Iterable
 from typing import Any
+
+_MAX_LABEL = 60
 
 
 def whole(name: str, value: Any, least: int = 1) -> int:
@@ -24,3 +26,12 @@ def wholes(name: str, values: Any, least: int = 1) -> list[int]:
     if not found:
         raise ValueError(f"{name} is empty.")
     return found
+
+
+def label_of(value: Any) -> str:
+    """Take a result's name, which must fit in a legend."""
+    if not isinstance(value, str):
+        raise TypeError(f"label must be text, not {value!r}.")
+    if len(value) > _MAX_LABEL or not value.isprintable():
+        raise ValueError(f"label must be one line of at most {_MAX_LABEL} characters.")
+    return value.strip()

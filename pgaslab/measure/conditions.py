@@ -8,18 +8,16 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from statistics import fmean
 
 import psutil
 
 from pgaslab.measure.driver import Group
 from pgaslab.probes.cases import STEADY_SPREAD, is_steady
 from pgaslab.results.curves import POINT
+from pgaslab.results.samples import busy_caveat
 from pgaslab.results.sweep import Sweep, Timing
 from pgaslab.units import format_size
 
-#: A quiet machine's own housekeeping takes less than this share of a core.
-_BUSY = 0.1
 #: Other programs on this share of the cores take memory bandwidth, even if no PE has to wait.
 _CROWDED = 0.3
 #: The system counts CPU time in hundredths of a second.
@@ -47,9 +45,8 @@ def caveats_of(rows: Sequence[Timing], others: float = 0.0) -> list[str]:
         pair = min(pairs)
         who = f"PEs {pair[0]} and {pair[1]}" if len(pairs) == 1 and pair[0] >= 0 else "PEs"
         found.append(f"{who} shared a core, so they took turns and their data stayed in its cache")
-    stalled = fmean([row.stalled for row in rows if not row.shared_core] or [0])
-    if stalled > _BUSY:
-        found.append(f"the machine was busy: PEs waited for a core for {stalled:.0%} of the time")
+    if busy := busy_caveat([row.stalled for row in rows if not row.shared_core]):
+        found.append(busy)
     elif others > _CROWDED:
         found.append(f"the machine was busy: other programs used {others:.0%} of its cores")
     points: dict[tuple[object, ...], list[Timing]] = {}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -32,6 +33,15 @@ def cores_of(job_map: JobMap, pes: Sequence[int]) -> int:
     """Count the cores that some PEs of one host have between them."""
     bindings = [job_map.bindings[pe] for pe in pes]
     return len({core for each in bindings for core in each.cores} or machine.cores())
+
+
+def oversubscribed(job_map: JobMap) -> bool:
+    """Tell whether some host has more PEs than hardware threads, or than its CPU quota."""
+    quota = math.inf if job_map.remote else max(machine.usable_cores(), 1)
+    groups = [
+        [k for k, at in enumerate(job_map.bindings) if at.host == host] for host in job_map.hosts
+    ]
+    return any(len(pes) > min(cores_of(job_map, pes), quota) for pes in groups)
 
 
 def neighbours(job_map: JobMap) -> list[int]:

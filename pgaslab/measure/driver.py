@@ -46,7 +46,7 @@ def drive(
     left_out: dict[str, str] = {}
     # A notebook paints stderr as an error, and keeps the empty box after the bar has gone.
     stream = sys.stderr if notebook_shell() is None else sys.stdout
-    bar = tqdm(total=points, unit="point", leave=False, file=stream, disable=not progress)
+    bar = tqdm(total=points, unit=samples.unit, leave=False, file=stream, disable=not progress)
     try:
         with bar:
             for group in groups:
@@ -58,7 +58,7 @@ def drive(
                 bar.update(group.points)
     except BaseException as error:
         cause = "Interrupted" if isinstance(error, KeyboardInterrupt) else "Failed"
-        samples.notes.append(f"{cause} after {samples.progress[0]} of {points} points.")
+        samples.notes.append(f"{cause} after {samples.progress[0]} of {points} {samples.unit}s.")
         raise
     finally:
         if left_out:

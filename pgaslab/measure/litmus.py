@@ -19,7 +19,7 @@ from pgaslab.models.memory import notation
 from pgaslab.models.memory.machines import MODELS
 from pgaslab.models.memory.program import Litmus, litmus, verdicts_on
 from pgaslab.probes import ordering
-from pgaslab.results.experiments import COLUMNS, Trials
+from pgaslab.results.models import COLUMNS, Trials
 
 
 def measure(runner: Runner, program: Any, trials: Any, seconds: Any) -> Trials:

@@ -12,6 +12,7 @@ from typing import Any
 
 from pgaslab.core import copy_routines
 from pgaslab.errors import did_you_mean
+from pgaslab.measure.arguments import label_of
 from pgaslab.probes.cases import (
     BUFFERS,
     COMPILED,
@@ -43,7 +44,6 @@ _WITH_WINDOWS: dict[str, Any] = {"ops": "put_nbi", "sizes": 8}
 _MAX_STRIDE = 1 << 16
 _MAX_WINDOW = 1 << 14
 _MAX_REPEATS = 1000
-_MAX_LABEL = 60
 
 
 @dataclass(frozen=True)
@@ -150,7 +150,7 @@ def read_options(
         together=chosen["together"],
         both_ways=chosen["both_ways"],
         windows=(0,) if chosen["windows"] is None else _windows(chosen["windows"]),
-        label=_label(chosen["label"]),
+        label=label_of(chosen["label"]),
     )
 
 
@@ -218,14 +218,6 @@ def _windows(value: Any) -> tuple[int, ...]:
     if windows[-1] > _MAX_WINDOW:
         raise ValueError(f"windows must be from 1 to {_MAX_WINDOW} puts, not {windows[-1]}.")
     return windows
-
-
-def _label(value: Any) -> str:
-    if not isinstance(value, str):
-        raise TypeError(f"label must be text, not {value!r}.")
-    if len(value) > _MAX_LABEL or not value.isprintable():
-        raise ValueError(f"label must be one line of at most {_MAX_LABEL} characters.")
-    return value.strip()
 
 
 def _strides(value: Any) -> tuple[int, ...]:

@@ -17,8 +17,12 @@ class Runner(Protocol):
     def n(self) -> int: ...
     @property
     def job_map(self) -> JobMap: ...
+    @property
+    def pids(self) -> tuple[int, ...]: ...
 
-    def call(self, function: Callable[..., Any], *args: Any) -> list[Any]:
+    def call(
+        self, function: Callable[..., Any], *args: Any, timeout: float | None = None
+    ) -> list[Any]:
         """Give each PE's `function(*args)`. It is untraced, and no view or `last_run` sees it."""
 
     def submit(self, code: str | Callable[[], Any], timeout: float | None) -> Future[Run]:

@@ -4,100 +4,77 @@ from __future__ import annotations
 
 import math
 import statistics
-from collections.abc import Callable, Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from concurrent.futures import wait
-from contextlib import AbstractContextManager
-from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import pandas as pd
 
 from pgaslab.display import notebook_shell
-from pgaslab.host import energy, machine
-from pgaslab.host.binding import JobMap
+from pgaslab.host import energy
 from pgaslab.kernels.report import Report
-from pgaslab.measure.cores import cores_of
-from pgaslab.measure.driver import Group, drive
+from pgaslab.measure.cores import oversubscribed
+from pgaslab.measure.experiment import OWN_TIME, Labs, measure
 from pgaslab.measure.runner import Runner
+from pgaslab.measure.varying import points_of
 from pgaslab.models import laws
-from pgaslab.results.experiments import Scaling
+from pgaslab.results.experiment import Experiment
+from pgaslab.results.models import Scaling
 from pgaslab.results.run import Run
 from pgaslab.units import counted
 
 Code = str | Callable[[], Any]
-#: Starts so many PEs, ready for the program. The text names them in a failure's message.
-Start = Callable[[int, str], AbstractContextManager[Runner]]
 #: PEs that waited for a core for more of their time than this share, and these seconds, are noted.
 _STARVED_SHARE, _STARVED_SECONDS = 0.2, 0.01
 
 
-@dataclass(frozen=True)
-class _Point:
-    """One size's `row` of the table, its last `run`, and the `notes` on its times."""
+class Study:
+    """An `experiment` that varies the number of PEs, and whose samples are whole runs."""
 
-    row: dict[str, Any]
-    run: Run
-    notes: list[str]
+    def __init__(self, code: Code, sizes: list[int], repeats: int, timeout: float | None) -> None:
+        self._code, self._repeats, self._timeout = code, repeats, timeout
+        self.points = points_of({"pes": sizes})
+        self.experiment = Experiment([point.shown for point in self.points], len(sizes) * repeats)
+        self.caveats: list[str] = []
+        self._runs: dict[int, Run] = {}
+        self._joules: dict[int, list[float]] = defaultdict(list)
+        self._oversubscribed: dict[int, bool] = {}
 
+    def measure(self, labs: Labs) -> None:
+        progress = notebook_shell() is not None
+        measure(self.experiment, self.points, self._repeats, labs, self._sample, progress)
 
-def measure(
-    start: Start,
-    code: Code,
-    sizes: list[int],
-    repeats: int,
-    weak: bool,
-    baseline: Code | float | None,
-    timeout: float | None,
-) -> Scaling:
-    """Do the work of `pgaslab.scaling`. A `baseline` is a serial program, or its seconds."""
-    programs = [(code, n, counted(n, "PE")) for n in sizes]
-    if baseline is not None and not isinstance(baseline, float):
-        programs.insert(0, (baseline, 1, "the baseline"))
-    groups = [
-        Group(label, 1, partial(_time, start, program, n, label, repeats, timeout))
-        for program, n, label in programs
-    ]
-    timed = drive(groups, progress=notebook_shell() is not None)
-    points = timed[-len(sizes) :]
-    serial = baseline if isinstance(baseline, float | None) else timed[0].row["seconds"]
+    def result(self, weak: bool, serial: float | None) -> Scaling:
+        """Work out the speedups, against `serial` seconds if those are given."""
+        sampled = self.experiment.data.groupby("pes")["seconds"]
+        times = sampled.agg(seconds="median", fastest="min", slowest="max").reset_index()
+        sizes = times["pes"].tolist()
+        data = pd.concat([times, laws.figures(sizes, times["seconds"], weak, serial)], axis=1)
+        data["oversubscribed"] = [self._oversubscribed[n] for n in sizes]
+        joules = [statistics.median(self._joules[n]) for n in sizes]
+        if any(each > 0 for each in joules):
+            data["joules"] = joules
+        fair = data[~data["oversubscribed"]]
+        fits = [laws.fit(law, fair["pes"], fair["speedup"]) for law in ("Amdahl", "Gustafson")]
+        runs = {n: self._runs[n] for n in sizes}
+        caveats = dict.fromkeys(f"{k[0].upper()}{k[1:].rstrip('.')}." for k in self.caveats if k)
+        notes = [*self.experiment.notes, *_notes(data), *_busy(fair["pes"], runs), *caveats]
+        return Scaling(data, notes, weak, serial, fits[0], fits[1], runs, self.experiment)
 
-    times = pd.DataFrame([point.row for point in points])
-    figures = laws.figures(sizes, times["seconds"], weak, serial)
-    data = pd.concat([times.iloc[:, :4], figures, times.iloc[:, 4:]], axis=1)
-    if not (data["joules"] > 0).any():
-        del data["joules"]
-    fair = data[~data["oversubscribed"]]
-    fits = [laws.fit(law, fair["pes"], fair["speedup"]) for law in ("Amdahl", "Gustafson")]
-    runs = {n: point.run for n, point in zip(sizes, points, strict=True)}
-    caveats = dict.fromkeys(note for point in timed for note in point.notes)
-    notes = [*_notes(data), *_busy(fair["pes"], runs), *caveats]
-    return Scaling(data, notes, weak, serial, fits[0], fits[1], runs)
-
-
-def _time(
-    start: Start, code: Code, n: int, label: str, repeats: int, timeout: float | None
-) -> Iterator[_Point]:
-    with start(n, label) as runner:
-        job_map = runner.job_map
-        # The first run warms up and compiles.
-        rounds = [_run(runner, code, timeout) for _ in range(1 + repeats)][1:]
-    runs, joules, troubles = zip(*rounds, strict=True)
-    seconds = [_seconds(run, label) for run in runs]
-    caveats = [*troubles, job_map.emulated, *(text for text in job_map.caveats if "quota" in text)]
-    notes = [f"{text[0].upper()}{text[1:].removesuffix('.')}." for text in caveats if text]
-    if isinstance(runs[-1].values[0], Report):
-        notes.insert(0, "Times are the kernel's own, without its set-up and checking.")
-    row = {
-        "pes": n,
-        "seconds": statistics.median(seconds),
-        "fastest": min(seconds),
-        "slowest": max(seconds),
-        "oversubscribed": _oversubscribed(job_map),
+    def _sample(self, runner: Runner, point: int) -> tuple[float, float, float]:
+        n, job_map = runner.n, runner.job_map
+        if n not in self._runs:
+            # The first run warms up and compiles.
+            _run(runner, self._code, self._timeout)
+        run, joules, trouble = _run(runner, self._code, self._timeout)
+        self._runs[n], self._oversubscribed[n] = run, oversubscribed(job_map)
         # This machine's counters know nothing of other hosts.
-        "joules": math.nan if job_map.remote else statistics.median(joules),
-    }
-    yield _Point(row, runs[-1], notes)
+        self._joules[n].append(math.nan if job_map.remote else joules)
+        self.caveats += [OWN_TIME] if isinstance(run.values[0], Report) else []
+        self.caveats += [trouble, job_map.emulated, *(k for k in job_map.caveats if "quota" in k)]
+        # `_busy` reads the stalls from the runs themselves.
+        return _seconds(run, counted(n, "PE")), math.nan, 0
 
 
 def _run(runner: Runner, code: Code, timeout: float | None) -> tuple[Run, float, str]:
@@ -120,14 +97,6 @@ def _seconds(run: Run, label: str) -> float:
     return float(report.seconds)
 
 
-def _oversubscribed(job_map: JobMap) -> bool:
-    quota = math.inf if job_map.remote else max(machine.usable_cores(), 1)
-    groups = [
-        [k for k, at in enumerate(job_map.bindings) if at.host == host] for host in job_map.hosts
-    ]
-    return any(len(pes) > min(cores_of(job_map, pes), quota) for pes in groups)
-
-
 def _busy(sizes: Iterable[int], runs: dict[int, Run]) -> list[str]:
     """Other programs may have had the cores, which would look like poor scaling."""
     starved = []
@@ -141,14 +110,14 @@ def _busy(sizes: Iterable[int], runs: dict[int, Run]) -> list[str]:
 
 
 def _notes(data: pd.DataFrame) -> list[str]:
-    notes, oversubscribed = [], data["pes"][data["oversubscribed"]].tolist()
-    if oversubscribed:
+    notes, sharing = [], data["pes"][data["oversubscribed"]].tolist()
+    if sharing:
         notes.append(
-            f"With {', '.join(map(str, oversubscribed))} PEs there are more PEs than cores. "
+            f"With {', '.join(map(str, sharing))} PEs there are more PEs than cores. "
             "They take turns, so those points say little about the program, and the fit leaves "
             "them out."
         )
-    if (fair := len(data) - len(oversubscribed)) < 3:
+    if (fair := len(data) - len(sharing)) < 3:
         notes.append(
             "A fit needs two points with a core for each PE."
             if fair < 2

@@ -16,7 +16,7 @@ from pgaslab.measure.driver import Group, drive
 from pgaslab.measure.runner import Runner
 from pgaslab.models.coherence.replay import LINE_SIZES, mesi
 from pgaslab.probes.counters import WORD, time_counters
-from pgaslab.results.experiments import FalseSharing
+from pgaslab.results.models import FalseSharing
 
 MAX_SPACING = 1 << 20
 _MODELLED_UPDATES = 1000

@@ -2,6 +2,6 @@
 
 The same files time mpi4py and shmem4py, copied under another name into an interpreter that may
 lack pgaslab. So they import one another relatively, and otherwise only NumPy. The exceptions are
-`ours.py`, and `ordering.py` and `counters.py` for `lab.litmus` and `lab.false_sharing`, which may
-import `shmem` and the layers below it.
+`ours.py`, and the files that only a lab uses: `ordering.py`, `counters.py`, `pinning.py` and
+`roofs.py`. Those may import `shmem` and the layers below it.
 """

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from statistics import fmean
 from typing import Generic, TypeVar
 
 _Row = TypeVar("_Row")
+#: A quiet machine's own housekeeping takes less than this share of a core.
+_BUSY = 0.1
 
 
 class Samples(Generic[_Row]):
@@ -13,6 +16,9 @@ class Samples(Generic[_Row]):
 
     `notes` say what was asked for and not measured. `finished` is set once no more will come.
     """
+
+    #: What `progress` counts.
+    unit = "point"
 
     def __init__(self, points: int) -> None:
         self.notes: list[str] = []
@@ -24,3 +30,10 @@ class Samples(Generic[_Row]):
         # Rows first: a view on another thread redraws when it sees the progress change.
         self._rows.extend(list(rows))
         self.progress = (self.progress[0] + points, self.progress[1])
+
+
+def busy_caveat(stalled: Sequence[float]) -> str:
+    """Say if the machine was busy, from the share of each sample in which a PE had no core."""
+    if (share := fmean(stalled or [0])) <= _BUSY:
+        return ""
+    return f"the machine was busy: PEs waited for a core for {share:.0%} of the time"

@@ -152,6 +152,11 @@ class Sweep(Samples[Timing]):
         details = {"machine": self.machine, "notes": self.notes, "progress": self.progress}
         archive.write(path, SWEEP, details | {"label": self.label}, columns)
 
+    def _samples(self) -> pd.DataFrame:
+        """Each sample's point and `seconds`, to compare. The local copy is only a yardstick."""
+        data = self.data
+        return data[data["op"] != "copy"][[*POINT, "seconds"]]
+
     def __repr__(self) -> str:
         rows = self._rows[:]
         done, points = self.progress

@@ -11,6 +11,7 @@ A lab or a run is known only as a `source.Source` of tables. May import `analysi
 from pgaslab.views.catalogue import (
     affinity,
     bandwidth,
+    compare,
     dashboard,
     heap,
     network,
@@ -25,6 +26,7 @@ __all__ = [
     "View",
     "affinity",
     "bandwidth",
+    "compare",
     "dashboard",
     "heap",
     "network",

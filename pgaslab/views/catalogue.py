@@ -19,6 +19,7 @@ from pgaslab.views.view import View
 
 if TYPE_CHECKING:
     from pgaslab.models import Network, Replay, Route
+    from pgaslab.views.charts.experiment import Experiment
 
 DASHBOARD = (AFFINITY, PHASES, TRAFFIC, PROFILE, BANDWIDTH, HEAP)
 
@@ -111,6 +112,19 @@ def bandwidth(*sources: Viewable | Sweep) -> View:
     if len(others) > 1:
         raise ValueError(f"A view shows one Lab or Run, not {len(others)}.")
     return View([BANDWIDTH], Combined(others[0] if others else Fixed(), sweeps))
+
+
+def compare(a: Sweep | Experiment, b: Sweep | Experiment) -> View:
+    """Show how many times as long `b` takes as `a`: two sweeps, or two experiments.
+
+    `.data` has a row for each point that both have: what tells it from the others, the medians
+    `seconds_a` and `seconds_b`, their `ratio`, and its 95% confidence interval from `low` to
+    `high`. A setting that has one value in each, such as `buffers`, need not match.
+    """
+    # No other view needs SciPy.
+    from pgaslab.views.charts.compare import chart_of
+
+    return View([chart_of(a, b)], Fixed())
 
 
 def network(subject: Network | Route | Replay) -> View:

@@ -56,7 +56,7 @@ class Page:
         x: float = self._width
         for key in keys:
             mark = max(22 if key.shape in ("line", "dashes") else 14, 6 * len(key.colours))
-            room = mark + 20 + 7 * len(key.label)
+            room = mark + 20 + 7.6 * len(key.label)
             if x + room > self._width:
                 x, self.y = MARGIN, self.y + LINE + 2
             self._key(x, mark, key)

@@ -220,3 +220,14 @@ def test_a_profile_joins_the_hosts_regions_and_times(cell):
         f"r{pe}" for pe in range(4)
     ]
     assert np.allclose(profile.groupby("pe")["seconds"].sum(), profile["seconds"].sum() / 4)
+
+
+def test_the_studies_tell_the_hosts_apart(cell):
+    cell("pairs = lab.pairs(size='4K', repeats=1, progress=False)")
+    across = cell("(pairs.summary()['share'] == 'network').tolist()").value
+    assert across == [False, True, True, True, True, False]
+    cell("roofline = lab.roofline(size='8M', pes=4, repeats=1, progress=False)")
+    moved = cell("roofline.data.query('loop == \"copy\"').eval('rate * seconds').item()").value
+    assert moved * 1e9 == pytest.approx(4 * 16 * (8 << 20))
+    cell("%%spmd --vary n=0.01 --repeats 1 --out slow\n__import__('time').sleep(n * me)")
+    assert cell("slow.data['seconds'].item()").value >= 0.03

@@ -12,7 +12,7 @@ import pgaslab
 from pgaslab.host import energy, machine
 from pgaslab.host.binding import JobMap
 from pgaslab.lab import lab as labs_module
-from pgaslab.measure import scaling
+from pgaslab.measure import cores, scaling
 from pgaslab.models import laws
 from pgaslab.telemetry.tables import CpuBinding
 from tests.powercap import RANGE, powercap
@@ -36,7 +36,7 @@ def test_a_strong_study_has_its_table_fits_joules_and_chart(labs, tmp_path, monk
     (counter,) = powercap(tmp_path)
     monkeypatch.setattr(energy, "POWERCAP", tmp_path)
     monkeypatch.setattr(machine, "usable_cores", lambda: 2)
-    monkeypatch.setattr(scaling, "cores_of", lambda job_map, pes: 2)
+    monkeypatch.setattr(cores, "cores_of", lambda job_map, pes: 2)
     theirs = labs(2)
     monkeypatch.setattr(labs_module, "_current", theirs)
     last = theirs.last_run
@@ -91,10 +91,10 @@ def test_a_failure_names_the_size_and_does_not_hang():
 
 def test_each_host_is_judged_by_its_own_cores():
     def job_map(*bindings):
-        return JobMap(tuple(CpuBinding(host, cores, ()) for host, *cores in bindings))
+        return JobMap(tuple(CpuBinding(host, cpus, ()) for host, *cpus in bindings))
 
-    assert not scaling._oversubscribed(job_map(("a", 0), ("a", 1), ("b", 0, 1), ("b", 0, 1)))
-    assert scaling._oversubscribed(job_map(("a", 0, 1, 2), ("b", 0), ("b", 0)))
+    assert not cores.oversubscribed(job_map(("a", 0), ("a", 1), ("b", 0, 1), ("b", 0, 1)))
+    assert cores.oversubscribed(job_map(("a", 0, 1, 2), ("b", 0), ("b", 0)))
 
 
 @pytest.mark.parametrize(
@@ -113,7 +113,7 @@ def test_each_host_is_judged_by_its_own_cores():
     ],
 )
 def test_bad_options_are_refused_before_any_lab_starts(options, error, words, monkeypatch):
-    monkeypatch.delattr("pgaslab.lab.scaling.Lab")
+    monkeypatch.delattr("pgaslab.lab.fleet.Lab")
     with pytest.raises(error, match=words):
         pgaslab.scaling("1", **options)
 
@@ -121,7 +121,7 @@ def test_bad_options_are_refused_before_any_lab_starts(options, error, words, mo
 @pytest.mark.slow
 @pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="It pins the PEs.")
 def test_a_study_says_when_its_pes_waited_for_cores_that_they_should_have_had(monkeypatch):
-    monkeypatch.setattr(scaling, "_oversubscribed", lambda job_map: False)
+    monkeypatch.setattr(scaling, "oversubscribed", lambda job_map: False)
     crowd = f"import os, time; os.sched_setaffinity(0, [{min(os.sched_getaffinity(0))}])"
     work = "end = time.thread_time() + 0.05\nwhile time.thread_time() < end: pass"
     study = pgaslab.scaling(work, pes=2, setup=crowd, repeats=1, heap="8M")

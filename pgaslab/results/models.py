@@ -12,6 +12,7 @@ from pgaslab.models import laws
 from pgaslab.models.memory import notation
 from pgaslab.models.memory.machines import MODELS
 from pgaslab.models.memory.program import Litmus
+from pgaslab.results.experiment import Experiment
 from pgaslab.results.run import Run
 
 #: A fit that misses by more is not quoted. The laws know nothing of communication or caches.
@@ -47,8 +48,8 @@ class Scaling(Result):
     `amdahl` and `gustafson` are the laws' fits to the points that are not oversubscribed, or None
     if those are under two. Each has `serial_fraction`, `limit`, `error` and `speedup(pes)`.
     Amdahl's is the one for a fixed problem, and Gustafson's for a `weak` study. `baseline` is the
-    serial program's seconds, and `runs[pes]` the last `Run` of each size. `figure` and
-    `save(path)` are as a view's.
+    serial program's seconds, and `runs[pes]` the last `Run` of each size. `experiment` has every
+    sample, to save or to compare. `figure` and `save(path)` are as a view's.
     """
 
     _chart = "scaling"
@@ -58,6 +59,7 @@ class Scaling(Result):
     amdahl: laws.Fit | None
     gustafson: laws.Fit | None
     runs: dict[int, Run]
+    experiment: Experiment
 
     def _summary(self) -> str:
         first = self.data["pes"].iloc[0]

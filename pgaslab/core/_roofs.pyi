@@ -1,0 +1,11 @@
+from typing import Any
+
+from numpy.typing import NDArray
+
+LOOPS: tuple[str, ...]
+
+def stream(
+    loop: str, a: NDArray[Any], b: NDArray[Any], c: NDArray[Any], scalar: float, passes: int
+) -> None: ...
+def multiply_adds(steps: int) -> float: ...
+def instructions() -> str: ...

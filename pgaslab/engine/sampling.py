@@ -1,0 +1,139 @@
+"""A PE's part in one sample of an experiment: set up, warm up, and time the user's code."""
+
+from __future__ import annotations
+
+import ast
+import math
+import os
+import statistics
+import struct
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, redirect_stdout
+from dataclasses import dataclass
+from functools import partial
+from numbers import Real
+from time import perf_counter
+from typing import Any, NamedTuple
+
+from pgaslab import core, shmem
+from pgaslab.engine.messages import Cell
+from pgaslab.engine.payloads import register_source
+from pgaslab.engine.pickling import main_namespace
+from pgaslab.kernels.report import Report
+from pgaslab.probes.placement import stalled_seconds
+from pgaslab.records import Op
+
+#: Short code runs again until this much time has passed, since its first runs find cold caches.
+SAMPLE_SECONDS = 0.002
+MOST_RUNS = 100
+_TIMES = struct.Struct("dd")
+
+Program = Cell | Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The varied `names`, and those of them that each function takes as `keywords`."""
+
+    names: tuple[str, ...]
+    keywords: tuple[tuple[str, ...], ...]
+    warm_up: bool
+
+
+class Timed(NamedTuple):
+    """The median over a sample's runs of the slowest PE's `seconds`, and the bytes of one run.
+
+    This PE was `stalled` for that share of the time. `own_time` tells that a kernel reported it.
+    """
+
+    seconds: float
+    nbytes: float
+    stalled: float
+    own_time: bool
+
+
+def sample(
+    plan: Plan, code: Program, setup: Program | None, nbytes: Program | None, *values: Any
+) -> Timed:
+    """Every PE calls this, with the `values` of the plan's names."""
+    names, varied = main_namespace(), dict(zip(plan.names, values, strict=True))
+    run, set_up, count_bytes = (
+        _callable(program, {name: varied[name] for name in keywords})
+        for program, keywords in zip((code, setup, nbytes), plan.keywords, strict=True)
+    )
+    with _lent(names, varied), open(os.devnull, "w") as nowhere, redirect_stdout(nowhere):
+        set_up()
+        # The setup may have changed them, and the code may too.
+        start = {name: names[name] for name in varied if name in names}
+        if plan.warm_up:
+            _time(run)
+        times, began, elapsed = list[float](), perf_counter(), 0.0
+        stalled = stalled_seconds()
+        while elapsed < SAMPLE_SECONDS and len(times) < MOST_RUNS:
+            names.update(start)
+            seconds, own_time = _time(run)
+            seconds, elapsed = _greatest(seconds, perf_counter() - began)
+            times.append(seconds)
+        stalled = (stalled_seconds() - stalled) / (perf_counter() - began)
+        names.update(start)
+        moved = math.nan if nbytes is None else _checked(count_bytes())
+    return Timed(statistics.median(times), moved, stalled, own_time)
+
+
+def _time(run: Callable[[], Any]) -> tuple[float, bool]:
+    # Each run lies between the barriers that end a cell, so the cell means what it always does.
+    core.end_run()
+    began = perf_counter()
+    value = run()
+    shmem.quiet()
+    seconds = perf_counter() - began
+    core.end_run()
+    if not isinstance(value, Report):
+        return seconds, False
+    if not value.verified:
+        raise RuntimeError(f"The {value.kernel} kernel got a wrong answer.")
+    return float(value.seconds), True
+
+
+def _greatest(*times: float) -> list[float]:
+    each = map(_TIMES.unpack, core.run_group.allgather(Op.END, _TIMES.pack(*times)))
+    return [max(column) for column in zip(*each, strict=True)]
+
+
+def _callable(program: Program | None, keywords: Mapping[str, Any]) -> Callable[[], Any]:
+    if program is None:
+        return lambda: None
+    if not isinstance(program, Cell):
+        return partial(program, **keywords)
+    register_source(program.file, program.text)
+    tree = ast.parse(program.text, program.file)
+    last: ast.expr = ast.Constant(None, lineno=1, col_offset=0)
+    if tree.body and isinstance(ending := tree.body[-1], ast.Expr):
+        last, tree.body = ending.value, tree.body[:-1]
+    body = compile(tree, program.file, "exec", dont_inherit=True)
+    value = compile(ast.Expression(last), program.file, "eval", dont_inherit=True)
+    names = main_namespace()
+    return lambda: eval(body, names) or eval(value, names)
+
+
+@contextmanager
+def _lent(names: dict[str, Any], varied: Mapping[str, Any]) -> Iterator[None]:
+    """The PE gets back whatever it had under the varied names."""
+    before = {name: names[name] for name in varied if name in names}
+    names.update(varied)
+    try:
+        yield
+    finally:
+        for name in varied:
+            names.pop(name, None)
+        names.update(before)
+
+
+def _checked(nbytes: Any) -> float:
+    if (
+        isinstance(nbytes, bool)
+        or not isinstance(nbytes, Real)
+        or not 0 <= float(nbytes) < math.inf
+    ):
+        raise ValueError(f"`bytes` must come to a number from 0 up, not {nbytes!r}.")
+    return float(nbytes)
