@@ -25,7 +25,7 @@ from pgaslab.records import Op
 
 #: Short code runs again until this much time has passed, since its first runs find cold caches.
 SAMPLE_SECONDS = 0.002
-MOST_RUNS = 100
+LEAST_RUNS, MOST_RUNS = 5, 100
 _TIMES = struct.Struct("dd")
 
 Program = Cell | Callable[..., Any]
@@ -69,7 +69,10 @@ def sample(
             _time(run)
         times, began, elapsed = list[float](), perf_counter(), 0.0
         stalled = stalled_seconds()
-        while elapsed < SAMPLE_SECONDS and len(times) < MOST_RUNS:
+        # On a busy machine the barriers between the runs could use up the time.
+        while sum(times) < SAMPLE_SECONDS and len(times) < (
+            MOST_RUNS if elapsed < SAMPLE_SECONDS else LEAST_RUNS
+        ):
             names.update(start)
             seconds, own_time = _time(run)
             seconds, elapsed = _greatest(seconds, perf_counter() - began)

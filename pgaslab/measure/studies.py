@@ -13,7 +13,6 @@ from pgaslab.errors import PgasError
 from pgaslab.host import machine
 from pgaslab.host.topology import Place
 from pgaslab.measure.arguments import label_of, whole, wholes
-from pgaslab.measure.cores import oversubscribed
 from pgaslab.measure.driver import Group, NoRoomError, drive
 from pgaslab.measure.experiment import keeping, shown_live
 from pgaslab.measure.hardware import cache_bytes, describe_lab
@@ -54,7 +53,7 @@ def pairs(runner: Runner, size: Any, pes: Any, repeats: Any, label: Any, progres
         cases = [Case("put", nbytes, "delivered", origin=a, target=b) for a, b in row]
         for timing in sample_cases(runner, cases, repeats, cache_bytes(result.machine)):
             point = numbers[timing.origin, timing.target, nbytes]
-            stalled = 0 if oversubscribed(runner.job_map) else timing.stalled
+            stalled = 0 if timing.shared_core else timing.stalled
             yield Sample(point, timing.repeat, timing.seconds, nbytes, stalled)
 
     def both(row: list[tuple[int, int]]) -> list[Sample]:

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import pandas as pd
 
-from pgaslab.host.topology import Place
+from pgaslab.host.topology import UNKNOWN, Place
 from pgaslab.results.experiment import Experiment, name_point
 from pgaslab.results.run import Run
 from pgaslab.units import counted, format_duration, format_number, format_size
@@ -70,10 +70,19 @@ class Pairs(Experiment):
     def _summary(self) -> str:
         if not self.finished or (table := self.summary()).empty:
             return super()._summary()
+        if (table := table[~table["share"].isin(_ONE_CORE)]).empty:
+            return "Every pair is on one core, so no data crossed."
         latency = _span(*map(format_duration, table["latency"].agg(["min", "max"])))
         rate = _span(*map(format_number, table["rate"].agg(["min", "max"])))
         size = format_size(int(self.points[-1]["bytes"]))
         return f"Delivered puts: {latency} for 8 B, and {rate} GB/s for {size}."
+
+    def _notes(self) -> list[str]:
+        places = self._places().values()
+        cores = [(at.host, at.core) for at in places if at.core != UNKNOWN]
+        note = "Between PEs on one core the data stays in its cache, so the headline omits them."
+        shared = len(set(cores)) < len(cores) and "emulated" not in self.machine
+        return [*super()._notes(), *([note] if shared else [])]
 
     def _check(self) -> None:
         repr(self)
@@ -173,6 +182,7 @@ class Roofline(Experiment):
         repr(self)
 
 
+_ONE_CORE = ("hardware thread", "core")
 _RATES = ["rate", "rate_low", "rate_high"]
 #: A roof is itself measured, so a kernel may pass it by a little.
 _ABOVE = 1.1

@@ -111,6 +111,15 @@ def test_the_heat_map_puts_neighbours_side_by_side_and_rules_them_off():
     assert rules == [[8], [4, 12], [2, 6, 10, 14]]
 
 
+def test_pes_on_one_core_are_left_out_of_the_headline():
+    study = pairs()
+    assert "50 ns to 2 µs for 8 B" in repr(study) and "one core" not in repr(study)
+    study._details["places"] = [
+        (pe, at._replace(core=at.cache)) for pe, at in study._places().items()
+    ]
+    assert "100 ns to 2 µs for 8 B" in repr(study) and "on one core" in repr(study)
+
+
 def test_a_kernel_is_placed_under_the_roof_of_its_own_number_of_pes():
     study = roofline()
     assert study.roofs.to_numpy() == approx(np.array([[1, 10, 50, 5], [2, 20, 100, 5]]))
