@@ -2,6 +2,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+__test__: dict[str, str]
 LOOPS: tuple[str, ...]
 
 def stream(

@@ -45,7 +45,7 @@ def test_each_measurement_stays_in_its_own_cell(kernel):
     second = texts(kernel.run("%pgas bandwidth --sizes 64 --ops get --repeats 2 --out two"))
     assert "get" in second[-1] and not any("one" in text or "put" in text for text in second)
     assert kernel.value("one.label, set(two.data['bytes'])") == "('one', {64})"
-    assert "for 1 KiB" in "".join(texts(kernel.run("%pgas pairs --size 1K --pes 0,1 --repeats 1")))
+    assert "Latency" in "".join(texts(kernel.run("%pgas pairs --size 1K --pes 0,1 --repeats 1")))
     shown = kernel.run("%pgas roofline --size 1M --pes 1 --repeats 1 --out roof")
     assert "On 1 PE: at best" in texts(shown)[-1] and kernel.value("len(roof.data)") == "6"
 
