@@ -41,6 +41,7 @@ cdef struct Link:
     uint64_t issued, completed  # counts of the requests that did not wait
     Staged* staged
     uint32_t callers  # how many threads are inside the transport
+    uint32_t probed  # a benchmark of the emulated network is running: see `set_probed`
     uint64_t left_at  # when the last of them came out
     Futex activity  # is woken when there may be something for the transport to do
 

@@ -69,7 +69,7 @@ cdef bint spin_and_yield(Condition ready, void* argument) noexcept nogil:
         poll_transport()
         if ready(argument):
             return True
-    while not job.oversubscribed and nanoseconds() - began < SPIN_NS:
+    while not job.oversubscribed and nanoseconds() - began < (YIELD_NS if link.probed else SPIN_NS):
         for spin in range(16):
             poll_transport()
             if ready(argument):

@@ -37,6 +37,14 @@ class Ours(Shmem):
         return float(core.time_steps(steps, count))
 
     @contextmanager
+    def timing(self) -> Iterator[None]:
+        core.set_probed(True)
+        try:
+            yield
+        finally:
+            core.set_probed(False)
+
+    @contextmanager
     def copying_with(self, routine: str) -> Iterator[None]:
         previous = shmem.set_copy_routine(routine)
         try:

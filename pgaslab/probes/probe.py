@@ -92,6 +92,7 @@ class Probe:
         else:
             benchmark = benchmark_for(library, self._buffers, case)
         with (
+            getattr(library, "timing", nullcontext)(),
             apart(library, case.pes) if len(case.pes) > 1 else nullcontext(False) as shared,
             library.copying_with(case.routine) if case.routine != "auto" else nullcontext(),
         ):

@@ -22,6 +22,7 @@ cdef enum:
 cdef struct Net:
     Transport transport
     bint emulated
+    Futex probe_ended
     uint32_t running
     uint64_t busy_until
     pthread_t thread
@@ -47,14 +48,18 @@ cdef void await_traffic(uint64_t ns) noexcept nogil:
 cdef void* make_progress(void* unused) noexcept nogil:
     cdef uint64_t now, contended_until = 0
     cdef bint pe_polls
-    cdef uint32_t status
+    cdef uint32_t status, wakes
     wake_promptly()
     while load_acquire(&net.running):
         now = nanoseconds()
         pe_polls = load_acquire(&link.callers) or now < load_acquire(&link.left_at) + RECENT_POLL_NS
         net.transport.poll()
         status = load_acquire(&job.records.state.status)
-        if pe_polls:
+        if link.probed:
+            wakes = prepare_to_sleep(&net.probe_ended)
+            if load_acquire(&link.probed):
+                sleep_on(&net.probe_ended, wakes, BETWEEN_RUNS_SLEEP_NS)
+        elif pe_polls:
             sleep_for(RECENT_POLL_NS if net.emulated else STAND_BY_NS)
         elif is_busy():
             # A one-sided operation wakes nobody, and may have ended a wait.
@@ -80,6 +85,16 @@ cdef int start_transport(Transport transport, object describe_error) except -1:
         net.running = False
         raise RuntimeError("cannot start the transport's progress thread")
     return use_transport(&net.transport, describe_error)
+
+
+def set_probed(bint probed):
+    """Say whether a benchmark is running, which polls for all of its own operations.
+
+    The emulator's thread then keeps out of the way. It stands in for an adapter, and with no core
+    to spare, its waking would be timed as the network's latency.
+    """
+    exchange_word(&link.probed, probed and net.emulated)
+    wake(&net.probe_ended)
 
 
 def stop_progress():
