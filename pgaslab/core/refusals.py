@@ -164,13 +164,6 @@ def source_too_long(source_room: int, target_room: int, name: str) -> ValueError
     )
 
 
-def partial_block(left: int, block: int, name: str) -> ValueError:
-    return ValueError(
-        f"source ends in a block of only {left} of {block} elements. Pass whole blocks, or give "
-        f"{name} to leave that one out."
-    )
-
-
 def overlapping() -> ValueError:
     return ValueError("target and source overlap: this collective needs two separate arrays")
 

@@ -16,8 +16,6 @@ cdef int transfer_strided(int op, target, source, pe, tst, sst, bsize, size, ctx
     cdef size_t source_step = at_least(sst, "sst", max(block, 1))
     cdef size_t count = count_to_move(size, blocks_in(count_of(target), target_step, block),
                                       blocks_in(count_of(source), source_step, block), name)
-    if size is None and block and count * source_step < count_of(source) and not job.shmem4py_rules:
-        raise refusals.partial_block(count_of(source) - count * source_step, block, name)
     cdef bint putting = op_is(op, OP_FLAG_WRITES)
     cdef cnp.ndarray remote = target if putting else source, local = source if putting else target
     cdef size_t remote_step = target_step if putting else source_step

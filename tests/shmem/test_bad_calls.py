@@ -49,7 +49,6 @@ BAD_CALLS = [
     ("iget(local, x, 0, 1, -1)", ValueError, "sst"),
     ("ibput(x, local, 0, 1, 2, 2, 1)", ValueError, "tst|bsize"),
     ("ibput(x, local, 0, 4, 3, 3, 3)", ValueError, "nblocks"),
-    ("ibput(x, local, 0, 3, 3, 3)", ValueError, "only 2 of 3.*nblocks"),
     ("broadcast(x, y, 0, 9)", ValueError, "size"),
     ("broadcast(x, y, npes)", ValueError, "root"),
     ("sum_reduce(x, y, 9)", ValueError, "size"),
