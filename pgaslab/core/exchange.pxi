@@ -114,12 +114,33 @@ cdef inline int await_posts(Team* team, Call* call) except -1 nogil:
     cdef Arrivals arrivals = Arrivals(team, call.signature, 0, team.size)
     if rarely(team.psync == NO_PSYNC):
         return wait(all_have_posted, &arrivals, &job.records.futex, call)
-    wait(all_have_posted, &arrivals, &job.header.futexes[team.psync], call)
+    if not others_post_at_once(team, call.signature):
+        wait(all_have_posted, &arrivals, &job.header.futexes[team.psync], call)
     # Nobody reads the caller's other slot any more. Taking its cache line back now, while the
     # caller works, saves the next exchange one of its two trips between cores.
     prefetch_for_write(slot_of(team, team.rank, 1))
     wake(&job.header.futexes[team.psync])
     return 0
+
+
+cdef inline bint others_post_at_once(Team* team, uint64_t signature) noexcept nogil:
+    """Spin for a moment, on one word at a time. Any more in this loop slows a barrier by a quarter."""
+    cdef uint64_t due = exchanges.sequence[team.psync]
+    cdef int rank, spins = SPINS_WITH_GIL
+    cdef Slot* slot
+    if job.oversubscribed or has_transport():
+        return False
+    for rank in range(team.size):
+        if rank != team.rank:
+            slot = slot_of(team, rank)
+            while load_acquire(&slot.sequence) < due:
+                spins -= 1
+                if spins == 0:
+                    return False
+                cpu_relax()
+            if slot.signature != signature:
+                return False
+    return True
 
 
 cdef inline bint all_have_posted(void* argument) noexcept nogil:
