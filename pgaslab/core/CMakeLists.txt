@@ -40,7 +40,7 @@ target_link_libraries(_core PRIVATE Threads::Threads)
 # Left to itself, the compiler stops inlining in a module of this size, and a put takes a third longer.
 target_compile_options(_core PRIVATE "-DCYTHON_INLINE=inline __attribute__((always_inline))")
 if(CMAKE_C_COMPILER_ID STREQUAL "GNU")
-  target_compile_options(_core PRIVATE -fno-plt)
+  target_compile_options(_core PRIVATE -fno-plt -fno-inline-functions-called-once)
 endif()
 
 # Only a checked run needs these two: the hooks on the PEs, and the detector beside them.

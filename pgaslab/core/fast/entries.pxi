@@ -44,8 +44,13 @@ cdef inline bint is_simple_run() noexcept:
     return instruments.count == 1 and not has_transport()
 
 
+cdef inline bint is_observed() noexcept:
+    """An entry asks this first, so that its code for an unobserved call holds no `Access` at all."""
+    return rarely(instruments.access_scopes & SCOPE_CALL)
+
+
 cdef inline int fast_perform(Access* access) except -1:
-    if not (trace.transfers and is_simple_run()):
+    if not (is_observed() and is_simple_run()):
         return perform(access)
     access.start = tick()
     move_data(access)
@@ -53,7 +58,7 @@ cdef inline int fast_perform(Access* access) except -1:
     return trace_call(access)
 
 
-cdef inline int fast_transfer(int op, PyObject** args) except -1:
+cdef inline int plain_transfer(int op, PyObject** args) except -1:
     """Give 0 to leave the call to the full routine."""
     if not (is_plain_pe(args[2]) and are_plain_sides(args[0], args[1])):
         return 0
@@ -74,6 +79,15 @@ cdef inline int fast_transfer(int op, PyObject** args) except -1:
     access.array, access.kind = local, plain_kind(local)
     fast_perform(&access)
     return 1
+
+
+cdef int observed_transfer(int op, PyObject** args) except -1:
+    # As a constant, the commonest operation gets code of its own.
+    return plain_transfer(OP_PUT, args) if op == OP_PUT else plain_transfer(op, args)
+
+
+cdef inline int fast_transfer(int op, PyObject** args) except -1:
+    return observed_transfer(op, args) if is_observed() else plain_transfer(op, args)
 
 
 cdef PyObject* fast_put(PyObject* module, PyObject** args, Py_ssize_t count,
@@ -106,31 +120,38 @@ cdef PyObject* fast_get_nbi(PyObject* module, PyObject** args, Py_ssize_t count,
 
 cdef PyObject* fast_quiet(PyObject* module, PyObject** args, Py_ssize_t count,
                           PyObject* keywords) except NULL:
-    if count or keywords != NULL or not is_simple_run():
+    if count or keywords != NULL or is_observed() or not is_simple_run():
         return routes.quiet.full(module, args, count, keywords)
-    cdef Sync announced
-    describe_sync(&announced, SYNC_QUIET, OP_QUIET)
-    start_sync_timing(&announced)
     full_fence()
-    trace_sync(&announced)
     return new_none()
+
+
+cdef inline int plain_fetch_add(PyObject** args, int64_t* old) except -1:
+    cdef Address at
+    if not (is_plain_pe(args[2]) and is_small_int(args[1])
+            and is_plain_array(args[0], cnp.NPY_ARRAY_WRITEABLE) and holds_int64(args[0])
+            and plain_count(args[0]) == 1 and find_address(plain_data(args[0]), 8, &at)
+            and at.offset % 8 == 0):
+        return 0
+    cdef int pe = small_int(args[2])
+    cdef Access access
+    describe_access(&access, OP_ATOMIC_FETCH_ADD, SCOPE_CALL, pe, at, contiguous(8), <char*>old)
+    access.kind, access.operand = b"i", small_int(args[1])
+    fast_perform(&access)
+    return 1
+
+
+cdef int observed_fetch_add(PyObject** args, int64_t* old) except -1:
+    return plain_fetch_add(args, old)
 
 
 cdef PyObject* fast_fetch_add(PyObject* module, PyObject** args, Py_ssize_t count,
                               PyObject* keywords) except NULL:
-    cdef Address at
-    if not (count == 3 and keywords == NULL and is_plain_pe(args[2]) and is_small_int(args[1])
-            and is_plain_array(args[0], cnp.NPY_ARRAY_WRITEABLE) and holds_int64(args[0])
-            and plain_count(args[0]) == 1 and find_address(plain_data(args[0]), 8, &at)
-            and at.offset % 8 == 0):
-        return routes.fetch_add.full(module, args, count, keywords)
     cdef int64_t old
-    cdef int pe = small_int(args[2])
-    cdef Access access
-    describe_access(&access, OP_ATOMIC_FETCH_ADD, SCOPE_CALL, pe, at, contiguous(8), <char*>&old)
-    access.kind, access.operand = b"i", small_int(args[1])
-    fast_perform(&access)
-    return new_int(old)
+    if count == 3 and keywords == NULL and (
+            observed_fetch_add(args, &old) if is_observed() else plain_fetch_add(args, &old)):
+        return new_int(old)
+    return routes.fetch_add.full(module, args, count, keywords)
 
 
 cdef PyObject* fast_barrier_all(PyObject* module, PyObject** args, Py_ssize_t count,
