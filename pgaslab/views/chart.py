@@ -6,7 +6,9 @@ function from tables to a `Frame`: the columns, ranges and words of one moment.
 
 from __future__ import annotations
 
+import functools
 import math
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
@@ -20,12 +22,30 @@ from pgaslab.views.source import Tables
 #: Equally long arrays or lists, by name.
 Columns = Mapping[str, Any]
 
+#: What a page in a dark theme draws in place of each colour that `themed` has been given.
+DARK: dict[str, str] = {}
+
+
+def themed(light: str, dark: str) -> str:
+    """Give the colour `light`, which becomes `dark` in a dark theme."""
+    DARK[light] = dark
+    return light
+
+
 #: A grey that shows on light and dark backgrounds alike.
 GREY = "#8c8c8c"
-#: For what belongs to no one PE. It is darker than any PE's colour.
-SLATE = "#56606b"
-#: The colour of text. A page puts its theme's own in its place.
-INK = "#212121"
+#: For what belongs to no one PE. It is farther from the background than `GREY`.
+SLATE = themed("#56606b", "#aab4c0")
+#: The colour of text.
+INK = themed("#212121", "#e6e6e6")
+#: Ink, by whether what lies under it is bright in a light theme and in a dark one. A colour has
+#: one dark twin, so black and white each have two spellings.
+_INKS = {
+    (True, True): "#000000",
+    (True, False): themed("#000001", "#ffffff"),
+    (False, True): themed("#fffffe", "#000000"),
+    (False, False): "#ffffff",
+}
 
 #: The columns that each kind of layer needs. A label shows only while it fits in `width` by
 #: `height`, which are in the axes' units.
@@ -40,6 +60,12 @@ COLUMNS = {
 LETTER_WIDTH, LETTER_HEIGHT = 7.5, 11.0
 
 Marker = Literal["circle", "diamond", "triangle", "inverted_triangle"]
+
+
+class Alert(str):
+    """A note that is drawn as a warning. Other notes are routine facts."""
+
+    __slots__ = ()
 
 
 @dataclass(frozen=True)
@@ -85,11 +111,11 @@ class Axis:
 
 @dataclass(frozen=True)
 class Key:
-    """An entry of the legend. Several colours make a strip."""
+    """An entry of the legend. Several colours make a strip. A chip has its label inside it."""
 
     label: str
     colours: tuple[str, ...]
-    shape: Literal["box", "line", "dashes"] | Marker = "box"
+    shape: Literal["box", "line", "dashes", "chip"] | Marker = "box"
     alpha: float = 1.0
 
 
@@ -203,15 +229,27 @@ def legible(labels: Columns, frame: Frame, width: float) -> list[str]:
     across = width / abs(frame.x.end - frame.x.start)
     down = frame.height / abs(frame.y.end - frame.y.start)
     return [
-        text if room * across >= len(text) * LETTER_WIDTH and tall * down >= LETTER_HEIGHT else ""
+        _fitted(text, room * across / LETTER_WIDTH) if tall * down >= LETTER_HEIGHT else ""
         for text, room, tall in zip(labels["text"], labels["width"], labels["height"], strict=True)
     ]
 
 
+def _fitted(text: str, letters: float) -> str:
+    """A label that names a PE shrinks to the number, before it gives up."""
+    forms = (text, re.sub(r".*\b(?:PE|thread) (\d+)$", r"\1", text))
+    return next((form for form in forms if len(form) <= letters), "")
+
+
+@functools.cache
 def ink_on(colour: str) -> str:
-    """Black or white, whichever reads better on `colour`."""
+    """Black or white, whichever reads better on `colour`, in either theme."""
+    return _INKS[brightness(colour) > 135, brightness(DARK.get(colour, colour)) > 135]
+
+
+def brightness(colour: str) -> float:
+    """From 0 for black to 255 for white."""
     red, green, blue = bytes.fromhex(colour[1:])
-    return "#000000" if 0.299 * red + 0.587 * green + 0.114 * blue > 135 else "#ffffff"
+    return 0.299 * red + 0.587 * green + 0.114 * blue
 
 
 def note_if(condition: object, note: str) -> tuple[str, ...]:
@@ -219,9 +257,15 @@ def note_if(condition: object, note: str) -> tuple[str, ...]:
     return (note,) if condition else ()
 
 
-def tint(colour: str) -> str:
-    """A paler shade of `colour`."""
-    return "#" + bytes((channel + 255) // 2 for channel in bytes.fromhex(colour[1:])).hex()
+@functools.cache
+def tint(colour: str, strength: float = 0.5) -> str:
+    """A shade of `colour` that is nearer to the background: paler, or in a dark theme dimmer."""
+
+    def on(ground: int) -> str:
+        channels = bytes.fromhex(colour[1:])
+        return "#" + bytes(round(ground + (each - ground) * strength) for each in channels).hex()
+
+    return themed(on(255), on(17))
 
 
 def labels_on(boxes: Columns, text: list[str]) -> Columns:

@@ -71,9 +71,11 @@ def standalone(chart: Chart, frame: Frame) -> Any:
         if layer.kind == "labels":
             columns["text"] = legible(columns, frame, WIDTH)
         plot.select_one({"type": models.ColumnDataSource, "name": layer.name}).data = columns
-    items = [LegendItem(label=key.label, renderers=[_swatch(plot, key)]) for key in frame.legend]
+    keys = [key for key in frame.legend if key.colours]
+    items = [LegendItem(label=key.label, renderers=[_swatch(plot, key)]) for key in keys]
     if items:
-        plot.add_layout(Legend(items=items, ncols=4, border_line_color=None), "below")
+        across = 12 if any(key.shape == "chip" for key in keys) else 4
+        plot.add_layout(Legend(items=items, ncols=across, border_line_color=None), "below")
     captions = [step.caption for step in frame.steps[frame.step : frame.step + 1]]
     for line in (frame.summary, *captions, *frame.notes):
         plot.add_layout(Title(text=line, text_font_style="normal"), "below")
@@ -114,4 +116,5 @@ def _swatch(plot: Any, key: Key) -> Any:
     style = {"color": key.colours[len(key.colours) // 2], "alpha": key.alpha}
     if key.shape in ("line", "dashes"):
         return plot.line([], [], line_dash="solid" if key.shape == "line" else "dashed", **style)
-    return plot.scatter([], [], marker="square" if key.shape == "box" else key.shape, **style)
+    marker = "square" if key.shape in ("box", "chip") else key.shape
+    return plot.scatter([], [], marker=marker, **style)

@@ -12,7 +12,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
 
 from pgaslab.markup import Row, shortened
-from pgaslab.views.chart import GREY, INK, Key, Sheet
+from pgaslab.views.chart import GREY, INK, Key, Sheet, ink_on
 
 #: At this many pixels to the inch, 13-pixel text is 7 points high, and a column is 469 wide.
 DPI = 134
@@ -55,11 +55,17 @@ class Page:
         x: float = self._width
         for key in keys:
             mark = max(22 if key.shape in ("line", "dashes") else 14, 6 * len(key.colours))
-            room = mark + 20 + 7 * len(key.label)
+            room = 7 * len(key.label) + (10 if key.shape == "chip" else mark + 20)
             if x + room > self._width:
                 x, self.y = MARGIN, self.y + LINE + 2
-            self._key(x, mark, key)
-            self._put(x + mark + 6, key.label)
+            if key.shape != "chip":
+                self._key(x, mark, key)
+                self._put(x + mark + 6, key.label)
+            elif key.colours:
+                self._box(x, room - 1, key.colours[0], tall=LINE)
+                self._put(x + room / 2, key.label, 12, color=ink_on(key.colours[0]), ha="center")
+            else:
+                self._put(x, key.label)
             x += room
 
     def sheet(self, sheet: Sheet, lit: str | None) -> None:

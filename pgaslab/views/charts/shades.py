@@ -9,14 +9,27 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pgaslab.markup import shortened
-from pgaslab.views.chart import GREY, Key
+from pgaslab.views.chart import GREY, Key, themed
 
-# One family of hues, from light to dark, leaves the others to the PEs.
-_STOPS = np.array([[226, 224, 244], [174, 168, 218], [128, 104, 184], [84, 39, 143], [38, 8, 74]])
 _LEVELS = 32
+
+
+def _ramp(*stops: str) -> list[str]:
+    channels = np.array([list(bytes.fromhex(stop[1:])) for stop in stops]).T
+    return [
+        "#" + bytes(round(np.interp(at, range(len(stops)), each)) for each in channels).hex()
+        for at in np.linspace(0, len(stops) - 1, _LEVELS)
+    ]
+
+
+#: One family of hues leaves the others to the PEs. In either theme it leads away from the
+#: background, so that the largest values stand out.
 RAMP = tuple(
-    "#" + bytes(round(np.interp(at, range(5), channel)) for channel in _STOPS.T).hex()
-    for at in np.linspace(0, 4, _LEVELS)
+    map(
+        themed,
+        _ramp("#e2e0f4", "#aea8da", "#8068b8", "#54278f", "#26084a"),
+        _ramp("#262238", "#4b3d80", "#7f66c0", "#b9a5ec", "#f1ebff"),
+    )
 )
 
 

@@ -30,11 +30,12 @@ def pe_axis(n: int, across: int = 1) -> Axis:
     return Axis("", rows, 0, ticks)
 
 
-def pe_keys(pes: list[int]) -> tuple[Key, ...]:
-    """A key for each PE, or one strip for more than there are colours."""
-    if len(pes) > 8:
-        return (Key(f"{len(pes)} PEs: hover to tell which", tuple(map(pe_colour, pes[:8]))),)
-    return tuple(Key(f"PE {pe}", (pe_colour(pe),)) for pe in pes)
+def pe_keys(pes: list[int], noun: str = "PE") -> tuple[Key, ...]:
+    """A key for each PE. Many are set closely, as numbers on their colours."""
+    if len(pes) <= 8:
+        return tuple(Key(f"{noun} {pe}", (pe_colour(pe),)) for pe in pes)
+    chips = (Key(str(pe), (pe_colour(pe),), "chip") for pe in pes[:64])
+    return (Key(f"{noun}s" if len(pes) <= 64 else f"the first 64 {noun}s", (), "chip"), *chips)
 
 
 def name_elements(name: str, indices: Iterable[tuple[int, ...]]) -> list[str]:
