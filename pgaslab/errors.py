@@ -11,6 +11,15 @@ def lines(*parts: str) -> str:
     return "\n".join(part.rstrip("\n") for part in parts if part)
 
 
+def headline(error: str) -> str:
+    """Say a run's error in one line: its first, and what the first traceback in it ends with."""
+    first, *rest = error.splitlines()
+    if any(line.startswith("Traceback") for line in rest):
+        others = ("Traceback", "On PE", " ")
+        first += " " + next((line for line in rest if line and not line.startswith(others)), "")
+    return first if len(first) <= 200 else first[:197] + "..."
+
+
 def did_you_mean(name: str, names: Iterable[str]) -> str:
     """Give " Did you mean 'x'?" if one of `names` is close to `name`."""
     # Every PE imports this file, and few need this.

@@ -175,7 +175,8 @@ def _work(trace: Trace, calls: pd.DataFrame, spans: NDArray[Any]) -> list[dict[s
     np.subtract.at(spare, (calls["pe"], calls["region"]), calls["seconds"].to_numpy())
     left = np.maximum(spans[:, 1] - spans[:, 0] - np.bincount(calls["pe"], calls["seconds"], n), 0)
     rows = []
-    for phase in phases[np.isnan(phases["leave"]) & ~np.isnan(phases["arrive"])]:
+    # A wait is in the totals once it is over, or cancelled.
+    for phase in phases[np.isnan(phases["leave"]) & ~np.isnan(phases["arrive"]) & trace.running]:
         pe, place = int(phase["pe"]), {"file": phase["file"], "line": phase["line"]}
         waited = min(max(spans[pe, 1] - phase["arrive"], 0), left[pe])
         rows.append(_row("sync", "barrier_all" if phase["line"] else "end", pe, waited, **place))

@@ -32,6 +32,19 @@ def missing_phases(trace: Trace) -> str:
     return f"The phases are incomplete: {trace.dropped_phases:,} of {rows:,} rows were dropped."
 
 
+def close_open_phases(trace: Trace, phases: NDArray[Any]) -> NDArray[Any]:
+    """Some of the trace's phases, with the open ones ending now, or where their PEs stopped."""
+    rows = phases.copy()
+    ends = [trace.spans.get(pe, (0, trace.seconds))[1] for pe in range(len(trace.traffic))]
+    for name, before in (("arrive", "start"), ("leave", "arrive")):
+        times = np.where(np.isnan(rows[name]), np.take(ends, rows["pe"]), rows[name])
+        rows[name] = np.maximum(times, rows[before])
+    busy = rows["arrive"] - rows["start"]
+    rows["blocked"] = np.clip(np.nan_to_num(rows["blocked"]), 0, busy)
+    rows["moving"] = np.clip(np.nan_to_num(rows["moving"]), 0, busy - rows["blocked"])
+    return rows
+
+
 def event_table(trace: Trace, events: NDArray[Any]) -> pd.DataFrame:
     """Lay some of a trace's events out as in `Run.events`."""
     names = {key: block.array.name for key, block in trace.allocations.items()}

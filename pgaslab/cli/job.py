@@ -50,7 +50,7 @@ class Job:
                     verdict = self._supervise(relay)
             finally:
                 workers.close()
-            check = None
+            check, error = None, verdict.message if verdict.status else None
             if self._checker:
                 self._checker.follow(self._host)
                 allocations = {each.id: each for each in self._host.allocations()}
@@ -61,7 +61,7 @@ class Job:
             while not relay.wait(0.3):
                 if self._signals:
                     return verdict.status or 128 + self._signals[0]
-        if tracing and not tracing.save(check):
+        if tracing and not tracing.save(check, error or None):
             return verdict.status or 1
         if relay.failure and not verdict.status:
             return verdicts.lost_output(relay.failure).status

@@ -38,16 +38,16 @@ class Tracing:
         if (room := _KEPT_OUTPUT - len(kept)) >= 0:
             kept += data if len(data) <= room else data[:room] + _CUT
 
-    def save(self, check: Check | None = None) -> bool:
+    def save(self, check: Check | None, error: str | None) -> bool:
         """Write the file, or say why not."""
-        trace, program = replace(self.recorder.finish(), check=check), self._program
+        trace, program = replace(self.recorder.finish(), check=check, error=error), self._program
         texts = sources.texts_of(trace.files)
         if program.source is not None:
             texts[os.path.abspath(program.name)] = program.source
         out, err = ([each[k].decode(errors="replace") for each in self._output] for k in (0, 1))
         try:
             Run([None] * len(out), out, err, trace, texts, shake=program.shake).save(self._path)
-        except (OSError, ValueError) as error:
-            print(f"pgaslab run: the trace is lost: {error}", file=sys.stderr)
+        except (OSError, ValueError) as fault:
+            print(f"pgaslab run: the trace is lost: {fault}", file=sys.stderr)
             return False
         return True

@@ -93,7 +93,9 @@ class Host(Heaps):
 
     def mark_dead(self, pe: int) -> None:
         """Note that a PE's process has ended."""
-        self._window(pe).state["status"] = Status.DEAD
+        state = self._window(pe).state
+        state["ended"] = state["ended"] or core.now()
+        state["status"] = Status.DEAD
 
     def ask(self, waiting: bool = False) -> None:
         """Have each running PE, and each `waiting` one too, note its line and publish its names.

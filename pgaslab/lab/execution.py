@@ -201,6 +201,8 @@ class Execution:
             trace = replace(
                 self._engines.job_map.stamp(self.recorder.finish()), curve=submission.curve
             )
+            if (error := submission.error) is not None:
+                trace = replace(trace, error=f"{type(error).__name__}: {error}")
             own = submission.request.files
             if self._checker is not None:
                 self._checker.follow(self._host)

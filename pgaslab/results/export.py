@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from pgaslab import analysis
 from pgaslab.analysis.constructs import FACTOR_OF, KINDS, NAMES, Kind, is_op
 from pgaslab.analysis.factors import notes
-from pgaslab.analysis.tables import event_table, missing_events, missing_phases
+from pgaslab.analysis.tables import close_open_phases, event_table, missing_events, missing_phases
 from pgaslab.records import READS, WRITES, Op
 from pgaslab.storage.files import inert, replacing
 from pgaslab.telemetry.tables import Place, Trace
@@ -126,7 +126,7 @@ def _nanoseconds(seconds: Any) -> list[int]:
 
 
 def _slices(trace: Trace, pe: int) -> Iterator[tuple[int, int, int, dict[str, Any]]]:
-    phases = trace.phases[(trace.phases["pe"] == pe) & ~np.isnan(trace.phases["leave"])]
+    phases = close_open_phases(trace, trace.phases[trace.phases["pe"] == pe])
     edges = np.column_stack([phases[name] for name in ("start", "arrive", "leave")])
     times = _nanoseconds(np.maximum.accumulate(edges.ravel()))
     for k, (phase, file, line) in enumerate(phases[["phase", "file", "line"]].tolist()):

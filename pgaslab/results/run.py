@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pgaslab.errors import headline
 from pgaslab.telemetry.findings import Finding
 from pgaslab.telemetry.tables import Trace
 from pgaslab.units import counted
@@ -48,6 +49,11 @@ class Run:
     def setup_seconds(self) -> float:
         """The time from the order to run until the first PE's start. It is not in `seconds`."""
         return self._trace.setup
+
+    @property
+    def error(self) -> str | None:
+        """The kind and the message of the error that ended the run, or None if it succeeded."""
+        return self._trace.error
 
     @property
     def traffic(self) -> NDArray[np.int64]:
@@ -97,14 +103,16 @@ class Run:
         """A row for each PE and barrier: `phase, pe, line, start, arrive, leave`.
 
         The PE worked from `start` to `arrive` and waited until `leave`, in seconds from the
-        run's start. The cell's own end has line 0.
+        run's start. The cell's own end has line 0. In the last phase of a failed run, `leave` is
+        when the PE stopped, and so is `arrive` unless it was waiting at the barrier.
         """
         import pandas as pd
 
-        from pgaslab.analysis.tables import missing_phases
+        from pgaslab.analysis.tables import close_open_phases, missing_phases
 
         columns = ("phase", "pe", "line", "start", "arrive", "leave")
-        table = pd.DataFrame({name: self._trace.phases[name] for name in columns})
+        rows = close_open_phases(self._trace, self._trace.phases)
+        table = pd.DataFrame({name: rows[name] for name in columns})
         table = table.sort_values(["phase", "pe"], ignore_index=True)
         return _noted(table, missing_phases(self._trace))
 
@@ -214,6 +222,8 @@ class Run:
         figures = f"{self.seconds:.3g} s, {int(self.traffic.sum()):,} bytes moved"
         if self.dropped:
             figures += f", {counted(self.dropped, 'event')} dropped"
+        if self.error:
+            figures += f"; failed with {headline(self.error)}"
         return f"<Run on {label}: {figures}>"
 
 

@@ -20,6 +20,8 @@ POLL_SECONDS = 0.002
 _SAMPLED_ARRAYS = 8
 _COPIED = {*(EVENTS.names or ())} - {"start", "end", "pe", "file", "stalled", "region"}
 _PHASE_ENDS = (Op.BARRIER_ALL, Op.SYNC_ALL, Op.SYNC, Op.UPC_BARRIER, Op.UPC_WAIT, Op.END)
+_MOVES = (*records.READS, *records.WRITES, Op.FENCE, Op.QUIET)
+_NOT_CALLS = (Op.SAMPLE, Op.REGION, Op.PAUSE, Op.STEP_GET, Op.STEP_SIGNAL)
 
 
 class Source(Protocol):
@@ -117,9 +119,12 @@ class Recorder:
         for window, state, (ends, _) in zip(windows, states, barriers, strict=True):
             counters[host.windows.index(window)] = window.records["counters"][: host.n]
             phases.append(_phases(window, ends, clock, files))
-            if running and state["started"] and not state["ended"]:
-                phases.append(_open_phase(window, state, ends, clock, files, host.n))
             totals.append(_totals(window, int(state["totals"]), clock, files))
+            if state["started"]:
+                last = _open_phase(window, state, clock, files, host.n)
+                if len(last) and last["phase"][0] == len(ends):
+                    _add_open_sums(last, phases[-1], totals[-1], clock.span(state)[1])
+                phases.append(last)
         table = np.empty(sum(len(raw) for raw, _ in events), EVENTS)
         at = 0
         for window, (raw, _) in zip(windows, events, strict=True):
@@ -249,23 +254,36 @@ def in_order(phases: NDArray[Any], totals: NDArray[Any]) -> NDArray[Any]:
     return phases
 
 
-def _open_phase(
-    window: Window, state: Any, ends: NDArray[Any], clock: _Clock, files: _Files, n: int
-) -> NDArray[Any]:
-    """Make the row of the phase that a PE is in."""
-    if len(ends) < window.records["barriers"]["head"]:
-        ends = window.read_ring("barriers", 0, 1)[0]
+def _open_phase(window: Window, state: Any, clock: _Clock, files: _Files, n: int) -> NDArray[Any]:
+    """Make the row of the phase that a PE is in, or stopped in. One that finished has none."""
+    ends = window.read_ring("barriers", 0, 1)[0]
     phase, start = (
         (ends["phase"][-1] + 1, ends["leave"][-1]) if len(ends) else (0, state["started"])
     )
+    if state["ended"] and state["ended"] <= start:
+        return np.empty(0, PHASES)
     call, arrive, line, file = state["call"], np.nan, 0, 0
     at_barrier = int(call["op"]) in _PHASE_ENDS and call["team_size"] == n
-    if state["status"] == Status.WAITING and at_barrier and state["arrived"] >= start:
+    # A cancelled PE waits no more, but the call that it gave up is still in its state.
+    if at_barrier and state["arrived"] >= start and state["status"] != Status.RUNNING:
         arrive = clock(state["arrived"])
-        if call["op"] != Op.END:
-            line, file = state["line"], files(window, state["file"][None], state["line"][None])[0]
+    has_line = state["ended"] if np.isnan(arrive) else call["op"] != Op.END
+    if has_line:
+        line, file = state["line"], files(window, state["file"][None], state["line"][None])[0]
     row = (phase, window.pe, line, file, clock(start), arrive, np.nan, 0, 0, 0)
     return np.array([row], PHASES)
+
+
+def _add_open_sums(
+    row: NDArray[Any], earlier: NDArray[Any], totals: NDArray[Any], end: float
+) -> None:
+    """Give an open phase the time in calls that none of the PE's `earlier` phases has."""
+    calls = totals[~np.isin(totals["op"], _NOT_CALLS)]
+    moves = np.isin(calls["op"], _MOVES)
+    waited = (earlier["blocked"] + earlier["leave"] - earlier["arrive"]).sum()
+    waited += np.nan_to_num(end - row["arrive"][0])
+    row["moving"] = max(calls["seconds"][moves].sum() - earlier["moving"].sum(), 0)
+    row["blocked"] = max(calls["seconds"][~moves].sum() - waited, 0)
 
 
 def _totals(window: Window, count: int, clock: _Clock, files: _Files) -> NDArray[Any]:

@@ -128,8 +128,9 @@ class CpuBinding:
 class Trace:
     """What a run recorded, so far or in all.
 
-    While the run goes on, `phases` ends with an open row for each PE that has not finished: its
-    `leave` is NaN, and so is its `arrive` until the PE has waited at the barrier for a moment.
+    `phases` ends with an open row for each PE that has not finished, or never did: its `leave` is
+    NaN, and so is its `arrive` until the PE has waited at the barrier for a moment. A failed run
+    has its `error`.
     `samples` holds the heap's values at the end, and is empty before. `spans` has when each PE
     began and stopped, and `setup` is the seconds from the order to run until the first began.
     A lab adds each PE's binding, and the label of the network if that is `emulated`.
@@ -158,6 +159,7 @@ class Trace:
     #: For each PE: the address at which it maps its host's segment, and its heap's place in that.
     heaps: dict[int, tuple[int, int]] = field(default_factory=dict)
     check: Check | None = None
+    error: str | None = None
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pgaslab.analysis.constructs import is_op
+from pgaslab.analysis.tables import close_open_phases
 from pgaslab.records import Op
 from pgaslab.telemetry.tables import TOTALS, Trace
 from pgaslab.views.focus import MOVES, OPS, Focus
@@ -74,19 +75,6 @@ def matcher(tables: Tables, focus: Focus) -> Callable[[Rows], Mask]:
         return mask
 
     return matches
-
-
-def close_open_phases(trace: Trace, phases: Rows) -> Rows:
-    """Some of the trace's phases, with the open ones ending now."""
-    rows = phases.copy()
-    rows["arrive"] = np.where(np.isnan(rows["arrive"]), trace.seconds, rows["arrive"])
-    rows["arrive"] = np.maximum(rows["arrive"], rows["start"])
-    rows["leave"] = np.where(np.isnan(rows["leave"]), trace.seconds, rows["leave"])
-    rows["leave"] = np.maximum(rows["leave"], rows["arrive"])
-    busy = rows["arrive"] - rows["start"]
-    rows["blocked"] = np.clip(np.nan_to_num(rows["blocked"]), 0, busy)
-    rows["moving"] = np.clip(np.nan_to_num(rows["moving"]), 0, busy - rows["blocked"])
-    return rows
 
 
 def in_phase(trace: Trace, phase: int | None) -> Trace:

@@ -14,7 +14,6 @@ from dataclasses import replace
 from html import escape
 
 from pgaslab.storage.files import check_writable, replacing
-from pgaslab.telemetry.findings import Check
 from pgaslab.telemetry.tables import group_pes, name_pes
 from pgaslab.views import widget
 from pgaslab.views.catalogue import DASHBOARD
@@ -80,7 +79,7 @@ def _page(title: str, tables: Tables, output: Output) -> str:
 <title>pgaslab: {escape(title)}</title>
 <style>{_STYLE}{widget.STYLE}</style></head>
 <body><h1>{escape(title)}</h1>
-{_check(trace.check)}<div class="report">{"".join(map(_still, panels))}</div>
+{_section("Error", trace.error)}{_section("Checker", trace.check)}<div class="report">{"".join(map(_still, panels))}</div>
 <h2>Output</h2>{_output(output) or "<p>Nothing was printed.</p>"}
 <h2>Source</h2>{sources or "<p>The source was not found.</p>"}
 <script type="application/json" id="sent">{json.dumps(sent)}</script>
@@ -107,10 +106,11 @@ def _folded(heading: str, text: str, unfolded: bool = False) -> str:
     return f"<details{' open' if unfolded else ''}>{summary}<pre>\n{escape(text)}</pre></details>"
 
 
-def _check(check: Check | None) -> str:
-    if check is None:
+def _section(heading: str, text: object) -> str:
+    if text is None:
         return ""
-    return f'<h2>Checker</h2><pre style="white-space: pre-wrap">{escape(str(check))}</pre>'
+    plain = _TERMINAL_CODES.sub("", str(text))
+    return f'<h2>{heading}</h2><pre style="white-space: pre-wrap">{escape(plain)}</pre>'
 
 
 def _output(output: Output) -> str:

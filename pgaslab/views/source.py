@@ -53,6 +53,11 @@ class Tables:
     focus: Focus = field(default_factory=Focus)
     other: Tables | None = None
 
+    @property
+    def error(self) -> str | None:
+        """The whole message, if the run has failed. `errors.headline` makes one line of it."""
+        return self.trace.error if self.trace else None
+
     def variable(self, name: str) -> Variable | None:
         """The array, or the view of one, that has this name on the PEs at present."""
         try:

@@ -21,13 +21,16 @@ def test_a_traced_script_is_saved_with_its_source_and_output(shell):
     assert (len(run.events), run.dropped) == (100, 102)
     assert (run.stdout, run.stderr) == (["out 0\n", "out 1\n"], ["err 0\n", "err 1\n"])
     assert run._sources[puts["file"].iloc[0]] == (shell.folder / "prog.py").read_text()
-    assert run.setup_seconds > 0
+    assert run.setup_seconds > 0 and run.error is None
 
 
 def test_a_script_that_deadlocks_is_saved_too(shell):
     done = shell.run(2, PROGRAM + "me or shmem.barrier_all()", "--trace", "run.pgas")
     assert done.returncode == 1 and "DeadlockError" in done.stderr
-    profile = pgaslab.load(shell.folder / "run.pgas").profile()
+    run = pgaslab.load(shell.folder / "run.pgas")
+    assert run.error == done.stderr[done.stderr.index("DeadlockError") :].rstrip()
+    assert run.phases["line"].tolist() == [6, 0]
+    profile = run.profile()
     assert profile.query("op == 'barrier_all'")[["pe", "line"]].to_numpy().tolist() == [[0, 6]]
 
 

@@ -50,4 +50,5 @@ def _delayed(trace: Trace, delay: float) -> Trace:
     for table, times in ((events, ("start", "end")), (phases, ("start", "arrive", "leave"))):
         for name in times:
             table[name] += delay
-    return replace(trace, seconds=trace.seconds + delay, events=events, phases=phases)
+    spans = {pe: (start + delay, end + delay) for pe, (start, end) in trace.spans.items()}
+    return replace(trace, seconds=trace.seconds + delay, events=events, phases=phases, spans=spans)

@@ -36,13 +36,14 @@ class Scripts:
 
     def __init__(self, trace: Trace, places: Sequence[int], compute: float) -> None:
         n, self._compute = len(places), compute
-        numbers, counts = np.unique(trace.phases["phase"], return_counts=True)
+        closed = trace.phases[~np.isnan(trace.phases["leave"])]
+        numbers, counts = np.unique(closed["phase"], return_counts=True)
         numbers = numbers[counts == n]
         if not len(numbers):
             raise ValueError("The run kept no phase of all its PEs. Run it with more --events.")
-        phases = trace.phases[np.isin(trace.phases["phase"], numbers)]
+        phases = closed[np.isin(closed["phase"], numbers)]
         self._phases = phases[np.lexsort((phases["phase"], phases["pe"]))].reshape(n, -1)
-        self.lost_phases = (len(trace.phases) + trace.dropped_phases) // n - len(numbers)
+        self.lost_phases = (len(closed) + trace.dropped_phases) // n - len(numbers)
 
         events = trace.events[np.isin(trace.events["phase"], numbers)]
         events["phase"] = numbers.searchsorted(events["phase"])

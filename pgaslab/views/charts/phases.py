@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pgaslab.analysis.factors import barrier_cost
+from pgaslab.analysis.tables import close_open_phases
 from pgaslab.colours import pe_colour
 from pgaslab.telemetry.tables import Trace
 from pgaslab.units import counted, format_duration, time_unit
@@ -29,7 +30,7 @@ from pgaslab.views.charts import calls, findings
 from pgaslab.views.charts.arrows import arrow_layers
 from pgaslab.views.charts.words import pe_axis, quote, rows_height
 from pgaslab.views.focus import Focus
-from pgaslab.views.narrowing import Rows, close_open_phases
+from pgaslab.views.narrowing import Rows
 from pgaslab.views.source import Tables
 
 #: More phases than this, on all PEs together, are summed into slices of time.
@@ -52,7 +53,7 @@ def draw(tables: Tables, choice: str | None) -> Frame:
     if trace is None or not len(trace.phases):
         summary = "No run yet. Each PE's work and waits appear here as a %%spmd cell runs."
         if trace is not None:
-            summary = "Starting." if trace.running else "The run was cut short in its first phase."
+            summary = "Starting." if trace.running else "The run failed before it began."
         return Frame("Phases", summary, lambda: pd.DataFrame(columns=FIELDS))
     every, n = close_open_phases(trace, trace.phases), tables.n
     first = int(every["phase"].min())
@@ -162,6 +163,8 @@ def _summary(trace: Trace, rows: NDArray[np.void], last: NDArray[np.void]) -> st
     waited = (rows["leave"] - rows["arrive"] + rows["blocked"]).sum()
     share = waited / max((rows["leave"] - rows["start"]).sum(), 1e-12)
     words = f"{counted(_count(trace), 'phase')} in {format_duration(trace.seconds)}"
+    if not trace.running and np.isnan(trace.phases["leave"]).any():
+        words += ", the last cut short"
     words += f"{' so far' if trace.running else ''}. The PEs waited {share:.0%} of the time"
     if len(last) and share >= 0.1:
         waits = np.bincount(rows["phase"] - rows["phase"].min(), rows["leave"] - rows["arrive"])
@@ -233,11 +236,13 @@ def _bars(
     pe, parts = rows["pe"], _parts(rows, cost)
     places = rows[["file", "line"]].tolist()
     quotes = {place: quote(tables, *place) for place in set(places)}
+    assert tables.trace is not None
+    state = "still at work" if tables.trace.running else "cut short"
     tips = {
         **_tips(pe, parts),
         "pick": rows["phase"],
         "phase": [
-            f"{phase}, still at work" if unfinished else f"{phase}, up to {quotes[place]}"
+            f"{phase}, {state}" if unfinished else f"{phase}, up to {quotes[place]}"
             for phase, place, unfinished in zip(
                 rows["phase"].tolist(), places, working.tolist(), strict=True
             )
