@@ -20,6 +20,7 @@ from speed import (
     across_hosts,
     cells,
     checking,
+    controls,
     idling,
     operations,
     profiling,
@@ -184,6 +185,9 @@ def all_targets(peers: tuple[Peer, ...]) -> list[Target]:
         Target("start-time", f"Starting 4 PEs: speed against {stock}", starting.start_time, 5),
         cost("start-memory", f"Memory of 4 PEs against {stock}", starting.start_memory, 0.5),
         cost("empty-cell", "Empty `%%spmd` cell: time against `%%px`", cells.empty_cell, 1.3),
+        cost(
+            "controls", "A pick during a blocking cell: seconds", controls.pick, 0.5, style="{:.2f}"
+        ),
         cost("idle", idle, idling.idle_lab, 0.05, style="{:.1%}"),
         *_of_the_profiler(),
         *_of_the_checker(),

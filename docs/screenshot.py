@@ -1,4 +1,4 @@
-"""Make docs/dashboard.png, the dashboard in JupyterLab while the heat solver runs, and its top.
+"""Make docs/dashboard.png: the dashboard docked in JupyterLab, while the heat solver runs.
 
 It needs Chromium and the `dev` extra: `.venv/bin/python docs/screenshot.py`.
 """
@@ -31,23 +31,16 @@ def main() -> None:
         browser["chromium"]() as chromium,
     ):
         path = notebook.write(Path(folder, "heat.ipynb"))
-        book = notebook(chromium, url_of, path, size=(1280, 2600))
+        book = notebook(chromium, url_of, path, size=(1280, 720))
         book.command("application:toggle-left-area")
         book.run(0, START)
         book.run(2, "%pgas dashboard")
+        book.dock()
+        # The docked copy is the one to look at.
+        book.page.locator(".jp-Notebook .jp-Cell").nth(2).locator(".jp-OutputCollapser").click()
         book.start(1, SOLVE)
         book.wait_for("phases", "work", SPREAD)
-        top, bottom = (book.page.locator(".jp-Cell").nth(k).bounding_box() for k in (1, 2))
-        area = {**top, "height": bottom["y"] + bottom["height"] - top["y"]}
-        book.page.screenshot(path=DOCS / "dashboard.png", clip=area)
-        # The running cell's status changes in height, and would move what is below it.
-        book.page.locator(".jp-Cell").nth(1).evaluate("cell => cell.style.display = 'none'")
-        first, last = (
-            book.page.locator(f".pgaslab-live .pgaslab-{name}").bounding_box()
-            for name in ("affinity", "phases")
-        )
-        area = {**first, "height": last["y"] + last["height"] - first["y"]}
-        book.page.screenshot(path=DOCS / "dashboard-top.png", clip=area)
+        book.page.screenshot(path=DOCS / "dashboard.png")
         book.close()
 
 

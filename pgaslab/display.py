@@ -25,6 +25,34 @@ def notebook_shell() -> Any:
     return shell if getattr(shell, "kernel", None) is not None else None
 
 
+class Output:
+    """An output of the running cell that can be replaced later, from any thread.
+
+    A reloaded page has forgotten which outputs can be replaced. So a `mirror` gets a copy of each,
+    and a view's script finds its place in the notebook by the metadata.
+    """
+
+    #: The views set this, once there are any.
+    mirror: ClassVar[Callable[[dict[str, Any]], None] | None] = None
+
+    def __init__(self, mirror: Callable[[dict[str, Any]], None] | None = None) -> None:
+        self._shell, self._mirror, self._shown = notebook_shell(), mirror, False
+        request = self._shell.kernel.get_parent()
+        #: The id of the notebook's cell, where the front end says.
+        self.cell: str | None = (request.get("metadata") or {}).get("cellId")
+        self._tag = {"key": os.urandom(16).hex(), "request": request.get("msg_id")}
+
+    def show(self, data: dict[str, Any], publish: bool = True) -> None:
+        """Make or replace the output. Without `publish`, only the mirror hears of it."""
+        metadata, transient = {"pgaslab_output": self._tag}, {"display_id": self._tag["key"]}
+        if publish:
+            self._shell.display_pub.publish(data, metadata, transient=transient, update=self._shown)
+        self._shown = True
+        if (mirror := self._mirror or Output.mirror) is not None:
+            output = {"output_type": "display_data", "data": data, "metadata": metadata}
+            mirror({"kind": "output", "cell": self.cell, "output": output})
+
+
 class Drawable:
     """A result that shows as a chart in a notebook, and as its `repr` elsewhere."""
 

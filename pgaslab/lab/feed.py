@@ -77,7 +77,8 @@ class Feed:
         if trace is not None and len(trace.traffic) != n:
             trace = None
         live = Tables(n, trace, self.allocations(), self.sample, self.sources(), sweeps)
-        live = replace(live, lookup=self.variable, read=self.read)
+        whole = self.trace if trace is not None and trace.running else None
+        live = replace(live, lookup=self.variable, read=self.read, whole=whole)
         return replace(live, bindings=job_map.bindings, emulated=job_map.emulated)
 
     def trace(self, recent: int | None = None) -> Trace | None:
@@ -89,10 +90,13 @@ class Feed:
         return None if scheduler.last_run is None else scheduler.last_run._trace
 
     def sources(self) -> dict[str, str]:
-        """The text of the files that `trace` names."""
-        submission, trace = self._scheduler.busy_with, self.trace(1)
-        own = submission.request.files if submission else []
-        return sources.texts_of([*own, *(trace.files if trace else ())])
+        """The text of the code that `trace` is of, and then of the files that it names."""
+        scheduler = self._scheduler
+        submission, last = scheduler.busy_with, scheduler.last_run
+        if submission is None or scheduler.recorder is None:
+            return {} if last is None else last._sources
+        trace = self.trace(1)
+        return sources.texts_of([*submission.request.files, *(trace.files if trace else ())])
 
     def allocations(self) -> list[Allocation]:
         """The heap's blocks; those of the last run, once the lab has stopped."""

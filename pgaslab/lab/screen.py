@@ -7,10 +7,9 @@ import time
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 from typing import Any
-from uuid import uuid4
 
 from pgaslab.colours import in_colour
-from pgaslab.display import notebook_shell
+from pgaslab.display import Output, notebook_shell
 from pgaslab.lab.merge import MergedOutput
 from pgaslab.launch.output import Display, Text
 from pgaslab.telemetry.tables import name_pes
@@ -46,7 +45,7 @@ class Screen:
         self._shell = notebook_shell()
         self.coloured = self._shell is not None or _is_terminal(sys.stdout)
         self._status = ""
-        self._status_id: str | None = None
+        self._status_line: Output | None = None
         self._next_status, self._status_gap = 0.0, 10.0
 
     def show(self, merged: Iterable[MergedOutput]) -> None:
@@ -64,9 +63,8 @@ class Screen:
             return
         self._status = text
         if self._shell is not None:
-            update = self._status_id is not None
-            self._status_id = self._status_id or uuid4().hex
-            self._publish({"text/plain": text} if text else {}, {}, self._status_id, update)
+            self._status_line = self._status_line or Output()
+            self._status_line.show({"text/plain": text} if text else {})
         elif text and time.monotonic() >= self._next_status:
             # A stream cannot be redrawn, so each status waits longer than the last.
             print(text, file=sys.stderr, flush=True)
@@ -82,11 +80,10 @@ class Screen:
     def _display(self, pes: Sequence[int], display: Display) -> None:
         if not display.update:
             print(label(pes, self.coloured), flush=True)
-        self._publish(display.data, display.metadata, display.id, display.update)
-
-    def _publish(self, data: Any, metadata: Any, display_id: str | None, update: bool) -> None:
-        transient = {} if display_id is None else {"display_id": display_id}
-        self._shell.display_pub.publish(data, metadata, transient=transient, update=update)
+        transient = {} if display.id is None else {"display_id": display.id}
+        self._shell.display_pub.publish(
+            display.data, display.metadata, transient=transient, update=display.update
+        )
 
 
 def _is_terminal(stream: Any) -> bool:

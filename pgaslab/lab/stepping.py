@@ -2,9 +2,16 @@
 
 from __future__ import annotations
 
+import functools
+from typing import TYPE_CHECKING
+
 from pgaslab.lab.sources import texts_of
 from pgaslab.lab.stepper import Stepper
 from pgaslab.lab.submission import RunFuture, Submission
+
+if TYPE_CHECKING:
+    from pgaslab.views.source import Source, Viewable
+    from pgaslab.views.view import View
 
 
 class SteppedRun(RunFuture):
@@ -14,8 +21,9 @@ class SteppedRun(RunFuture):
     held counts neither in the `Run` nor against a `timeout`.
     """
 
-    def __init__(self, submission: Submission, lab: object) -> None:
+    def __init__(self, submission: Submission, lab: Viewable) -> None:
         super().__init__(submission, lab)
+        self._feed = lab._source()
         self._stepper = submission.stepper = Stepper()
 
     @property
@@ -42,18 +50,24 @@ class SteppedRun(RunFuture):
         """Let the PEs run to the end. It returns at once; `result()` waits."""
         self._allow(everything=True)
 
-    def show_buttons(self) -> None:
-        """Display buttons that move this run, and never a later one."""
+    def show_buttons(self) -> View:
+        """Display this run's source and heap, with buttons that move it, and never a later one."""
         from pgaslab.views import stepping
+        from pgaslab.views.source import Fixed
 
         submission, stepper = self._submission, self._stepper
+
+        @functools.cache
+        def outcome() -> Source:
+            return submission.run._source() if submission.run else Fixed()
 
         def position() -> stepping.Position:
             halt = stepper.halt
             barrier, places = (halt.barrier, halt.places) if halt else (None, ())
             own = submission.request.files
             texts = texts_of([*own, *(place.file for place in places if place)])
-            return stepping.Position(barrier, places, stepper.holding, submission.done, texts)
+            ended = outcome() if submission.done else None
+            return stepping.Position(barrier, places, stepper.holding, ended, texts)
 
         def press(button: str) -> None:
             if button == stepping.STOP:
@@ -61,7 +75,7 @@ class SteppedRun(RunFuture):
             else:
                 self._allow(everything=button == stepping.CONTINUE)
 
-        stepping.show(position, press)
+        return stepping.show(position, self._feed, press)
 
     def _allow(self, everything: bool) -> None:
         self._stepper.allow(everything)

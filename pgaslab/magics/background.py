@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import threading
 import time
-from typing import Any
+from collections.abc import Callable
 
-from IPython.display import display
-
-from pgaslab.display import notebook_shell
+from pgaslab.display import Output, notebook_shell
 from pgaslab.errors import lines
 from pgaslab.lab.screen import as_text
 from pgaslab.lab.stepping import SteppedRun
@@ -25,27 +23,35 @@ def follow(future: RunFuture, silent: bool) -> None:
     if isinstance(future, SteppedRun):
         how = "`%pgas step` and `%pgas continue` move it on"
         heading = f"{future.name.capitalize()} is held after each barrier; {how}."
-    handle = None
+    write: Callable[[str], None] | None = None
     if notebook_shell() is None:
         print(heading)
+    elif isinstance(future, SteppedRun):
+        write = future.show_buttons()._write
+        write(heading)
     else:
-        if isinstance(future, SteppedRun):
-            future.show_buttons()
         # Text printed later would land in whichever cell is running then; a display stays put.
-        handle = display({"text/plain": heading}, raw=True, display_id=True)
-    arguments = (future, handle, heading, silent)
+        output = Output()
+
+        def write(text: str) -> None:
+            output.show({"text/plain": text})
+
+        write(heading)
+    arguments = (future, write, heading, silent)
     threading.Thread(target=_follow, args=arguments, name="pgaslab background", daemon=True).start()
 
 
-def _follow(future: RunFuture, handle: Any, heading: str, silent: bool) -> None:
-    coloured, name, output = handle is not None, future.name.capitalize(), ""
+def _follow(
+    future: RunFuture, write: Callable[[str], None] | None, heading: str, silent: bool
+) -> None:
+    coloured, name, output = write is not None, future.name.capitalize(), ""
     while True:
         news = future.progress()
         output += as_text(news.output, coloured)
         if news.done:
             break
-        if handle is not None:
-            handle.update({"text/plain": lines(heading, output, news.status)}, raw=True)
+        if write is not None:
+            write(lines(heading, output, news.status))
         time.sleep(0.2)
     if news.error is None:
         values = [] if silent or news.run is None else news.run.values
@@ -54,7 +60,4 @@ def _follow(future: RunFuture, handle: Any, heading: str, silent: bool) -> None:
         text = lines(f"{name} has ended.", output, f"{type(news.error).__name__}: {news.error}")
     if news.run is not None:
         text = lines(text, news.run.checker_report)
-    if handle is None:
-        print(text)
-    else:
-        handle.update({"text/plain": text}, raw=True)
+    (write or print)(text)

@@ -126,13 +126,13 @@ def network(subject: Network | Route | Replay) -> View:
 
 
 def dashboard(source: Viewable, **filters: Any) -> View:
-    """Show the affinity map, phases, traffic, profile, bandwidth and heap together.
+    """Show the affinity map, phases and bandwidth in one pane, with the other views in its tabs.
 
     A phase, PE or variable that is picked in one filters the others. `filters`, which are those
     of `traffic`, pick some to begin with.
     """
     origin = source_of(source)
-    return View(DASHBOARD, origin, _filters(origin, filters))
+    return View(DASHBOARD, origin, _filters(origin, filters), front=(AFFINITY, PHASES, BANDWIDTH))
 
 
 def _filters(origin: Source, given: dict[str, Any]) -> Focus:

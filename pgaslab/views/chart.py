@@ -34,8 +34,8 @@ def themed(light: str, dark: str) -> str:
 
 #: A grey that shows on light and dark backgrounds alike.
 GREY = "#8c8c8c"
-#: For what belongs to no one PE. It is farther from the background than `GREY`.
-SLATE = themed("#56606b", "#aab4c0")
+#: For what belongs to no one PE.
+SLATE = themed("#56606b", "#74808d")
 #: The colour of text.
 INK = themed("#212121", "#e6e6e6")
 #: Ink, by whether what lies under it is bright in a light theme and in a dark one. A colour has
@@ -73,7 +73,8 @@ class Layer:
     """One kind of mark. `tips` pairs each heading of the hover box with a column of text.
 
     A click on a box sets the field `picks` of the view's `Focus` to its column "pick". Of a `timed`
-    layer, only the rows show whose column "step" is the frame's step, or else lies before it.
+    layer, only the rows show whose column "step" is the frame's step ("now"), lies before it
+    ("past"), or begins a "span" that holds it and ends before the column "until".
     """
 
     name: str
@@ -84,12 +85,13 @@ class Layer:
     dashed: bool = False
     marker: Marker = "circle"
     picks: Literal["", "pe", "phase", "variable"] = ""
-    timed: Literal["", "now", "past"] = ""
+    timed: Literal["", "now", "past", "span"] = ""
     extra: tuple[str, ...] = ()
 
     @property
     def columns(self) -> tuple[str, ...]:
-        optional = [name for name, used in (("pick", self.picks), ("step", self.timed)) if used]
+        wanted = {"pick": self.picks, "step": self.timed, "until": self.timed == "span"}
+        optional = [name for name, used in wanted.items() if used]
         return (*COLUMNS[self.kind], *(column for _, column in self.tips), *optional, *self.extra)
 
 
@@ -179,6 +181,9 @@ class Frame:
     readout: str = ""
     #: Notes on how to use the view, which a picture has no need of.
     hints: tuple[str, ...] = ()
+    #: The cell and the run that it shows, and the warnings that stand above the whole view.
+    origin: str = ""
+    banner: tuple[str, ...] = ()
 
     def columns(self, layer: Layer) -> dict[str, Any]:
         """The columns of `layer`: empty ones if this frame does not use it."""
@@ -191,7 +196,10 @@ class Frame:
         if not layer.timed:
             return columns
         steps = np.asarray(columns["step"])
-        rows = np.flatnonzero(steps == self.step if layer.timed == "now" else steps < self.step)
+        if layer.timed == "span":
+            rows = np.flatnonzero((steps <= self.step) & (self.step < np.asarray(columns["until"])))
+        else:
+            rows = np.flatnonzero(steps == self.step if layer.timed == "now" else steps < self.step)
         return {name: [column[k] for k in rows] for name, column in columns.items()}
 
 
@@ -213,10 +221,10 @@ class Chart:
     pe_rows: bool = False
 
     def frame(self, tables: Tables, choice: str | None) -> Frame:
-        """Draw one moment, and say so if the network was emulated."""
-        frame = self.draw(tables, choice)
+        """Draw one moment, name its run, and say so if the network was emulated."""
         swept = tables.sweeps if self.name == "bandwidth" else ()
         drawn = tables.other if self.name == "after" and tables.other else tables
+        frame = replace(self.draw(tables, choice), origin=drawn.origin)
         labels = [drawn.emulated, *(str(sweep.machine.get("emulated", "")) for sweep in swept)]
         if not any(labels):
             return frame

@@ -8,7 +8,7 @@ function element(tag, className, ...children) {
 }
 
 function button(text, onclick) {
-  return Object.assign(element("button", "pgaslab-button", text), { onclick });
+  return keepKeys(Object.assign(element("button", "pgaslab-button", text), { onclick }));
 }
 
 // JupyterLab would take a key that is pressed in an output for one of its own shortcuts.
@@ -17,21 +17,23 @@ function keepKeys(node) {
   return node;
 }
 
+const FILTERS = { variable: "variable", op: "operation", pe: "PE", phase: "phase" };
+
 class Filters {
   constructor(pick) {
     this.fields = {};
-    const labels = ["variable", "op", "pe", "phase"].map((name) => {
+    const fields = Object.entries(FILTERS).map(([name, label]) => {
       const field = element(name === "phase" ? "input" : "select", "pgaslab-menu");
       const read = name === "pe" || name === "phase" ? (text) => Math.abs(parseInt(text)) : String;
       field.name = name;
       field.onchange = () => pick({ [name]: field.value === "" ? null : read(field.value) });
-      this.fields[name] = field;
-      return element("label", "", `${{ op: "operation", pe: "PE" }[name] ?? name} `, field);
+      field.ariaLabel = field.title = label;
+      return (this.fields[name] = field);
     });
-    Object.assign(this.fields.phase, { type: "number", min: 0, placeholder: "all" });
-    const none = { variable: null, op: null, pe: null, phase: null, window: null };
+    Object.assign(this.fields.phase, { type: "number", min: 0, placeholder: "phase" });
+    const none = { variable: null, op: null, pe: null, phase: null, window: null, zoom: null };
     this.clear = button("Show all", () => pick(none));
-    this.node = keepKeys(element("div", "pgaslab-filters", ...labels, this.clear));
+    this.node = keepKeys(element("div", "pgaslab-filters", ...fields, this.clear));
   }
 
   show({ focus, options }) {
@@ -41,11 +43,13 @@ class Filters {
     for (const [name, field] of Object.entries(this.fields)) {
       if (options[name]) {
         const values = [...new Set([...options[name], focus[name]])].filter((v) => v !== null);
-        field.replaceChildren(new Option("all", ""), ...values.map((v) => new Option(v, v)));
+        const offers = values.map((v) => new Option(name === "pe" ? `PE ${v}` : v, v));
+        field.replaceChildren(new Option(`any ${FILTERS[name]}`, ""), ...offers);
       }
       field.value = focus[name] ?? "";
     }
-    this.clear.disabled = !focus.window && Object.keys(this.fields).every((k) => focus[k] === null);
+    const narrowed = focus.window || focus.zoom || Object.keys(FILTERS).some((k) => focus[k] !== null);
+    this.clear.disabled = !narrowed;
   }
 }
 

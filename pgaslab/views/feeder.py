@@ -4,15 +4,21 @@ from __future__ import annotations
 
 import functools
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from pgaslab.views.output import LiveOutput
+from pgaslab.display import Output
+from pgaslab.views.inbox import Inbox
+from pgaslab.views.output import CAPTION, NO_WIDGETS, LiveOutput
+from pgaslab.views.widget import is_view
 
-#: The least time between two rounds of each job.
-PERIODS = {LiveOutput.feed: 0.1, LiveOutput.repaint: 0.4}
+#: The least time between two rounds of frames, and of pictures, unless a page is waiting.
+FRAME_SECONDS, PICTURE_SECONDS = 0.1, 0.4
+#: A page that has answered no view for this long has no widgets.
+SILENT_SECONDS = 8.0
 
 #: A thread rests this many times as long as it worked, since the PEs need the cores.
 REST = 4
@@ -35,12 +41,21 @@ class Feeder:
         self._change = threading.Condition()
         shell.events.register("pre_run_cell", self._before_cell)
         shell.events.register("post_run_cell", self._after_cell)
-        for job in PERIODS.items():
+        self._prompt = Inbox(shell.kernel, is_view).open
+        #: Since when a page's messages have been read as they come, and whether any has come.
+        self._listening = 0.0 if self._prompt else math.inf
+        self._heard = False
+        Output.mirror = self._mirror
+        self._frame_wanted, self._picture_wanted = threading.Event(), threading.Event()
+        for job in (
+            (LiveOutput.feed, FRAME_SECONDS, self._frame_wanted),
+            (self._repaint, PICTURE_SECONDS, self._picture_wanted),
+        ):
             threading.Thread(target=self._run, args=job, name="pgaslab views", daemon=True).start()
 
     def show(self, output: LiveOutput) -> None:
         """Display a view in the running cell, and feed it from now on."""
-        output.cell = self._request("metadata").get("cellId")
+        output.hurry, output.widget.prompt = self._hurry, self._prompt
         try:
             output.open(with_bokeh=not any(other.widget.seen for other in self._outputs))
         except BaseException:
@@ -61,12 +76,32 @@ class Feeder:
             _attempt(LiveOutput.settle, [output])
         output.close()
 
+    def _mirror(self, message: dict[str, Any]) -> None:
+        """Have a view keep another cell's status line up to date, on a page that was reloaded."""
+        for output in [each for each in self._outputs if each.widget.seen][:1]:
+            output.widget.post(f"status of {message['cell']}", message)
+
+    def _hurry(self) -> None:
+        if any(output.awaited for output in self._outputs):
+            self._frame_wanted.set()
+        if any(output.saving for output in self._outputs):
+            self._picture_wanted.set()
+
+    def _repaint(self, output: LiveOutput) -> None:
+        self._heard |= any(each.widget.seen for each in self._outputs)
+        silent = time.monotonic() - max(output.opened, self._listening) > SILENT_SECONDS
+        missing = silent and output.cell is not None and not self._heard
+        output.caption = NO_WIDGETS if missing else CAPTION
+        output.repaint()
+
     def _request(self, part: str) -> dict[str, Any]:
         return dict(self._shell.kernel.get_parent().get(part) or {})
 
     def _before_cell(self, info: Any) -> None:
         """Close the views whose outputs are gone: the cell is run again, or was deleted."""
         self._unattended = not self._request("content").get("allow_stdin", True)
+        if not self._prompt:
+            self._listening = math.inf
         request = self._request("metadata")
         gone = {request.get("cellId"), *(request.get("deletedCells") or ())} - {None}
         for output in self._outputs:
@@ -83,14 +118,19 @@ class Feeder:
                 LiveOutput.settle, [output for output in self._outputs if not output.widget.seen]
             )
         self._unattended = False
+        self._listening = min(self._listening, time.monotonic())
 
-    def _run(self, job: Callable[[LiveOutput], None], period: float) -> None:
+    def _run(
+        self, job: Callable[[LiveOutput], None], period: float, wanted: threading.Event
+    ) -> None:
         while True:
             with self._change:
                 outputs = self._change.wait_for(lambda: self._outputs)
+            wanted.clear()
+            outputs = sorted(outputs, key=lambda each: not each.awaited)
             began = time.thread_time()
             _attempt(job, [each for each in outputs if each.widget.seen or not self._unattended])
-            time.sleep(max(period, min(REST * (time.thread_time() - began), LONGEST_REST)))
+            wanted.wait(max(period, min(REST * (time.thread_time() - began), LONGEST_REST)))
 
 
 def _attempt(job: Callable[[LiveOutput], None], outputs: Sequence[LiveOutput]) -> None:

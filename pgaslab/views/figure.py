@@ -39,6 +39,9 @@ def build(chart: Chart) -> Any:
             major_label_policy=models.NoOverlap(min_distance=3),
             axis_label_text_font_size="13px",
             axis_label_text_font_style="normal",
+            axis_label_standoff=2,
+            major_label_standoff=3,
+            major_tick_out=4,
         )
     plot.yaxis[0].ticker = models.FixedTicker()
     if not chart.free_x:
@@ -77,7 +80,7 @@ def standalone(chart: Chart, frame: Frame) -> Any:
         across = 12 if any(key.shape == "chip" for key in keys) else 4
         plot.add_layout(Legend(items=items, ncols=across, border_line_color=None), "below")
     captions = [step.caption for step in frame.steps[frame.step : frame.step + 1]]
-    for line in (frame.summary, *captions, *frame.notes):
+    for line in filter(None, (frame.origin, *frame.banner, frame.summary, *captions, *frame.notes)):
         plot.add_layout(Title(text=line, text_font_style="normal"), "below")
     return plot
 

@@ -1,14 +1,22 @@
-// One chart on a page. widget.py joins this to controls.js and widget.js.
+// One chart on a page. widget.py joins this to the other scripts.
 
 const INK = "#212121";
+// The pixels of a figure that are not its plot: the axis under it, and its margins.
+const AXIS_HEIGHT = 55;
 
-function ink(node) {
+function isDark(node) {
   const light = document.body.dataset.jpThemeLight;
-  const dark = light ? light === "false" : getComputedStyle(node).color.match(/[\d.]+/g)?.[1] > 140;
-  return dark ? "#e6e6e6" : INK;
+  return light ? light === "false" : getComputedStyle(node).color.match(/[\d.]+/g)?.[1] > 140;
 }
 
 function swatch({ label, colours, shape, alpha }) {
+  if (shape === "chip") {
+    const chip = element("span", "pgaslab-chip", label);
+    const [red, green, blue] = [1, 3, 5].map((k) => parseInt(colours[0]?.slice(k, k + 2), 16));
+    const ink = 0.299 * red + 0.587 * green + 0.114 * blue > 135 ? "black" : "white";
+    if (colours.length) chip.style.cssText = `background:${colours[0]};color:${ink}`;
+    return chip;
+  }
   const mark = element("span", `pgaslab-mark pgaslab-${shape}`);
   const stops = colours.map((c, k) => `${c} 0 ${(100 * (k + 1)) / colours.length}%`);
   mark.style.cssText = `color:${colours[0]};opacity:${alpha}`;
@@ -19,29 +27,34 @@ function swatch({ label, colours, shape, alpha }) {
 
 // One chart: its words in HTML, which wraps and follows the theme, around its Bokeh figure.
 class Panel {
-  constructor(blueprint, model) {
-    this.model = model;
+  constructor(blueprint, link) {
+    this.link = link;
     this.blueprint = blueprint;
     this.shown = {};
+    // The ends that each axis was last given. Where it has others, the user has zoomed.
+    this.aimed = {};
+    // Small lettering may fill its room to the top.
+    this.shrunk = 1;
     this.title = element("span", "pgaslab-title");
-    this.menu = element("select", "pgaslab-menu");
+    this.menu = keepKeys(element("select", "pgaslab-menu"));
     this.menu.title = "The array to show";
     this.menu.onchange = () => this.pick({ variable: this.menu.value || null });
-    this.status = element("span", "pgaslab-status");
+    this.origin = element("span", "pgaslab-origin");
+    this.corner = element("span", "pgaslab-corner", this.origin);
     this.progress = element("progress", "");
     for (const part of ["summary", "legend", "plot", "readout", "sheets", "notes", "buttons"])
       this[part] = element("div", `pgaslab-${part}`);
-    this.sliders = element("div", "pgaslab-sliders");
+    this.sliders = keepKeys(element("div", "pgaslab-sliders"));
     this.player = new Player(() => this.step(), (step) => this.pick({ step }));
-    const { title, menu, buttons, progress, status, summary, legend, plot, readout, sheets } = this;
-    const head = element("div", "pgaslab-head", title, menu, buttons, progress, status);
+    const { title, menu, buttons, progress, summary, corner, legend, plot, readout, sheets } = this;
+    const head = element("div", "pgaslab-head", title, menu, buttons, progress, summary, corner);
     const kind = `pgaslab-panel pgaslab-${blueprint.name}${blueprint.wide ? " pgaslab-wide" : ""}`;
-    this.node = element("section", kind, head, summary, this.player.node, legend, this.sliders, plot);
+    this.node = element("section", kind, head, this.player.node, legend, this.sliders, plot);
     this.node.append(readout, sheets, this.notes);
   }
 
   pick(changes) {
-    this.model.send({ kind: "pick", changes });
+    this.link.ask({ kind: "pick", changes });
   }
 
   // Where a pointer is, in the axes' units, and the topmost box there of the layers that pass `test`.
@@ -85,18 +98,24 @@ class Panel {
       if (data) this.readout.textContent = equation(data.facts[k], share);
     });
     this.figure.x_range.change.connect(() => {
+      if (!this.frame?.x.whole || this.aiming) return;
       clearTimeout(this.zooming);
-      this.zooming = setTimeout(() => this.zoomed(), 120);
+      this.zooming = setTimeout(() => this.zoomed(), 60);
     });
   }
 
   // The kernel draws what is in view anew, in more detail.
   zoomed() {
     const { start, end } = this.figure.x_range;
-    const x = this.frame?.x;
-    if (!x?.whole || (start === x.start && end === x.end)) return;
-    const reset = start === x.whole[0] && end === x.whole[1];
-    this.pick({ window: reset ? null : [start / x.scale, end / x.scale] });
+    const { reset_start, reset_end } = this.figure.x_range;
+    this.zooming = null;
+    const reset = start === reset_start && end === reset_end;
+    this.pick({ window: reset ? null : [start / this.scale, end / this.scale] });
+  }
+
+  unzoom() {
+    this.aimed = {};
+    this.moment = null;
   }
 
   async embed(Bokeh, item) {
@@ -105,16 +124,32 @@ class Panel {
     this.figure = this.view.model;
     this.document = this.figure.document;
     this.node.bokehDocument = this.document;
+    // The style sheet gives the plot its room, and the figure fills it.
+    const room = new ResizeObserver(() => this.fit());
+    room.observe(this.plot);
     this.dispose = () => {
+      room.disconnect();
       this.views.clear();
       this.document.clear();
       Bokeh.documents.splice(Bokeh.documents.indexOf(this.document), 1);
     };
     const { x_range, y_range, properties } = this.figure;
-    for (const change of [x_range.change, y_range.change, properties.inner_width.change])
+    for (const change of [x_range.change, y_range.change, properties.inner_width.change, properties.inner_height.change])
       change.connect(() => this.label());
     for (const range of [x_range, y_range]) range.change.connect(() => this.refine());
     this.listen();
+  }
+
+  fit() {
+    const height = this.plot.clientHeight;
+    if (!height) return;
+    this.figure.height = height;
+    const points = !this.node.closest(".pgaslab-together") ? 13 : height < 170 ? 10 : 11;
+    const size = `${points}px`;
+    this.shrunk = points / 13;
+    for (const { glyph } of this.figure.renderers) if (glyph.type === "Text") glyph.text_font_size = size;
+    for (const axis of [this.figure.below[0], this.figure.left[0]])
+      axis.setv({ major_label_text_font_size: size, axis_label_text_font_size: size });
   }
 
   // A frame with a subject is binned, so the kernel draws it again once a zoom has come to rest.
@@ -126,7 +161,7 @@ class Panel {
       const to = moved && this.frame?.subject != null ? [x.start, x.end, y.start, y.end] : null;
       if (to || this.refined) this.pick({ zoom: to });
       this.refined = Boolean(to);
-    }, 120);
+    }, 60);
   }
 
   // The sliders are made once for each subject, so that a frame never moves one that is in hand.
@@ -157,82 +192,125 @@ class Panel {
     this.shown[name] = text;
   }
 
-  show(frame, { status, focus, options }) {
-    const choice = focus.variable;
-    Object.assign(this, { frame, focus, pes: options.pe });
-    this.update("readout", frame.readout, (text) => (this.readout.textContent = text));
+  // `palette` has the dark theme's colour for each of the light one's, or is null.
+  show(moment, index, palette, answered) {
+    const { focus, options, frames } = moment;
+    const [frame, choice] = [frames[index], focus.variable];
+    Object.assign(this, { moment, frame, focus, palette, pes: options.pe });
+    for (const part of ["readout", "title", "origin", "summary"])
+      this.update(part, frame[part], (text) => (this[part].textContent = text));
+    // In a pane these may be cut short.
+    this.summary.title = frame.summary;
+    this.notes.title = frame.notes.map(([note]) => note).join("\n");
     // markup.py has escaped all that is in them.
-    this.update("sheets", frame.sheets, (html) => (this.sheets.innerHTML = html));
-    this.update("buttons", frame.buttons, (buttons) => {
-      const made = buttons.map(([label, enabled]) => {
-        const press = () => this.model.send({ kind: "press", button: label });
-        return Object.assign(button(label, press), { disabled: !enabled });
-      });
-      this.buttons.replaceChildren(...made);
+    this.update("sheets", frame.sheets, (html) => {
+      const tops = [...this.sheets.children].map(({ scrollTop }) => scrollTop);
+      this.sheets.innerHTML = html;
+      [...this.sheets.children].forEach((sheet, k) => (sheet.scrollTop = tops[k] ?? 0));
+      this.reveal();
     });
-    this.update("title", frame.title, (text) => (this.title.textContent = text));
-    this.update("summary", frame.summary, (text) => (this.summary.textContent = text));
-    this.update("status", status, (text) => (this.status.textContent = this.status.dataset.is = text));
-    this.update("legend", frame.legend, (keys) => this.legend.replaceChildren(...keys.map(swatch)));
-    this.update("notes", [...frame.notes, ...frame.hints], (notes) =>
-      this.notes.replaceChildren(...notes.map((note) => element("div", "", note))),
+    this.update("buttons", frame.buttons, (buttons) => this.offer(buttons));
+    const keys = frame.legend.map((key) => ({ ...key, colours: this.themed(key.colours) }));
+    this.update("legend", keys, () => this.legend.replaceChildren(...keys.map(swatch)));
+    this.update("notes", frame.notes, (notes) =>
+      this.notes.replaceChildren(...notes.map(([note, alert]) => element("div", alert ? "pgaslab-alert" : "", note))),
     );
-    this.update("menu", [frame.choices, choice], () => {
-      const names = new Set(choice ? [...frame.choices, choice] : frame.choices);
-      const options = [...names].map((name) => new Option(name, name));
-      this.menu.replaceChildren(new Option("busiest array", ""), ...options);
-      this.menu.value = choice ?? "";
-      this.menu.hidden = frame.choices.length === 0;
-    });
+    if (answered)
+      this.update("menu", [frame.choices, choice], () => {
+        const names = new Set(choice ? [...frame.choices, choice] : frame.choices);
+        const options = [...names].map((name) => new Option(name, name));
+        this.menu.replaceChildren(new Option("busiest array", ""), ...options);
+        this.menu.value = choice ?? "";
+      });
+    this.menu.hidden = frame.choices.length === 0;
     this.update("subject", frame.subject, () => this.slide(frame));
-    this.update("sliders", [frame.subject, frame.sliders], () => this.stand(frame.sliders));
+    if (answered) this.update("sliders", [frame.subject, frame.sliders], () => this.stand(frame.sliders));
     this.progress.hidden = frame.progress === null;
     this.progress.value = frame.progress ?? 0;
     this.plot.hidden = frame.empty;
-    this.update("height", frame.height, (height) => (this.figure.height = height + 55));
+    this.node.style.setProperty("--height", `${frame.height + AXIS_HEIGHT}px`);
+    // The kernel sends a zoom in time back as the axis' ends, once it has heard of it.
+    if (frame.x.whole && answered && !this.zooming) delete this.aimed.x;
+    this.update("axes", [frame.x.whole ? "" : frame.x.label, frame.subject], () => (this.aimed = {}));
     this.aim("x", frame.x, this.figure.x_range, this.figure.below[0]);
     this.aim("y", frame.y, this.figure.y_range, this.figure.left[0]);
+    this.update("ink", this.themed([INK]), ([colour]) => {
+      for (const axis of [this.figure.below[0], this.figure.left[0]])
+        axis.setv({ major_label_text_color: colour, axis_label_text_color: colour });
+    });
     this.update("steps", frame.steps, (steps) => this.player.load(steps, frame.step));
     this.paint();
   }
 
+  // The buttons stay, and are never disabled outright, since either would lose the keyboard's focus.
+  offer(buttons) {
+    for (const [k, [label, enabled]] of buttons.entries()) {
+      const press = () => made.ariaDisabled === "true" || this.link.ask({ kind: "press", button: label });
+      const made = this.buttons.children[k] ?? this.buttons.appendChild(button(label, press));
+      made.ariaDisabled = !enabled;
+    }
+  }
+
+  // Scrolls the source to its lit line, and leaves the page where it is.
+  reveal() {
+    const row = this.sheets.querySelector(".pgaslab-lit");
+    for (const box of row ? [row.closest(".pgaslab-sheet"), this.sheets] : []) {
+      const [at, view] = [row, box].map((node) => node.getBoundingClientRect());
+      box.scrollTop += at.top - view.top - (view.height - at.height) / 2;
+    }
+  }
+
+  themed(colours) {
+    return this.palette ? colours.map((colour) => this.palette[colour] ?? colour) : colours;
+  }
+
   paint() {
-    for (const { name, kind, timed } of this.blueprint.layers)
-      if (kind !== "labels" && !timed) this.fill(name, this.frame.layers[name]);
-    this.label();
+    for (const layer of this.blueprint.layers) if (!layer.timed) this.draw(layer);
     this.step();
   }
 
+  // As `Frame.showing` and `legible` in chart.py.
+  draw({ name, kind, timed }) {
+    let columns = this.frame.layers[name];
+    if (timed) {
+      const [{ step, until }, { at }] = [columns, this.player];
+      const shows = (_, k) =>
+        timed === "span" ? step[k] <= at && at < until[k] : timed === "now" ? step[k] === at : step[k] < at;
+      columns = Object.fromEntries(Object.entries(columns).map(([key, all]) => [key, all.filter(shows)]));
+    }
+    this.fill(name, kind === "labels" ? { ...columns, text: this.legible(columns) } : columns);
+  }
+
   fill(name, columns) {
-    const own = ink(this.node);
-    const colour = own === INK ? columns.colour : columns.colour.map((c) => (c === INK ? own : c));
-    const data = { ...columns, colour };
-    delete data.facts;
-    this.document.get_model_by_name(name).data = data;
+    const source = this.document.get_model_by_name(name);
+    if (!columns.colour.length && !source.get_length()) return;
+    const { facts, ...data } = columns;
+    source.data = { ...data, colour: this.themed(columns.colour) };
   }
 
   step() {
     const { at, steps } = this.player;
-    for (const { name, timed } of this.blueprint.layers.filter(({ timed }) => timed)) {
-      const all = this.frame.layers[name];
-      const shows = (_, k) => (timed === "now" ? all.step[k] === at : all.step[k] < at);
-      const columns = Object.entries(all).map(([key, column]) => [key, column.filter(shows)]);
-      this.fill(name, Object.fromEntries(columns));
-    }
-    for (const row of steps.length ? this.sheets.querySelectorAll("tr") : []) {
-      const lit = row.classList.toggle("pgaslab-lit", row.dataset.key === steps[at].key);
-      const sheet = row.closest(".pgaslab-sheet");
-      if (lit) sheet.scrollTop = row.offsetTop - sheet.clientHeight / 2;
-    }
+    for (const layer of this.blueprint.layers) if (layer.timed) this.draw(layer);
+    if (!steps.length) return;
+    for (const row of this.sheets.querySelectorAll("tr"))
+      row.classList.toggle("pgaslab-lit", row.dataset.key === steps[at].key);
+    this.reveal();
   }
 
-  aim(name, { label, start, end, ticks, whole }, range, axis) {
-    this.update(`${name} label`, label, () => (axis.axis_label = label));
-    this.update(`${name} range`, [start, end], () => range.setv({ start, end }));
+  // A zoom stays for as long as there is something in it.
+  aim(name, { label, start, end, ticks, whole, scale }, range, axis) {
+    const [from, to] = this.aimed[name] ?? [range.start, range.end];
+    const inside = Math.max(range.start, range.end) > Math.min(start, end) && Math.min(range.start, range.end) < Math.max(start, end);
+    const zoomed = (range.start !== from || range.end !== to) && (inside || whole);
     const [reset_start, reset_end] = whole ?? [start, end];
-    this.update(`${name} reset`, [reset_start, reset_end], () =>
-      range.setv({ reset_start, reset_end }, { silent: true }),
-    );
+    if (zoomed && whole) return;
+    this.aiming = true;
+    range.setv({ reset_start, reset_end }, { silent: true });
+    if (!zoomed) range.setv({ start, end });
+    this.aiming = false;
+    this.aimed[name] = [start, end];
+    if (whole) this.scale = scale;
+    this.update(`${name} label`, label, () => (axis.axis_label = label));
     if ("ticks" in axis.ticker)
       this.update(`${name} ticks`, ticks, () => {
         axis.ticker.ticks = ticks.map(([at]) => at);
@@ -240,26 +318,19 @@ class Panel {
       });
   }
 
-  // Only the page knows how much room a label has, and zooming in gives it more.
   label() {
+    for (const layer of this.frame ? this.blueprint.layers : []) if (layer.kind === "labels") this.draw(layer);
+  }
+
+  // Only the page knows how much room a label has, and zooming in gives it more.
+  legible(labels) {
     const { x_range, y_range } = this.figure;
     const { width, height } = this.view.frame.bbox;
     const across = width / Math.abs(x_range.end - x_range.start);
     const down = height / Math.abs(y_range.end - y_range.start);
-    const [wide, tall] = this.model.get("letter");
-    for (const [name, columns] of Object.entries(this.frame?.layers ?? {})) {
-      const fits = (text, k) =>
-        columns.width[k] * across >= text.length * wide && columns.height[k] * down >= tall;
-      const text = columns.text?.map((text, k) => (fits(text, k) ? text : ""));
-      if (text) this.fill(name, { ...columns, text });
-    }
-  }
-
-  theme() {
-    this.update("ink", ink(this.node), (colour) => {
-      for (const axis of [this.figure.below[0], this.figure.left[0]])
-        axis.setv({ major_label_text_color: colour, axis_label_text_color: colour });
-      this.paint();
-    });
+    const [wide, tall] = this.link.get("letter").map((pixels, k) => pixels * this.shrunk ** (1 + 2 * k));
+    const fits = (text, k) => labels.width[k] * across >= text.length * wide && labels.height[k] * down >= tall;
+    const forms = (text) => [text, text.replace(/.*\b(?:PE|thread) (\d+)$/, "$1")];
+    return labels.text.map((text, k) => forms(text).find((form) => fits(form, k)) ?? "");
   }
 }

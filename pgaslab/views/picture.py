@@ -18,7 +18,7 @@ from matplotlib.ticker import MaxNLocator
 from PIL import Image
 
 from pgaslab.storage.files import replacing
-from pgaslab.views.chart import GREY, INK, LETTER_WIDTH, Axis, Chart, Frame, Layer, legible
+from pgaslab.views.chart import GREY, INK, LETTER_WIDTH, Alert, Axis, Chart, Frame, Layer, legible
 from pgaslab.views.page import DPI, LINE, MARKERS, POINTS, Page, printable
 
 Panel = tuple[Chart, Frame]
@@ -28,6 +28,9 @@ FORMATS = (".png", ".svg", ".pdf")
 #: The layout is in the browser's pixels, so that both draw a frame alike.
 WIDTH, LEFT, RIGHT = 900, 70, 14
 COLUMN_INCHES = 3.5
+BANNER_LINES = 12
+#: The colours of warnings, and of routine notes.
+AMBER, FAINT = "#8a5a00", "#666666"
 
 # Matplotlib's text caches are shared, and the feeder paints on a thread of its own.
 _painting = threading.Lock()
@@ -74,7 +77,13 @@ def _paint(panels: Sequence[Panel], width: int) -> Figure:
     figure.set_layout_engine("none")
     page = Page(figure.add_axes((0, 0, 1, 1)), width)
     plots: list[tuple[float, Chart, Frame]] = []
+    for warning in panels[0][1].banner:
+        for line in warning.splitlines()[:BANNER_LINES]:
+            page.write(line, color=AMBER)
+    origin = ""
     for chart, frame in panels:
+        if frame.origin and frame.origin != origin:
+            page.write(origin := frame.origin, size=12, color=FAINT)
         page.write(frame.title, size=16, weight="bold")
         page.write(frame.summary)
         for step in frame.steps[frame.step : frame.step + 1]:
@@ -90,7 +99,7 @@ def _paint(panels: Sequence[Panel], width: int) -> Figure:
         if frame.buttons:
             page.write("Without the buttons: %pgas step, or %pgas continue.")
         for note in frame.notes:
-            page.write(note, color="#8a5a00")
+            page.write(note, color=AMBER if isinstance(note, Alert) else FAINT)
         page.y += LINE
 
     height = page.finish()

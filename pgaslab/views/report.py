@@ -68,7 +68,7 @@ def _page(title: str, tables: Tables, output: Output) -> str:
         "frames": widget.pack(panels, "", Focus()),
     }
     sent = {
-        "state": {**widget.CONSTANTS, "slot": "report", "fixed": True},
+        "state": {**widget.CONSTANTS, "slot": "report", "front": [], "fixed": True},
         "messages": {kind: _encoded(data) for kind, data in messages.items()},
     }
     sources = "".join(_folded(name, text) for name, text in tables.texts.items())

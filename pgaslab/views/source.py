@@ -5,6 +5,7 @@ Those lie above the views. Each hands over its `Tables` through a `Source`.
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, runtime_checkable
@@ -52,6 +53,17 @@ class Tables:
     emulated: str = ""
     focus: Focus = field(default_factory=Focus)
     other: Tables | None = None
+    #: Gives all of a run in progress, of which `trace` has only the newest events.
+    whole: Callable[[], Trace | None] | None = None
+
+    @property
+    def origin(self) -> str:
+        """Such as "cell 5, run 7". The first text is that of the code that was run."""
+        if self.trace is None:
+            return ""
+        code = next(iter(self.texts), "")
+        name = "lab.run" if code.startswith("<run") else os.path.basename(code).strip("<>")
+        return f"{name}, run {self.trace.run}".removeprefix(", ")
 
     @property
     def error(self) -> str | None:

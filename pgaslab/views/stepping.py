@@ -1,4 +1,4 @@
-"""The view of a stepped run: where its PEs are held, and the buttons that let them go."""
+"""The view of a stepped run: where its PEs are held, its heap, and the buttons that let them go."""
 
 from __future__ import annotations
 
@@ -10,8 +10,10 @@ import pandas as pd
 from pgaslab.markup import Row
 from pgaslab.telemetry.tables import Place, group_pes, name_pes
 from pgaslab.views.chart import Chart, Frame, Layer
+from pgaslab.views.charts.heap import CHART as HEAP
+from pgaslab.views.charts.linked import AFFINITY
 from pgaslab.views.charts.listing import listings
-from pgaslab.views.source import Tables
+from pgaslab.views.source import Source, Tables
 from pgaslab.views.view import View
 
 STEP, CONTINUE, STOP = "Step", "Continue", "Stop"
@@ -22,43 +24,55 @@ class Position:
     """How far a stepped run has come.
 
     The PEs are held after `barrier`, each at its entry of `places`, or are running if that is
-    None. While `stepping`, they will be held at the next barrier too.
+    None. While `stepping`, they will be held at the next barrier too. Once it has `ended`, that
+    is the source of its tables.
     """
 
     barrier: int | None
     places: tuple[Place | None, ...]
     stepping: bool
-    ended: bool
+    ended: Source | None = field(hash=False)
     texts: Mapping[str, str] = field(compare=False)
 
 
 @dataclass(frozen=True)
-class _Changes:
-    """A source with no tables, which has the view drawn again whenever the run moves."""
+class _Stepped:
+    """The lab while the run lasts, and then the run, whatever the lab goes on to."""
 
-    version: Callable[[], Hashable]
-    tables = Tables
-    running = False
-    status = ""
+    position: Callable[[], Position]
+    lab: Source
+
+    @property
+    def running(self) -> bool:
+        return not self.position().ended and self.lab.running
+
+    @property
+    def status(self) -> str:
+        return "ended" if self.position().ended else self.lab.status
+
+    def version(self) -> Hashable:
+        at = self.position()
+        return at, None if at.ended else self.lab.version()
+
+    def tables(self) -> Tables:
+        return (self.position().ended or self.lab).tables()
 
 
-def show(position: Callable[[], Position], press: Callable[[str], None]) -> View:
-    """Display the buttons of a stepped run. `press` is given the label of one that is pressed."""
+def show(position: Callable[[], Position], lab: Source, press: Callable[[str], None]) -> View:
+    """Display a stepped run's buttons, source and heap. `press` is given a button's label."""
     # Bokeh warns of a figure that has no layer, even if it is never seen.
-    chart = Chart("stepping", lambda *_: _frame(position()), (Layer("none", "lines"),), wide=True)
-    return View([chart], _Changes(position), press=press)
+    chart = Chart("stepping", lambda *_: _frame(position()), (Layer("none", "lines"),))
+    charts = (chart, AFFINITY, HEAP)
+    return View(charts, _Stepped(position, lab), front=charts, press=press)
 
 
 def _frame(at: Position) -> Frame:
     if at.ended:
-        return Frame("Stepping", "The run has ended.", pd.DataFrame)
-    if at.barrier is None:
+        summary = "The run has ended."
+    elif at.barrier is None:
         summary = f"Running to the {'next barrier' if at.stepping else 'end'}."
     else:
-        summary = (
-            f"All PEs are held after barrier {at.barrier}, the end of phase {at.barrier - 1}. "
-            "%shmem_get and the affinity map show the heap as it is."
-        )
+        summary = f"All PEs are held after barrier {at.barrier}, the end of phase {at.barrier - 1}."
     held = group_pes(dict(enumerate(at.places)))
     lines = {place: Row((name_pes(pes),), lit=True) for place, pes in held.items() if place}
     return Frame(
@@ -66,5 +80,9 @@ def _frame(at: Position) -> Frame:
         summary,
         pd.DataFrame,
         sheets=listings(at.texts, ("held here",), lines),
-        buttons=((STEP, at.barrier is not None), (CONTINUE, at.stepping), (STOP, True)),
+        buttons=(
+            (STEP, at.barrier is not None and not at.ended),
+            (CONTINUE, at.stepping and not at.ended),
+            (STOP, not at.ended),
+        ),
     )

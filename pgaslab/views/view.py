@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +15,7 @@ from pgaslab.views.chart import Chart
 from pgaslab.views.feeder import feeder_of
 from pgaslab.views.figure import standalone
 from pgaslab.views.focus import Focus
+from pgaslab.views.moment import panels_of, tables_for
 from pgaslab.views.output import LiveOutput
 from pgaslab.views.source import Source
 
@@ -24,7 +24,7 @@ class View:
     """A chart, or a dashboard of several, of a lab or a run.
 
     In a notebook it displays itself when it is made. `figure`, `data` and `save` work anywhere,
-    and on a lab they give the present moment.
+    and on a lab they give the present moment. The charts in `front` share one pane.
     """
 
     def __init__(
@@ -33,11 +33,12 @@ class View:
         source: Source,
         focus: Focus | None = None,
         *,
+        front: Sequence[Chart] = (),
         press: Callable[[str], None] = lambda button: None,
         show: bool = True,
     ) -> None:
         self._charts, self._source, self._focus = charts, source, focus or Focus()
-        self._press = press
+        self._front, self._press = front, press
         self._outputs: list[LiveOutput] = []
         self._shown_in: str | None = None
         self._figure: tuple[Hashable, Any] = (None, None)
@@ -63,7 +64,7 @@ class View:
         tables = {}
         for chart, frame in self._panels():
             tables[chart.name] = frame.table().copy()
-            tables[chart.name].attrs["notes"] = list(frame.notes)
+            tables[chart.name].attrs["notes"] = [*frame.banner, *frame.notes]
         return tables if len(tables) > 1 else tables[self._charts[0].name]
 
     def save(self, path: str | os.PathLike[str], *, width: float | None = None) -> None:
@@ -92,8 +93,12 @@ class View:
         return self._outputs[-1].focus if self._outputs else self._focus
 
     def _panels(self) -> list[picture.Panel]:
-        tables = replace(self._source.tables(), focus=self._chosen)
-        return [(chart, chart.frame(tables, tables.focus.variable)) for chart in self._charts]
+        return panels_of(self._charts, tables_for(self._source, self._chosen))
+
+    def _write(self, text: str) -> None:
+        """Show `text` under the view, in place of the last. It outlasts a reload of the page."""
+        for output in self._outputs:
+            output.write(text)
 
     def _show(self) -> bool:
         """Display the view, unless this cell has already. False where there is no notebook."""
@@ -101,7 +106,7 @@ class View:
             return False
         request = shell.kernel.get_parent().get("header", {}).get("msg_id")
         if not self._outputs or request != self._shown_in:
-            output = LiveOutput(self._charts, self._source, self._chosen, self._press)
+            output = LiveOutput(self._charts, self._source, self._chosen, self._front, self._press)
             feeder_of(shell).show(output)
             self._outputs.append(output)
             self._shown_in = request

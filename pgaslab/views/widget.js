@@ -34,56 +34,102 @@ async function unpack(bytes) {
   return moment;
 }
 
+// A control that has had no answer for these milliseconds says that it is waiting.
+const PATIENCE = 400;
+
 function initialize({ model }) {
   const bokeh = library(model.get("version"));
   const slots = document.getElementsByClassName(model.get("slot"));
-  const mounts = new Set();
-  let figures, bytes, moment, unpacked, sweeper;
-  let [busy, again, closed] = [false, false, false];
+  const panes = new Set();
+  let figures, bytes, moment, unpacked, sweeper, waiter, looked, painted, held, keeping;
+  let [busy, again, closed, overdue, unsaved] = [false, false, false, false, false];
+  let [kernel, ticket] = ["", 0];
 
-  function unmount(mount) {
-    mounts.delete(mount);
-    mount.node.parentElement?.classList.remove("pgaslab-taken");
-    mount.node.remove();
-    for (const panel of mount.panels) panel.dispose?.();
+  const answered = () => (moment?.ticket ?? 0) >= ticket;
+  const link = {
+    get: (name) => model.get(name),
+    // A new picture moves the live view on the page, which would cut a click or a drag short.
+    hold() {
+      held ??= new Map();
+      for (const end of ["pointerup", "pointercancel"])
+        window.addEventListener(end, () => setTimeout(release), { once: true, capture: true });
+    },
+    // The frame that answers bears the ticket.
+    ask(message) {
+      if (model.get("fixed") || kernel === "gone") return;
+      if (answered()) waiter = setTimeout(() => ((overdue = true), tell()), PATIENCE);
+      ticket = Math.max(ticket, moment?.ticket ?? 0) + 1;
+      model.send({ ...message, ticket });
+    },
+  };
+
+  function keep(message) {
+    if (held) return held.set(message.output.metadata.pgaslab_output.key, message);
+    const kept = keepOutput(model, message);
+    if (!message.restore) return;
+    unsaved = !kept && (unsaved || message.late);
+    if (kept && !keeping) model.send({ kind: "kept" });
+    keeping ||= kept;
+  }
+
+  function release() {
+    const messages = [...(held?.values() ?? [])];
+    held = null;
+    messages.forEach(keep);
+  }
+
+  // The kernel draws what is on screen first, and keeps a picture of that.
+  function look() {
+    const charts = [...new Set([...panes].flatMap(({ shown }) => shown))];
+    if (model.get("front").length && `${charts}` !== looked) link.ask({ kind: "look", charts });
+    looked = `${charts}`;
+    draw();
+  }
+
+  function tell() {
+    if (!moment) return;
+    if (answered()) overdue = Boolean(clearTimeout(waiter));
+    const [{ banner, origin }] = moment.frames;
+    const pictured = slots[0]?.querySelector("img")?.alt ?? "";
+    const older = ![origin, ...moment.frames.map((f) => f.summary)].every((t) => pictured.includes(t));
+    const warnings = [...banner];
+    if (kernel === "gone") warnings.push("The kernel has gone. Run this cell again for a live view.");
+    if (older && (unsaved || kernel === "gone"))
+      warnings.push("A save keeps an older picture of this view, not what is on the screen.");
+    const trouble = { gone: GONE, disconnected: "no connection to the kernel" }[kernel];
+    for (const pane of panes) pane.tell(trouble ?? (overdue ? WAITING : moment.status), warnings);
+  }
+
+  function unmount(pane) {
+    panes.delete(pane);
+    pane.remove();
   }
 
   // A new picture replaces its element. Moving the figures across at once avoids a flicker.
   function adopt() {
     const vacant = [];
     for (const slot of slots) {
-      if ([...mounts].some(({ node }) => node.parentElement === slot)) continue;
-      const spare = [...mounts].find(({ node }) => !node.isConnected);
-      if (!spare) vacant.push(slot);
-      else {
-        spare.node.parentElement?.classList.remove("pgaslab-taken");
-        slot.append(spare.node);
-        slot.classList.add("pgaslab-taken");
-      }
+      if ([...panes].some(({ node }) => node.parentElement === slot)) continue;
+      const spare = [...panes].find(({ node }) => !node.isConnected);
+      if (spare) spare.moveTo(slot), tell();
+      else vacant.push(slot);
     }
     return vacant;
   }
 
   async function mountIn(slot) {
-    const panels = figures.map((blueprint) => new Panel(blueprint, model));
-    const filters = new Filters((changes) => model.send({ kind: "pick", changes }));
-    filters.node.hidden = model.get("fixed") || !figures.some(({ filtered }) => filtered);
-    const node = element("div", "pgaslab-live", filters.node, ...panels.map((p) => p.node));
-    const mount = { panels, filters, node };
-    const drag = (on) => model.send({ kind: "drag", on });
-    const ends = () => window.addEventListener("pointerup", () => drag(false), { once: true, capture: true });
-    node.addEventListener("pointerdown", () => (drag(true), ends()), true);
+    const pane = new Pane(figures, link, look);
     const Bokeh = await bokeh.ready;
-    mounts.add(mount);
-    slot.append(mount.node);
-    slot.classList.add("pgaslab-taken");
+    panes.add(pane);
+    pane.moveTo(slot);
     try {
-      for (const [k, panel] of panels.entries()) await panel.embed(Bokeh, figures[k].item);
+      for (const [k, panel] of pane.panels.entries()) await panel.embed(Bokeh, figures[k].item);
     } catch (error) {
-      unmount(mount);
+      unmount(pane);
       closed = true; // The picture stays, and goes on refreshing.
       throw error;
     }
+    look();
   }
 
   // One pass at a time, on the newest frames: a slow page skips frames and never queues them.
@@ -96,38 +142,36 @@ function initialize({ model }) {
         again = false;
         if (slots.length && unpacked !== bytes) moment = await unpack((unpacked = bytes));
         for (const slot of moment ? adopt() : []) await mountIn(slot);
-        for (const mount of mounts) {
-          if (mount.moment !== moment)
-            mount.panels.forEach((panel, k) => panel.show(moment.frames[k], moment));
-          mount.moment = moment;
-          mount.filters.show(moment);
-          for (const panel of mount.panels) panel.theme();
-        }
+        for (const pane of panes) pane.show(moment, answered());
+        tell();
         await new Promise(requestAnimationFrame);
       }
     } finally {
       busy = false;
-      if (closed) [...mounts].forEach(unmount);
+      if (closed) [...panes].forEach(unmount);
     }
   }
 
   // An output that was cleared, or scrolled far away, gives its figures up after a while.
   function sweep() {
     sweeper = undefined;
-    if (!busy) [...mounts].filter(({ node }) => !node.isConnected).forEach(unmount);
+    if (!busy) [...panes].filter(({ node }) => !node.isConnected).forEach(unmount);
   }
 
   const page = new MutationObserver(() => {
     if (adopt().length || (slots.length && unpacked !== bytes)) draw();
-    if ([...mounts].some(({ node }) => !node.isConnected)) sweeper ??= setTimeout(sweep, 2000);
+    if ([...panes].some(({ node }) => !node.isConnected)) sweeper ??= setTimeout(sweep, 2000);
   });
   page.observe(document.body, { childList: true, subtree: true });
   const themes = new MutationObserver(draw);
   themes.observe(document.body, { attributeFilter: ["data-jp-theme-light", "class"] });
 
-  model.on("msg:custom", ({ kind }, [buffer]) => {
+  model.on("msg:custom", (message, [buffer]) => {
+    const { kind } = message;
     if (kind === "bokeh") bokeh.install(buffer);
     if (kind === "figures") figures ??= JSON.parse(decode(buffer));
+    if (kind === "output") keep(message);
+    if (kind === "painted") release(), painted?.resolve();
     if (kind === "frames") {
       bytes = buffer;
       if (!bokeh.installed && performance.now() - bokeh.asked > 5000) {
@@ -140,14 +184,40 @@ function initialize({ model }) {
   // A model is not ready to send until this function has returned.
   setTimeout(() => model.send({ kind: "hello" }));
 
+  // No picture is painted while a run goes on, unless a save asks for one.
+  async function paint() {
+    if (kernel) return;
+    if (!painted) {
+      const asked = (painted = {});
+      asked.done = new Promise((resolve) => (asked.resolve = resolve)).then(() => (painted = null));
+      setTimeout(() => {
+        if (painted === asked) (unsaved = true), tell(), asked.resolve();
+      }, SAVE_PATIENCE[model.get("prompt")]);
+      model.send({ kind: "save" });
+    }
+    await painted.done;
+  }
+
+  function kernelIs(state) {
+    if (kernel === "gone" || kernel === state) return;
+    kernel = state;
+    if (state) painted?.resolve();
+    else model.send({ kind: "hello" }); // Frames may have been lost meanwhile.
+    tell();
+  }
+
+  const watches = [watchKernel(model, kernelIs), beforeSaves(model, paint)];
   const close = () => {
     closed = true;
+    painted?.resolve();
+    release();
+    for (const stop of watches) stop();
     page.disconnect();
     themes.disconnect();
-    if (!busy) [...mounts].forEach(unmount);
+    if (!busy) [...panes].forEach(unmount);
   };
   model.on("comm:close", close);
-  model.on("comm_live_update", () => bytes && close()); // The kernel has been restarted.
+  model.on("comm_live_update", () => bytes && kernelIs("gone"));
   return close;
 }
 

@@ -179,6 +179,36 @@ class Notebook:
     def show(self, index):
         self.page.evaluate(f"i => {NOTEBOOK}.content.scrollToItem(i, 'start')", index)
 
+    def tab(self, name):
+        self.page.get_by_role("tab", name=name, exact=True).last.click()
+
+    def dock(self):
+        """Put a copy of the first view to the right of the notebook."""
+        self.page.locator(".pgaslab-title").first.click(button="right")
+        self.page.get_by_text("Create New View for Cell Output").click()
+        self.page.locator(".jp-LinkedOutputView .pgaslab-live").wait_for()
+        self.page.evaluate(
+            """() => {
+                const { shell } = jupyterapp, open = [...shell.widgets("main")];
+                const copy = open.find((each) => each.content?.hasClass("jp-LinkedOutputView"));
+                const book = open.find((each) => each.context);
+                shell.add(copy, "main", { mode: "split-right", ref: book.id, activate: false });
+                shell.activateById(book.id);
+            }"""
+        )
+        self.page.wait_for_function(f"{NOTEBOOK}.context")
+
+    def reload(self):
+        """Load the page anew, with no wait for a cell that is running."""
+        self.page.reload()
+        self.wait_until_open(kernel=False)
+
+    def saved(self, index):
+        """Save the notebook, and give the words of a cell's outputs in the file."""
+        self.save()
+        outputs = nbformat.read(self.path, 4).cells[index].outputs
+        return "\n".join(out.get("data", {}).get("text/plain", "") for out in outputs)
+
     def wait_for(self, chart, layer, condition):
         """Wait until `condition`, a script, holds of `data`: the columns that Bokeh is drawing."""
         self.page.wait_for_function(
@@ -196,3 +226,33 @@ class Notebook:
     def close(self):
         self.page.evaluate(f"{NOTEBOOK}.sessionContext.shutdown()")
         self.page.close()
+
+
+#: The pixel of a point, given as a script of `data`, the columns of a layer.
+PIXEL = """([chart, layer, point]) => {
+    const document_ = document.querySelector(`.pgaslab-${chart}`).bokehDocument;
+    const view = Bokeh.index.get_one(document_.roots()[0]);
+    const [x, y] = new Function("data", `return ${point}`)(document_.get_model_by_name(layer).data);
+    const { left, top } = view.el.getBoundingClientRect();
+    return [left + view.frame.x_scale.compute(x), top + view.frame.y_scale.compute(y)];
+}"""
+
+
+#: Whether a figure has been laid out in the room that it now has.
+FITS = """chart => {
+    const panel = document.querySelector(`.pgaslab-${chart}`);
+    const room = panel.querySelector(".pgaslab-plot").getBoundingClientRect();
+    const { bbox, is_idle } = Bokeh.index.get_one(panel.bokehDocument.roots()[0]);
+    return is_idle && Math.hypot(bbox.width - room.width, bbox.height - room.height) < 2;
+}"""
+
+
+def pixel(page, chart, layer, point):
+    page.get_by_role("tab", name=chart.capitalize()).click()
+    page.wait_for_function(FITS, arg=chart)
+    page.evaluate("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
+    return page.evaluate(PIXEL, [chart, layer, point])
+
+
+def middle(k):
+    return f"[(data.left[{k}] + data.right[{k}]) / 2, (data.top[{k}] + data.bottom[{k}]) / 2]"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from .browser import NOTEBOOK
+from .browser import NOTEBOOK, middle, pixel
 
 pytestmark = pytest.mark.timeout(300)
 
@@ -18,29 +18,10 @@ x.ctypes.data, shmem.ptr(x, 1).ctypes.data"""
 
 STEPPED = """%%spmd --step --out future
 s = shmem.zeros(1, "i8")
-for turn in (1, 2, 3):
+for turn in (1, 2, 3, 4):
     shmem.p(s, turn, 1 - me)
     shmem.barrier_all()
 print("over")"""
-
-#: The pixel of a point, given as a script of `data`, the columns of a layer.
-PIXEL = """([chart, layer, point]) => {
-    const document_ = document.querySelector(`.pgaslab-${chart}`).bokehDocument;
-    const view = Bokeh.index.get_one(document_.roots()[0]);
-    const [x, y] = new Function("data", `return ${point}`)(document_.get_model_by_name(layer).data);
-    const { left, top } = view.el.getBoundingClientRect();
-    return [left + view.frame.x_scale.compute(x), top + view.frame.y_scale.compute(y)];
-}"""
-
-
-def pixel(page, chart, layer, point):
-    page.locator(f".pgaslab-{chart} .pgaslab-plot").scroll_into_view_if_needed()
-    page.evaluate("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
-    return page.evaluate(PIXEL, [chart, layer, point])
-
-
-def middle(k):
-    return f"[(data.left[{k}] + data.right[{k}]) / 2, (data.top[{k}] + data.bottom[{k}]) / 2]"
 
 
 def wait_for_words(page, selector, text):
@@ -49,7 +30,7 @@ def wait_for_words(page, selector, text):
 
 @pytest.fixture(scope="module")
 def shared(open_notebook):
-    book = open_notebook("picks.ipynb", size=(1400, 2600))
+    book = open_notebook("picks.ipynb", size=(1400, 1800))
     book.run(0, "%load_ext pgaslab\n%pgas start -n 2\n%pgas dashboard")
     yield book
     book.close()
@@ -61,6 +42,7 @@ def book(shared):
     shared.show(0)
     # The run before this one looks the same, but for its cell's number.
     number = shared.page.evaluate(f"{NOTEBOOK}.model.cells.get(1).executionCount")
+    shared.tab("Profile")
     wait_for_words(shared.page, ".pgaslab-profile th", f"cell {number}")
     wait_for_words(shared.page, ".pgaslab-profile th", "advice")
     shared.wait_for("traffic", "cells", "data.size.join() == '16 bytes,176 bytes'")
@@ -74,6 +56,7 @@ def test_picking_a_phase_a_pe_or_a_variable_filters_the_other_views(book):
     wait_for_words(page, ".pgaslab-profile td", "<img src=x")
     page.mouse.click(*pixel(page, "phases", "work", middle(2)))
     book.wait_for("traffic", "cells", "data.size.join() == '160 bytes'")
+    book.tab("Profile")
     wait_for_words(page, ".pgaslab-title", "Profile (phase 1)")
     page.get_by_role("button", name="Show all").click()
     book.wait_for("traffic", "cells", "data.size.length == 2")
@@ -86,6 +69,7 @@ def test_picking_a_phase_a_pe_or_a_variable_filters_the_other_views(book):
     book.wait_for("profile", "factors", "[...new Set(data.pe)].join() == '0'")
     page.select_option(".pgaslab-filters [name=op]", "get")
     book.wait_for("traffic", "cells", "data.size.length == 0")
+    wait_for_words(page, ".pgaslab-banner", "Nothing matches the filter (x, get, PE 0).")
     page.get_by_role("button", name="Show all").click()
     book.wait_for("traffic", "cells", "data.size.length == 2")
 
@@ -93,9 +77,6 @@ def test_picking_a_phase_a_pe_or_a_variable_filters_the_other_views(book):
 def test_dragging_over_the_phases_draws_that_time_anew(book):
     page = book.page
     book.wait_for("phases", "shafts", "data.xs.length == 22")
-    # A picture that is already on its way would move the plot from under the mouse.
-    summary = page.locator(".pgaslab-profile .pgaslab-summary").inner_text()
-    page.locator(f'.pgaslab-view img[alt*="{summary}"]').wait_for(state="attached")
     x, y = pixel(page, "phases", "work", middle(2))
     page.mouse.move(*pixel(page, "phases", "work", middle(0)))
     page.mouse.down()
@@ -148,19 +129,30 @@ def test_a_replay_moves_its_arrow_and_its_line_in_a_notebook_and_in_a_report(boo
     context.close()
 
 
-def test_buttons_and_magics_step_a_cell_while_the_heap_is_on_view(book):
+def test_buttons_keys_and_magics_step_a_cell_while_the_heap_is_on_view(book):
     page = book.page
+    book.run(0, "pass")
     book.run(1, STEPPED)
-    page.select_option(".pgaslab-affinity select", "s")
-    for turn in (1, 2):
+    for turn in (1, 2, 3):
         wait_for_words(page, ".pgaslab-stepping", f"held after barrier {turn}")
         wait_for_words(page, ".pgaslab-stepping .pgaslab-lit", "barrier_all")
+        if turn == 1:
+            page.select_option(".pgaslab-affinity select", "s")
         book.wait_for("affinity", "values", f"data.value.join() == '{turn},{turn}'")
-        assert str(turn) in book.run(2, "%shmem_get s, pe=0")[0]["data"]["text/plain"]
         if turn == 1:
             page.get_by_role("button", name="Step", exact=True).click()
-    assert "held after barrier 3" in book.run(2, "%pgas step")[0]["text"]
+        elif turn == 2:
+            # Neither the step nor the new picture may have taken the focus away.
+            page.locator('.pgaslab-view img[alt*="barrier 2"]').wait_for(state="attached")
+            page.keyboard.press("Enter")
+    assert "3" in book.run(2, "%shmem_get s, pe=0")[0]["data"]["text/plain"]
+    assert "held after barrier 4" in book.run(2, "%pgas step")[0]["text"]
+
+    book.save()
+    book.reload()
     page.get_by_role("button", name="Continue").click()
     wait_for_words(page, ".pgaslab-stepping", "The run has ended.")
+    wait_for_words(page, ".jp-OutputArea-output pre", "has finished")
+    assert "] over" in book.saved(1).replace("\x1b[0m", "")
     assert "over" in book.run(2, "future.result().stdout")[0]["data"]["text/plain"]
-    page.select_option(".pgaslab-affinity select", "")
+    book.run(0, "%pgas dashboard")

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from pgaslab.telemetry.findings import Finding
 from pgaslab.telemetry.tables import EVENTS, Trace
-from pgaslab.views.chart import Columns, Frame, Key, Layer, join
+from pgaslab.views.chart import Alert, Columns, Frame, Key, Layer, join
 
 #: No PE has this colour, and a flag tells it apart for those who cannot see it.
 ALARM = "#e0004d"
@@ -69,5 +69,5 @@ def marked(frame: Frame, trace: Trace | None, boxes_of: Callable[[Finding], Colu
         frame,
         layers={**frame.layers, **layers},
         legend=(*frame.legend, Key("the checker's finding", (ALARM,), "inverted_triangle")),
-        notes=(*frame.notes, *notes),
+        notes=(*map(Alert, notes), *frame.notes),
     )

@@ -33,16 +33,18 @@ from pgaslab.views.focus import Focus
 from pgaslab.views.narrowing import Rows
 from pgaslab.views.source import Tables
 
-#: More phases than this, on all PEs together, are summed into slices of time.
+#: More phases than this, on all PEs together or on each, are summed into slices of time.
 MAX_BARS = 2048
 MAX_SLICES = 240
 MAX_MARKED = 100
+#: More calls than this on one PE take a share of each phase's height.
+MAX_CALLS = 120
 
 #: A bar's top and height within its PE's row.
 TOP, TALL = 0.12, 0.76
 
 NOTIFY = "#f0d442"
-ZOOM_HINT = "In a notebook, drag to zoom in and see transfers as arrows."
+ZOOM_HINT = "Drag to zoom in and see transfers as arrows."
 
 FIELDS = ["phase", "pe", "line", "start", "arrive", "leave", "work", "wait", "blocked"]
 FIELDS += ["transfer", "notify"]
@@ -67,7 +69,7 @@ def draw(tables: Tables, choice: str | None) -> Frame:
     colours = np.array([pe_colour(pe) for pe in range(n)])
 
     found, notes = calls.in_view(tables, begin, end), []
-    if len(rows) > MAX_BARS:
+    if len(rows) > min(MAX_BARS, MAX_SLICES * n):
         slices = min(MAX_SLICES, max(MAX_BARS // n, 32))
         layers = _slices(rows, cost, colours, np.linspace(begin, end, slices + 1), scale)
         notes.append(
@@ -77,6 +79,9 @@ def draw(tables: Tables, choice: str | None) -> Frame:
     else:
         # Where calls were dropped, the gaps between the others would pass for work.
         single = None if trace.dropped or not len(trace.events) else found.every
+        # The briefest call is a pixel wide, so a crowd of them would hide the work between.
+        if single is not None and np.bincount(single["pe"], minlength=1).max() > MAX_CALLS:
+            single = None
         working = np.isnan(trace.phases["arrive"][seen])
         layers = _bars(tables, rows, working, cost, colours, scale, single is None)
         if single is not None:
