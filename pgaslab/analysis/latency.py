@@ -5,13 +5,17 @@ from __future__ import annotations
 import functools
 import time
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
+from pgaslab.host.network import Network, parse_network
 from pgaslab.telemetry.tables import Curve, Trace
 
 _MIN_THRESHOLD = 16
+#: What a sweep's latency has beyond this is the network's, which a trace times by itself.
+_LONGEST_CALL = 1e-6
 
 
 def fit(seconds: Mapping[int, float]) -> Curve | None:
@@ -54,3 +58,28 @@ def _of_this_machine() -> Curve:
 def curve_of(trace: Trace) -> Curve:
     """Give the curve that was measured for a run's lab, or else measure one, once."""
     return trace.curve or _of_this_machine()
+
+
+@dataclass(frozen=True)
+class Link:
+    """A transfer takes `latency`, of which `call` is Python's, and `byte_seconds` for each byte."""
+
+    call: float
+    latency: float
+    byte_seconds: float
+
+    @property
+    def threshold(self) -> int:
+        """The power of two nearest to the size that takes twice as long as a word."""
+        return int(max(2 ** round(np.log2(self.latency / self.byte_seconds)), _MIN_THRESHOLD))
+
+
+def link_of(trace: Trace) -> Link:
+    """Say what a run's transfers cost from start to completion, on its emulated network too."""
+    curve, network = curve_of(trace), Network()
+    if trace.emulated:
+        settings = trace.emulated.partition(": ")[2].split(", ")
+        network = parse_network(dict(each.split(" ", 1) for each in settings))
+    call = min(curve.latency, _LONGEST_CALL)
+    byte_seconds = max(curve.latency / curve.threshold, 1 / network.bandwidth)
+    return Link(call, max(curve.latency, call + network.latency), byte_seconds)

@@ -1,7 +1,8 @@
 """Who waited for whom, and how much each PE had worked by any moment.
 
 A PE's *own work* is its time outside waits, less the time for which it had no core. Causes are
-judged by it, since on a busy machine the clock alone blames whoever the scheduler ran last.
+judged by it, since on a busy machine the clock alone blames whoever the scheduler ran last. So the
+critical path is the longest chain of own work, whether or not each PE in it had to wait.
 """
 
 from __future__ import annotations
@@ -14,20 +15,21 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pgaslab.analysis.constructs import NAMES, Kind, is_kind, is_op
+from pgaslab.analysis.tables import close_open_phases
 from pgaslab.records import WRITES, Op
 from pgaslab.telemetry.tables import Trace
 
-#: A wait of PE `pe`. If PE `by` ended it, by what it did at time `at`, then `by` is not -1.
-#: `worked` is the PE's own work until `start`.
+#: A wait of PE `pe` for the posts to `channel`. `worked` is the PE's own work until `start`.
 WAITS = np.dtype(
-    [(name, "f8") for name in ("start", "end", "stalled", "worked", "at")]
-    + [(name, "i4") for name in ("pe", "by", "op", "file", "line")]
+    [(name, "f8") for name in ("start", "end", "stalled", "worked")]
+    + [(name, "i4") for name in ("pe", "channel", "op", "file", "line")]
 )
+#: At time `at`, PE `pe` did what the waits on `channel` need: it arrived, signalled or unlocked.
+POSTS = np.dtype([("at", "f8"), ("pe", "i4"), ("channel", "i4")])
 TAKES = (Op.SET_LOCK, Op.UPC_LOCK)
 ATTEMPTS = (Op.TEST_LOCK, Op.UPC_LOCK_ATTEMPT)
 RELEASES = (Op.CLEAR_LOCK, Op.UPC_UNLOCK)
-#: Two cores' readings of one moment may differ by this much.
-_SKEW = 1e-6
+_WORD = ["peer", "allocation", "offset"]
 _COLLECTIVE_KINDS = (Kind.BARRIER, Kind.COLLECTIVE, Kind.BOOKKEEPING, Kind.IO)
 
 
@@ -87,6 +89,7 @@ class Timeline:
     """Each PE's `WAITS`, in order. The last one is empty, and marks where the PE stopped."""
 
     waits: list[NDArray[Any]]
+    posts: NDArray[Any]
 
     def worked(self, pe: int, times: NDArray[Any]) -> NDArray[np.float64]:
         """PE `pe`'s own work until each of `times`."""
@@ -97,26 +100,26 @@ class Timeline:
 
 def timeline(trace: Trace, events: bool = True) -> Timeline:
     """Follow a run's barriers, and with `events` its other waits."""
-    table = _barriers(trace.phases, trace.events if events else None)
+    table, posts = _barriers(trace, trace.events if events else None)
     if events:
-        table = np.concatenate([table, _other_waits(trace.events)])
+        others, more = _other_waits(trace.events, int(table["channel"].max(initial=0)) + 1)
+        table, posts = np.concatenate([table, others]), np.concatenate([posts, more])
     table = table[np.lexsort((table["start"], table["pe"]))]
     n, lanes = len(trace.traffic), []
     for pe, waits in enumerate(np.split(table, np.searchsorted(table["pe"], np.arange(1, n)))):
         began, ended = trace.spans.get(pe, (0, trace.seconds))
         lane: NDArray[Any] = np.zeros(len(waits) + 2, WAITS)
-        lane["pe"], lane["by"] = pe, -1
+        lane["pe"], lane["channel"] = pe, -1
         lane[1:-1] = waits
         lane["start"][[0, -1]] = lane["end"][[0, -1]] = began, max(ended, lane["end"].max())
         gaps = lane["start"][1:] - np.maximum.accumulate(lane["end"])[:-1] - lane["stalled"][1:]
         lane["worked"][1:] = np.cumsum(np.maximum(gaps, 0))
         lanes.append(lane)
-    return Timeline(lanes)
+    return Timeline(lanes, posts)
 
 
 def _as_waits(rows: NDArray[Any], **columns: Any) -> NDArray[Any]:
     waits: NDArray[Any] = np.zeros(len(rows), WAITS)
-    waits["by"] = -1
     for name in ("pe", "file", "line"):
         waits[name] = rows[name]
     for name, column in columns.items():
@@ -124,21 +127,20 @@ def _as_waits(rows: NDArray[Any], **columns: Any) -> NDArray[Any]:
     return waits
 
 
-def _barriers(phases: NDArray[Any], events: NDArray[Any] | None) -> NDArray[Any]:
-    phases = phases[~np.isnan(phases["leave"])]
+def _as_posts(at: NDArray[Any], pe: NDArray[Any], channel: NDArray[Any]) -> NDArray[Any]:
+    posts: NDArray[Any] = np.empty(len(at), POSTS)
+    posts["at"], posts["pe"], posts["channel"] = at, pe, channel
+    return posts
+
+
+def _barriers(trace: Trace, events: NDArray[Any] | None) -> tuple[NDArray[Any], NDArray[Any]]:
+    phases, passed = close_open_phases(trace, trace.phases), ~np.isnan(trace.phases["leave"])
     op = np.where(phases["line"], Op.BARRIER_ALL, Op.END)
     waits = _as_waits(phases, start=phases["arrive"], end=departures(phases), op=op)
+    waits["channel"] = np.where(passed, phases["phase"], -1)
     # Where the other waits are not followed, they are left out of the work all the same.
     waits["stalled"] = phases["stalled"] + (phases["blocked"] if events is None else 0)
-    if len(phases):
-        ready = _ready(phases, events)
-        firsts = np.flatnonzero(np.diff(phases["phase"], prepend=-1))
-        counts = np.diff(firsts, append=len(phases))
-        waits["at"] = np.repeat(np.maximum.reduceat(ready, firsts), counts)
-        last = np.where(ready == waits["at"], phases["pe"], -1)
-        waits["by"] = np.where(last < 0, np.repeat(np.maximum.reduceat(last, firsts), counts), -1)
-        waits["by"][(waits["at"] < waits["start"]) | (waits["at"] > waits["end"] + _SKEW)] = -1
-    return waits
+    return waits, _as_posts(_ready(phases, events), phases["pe"], phases["phase"])[passed]
 
 
 def _ready(phases: NDArray[Any], events: NDArray[Any] | None) -> NDArray[Any]:
@@ -151,27 +153,56 @@ def _ready(phases: NDArray[Any], events: NDArray[Any] | None) -> NDArray[Any]:
     return ready
 
 
-def _other_waits(events: NDArray[Any]) -> NDArray[Any]:
+def _other_waits(events: NDArray[Any], first: int) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Give each wait a channel, from `first` up. The members of a collective share theirs."""
     rows = events[is_wait(events["op"])]
-    ops = rows["op"]
-    waits = _as_waits(rows, start=rows["start"], end=rows["end"], op=ops)
-    waits["stalled"] = rows["stalled"]
+    ops, channels = rows["op"], first + np.arange(len(rows))
+    together = is_kind(ops, *_COLLECTIVE_KINDS)
+    calls = rows[together]
+    sequence = _ranks(number_rows(calls["pe"], calls["op"], calls["team"]))
+    channels[together] = first + len(rows) + number_rows(calls["op"], calls["team"], sequence)
+    posts = [_as_posts(calls["start"], calls["pe"], channels[together])]
 
-    def blame(which: NDArray[Any], causes: NDArray[Any], key: list[str]) -> None:
-        index = np.flatnonzero(which & (waits["by"] < 0))
-        found = latest(causes, rows[index], key, key)
-        index, ending = index[found >= 0], causes[found[found >= 0]]
-        waits["by"][index], waits["at"][index] = ending["pe"], ending["start"]
+    def post(causes: NDArray[Any], waits: NDArray[Any]) -> None:
+        posts.append(_as_posts(causes["start"], causes["pe"], channels[waits]))
 
-    collectives, flags = is_kind(ops, *_COLLECTIVE_KINDS), ops == Op.WAIT_UNTIL
-    blame(collectives, rows[collectives], ["op"])
-    blame(is_op(ops, *TAKES), rows[is_op(ops, *RELEASES)], ["peer", "allocation", "offset"])
-    if flags.any():
+    # Chance decides the order in which PEs get a lock, so only a wait that took place counts.
+    takes, releases = np.flatnonzero(is_op(ops, *TAKES)), rows[is_op(ops, *RELEASES)]
+    found = latest(releases, rows[takes], _WORD, _WORD)
+    post(releases[found[found >= 0]], takes[found >= 0])
+    if len(flags := np.flatnonzero(ops == Op.WAIT_UNTIL)):
         watched = np.isin(events["allocation"], np.unique(rows["allocation"][flags]))
-        writes = events[watched & is_op(events["op"], *WRITES)]
-        blame(flags, writes, ["peer", "allocation", "offset"])
-        blame(flags, writes, ["peer", "allocation"])
-    return waits
+        writes = events[watched & is_op(events["op"], *WRITES) & (events["pe"] != events["peer"])]
+        writes = writes[np.argsort(writes["start"], kind="stable")]
+        awaiting = _pair_off(writes, rows[flags])
+        post(writes[awaiting >= 0], flags[awaiting[awaiting >= 0]])
+        exact, near = (latest(writes, rows[flags], key, key) for key in (_WORD, _WORD[:2]))
+        paired = np.isin(np.arange(len(flags)), awaiting)
+        found = np.where(exact < 0, near, np.where(paired, -1, exact))
+        post(writes[found[found >= 0]], flags[found >= 0])
+    waits = _as_waits(rows, start=rows["start"], end=rows["end"], op=ops, channel=channels)
+    waits["stalled"] = rows["stalled"]
+    return waits, np.concatenate(posts)
+
+
+def _ranks(keys: NDArray[Any]) -> NDArray[Any]:
+    """For each key, how many like it come before it."""
+    return pd.Series(keys).groupby(keys).cumcount().to_numpy()
+
+
+def _pair_off(writes: NDArray[Any], waits: NDArray[Any]) -> NDArray[Any]:
+    """For each write to a flag, the index of the wait that is for it, or -1.
+
+    Where a flag is written m times for each wait, the first wait is for the first m writes, and
+    so on. That holds even if the waiter came too late to have to wait.
+    """
+    keys = number_rows(*(np.concatenate([writes[name], waits[name]]) for name in _WORD))
+    written, awaited = keys[: len(writes)], keys[len(writes) :]
+    counts = np.bincount(awaited, minlength=len(keys))
+    each, rest = np.divmod(np.bincount(written)[written], np.maximum(counts[written], 1))
+    even = (counts[written] > 0) & (rest == 0)
+    place = (counts.cumsum() - counts)[written] + _ranks(written) // np.maximum(each, 1)
+    return np.where(even, np.argsort(awaited, kind="stable")[place * even], -1)
 
 
 def critical_path(trace: Trace) -> pd.DataFrame:
@@ -184,24 +215,36 @@ def critical_path(trace: Trace) -> pd.DataFrame:
 
 
 def follow(run: Timeline) -> pd.DataFrame:
-    """Walk back from the run's end, going over to whoever ended each wait."""
-    blocked = [lane[lane["by"] >= 0] for lane in run.waits]
-    starts = [np.ascontiguousarray(lane["start"]) for lane in blocked]
-    pe = max(range(len(blocked)), key=lambda pe: run.waits[pe]["end"][-1])
-    end, steps = float(run.waits[pe]["end"][-1]), []
-    while (k := int(starts[pe].searchsorted(end)) - 1) >= 0:
-        _, _, _, _, at, _, by, op, file, line = blocked[pe][k].item()
-        # One of the PE's other threads may have acted while this one waited.
-        if at >= end:
-            starts[pe] = starts[pe][:k]
-            continue
-        steps.append((pe, at, end, op, file, line))
-        pe, end = by, at
-    steps.append((pe, 0.0, end, 0, 0, 0))
-    path = pd.DataFrame(steps[::-1], columns=["pe", "start", "end", "via", "file", "line"])
-    work = np.zeros(len(path))
-    for pe, rows in enumerate(path["pe"].to_numpy() == pe for pe in range(len(blocked))):
-        edges = path[["start", "end"]].to_numpy()[rows]
-        work[rows] = np.diff(run.worked(pe, edges))[:, 0]
-    path.insert(3, "work", work)
-    return path
+    """Find the longest chain of own work, by replaying the waits with a core for every PE."""
+    posts, waits, n = run.posts, np.concatenate(run.waits), len(run.waits)
+    posted = np.zeros(len(posts))
+    for pe in range(n):
+        own = posts["pe"] == pe
+        posted[own] = run.worked(pe, posts["at"][own])
+    order = np.argsort(np.concatenate([posts["at"], waits["end"]]), kind="stable")
+    columns = [np.concatenate([posts[name], waits[name]])[order] for name in ("pe", "channel")]
+    columns.append(np.concatenate([posted, waits["worked"]])[order])
+    # A PE's time in the replay is its own work, and the `idle` time that its waits have added.
+    # Its `chain` is the last wait that held it up, the post that ended that, and the poster's chain.
+    idle, chains, count = [0.0] * n, [-1] * n, len(posts)
+    links: list[tuple[int, int, int]] = []
+    ready: dict[int, tuple[float, int, int]] = {}
+    for k, pe, channel, worked in zip(order.tolist(), *(c.tolist() for c in columns), strict=True):
+        now, last = worked + idle[pe], ready.get(channel)
+        if k < count:
+            if last is None or now > last[0]:
+                ready[channel] = now, k, chains[pe]
+        elif last is not None and last[0] > now + 1e-12:
+            idle[pe], chains[pe] = last[0] - worked, len(links)
+            links.append((k - count, last[1], last[2]))
+    pe = max(range(n), key=lambda pe: run.waits[pe]["worked"][-1] + idle[pe])
+    end, worked = float(waits["end"].max()), run.waits[pe]["worked"][-1]
+    chain, steps = chains[pe], []
+    while chain >= 0:
+        wait, post, chain = links[chain]
+        _, _, _, before, _, _, op, file, line = waits[wait].item()
+        at, by, _ = posts[post].item()
+        steps.append((pe, at, end, max(worked - before, 0), op, file, line))
+        pe, end, worked = by, at, posted[post]
+    steps.append((pe, 0.0, end, worked, 0, 0, 0))
+    return pd.DataFrame(steps[::-1], columns=["pe", "start", "end", "work", "via", "file", "line"])

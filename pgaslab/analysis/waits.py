@@ -11,6 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pgaslab.analysis.constructs import NAMES, is_op
+from pgaslab.analysis.latency import link_of
 from pgaslab.analysis.timeline import (
     ATTEMPTS,
     RELEASES,
@@ -54,6 +55,9 @@ class Work:
         whole = phases[counts[rows] == n]
         self.phases = whole[np.lexsort((whole["pe"], whole["phase"]))].reshape(-1, n)
         self.own = own_work(self.phases)
+        busy = self.phases["arrive"] - self.phases["start"] - self.phases["blocked"]
+        #: The part of `own` that was spent outside transfers.
+        self.computing = self.own * np.clip(1 - self.phases["moving"] / np.maximum(busy, 1e-12), 0, 1)
         left = departures(self.phases.ravel()).reshape(-1, n)
         self.waited = left - self.phases["arrive"] + self.phases["blocked"]
         #: How long the run would take if PEs waited only at barriers, and never for a core.
@@ -66,7 +70,10 @@ class Work:
 
 
 def imbalance(trace: Trace, work: Work) -> Iterator[Advice]:
-    """Find the barriers at which some PEs had far more to do than the rest."""
+    """Find the barriers at which some PEs had far more to compute than the rest.
+
+    A PE that is late because its data is far away has no more work, and sharing would not help.
+    """
     n = len(trace.traffic)
     if n < 2 or not len(work.own):
         return
@@ -82,13 +89,19 @@ def imbalance(trace: Trace, work: Work) -> Iterator[Advice]:
         always &= late.mean(axis=0) > 0.5
         late &= always | (most - others >= work.noise.in_a_phase)
         uneven = late.any(axis=1)
-        saving = float((most[:, 0] - own.mean(axis=1))[uneven].sum())
+        computing = work.computing[barriers == barrier]
+        lead = np.where(late, computing, 0).max(axis=1, keepdims=True)
+        lead -= (computing.sum(axis=1, keepdims=True) - lead) / (n - 1)
+        lead = np.clip(lead, 0, most - others)
+        saving = float(lead[uneven].sum()) * (n - 1) / n
         # With `upc.notify`, the others may have had work of their own to do meanwhile.
         waited = work.waited[barriers == barrier].max(axis=1, keepdims=True)
-        if not work.matters(float(np.minimum(most - others, waited)[uneven].sum())):
+        if not work.matters(float(np.minimum(lead, waited)[uneven].sum())):
             continue
         blame = (late * (own - others)).sum(axis=0)
         pes = np.flatnonzero(blame >= blame.max() / 3).tolist()
+        if _untraced_lead(trace, pes) > saving:
+            continue
         at = places_of(trace, phases[["file", "line"]][0, pes].tolist())
         code, region = _extra_work(trace, pes)
         extra = float(np.where(late, own, 0).max(axis=1).sum())
@@ -107,6 +120,16 @@ def imbalance(trace: Trace, work: Work) -> Iterator[Advice]:
             "something to do before they wait."
         )
         yield advice("imbalance", saving, pes, code + at, problem, cure)
+
+
+def _untraced_lead(trace: Trace, pes: list[int]) -> float:
+    """How much longer than the other PEs `pes` may have spent in transfers that were not timed."""
+    if trace.traced:
+        return 0.0
+    link = link_of(trace)
+    seconds = trace.calls * link.latency + trace.traffic * link.byte_seconds
+    spent = seconds.sum(axis=1) - seconds.diagonal()
+    return float(spent[pes].mean() - spent.min())
 
 
 def _extra_work(trace: Trace, pes: list[int]) -> tuple[list[Place], str]:

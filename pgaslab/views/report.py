@@ -79,7 +79,8 @@ def _page(title: str, tables: Tables, output: Output) -> str:
 <title>pgaslab: {escape(title)}</title>
 <style>{_STYLE}{widget.STYLE}</style></head>
 <body><h1>{escape(title)}</h1>
-{_section("Error", trace.error)}{_section("Checker", trace.check)}<div class="report">{"".join(map(_still, panels))}</div>
+{_section("Error", trace.error)}{_section("Checker", trace.check)}
+<div class="report">{"".join(map(_still, panels))}</div>
 <h2>Output</h2>{_output(output) or "<p>Nothing was printed.</p>"}
 <h2>Source</h2>{sources or "<p>The source was not found.</p>"}
 <script type="application/json" id="sent">{json.dumps(sent)}</script>
