@@ -3,8 +3,9 @@
 May import `host` and what lies below it.
 
 `constructs` says what each recorded operation is, and `factors` makes the profile of them.
-`timeline` finds who waited for whom. `waits`, `transfers` and `layouts` each look for some causes,
-which `advice` ranks. `tables` lays out the events and the heap for users.
+`timeline` finds who waited for whom, and `traffic` what each line's transfers cost. `waits`,
+`transfers` and `layouts` each look for some causes, which `advice` ranks.
+`tables` lays out the events and the heap for users.
 """
 
 from pgaslab.analysis.advice import advise

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from pgaslab.analysis import layouts, transfers, waits
 from pgaslab.analysis.timeline import timeline
+from pgaslab.analysis.traffic import Traffic
 from pgaslab.analysis.wording import Advice
 from pgaslab.telemetry.tables import Trace
 
@@ -14,14 +15,15 @@ def advise(trace: Trace) -> list[Advice]:
         return []
     work, run = waits.Work(trace), timeline(trace)
     found = [*waits.imbalance(trace, work), *waits.locks(trace, work, run)]
-    # A wait that was dropped would look like work.
-    if not trace.dropped and not trace.dropped_phases and len(work.own):
+    # A wait that was dropped or cancelled would look like work.
+    if not (trace.dropped or trace.dropped_phases or trace.error) and len(work.own):
         locked = sum(each.seconds for each in found if each.kind == "lock")
         found += waits.serial_work(trace, work, run, locked)
-    traffic = transfers.Traffic(trace, work.seconds)
+    traffic = Traffic(trace, work.seconds)
     found += [*layouts.layouts(traffic), *transfers.false_sharing(traffic)]
     # Those causes show as many small transfers or as a hot spot too, but have the better cure.
     claimed = {each.variable for each in found if each.variable}
-    symptoms = [*transfers.small_transfers(traffic), *transfers.hot_spot(traffic)]
-    found += [each for each in symptoms if each.variable not in claimed]
+    found += [each for each in transfers.wasteful_lines(traffic) if each.variable not in claimed]
+    claimed |= {each.variable for each in found if each.kind == "repeated-reads"}
+    found += [each for each in transfers.hot_spot(traffic) if each.variable not in claimed]
     return sorted(found, key=lambda each: -each.seconds)

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pgaslab.analysis.transfers import MIN_CALLS, Traffic
+from pgaslab.analysis.traffic import MIN_CALLS, Traffic
 from pgaslab.analysis.wording import Advice, advice, name_places, quoted
 from pgaslab.layouts import Layout, affinity_size, describe, index_at, locate, squarest_grid
 from pgaslab.telemetry.tables import Variable, name_pes
@@ -44,17 +44,15 @@ class _Accesses:
 
 def layouts(traffic: Traffic) -> Iterator[Advice]:
     """Find the shared arrays that another block size would have kept mostly local."""
-    totals = traffic.totals
-    remote = totals[(totals["pe"] != totals["peer"]) & (totals["peer"] >= 0)]
     arrays = {
         id: block.array
         for id, block in traffic.trace.allocations.items()
         if block.array.layout and block.array.layout.size >= 2 * block.array.layout.threads
     }
-    remote = remote[remote["allocation"].isin(arrays)]
+    remote = traffic.remote[traffic.remote["allocation"].isin(arrays)]
     for id in remote.groupby("allocation")["cost"].sum().nlargest(_ARRAYS).index:
         array, rows = arrays[id], remote[remote["allocation"] == id]
-        load = rows["count"].sum() + rows["nbytes"].sum() / traffic.curve.threshold
+        load = rows["count"].sum() + rows["nbytes"].sum() / traffic.link.threshold
         if load < MIN_CALLS or (cost := traffic.cost(rows)) < traffic.least:
             continue
         assert array.layout is not None
@@ -87,16 +85,30 @@ def layouts(traffic: Traffic) -> Iterator[Advice]:
 
 
 def _indices(array: Variable, events: NDArray[Any], within: Any = 0) -> NDArray[Any]:
-    """The row-by-row index of the element `within` bytes into what each event moved, or -1."""
+    """The row-by-row index of the element `within` bytes after each event's offset, or -1."""
     layout, peers = array.layout, events["peer"].astype(np.int64)
     assert layout is not None
-    runs, rest = divmod(within, np.where(events["width"], events["width"], np.int64(1 << 62)))
-    offsets = (events["offset"] + runs * events["stride"] + rest) // array.dtype.itemsize
+    offsets = (events["offset"] + within) // array.dtype.itemsize
     sizes = np.array([affinity_size(layout, pe) for pe in range(layout.threads)])
     known = (offsets >= 0) & (offsets < sizes[peers])
     indices = np.full(len(events), -1)
     indices[known] = index_at(layout, peers[known] - layout.owner, offsets[known])
     return indices
+
+
+def _draw_bytes(
+    traffic: Traffic, array: Variable, events: NDArray[Any], random: np.random.Generator
+) -> NDArray[Any]:
+    """Draw one of the bytes that each event moved, counting from its offset.
+
+    The event of a compiled loop or an index array gives its pieces as evenly spaced, whatever they
+    were. Some layout would fit that spacing by chance, so they are taken to be anywhere in reach.
+    """
+    width = np.where(events["width"], events["width"], events["nbytes"]).astype(np.int64)
+    reach = events["nbytes"] // width * (events["stride"] + events["width"])
+    room = traffic.trace.allocations[array.allocation].nbytes - events["offset"]
+    reach = np.where(events["width"], np.clip(reach, 1, np.maximum(room, 1)), events["nbytes"])
+    return random.integers(reach)
 
 
 def _accesses(
@@ -110,10 +122,14 @@ def _accesses(
     own = np.flatnonzero(events["allocation"] == array.allocation)
     own = own[events["nbytes"][own] > 0]
     if len(own):
-        weights = 1 + events["nbytes"][own] / traffic.curve.threshold
+        weights = 1 + events["nbytes"][own] / traffic.link.threshold
+        # A compiled loop has one event for many calls.
+        calls = traffic.totals["count"][traffic.totals["allocation"] == array.allocation].sum()
+        if calls > 2 * len(own) and not traffic.trace.dropped:
+            weights = events["nbytes"][own] / array.dtype.itemsize
         if len(own) > _TRIED_ACCESSES or weights.max() > 1.5:
             own = random.choice(own, _TRIED_ACCESSES, p=weights / weights.sum())
-    index = _indices(array, events[own], random.integers(events["nbytes"][own]))
+    index = _indices(array, events[own], _draw_bytes(traffic, array, events[own], random))
     own, index = own[index >= 0], index[index >= 0]
     # A trace has no loop indices. An access's iteration is taken to be that of the local element
     # which the thread touches just before or after it, whichever has the nearer index.
@@ -135,9 +151,9 @@ def _accesses(
         near = near[np.abs(held[near] - index).argmin(axis=0), np.arange(len(own))]
         fits = (events["pe"][near] == events["pe"][own]) & (np.abs(near - own) <= 32)
         # Only neighbours at a few fixed distances, as in a stencil, would move with it.
-        far = ~local[own]
+        far, few = ~local[own], int(np.clip(len(np.unique(index)) // 8, 2, _NEIGHBOURS))
         distances = np.unique((index - held[near])[fits & far], return_counts=True)[1]
-        fits &= np.sort(distances)[-_NEIGHBOURS:].sum() >= 0.8 * far.sum()
+        fits &= np.sort(distances)[-few:].sum() >= 0.8 * far.sum()
         about = np.where(fits, held[near], -1)
         guides = [arrays[id].name for id in np.unique(events["allocation"][near[fits]]).tolist()]
     return _Accesses(events["pe"][own].astype(np.int64), index, about), guides

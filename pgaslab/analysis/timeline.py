@@ -225,7 +225,7 @@ def follow(run: Timeline) -> pd.DataFrame:
     columns = [np.concatenate([posts[name], waits[name]])[order] for name in ("pe", "channel")]
     columns.append(np.concatenate([posted, waits["worked"]])[order])
     # A PE's time in the replay is its own work, and the `idle` time that its waits have added.
-    # Its `chain` is the last wait that held it up, the post that ended that, and the poster's chain.
+    # Its `chain` is the last wait that held it up, the post that ended it, and the poster's chain.
     idle, chains, count = [0.0] * n, [-1] * n, len(posts)
     links: list[tuple[int, int, int]] = []
     ready: dict[int, tuple[float, int, int]] = {}
@@ -237,7 +237,7 @@ def follow(run: Timeline) -> pd.DataFrame:
         elif last is not None and last[0] > now + 1e-12:
             idle[pe], chains[pe] = last[0] - worked, len(links)
             links.append((k - count, last[1], last[2]))
-    pe = max(range(n), key=lambda pe: run.waits[pe]["worked"][-1] + idle[pe])
+    pe = max(range(n), key=lambda pe: (run.waits[pe]["worked"][-1] + idle[pe], -chains[pe]))
     end, worked = float(waits["end"].max()), run.waits[pe]["worked"][-1]
     chain, steps = chains[pe], []
     while chain >= 0:

@@ -1,6 +1,5 @@
-"""The causes that lie in how data moves: in small pieces, to one PE, or into one cache line.
-
-They are found by counts and addresses, which are the same however busy the machine is.
+"""The causes that lie in how data moves: in small pieces, again and again, to one PE, or into one
+cache line. They are found by counts and addresses, which are the same however busy the machine is.
 """
 
 from __future__ import annotations
@@ -13,114 +12,159 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pgaslab.analysis.constructs import NAMES, Kind, is_kind, is_op
-from pgaslab.analysis.latency import curve_of
-from pgaslab.analysis.timeline import is_wait, number_rows
-from pgaslab.analysis.wording import Advice, advice, name_places, name_variable, places_of, quoted
-from pgaslab.records import READS, WRITES
-from pgaslab.telemetry.tables import Place, Trace, name_pes
+from pgaslab.analysis.timeline import latest, number_rows
+from pgaslab.analysis.traffic import MIN_CALLS, SITE, Traffic
+from pgaslab.analysis.wording import Advice, advice, name_places, name_variable, quoted
+from pgaslab.records import WRITES
+from pgaslab.telemetry.tables import name_pes
 from pgaslab.units import format_duration, format_size
 
 CACHE_LINE = 64
-#: Fewer calls than this by one PE, or a smaller share of the run's work, is not worth a change.
-MIN_CALLS = 200
-MIN_SHARE = 0.002
 _MIN_BATCH = 16
-_COMPILED_SECONDS = 2e-9
-#: Patterns are looked for in about this many events, which bounds the time and the memory.
-_SAMPLE = 1 << 20
+#: A cause that is told by few calls, or by calls of any size, must cost this many seconds.
+_MIN_SECONDS = 0.002
 
 
-class Traffic:
-    """A run's transfers: exact `totals`, each with its `cost`, and a sample of the `events`.
+class _Site:
+    """One line's remote puts or gets on one variable: their totals, and their events."""
 
-    `stretch` numbers the stretches of code between a PE's waits, for each event.
-    """
+    def __init__(self, traffic: Traffic, rows: pd.DataFrame) -> None:
+        self.rows, self.cost, self.places = rows, traffic.cost(rows), traffic.places(rows)
+        self.op, allocation, file, line = rows[SITE].iloc[0].tolist()
+        self.name, self.allocation = name_variable(traffic.trace, allocation), allocation
+        self.counts = rows.groupby("pe")["count"].sum()
+        self.pes = self.counts[self.counts >= self.counts.max() / 4].index.tolist()
+        self.size = max(round(rows["nbytes"].sum() / self.counts.sum()), 1)
+        events = traffic.events
+        here = np.flatnonzero((events["line"] == line) & (events["op"] == self.op))
+        events = events[here]
+        keep = (events["allocation"] == allocation) & (events["file"] == file)
+        keep &= events["pe"] != events["peer"]
+        self.events = events[keep]
+        #: Numbers the sets of events that go from one PE to one other with no wait between them.
+        self.batch = number_rows(self.events["peer"], traffic.stretch[here[keep]])
+        #: How many calls each event stands for. A compiled loop has one event for all of its own.
+        self.calls = np.ones(len(self.events))
+        self.compiled = bool(self.events["nbytes"].max(initial=0) >> rows["size_class"].max())
+        if self.compiled:
+            self.calls = np.maximum(self.events["nbytes"] / self.size, 1)
 
-    def __init__(self, trace: Trace, work: float) -> None:
-        self.trace, self.curve, self.least = trace, curve_of(trace), MIN_SHARE * work
-        totals = pd.DataFrame(trace.totals[is_op(trace.totals["op"], *READS, *WRITES)])
-        # A transfer's recorded time leaves out the call that made it. A compiled one has neither.
-        call = np.where(totals["seconds"] > 0, self.curve.latency, _COMPILED_SECONDS)
-        self.totals = totals.assign(cost=totals["seconds"] + totals["count"] * call)
-        events = _sample(trace.events, len(trace.traffic))
-        stretch = np.cumsum(is_wait(events["op"]) | (np.diff(events["phase"], prepend=0) != 0))
-        kept = is_op(events["op"], *READS, *WRITES)
-        self.events, self.stretch = events[kept], stretch[kept]
-
-    def cost(self, rows: pd.DataFrame) -> float:
-        """What some totals cost the PE that they cost most."""
-        return min(
-            float(rows.groupby("pe")["cost"].sum().to_numpy().max(initial=0)), self.trace.seconds
-        )
-
-    def places(self, rows: pd.DataFrame) -> list[Place]:
-        costs = rows.groupby(["file", "line"])["cost"].sum().nlargest(3)
-        return places_of(self.trace, costs[costs >= costs.max() / 10].index)
-
-
-def _sample(events: NDArray[Any], n: int) -> NDArray[Any]:
-    """Take eight unbroken stretches of each PE's events."""
-    if len(events) <= _SAMPLE:
-        return events
-    starts = np.linspace(0, len(events), 8 * n, endpoint=False).astype(int)
-    return np.concatenate([events[start : start + _SAMPLE // (8 * n)] for start in starts])
+    def usual_cost(self, call: float) -> float:
+        """The cost if every call took the median time, which a busy machine hardly moves."""
+        usual = np.median((self.events["end"] - self.events["start"]) / self.calls)
+        return float(self.counts.max() * (usual + (0 if self.compiled else call)))
 
 
-def small_transfers(traffic: Traffic) -> Iterator[Advice]:
-    """Find the lines that move a PE's data in many small pieces, with no wait between them."""
-    totals, events, trace = traffic.totals, traffic.events, traffic.trace
-    small = totals["nbytes"] < totals["count"] * traffic.curve.threshold
-    plain = is_kind(totals["op"].to_numpy(), Kind.TRANSFER) & (totals["pe"] != totals["peer"])
-    keys = ["op", "allocation", "file", "line"]
-    candidates = totals[small & plain]
-    costs = candidates.groupby(keys)["cost"].transform("sum")
-    candidates = candidates[costs.rank(method="dense", ascending=False) <= 16]
-    for _, rows in candidates.groupby(keys):
-        counts = rows.groupby("pe")["count"].sum()
-        if counts.max() < MIN_CALLS or (cost := traffic.cost(rows)) < traffic.least:
+def wasteful_lines(traffic: Traffic) -> Iterator[Advice]:
+    """Find the lines whose transfers could be far fewer."""
+    plain = traffic.remote[is_kind(traffic.remote["op"].to_numpy(), Kind.TRANSFER)]
+    costs = plain.groupby(SITE)["cost"].transform("sum")
+    for _, rows in plain[costs.rank(method="dense", ascending=False) <= 16].groupby(SITE):
+        if rows["count"].sum() < _MIN_BATCH or traffic.cost(rows) < traffic.least:
             continue
-        op, allocation, file, line = rows[keys].iloc[0].tolist()
-        here = np.flatnonzero((events["line"] == line) & (events["op"] == op))
-        here = here[(events["allocation"][here] == allocation) & (events["file"][here] == file)]
-        batch, cure = _batches(events[here], traffic.stretch[here], op, traffic.curve.threshold)
-        if batch < _MIN_BATCH:
-            continue
-        name, places = name_variable(trace, allocation), places_of(trace, [(file, line)])
-        pes = counts[counts >= counts.max() / 4].index.tolist()
-        size = format_size(round(rows["nbytes"].sum() / counts.sum()))
-        problem = (
-            f"{name_pes(pes)} made {counts.sum():,} {NAMES[op]} calls of {size} on {quoted(name)}"
-            f"{name_places(places)}, about {batch:,.0f} to a PE with no wait between them. "
-            f"Anything under {format_size(traffic.curve.threshold)} costs much what one word does."
+        site = _Site(traffic, rows)
+        if len(site.events) and (found := _small(traffic, site) or _repeated(traffic, site)):
+            yield found
+
+
+def _small(traffic: Traffic, site: _Site) -> Advice | None:
+    """Many small pieces that could go as one."""
+    link, batches = traffic.link, int(site.batch.max()) + 1
+    # On one host, a compiled access takes no longer than its share of a bulk transfer.
+    slow = traffic.cost(site.rows, "completion") + site.usual_cost(link.call) * site.compiled
+    if site.size >= link.threshold or (site.compiled and slow < _MIN_SECONDS):
+        return None
+    calls, is_put = site.calls.sum(), site.op in WRITES
+    pieces = calls if is_put else _distinct(traffic, site)
+    if site.counts.max() < MIN_CALLS and site.usual_cost(link.call) + slow < 5 * _MIN_SECONDS:
+        return None
+    if pieces < _MIN_BATCH * batches:
+        return None
+    problem = (
+        f"{name_pes(site.pes)} made {site.counts.sum():,} {NAMES[site.op]} calls of "
+        f"{format_size(site.size)} on {quoted(site.name)}{name_places(site.places)}, about "
+        f"{calls / batches:,.0f} to a PE with no barrier, lock or flag between them. "
+        f"Anything under {format_size(link.threshold)} costs much what one word does."
+    )
+    cure = _batching(site, calls / batches * link.threshold)
+    if pieces <= calls / 2:
+        cure += " The same elements are read again and again, so do that once, before the loop."
+    if (completion := traffic.cost(site.rows, "completion")) > site.cost / 4:
+        problem += f" The quiets and fences after them took {format_duration(completion)}."
+        cure += " Then complete them once, after the loop."
+    sending = traffic.cost(site.rows.assign(cost=site.rows["nbytes"] * link.byte_seconds))
+    saving = max(site.cost * (1 - batches / calls) - sending * pieces / calls, 0)
+    if saving < traffic.least:
+        return None
+    return advice("small-transfers", saving, site.pes, site.places, problem, cure, site.name)
+
+
+def _distinct(traffic: Traffic, site: _Site) -> float:
+    """How many of the calls went to a place that their batch had not been to."""
+    events = site.events
+    if not site.compiled:
+        return float(number_rows(site.batch, events["offset"], events["nbytes"]).max() + 1)
+    block = traffic.trace.allocations.get(site.allocation)
+    room = max(block.nbytes // site.size, 1) if block else np.inf
+    return float(np.minimum(np.bincount(site.batch, site.calls), room).sum())
+
+
+def _repeated(traffic: Traffic, site: _Site) -> Advice | None:
+    """Reads of what the PE has read before, and has no reason to think changed."""
+    if site.op in WRITES or site.usual_cost(traffic.link.call) < _MIN_SECONDS:
+        return None
+    share = 1 - _distinct(traffic, site) / site.calls.sum()
+    if share < 0.75 or _is_written_meanwhile(traffic, site):
+        return None
+    name = quoted(site.name)
+    problem = (
+        f"{name_pes(site.pes)} read {name} from {name_pes(site.rows['peer'].tolist())} "
+        f"{site.counts.sum():,} times{name_places(site.places)}, {format_size(site.size)} each. "
+        f"{int(100 * share)}% of those fetched what the PE had already fetched since its last "
+        "barrier, lock or flag."
+    )
+    # A trace does not have the owner's plain stores, so the loop may yet be polling.
+    cure = (
+        "Read it once before the loop, into a local variable. If the loop is waiting for it to "
+        "change, have the writer put it to this PE, and use wait_until."
+    )
+    cost = site.cost * share
+    return advice("repeated-reads", cost, site.pes, site.places, problem, cure, site.name)
+
+
+def _is_written_meanwhile(traffic: Traffic, site: _Site) -> bool:
+    """Tell whether some PE writes to the places that a line reads, between its reads."""
+    writes = traffic.events[traffic.events["allocation"] == site.allocation]
+    writes = writes[is_op(writes["op"], *WRITES)]
+    same = number_rows(site.batch, site.events["offset"])
+    reads = site.events[np.unique(same, return_index=True)[1]]
+    np.maximum.at(reads["end"], same, site.events["end"])
+    alike = (writes["nbytes"] == site.size) & (site.events["nbytes"] == site.size).all()
+    exact = latest(writes[alike], reads, ["peer", "offset"], ["peer", "offset"])
+    return bool(((exact >= 0) | (latest(writes[~alike], reads, ["peer"], ["peer"]) >= 0)).any())
+
+
+def _batching(site: _Site, worth: float) -> str:
+    """How one line's transfers could go as one. Together they cost as much as `worth` bytes."""
+    events, verb = site.events, "put" if site.op in WRITES else "get"
+    if site.compiled:
+        return (
+            f"The loop is compiled: let it work on a local array, and {verb} the whole range in "
+            f"one call {'after' if verb == 'put' else 'before'} it."
+            + (" If other PEs write there too, put only your own." if verb == "put" else "")
         )
-        yield advice("small-transfers", cost * (1 - 1 / batch), pes, places, problem, cure, name)
-
-
-def _batches(events: NDArray[Any], stretch: NDArray[Any], op: int, small: int) -> tuple[float, str]:
-    """How many of one line's transfers could go as one, and how."""
-    remote = events["pe"] != events["peer"]
-    events, stretch = events[remote], stretch[remote]
-    if not len(events):
-        return 0, ""
-    batch = number_rows(events["pe"], events["peer"], stretch)
-    order = np.lexsort((events["offset"], batch))
-    steps = np.diff(events["offset"][order])[np.diff(batch[order]) == 0]
-    moves, verb = steps[steps > 0], "put" if op in WRITES else "get"
-    count, batches = len(events), int(batch.max()) + 1
-    if verb == "get":
-        # To read one place over and over is to poll it.
-        count = len(moves) + batches
+    order = np.lexsort((events["offset"], site.batch))
+    steps = np.diff(events["offset"][order])[np.diff(site.batch[order]) == 0]
+    moves = steps[steps > 0]
     if not len(moves):
-        cure = "Each overwrites the last: keep the value in a local variable, and put it once."
-    elif np.mean(moves == np.median(events["nbytes"])) > 0.9:
-        cure = f"They are adjacent: {verb} the whole slice in one call."
-    elif np.mean(moves == np.median(moves)) > 0.9:
-        cure = f"They are evenly spaced: {verb} a slice with a step, or use one i{verb}."
-    elif verb == "get":
-        cure = _for_scattered_gets(events, count / batches * small)
-    else:
-        cure = "Collect the values and their indices for each PE, and put them in one call."
-    return count / batches, cure
+        return "Each overwrites the last: keep the value in a local variable, and put it once."
+    if np.mean(moves == np.median(events["nbytes"])) > 0.9:
+        return f"They are adjacent: {verb} the whole slice in one call."
+    if np.mean(moves == np.median(moves)) > 0.9:
+        return f"They are evenly spaced: {verb} a slice with a step, or use one i{verb}."
+    if verb == "get":
+        return _for_scattered_gets(events, worth)
+    return "Collect the values and their indices for each PE, and put them in one call."
 
 
 def _for_scattered_gets(events: NDArray[Any], worth: float) -> str:
@@ -143,13 +187,16 @@ def _for_scattered_gets(events: NDArray[Any], worth: float) -> str:
 
 def hot_spot(traffic: Traffic) -> Iterator[Advice]:
     """Find a PE whose memory most of the others' transfers go to."""
-    trace, totals = traffic.trace, traffic.totals
-    n = len(trace.traffic)
-    remote = totals[(totals["pe"] != totals["peer"]) & (totals["peer"] >= 0)]
-    if n < 3 or not len(remote):
+    trace, remote, n = traffic.trace, traffic.remote, len(traffic.trace.traffic)
+    # Of two PEs, either is the other's only target. Only a counter that both use is a hot spot.
+    if n == 2:
+        atomics = traffic.totals[is_kind(traffic.totals["op"].to_numpy(), Kind.ATOMIC)]
+        both = atomics.groupby(["allocation", "peer"])["pe"].transform("nunique") == 2
+        remote = remote[remote.index.isin(atomics.index[both])]
+    if not len(remote):
         return
     # In units of one small transfer, and not in measured time, which a busy machine distorts.
-    load = remote["count"] + remote["nbytes"] / traffic.curve.threshold
+    load = remote["count"] + remote["nbytes"] / traffic.link.threshold
     by_peer = np.bincount(remote["peer"], load, n)
     peer = int(by_peer.argmax())
     rows, most = remote[remote["peer"] == peer], by_peer[peer]
@@ -157,7 +204,9 @@ def hot_spot(traffic: Traffic) -> Iterator[Advice]:
     origins = np.flatnonzero(by_origin >= by_origin.max() / 4).tolist()
     cost = traffic.cost(rows)
     # One bulk transfer from each PE is a gather, and there is no other way to do that.
-    if most < 4 * (by_peer.sum() - most) / (n - 1) or len(origins) < 2 or cost < traffic.least:
+    if most < 4 * (by_peer.sum() - most) / (n - 1) or len(origins) < min(2, n - 1):
+        return
+    if cost < traffic.least:
         return
     if by_origin.max() < MIN_CALLS or rows["count"].sum() < _MIN_BATCH * len(origins):
         return
@@ -170,10 +219,10 @@ def hot_spot(traffic: Traffic) -> Iterator[Advice]:
         f"which took a PE up to {format_duration(cost)}."
     )
     cure = (
-        "Spread that data over the PEs, or let each PE work on its own copy and use one "
-        "broadcast or reduction."
+        "Let each PE work on its own copy, and use one broadcast, collect or reduction. From a "
+        "counter that hands out work, take many items at a time."
     )
-    yield advice("hot-spot", cost * (1 - 1 / n), [peer], places, problem, cure, name)
+    yield advice("hot-spot", cost, [peer], places, problem, cure, name)
 
 
 def false_sharing(traffic: Traffic) -> Iterator[Advice]:
@@ -181,6 +230,10 @@ def false_sharing(traffic: Traffic) -> Iterator[Advice]:
     trace, events = traffic.trace, traffic.events
     brief = (events["nbytes"] < CACHE_LINE) & (events["width"] == 0)
     keys = ["allocation", "phase", "peer", "offset", "pe"]
+    # What comes over a network is written by the target's side, whichever PE sent it.
+    hosts = np.array([each.host for each in trace.bindings] or [""] * len(trace.traffic))
+    hosts = np.arange(len(hosts)) if trace.emulated else pd.factorize(hosts)[0]
+    brief &= hosts[events["pe"]] == hosts[events["peer"]]
     writes = events[is_op(events["op"], *WRITES) & brief]
     words = pd.DataFrame({key: writes[key] for key in keys}).groupby(keys, as_index=False).size()
     writers = words.groupby(keys[:-1])["pe"].transform("size")
@@ -205,7 +258,8 @@ def false_sharing(traffic: Traffic) -> Iterator[Advice]:
             "Each write takes the whole line from the other cores: this is false sharing."
         )
         cure = (
-            f"Keep the PEs' words {CACHE_LINE} bytes ({apart} elements) apart, or work on a local "
-            "variable and write it once."
+            "Work on a local variable and write it once. If every write is needed, keep the PEs' "
+            f"words {CACHE_LINE} bytes ({apart} elements) apart, which saves the contention but "
+            "not the calls."
         )
         yield advice("false-sharing", cost, pes, places, problem, cure, name)

@@ -57,7 +57,9 @@ class Work:
         self.own = own_work(self.phases)
         busy = self.phases["arrive"] - self.phases["start"] - self.phases["blocked"]
         #: The part of `own` that was spent outside transfers.
-        self.computing = self.own * np.clip(1 - self.phases["moving"] / np.maximum(busy, 1e-12), 0, 1)
+        self.computing = self.own * np.clip(
+            1 - self.phases["moving"] / np.maximum(busy, 1e-12), 0, 1
+        )
         left = departures(self.phases.ravel()).reshape(-1, n)
         self.waited = left - self.phases["arrive"] + self.phases["blocked"]
         #: How long the run would take if PEs waited only at barriers, and never for a core.
@@ -100,7 +102,7 @@ def imbalance(trace: Trace, work: Work) -> Iterator[Advice]:
             continue
         blame = (late * (own - others)).sum(axis=0)
         pes = np.flatnonzero(blame >= blame.max() / 3).tolist()
-        if _untraced_lead(trace, pes) > saving:
+        if _untraced_lead(trace, pes) > MIN_SHARE * saving:
             continue
         at = places_of(trace, phases[["file", "line"]][0, pes].tolist())
         code, region = _extra_work(trace, pes)
@@ -123,8 +125,8 @@ def imbalance(trace: Trace, work: Work) -> Iterator[Advice]:
 
 
 def _untraced_lead(trace: Trace, pes: list[int]) -> float:
-    """How much longer than the other PEs `pes` may have spent in transfers that were not timed."""
-    if trace.traced:
+    """How much longer than the others `pes` at least spent on a network, if that was not timed."""
+    if trace.traced or not (trace.emulated or len({each.host for each in trace.bindings}) > 1):
         return 0.0
     link = link_of(trace)
     seconds = trace.calls * link.latency + trace.traffic * link.byte_seconds

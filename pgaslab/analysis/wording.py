@@ -13,10 +13,11 @@ from pgaslab.units import format_duration
 class Advice:
     """One cause of lost time.
 
-    `kind` is "imbalance", "critical-path", "lock", "small-transfers", "hot-spot", "false-sharing"
-    or "layout". `pes` are the PEs that cause it, `lines` where, and `places` the same with their
-    files. `seconds` estimates how much sooner the run could end without it. `message` says all of
-    that and ends with the `cure`. For a layout, `block` is the block size to try.
+    `kind` is "imbalance", "critical-path", "lock", "small-transfers", "repeated-reads",
+    "hot-spot", "false-sharing" or "layout". `pes` are the PEs that cause it, `lines` where, and
+    `places` the same with their files. `seconds` estimates how much sooner the run could end
+    without it. `message` says all of that and ends with the `cure`. For a layout, `block` is the
+    block size to try.
     """
 
     kind: str

@@ -82,7 +82,7 @@ def run(args: argparse.Namespace) -> int:
         from pgaslab.cli.tracing import Tracing
 
         try:
-            tracing = Tracing(host, program, args.trace, args.events)
+            tracing = Tracing(host, program, args.trace, args.events, str(network or ""))
         except (OSError, ValueError) as error:
             args.refuse(str(error))
     try:

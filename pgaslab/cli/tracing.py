@@ -20,7 +20,9 @@ _CUT = b"\n[the rest is left out]\n"
 class Tracing:
     """Follows the next run on `host`. An OSError says at once if `path` cannot be written."""
 
-    def __init__(self, host: Host, program: Program, path: str, events: int | None) -> None:
+    def __init__(
+        self, host: Host, program: Program, path: str, events: int | None, emulated: str
+    ) -> None:
         # `--trace prog.py data` is a slip, and the trace would take the program's place.
         if path.endswith(".py"):
             raise ValueError(f"--trace takes the file to save the run in, not {path!r}")
@@ -28,7 +30,7 @@ class Tracing:
         script = program.name if program.source is not None else ""
         if os.path.exists(path) and os.path.exists(script) and os.path.samefile(path, script):
             raise ValueError(f"--trace would overwrite the program, {script!r}")
-        self._program, self._path = program, path
+        self._program, self._path, self._emulated = program, path, emulated
         self.recorder = Recorder(host, host.run + 1, events)
         self._output = [(bytearray(), bytearray()) for _ in range(host.n)]
 
@@ -41,6 +43,7 @@ class Tracing:
     def save(self, check: Check | None, error: str | None) -> bool:
         """Write the file, or say why not."""
         trace, program = replace(self.recorder.finish(), check=check, error=error), self._program
+        trace = replace(trace, emulated=self._emulated)
         texts = sources.texts_of(trace.files)
         if program.source is not None:
             texts[os.path.abspath(program.name)] = program.source

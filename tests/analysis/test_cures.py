@@ -1,0 +1,260 @@
+"""Each kind of advice is followed, and the cost that it named goes.
+
+A busy machine can only lengthen an emulated transfer, and does not lengthen a PE's own work. So a
+cost is checked against the least that the network allows, and its going by counts and by work.
+"""
+
+import textwrap
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from pgaslab.analysis import critical_path
+from pgaslab.records import Op
+from pgaslab.telemetry.tables import EVENTS, PHASES
+
+LATENCY = 200e-6
+SETUP = """
+import time
+x, big, total = shmem.zeros(400), shmem.zeros(4096), shmem.zeros(1, "i8")
+ready, guard = shmem.new_signal(), shmem.new_lock()
+scale, A = upc.shared((), "f8"), upc.shared(800, block="*")
+H, index = upc.shared(100_000, "i8"), np.random.default_rng(me).integers(100_000, size=800)
+other, values = 1 - me, np.arange(400.0)
+"""
+SUM = "@jit(opt=2)\ndef f(H, index):\n    t = 0\n    for k in index: t += H[k]\n    return t\n"
+SCALED = """
+@jit(opt=0)
+def f(A, scale):
+    for i in upc.forall(range(800), affinity=A): A[i] = scale.value * i
+"""
+
+#: The kind and the variable; the round trips that a PE makes; the program; the words of the cure;
+#: and the program once it is cured.
+TRANSFERS = {
+    "a scalar": (
+        ("repeated-reads", "scale", 400),
+        "for i in upc.forall(range(800), affinity=A): A[i] = scale.value * i",
+        "Read it once",
+        "s = scale.value\nfor i in upc.forall(range(800), affinity=A): A[i] = s * i",
+    ),
+    "a scalar, compiled": (
+        ("repeated-reads", "scale", 400),
+        SCALED + "f(A, scale)",
+        "Read it once",
+        SCALED.replace(".value", "") + "f(A, float(scale.value))",
+    ),
+    "one element": (
+        ("repeated-reads", "A", 400),
+        "for i in upc.forall(range(400 * me, 400 * me + 400), affinity=A):\n"
+        "    if i: A[i] = A[0] + i",
+        "Read it once",
+        "a = A[0]\nfor i in range(400 * me, 400 * me + 400):\n    if i: A[i] = a + i",
+    ),
+    "a whole array": (
+        ("repeated-reads", "big", 100),
+        "copy = np.empty(4096)\nfor i in range(100): shmem.get(copy, big, other)",
+        "Read it once",
+        "copy = np.empty(4096)\nshmem.get(copy, big, other)",
+    ),
+    "a small table": (
+        ("small-transfers", "x", 400),
+        "for i in range(400): shmem.g(x[i % 20 :][:1], other)",
+        "once, before the loop",
+        "copy = np.empty(20)\nshmem.get(copy, x[:20], other)",
+    ),
+    "put and quiet": (
+        ("small-transfers", "x", 400),
+        "for i in range(400):\n    shmem.p(x[i : i + 1], i, other)\n    shmem.quiet()",
+        "complete them once",
+        "shmem.put(x, values, other)\nshmem.quiet()",
+    ),
+    "get_nbi and quiet": (
+        ("small-transfers", "x", 100),
+        "for i in range(100):\n    shmem.get_nbi(values[i : i + 1], x[i : i + 1], other)\n"
+        "    shmem.quiet()",
+        "get the whole slice",
+        "shmem.get_nbi(values[:100], x[:100], other)\nshmem.quiet()",
+    ),
+    "a store and a fence": (
+        ("small-transfers", "A", 100),
+        "for i in range(300, 400):\n    A[i + 100 * other] = A[400 * me] + A[400 * me + 1]\n"
+        "    upc.fence()",
+        "complete them once",
+        "A[300 + 100 * other : 400 + 100 * other] = 0\nupc.fence()",
+    ),
+    "gets by one PE": (
+        ("small-transfers", "x", 400),
+        "for i in range(400 * me): shmem.g(x[i : i + 1], other)",
+        "get the whole slice",
+        "if me: shmem.get(values, x, other)",
+    ),
+    "random reads, compiled": (
+        ("small-transfers", "H", 380),
+        SUM + "f(H, index)",
+        "get the whole range",
+        SUM + "f(np.array(H[:]), index)",
+    ),
+    "a stencil": (
+        ("layout", "S", 396),
+        "S, T = upc.shared(400, block=1), upc.shared(400, block=1)\n"
+        "for i in upc.forall(range(1, 399), affinity=T): T[i] = S[i - 1] + S[i + 1]",
+        "block=200",
+        "S, T = upc.shared(400, block=200), upc.shared(400, block=200)\n"
+        "for i in upc.forall(range(1, 399), affinity=T): T[i] = S[i - 1] + S[i + 1]",
+    ),
+    "a counter": (
+        ("hot-spot", "total", 400),
+        "for i in range(400): shmem.atomic_fetch_add(total, 1, 0)",
+        "own copy",
+        "for i in range(400): total += 1\nshmem.sum_reduce(total, total)",
+    ),
+    "neighbouring words, over a network": (
+        ("small-transfers", "x", 0),
+        "for i in range(4000): shmem.p(x[me : me + 1], i, 0)",
+        "put it once",
+        "shmem.p(x[me : me + 1], 3999, 0)",
+    ),
+}
+
+
+@pytest.fixture
+def far(jobs):
+    lab = jobs.emulated(2, "latency=200us,bandwidth=1GB/s")
+    lab.run(SETUP)
+    return lab
+
+
+def remote_calls(run):
+    rows = run.profile().query("factor in ('small', 'bulk') or op in ('quiet', 'fence')")
+    return rows["count"].sum()
+
+
+def about(run, *kinds):
+    return [each for each in run.advice() if each.kind in kinds]
+
+
+ON_TRANSFERS = ("repeated-reads", "small-transfers", "layout", "hot-spot", "false-sharing")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", TRANSFERS)
+def test_advice_on_transfers_names_the_whole_cost_and_its_cure_removes_it(far, name):
+    (kind, variable, trips), program, cure, cured = TRANSFERS[name]
+    before, after = far.run(program), far.run(cured)
+    [found] = about(before, *ON_TRANSFERS)
+    assert (found.kind, found.variable) == (kind, variable) and cure in found.cure
+    assert 0.9 * trips * LATENCY <= found.seconds <= before.seconds
+    assert remote_calls(after) <= remote_calls(before) / 40 and not about(after, *ON_TRANSFERS)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("trace", [True, False])
+@pytest.mark.parametrize("name", ["a scalar", "gets by one PE", "a counter"])
+def test_a_pe_that_is_late_for_its_transfers_is_not_told_to_share_its_work(far, name, trace):
+    assert not about(far.run(TRANSFERS[name][1], trace=trace), "imbalance")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "program",
+    [
+        "if me == 0:\n    time.sleep(0.2)\n    shmem.p(total, 1, 0)\n"
+        "while not shmem.g(total, 0): pass",
+        "for i in range(30):\n    shmem.g(total, other)\n    shmem.barrier_all()",
+        "huge = shmem.zeros((200, 1 << 16))\nfor row in huge: shmem.put(row, row, other)",
+    ],
+    ids=["polling", "a read in each phase", "puts that the link's rate bounds"],
+)
+def test_transfers_that_are_needed_draw_no_advice(far, program):
+    assert not about(far.run(program), *ON_TRANSFERS)
+
+
+@pytest.mark.slow
+def test_no_layout_is_promised_for_random_reads(far):
+    far.run(SUM)
+    for seed in range(12):
+        size, block = (16, 300, 100_000)[seed % 3], (1, "*")[seed % 2]
+        far.run(
+            f"G = upc.shared({size}, 'i8', block={block!r})\n"
+            f"picks = np.random.default_rng([{seed}, me]).integers({size}, size=500 + 9 * {seed})"
+        )
+        for code in ("f(G, picks)", "for k in picks[: 450 * (len(G) < 99)]: G[k]"):
+            assert not about(far.run(code), "layout"), (seed, code)
+
+
+def test_false_sharing_goes_with_either_cure(labs):
+    lab = labs(2)
+    program = "x = shmem.zeros(16)\nfor i in range({}): shmem.p(x[{} * me :][:1], i, 0)"
+    before = lab.run(program.format(2000, 1))
+    [found] = about(before, "false-sharing")
+    assert "8 elements" in found.cure and "write it once" in found.cure
+
+    def shared_lines(run):
+        puts = run.events.query("op == 'put'")
+        return (puts.groupby(puts["offset"] // 64)["pe"].nunique() > 1).sum()
+
+    padded, once = lab.run(program.format(2000, 8)), lab.run(program.format(1, 1))
+    assert (shared_lines(before), shared_lines(padded), remote_calls(once)) == (1, 0, 1)
+    assert not about(padded, "false-sharing") and not about(once, *ON_TRANSFERS)
+
+
+#: Sleep counts as work, and needs no core.
+WAITS = {
+    "imbalance": ("time.sleep(0.4 * me)", "time.sleep(0.2)"),
+    "lock": (
+        "shmem.set_lock(guard)\ntime.sleep(0.2)\nshmem.clear_lock(guard)",
+        "time.sleep(0.2)\nshmem.set_lock(guard)\nshmem.clear_lock(guard)",
+    ),
+    "critical-path": tuple(
+        f"""
+        for piece in range({pieces}):
+            if me: shmem.signal_wait_until(ready, ">", piece)
+            time.sleep(0.24 / {pieces})
+            if not me: shmem.signal_add(ready, 1, 1)
+        """
+        for pieces in (1, 8)
+    ),
+}
+
+
+@pytest.mark.alone
+@pytest.mark.parametrize("kind", WAITS)
+def test_advice_on_waiting_saves_the_time_that_it_names(labs, undisturbed, kind):
+    lab = labs(2)
+    program = "import time\nready, guard = shmem.new_signal(), shmem.new_lock()\n"
+    before, after = (undisturbed(lab, program + textwrap.dedent(code)) for code in WAITS[kind])
+    [found] = before.advice()
+    saved = before.critical_path()["work"].sum() - after.critical_path()["work"].sum()
+    assert found.kind == kind and found.seconds == pytest.approx(saved, rel=0.4)
+    assert saved > 0.12 and after.advice() == []
+
+
+def made_up(labs, phases, events=()):
+    """A trace of two PEs with these rows, each given by its fields."""
+    tables = {"phases": np.zeros(len(phases), PHASES), "events": np.zeros(len(events), EVENTS)}
+    for table, rows in zip(tables.values(), (phases, events), strict=True):
+        for row, fields in zip(table, rows, strict=True):
+            for name, value in fields.items():
+                row[name] = value
+    return replace(labs(2).run("")._trace, seconds=10.0, spans={}, **tables)
+
+
+def test_the_path_keeps_a_task_whose_successor_came_too_late_to_wait(labs):
+    # PE 1 has no core until PE 0 has done its task and signalled.
+    flag = {"peer": 1, "allocation": 1}
+    trace = made_up(
+        labs,
+        [{"pe": 0, "arrive": 4, "leave": 10}, {"pe": 1, "arrive": 10, "leave": 10}],
+        [
+            {"pe": 0, "op": Op.SIGNAL_SET, "start": 4, "end": 4, **flag},
+            {"pe": 1, "op": Op.WAIT_UNTIL, "start": 7, "end": 7, "stalled": 7, **flag},
+        ],
+    )
+    assert critical_path(trace)[["pe", "work"]].to_numpy().tolist() == [[0, 4], [1, 3]]
+
+
+def test_the_path_goes_to_the_pe_with_most_work_and_not_the_last_to_arrive(labs):
+    rows = [{"pe": 0, "arrive": 4, "leave": 10}, {"pe": 1, "arrive": 10, "leave": 10, "stalled": 9}]
+    assert critical_path(made_up(labs, rows))[["pe", "work"]].to_numpy().tolist() == [[0, 4]]
