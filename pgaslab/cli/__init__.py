@@ -22,6 +22,7 @@ _COMMANDS = {
     "kernel": "run and verify one of the kernels",
     "bench": "measure latency, bandwidth, atomics and collectives",
     "report": "write the HTML report of a saved run",
+    "export": "write a saved run for Vampir, Perfetto or a spreadsheet",
     "handout": "write the students' copy of a notebook with exercises",
     "mark": "run handed-in notebooks, and list their marks",
     "doctor": "say what this machine offers, and test the installation",

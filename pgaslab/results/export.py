@@ -17,12 +17,13 @@ from pgaslab import analysis
 from pgaslab.analysis.constructs import FACTOR_OF, KINDS, NAMES, Kind, is_op
 from pgaslab.analysis.factors import notes
 from pgaslab.analysis.tables import close_open_phases, event_table, missing_events, missing_phases
+from pgaslab.errors import headline
 from pgaslab.records import READS, WRITES, Op
 from pgaslab.storage.files import inert, replacing
 from pgaslab.telemetry.tables import Place, Trace
 
 _ROWS_AT_ONCE = 1 << 16
-_SUFFIXES = {".json": "perfetto", ".csv": "csv"}
+_SUFFIXES = {".json": "perfetto", ".csv": "csv", ".otf2": "otf2"}
 #: A PE's tracks. Calls that its threads made at once take further ones.
 _PHASES, _REGIONS, _CALLS = range(3)
 
@@ -32,9 +33,15 @@ Sources = Mapping[str, str]
 def export(trace: Trace, sources: Sources, path: str | os.PathLike[str], format: str | None) -> str:
     """Do `Run.export`. Give what the file lacks because the trace dropped it, if anything."""
     chosen = _SUFFIXES.get(Path(path).suffix.lower()) if format is None else str(format).lower()
+    dropped = f"{missing_events(trace)} {missing_phases(trace)}".strip()
+    if chosen == "otf2":
+        from pgaslab.results.otf2 import write
+
+        write(trace, path, _timeline_notes(trace))
+        return dropped
     if chosen not in _WRITERS:
         fault = f"{path} does not say its format" if format is None else f"{format!r} is no format"
-        raise ValueError(f"{fault}: give one of {', '.join(map(repr, _WRITERS))}.")
+        raise ValueError(f"{fault}: give one of {', '.join(map(repr, [*_WRITERS, 'otf2']))}.")
     with replacing(path) as file:
         text = io.TextIOWrapper(file, "utf-8", "replace", newline="")
         try:
@@ -42,7 +49,7 @@ def export(trace: Trace, sources: Sources, path: str | os.PathLike[str], format:
         finally:
             text.detach()
     if chosen == "perfetto":
-        return f"{missing_events(trace)} {missing_phases(trace)}".strip()
+        return dropped
     return missing_events(trace) if chosen == "csv" else ""
 
 
@@ -53,6 +60,11 @@ def _event_notes(trace: Trace) -> list[str]:
     if (untraced := int(trace.calls.sum() - traced)) > 0:
         said.append(f"The events are incomplete: {untraced:,} transfers were not traced.")
     return [note for note in said if note]
+
+
+def _timeline_notes(trace: Trace) -> list[str]:
+    failure = f"The run failed with {headline(trace.error)}" if trace.error else ""
+    return [note for note in (failure, *_event_notes(trace), missing_phases(trace)) if note]
 
 
 def _events_csv(trace: Trace, sources: Sources, file: TextIO) -> None:
@@ -93,7 +105,7 @@ def _perfetto(trace: Trace, sources: Sources, file: TextIO) -> None:
 
 def _records(trace: Trace) -> Iterator[dict[str, Any]]:
     """Each PE is a process. Process and thread 0 are the kernel's to Perfetto, so none is ours."""
-    for note in filter(None, [*_event_notes(trace), missing_phases(trace)]):
+    for note in _timeline_notes(trace):
         # An instant event is on the timeline, where `otherData` is hard to find.
         yield {"ph": "i", "s": "g", "name": note, "cat": "note", "ts": 0, **_track(0, _PHASES)}
     for pe in range(len(trace.traffic)):

@@ -160,9 +160,9 @@ class Run:
     def critical_path(self) -> pd.DataFrame:
         """The chain of work that set the run's length: `pe, start, end, work, via, file, line`.
 
-        From `start`, when the PE of the row before ended its wait in the call `via` at `line`,
-        PE `pe` carried the run until `end`, with `work` seconds of its own work. If events were
-        dropped, only barriers are followed.
+        From `start`, when the PE of the row before did what its call `via` at `line` waits for,
+        PE `pe` carried the run until `end`, with `work` seconds of its own work. Time without a
+        core is left out in choosing the chain. If events were dropped, only barriers are followed.
         """
         from pgaslab.analysis import critical_path
 
@@ -189,9 +189,10 @@ class Run:
     def export(self, path: str | os.PathLike[str], format: str | None = None) -> None:
         """Write the run for another tool. Without `format`, the name's ending decides.
 
-        "perfetto" (.json) is a timeline for ui.perfetto.dev, "csv" (.csv) is `events`, and
-        "profile-csv" is `profile()`; both have each line's `source` too. What the run did not
-        record is noted in the file, and dropped events draw a warning.
+        "perfetto" (.json) is a timeline for ui.perfetto.dev, and "otf2" (.otf2) one for Vampir
+        and its like. "csv" (.csv) is `events`, and "profile-csv" is `profile()`; both have each
+        line's `source` too. What the run did not record is noted in the file, and dropped events
+        draw a warning.
         """
         from pgaslab.results.export import export
 
