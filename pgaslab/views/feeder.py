@@ -23,6 +23,8 @@ SILENT_SECONDS = 8.0
 #: A thread rests this many times as long as it worked, since the PEs need the cores.
 REST = 4
 LONGEST_REST = 2.0
+#: Not for this long after a control was used, though: what it set off may be about to show.
+EAGER_SECONDS = 1.0
 
 #: Past this many, the oldest view becomes its picture.
 MAX_OUTPUTS = 16
@@ -45,6 +47,7 @@ class Feeder:
         #: Since when a page's messages have been read as they come, and whether any has come.
         self._listening = 0.0 if self._prompt else math.inf
         self._heard = False
+        self._asked = -math.inf
         Output.mirror = self._mirror
         self._frame_wanted, self._picture_wanted = threading.Event(), threading.Event()
         for job in (
@@ -83,6 +86,7 @@ class Feeder:
 
     def _hurry(self) -> None:
         if any(output.awaited for output in self._outputs):
+            self._asked = time.monotonic()
             self._frame_wanted.set()
         if any(output.saving for output in self._outputs):
             self._picture_wanted.set()
@@ -130,7 +134,9 @@ class Feeder:
             outputs = sorted(outputs, key=lambda each: not each.awaited)
             began = time.thread_time()
             _attempt(job, [each for each in outputs if each.widget.seen or not self._unattended])
-            wanted.wait(max(period, min(REST * (time.thread_time() - began), LONGEST_REST)))
+            rest = min(REST * (time.thread_time() - began), LONGEST_REST)
+            eager = time.monotonic() - self._asked < EAGER_SECONDS
+            wanted.wait(period if eager else max(period, rest))
 
 
 def _attempt(job: Callable[[LiveOutput], None], outputs: Sequence[LiveOutput]) -> None:

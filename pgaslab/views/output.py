@@ -172,6 +172,8 @@ class LiveOutput:
         tables = tables_for(self._source, asked)
         run, last = tables.trace.run if tables.trace else None, self._run
         self._run = run
+        if run not in (None, last):
+            self._dropped = ()
         if last not in (None, run):
             # They were places in a run that is no longer the one shown.
             self._pick({"window": None, "step": None})

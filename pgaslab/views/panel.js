@@ -203,9 +203,11 @@ class Panel {
     this.summary.title = frame.summary;
     this.notes.title = frame.notes.map(([note]) => note).join("\n");
     // markup.py has escaped all that is in them.
-    this.update("sheets", frame.sheets, (html) => {
+    this.update("sheets", [frame.sheets, !palette], ([html]) => {
       const tops = [...this.sheets.children].map(({ scrollTop }) => scrollTop);
       this.sheets.innerHTML = html;
+      for (const part of this.sheets.querySelectorAll(".pgaslab-bar > *"))
+        part.style = part.getAttribute("style").replace(/#\w{6}/, (colour) => this.themed([colour])[0]);
       [...this.sheets.children].forEach((sheet, k) => (sheet.scrollTop = tops[k] ?? 0));
       this.reveal();
     });

@@ -60,8 +60,10 @@ def _page(title: str, tables: Tables, output: Output) -> str:
     tables = replace(tables, focus=Focus(window=(0.0, max(trace.seconds, 1e-9) * 1.0125)))
     charts = sorted((*DASHBOARD, REPLAY), key=lambda chart: chart.name != "profile")
     panels = [(chart, chart.frame(tables, None)) for chart in charts]
-    # An empty view, and the menu of arrays, tell how to go on in a notebook.
-    panels = [(chart, replace(frame, choices=())) for chart, frame in panels if frame.layers]
+    # An empty view, the menu of arrays and the sliders all need a notebook.
+    panels = [
+        (chart, replace(frame, choices=(), sliders=())) for chart, frame in panels if frame.layers
+    ]
     messages = {
         "bokeh": widget.bokehjs(),
         "figures": widget.empty_figures([chart for chart, _ in panels]),

@@ -156,6 +156,7 @@ function initialize({ model }) {
   function sweep() {
     sweeper = undefined;
     if (!busy) [...panes].filter(({ node }) => !node.isConnected).forEach(unmount);
+    if (panes.size) look();
   }
 
   const page = new MutationObserver(() => {

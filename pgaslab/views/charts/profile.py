@@ -14,7 +14,18 @@ from pgaslab.colours import pe_colour
 from pgaslab.markup import Row
 from pgaslab.telemetry.tables import Place, Trace
 from pgaslab.units import counted, format_duration, format_number, format_size, time_unit
-from pgaslab.views.chart import Axis, Chart, Columns, Frame, Key, Layer, Sheet, labels_on, note_if
+from pgaslab.views.chart import (
+    Axis,
+    Chart,
+    Columns,
+    Frame,
+    Key,
+    Layer,
+    Sheet,
+    labels_on,
+    note_if,
+    themed,
+)
 from pgaslab.views.charts.listing import left_out, listings
 from pgaslab.views.charts.words import pe_axis, rows_height
 from pgaslab.views.focus import OPS
@@ -32,7 +43,7 @@ COLOURS = {
     "cache": "#ffaabb",
     "io": "#bbcc33",
     "notify": "#eedd88",
-    "wait": "#c4c4c4",
+    "wait": themed("#c4c4c4", "#4a4a4a"),
 }
 _NAMES = {"bulk": "bulk transfers", "small": "small transfers", "local": "local", "io": "I/O"}
 #: Less time than this without a core, over all PEs, is any machine's noise.
