@@ -111,6 +111,11 @@ def _of_the_profiler() -> list[Target]:
             for name in profiling.NAS
             for measure in [partial(profiling.traced_kernel, name)]
         ),
+        *(
+            cost(f"marks-{name}", f"{what}: traced against untraced", measure, 2)
+            for name, (what, _) in profiling.MARKED.items()
+            for measure in [partial(profiling.marked, name)]
+        ),
         cost("dashboard", "A run with the dashboard open against closed", profiling.watched, 1.05),
         cost("big-trace", f"{big} against loading", profiling.big_trace, 10),
         cost("big-trace-growth", f"{big} against one million", profiling.growth, 13),

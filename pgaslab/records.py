@@ -25,6 +25,15 @@ MAX_TOTALS = 16384
 MAX_REGIONS = 1024
 RING_EVENTS = 1 << 15
 RING_CHECK_EVENTS = 1 << 16
+#: Room for a run's marks: bitmaps, and the words of them all.
+MAX_BITMAPS = 8192
+MARK_WORDS = 1 << 19
+#: Room for the copies of arrays that show an owner's plain stores.
+MAX_BASELINES = 256
+BASELINE_BYTES = 8 << 20
+#: Room for the data of a run's first transfers.
+MAX_EXCERPTS = 8192
+EXCERPT_BYTES = 32
 HUGE_PAGE = 2 << 20
 #: The bytes that a PE can hand to its team along with a collective's signature.
 SLOT_BYTES = 1008
@@ -366,6 +375,52 @@ EVENT = _struct(
     region="u2",  # an index into `regions`
     op="u1",
     is_root="u1",  # of a broadcast
+    excerpt="u2",  # the `number` of its excerpts, if it has any
+    scattered="u1",  # its pieces are uneven, so `stride` and `width` only approximate them
+)
+
+#: Payload that PE `target` got from PE `source` in a collective. One of the two records it.
+DELIVERY = _struct(
+    start="u8",
+    end="u8",
+    nbytes="u8",
+    allocation="u4",
+    phase="u4",
+    line="u4",
+    source="i2",
+    target="i2",
+    file="u2",
+    op="u1",
+    has_steps="u1",  # the collective's steps are events of their own
+)
+
+#: Some bytes that a transfer moved, from `offset` in its allocation on. An atomic has one for
+#: what the word held, if it fetched that, and one that `is_operand`.
+EXCERPT = _struct(
+    offset="u8", number="u2", nbytes="u1", is_operand="u1", data=("u1", EXCERPT_BYTES)
+)
+
+#: Which parts of a peer's copy of an allocation this PE has read, or else written. Its `key` is
+#: `allocation << 32 | peer << 1 | writes`. Each of its `bits`, from word `first` of the marks on,
+#: stands for `odd << shift` bytes.
+BITMAP = _struct(key="u8", first="u4", bits="u4", shift="u4", odd="u4")
+
+#: What `nbytes` of an allocation held before the run touched them: from byte `first` of the
+#: copies on, where they have `room`. It is unused while `allocation` is 0.
+BASELINE = _struct(allocation="u4", nbytes="u4", first="u4", room="u4")
+
+#: What a traced run has accessed. See `core/trace/marks.pxi` and `telemetry/marks.py`.
+MARKS = _struct(
+    bitmaps_used="u4",
+    words_used="u4",
+    baselines_used="u4",
+    incomplete_from="u4",  # unless 0, accesses to this allocation and later ones may be unmarked
+    watched="u4",  # plain reads and writes are marked too
+    missed="u4",  # but the observer could not see them all
+    bitmaps=(BITMAP, MAX_BITMAPS),
+    baselines=(BASELINE, MAX_BASELINES),
+    words=("u8", MARK_WORDS),
+    copies=("u1", BASELINE_BYTES),
 )
 
 #: A PE works from `start`, reaches a barrier of all PEs at `arrive`, and waits until `leave`. Of
@@ -385,6 +440,7 @@ PHASE = _struct(
 #: `head` counts the entries ever written; the oldest are overwritten.
 EVENT_RING = _struct(head="u8", gap=("u1", 56), ring=(EVENT, RING_EVENTS))
 PHASE_RING = _struct(head="u8", gap=("u1", 56), ring=(PHASE, RING_EVENTS))
+DELIVERY_RING = _struct(head="u8", gap=("u1", 56), ring=(DELIVERY, RING_EVENTS))
 
 #: One access or synchronisation of a checked run. The fields that its kind has no use for are 0.
 CHECK_EVENT = _struct(
@@ -508,6 +564,7 @@ STATE = _struct(
     # How many rows of these tables in `RECORDS` have been used.
     files="u4",
     totals="u4",
+    excerpts="u4",
     allocations="u4",
     lock_nodes="u4",
     heap_version="u4",
@@ -542,8 +599,17 @@ RECORDS = _struct(
     wide_lock=("u8", 8),
     lock_nodes=(LOCK_NODE, MAX_LOCK_NODES),
     counters=(COUNTER, MAX_PES),
+    # The bytes of the deliveries that this PE has recorded: from each PE, and to each.
+    received=("u8", MAX_PES),
+    sent=("u8", MAX_PES),
     barriers=PHASE_RING,
     events=EVENT_RING,
+    deliveries=DELIVERY_RING,
+    excerpts=(EXCERPT, MAX_EXCERPTS),
+    marks=MARKS,
+    # By allocation, modulo their number: a bit for each PE, modulo 64, whose copy of it the
+    # program has been given a plain view of.
+    viewed_pes=("u8", MAX_ALLOCATIONS),
     check_ring=CHECK_RING,
     totals=(TOTAL, MAX_TOTALS),
     files=("S256", MAX_FILES),

@@ -69,6 +69,55 @@ def traced_kernel(name: str) -> Result:
     return Result(ratio(traced, untraced), f"{timed(traced)}; untraced {timed(untraced)}")
 
 
+#: What marks cost where they cost most: a statement for PE 0 to time, on arrays that fit a cache.
+MARKED = {
+    "heap-put": (
+        "8-byte put from a symmetric source",
+        "for _ in range(20_000): put(one, other, 1)",
+    ),
+    "index": ("Write through an index array", "A[index] = 1.0"),
+    "stencil": ("Compiled stencil", "for _ in range(20): stencil(A, B)"),
+    "guarded": ("Compiled stencil under an `if`", "for _ in range(20): guarded(A, B)"),
+    "indirect": ("Compiled reads at random indices", "indirect(A, index)"),
+}
+_MARKED_SETUP = """
+from time import perf_counter
+n, put, one, other = 1 << 17, shmem.put, shmem.zeros(1), shmem.zeros(1)
+A, B = upc.shared(n, block="*"), upc.shared(n, block="*")
+index = np.random.default_rng(0).integers(n, size=n)
+
+@jit
+def stencil(A, B):
+    for i in upc.forall(range(1, n - 1), affinity=B):
+        B[i] = A[i - 1] + A[i + 1]
+
+@jit
+def guarded(A, B):
+    for i in upc.forall(range(n), affinity=B):
+        if 0 < i < n - 1:
+            B[i] = A[i - 1] + A[i + 1]
+
+@jit
+def indirect(A, index):
+    total = 0.0
+    for k in index:
+        total += A[k]
+    return total
+"""
+
+
+def marked(name: str) -> Result:
+    code = f"start = perf_counter()\nif me == 0:\n    {MARKED[name][1]}\nperf_counter() - start"
+    times: dict[bool, Times] = {True: [], False: []}
+    with pgaslab.Lab(2) as lab:
+        lab.run(_MARKED_SETUP + code)
+        for repeat in range(21):
+            for trace in rotated(list(times), repeat):
+                times[trace].append(lab.run(code, trace=trace).values[0])
+    traced, untraced = times[True], times[False]
+    return Result(ratio(traced, untraced), f"{timed(traced)}; untraced {timed(untraced)}")
+
+
 def watched() -> Result:
     with open_notebook(_WATCHED) as (_, page):
         for index in (0, *[1, 2, 3, 4] * 7, 5):

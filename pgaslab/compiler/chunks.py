@@ -10,7 +10,7 @@ import numpy as np
 from numba.core import cgutils, types
 
 from pgaslab.compiler import library, primitives
-from pgaslab.compiler.accesses import Access, LoopPlan
+from pgaslab.compiler.accesses import ALWAYS, Access, LoopPlan
 from pgaslab.compiler.backend import INT64, LIMITS, Lowerer, Primitive, Value
 from pgaslab.compiler.calls import ElementCall
 from pgaslab.compiler.kinds import Shared
@@ -29,17 +29,27 @@ def _private_side(code: Lowerer, array: Value, *indices: Value) -> tuple[Any, An
     return array.type.dtype, code.builder.ptrtoint(first, INT64), adjacent
 
 
+def _site_of(number: int, access: Access) -> tuple[int, int, bool]:
+    return number, access.node.lineno, access.writes
+
+
+def _in_each_iteration(accesses: list[Access]) -> int:
+    """Give a site's `each` for the core: its accesses in every iteration, or its kind of log."""
+    if all(access.certainty == ALWAYS and access.indices is not None for access in accesses):
+        return len(accesses)
+    return LIMITS["logged" if accesses[0].pe else "flagged"]
+
+
 class ChunkedLoop:
     """The primitives of a planned loop that lies on `lines`. `explain` numbers groups from 1."""
 
     def __init__(self, plan: LoopPlan, lines: range) -> None:
         self._plan, self._lines = plan, lines
-        sites = (
-            (number, access.node.lineno, access.writes)
-            for number, group in enumerate(plan.groups)
-            for access in group.accesses
-        )
-        self._sites = list(dict.fromkeys(sites))
+        #: The accesses of each site: a group's number, a line, and whether they write.
+        self._sites: dict[tuple[int, int, bool], list[Access]] = {}
+        for number, group in enumerate(plan.groups):
+            for access in group.accesses:
+                self._sites.setdefault(_site_of(number, access), []).append(access)
         self._tables: list[Any] = []
         self.plan = Primitive("plan_run", types.int64, self._emit_plan)
         self.direct = Primitive("all_direct", types.boolean, self._emit_direct)
@@ -52,7 +62,13 @@ class ChunkedLoop:
         builder, groups = code.builder, self._plan.groups
         # The core's `LoopInfo`, and the arrays that it points to.
         infos = np.array([(group.flags, group.reach) for group in groups], np.int64)
-        sites = np.array([(k, code.where(line), put) for k, line, put in self._sites], np.int64)
+        sites = np.array(
+            [
+                (k, code.where(line), put, _in_each_iteration(accesses))
+                for (k, line, put), accesses in self._sites.items()
+            ],
+            np.int64,
+        )
         addresses = [table.ctypes.data for table in (infos, sites, self._plan.outcomes)]
         loop = np.array([len(infos), len(sites), *addresses], np.int64)
         self._tables += [infos, sites, loop]
@@ -61,6 +77,7 @@ class ChunkedLoop:
             for name in ("addresses", "strides"):
                 value = builder.load(code.field(name, number))
                 builder.store(value, code.register((self, name, number)))
+        builder.store(builder.load(code.field("logs")), code.register((self, "logs")))
         for counter in self._counters(code):
             builder.store(INT64(0), counter)
         code.counting.append((self._lines, self._counters(code)))
@@ -93,14 +110,17 @@ class ChunkedLoop:
         return Primitive(f"follow_{number + 1}", result, emit)
 
     def find_remote(self, number: int, call: ElementCall) -> Primitive:
-        """`find_remote(x, pe)`: ask the core for another PE's copy of a symmetric array."""
+        """`find_remote(x, pe)`: ask the core for another PE's copy of a symmetric array.
 
-        def result(symmetric: Any, pe: Any) -> Any:
+        An affine access adds its first two indices in the chunk.
+        """
+
+        def result(symmetric: Any, pe: Any, *indices: Any) -> Any:
             library.first_element(symmetric)
             require_integers([pe], "pe")
             return types.none
 
-        def emit(code: Lowerer, symmetric: Value, pe: Value) -> None:
+        def emit(code: Lowerer, symmetric: Value, pe: Value, *indices: Value) -> None:
             builder, array = code.builder, code.array(symmetric)
             # A size of -1 has the core decline, and the loop then takes its general form.
             dense = symmetric.type.layout == "C"
@@ -110,12 +130,29 @@ class ChunkedLoop:
                 nbytes = builder.select(single, nbytes, INT64(-1))
             data = builder.ptrtoint(array.data, INT64)
             self._request(code, number, 0, [data, code.convert(pe), nbytes, array.itemsize])
+            for k in range(2):
+                parts = index_parts(code, indices[k]) if indices else []
+                first = library.element_pointer(code, symmetric, parts, check=False)
+                place = builder.sub(builder.ptrtoint(first, INT64), data)
+                self._request(code, number, 4 + k * LIMITS["axes"], [place])
 
         return Primitive(f"find_remote_{number + 1}", result, emit)
 
     def _count(self, code: Lowerer, number: int, access: Access, count: Any) -> None:
-        counter = code.register((self, (number, access.node.lineno, access.writes)))
+        counter = code.register((self, _site_of(number, access)))
         code.builder.store(code.builder.add(code.builder.load(counter), count), counter)
+
+    def _log(self, code: Lowerer, number: int, access: Access, at: Any, entry: Any) -> None:
+        """In a traced run, store an entry in the log of a site that not every iteration reaches."""
+        builder, site = code.builder, _site_of(number, access)
+        if _in_each_iteration(self._sites[site]) > 0:
+            return
+        logs = builder.load(code.register((self, "logs")))
+        # LLVM makes a version of the loop for either case, so an untraced one pays nothing.
+        with builder.if_then(cgutils.as_bool_bit(builder, logs)):
+            log = builder.add(logs, INT64(list(self._sites).index(site) * LIMITS["log_bytes"]))
+            start = builder.inttoptr(log, entry.type.as_pointer())
+            builder.store(entry, builder.gep(start, [at], inbounds=True))
 
     def _address(self, code: Lowerer, number: int) -> Any:
         return code.builder.load(code.register((self, "addresses", number)))
@@ -138,6 +175,7 @@ class ChunkedLoop:
                 # LLVM makes a version of the loop for strides of 1, and vectorises that.
                 steps = code.builder.mul(args[-1].llvm, self._stride(code, number), flags=["nsw"])
                 pointer = code.builder.gep(pointer, [steps], inbounds=True)
+            self._log(code, number, access, args[-1].llvm, cgutils.int8_t(1))
             self._count(code, number, access, INT64(1))
             if access.writes:
                 return primitives.store(code, pointer, element, args[0])
@@ -206,6 +244,11 @@ class ChunkedLoop:
             indices = [code.convert(index) for index in rest[: len(call.indices)]]
             array = Value(symmetric.type, remote._getvalue())
             pointer = library.element_pointer(code, array, indices, check=access.indices is None)
+            place = code.builder.sub(
+                code.builder.ptrtoint(pointer, INT64), self._address(code, number)
+            )
+            done = code.builder.load(code.register((self, _site_of(number, access))))
+            self._log(code, number, access, done, place)
             self._count(code, number, access, INT64(1))
             if access.writes:
                 return primitives.store(code, pointer, element, rest[-2])

@@ -352,7 +352,10 @@ class Loops(Expressions):
             at, array = access.node, expression(access.array, access.node)
             if access.pe and (element_call := element_call_of(self.scope, at)):
                 pe = self.rewritten(copy.deepcopy(access.pe))
-                call = self.scope.call(emitter.find_remote(number, element_call), at, array, pe)
+                first = self._next_two(access, chunk) if access.indices else []
+                call = self.scope.call(
+                    emitter.find_remote(number, element_call), at, array, pe, *first
+                )
             else:
                 indices = self._next_two(access, chunk)
                 call = self.scope.call(emitter.follow(number, access.array), at, array, *indices)

@@ -13,7 +13,7 @@ from cpython.exc cimport PyErr_CheckSignals
 from cpython.ref cimport PyObject, Py_INCREF, Py_XDECREF, Py_XINCREF
 from libc.stdint cimport *
 from libc.stdlib cimport calloc, free, malloc
-from libc.string cimport memcpy, memmove, memset
+from libc.string cimport memchr, memcmp, memcpy, memmove, memset
 
 from functools import partial
 
@@ -72,6 +72,10 @@ include "trace/tables.pxi"
 include "trace/stalls.pxi"
 include "trace/regions.pxi"
 include "trace/sampler.pxi"
+include "trace/footprints.pxi"
+include "trace/marks.pxi"
+include "trace/excerpts.pxi"
+include "trace/collectives.pxi"
 include "trace/tracer.pxi"
 
 # Quicker ways into the commonest routines.
@@ -99,6 +103,7 @@ include "jit/counters.pxi"
 include "jit/accesses.pxi"
 include "jit/polling.pxi"
 include "jit/sections.pxi"
+include "jit/marking.pxi"
 include "jit/chunks.pxi"
 include "jit/forall.pxi"
 include "jit/exports.pxi"

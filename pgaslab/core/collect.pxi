@@ -21,6 +21,8 @@ def collect(target, source, size=None, team=None):
     c.own.nbytes = c.call.itemsize * count_to_move(count_of(source) if size is None else size,
                                                    count_of(target), count_of(source))
     c.written = count_of(target) * c.call.itemsize  # at most
+    cdef size_t contributions[MAX_PES]
+    c.contributions = contributions
     run_collective(run_collect, &c)
 
 
@@ -49,7 +51,8 @@ cdef int run_collect(Collective* c) except -1 nogil:
     for rank in range(c.team.size):
         if rank == c.team.rank:
             c.own_place = c.written
-        c.written += buffers_of(c, rank).nbytes
+        c.contributions[rank] = buffers_of(c, rank).nbytes
+        c.written += c.contributions[rank]
     if c.written <= room and not collects_over_source(c):
         return collect_sources(c)
     close_collective(c)

@@ -20,6 +20,7 @@ cdef struct Collective:
     PyObject* source_array
     size_t written  # the bytes that this member's target receives
     size_t own_place  # in a collect: how many bytes of those come before this member's
+    size_t* contributions  # in a `collect`: each member's bytes
     Combine combine  # a reduction's loop
 
 ctypedef int (*Procedure)(Collective* c) except -1 nogil

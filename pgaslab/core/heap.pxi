@@ -5,6 +5,7 @@ cdef struct Block:
     size_t offset  # from the window's start
     size_t nbytes
     size_t span  # the addresses that it takes: nbytes, padded
+    size_t itemsize
     uint32_t id
     bint freed
     uint64_t viewed_pes  # a bit for each PE, modulo 64, whose copy the program has a plain view of
@@ -83,7 +84,10 @@ cdef inline uint64_t* viewed_pes(size_t offset) noexcept nogil:
 
 cpdef void note_view(size_t offset, int pe) noexcept:
     """Note that the program can load from and store to `offset` in a PE's window by itself."""
+    cdef Block* block = block_at(offset)
     viewed_pes(offset)[0] |= <uint64_t>1 << pe % 64
+    if block != NULL:
+        job.records.viewed_pes[block.id % MAX_ALLOCATIONS] |= block.viewed_pes
 
 
 cdef inline bint is_viewed(size_t offset, int pe) noexcept nogil:
@@ -115,13 +119,13 @@ def find_room(size_t lowest, size_t span, size_t align):
     return at - HEAP_START if at + span <= end else -1
 
 
-def add_block(size_t offset, size_t nbytes, size_t span, uint32_t id):
+def add_block(size_t offset, size_t nbytes, size_t span, size_t itemsize, uint32_t id):
     """Enter a block at `offset` in the heap, and return its memory."""
     if heap.count == MAX_ALLOCATIONS:
         raise MemoryError(f"the heap holds at most {MAX_ALLOCATIONS} allocations")
     cdef int k = first_block_after(HEAP_START + offset)
     memmove(&heap.blocks[k + 1], &heap.blocks[k], (heap.count - k) * sizeof(Block))
-    heap.blocks[k] = Block(HEAP_START + offset, nbytes, span, id, False, 0)
+    heap.blocks[k] = Block(HEAP_START + offset, nbytes, span, itemsize, id, False, 0)
     heap.count += 1
     cdef Memory memory = Memory.__new__(Memory)
     memory.data, memory.nbytes, memory.id = local_address(HEAP_START + offset), nbytes, id

@@ -9,6 +9,7 @@ cdef enum:
     SCOPE_PART = 2  # one of many accesses whose caller records only their sum
     SCOPE_RUNTIME = 4  # the runtime's own, though on the program's data
     SCOPE_STEP = 8  # a step of a collective's textbook algorithm
+    SCOPE_LOOK = 16  # a call by the program that reads its own PE's memory, and is no transfer
 
 cdef enum:
     # An access's flags.

@@ -20,6 +20,7 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "pgaslab needs a littl
 #define store_release(p, v) __atomic_store_n(p, v, __ATOMIC_RELEASE)
 #define exchange_word(p, v) __atomic_exchange_n(p, v, __ATOMIC_SEQ_CST)
 #define add_word(p, v) __atomic_fetch_add(p, v, __ATOMIC_SEQ_CST)
+#define or_word(p, v) __atomic_fetch_or(p, v, __ATOMIC_RELAXED)
 #define release_fence() __atomic_thread_fence(__ATOMIC_RELEASE)
 #define full_fence() __atomic_thread_fence(__ATOMIC_SEQ_CST)
 #define compiler_barrier() __asm__ volatile("" ::: "memory")

@@ -7,6 +7,7 @@ cdef extern from "machine.h" nogil:
     # These are atomic, and give the word's old value.
     uint64_t exchange_word(void* word, uint64_t value)
     uint64_t add_word(void* word, uint64_t value)
+    void or_word(void* word, uint64_t value)
     void release_fence()
     void full_fence()
     void compiler_barrier()

@@ -64,7 +64,7 @@ def signal_fetch(signal):
     describe_signal(&access, OP_ATOMIC_FETCH, signal)
     cdef uint64_t value
     # It is a look at this PE's own memory, which is no traffic and needs no transport.
-    access.scope = SCOPE_PART | SCOPE_RUNTIME
+    access.scope = SCOPE_PART | SCOPE_RUNTIME | SCOPE_LOOK
     access.local, access.context.domain = <char*>&value, DOMAIN_ANY
     begin_access(&access)
     value = load_acquire(<uint64_t*>data_of(signal))

@@ -89,6 +89,7 @@ class Request:
     context: Context | None
     check: bool = False
     shake: int | None = None
+    watch: bool = False
 
     def __call__(self) -> Reply:
         """Serve the request. ipyparallel calls this on the PE."""

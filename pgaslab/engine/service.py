@@ -82,16 +82,18 @@ class Service:
         # Fetching a value must work even while a module cannot be loaded.
         modules = context.modules if context and (payload or isinstance(task, Cell)) else None
         self.namespace.restore_given()
-        work = self._prepare(task, request.check)
+        observed = request.check or request.watch
+        work = self._prepare(task, observed)
         running = runtime.running(
             *(request.run, request.trace, self.names, request.check, request.shake),
             before_start=lambda: self.namespace.merge(payload) if payload else None,
+            watch=request.watch,
         )
         try:
             with running:
                 if modules is not None:
                     self._reload(modules)
-                with self._observing(request.check), exit_if_forked():
+                with self._observing(observed), exit_if_forked():
                     if request.pushed is not None:
                         self.namespace.push(request.pushed)
                         _instrument_functions()
@@ -110,19 +112,19 @@ class Service:
                     self.reloader.reload(name, modules)
         self.reloader.tell_of_stale(modules)
 
-    def _observing(self, check: bool) -> AbstractContextManager[None]:
-        if not check:
+    def _observing(self, observed: bool) -> AbstractContextManager[None]:
+        if not observed:
             return nullcontext()
         from pgaslab.observer import observing
 
         return observing(self._parse)
 
-    def _prepare(self, task: Task, check: bool) -> Callable[[], Any]:
+    def _prepare(self, task: Task, observed: bool) -> Callable[[], Any]:
         """Compile before the run's clock starts. A syntax error is raised inside the run."""
         match task:
             case Cell():
                 try:
-                    return self._compile(task, check)
+                    return self._compile(task, observed)
                 except Exception as error:
                     return partial(_raise, error)
             case Call():
@@ -135,7 +137,7 @@ class Service:
                 return partial(lookup.answer, task.question, self.names, *task.arguments)
         return lambda: None
 
-    def _compile(self, cell: Cell, check: bool) -> Callable[[], Any]:
+    def _compile(self, cell: Cell, observed: bool) -> Callable[[], Any]:
         register_source(cell.file, cell.text)
         tree = self._parse(cell.text, cell.file)
         last = ast.Expression(ast.Constant(None, lineno=1, col_offset=0))
@@ -143,7 +145,7 @@ class Service:
             last = ast.Expression(ending.value)
             tree.body.pop()
         build: Callable[..., Any] = partial(compile, dont_inherit=True)
-        if check:
+        if observed:
             from pgaslab.observer import compile_instrumented as build
         body, expression = build(tree, cell.file, "exec"), build(last, cell.file, "eval")
 
@@ -170,7 +172,7 @@ class Service:
     def _call(self, payload: Payload) -> Any:
         function, arguments = self.namespace.borrow(payload)
         _instrument_functions()
-        if core.checking():
+        if core.is_observing():
             from pgaslab.observer import callee
 
             function = callee(function)
@@ -221,8 +223,8 @@ def _outside_event_loop() -> Iterator[None]:
 
 
 def _instrument_functions() -> None:
-    """In a checked run, have the functions that have just arrived report their accesses."""
-    if core.checking():
+    """In an observed run, have the functions that have just arrived report their accesses."""
+    if core.is_observing():
         from pgaslab.observer import instrument_all
 
         instrument_all()

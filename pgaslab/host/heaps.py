@@ -48,6 +48,8 @@ class Heaps(Directory):
         self.n = n
         self.windows = windows
         self._windows_by_pe = {window.pe: window for window in windows}
+        #: The PEs and allocations that `write` and `atomic` have changed, in the current run.
+        self.written_directly: set[tuple[int, int]] = set()
         self._catalogues = [Catalogue(window) for window in windows]
 
     def allocations(self) -> list[Allocation]:
@@ -86,6 +88,7 @@ class Heaps(Directory):
     def write(self, variable: Variable, pe: int, index: Any, value: Any) -> None:
         """Assign to part of one PE's array, and wake the PE if it waits."""
         window = self._window(pe)
+        self.written_directly.add((window.pe, variable.allocation))
         window.array(variable)[index] = value
         window.wake()
 
@@ -100,6 +103,8 @@ class Heaps(Directory):
             raise TypeError(f"{op} does not work on {variable.name}, whose dtype is {dtype}")
         bits = [refusals.as_element(v, word).view(f"u{dtype.itemsize}").item() for v in values]
         other, value = [0, 1, *bits][-2:]
+        if how != "load":
+            self.written_directly.add((window.pe, variable.allocation))
         old = core.atomic_at(WordOp[how.upper()], word.ctypes.data, dtype.itemsize, value, other)
         window.wake()
         return np.array(old, f"u{dtype.itemsize}").view(dtype).item() if fetches else None

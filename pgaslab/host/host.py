@@ -71,6 +71,7 @@ class Host(Heaps):
         if any(window.state["status"] != Status.FINISHED for window in self.windows):
             self._header["cancelled"] = self.run
         self.run += 1
+        self.written_directly = set()
         self._pauses = []
         self._interrupt_at = 0.0
         return self.run

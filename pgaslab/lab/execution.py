@@ -143,7 +143,7 @@ class Execution:
         message = Request(
             self._number, request.trace, request.task, request.pushed, request.context
         )
-        message = replace(message, check=request.check, shake=request.shake)
+        message = replace(message, check=request.check, watch=request.watch, shake=request.shake)
         idle = replace(message, task=None)
         messages = [message if request.origin in (None, pe) else idle for pe in range(host.n)]
         wake = self._submission.wake

@@ -144,6 +144,7 @@ class Lab:
         *args: Any,
         trace: bool = True,
         check: bool = False,
+        watch: bool = False,
         shake: int | None = None,
         timeout: float | None = None,
         events: int | None = None,
@@ -154,6 +155,7 @@ class Lab:
         sees those names too. What the PEs print is shown as it comes. `trace=False` records no
         single transfers, `events` is the most to keep (2**20 by default, at 64 bytes each), and
         `timeout` is in seconds. `check=True` looks for races: see `Run.findings`.
+        `watch=True` has the affinity map mark plain NumPy reads and writes too, at a cost in time.
 
         `shake` is a seed. Transfers are then delayed and reordered as far as the standards allow,
         so that a missing `fence` or `quiet` gives a wrong answer.
@@ -161,7 +163,7 @@ class Lab:
         A failed run raises a `PgasError`, and an interrupt stops the PEs and raises
         `KeyboardInterrupt`. The variables and the heap stay.
         """
-        how = {"events": events, "check": bool(check), "shake": shake}
+        how = {"events": events, "check": bool(check), "watch": bool(watch), "shake": shake}
         request = requests.for_code(code, args, trace, timeout, **how)
         seeds.announce(request.shake, in_cell=isinstance(code, NotebookCell))
         run = self._perform(request).run
@@ -174,6 +176,7 @@ class Lab:
         *args: Any,
         trace: bool = True,
         check: bool = False,
+        watch: bool = False,
         shake: int | None = None,
         timeout: float | None = None,
         events: int | None = None,
@@ -187,7 +190,13 @@ class Lab:
         With `step`, the PEs are held after each barrier. The future's `wait()` returns when they
         are, `step()` takes them to the next barrier, and `resume()` lets them run to the end.
         """
-        how = {"events": events, "check": bool(check), "shake": shake, "background": True}
+        how = {
+            "events": events,
+            "check": bool(check),
+            "watch": bool(watch),
+            "shake": shake,
+            "background": True,
+        }
         request = requests.for_code(code, args, trace, timeout, **how)
         if step and isinstance(code, NotebookCell):
             self._scheduler.refuse_if_stepping()

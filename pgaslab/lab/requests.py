@@ -47,6 +47,8 @@ def for_code(code: Any, args: tuple[Any, ...], trace: bool, timeout: Any, **how:
         if not 1 <= float(events) < math.inf:
             raise ValueError(f"events must be 1 or more, not {events}.")
         how["events"] = int(float(events))
+    if how.get("watch") and not trace:
+        raise ValueError("a watched run must be traced: leave out trace=False or --no-trace.")
     if how.get("shake") is not None:
         how["shake"] = seeds.seed_of(how["shake"])
     task: Task

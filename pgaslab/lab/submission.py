@@ -34,6 +34,7 @@ class RunRequest:
     internal: bool = False
     events: int | None = None
     check: bool = False
+    watch: bool = False
     shake: int | None = None
     context: Context | None = None
 

@@ -37,7 +37,7 @@ _COMMAND_LIST = "\n".join(f"%pgas {command:<10} {job}" for command, job in COMMA
 
 OTHER_MAGICS = """
 %%spmd [-n N] [--push A,B] [--pull A,B] [--out NAME] [--no-trace] [--events N] [--timeout S]
-       [--check] [--shake SEED] [--background | --step]
+       [--check] [--watch] [--shake SEED] [--background | --step]
        [--network SPEC [--latency T] [--bandwidth R]]
     Run the cell on every PE, where np, shmem, upc, jit, me and npes are defined.
 %%exercise TITLE [--points N]

@@ -33,6 +33,9 @@ def _parser() -> flags.Parser:
         "--no-trace", dest="trace", action="store_false", help="record no single transfers"
     )
     parser.add_argument("--check", action="store_true", help="look for races, and report them")
+    parser.add_argument(
+        "--watch", action="store_true", help="mark plain NumPy reads and writes in the affinity map"
+    )
     seeds.add_flag(parser)
     parser.add_argument("--events", type=float, metavar="N", help="traced events to keep (2**20)")
     parser.add_argument("--timeout", type=flags.seconds, metavar="S", help="stop after S seconds")
@@ -47,7 +50,7 @@ def _parser() -> flags.Parser:
 
 
 PARSER = _parser()
-_RUN_OPTIONS = ("trace", "check", "shake", "timeout", "events")
+_RUN_OPTIONS = ("trace", "check", "watch", "shake", "timeout", "events")
 
 
 @magics_class

@@ -1,4 +1,4 @@
-"""Shows the race checker the plain reads and writes of symmetric memory.
+"""Shows the race checker and the affinity map the plain reads and writes of symmetric memory.
 
 An ndarray cannot be hooked, so for a checked run (`session`) each function of the user's is given
 instrumented code (`functions`, `instrumented`), compiled from rewritten source (`rewriter`). That
@@ -6,7 +6,7 @@ calls the compiled hooks in `core._hooks`, which hand uncommon cases to `rules`:
 indices, `callees` and the tables in `numpy_calls` and `python_calls` for calls, and `jitted` for
 `@jit`. What cannot be seen is reported as a *miss*, which makes the run incomplete (`escapes`).
 
-Only a checked run imports this package. May import `compiler` and the layers below it.
+Only a checked or watched run imports this package. May import `compiler` and the layers below it.
 """
 
 from pgaslab.core._hooks import callee

@@ -36,7 +36,7 @@ _iterators: list[tuple[Any, int]] = []
 def watching() -> Iterator[None]:
     """Report the other threads that live during the block, and uninstrumented code that runs."""
     global _heap_was_in_use
-    _heap_was_in_use = core.checking() and runtime.current().heap.in_use
+    _heap_was_in_use = core.is_observing() and runtime.current().heap.in_use
     names, profile, thread_profile = _other_threads(), sys.getprofile(), threading.getprofile()
 
     def note_thread(*_: object) -> None:

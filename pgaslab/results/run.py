@@ -64,6 +64,19 @@ class Run:
         return self._trace.traffic
 
     @property
+    def collective_traffic(self) -> NDArray[np.int64]:
+        """`[i, j]`: the payload bytes that PE j got from PE i in collectives, by whatever route.
+
+        It is exact, traced or not. A reduction gives each PE every member's whole source.
+        """
+        if self._trace.collective_traffic is not None:
+            return self._trace.collective_traffic
+        warnings.warn(
+            "This run was saved by a version that did not count collectives.", stacklevel=2
+        )
+        return np.zeros_like(self.traffic)
+
+    @property
     def emulated(self) -> str:
         """The settings of the emulated network that shaped this run's times, if there was one."""
         return self._trace.emulated

@@ -26,6 +26,7 @@ from pgaslab.host import limits, machine
 from pgaslab.host.segment import Segment, room_in_file
 from pgaslab.records import Life, Op
 from pgaslab.telemetry.catalogue import write_allocation, write_life
+from pgaslab.telemetry.marks import Baselines
 from pgaslab.telemetry.tables import Place, Variable
 from pgaslab.telemetry.window import Window
 from pgaslab.units import format_size
@@ -43,6 +44,9 @@ class _Block:
     offset: int
     nbytes: int
     span: int
+    itemsize: int
+    #: The bytes that are this PE's: of a shared array, only its own part.
+    own: int
     row: int
     memory: weakref.ref[Any]
     freed: bool = False
@@ -56,6 +60,7 @@ class Heap:
         self._limit = int(segment.header["heap_bytes"])
         self._neighbours = int(np.count_nonzero(segment.header["windows"]))
         self._blocks: dict[int, _Block] = {}
+        self._baselines = Baselines(window, int(segment.header["npes"]))
         #: The blocks that this PE no longer refers to.
         self.dropped: set[int] = set()
         self._used = self._unchecked = self._rows = 0
@@ -108,13 +113,15 @@ class Heap:
         if lack:
             raise MemoryError(f"cannot allocate {format_size(nbytes)} on each PE: {lack}")
         array = self._enter(Variable("", id, offset, dtype, shape, strides, layout), nbytes, span)
-        if layout is not None and not layouts.affinity_size(layout, self._window.pe):
+        if not self._blocks[id].own:
             span = _LINE
         committed = self._window.mapping.commit(self._window.heap_offset + offset, span)
         if committed and callable(fill):
             fill(array)
         elif committed and fill is not None:
             np.copyto(array, fill, casting="unsafe")
+        if committed and self._window.state["traced"]:
+            self._take_baseline(id)
         # Nobody may put into the array before its owner has filled it.
         if any(gather(b"" if committed else b"!")):
             del array
@@ -173,18 +180,25 @@ class Heap:
     def _enter(self, array: Variable, nbytes: int, span: int) -> NDArray[Any]:
         """Enter a block in the core's table, in ours and in the catalogue."""
         id, offset = array.allocation, array.offset
-        memory = core.add_block(offset, nbytes, span, id)
+        itemsize, own = max(array.dtype.itemsize, 1), nbytes
+        if array.layout is not None:
+            own = layouts.affinity_size(array.layout, self._window.pe) * array.dtype.itemsize
+        memory = core.add_block(offset, nbytes, span, itemsize, id)
         self.next_id, self._used = id + 1, self._used + nbytes
         if not self._spare_rows and self._rows < records.MAX_ALLOCATIONS:
             self._spare_rows, self._rows = [self._rows], self._rows + 1
         row = (self._spare_rows or self._dead_rows).pop()
-        self._blocks[id] = _Block(offset, nbytes, span, row, self._watch(memory, id))
+        self._blocks[id] = _Block(offset, nbytes, span, itemsize, own, row, self._watch(memory, id))
         frame = frames.user_frame()
         place = Place(frame.f_code.co_filename, frame.f_lineno) if frame else None
         name = (frames.current_call(frame)[1] or str(place or f"array {id}"))[:80]
         self.new_names.add(name)
         write_allocation(self._window, row, replace(array, name=name), nbytes, place)
         return np.ndarray(array.shape, array.dtype, memory, 0, array.strides)
+
+    def _take_baseline(self, id: int) -> None:
+        block = self._blocks[id]
+        self._baselines.take(id, block.offset, block.nbytes, block.itemsize, block.own)
 
     def _watch(self, memory: Any, id: int) -> weakref.ref[Any]:
         # The finaliser only marks the block: it runs at no time that the PEs have in common.
@@ -212,7 +226,7 @@ class Heap:
                 f"a collective on an array in Fortran order needs {format_size(span)} more of the "
                 'heap for a copy. Allocate the array with order="C".'
             )
-        memory = core.add_block(offset, like.nbytes, span, 0)
+        memory = core.add_block(offset, like.nbytes, span, 1, 0)
         try:
             yield np.ndarray(like.shape, like.dtype, memory)
         finally:
@@ -238,10 +252,11 @@ class Heap:
         core.world_group.allgather(Op.FREE, b"", allocation=id)
         core.emit_barrier(Op.FREE)
         core.free_block(block.offset)
-        self._release(block, Life.FREED)
+        self._release(id, block, Life.FREED)
         core.record_call(Op.FREE, start, id, block.nbytes)
 
-    def _release(self, block: _Block, life: Life) -> None:
+    def _release(self, id: int, block: _Block, life: Life) -> None:
+        self._baselines.drop(id)
         write_life(self._window, block.row, life)
         self._window.mapping.release(self._window.heap_offset + block.offset, block.span)
         self._used -= 0 if block.freed else block.nbytes
@@ -266,7 +281,7 @@ class Heap:
             block = self._blocks.pop(id)
             self.dropped.discard(id)
             core.remove_block(block.offset)
-            self._release(block, Life.RECLAIMED)
+            self._release(id, block, Life.RECLAIMED)
             self._dead_rows.append(block.row)
 
     def forget_the_dead(self) -> None:
@@ -275,6 +290,15 @@ class Heap:
             write_life(self._window, row, Life.UNUSED)
         self._spare_rows += self._dead_rows
         self._dead_rows = []
+
+    def take_baselines(self) -> None:
+        """As a run begins, copy the newest of the smaller arrays, if the run is traced."""
+        self._baselines.begin_run()
+        for id in reversed(self._blocks) if self._window.state["traced"] else ():
+            if self._baselines.half_full:
+                break
+            if not self._blocks[id].freed:
+                self._take_baseline(id)
 
     def view(self, variable: Variable) -> NDArray[Any]:
         """View this PE's copy of a variable, keeping its block alive if the PE still holds it."""

@@ -18,9 +18,9 @@ from pgaslab.runtime.regions import forget_regions
 from pgaslab.transport.shaking import Shaker
 
 
-def begin(run: int, trace: bool = False, check: bool = False) -> None:
+def begin(run: int, trace: bool = False, check: bool = False, watch: bool = False) -> None:
     """Clear the last run's records, and say which instruments listen to this one."""
-    core.start_tracing(trace)
+    core.start_tracing(trace, watch or check)
     core.start_checking(check)
     core.begin_run(run)
 
@@ -32,6 +32,7 @@ class running:
     publishes the names that `namespace` has for the rest. With `check`, somebody must drain the
     PE's events. `shake` is the seed of a shaken run. A PE that ends with this run has no need to
     `protect_imports` from a cancellation. If `before_start` raises on one PE, no PE runs its block.
+    With `check` or `watch`, the block must be under the observer.
     """
 
     def __init__(
@@ -43,7 +44,9 @@ class running:
         shake: int | None = None,
         protect_imports: bool = True,
         before_start: Callable[[], object] = lambda: None,
+        watch: bool = False,
     ) -> None:
+        self._watch = watch
         self._run, self._trace, self._check, self._shake = run, trace, check, shake
         self._namespace = {} if namespace is None else namespace
         self._before_start = before_start
@@ -57,8 +60,9 @@ class running:
         current().heap.forget_the_dead()
         current().namer.begin_run(self._namespace)
         forget_regions()
-        begin(self._run, self._trace, self._check)
+        begin(self._run, self._trace, self._check, self._watch)
         try:
+            current().heap.take_baselines()
             if self._shake is not None:
                 core.start_shaking(Shaker(self._shake))
             self._before_start()

@@ -7,11 +7,13 @@ clocks agree to about the network's latency.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pgaslab.telemetry.marks import join_marks
 from pgaslab.telemetry.recorder import in_order
 from pgaslab.telemetry.tables import Sample, Trace
 
@@ -38,7 +40,7 @@ def join_traces(parts: Sequence[Trace], hosts: Sequence[int]) -> Trace:
     def renumbered(part: Trace, name: str) -> NDArray[Any]:
         rows: NDArray[Any] = getattr(part, name).copy()
         rows["file"] = np.array([files.index(each) for each in part.files])[rows["file"]]
-        if name != "phases":
+        if name in ("events", "totals"):
             numbers = np.array([regions.index(each) for each in part.regions])
             rows["region"] = numbers[rows["region"]]
         return rows
@@ -49,6 +51,12 @@ def join_traces(parts: Sequence[Trace], hosts: Sequence[int]) -> Trace:
         return joined[np.argsort(joined["pe"], kind="stable")]
 
     sampled = [id for id in parts[0].samples if all(id in part.samples for part in parts)]
+    marks = [part.marks for part in parts if part.marks is not None]
+    delivered = [part.collective_traffic for part in parts if part.collective_traffic is not None]
+    joined = join_marks(marks) if marks else None
+    if joined and len(marks) < len(parts) and not any(part.running for part in parts):
+        # A host was lost, and its PEs' marks with it.
+        joined = replace(joined, incomplete_from=1)
     return Trace(
         run=parts[0].run,
         running=any(part.running for part in parts),
@@ -67,4 +75,9 @@ def join_traces(parts: Sequence[Trace], hosts: Sequence[int]) -> Trace:
         regions=regions,
         spans={pe: span for part in parts for pe, span in part.spans.items()},
         setup=max(part.setup for part in parts),
+        marks=joined,
+        excerpts=np.concatenate([part.excerpts for part in parts]),
+        collective_traffic=sum(delivered, np.zeros((len(hosts), len(hosts)), np.int64)),
+        deliveries=table("deliveries"),
+        dropped_deliveries=sum(part.dropped_deliveries for part in parts),
     )

@@ -10,10 +10,21 @@ from numpy.typing import NDArray
 
 from pgaslab import core, records
 from pgaslab.records import Op, Status
-from pgaslab.telemetry.tables import EVENTS, PHASES, TOTALS, Allocation, Sample, Trace
+from pgaslab.telemetry.marks import read_marks
+from pgaslab.telemetry.tables import (
+    DELIVERIES,
+    EVENTS,
+    EXCERPTS,
+    PHASES,
+    TOTALS,
+    Allocation,
+    Marks,
+    Sample,
+    Trace,
+)
 from pgaslab.telemetry.window import Window
 
-#: The events, and apart from them the phases, that a run keeps over all its PEs.
+#: The events, and apart from them the phases and the deliveries, that a run keeps over all its PEs.
 KEPT_EVENTS = 1 << 20
 #: How often to poll so as to lose no events: the fastest loop takes about 4 ms to fill a ring.
 POLL_SECONDS = 0.002
@@ -29,6 +40,7 @@ class Source(Protocol):
 
     n: int
     windows: list[Window]
+    written_directly: set[tuple[int, int]]
 
     def seconds_per_tick(self) -> float: ...
     def pauses(self) -> list[tuple[int, int]]: ...
@@ -81,6 +93,7 @@ class Recorder:
         room = -(-(events or KEPT_EVENTS) // host.n)
         self._events = {window.pe: _Drain(window, "events", room) for window in host.windows}
         self._barriers = {window.pe: _Drain(window, "barriers", room) for window in host.windows}
+        self._deliveries = {w.pe: _Drain(w, "deliveries", room) for w in host.windows}
         self._lock = threading.Lock()
         self._final: Trace | None = None
 
@@ -94,6 +107,7 @@ class Recorder:
             for window in [] if self._final else self._begun():
                 self._events[window.pe].poll()
                 self._barriers[window.pe].poll()
+                self._deliveries[window.pe].poll()
 
     def trace(self, recent: int | None = None) -> Trace:
         """Give all that is recorded so far, or only each PE's `recent` newest events and phases."""
@@ -104,7 +118,7 @@ class Recorder:
         """Give the whole run, once every PE has stopped."""
         with self._lock:
             self._final = self._final or self._build(None, running=False)
-            self._events = self._barriers = {}
+            self._events = self._barriers = self._deliveries = {}
             return self._final
 
     def _build(self, recent: int | None, running: bool) -> Trace:
@@ -133,10 +147,17 @@ class Recorder:
         all_totals = _join(totals, TOTALS)
         all_phases = in_order(_join(phases, PHASES), all_totals)
         allocations = {allocation.id: allocation for allocation in host.allocations()}
+        deliveries = [self._deliveries[window.pe].read(recent) for window in windows]
+        pairs = zip(windows, deliveries, strict=True)
+        delivered = [
+            _deliveries(window, raw, clock, files) for window, (raw, _) in pairs if len(raw)
+        ]
+        traced = any(state["traced"] for state in states)
+        marks = read_marks(windows, allocations, host.written_directly) if traced else None
         return Trace(
             run=self._run,
             running=running,
-            traced=any(state["traced"] for state in states),
+            traced=traced,
             seconds=clock.elapsed,
             traffic=counters["nbytes"].astype(np.int64),
             calls=counters["calls"].astype(np.int64),
@@ -147,18 +168,28 @@ class Recorder:
             dropped_phases=sum(lost for _, lost in barriers),
             files=tuple(files.numbers),
             allocations=allocations,
-            samples={} if running else self._samples(all_totals, allocations),
+            samples={} if running else self._samples(all_totals, marks, allocations),
             regions=tuple(files.regions),
             heaps={w.pe: (int(w.records["segment"]), w.heap_offset) for w in host.windows},
             spans={w.pe: clock.span(s) for w, s in zip(windows, states, strict=True)},
             setup=max(clock.origin - self._ordered, 0) * clock.scale,
+            marks=marks,
+            excerpts=_join([] if running else list(map(_excerpts, windows)), EXCERPTS),
+            collective_traffic=_collective_traffic(windows, host.n),
+            deliveries=_join(delivered, DELIVERIES),
+            dropped_deliveries=sum(lost for _, lost in deliveries),
         )
 
-    def _samples(self, totals: NDArray[Any], known: dict[int, Allocation]) -> dict[int, Sample]:
+    def _samples(
+        self, totals: NDArray[Any], marks: Marks | None, known: dict[int, Allocation]
+    ) -> dict[int, Sample]:
         """Keep the values of the arrays that the run used most, and then of the newest."""
+        touched = (
+            [] if marks is None else marks.bitmaps["allocation"][marks.bitmaps["bits"] > 0].tolist()
+        )
         ids, rows = np.unique(totals["allocation"], return_inverse=True)
         used = ids[np.argsort(-np.bincount(rows, totals["count"]), kind="stable")].tolist()
-        used = dict.fromkeys([*used, *sorted(known, reverse=True)])
+        used = dict.fromkeys([*used, *sorted(touched, reverse=True), *sorted(known, reverse=True)])
         live = [id for id in used if id in known and known[id].live][:_SAMPLED_ARRAYS]
         return {id: self._host.sample(id, min(4096, 32768 // self._host.n)) for id in live}
 
@@ -226,6 +257,34 @@ def _fill_events(
     table["pe"], table["file"] = window.pe, files(window, raw["file"], raw["line"])
     table["stalled"] = raw["stalled_ns"] * 1e-9
     table["region"] = files.region(window, raw["region"])
+
+
+def _deliveries(window: Window, raw: NDArray[Any], clock: _Clock, files: _Files) -> NDArray[Any]:
+    table: NDArray[Any] = np.empty(len(raw), DELIVERIES)
+    for name in ("nbytes", "allocation", "phase", "line", "op", "has_steps"):
+        table[name] = raw[name]
+    table["start"], table["end"] = clock(raw["start"]), clock(raw["end"])
+    table["pe"], table["peer"] = raw["source"], raw["target"]
+    table["file"] = files(window, raw["file"], raw["line"])
+    return table
+
+
+def _collective_traffic(windows: list[Window], n: int) -> NDArray[np.int64]:
+    """Sum the deliveries that these PEs have recorded."""
+    traffic = np.zeros((n, n), np.int64)
+    for window in windows:
+        traffic[:, window.pe] += window.records["received"][:n].view(np.int64)
+        traffic[window.pe] += window.records["sent"][:n].view(np.int64)
+    return traffic
+
+
+def _excerpts(window: Window) -> NDArray[Any]:
+    raw = window.records["excerpts"][: window.state["excerpts"]]
+    table: NDArray[Any] = np.empty(len(raw), EXCERPTS)
+    table["pe"] = window.pe
+    for name in raw.dtype.names:
+        table[name] = raw[name]
+    return table
 
 
 def _phases(window: Window, raw: NDArray[Any], clock: _Clock, files: _Files) -> NDArray[Any]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
+from enum import IntEnum
 from itertools import groupby
 from typing import Any, TypeVar
 
@@ -11,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pgaslab.layouts import Layout
-from pgaslab.records import Status
+from pgaslab.records import EXCERPT, Status
 from pgaslab.telemetry.findings import Check
 from pgaslab.telemetry.places import Place as Place
 
@@ -23,7 +24,8 @@ _Key = TypeVar("_Key", bound=Hashable)
 #: pieces of `width` bytes that start `stride` bytes apart; a contiguous one has width 0.
 #: Before a wait, the work had no core for `stalled` seconds. `team` tells a collective's team from
 #: others, and `region` is an index into `Trace.regions`. Each PE's events lie together, in order
-#: of their ends.
+#: of their ends. The pieces of a `scattered` transfer are uneven, and only lie between `offset`
+#: and about where even ones would end. `excerpt` is the `number` of its rows in `Trace.excerpts`.
 EVENTS = np.dtype(
     [
         ("start", "f8"),
@@ -43,7 +45,28 @@ EVENTS = np.dtype(
         ("team", "u4"),
         ("region", "u2"),
         ("is_root", "u2"),
+        ("excerpt", "u2"),
+        ("scattered", "u2"),
     ]
+)
+
+#: In a traced run: `nbytes` of payload that PE `peer` got from PE `pe`, in the collective `op`.
+#: If that `has_steps`, the events show how the bytes travelled.
+DELIVERIES = np.dtype(
+    [(name, EVENTS[name]) for name in ("start", "end", "nbytes", "allocation", "phase", "line")]
+    + [(name, EVENTS[name]) for name in ("pe", "peer", "file", "op")]
+    + [("has_steps", "?")]
+)
+
+#: The first bytes that a run's first transfers moved: see `records.EXCERPT`.
+EXCERPTS = np.dtype(
+    [("pe", "i2"), *((name, EXCERPT[name]) for name in EXCERPT.names or ())],
+)
+
+#: `bits` bits, from byte `first` of `Marks.data` on, each for `grain` bytes of PE `peer`'s copy of
+#: an allocation. They are set where PE `pe` made an access of the `kind`, a `Mark`.
+BITMAPS = np.dtype(
+    [(name, "i8") for name in ("allocation", "pe", "peer", "kind", "grain", "bits", "first")]
 )
 
 #: A PE works from `start` to `arrive` and waits at the barrier until `leave`. Of the work,
@@ -107,6 +130,31 @@ class Sample:
     values: NDArray[Any]
 
 
+class Mark(IntEnum):
+    """What a bitmap marks. Files store these numbers."""
+
+    READ = 0
+    WRITTEN = 1
+    #: The values that differ from those before the run, however they were written. Each copy
+    #: that was compared has one. Its `pe` is -1 if plain stores may not have been the owner's.
+    CHANGED = 2
+
+
+@dataclass(frozen=True)
+class Marks:
+    """Which elements a traced run has read and written.
+
+    Unless `incomplete_from` is 0, that allocation and later ones may lack marks. If the run was
+    `watched`, plain accesses are marked too, though some may have been `missed`.
+    """
+
+    bitmaps: NDArray[np.void]
+    data: NDArray[np.uint8]
+    incomplete_from: int = 0
+    watched: bool = False
+    missed: bool = False
+
+
 @dataclass(frozen=True)
 class Curve:
     """A transfer of under `threshold` bytes takes less than about twice `latency` seconds."""
@@ -160,6 +208,13 @@ class Trace:
     heaps: dict[int, tuple[int, int]] = field(default_factory=dict)
     check: Check | None = None
     error: str | None = None
+    #: None if the run was not traced, or was saved by a version that kept no marks.
+    marks: Marks | None = None
+    excerpts: NDArray[np.void] = field(default_factory=lambda: np.empty(0, EXCERPTS))
+    #: `[i, j]`: the payload that PE j got from PE i. None if saved by a version that kept none.
+    collective_traffic: NDArray[np.int64] | None = None
+    deliveries: NDArray[np.void] = field(default_factory=lambda: np.empty(0, DELIVERIES))
+    dropped_deliveries: int = 0
 
 
 @dataclass(frozen=True)

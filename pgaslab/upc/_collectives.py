@@ -138,7 +138,8 @@ def all_permute(dst: Target, src: Target, perm: Any, nbytes: int, flags: int = 0
     def copies() -> Iterator[tuple[int, int, int, int]]:
         order = perm
         if isinstance(perm, Pointer | core.Shared):
-            order = span_of(perm, "perm", threads).read(range(threads))
+            with _lockstep.not_payload():
+                order = span_of(perm, "perm", threads).read(range(threads))
         order = [_arguments.integer(thread, "perm") for thread in order]
         if sorted(order) != list(range(threads)):
             raise ValueError(f"perm must have each of 0 to {threads - 1} once, and is {order}")

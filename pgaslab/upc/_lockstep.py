@@ -9,7 +9,7 @@ from __future__ import annotations
 import pickle
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -29,15 +29,20 @@ class Event:
 
 @contextmanager
 def collective(op: Op, allocation: int = 0, nbytes: int = 0) -> Iterator[Event]:
-    """Record the block as one call. As in SHMEM's collectives, its transfers are not traffic."""
+    """Record the block as one call. As in SHMEM's collectives, its transfers are deliveries."""
     start, record = core.now(), Event(nbytes)
-    before = core.set_inside_collective(True)
+    before = core.set_inside_collective(op)
     try:
         yield record
     finally:
         core.set_inside_collective(before)
     if not before:
         core.record_call(op, start, allocation, record.nbytes)
+
+
+def not_payload() -> AbstractContextManager[Event]:
+    """Within a collective: the block's transfers deliver nothing, as in reading an argument."""
+    return collective(Op.STEP_GET)
 
 
 @contextmanager

@@ -17,7 +17,7 @@ from pgaslab.upc import _lockstep, _snapshots, _stored
 from pgaslab.upc._arrays import SharedArray
 from pgaslab.upc._collectives import synchronised
 from pgaslab.upc._operators import BITWISE, UFUNCS, Operator, operator_among
-from pgaslab.upc._pointers import pointer_to
+from pgaslab.upc._pointers import Pointer, pointer_to
 from pgaslab.upc._queries import Target, cast, span_of
 from pgaslab.upc._spans import Span
 
@@ -123,6 +123,12 @@ def _totals(op: Op, key: Any, total: NDArray[Any]) -> list[NDArray[Any]]:
     return [np.frombuffer(part, total.dtype) for part in _lockstep.gather(op, key, total.tobytes())]
 
 
+def _delivered(op: Op, src: Pointer, totals: list[NDArray[Any]]) -> NDArray[Any]:
+    """Join the totals that this thread goes on to use, and record them as payload."""
+    core.record_deliveries(op, src._region.allocation, [total.nbytes for total in totals])
+    return np.concatenate(totals)
+
+
 def all_reduce(
     dst: Target | None,
     src: Target,
@@ -155,11 +161,13 @@ def all_reduce(
         values = None if rule.op is Operator.NONCOMM_FUNC else _own_elements(source)
         core.emit_read(values)
         total = rule.fold(source.read(source.share()) if values is None else values)
-        result = rule.fold(np.concatenate(_totals(Op.UPC_ALL_REDUCE, key, total)))
+        totals = _totals(Op.UPC_ALL_REDUCE, key, total)
+        result = rule.fold(_delivered(Op.UPC_ALL_REDUCE, start, totals))
         if target is not None:
             stored = _narrowed(result, target.dtype) if rule.wider else result
             if target.thread == core.my_pe():
-                target[:1] = stored
+                with _lockstep.not_payload():
+                    target[:1] = stored
     return _snapshots.widened(result[0])
 
 
@@ -187,7 +195,8 @@ def all_prefix_reduce(
         values = rule.scan(source.read(share))
         totals = _totals(Op.UPC_ALL_PREFIX_REDUCE, key, values[-1:])
         if len(values) and core.my_pe():
-            values = rule.after(rule.fold(np.concatenate(totals[: core.my_pe()])), values)
+            before = _delivered(Op.UPC_ALL_PREFIX_REDUCE, start, totals[: core.my_pe()])
+            values = rule.after(rule.fold(before), values)
         if rule.wider and target.dtype != rule.dtype:
             # No thread writes unless every thread's results fit.
             ends = np.array([values.min(), values.max()]) if len(values) else values

@@ -26,9 +26,10 @@ DASHBOARD = (AFFINITY, PHASES, TRAFFIC, PROFILE, BANDWIDTH, HEAP)
 def affinity(source: Viewable, name: str | None = None) -> View:
     """Show each PE's copy of a symmetric array, and which PEs wrote and read which elements.
 
-    Without `name`, the view follows the array that the run moved most bytes of. Marks are for
-    puts, gets and atomics, not for NumPy's own loads and stores. `.data` has a row for each PE
-    and cell: `pe, index, elements, value, written_by, read_by`.
+    Without `name`, the view follows the array that the run moved most bytes of. Plain NumPy stores
+    are marked where they changed a value; a run with `watch=True` marks all plain reads and writes.
+    `.data` has a row for each PE and cell: `pe, index, elements, value, written_by, read_by`. A
+    writer of -1 is a plain store whose PE is not known.
 
     A UPC shared array is drawn whole, coloured by owner, and `.data` has a row for each cell:
     `index, elements, thread, phase, offset, value, written_by, read_by, remote`.
@@ -57,10 +58,12 @@ def traffic(
     phase: int | None = None,
     pe: int | None = None,
 ) -> View:
-    """Show the bytes that each PE's puts, gets and atomics moved to or from each PE.
+    """Show the bytes that each PE's puts, gets and atomics moved to or from each PE, and those
+    that it gave each PE in collectives.
 
     Only calls count that are on `variable`, in `phase`, by `pe`, and of the kind `op`: "put",
-    "get", "atomic", or a name in `run.events`. `.data` has `pe, peer, bytes, calls`.
+    "get", "atomic", or a name in `run.events`. `.data` has `pe, peer, bytes, calls,
+    collective_bytes`. `bytes` includes the last, and `calls` counts no collective.
     """
     origin = source_of(source)
     return View([TRAFFIC], origin, _focus(origin, variable=variable, op=op, phase=phase, pe=pe))
@@ -90,7 +93,7 @@ def replay(source: Viewable, *, step: int = 0, **filters: Any) -> View:
     """Go through a finished run transfer by transfer, with a slider and a play button.
 
     It opens at transfer number `step`, from 0. `filters` are those of `traffic`. `.data` has the
-    transfers in order, as rows of `run.events`.
+    transfers in order, as rows of `run.events` with their `elements` and first `values`.
     """
     origin = source_of(source)
     return View([REPLAY], origin, _filters(origin, filters).changed({"step": step}))

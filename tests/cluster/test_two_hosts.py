@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+from tests.views.random_accesses import SHAPES, Program
+
 
 @pytest.fixture(scope="module")
 def cell(site, open_notebook):
@@ -34,6 +36,19 @@ int(x[-1])""")
     assert site.hosts.traffic("node2")[0] - before > 4 << 20
     events = cell("run.events.query('op == \"put\"').sort_values('pe')").value
     assert events[["pe", "peer", "line"]].values.tolist() == [[k, (k + 1) % 4, 3] for k in range(4)]
+
+
+def test_marks_and_collectives_of_all_hosts_are_joined(cell):
+    for seed in range(3):
+        program = Program(seed, 4)
+        cell(f"lab.run({program.setup!r}); run = lab.run({program.text!r})")
+        for name in SHAPES:
+            program.compare(name, cell(f"pgaslab.views.affinity(run, {name!r}).data").value)
+    cell("""%%spmd --out run
+shmem.collect(y, x, me)
+upc.all_gather(upc.shared(4, block=0), upc.shared(4), 8)""")
+    expected = 8 * (np.arange(4)[:, None] + np.array([1, 0, 0, 0]))
+    assert (cell("run.collective_traffic").value == expected).all()
 
 
 def test_the_memory_models_keep_to_one_host(cell):

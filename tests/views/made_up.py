@@ -8,7 +8,7 @@ from pgaslab.views.source import recorded
 
 
 def transfer(pe, peer, offset, nbytes, op=Op.PUT, stride=0, width=0):
-    return (0.0, 1e-6, offset, nbytes, stride, width, 1, 0, 2, peer, pe, 0, op, 0, 0, 0, 0)
+    return (0.0, 1e-6, offset, nbytes, stride, width, 1, 0, 2, peer, pe, 0, op, *[0] * 6)
 
 
 def lockstep(work):

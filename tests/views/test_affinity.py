@@ -101,11 +101,13 @@ def test_an_untraced_run_says_why_nothing_is_marked():
     assert "not traced" in draw(tables(1, [np.zeros(3)], traced=False), None).notes[0]
 
 
-def test_dropped_events_are_called_a_sample():
-    made = tables(2, [np.zeros(3)] * 2, [transfer(0, 1, 0, 8)])
-    assert not draw(made, None).notes
-    made.trace.totals["count"] = 5000
-    assert draw(made, None).notes == ("This is a sample: 1 of 5,000 transfers are marked.",)
+def test_dropped_events_cost_no_marks_and_make_only_a_phase_a_sample(labs):
+    code = "x = shmem.zeros(40)\nfor k in range(40): shmem.p(x[k : k + 1], 1, 1 - me)"
+    run = labs(2, clean=True).run(code, events=10)
+    assert run.dropped
+    whole, phase = views.affinity(run).data, views.dashboard(run, phase=0).data["affinity"]
+    assert whole["written_by"].tolist() == [(1,)] * 40 + [(0,)] * 40
+    assert ["sample" in " ".join(each.attrs["notes"]) for each in (whole, phase)] == [False, True]
 
 
 @settings(max_examples=60, deadline=None, derandomize=True)

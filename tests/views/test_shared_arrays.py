@@ -23,10 +23,8 @@ def focused(source, **focus):
 
 
 def test_each_element_has_its_place_value_and_visitors(lab, drawn):
-    run = lab.run(
-        "A = upc.shared(14, 'i8', block=2)\nA.local[:] = 10 * me\nupc.barrier()\n"
-        "if me == 0: A[1:9:2] = 7\nif me == 2: A[10:]"
-    )
+    lab.run("A = upc.shared(14, 'i8', block=2)\nA.local[:] = 10 * me")
+    run = lab.run("if me == 0: A[1:9:2] = 7\nif me == 2: A[10:]")
     for source in (lab, run):
         data = views.affinity(source, "A").data
         assert data["thread"].tolist() == [0, 0, 1, 1, 2, 2, 0, 0, 1, 1, 2, 2, 0, 0]

@@ -1,4 +1,5 @@
-# Which bytes an access touches, for the checker: from an array of any strides to events.
+# From the bytes that an access touches to the checker's events. The observer's reports of plain
+# accesses arrive here, and go to the marks too.
 
 cdef enum:
     BUFFER_PAGES = 1 << 14
@@ -11,14 +12,6 @@ cdef uint8_t buffer_pages[BUFFER_PAGES]
 cdef dict buffers_in_use = {}
 cdef dict buffer_names = {}
 
-cdef struct Footprint:
-    # A view as blocks of `width` bytes from `low` on, along axes of rising, positive strides.
-    char* low
-    size_t width, span
-    int axes
-    size_t extents[64]
-    size_t strides[64]
-
 
 cdef void forget_buffers(context=None) noexcept:
     if not buffers_in_use:
@@ -28,51 +21,6 @@ cdef void forget_buffers(context=None) noexcept:
         buffers_in_use.clear()
         buffer_names.clear()
         memset(buffer_pages, 0, sizeof(buffer_pages))
-
-
-cdef bint find_footprint(cnp.ndarray array, Footprint* found) noexcept:
-    """Give False for an array of no bytes."""
-    cdef int axis, k, kept = 0
-    cdef size_t extent, stride
-    found.low, found.width, found.axes = data_of(array), cnp.PyArray_ITEMSIZE(array), 0
-    for axis in range(cnp.PyArray_NDIM(array)):
-        extent, stride = cnp.PyArray_DIMS(array)[axis], abs(cnp.PyArray_STRIDES(array)[axis])
-        if extent == 0:
-            return False
-        if extent == 1 or stride == 0:
-            continue
-        if cnp.PyArray_STRIDES(array)[axis] < 0:
-            found.low -= (extent - 1) * stride
-        k = found.axes
-        while k and found.strides[k - 1] > stride:
-            found.extents[k], found.strides[k] = found.extents[k - 1], found.strides[k - 1]
-            k -= 1
-        found.extents[k], found.strides[k] = extent, stride
-        found.axes += 1
-    found.span = found.width
-    for axis in range(found.axes):
-        extent, stride = found.extents[axis], found.strides[axis]
-        found.span += (extent - 1) * stride
-        if kept == 0 and stride <= found.width:
-            found.width = found.span
-        elif kept and stride == found.strides[kept - 1] * found.extents[kept - 1]:
-            found.extents[kept - 1] *= extent
-        else:
-            found.extents[kept], found.strides[kept] = extent, stride
-            kept += 1
-    found.axes = kept
-    return found.width > 0
-
-
-cdef Footprint strided_footprint(char* first, size_t count, size_t width,
-                                 Py_ssize_t stride) noexcept:
-    cdef Footprint found
-    cdef size_t step = abs(stride), reach = (count - 1) * step
-    found.low, found.span = first - (reach if stride < 0 else 0), reach + width
-    found.axes = count > 1 and step > width
-    found.width = width if found.axes else found.span
-    found.extents[0], found.strides[0] = count, step
-    return found
 
 
 cdef inline bint may_overlap_buffer(char* low, size_t span) noexcept:
@@ -165,26 +113,21 @@ cdef uint16_t buffer_name(CheckEvent* event, size_t span) noexcept:
     return buffer_names[key][2]
 
 
-cdef list leading_parts(cnp.ndarray array, size_t count):
-    """Give views that hold an array's first `count` elements."""
-    if count == count_of(array):
-        return [array]
-    if count == 0:
-        return []
-    cdef size_t row = count_of(array) // len(array)
-    return [array[:count // row], *leading_parts(array[count // row, ...], count % row)]
-
-
 cdef inline CheckEvent plain_event(bint writing) noexcept:
     if writing:
         return check_event(CHECK_KIND_STORE, OP_NONE, CHECK_FLAG_WRITES)
     return check_event(CHECK_KIND_BLOCKING, OP_NONE)
 
 
+cpdef inline bint is_observing() noexcept:
+    """Tell whether plain accesses are to be reported: in a checked run, or a watched one."""
+    return check.active or marks.watching
+
+
 cpdef inline bint is_watched(array) noexcept:
     """Tell whether an array lies in a heap, or may meet the buffer of an unfinished transfer."""
     cdef Footprint footprint
-    if not (check.active and cnp.PyArray_Check(array)):
+    if not (is_observing() and cnp.PyArray_Check(array)):
         return False
     if heap_owner(data_of(<cnp.ndarray>array)) >= 0:
         return True
@@ -194,13 +137,17 @@ cpdef inline bint is_watched(array) noexcept:
 
 cpdef inline void emit_read(array) noexcept:
     """Emit a plain read of all of an array. Anything else is ignored."""
-    if is_watched(array):
+    if trace.transfers and cnp.PyArray_Check(array):
+        mark_array(<cnp.ndarray>array, False)
+    if check.active and is_watched(array):
         emit_array(plain_event(False), <cnp.ndarray>array)
 
 
 cpdef inline void emit_write(array) noexcept:
     """Emit a plain write of all of an array. Anything else is ignored."""
-    if is_watched(array):
+    if trace.transfers and cnp.PyArray_Check(array):
+        mark_array(<cnp.ndarray>array, True)
+    if check.active and is_watched(array):
         emit_array(plain_event(True), <cnp.ndarray>array)
 
 
@@ -217,6 +164,8 @@ def emit_argument(value, int depth=64):
 def emit_element(bint writing, cnp.ndarray array not None, Py_ssize_t offset):
     """Emit a plain access to the element that lies `offset` bytes from an array's first."""
     cdef char* address = data_of(array) + offset
+    if trace.transfers:
+        mark_local(address, 1, cnp.PyArray_ITEMSIZE(array), 0, writing)
     if not check.active or (heap_owner(address) < 0 and not buffers_in_use):
         return
     cdef CheckEvent event = plain_event(writing)
@@ -232,6 +181,10 @@ def emit_elements(bint writing, array, offsets):
     cdef cnp.ndarray flat = np.ascontiguousarray(offsets, np.int64)
     cdef int64_t* at = <int64_t*>data_of(flat)
     cdef Py_ssize_t width = cnp.PyArray_ITEMSIZE(array), k = 0, first, count = count_of(flat)
+    for first in range(count if trace.transfers else 0):
+        mark_local(data_of(array) + at[first], 1, width, 0, writing)
+    if not check.active:
+        return
     cdef CheckEvent plain = plain_event(writing), event
     while k < count and width:
         first, k = k, k + 1
@@ -245,6 +198,8 @@ def emit_elements(bint writing, array, offsets):
 
 def miss(str reason not None, array=None):
     """Say that the checker cannot see what happens here. `array` may have been written."""
+    if marks.watching:
+        job.records.marks.missed = True
     if not check.active:
         return
     emit_miss(reason)

@@ -9,6 +9,13 @@ cdef inline uint64_t transport_start(int pe) noexcept nogil:
     return tick() if rarely(not is_mapped(pe)) and trace.transfers else 0
 
 
+cdef inline void record_access(ThreadContext* context, uint64_t where, Access* access,
+                               uint64_t start) noexcept nogil:
+    count_access(context, where, access, start)
+    if trace.transfers:
+        mark_access(access)
+
+
 cdef inline Descriptor* descriptor_of(PyObject* array) noexcept nogil:
     return (<Shared>array).descriptor
 
@@ -84,7 +91,7 @@ cdef int64_t native_element(ThreadContext* context, uint64_t where, int64_t putt
                     contiguous(layout.itemsize), local, layout.strict)
     cdef uint64_t start = transport_start(access.pe)
     perform_shared(&access)
-    count_access(context, where, &access, start)
+    record_access(context, where, &access, start)
     return 0
 
 
@@ -109,7 +116,7 @@ cdef int64_t native_transfer(ThreadContext* context, uint64_t where, int64_t op,
     describe_access(&access, op, SCOPE_PART, pe, at, contiguous(nbytes), local)
     cdef uint64_t start = trace_start() if nbytes > SMALL_COPY else transport_start(pe)
     perform(&access)
-    count_access(context, where, &access, start)
+    record_access(context, where, &access, start)
     return 1
 
 
@@ -126,7 +133,7 @@ cdef int64_t native_atomic(ThreadContext* context, uint64_t where, int64_t op, c
     if old != NULL:
         old[0] = 0
     perform(&access)
-    count_access(context, where, &access, start)
+    record_access(context, where, &access, start)
     return 1
 
 

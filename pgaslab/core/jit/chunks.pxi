@@ -91,7 +91,7 @@ cdef inline uint64_t first_read(const LoopInfo* loop, int number) noexcept nogil
 
 cdef int64_t plan_chunk(ThreadContext* context, const LoopInfo* loop, int64_t left) except -1 nogil:
     """Give each group an address and a stride, or address 0, and give the chunk's length."""
-    cdef int64_t n = min(left, LONGEST_CHUNK), flags
+    cdef int64_t n = begin_marking(context, loop, min(left, LONGEST_CHUNK)), flags
     cdef AccessGroup* group
     cdef GroupRequest* request
     cdef int k
@@ -157,6 +157,10 @@ cdef int64_t finish_chunk(ThreadContext* context) except -1 nogil:
     cdef GroupRequest* request
     cdef int k
     context.loop = NULL
+    # All marks come first: a transfer may raise, and no log may be left uncleared.
+    for k in range(loop.nsites if loop != NULL and context.logs else 0):
+        if context.counts[k]:
+            mark_site(context, loop, k)
     for k in range(loop.nsites if loop != NULL else 0):
         if context.counts[k] == 0:
             continue

@@ -8,11 +8,15 @@ cdef enum:
     MAX_SITES = 64
     GROUP_AXES = 4
     MAX_COUNTERS = 1024
+    # A site's `each`, if not the number of its accesses in every iteration: see `marking.pxi`.
+    SITE_FLAGGED = 0
+    SITE_LOGGED = -1
 
 cdef struct AccessCounter:
     # The calls from one line that agree in `what`: operation, size class, PE and allocation.
     uint64_t where, what, count, nbytes, ticks
     size_t low, high
+    Excerpts excerpts
 
 # A loop's accesses to one array at one affine index form a group. The compiler describes each loop
 # once, with the next four structs.
@@ -23,7 +27,7 @@ cdef struct GroupInfo:
 
 cdef struct Site:
     # The reads, or the writes, that one line makes of one group.
-    int64_t group, where, putting
+    int64_t group, where, putting, each
 
 cdef struct Outcome:
     # For `explain()`: a group's remote transfers, the elements in them, and the iterations that
@@ -38,6 +42,7 @@ cdef struct LoopInfo:
 
 cdef struct GroupRequest:
     # What a loop says of a group before each chunk: its indices in the first two iterations.
+    # For a symmetric array, those are the bytes from its start.
     int64_t array, pe, nbytes, itemsize
     int64_t first[GROUP_AXES]
     int64_t second[GROUP_AXES]
@@ -69,6 +74,7 @@ cdef struct AccessGroup:
 cdef struct ThreadContext:
     # Compiled code reads and writes the fields up to `requests`.
     int64_t failed_at, cancelled, run, direct
+    int64_t logs  # the address of `site_logs` while the loop is to fill them in, or else 0
     int64_t counts[MAX_SITES]
     int64_t addresses[MAX_GROUPS]
     int64_t strides[MAX_GROUPS]
@@ -78,6 +84,7 @@ cdef struct ThreadContext:
     int64_t chunk_length
     uint16_t recent[MAX_SITES]  # the counter that each site last added to
     char* buffers
+    char* site_logs
     uint64_t last_checked, spinning_since, spin_tick
     bint asleep
     int used

@@ -26,7 +26,8 @@ cdef void trace_counter(AccessCounter* counter, int pe, uint64_t end) noexcept:
         stride = width = 0
     record_transfers(counter.what & 255, pe, Address(0, counter.low, counter.what >> 32),
                      counter.count, counter.nbytes, stride, width, end - counter.ticks, end,
-                     place_of(counter.where))
+                     place_of(counter.where), counter.excerpts.number,
+                     counter.count > 1 or span != counter.nbytes)
 
 
 cdef int64_t flush_counters(ThreadContext* context) noexcept nogil:
@@ -59,7 +60,7 @@ cdef size_t count_calls(ThreadContext* context, uint64_t where, int op, int pe,
         slot = (slot + 1) % (2 * MAX_COUNTERS)
         counter = &context.counters[slot]
     if rarely(not counter.what):
-        counter[0] = AccessCounter(where, what, 0, 0, 0, low, high)
+        counter[0] = AccessCounter(where, what, 0, 0, 0, low, high, Excerpts(0, 0))
         context.order[context.used] = slot
         context.used += 1
     add_to_counter(counter, low, high, count, each)
@@ -77,5 +78,9 @@ cdef inline void count_access(ThreadContext* context, uint64_t where, Access* ac
                               uint64_t start) noexcept nogil:
     cdef Range touched = range_of(access.at.within, &access.shape)
     cdef int op = traced_op(access.op, access.pe) if access.flags & ACCESS_UPC else access.op
-    count_calls(context, where, op, access.pe, access.at.allocation, touched.low, touched.high, 1,
-                access.shape.count * access.shape.width, ticks_since(start))
+    cdef size_t slot = count_calls(context, where, op, access.pe, access.at.allocation, touched.low,
+                                   touched.high, 1, access.shape.count * access.shape.width,
+                                   ticks_since(start))
+    if trace.transfers and rarely(takes_excerpts()) and (
+            context.counters[slot].excerpts.count < EXCERPTS_OF_ONE):
+        excerpt_access(&context.counters[slot].excerpts, access[0])

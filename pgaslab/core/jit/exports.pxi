@@ -5,13 +5,14 @@ cdef class Workspace:
     """Owns one thread's `ThreadContext`. A `with` block is one call of a compiled function."""
 
     cdef ThreadContext* context
-    cdef cnp.ndarray memory, buffers
+    cdef cnp.ndarray memory, buffers, site_logs
 
     def __cinit__(self):
         self.memory = np.zeros(sizeof(ThreadContext), "u1")
         self.buffers = np.empty(MAX_GROUPS * BUFFER_BYTES, "u1")
+        self.site_logs = np.zeros(MAX_SITES * SITE_LOG_BYTES, "u1")
         self.context = <ThreadContext*>data_of(self.memory)
-        self.context.buffers = data_of(self.buffers)
+        self.context.buffers, self.context.site_logs = data_of(self.buffers), data_of(self.site_logs)
 
     @property
     def failure(self):
@@ -64,12 +65,13 @@ def native_layout():
     """Give where a context's fields lie, in int64s, and the limits and flags of groups."""
     cdef ThreadContext* context = NULL
     return {
-        "failed_at": 0, "cancelled": 1, "run": 2, "direct": 3,
+        "failed_at": 0, "cancelled": 1, "run": 2, "direct": 3, "logs": 4,
         "counts": <size_t>&context.counts[0] // 8, "addresses": <size_t>&context.addresses[0] // 8,
         "strides": <size_t>&context.strides[0] // 8, "requests": <size_t>&context.requests[0] // 8,
         "request_words": sizeof(GroupRequest) // 8, "forall_words": sizeof(ForallState) // 8,
         "groups": MAX_GROUPS, "sites": MAX_SITES, "axes": GROUP_AXES,
         "longest_chunk": LONGEST_CHUNK,
+        "log_bytes": SITE_LOG_BYTES, "flagged": SITE_FLAGGED, "logged": SITE_LOGGED,
         "symmetric": GROUP_SYMMETRIC, "fetch": GROUP_FETCH, "flush": GROUP_FLUSH,
         "viewed": GROUP_VIEWED,
     }

@@ -117,7 +117,7 @@ cdef inline bint stays_in_block(AccessGroup* group, GroupRequest* request,
     last = lead + (n - 1) * stride
     if min(lead, last) < block.first or max(lead, last) >= block.end:
         return False
-    group.mode, group.offset, group.stride = IN_PLACE, lead + block.bias, stride
+    group.mode, group.pe, group.offset, group.stride = IN_PLACE, job.me, lead + block.bias, stride
     return True
 
 

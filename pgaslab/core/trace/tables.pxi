@@ -9,6 +9,7 @@ cdef enum:
 cdef struct Trace:
     bint transfers  # are traced, and not only waits
     bint stepping
+    uint32_t most_excerpts
     uint32_t region
     uint64_t region_start
     # The present phase: when it began, and what it has spent in waits, in transfers and off a core.
@@ -27,6 +28,10 @@ cdef void clear_tables() noexcept:
     if job.records.state.totals:
         memset(trace.total_rows, 0, sizeof(trace.total_rows))
     job.records.state.totals = job.records.events.head = job.records.barriers.head = 0
+    job.records.state.excerpts = job.records.deliveries.head = 0
+    memset(job.records.received, 0, job.npes * sizeof(uint64_t))
+    memset(job.records.sent, 0, job.npes * sizeof(uint64_t))
+    trace.most_excerpts = min(MAX_EXCERPTS, 8 * MAX_EXCERPTS // job.npes)
     trace.region = trace.blocked_ticks = trace.moving_ticks = trace.stalled_ns = 0
 
 
@@ -78,6 +83,7 @@ cdef inline Event* new_event(int op, int peer, Address at, size_t nbytes, uint64
     event.op, event.peer, event.allocation = op, peer, at.allocation
     event.phase, event.line, event.file = job.phase, place.line, place.file
     event.stride = event.width = event.stalled_ns = event.team = event.region = event.is_root = 0
+    event.excerpt = event.scattered = 0
     return event
 
 
@@ -87,11 +93,12 @@ cdef inline void publish_event() noexcept:
 
 cdef inline void record_transfers(int op, int pe, Address at, uint64_t calls, size_t nbytes,
                                   Py_ssize_t stride, size_t width, uint64_t start, uint64_t end,
-                                  Place place) noexcept:
+                                  Place place, uint16_t excerpt=0,
+                                  bint scattered=False) noexcept:
     """Record calls of one size as one event: pieces of `width` bytes, or with 0 a single piece."""
     add_total(op, pe, at.allocation, place, calls, nbytes, end - start)
     cdef Event* event = new_event(op, pe, at, nbytes, start, end, place)
-    event.stride, event.width = stride, width
+    event.stride, event.width, event.excerpt, event.scattered = stride, width, excerpt, scattered
     publish_event()
     # The steps of a collective are part of its wait.
     if op != OP_STEP_GET and op != OP_STEP_SIGNAL:

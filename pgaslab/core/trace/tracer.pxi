@@ -10,6 +10,9 @@ cdef Instrument tracer
 cdef int trace_access(Access* access) except -1 nogil:
     if rarely(access.scope == SCOPE_STEP):
         return trace_step(access)
+    if rarely(access.scope & SCOPE_LOOK):
+        mark_access(access)
+        return 0
     # The cast says that the GIL is held, as it is in any call by the program.
     return (<AccessHook><void*>trace_call)(access)
 
@@ -21,15 +24,19 @@ cdef int trace_step(Access* step) except -1 with gil:
 
 
 cdef inline int trace_call(Access* access) except -1:
+    cdef Excerpts kept = Excerpts(0, 0)
     cdef Strided* shape = &access.shape
     cdef size_t nbytes = shape.count * shape.width
     cdef bint dense = shape.count <= 1 or shape.remote_stride == <Py_ssize_t>shape.width
     cdef bint by_transport = has_transport() and not (
         is_mapped(access.pe) and not (link.owns_atomics and op_is(access.op, OP_FLAG_ATOMIC)))
     cdef uint64_t end = tick() if nbytes > SMALL_COPY or by_transport else end_of_brief(access.start)
+    mark_access(access)
+    if rarely(takes_excerpts()):
+        excerpt_access(&kept, access[0])
     record_transfers(traced_op(access.op, access.pe) if access.flags & ACCESS_UPC else access.op,
                      access.pe, access.at, 1, nbytes, 0 if dense else shape.remote_stride,
-                     0 if dense else shape.width, access.start, end, calling_place())
+                     0 if dense else shape.width, access.start, end, calling_place(), kept.number)
     return 0
 
 
@@ -75,12 +82,19 @@ cdef inline int trace_sync(Sync* sync) except -1:
         # A loop of tests would flood the ring, so they are only summed.
         add_total(OP_TEST, job.me, sync.at.allocation, sync.place, 1, 0, end - sync.start)
         trace.blocked_ticks += end - sync.start
+        mark_flags(<WaitSet*>sync.detail)
     elif sync.op == OP_START:
         begin_first_phase()
     else:
         if sync.kind == SYNC_LOCK or sync.kind == SYNC_UNLOCK:
             # A failed attempt is an event of no bytes.
             sync.nbytes = 8 if sync.succeeded else 0
+            if trace.transfers:
+                mark(sync.pe, sync.at, 1, 8, 0, sync.succeeded)
+        elif sync.kind == SYNC_COLLECTIVE:
+            record_collective(sync, end)
+        elif sync.kind == SYNC_WAIT and trace.transfers:
+            mark_flags(<WaitSet*>sync.detail)
         record_wait(sync, end)
     return 0
 
@@ -157,17 +171,21 @@ cdef void trace_wait(int stage, Call* call, uint64_t arrived) noexcept nogil:
 
 cdef void trace_transfers(bint wanted) noexcept:
     trace.transfers = wanted
-    tracer.access_scopes = SCOPE_CALL | SCOPE_STEP if wanted else 0
+    tracer.access_scopes = SCOPE_CALL | SCOPE_STEP | SCOPE_LOOK if wanted else 0
     add_instrument(&tracer)
 
 
-def start_tracing(bint transfers):
-    """Clear the last run's records. Call it on the user's thread, before `begin_run`."""
+def start_tracing(bint transfers, bint watching):
+    """Clear the last run's records. Call it on the user's thread, before `begin_run`.
+
+    With `watching`, the observer will report the run's plain accesses.
+    """
     global tracer
     if sample.thread == NULL:
         watch_stalls()
     sample.thread = PyThreadState_Get()
     clear_tables()
+    clear_marks(transfers and watching)
     job.records.state.traced = transfers
     tracer = Instrument(0, SCOPE_CALL, NULL, trace_access, <SyncHook><void*>start_sync_timing,
                         <SyncHook><void*>trace_sync, trace_wait)
@@ -178,6 +196,8 @@ def pcontrol(level=1):
     """Stop tracing transfers (level 0), or resume it in a traced run (any other level)."""
     require_job()
     trace_transfers(integer(level, "level") != 0 and job.records.state.traced)
+    if not trace.transfers:
+        note_unmarked(1)
 
 
 def record_call(int op, uint64_t start, uint32_t allocation=0, size_t nbytes=0):

@@ -71,7 +71,12 @@ def shared_copy(int op, int pe, Address at, cnp.ndarray local, uint32_t context,
         access.context.number = context
         # A collective's copies overlap, and it completes them itself.
         access.flags &= ~ACCESS_IMMEDIATE
+    cdef uint64_t start = trace_start() if upc.inside_collective else 0
     perform_shared(&access)
+    if start:
+        mark_access(&access)
+    if upc.inside_collective:
+        record_collective_copy(op_is(op, OP_FLAG_WRITES), pe, at.allocation, access.shape.width, start)
     if op_is(op, OP_FLAG_WRITES):
         empty_cache()
 

@@ -84,6 +84,8 @@ cdef int read_cached(Access* access) except -1:
                          end_of_brief(start), calling_place())
     memcpy(access.local, line + within, access.shape.width)
     end_access(access)
+    if start:
+        mark_access(access)
     counts = own.counts.get(access.at.allocation)
     if counts is None:
         counts = own.counts[access.at.allocation] = [0, 0]

@@ -5,7 +5,7 @@ cdef struct Range:
     size_t low, high
 
 cdef struct Upc:
-    bint inside_collective  # whose transfers are not the caller's own traffic
+    int inside_collective  # OP_NONE, or the call whose transfers are not the caller's own traffic
     # For each PE: what this one has put through the transport, and may not have completed.
     Range incomplete[MAX_PES]
 
@@ -53,12 +53,18 @@ cdef inline int perform_shared(Access* access) except -1 nogil:
     return implied_quiet() if rarely(access.flags & ACCESS_STRICT) else 0
 
 
+cdef void record_collective_copy(bint putting, int pe, uint32_t allocation, size_t nbytes,
+                                 uint64_t start) noexcept:
+    record_copy(upc.inside_collective, job.me if putting else pe, pe if putting else job.me,
+                allocation, nbytes, start)
+
+
 def upc_fence():
     """Complete this thread's shared accesses before any later one begins, and empty its cache."""
     order_context(SYNC_QUIET, OP_QUIET, None)
 
 
-def set_inside_collective(bint inside):
-    """Say whether this thread's accesses are made for a UPC collective. Give what was said before."""
-    before, upc.inside_collective = upc.inside_collective, inside
+def set_inside_collective(int op):
+    """Say which UPC collective this thread's accesses are made for. Give what was said before."""
+    before, upc.inside_collective = upc.inside_collective, op
     return before

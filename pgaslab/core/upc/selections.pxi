@@ -6,11 +6,16 @@ cdef enum:
     STRAND_BYTES = 1 << 14
     # Through a transport, a read fetches the gaps too unless they are this many times the rest.
     SPARSE = 8
+    # A larger selection is not gone through again for its excerpts.
+    EXCERPTED = 4096
 
 cdef struct Share:
     # One owner's part in a selection. Offsets are from the start of its window.
     size_t low, high, nbytes
     size_t end, run, widest  # of the latest stretch without a gap, and the longest
+    size_t first, step, pieces  # its elements so far: `pieces`, from `first`, `step` apart
+    bint scattered  # unless they are uneven
+    Excerpts excerpts
     char* staging  # stands in for `low` to `high` of a window that is not mapped
 
 cdef struct Selection:
@@ -21,7 +26,7 @@ cdef struct Selection:
     char* local
     Py_ssize_t local_step
     Share* shares
-    bint putting, counting, moving
+    bint putting, counting, moving, excerpting
     bint observed  # an instrument must hear of each strand
 
 
@@ -35,6 +40,19 @@ cdef inline void count_strand(Share* share, size_t offset, size_t stride, int64_
     share.nbytes += count * width
 
 
+cdef inline void follow_steps(Share* share, size_t offset, size_t stride,
+                              int64_t count) noexcept nogil:
+    """Find out whether an owner's elements make one progression."""
+    if share.pieces == 0:
+        share.first, share.step = offset, stride
+    elif share.pieces == 1:
+        share.step = offset - share.first
+    if (offset != share.first + share.pieces * share.step or (count > 1 and stride != share.step)
+            or (share.pieces > 0 and <Py_ssize_t>share.step <= 0)):
+        share.scattered = True
+    share.pieces += count
+
+
 cdef inline int move_strand(Selection* s, Cursor first, int64_t step, int64_t count, char* local,
                             Py_ssize_t local_step) except -1 nogil:
     """Move `count` elements of one owner, which lie `step` apart in its memory."""
@@ -46,6 +64,12 @@ cdef inline int move_strand(Selection* s, Cursor first, int64_t step, int64_t co
     cdef char* remote
     if s.counting:
         count_strand(share, offset, stride, count, width)
+        if trace.transfers:
+            mark(pe, address_in(s.array, offset), count, width, stride, s.putting)
+            if not share.scattered:
+                follow_steps(share, offset, stride, count)
+    if rarely(s.excerpting):
+        excerpt_pieces(&share.excerpts, offset - s.array.origin, shape, local)
     if not s.moving:
         return 0
     if rarely(s.observed):
@@ -164,10 +188,14 @@ cdef void record_shares(Selection* s, uint64_t start) noexcept:
     cdef size_t itemsize = s.array.itemsize, width, stride
     cdef double ticks_a_byte = 0
     cdef uint64_t end
+    cdef bint scattered
     cdef Share* share
     cdef int pe
     if start:
         ticks_a_byte = <double>(tick() - start) / (s.rows * s.count * itemsize)
+        if takes_excerpts() and s.rows * s.count <= EXCERPTED and not upc.inside_collective:
+            s.excerpting = True
+            visit(s, False, False)
     for pe in range(job.npes):
         share = &s.shares[pe]
         if not share.nbytes:
@@ -175,18 +203,21 @@ cdef void record_shares(Selection* s, uint64_t start) noexcept:
         if s.putting and is_mapped(pe):
             wake(&records_of(pe).futex)
         if upc.inside_collective:
+            record_collective_copy(s.putting, pe, s.array.allocation, share.nbytes, start)
             continue
         count_traffic(pe, 1, share.nbytes)
         if not start:
             continue
         width = stride = 0
+        # Slices of short blocks come as several strands, which together may leave no gap.
+        scattered = share.scattered and not (s.rows == 1 and share.high - share.low == share.nbytes)
         if share.high - share.low != share.nbytes:
             width = itemsize if share.nbytes % share.widest or share.widest >> 32 else share.widest
             stride = (share.high - share.low - width) // max(share.nbytes // width - 1, 1)
         end = start + <uint64_t>(ticks_a_byte * share.nbytes)
         record_transfers(traced_op(OP_PUT if s.putting else OP_GET, pe), pe,
                          address_in(s.array, share.low), 1, share.nbytes, stride - stride % itemsize,
-                         width, start, end, calling_place())
+                         width, start, end, calling_place(), share.excerpts.number, scattered)
         start = end
 
 
@@ -200,7 +231,7 @@ def shared_elements(Shared array not None, bint putting, cnp.ndarray starts not 
     cdef Descriptor* descriptor = array.descriptor
     cdef Selection s = Selection(
         descriptor, <int64_t*>data_of(starts), count_of(starts), count, step, data_of(local),
-        descriptor.itemsize if count_of(local) > 1 else 0, NULL, putting, False, False,
+        descriptor.itemsize if count_of(local) > 1 else 0, NULL, putting, False, False, False,
         instruments.access_scopes & SCOPE_PART)
     if s.rows * count * descriptor.itemsize == 0:
         return

@@ -46,9 +46,10 @@ def _at_whole_barriers(trace: Trace) -> NDArray[np.void]:
 def _delayed(trace: Trace, delay: float) -> Trace:
     if not delay:
         return trace
-    events, phases = trace.events.copy(), trace.phases.copy()
-    for table, times in ((events, ("start", "end")), (phases, ("start", "arrive", "leave"))):
-        for name in times:
+    events, deliveries, phases = trace.events.copy(), trace.deliveries.copy(), trace.phases.copy()
+    for table in (events, deliveries, phases):
+        for name in ("start", "arrive", "leave") if table is phases else ("start", "end"):
             table[name] += delay
     spans = {pe: (start + delay, end + delay) for pe, (start, end) in trace.spans.items()}
-    return replace(trace, seconds=trace.seconds + delay, events=events, phases=phases, spans=spans)
+    shifted = replace(trace, events=events, deliveries=deliveries, phases=phases)
+    return replace(shifted, seconds=trace.seconds + delay, spans=spans)

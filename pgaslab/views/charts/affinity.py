@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,12 +13,24 @@ from numpy.typing import NDArray
 
 from pgaslab.colours import pe_colour
 from pgaslab.host.binding import describe_binding, describe_bindings
-from pgaslab.records import READS, WRITES, Op
+from pgaslab.records import READS, WRITES, Op, OpFlag, ops_with
 from pgaslab.telemetry.findings import Finding
-from pgaslab.telemetry.tables import EVENTS, Allocation, Variable, name_pes
+from pgaslab.telemetry.tables import Allocation, Variable
 from pgaslab.units import counted, format_size
-from pgaslab.views.chart import SLATE, Axis, Chart, Columns, Frame, Key, Layer, join, labels_on
+from pgaslab.views.chart import (
+    GREY,
+    SLATE,
+    Axis,
+    Chart,
+    Columns,
+    Frame,
+    Key,
+    Layer,
+    join,
+    labels_on,
+)
 from pgaslab.views.charts import findings
+from pgaslab.views.charts.accesses import Accesses, accesses_of, list_accessors, name_accessors
 from pgaslab.views.charts.grid import Grid, Integers, cut, memory_order, pick, rectangles, touched
 from pgaslab.views.charts.owners import LAYERS, draw_shared
 from pgaslab.views.charts.shades import RAMP, format_values, shade
@@ -30,10 +43,10 @@ MAX_CELLS = 6144
 MAX_LABELS = 1024
 MAX_MARKS = 4096
 MAX_SAMPLES = 1 << 18
-MAX_EVENTS = 1 << 18
 
 #: A cell that more PEs than this have touched is plain, not striped.
 MAX_STRIPES = 8
+LANE_ALPHA = 0.14
 
 FIELDS = ["pe", "index", "elements", "value", "written_by", "read_by"]
 
@@ -48,12 +61,13 @@ class ArrayCells:
     values: NDArray[Any] | None
     written: NDArray[np.bool_]
     read: NDArray[np.bool_]
+    accesses: Accesses
     notes: tuple[str, ...]
 
 
 def find(tables: Tables, name: str | None) -> tuple[Allocation, Variable] | None:
     """The array called `name`. Without one: an array that the checker found a mistake on, else
-    that of the most transfers, else the newest."""
+    that of the most bytes moved, else the newest that was touched, else the newest."""
     blocks = {block.id: block for block in tables.allocations}
     if name is not None:
         named = [tables.variable(name), *(b.array for b in blocks.values() if b.array.name == name)]
@@ -64,14 +78,20 @@ def find(tables: Tables, name: str | None) -> tuple[Allocation, Variable] | None
     for finding in findings.findings_of(tables.trace):
         if finding._stretches and (block := blocks.get(finding._stretches[0].allocation)):
             return block, block.array
-    moved = dict.fromkeys(blocks, 0)
+    moved, used = dict.fromkeys(blocks, 0), set()
     if tables.trace is not None:
-        totals = tables.trace.totals
+        totals, marks = tables.trace.totals, tables.trace.marks
         totals = totals[np.isin(totals["op"], READS + WRITES)]
+        if marks is not None:
+            used = set(marks.bitmaps["allocation"][marks.bitmaps["bits"] > 0].tolist())
         for key, nbytes in totals[["allocation", "nbytes"]].tolist():
             moved[key] = moved.get(key, 0) + nbytes
     candidates = [block for block in blocks.values() if block.live or moved[block.id]]
-    block = max(candidates, key=lambda b: (moved[b.id], b.live, b.nbytes > 8, b.id), default=None)
+    block = max(
+        candidates,
+        key=lambda b: (moved[b.id], b.live, b.nbytes > 8, b.id in used, b.id),
+        default=None,
+    )
     return None if block is None else (block, block.array)
 
 
@@ -99,30 +119,10 @@ def cells_of(tables: Tables, block: Allocation, array: Variable) -> ArrayCells:
             "It has the value of one, and is marked if any was touched."
         )
 
-    events, caveats = _transfers(tables, block)
-    reads = np.isin(events["op"], READS)
-    written, read = (touched(grid, events[kind], tables.n) for kind in (~reads, reads))
-    return ArrayCells(grid, positions, values, written, read, (*notes, *caveats))
-
-
-def _transfers(tables: Tables, block: Allocation) -> tuple[NDArray[np.void], list[str]]:
-    """The transfers to mark on an array, and what must be said of those that are missing."""
-    trace, notes = tables.trace, []
-    if trace is None:
-        return np.empty(0, EVENTS), []
-    events = trace.events[(trace.events["allocation"] == block.id) & (trace.events["peer"] >= 0)]
-    events = events[np.isin(events["op"], READS + WRITES)]
-    if len(events) > MAX_EVENTS:
-        events = events[np.argpartition(events["start"], -MAX_EVENTS)[-MAX_EVENTS:]]
-    made = int(_totals(tables, block.id, READS + WRITES)["count"].sum())
-    if not trace.traced:
-        notes.append("The run was not traced, so writers and readers are not marked.")
-    elif made > len(events) and not trace.running:
-        notes.append(f"This is a sample: {len(events):,} of {made:,} transfers are marked.")
-    elif made > 1.1 * len(events) + tables.n:
-        # In a run the totals are a moment newer than the events, which is no sample.
-        notes.append("This is a sample: only the newest transfers are marked.")
-    return events, notes
+    accesses = accesses_of(tables, block)
+    written, read = (touched(grid, each, tables.n) for each in (accesses.written, accesses.read))
+    notes += accesses.notes
+    return ArrayCells(grid, positions, values, written, read, accesses, tuple(notes))
 
 
 def draw(tables: Tables, choice: str | None) -> Frame:
@@ -139,16 +139,16 @@ def draw(tables: Tables, choice: str | None) -> Frame:
 
     if block.array.layout is not None:
         named = replace(block, array=array) if array.layout else block
-        return replace(draw_shared(tables, named, *_transfers(tables, block)), choices=choices)
+        return replace(draw_shared(tables, named), choices=choices)
 
     chart = cells_of(tables, block, array)
     array = chart.grid.variable
     tiles = Tiles(chart.grid, tables.n)
     shades = None if chart.values is None else shade(chart.values)
     cells = _cells(tables, chart, tiles, None if shades is None else shades.colours.ravel())
-    written = _marks(tables, tiles, chart.written, WRITTEN, WRITES)
+    written = _marks(tables, tiles, chart.written, WRITTEN, WRITES + ops_with(OpFlag.COMBINES))
     read = _marks(tables, tiles, chart.read, READ, READS)
-    labels = [tiles.headings()]
+    labels = [tiles.headings(), *_empty_lanes(chart, tiles)]
     if chart.values is not None and chart.values.size <= MAX_LABELS:
         labels.append(labels_on(cells, format_values(chart.values, 3)))
     for marks, verb in ((written, "written"), (read, "read")):
@@ -156,10 +156,13 @@ def draw(tables: Tables, choice: str | None) -> Frame:
             wide = tiles.stacked & ((marks["right"] - marks["left"]) * 7 >= tiles.grid.columns)
             words = zip(marks["by"], wide, strict=True)
             labels.append(labels_on(marks, [f"{verb} by {by}" if w else by for by, w in words]))
-    (accessors,) = np.nonzero((chart.written | chart.read).any(axis=(0, 1, 2)))
+    (accessors,) = np.nonzero((chart.written | chart.read)[..., :-1].any(axis=(0, 1, 2)))
     legend = (shades.legend if shades else ()) + pe_keys(accessors.tolist())
     if SLATE in written["colour"] or SLATE in read["colour"]:
-        legend += (Key("several PEs", (SLATE,)),)
+        unknown = chart.written[..., -1].any()
+        legend += (Key("several PEs, or an unknown one" if unknown else "several PEs", (SLATE,)),)
+    if chart.written.any() or chart.read.any():
+        legend += (Key(chart.accesses.unmarked, (GREY,), alpha=LANE_ALPHA),)
     size = format_size(math.prod(array.shape) * array.dtype.itemsize)
     frame = Frame(
         title=f"Affinity of {array.name}",
@@ -187,6 +190,20 @@ def draw(tables: Tables, choice: str | None) -> Frame:
         return tiles.boxes(VALUES, on, (row, first), (last_row, last))
 
     return findings.marked(frame, tables.trace, at_fault)
+
+
+def _empty_lanes(chart: ArrayCells, tiles: Tiles) -> Iterator[Columns]:
+    """Say in each lane with no marks what could not be seen, or it would pass for no access."""
+    for lane, marks, words in (
+        (WRITTEN, chart.written, chart.accesses.no_write),
+        (READ, chart.read, chart.accesses.no_read),
+    ):
+        (pe,) = np.nonzero(~marks.any(axis=(1, 2, 3)))
+        (down, across), zero = chart.grid.shape, np.zeros_like(pe)
+        boxes = tiles.boxes(lane, pe, (zero, zero), (zero + down - 1, zero + across - 1))
+        grey = np.full(len(pe), GREY)
+        text = [words if tiles.stacked else words.partition(";")[0]] * len(pe)
+        yield {**labels_on({**boxes, "colour": grey}, text), "colour": grey}
 
 
 def _locations(tables: Tables) -> list[str]:
@@ -228,7 +245,8 @@ def _access_counts(tables: Tables, block: Allocation) -> str:
     run = "This run" if tables.trace.running else "The run"
     if not writes + reads:
         return f"{run} made no put, get or atomic on it."
-    return f"{run} made {counted(writes, 'write')} and {counted(reads, 'read')} of it."
+    counts = f"{counted(writes, 'write')} and {counted(reads, 'read')}"
+    return f"{run} made {counts} of it by put, get or atomic."
 
 
 def _names(grid: Grid, positions: Integers) -> list[str]:
@@ -276,15 +294,15 @@ def _marks(
     if len(rectangle):
         totals = _totals(tables, grid.variable.allocation, ops)
         for pe, peer, file, line in totals[["pe", "peer", "file", "line"]].tolist():
-            lines.setdefault((pe, peer), {})[file, line] = None
+            lines.setdefault((pe, pe if peer < 0 else peer), {})[file, line] = None
     quotes = {place: quote(tables, *place) for place in set().union(*lines.values())}
     return {
         **boxes,
-        "colour": np.where(many, SLATE, np.array([pe_colour(pe) for pe in range(tiles.n)])[by]),
+        "colour": np.where(many, SLATE, np.array([*map(pe_colour, range(tiles.n)), SLATE])[by]),
         "elements": [a if a == b else f"{a} to {b}" for a, b in zip(begins, ends, strict=True)],
         "on": np.array(_locations(tables))[on].tolist(),
         "by": [
-            name_pes(np.flatnonzero(accessors[k]).tolist()) if several else f"PE {pe}"
+            name_accessors(list_accessors(accessors[k])) if several or pe == tiles.n else f"PE {pe}"
             for k, pe, several in zip(rectangle.tolist(), by.tolist(), many.tolist(), strict=True)
         ],
         "lines": [
@@ -299,7 +317,7 @@ def _table(chart: ArrayCells) -> pd.DataFrame:
     indices = [at[0] if len(at) == 1 else at for at in grid.indices(chart.positions)]
     top, bottom, left, right = grid.bounds(*np.indices(grid.shape).reshape(2, -1))
     written, read = (
-        [tuple(np.flatnonzero(cell).tolist()) for cell in marks.reshape(-1, n)]
+        [tuple(list_accessors(cell)) for cell in marks.reshape(-1, n + 1)]
         for marks in (chart.written, chart.read)
     )
     columns = (
@@ -322,7 +340,7 @@ CHART = Chart(
     "affinity",
     draw,
     (
-        Layer("lanes", "boxes", alpha=0.14),
+        Layer("lanes", "boxes", alpha=LANE_ALPHA),
         Layer("values", "boxes", (("element", "element"), ("on", "on"), ("value", "value"))),
         _mark_layer("written"),
         _mark_layer("read"),

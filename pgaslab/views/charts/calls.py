@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 
 from pgaslab.analysis.constructs import NAMES, Kind, is_kind, is_op
 from pgaslab.records import READS, Op
+from pgaslab.telemetry.tables import DELIVERIES
 from pgaslab.units import format_duration, format_size
 from pgaslab.views.chart import Columns
-from pgaslab.views.charts.arrows import arrows
+from pgaslab.views.charts.arrows import DELIVERY, arrows
 from pgaslab.views.charts.words import quote
 from pgaslab.views.focus import MOVES
 from pgaslab.views.narrowing import Mask, Rows, mask_of, matcher
@@ -26,10 +27,11 @@ MAX_UNZOOMED = 24
 
 @dataclass(frozen=True)
 class Calls:
-    """The calls in view, and the transfers among them that get arrows; None if too many."""
+    """The calls in view, and the transfers and deliveries that get arrows; None if too many."""
 
     every: Rows | None
     with_arrows: Rows | None
+    deliveries: Rows | None
 
 
 def in_view(tables: Tables, begin: float, end: float) -> Calls:
@@ -45,11 +47,18 @@ def in_view(tables: Tables, begin: float, end: float) -> Calls:
         between &= (rows["peer"] != rows["pe"]) & (rows["end"] >= begin) & (rows["start"] <= end)
         return between & matches(rows)
 
+    def delivered(rows: Rows) -> Mask:
+        inside = (rows["end"] >= begin) & (rows["start"] <= end)
+        apart: Mask = inside & (rows["peer"] != rows["pe"]) & ~rows["has_steps"]
+        return apart & matches(rows)
+
     every, few = mask_of(events, seen), mask_of(events, with_arrows)
+    given = mask_of(tables.trace.deliveries, delivered)
     most = MAX_ARROWS if tables.focus.window else MAX_UNZOOMED
     return Calls(
         events[every] if np.count_nonzero(every) <= MAX_CALLS else None,
         events[few] if np.count_nonzero(few) <= most else None,
+        tables.trace.deliveries[given] if np.count_nonzero(given) <= most else None,
     )
 
 
@@ -59,11 +68,11 @@ def describe(tables: Tables, events: Rows) -> Columns:
     names = {id: block.array.name for id, block in tables.trace.allocations.items()}
     places = events[["file", "line"]].tolist()
     quotes = {place: quote(tables, *place) for place in set(places)}
-    words = []
+    words, delivering = [], events.dtype == DELIVERIES
     for op, allocation, nbytes, peer in events[["op", "allocation", "nbytes", "peer"]].tolist():
         parts = [NAMES[op], format_size(nbytes) if nbytes else ""]
         parts.append(f"of {names[allocation]}" if allocation in names else "")
-        way = "from" if op in READS else "to" if op in MOVES else "on"
+        way = "from" if op in READS else "to" if op in MOVES or delivering else "on"
         words.append(" ".join(filter(None, [*parts, f"{way} PE {peer}" if peer >= 0 else ""])))
     return {
         "pe": events["pe"].astype(str),
@@ -79,6 +88,18 @@ def arrows_of(tables: Tables, events: Rows, scale: float) -> dict[str, Columns]:
     plain["op"][events["op"] == Op.STEP_GET] = Op.GET
     times = (events["start"] * scale, events["end"] * scale)
     return arrows(plain, times, 0.25, describe(tables, events))
+
+
+def delivery_arrows(tables: Tables, deliveries: Rows, scale: float) -> dict[str, Columns]:
+    """Arrows that leave no PE before it has entered the collective."""
+    assert tables.trace is not None
+    events, starts = tables.trace.events, deliveries["start"].copy()
+    entries = events[mask_of(events, lambda rows: is_op(rows["op"], *np.unique(deliveries["op"])))]
+    for k, each in enumerate(deliveries):
+        own = (entries["pe"] == each["pe"]) & (entries["op"] == each["op"])
+        starts[k] = entries["start"][own & (entries["start"] <= each["end"])].max(initial=starts[k])
+    times = (starts * scale, deliveries["end"] * scale)
+    return arrows(deliveries, times, 0.25, describe(tables, deliveries), DELIVERY)
 
 
 def kinds_of(events: Rows) -> NDArray[Any]:

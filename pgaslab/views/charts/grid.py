@@ -1,4 +1,4 @@
-"""An array cut into at most a screenful of cells, and the cells that transfers touched."""
+"""An array cut into at most a screenful of cells, and the cells that accesses touched."""
 
 from __future__ import annotations
 
@@ -103,7 +103,10 @@ def _fill(picks: Integers) -> Integers:
 
 
 def touched(grid: Grid, events: NDArray[np.void], n: int) -> NDArray[np.bool_]:
-    """Whether PE `by` touched a cell of the copy on PE `on`, indexed [on, row, column, by]."""
+    """Whether PE `by` touched a cell of the copy on PE `on`, indexed [on, row, column, by].
+
+    One more `by`, the last, is for the events whose PE is -1.
+    """
     down, across = grid.shape
     which, begin, end = strided_blocks(events)
     itemsize = grid.variable.dtype.itemsize
@@ -112,8 +115,14 @@ def touched(grid: Grid, events: NDArray[np.void], n: int) -> NDArray[np.bool_]:
     keep = (first <= last) & (begin < end)
     which = which[keep]
     (top, left), (bottom, right) = (np.divmod(at[keep], grid.columns) for at in (first, last))
-    pair = events["peer"][which].astype(np.int64) * n + events["pe"][which]
-    pairs, pair = np.unique(pair, return_inverse=True)
+    on, by = events["peer"][which].astype(np.int64), events["pe"][which] % (n + 1)
+    marks = np.zeros((n, down, across, n + 1), bool)
+    row, column = top // grid.tall, left // grid.wide
+    marks[on, row, column, by] = True
+    # Scattered accesses are many, and most lie within the cell that they begin in.
+    rest = (bottom > top) | (right // grid.wide > column)
+    top, left, bottom, right = top[rest], left[rest], bottom[rest], right[rest]
+    pairs, pair = np.unique(on[rest] * (n + 1) + by[rest], return_inverse=True)
 
     # A block is up to three rectangles: the rest of its first row, whole rows, and the start of
     # its last. Each adds 1 and -1 at its corners, so that running sums fill it in.
@@ -127,8 +136,7 @@ def touched(grid: Grid, events: NDArray[np.void], n: int) -> NDArray[np.bool_]:
         for row, sign in ((row0[real] // grid.tall, 1), (row1[real] // grid.tall + 1, -1)):
             np.add.at(corners, (pair[real], row, column0[real] // grid.wide), sign)
             np.add.at(corners, (pair[real], row, column1[real] // grid.wide + 1), -sign)
-    marks = np.zeros((n, down, across, n), bool)
-    marks[pairs // n, :, :, pairs % n] = corners.cumsum(1).cumsum(2)[:, :-1, :-1] > 0
+    marks[pairs // (n + 1), :, :, pairs % (n + 1)] |= corners.cumsum(1).cumsum(2)[:, :-1, :-1] > 0
     return marks
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from pgaslab.views.chart import Frame, note_if
 from pgaslab.views.charts import affinity, bandwidth, fits
-from pgaslab.views.narrowing import caveats, first_or_last, mask_of, matcher, narrowed
+from pgaslab.views.narrowing import caveats, narrowed
 from pgaslab.views.source import Tables
 
 
@@ -16,11 +16,8 @@ def _affinity(tables: Tables, choice: str | None) -> Frame:
     trace = tables.trace
     if trace is None or found is None:
         return affinity.draw(tables, choice)
-    block, matches = found[0], matcher(tables, focus)
-    mask = mask_of(trace.events, lambda rows: (rows["allocation"] == block.id) & matches(rows))
-    events = first_or_last(trace.events, mask, affinity.MAX_EVENTS, newest=True)
-    part = narrowed(tables, focus).trace or trace
-    shown = replace(tables, trace=replace(part, events=events), allocations=[block])
+    block = found[0]
+    shown = replace(narrowed(tables, focus), allocations=[block])
     frame = affinity.draw(shown, choice or block.array.name)
     names = dict.fromkeys(each.array.name for each in tables.allocations if each.live)
     notes = note_if(focus.words, "The marks are filtered; the values are the latest.")

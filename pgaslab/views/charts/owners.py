@@ -14,7 +14,7 @@ from pgaslab.colours import pe_colour
 from pgaslab.layouts import Layout
 from pgaslab.records import READS, WRITES, Op
 from pgaslab.telemetry.findings import Finding
-from pgaslab.telemetry.tables import Allocation, Variable, name_pes
+from pgaslab.telemetry.tables import Allocation, Variable
 from pgaslab.units import counted, format_size
 from pgaslab.views.chart import (
     GREY,
@@ -27,19 +27,38 @@ from pgaslab.views.chart import (
     Slider,
     ink_on,
     join,
+    labels_on,
     round_ticks,
+    tint,
 )
 from pgaslab.views.charts import findings
-from pgaslab.views.charts.cells import MIXED, Viewport, accessors, extent, owners, viewport_on
+from pgaslab.views.charts.accesses import (
+    NOTHING_KNOWN,
+    Accesses,
+    accesses_of,
+    list_accessors,
+    name_accessors,
+)
+from pgaslab.views.charts.cells import (
+    MIXED,
+    Viewport,
+    accessors,
+    extent,
+    owners,
+    probe_owners,
+    viewport_on,
+)
 from pgaslab.views.charts.grid import Integers, rectangles
 from pgaslab.views.charts.shades import format_values
-from pgaslab.views.charts.words import name_elements, name_shape
+from pgaslab.views.charts.words import name_elements, name_shape, pe_keys
 from pgaslab.views.source import Tables
 
 MAX_CELLS = 4096
 MAX_LABELS = 1024
 #: A row's mixed bins show each owner's share, for up to this many threads.
 MAX_BANDS = 16
+#: With more threads than this, colours are hard to tell apart, and owners are named.
+FEW_THREADS = 8
 #: A bar for remote writes takes this share of a cell from its top, and one for reads its bottom.
 BAR = 0.24
 
@@ -53,8 +72,7 @@ LAYERS = (
 @dataclass(frozen=True)
 class SharedCells:
     """What is known of each cell. `index` is the element that stands for it, and `known` says if
-    `values` has that. `written` and `read` are as `accessors` gives them. Until anything in the
-    array is `marked`, all cells are bright."""
+    `values` has that. `written` and `read` are as `accessors` gives them."""
 
     array: Variable
     layout: Layout
@@ -65,7 +83,24 @@ class SharedCells:
     known: NDArray[np.bool_]
     written: tuple[NDArray[np.bool_], NDArray[np.bool_]]
     read: tuple[NDArray[np.bool_], NDArray[np.bool_]]
-    marked: bool
+    accesses: Accesses
+
+    @property
+    def marked(self) -> bool:
+        """Whether any access was seen. Until then, all cells are bright."""
+        return bool(len(self.accesses.written) or len(self.accesses.read))
+
+    @property
+    def banded(self) -> bool:
+        layout = self.layout
+        in_a_row = len(layout.shape) == 1 and layout.threads <= MAX_BANDS and layout.block != 0
+        return self.viewport.binned and in_a_row
+
+    def colours(self, cell: Integers, thread: Integers) -> NDArray[np.str_]:
+        """The colours of some threads' shares of some cells: pale unless they were seen there."""
+        bright = list(map(pe_colour, range(self.layout.threads)))
+        lit = (self.written[0] | self.read[0])[cell, thread] if self.marked else True
+        return np.asarray(np.array([list(map(_pale, bright)), bright])[lit * 1, thread])
 
 
 def _values(
@@ -126,10 +161,8 @@ def _previewed(layout: Layout, threads: int, block: str) -> Layout:
     return Layout(layout.shape, threads, tuple(tile), grid)
 
 
-def draw_shared(
-    tables: Tables, block: Allocation, events: NDArray[np.void], notes: list[str]
-) -> Frame:
-    """Draw a shared array that has elements. `events` are the transfers to mark."""
+def draw_shared(tables: Tables, block: Allocation) -> Frame:
+    """Draw a shared array that has elements."""
     array, focus, real = block.array, tables.focus, block.array.layout
     assert real is not None
     sliders = _sliders(real, dict(focus.sliders) if focus.subject == block.id else {})
@@ -137,15 +170,16 @@ def draw_shared(
     preview = layout != real
     viewport = viewport_on(real, focus.zoom, min(MAX_CELLS, (1 << 24) // real.threads**2))
     owner = owners(layout, viewport)
-    reads = np.isin(events["op"], READS) & (not preview)
-    writes = np.isin(events["op"], WRITES) & (not preview)
-    written, read = (accessors(array, viewport, owner, events[kind]) for kind in (writes, reads))
+    accesses = NOTHING_KNOWN if preview else accesses_of(tables, block)
+    written, read = (
+        accessors(array, viewport, owner, each) for each in (accesses.written, accesses.read)
+    )
     index, values, known = _values(tables, block, real, viewport)
-    marked = bool(reads.any() or writes.any())
     shared = SharedCells(
-        array, layout, viewport, owner, index, values, known, written, read, marked
+        array, layout, viewport, owner, index, values, known, written, read, accesses
     )
 
+    notes = list(accesses.notes)
     if preview:
         notes = [f"This is a preview: {array.name} is really {_in_words(real)}. Nothing has run."]
     if viewport.binned:
@@ -157,8 +191,12 @@ def draw_shared(
     boxes = _boxes(shared)
     cells, bars = _cells(shared, boxes), _bars(shared, boxes)
     layers = {"owners": cells, "remote": bars}
-    if len(index) <= MAX_LABELS and not viewport.binned:
-        layers["labels"] = _labels(shared, boxes, cells)
+    with_values = len(index) <= MAX_LABELS and not viewport.binned
+    labels = [_labels(shared, boxes, cells)] if with_values else []
+    if layout.threads > FEW_THREADS:
+        labels.append(_owner_labels(shared, boxes, with_values))
+    if labels:
+        layers["labels"] = join(*labels)
     size = format_size(real.size * array.dtype.itemsize)
     kind = "records" if array.dtype.names else array.dtype
     down = _ticks(viewport.top, viewport.grid.rows, 10) if rows > 1 else {}
@@ -176,7 +214,7 @@ def draw_shared(
         ),
         y=Axis("row" if rows > 1 else "", rows - 0.5, -0.5, down),
         height=min(44 * rows + 46, 460),
-        legend=_legend(shared, cells, bars),
+        legend=_legend(shared, bars),
         notes=tuple(notes),
         sliders=sliders,
         subject=block.id,
@@ -184,16 +222,20 @@ def draw_shared(
 
     def at_fault(finding: Finding) -> Columns:
         cells = accessors(array, viewport, owner, findings.stretches_of(finding, block.id))[0]
-        _, *corners = rectangles(cells.any(axis=1).reshape(1, *viewport.grid.shape, 1))
-        row, last_row, column, last_column = corners
-        first, last = (
-            row * viewport.grid.shape[1] + column,
-            last_row * viewport.grid.shape[1] + last_column,
-        )
-        ends = {"left": first, "top": first, "right": last, "bottom": last}
-        return {side: boxes[side][cell] for side, cell in ends.items()}
+        return _merged(viewport, boxes, np.asarray(cells.any(axis=1, keepdims=True)))[0]
 
     return frame if preview else findings.marked(frame, tables.trace, at_fault)
+
+
+def _merged(
+    viewport: Viewport, boxes: Columns, marks: NDArray[np.bool_]
+) -> tuple[Columns, Integers]:
+    """Join the boxes of cells whose rows in `marks` are alike. Give each one's first cell too."""
+    down, across = viewport.grid.shape
+    _, row, last_row, column, last_column = rectangles(marks.reshape(1, down, across, -1))
+    first, last = row * across + column, last_row * across + last_column
+    ends = {"left": first, "top": first, "right": last, "bottom": last}
+    return {side: boxes[side][cell] for side, cell in ends.items()}, first
 
 
 def _in_words(layout: Layout) -> str:
@@ -210,7 +252,7 @@ def _access_counts(tables: Tables, block: Allocation) -> str:
     own = totals["pe"] == totals["peer"]
     local, remote = (int(totals["count"][which].sum()) for which in (own, ~own))
     run = "This run" if tables.trace.running else "The run"
-    return f"{run} made {local:,} local and {remote:,} remote accesses to it."
+    return f"{run} made {local:,} local and {remote:,} remote accesses to it, besides NumPy's."
 
 
 def _ticks(first: int, count: int, most: int) -> dict[float, str]:
@@ -219,7 +261,7 @@ def _ticks(first: int, count: int, most: int) -> dict[float, str]:
 
 
 def _pale(colour: str) -> str:
-    return "#" + bytes(round(0.36 * part + 163) for part in bytes.fromhex(colour[1:])).hex()
+    return tint(colour, 0.36)
 
 
 def _boxes(shared: SharedCells) -> dict[str, NDArray[Any]]:
@@ -242,18 +284,19 @@ def _indices(shared: SharedCells, index: Integers) -> list[tuple[int, ...]]:
     return list(zip(*(axis.tolist() for axis in found), strict=True)) or [()] * len(index)
 
 
-def _who(local: NDArray[np.bool_], remote: NDArray[np.bool_]) -> NDArray[np.str_]:
+def _who(local: NDArray[np.bool_], remote: NDArray[np.bool_], nobody: str) -> NDArray[np.str_]:
     """Put each cell's accessors into words. Few cells differ, so each kind is worded once."""
     both = np.ascontiguousarray(np.hstack([local, remote]))
     _, first, which = np.unique(both.view(f"V{both.shape[1]}"), True, True)
     words = []
     for cell in first.tolist():
         parts = [
-            name_pes(np.flatnonzero(marks[cell]).tolist()).replace("PE", "thread") + f" ({kind})"
+            name_accessors(list_accessors(marks[cell]), "thread")
+            + (f" ({kind})" if marks[cell, :-1].any() else "")
             for marks, kind in ((local, "local"), (remote, "remote"))
             if marks[cell].any()
         ]
-        words.append("; ".join(parts) or "none")
+        words.append("; ".join(parts) or nobody)
     return np.array(words)[which.ravel()]
 
 
@@ -272,18 +315,15 @@ def _cells(shared: SharedCells, boxes: Columns) -> Columns:
         "phase": phase.astype(str),
         "offset": offset.astype(str),
         "value": np.where(shared.known, format_values(shared.values, 8), "not known"),
-        "written_by": _who(*shared.written),
-        "read_by": _who(*shared.read),
+        "written_by": _who(*shared.written, shared.accesses.no_write),
+        "read_by": _who(*shared.read, shared.accesses.no_read),
     }
-    local = shared.written[0] | shared.read[0]
-    resting = not shared.marked
-    bright = [*map(pe_colour, range(layout.threads)), GREY]
-    palette = np.array([list(map(_pale, bright)), bright])
-    if (
-        not (viewport.binned and len(layout.shape) == 1 and layout.threads <= MAX_BANDS)
-        or layout.block == 0
-    ):
-        return {**boxes, **words, "colour": palette[(local.any(axis=1) | resting) * 1, owner]}
+    if not shared.banded:
+        return {
+            **boxes,
+            **words,
+            "colour": shared.colours(np.arange(len(owner)), _shown_owners(shared)),
+        }
     # A bin of a row has a band for each owner, as tall as its share.
     (axis,), (_, _, left, right) = layouts.dealt_axes(layout), viewport.bounds()
     threads = np.arange(layout.threads)
@@ -292,19 +332,55 @@ def _cells(shared: SharedCells, boxes: Columns) -> Columns:
     share = (through - before) / (right - left)[:, None]
     cell, by = np.nonzero(share)
     bottom = share.cumsum(axis=1)[cell, by] - 0.5
-    lit = (local[cell, by] if layout.threads == local.shape[1] else by < 0) | resting
     bands = {name: column[cell] for name, column in {**boxes, **words}.items()}
     return {
         **bands,
         "top": bottom - share[cell, by],
         "bottom": bottom,
-        "colour": palette[lit * 1, by],
+        "colour": shared.colours(cell, by),
+    }
+
+
+def _shown_owners(shared: SharedCells) -> Integers:
+    """Give the owner whose colour each cell has: in a bin of several, one that was seen there.
+
+    Neighbouring bins show their owners in turn, along the axes on which those change. A stripe for
+    each owner in every bin would be too thin for the eye, and blend into grey.
+    """
+    layout, viewport = shared.layout, shared.viewport
+    if MIXED not in shared.owner:
+        return shared.owner
+    cell = np.arange(len(shared.owner))
+    present = np.zeros((len(cell), layout.threads), bool)
+    present[cell, probe_owners(layout, viewport)] = True
+    if shared.marked:
+        seen = (shared.written[0] | shared.read[0])[:, :-1]
+        present = np.where(seen.any(axis=1, keepdims=True), seen, present)
+    row, column = np.divmod(cell, viewport.grid.shape[1])
+    down, across = (
+        np.ptp(probe_owners(layout, viewport, along), axis=0) > 0 for along in ((1, 0), (0, 1))
+    )
+    turn = (row * down + column * across) % present.sum(axis=1)
+    return np.asarray((present.cumsum(axis=1) > turn[:, None]).argmax(axis=1))
+
+
+def _owner_labels(shared: SharedCells, boxes: Columns, above_values: bool) -> Columns:
+    """Name the owner of each rectangle that has one, if those are few enough."""
+    owned = shared.owner[:, None] == np.arange(shared.layout.threads)
+    merged, first = _merged(shared.viewport, boxes, owned)
+    if above_values:
+        merged = {**merged, "bottom": merged["top"] + (boxes["bottom"] - boxes["top"])[first] / 3}
+    thread = shared.owner[first]
+    names = [f"thread {each}" for each in thread.tolist()]
+    labels = labels_on({**merged, "colour": shared.colours(first, thread)}, names)
+    return {
+        name: column[: len(first) * (len(first) <= MAX_LABELS)] for name, column in labels.items()
     }
 
 
 def _bars(shared: SharedCells, boxes: Columns) -> Columns:
     """Bars in a remote thread's colour: at a cell's top for a write, at its bottom for a read."""
-    colours = np.array([pe_colour(pe) for pe in range(shared.read[1].shape[1])])
+    colours = np.array([*map(pe_colour, range(shared.read[1].shape[1] - 1)), SLATE])
     parts = []
     # A margin keeps a bar from running into the next cell, which often has its colour.
     margin = 0.0 if shared.viewport.binned else 0.08
@@ -334,19 +410,20 @@ def _labels(shared: SharedCells, boxes: Columns, cells: Columns) -> Columns:
     }
 
 
-def _legend(shared: SharedCells, cells: Columns, bars: Columns) -> tuple[Key, ...]:
-    threads, used = shared.layout.threads, set(cells["colour"].tolist())
-    keys = [Key(f"thread {thread}", (pe_colour(thread),)) for thread in range(threads)]
-    if threads > 8:
-        keys = [Key(f"{threads} threads: hover to tell which", tuple(map(pe_colour, range(8))))]
-    if used & {GREY, _pale(GREY)}:
-        keys.append(Key("several owners", (GREY,)))
+def _legend(shared: SharedCells, bars: Columns) -> tuple[Key, ...]:
+    keys = list(pe_keys(list(range(shared.layout.threads)), "thread"))
+    if MIXED in shared.owner and not shared.banded:
+        keys.append(
+            Key("bins with several owners show them in turn", tuple(map(pe_colour, range(2))))
+        )
     if shared.marked:
-        keys.append(Key("bright: local access; pale: none", (pe_colour(0), _pale(pe_colour(0)))))
+        words = f"bright: local access; pale: {shared.accesses.unmarked}"
+        keys.append(Key(words, (pe_colour(0), _pale(pe_colour(0)))))
     if len(bars["colour"]):
         keys.append(Key("bar: that thread's remote write (top) or read (bottom)", (GREY,), "line"))
     if SLATE in bars["colour"]:
-        keys.append(Key("several remote threads", (SLATE,), "line"))
+        unknown = ", or an unknown one" if shared.written[1][:, -1].any() else ""
+        keys.append(Key(f"several remote threads{unknown}", (SLATE,), "line"))
     return tuple(keys)
 
 
@@ -355,7 +432,7 @@ def _table(shared: SharedCells) -> pd.DataFrame:
     top, bottom, left, right = shared.viewport.bounds()
     values = zip(shared.values.tolist(), shared.known, strict=True)
     written, read = (
-        [tuple(np.flatnonzero(cell).tolist()) for cell in local | remote]
+        [tuple(list_accessors(cell)) for cell in local | remote]
         for local, remote in (shared.written, shared.read)
     )
     return pd.DataFrame(
@@ -368,6 +445,6 @@ def _table(shared: SharedCells) -> pd.DataFrame:
             "value": [value if known else None for value, known in values],
             "written_by": written,
             "read_by": read,
-            "remote": (shared.written[1] | shared.read[1]).any(axis=1),
+            "remote": (shared.written[1] | shared.read[1])[:, :-1].any(axis=1),
         }
     )

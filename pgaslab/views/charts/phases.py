@@ -27,7 +27,7 @@ from pgaslab.views.chart import (
     tint,
 )
 from pgaslab.views.charts import calls, findings
-from pgaslab.views.charts.arrows import arrow_layers
+from pgaslab.views.charts.arrows import COLLECTIVE, DELIVERY, arrow_layers
 from pgaslab.views.charts.words import pe_axis, quote, rows_height
 from pgaslab.views.focus import Focus
 from pgaslab.views.narrowing import Rows
@@ -96,6 +96,9 @@ def draw(tables: Tables, choice: str | None) -> Frame:
     ]
     if rows["blocked"].sum() > (end - begin) / 2000:
         legend.append(Key("other waits", (SLATE,)))
+    if found.deliveries is not None and len(found.deliveries):
+        layers |= calls.delivery_arrows(tables, found.deliveries, scale)
+        legend.append(Key("a collective's data", (COLLECTIVE,), "dashes"))
     lasts = _last(trace.phases, n)
     last = lasts[(lasts["arrive"] >= begin) & (lasts["arrive"] <= end)]
     if 0 < len(last) <= MAX_MARKED:
@@ -113,7 +116,7 @@ def draw(tables: Tables, choice: str | None) -> Frame:
     if first or trace.dropped_phases:
         shown = len(np.unique(every["phase"]))
         notes.append(f"This is a sample: {shown:,} of {_count(trace):,} phases.")
-    if trace.dropped and found.with_arrows is not None:
+    if (trace.dropped or trace.dropped_deliveries) and found.with_arrows is not None:
         notes.append("This is a sample: transfers that the trace dropped have no arrows.")
     left, right = (begin * scale, end * scale) if focus.window else whole
     frame = Frame(
@@ -126,7 +129,7 @@ def draw(tables: Tables, choice: str | None) -> Frame:
         height=rows_height(n, 42, 130, 280),
         legend=tuple(legend),
         notes=tuple(notes),
-        hints=note_if(found.with_arrows is None, ZOOM_HINT),
+        hints=note_if(found.with_arrows is None or found.deliveries is None, ZOOM_HINT),
     )
     return findings.marked(frame, trace, lambda each: _work_in(rows, each._phases, scale))
 
@@ -336,6 +339,7 @@ CHART = Chart(
         Layer("calls", "boxes", calls.TIPS),
         Layer("barriers", "lines", size=1),
         *arrow_layers(1, calls.TIPS),
+        *arrow_layers(1.5, calls.TIPS, kind=DELIVERY),
         Layer("last", "points", marker="diamond", size=12),
         *findings.LAYERS,
         Layer("picked", "lines", size=2.5),

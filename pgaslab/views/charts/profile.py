@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pgaslab.analysis import FACTORS, Advice, advise, profile
+from pgaslab.analysis.constructs import KINDS, NAMES, Kind
 from pgaslab.analysis.factors import COLUMNS
 from pgaslab.colours import pe_colour
 from pgaslab.markup import Row
@@ -26,6 +27,7 @@ from pgaslab.views.chart import (
     note_if,
     themed,
 )
+from pgaslab.views.charts.arrows import COLLECTIVE
 from pgaslab.views.charts.listing import left_out, listings
 from pgaslab.views.charts.words import pe_axis, rows_height
 from pgaslab.views.focus import OPS
@@ -42,10 +44,12 @@ COLOURS = {
     "local": "#99ddff",
     "cache": "#ffaabb",
     "io": "#bbcc33",
+    "collectives": COLLECTIVE,
     "notify": "#eedd88",
     "wait": themed("#c4c4c4", "#4a4a4a"),
 }
 _NAMES = {"bulk": "bulk transfers", "small": "small transfers", "local": "local", "io": "I/O"}
+_COLLECTIVES = [NAMES[op] for op, kind in KINDS.items() if kind is Kind.COLLECTIVE]
 #: Less time than this without a core, over all PEs, is any machine's noise.
 _NOTED_SHARE, _NOTED_SECONDS = 0.1, 0.02
 
@@ -151,9 +155,12 @@ def _in_focus(rows: pd.DataFrame, tables: Tables) -> pd.DataFrame:
 
 
 def _parts(rows: pd.DataFrame) -> pd.DataFrame:
-    """Give each colour a column of seconds. `notify` and `wait`, the two of "sync", have theirs."""
+    """Give each colour a column of seconds. `notify` and `wait`, the two of "sync", have theirs,
+    but the collectives that move data are set apart from other waits."""
     factor, seconds = rows["factor"].to_numpy(), rows["seconds"].to_numpy(float)
     own = {name: np.where(factor == name, seconds, 0) for name in FACTORS if name != "sync"}
+    own["collectives"] = np.where(rows["op"].isin(_COLLECTIVES), rows["wait"], 0)
+    own["wait"] = rows["wait"].to_numpy(float) - own["collectives"]
     return rows.assign(**own, count=np.where(factor == "execution", 0, rows["count"]))
 
 

@@ -1,4 +1,5 @@
-"""The replay: a finished run's transfers one at a time, on the heaps and in the source."""
+"""The replay: a finished run's transfers one at a time, with their values, on the heaps and in
+the source."""
 
 from __future__ import annotations
 
@@ -14,18 +15,33 @@ from pgaslab.analysis.tables import event_table
 from pgaslab.colours import pe_colour
 from pgaslab.markup import Row
 from pgaslab.records import READS
-from pgaslab.telemetry.tables import EVENTS, Allocation, Place, Trace
+from pgaslab.telemetry.tables import EVENTS, Place, Trace
 from pgaslab.units import counted, format_duration, format_size
-from pgaslab.views.chart import GREY, INK, Chart, Columns, Frame, Layer, Step, labels_on
+from pgaslab.views.chart import (
+    GREY,
+    INK,
+    Chart,
+    Columns,
+    Frame,
+    Layer,
+    Step,
+    ink_on,
+    join,
+    labels_on,
+)
 from pgaslab.views.charts.arrows import arrow_layers, arrows
 from pgaslab.views.charts.heap import HeapRow, lay_out
 from pgaslab.views.charts.listing import key_of, left_out, listings
+from pgaslab.views.charts.transfers import Moved, extent_of, moved_by
 from pgaslab.views.charts.words import pe_axis, pe_keys, rows_height
 from pgaslab.views.focus import MOVES
 from pgaslab.views.narrowing import Rows, first_or_last, mask_of, matcher
 from pgaslab.views.source import Tables
 
 MAX_STEPS = 2000
+#: A transfer of more pieces than this is one box. An array of more elements has no values in it.
+MAX_PIECES = 16
+MAX_LABELLED = 256
 
 
 def draw(tables: Tables, choice: str | None) -> Frame:
@@ -42,7 +58,7 @@ def draw(tables: Tables, choice: str | None) -> Frame:
     events = first_or_last(trace.events, mask, MAX_STEPS, newest=False)
     if not len(events):
         summary = "No put, get or atomic." if trace.traced else "The run was not traced."
-        return Frame(title, summary, lambda: event_table(trace, np.empty(0, EVENTS)))
+        return Frame(title, summary, lambda: _table(trace, np.empty(0, EVENTS), []))
     used = Counter(events["allocation"].tolist())
     heap_row, notes = lay_out([trace.allocations[id] for id, _ in used.most_common()], n, top=0.22)
     events = events[np.isin(events["allocation"], [block.id for block in heap_row.blocks])]
@@ -57,8 +73,13 @@ def draw(tables: Tables, choice: str | None) -> Frame:
     counts = Counter(place for place in places if place.line).most_common()
     lines = {place: Row((f"{count:,}",)) for place, count in counts}
     boxes = {**heap_row.boxes(()), "colour": [GREY] * (n * len(heap_row.blocks))}
-    marks = _marks(heap_row, events)
-    middle = (marks["left"] + marks["right"]) / 2
+    texts = {file: text.splitlines() for file, text in tables.texts.items()}
+    source = ["".join(texts.get(p.file, [])[p.line - 1 : p.line]) for p in places]
+    moved = list(moved_by(trace, events, source))
+    marks = _marks(heap_row, events, moved)
+    # An arrow meets its transfer's first piece beside the value.
+    firsts = np.unique(marks["step"], return_index=True)[1]
+    at = (0.85 * marks["left"] + 0.15 * marks["right"])[firsts]
     above = {name: np.asarray(boxes[name])[: len(heap_row.blocks)] for name in ("left", "right")}
     above |= {
         "top": np.full(len(heap_row.blocks), -0.4),
@@ -67,18 +88,20 @@ def draw(tables: Tables, choice: str | None) -> Frame:
     names = [block.array.name for block in heap_row.blocks]
     return Frame(
         title,
-        f"{counted(len(events), 'transfer')}, in the order in which they began.",
-        lambda: event_table(trace, events),
+        f"{counted(len(events), 'transfer')}, in the order in which they began. "
+        "An element shows the last value that one moved.",
+        lambda: _table(trace, events, moved),
         {
             "blocks": boxes,
             "past": marks,
             "now": marks,
             "rules": heap_row.rules(),
+            "values": _labels(heap_row, events, moved),
             "labels": {
                 **labels_on({**above, "colour": [GREY] * len(names)}, names),
                 "colour": [INK] * len(names),
             },
-            **arrows(events, (middle, middle), 0.42, {"step": marks["step"]}),
+            **arrows(events, (at, at), 0.42, {"step": np.arange(len(events))}),
         },
         x=heap_row.x_axis(),
         y=replace(pe_axis(n), end=-0.4),
@@ -90,59 +113,86 @@ def draw(tables: Tables, choice: str | None) -> Frame:
         notes=notes + left_out(lines),
         sheets=listings(tables.texts, ("transfers",), lines),
         steps=tuple(
-            Step(_caption(trace, event), key_of(place), pe_colour(int(event["pe"])))
-            for event, place in zip(events, places, strict=True)
+            Step(_caption(event, what), key_of(place), pe_colour(int(event["pe"])))
+            for event, what, place in zip(events, moved, places, strict=True)
         ),
         step=min(focus.step or 0, len(events) - 1),
     )
 
 
-def _extent(events: Any) -> tuple[Any, Any]:
-    """From the first byte that a transfer touched to just past the last."""
-    blocks = events["nbytes"] // np.maximum(events["width"], 1)
-    reach = np.where(events["width"], (blocks - 1) * events["stride"], 0)
-    length = np.where(events["width"], events["width"], events["nbytes"])
-    return events["offset"] + np.minimum(reach, 0), events["offset"] + np.maximum(reach, 0) + length
+def _table(trace: Trace, events: Rows, moved: list[Moved]) -> pd.DataFrame:
+    names, values = [each.name.rstrip(",") for each in moved], [each.words for each in moved]
+    return event_table(trace, events).assign(elements=names, values=values)
 
 
-def _marks(heap_row: HeapRow, events: Rows) -> Columns:
+def _placed(heap_row: HeapRow, events: Rows, low: Any, high: Any) -> dict[str, Any]:
+    """Boxes for some bytes of the events' allocations, on their peers."""
     index = {block.id: k for k, block in enumerate(heap_row.blocks)}
-    k = np.array([index[id] for id in events["allocation"].tolist()])
+    k = np.array([index[id] for id in events["allocation"].tolist()], int)
     per_byte = (heap_row.widths / [max(block.nbytes, 1) for block in heap_row.blocks])[k]
-    left, right = (heap_row.lefts[k] + edge * per_byte for edge in _extent(events))
     return {
-        "left": left,
-        # One element of a large array would be too thin to see.
-        "right": np.maximum(right, left + heap_row.x_axis().end / 250),
+        "left": heap_row.lefts[k] + low * per_byte,
+        "right": heap_row.lefts[k] + high * per_byte,
         "top": events["peer"] + heap_row.top,
         "bottom": events["peer"] + 1 - heap_row.top,
-        "colour": [pe_colour(pe) for pe in events["pe"].tolist()],
-        "step": np.arange(len(events)),
     }
 
 
-def _caption(trace: Trace, event: Any) -> str:
-    way = "from" if event["op"] in READS else "to"
-    what = _elements(trace.allocations[int(event["allocation"])], event)
-    return (
-        f"PE {event['pe']}: {NAMES[event['op']]} of {format_size(int(event['nbytes']))} {way} "
-        f"{what} on PE {event['peer']}, in phase {event['phase']}, "
-        f"at {format_duration(event['start'])}"
+def _marks(heap_row: HeapRow, events: Rows, moved: list[Moved]) -> Columns:
+    """A box for each piece of each transfer."""
+    sizes = {block.id: block.array.dtype.itemsize for block in heap_row.blocks}
+    pieces = []
+    for step, (low, high, what) in enumerate(zip(*extent_of(events), moved, strict=True)):
+        own = [(step, low, high)]
+        if what.offsets is not None and len(what.offsets) > 1:
+            offsets, size = np.unique(what.offsets), sizes[int(events["allocation"][step])]
+            if len(gaps := np.flatnonzero(np.diff(offsets) > 1)) < MAX_PIECES:
+                ends = zip(offsets[[0, *(gaps + 1)]], offsets[[*gaps, -1]] + 1, strict=True)
+                own = [(step, first * size, end * size) for first, end in ends]
+        pieces += own
+    steps, lows, highs = np.array(pieces, np.int64).T
+    boxes = _placed(heap_row, events[steps], lows, highs)
+    return {
+        **boxes,
+        # One element of a large array would be too thin to see.
+        "right": np.maximum(boxes["right"], boxes["left"] + heap_row.x_axis().end / 250),
+        "colour": [pe_colour(pe) for pe in events["pe"][steps].tolist()],
+        "step": steps,
+    }
+
+
+def _labels(heap_row: HeapRow, events: Rows, moved: list[Moved]) -> Columns:
+    """Each value that was moved, from its step `until` the next that reaches its element."""
+    blocks, rows = {block.id: block for block in heap_row.blocks}, list[list[Any]]()
+    showing: dict[tuple[int, int], dict[int, list[Any]]] = {}
+    for step, (id, peer) in enumerate(events[["allocation", "peer"]].tolist()):
+        size, what = blocks[id].array.dtype.itemsize, moved[step]
+        if blocks[id].nbytes > MAX_LABELLED * size:
+            continue
+        shown = showing.setdefault((id, peer), {})
+        for place in shown.keys() & set(shown if what.offsets is None else what.offsets.tolist()):
+            shown.pop(place)[1] = step
+        for place, text in what.values.items():
+            shown[place] = [step, len(events), place * size, (place + 1) * size, text]
+            rows.append(shown[place])
+    steps, until, low, high = np.array([row[:4] for row in rows], np.int64).reshape(-1, 4).T
+    boxes = {**_placed(heap_row, events[steps], low, high), "colour": [GREY] * len(rows)}
+    labels = {**labels_on(boxes, [row[4] for row in rows]), "step": steps}
+    # A value first stands on its PE's full colour, and then on the trace that this leaves.
+    fresh = np.array([ink_on(pe_colour(pe)) for pe in events["pe"][steps].tolist()], str)
+    return join(
+        {**labels, "colour": fresh, "until": steps + 1},
+        {**labels, "colour": np.full(len(rows), INK), "step": steps + 1, "until": until},
     )
 
 
-def _elements(block: Allocation, event: Any) -> str:
-    array, size = block.array, max(block.array.dtype.itemsize, 1)
-    begin, end = _extent(event)
-    first, last = int(begin) // size, -(-int(end) // size)
-    index = f"{first}" if last - first == 1 else f"{first}:{last}"
-    if event["width"] and last - first > 1:
-        stride = abs(int(event["stride"]))
-        index += f":{stride // size}" if event["width"] == size and stride else ", in blocks"
-    if array.layout is not None:
-        return f"{array.name}.local{'.flat' if len(array.shape) > 1 else ''}[{index}]"
-    flat = "" if len(array.shape) == 1 else ".flat" if array.strides[-1:] == (size,) else ".T.flat"
-    return f"{array.name}{flat}[{index}]" if array.shape else array.name
+def _caption(event: Any, what: Moved) -> str:
+    way = "from" if event["op"] in READS else "to"
+    return (
+        f"PE {event['pe']}: {NAMES[event['op']]} of {format_size(int(event['nbytes']))} {way} "
+        f"{what.name} on PE {event['peer']}, in phase {event['phase']}, "
+        f"at {format_duration(event['start'])}{': ' if what.words else ''}{what.words}"
+    )
 
 
 CHART = Chart(
@@ -154,6 +204,7 @@ CHART = Chart(
         Layer("now", "boxes", timed="now"),
         Layer("rules", "lines", size=1),
         Layer("labels", "labels"),
+        Layer("values", "labels", timed="span"),
         *arrow_layers(3, timed="now"),
     ),
     wide=True,

@@ -80,7 +80,7 @@ class Tiles:
         return self._place(lane, pe, top, bottom, left, right)
 
     def lanes(self) -> Columns:
-        """The backing of the lanes for marks, which shows where no PE has been."""
+        """The backing of the lanes for marks, which shows where no PE was seen."""
         pe = np.arange(self.n)
         zero = np.zeros_like(pe)
         tall, wide = self.extent
