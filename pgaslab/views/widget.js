@@ -36,14 +36,16 @@ async function unpack(bytes) {
 
 // A control that has had no answer for these milliseconds says that it is waiting.
 const PATIENCE = 400;
+// The page leaves the cores to the PEs, as feeder.py does, unless a button was just pressed.
+const [REST, LONGEST_REST, EAGER] = [2, 1000, 1000];
 
 function initialize({ model }) {
   const bokeh = library(model.get("version"));
   const slots = document.getElementsByClassName(model.get("slot"));
   const panes = new Set();
-  let figures, bytes, moment, unpacked, sweeper, waiter, looked, painted, held, keeping;
+  let figures, bytes, moment, unpacked, sweeper, waiter, looked, painted, held, keeping, wake;
   let [busy, again, closed, overdue, unsaved] = [false, false, false, false, false];
-  let [kernel, ticket] = ["", 0];
+  let [kernel, ticket, reached, pressed] = ["", 0, 0, -Infinity];
 
   const answered = () => (moment?.ticket ?? 0) >= ticket;
   const link = {
@@ -57,11 +59,22 @@ function initialize({ model }) {
     // The frame that answers bears the ticket.
     ask(message) {
       if (model.get("fixed") || kernel === "gone") return;
-      if (answered()) waiter = setTimeout(() => ((overdue = true), tell()), PATIENCE);
+      if (answered()) expect();
+      if (message.kind === "press") pressed = performance.now();
+      wake?.();
       ticket = Math.max(ticket, moment?.ticket ?? 0) + 1;
       model.send({ ...message, ticket });
     },
   };
+
+  function expect() {
+    overdue = false;
+    clearTimeout(waiter);
+    waiter = setTimeout(() => {
+      overdue = !answered();
+      tell();
+    }, PATIENCE);
+  }
 
   function keep(message) {
     if (held) return held.set(message.output.metadata.pgaslab_output.key, message);
@@ -88,7 +101,6 @@ function initialize({ model }) {
 
   function tell() {
     if (!moment) return;
-    if (answered()) overdue = Boolean(clearTimeout(waiter));
     const [{ banner, origin }] = moment.frames;
     const pictured = slots[0]?.querySelector("img")?.alt ?? "";
     const older = ![origin, ...moment.frames.map((f) => f.summary)].every((t) => pictured.includes(t));
@@ -142,9 +154,17 @@ function initialize({ model }) {
         again = false;
         if (slots.length && unpacked !== bytes) moment = await unpack((unpacked = bytes));
         for (const slot of moment ? adopt() : []) await mountIn(slot);
-        for (const pane of panes) pane.show(moment, answered());
+        const [began, news] = [performance.now(), moment && moment.ticket !== reached];
+        if (news) expect(), (reached = moment.ticket);
+        // A frame from before a pick would only hold up the answer.
+        for (const pane of panes)
+          if (news || answered() || overdue || !pane.panels[0].frame) pane.show(moment, answered());
         tell();
-        await new Promise(requestAnimationFrame);
+        // Bokeh paints in the first of these.
+        for (const _ of [1, 2]) await new Promise(requestAnimationFrame);
+        const rest = Math.min(REST * (performance.now() - began), LONGEST_REST);
+        if (answered() && began - pressed > EAGER)
+          await new Promise((resolve) => setTimeout((wake = resolve), rest));
       }
     } finally {
       busy = false;
@@ -155,7 +175,7 @@ function initialize({ model }) {
   // An output that was cleared, or scrolled far away, gives its figures up after a while.
   function sweep() {
     sweeper = undefined;
-    if (!busy) [...panes].filter(({ node }) => !node.isConnected).forEach(unmount);
+    [...panes].filter(({ node, panels }) => !node.isConnected && panels[0].frame).forEach(unmount);
     if (panes.size) look();
   }
 
@@ -210,6 +230,7 @@ function initialize({ model }) {
   const watches = [watchKernel(model, kernelIs), beforeSaves(model, paint)];
   const close = () => {
     closed = true;
+    wake?.();
     painted?.resolve();
     release();
     for (const stop of watches) stop();
