@@ -1,4 +1,4 @@
-"""Make docs/dashboard.png: the dashboard docked in JupyterLab, while the heat solver runs.
+"""Make docs/dashboard.png: the dashboard in JupyterLab, while the heat solver runs.
 
 It needs Chromium and the `dev` extra: `.venv/bin/python docs/screenshot.py`.
 """
@@ -31,16 +31,13 @@ def main() -> None:
         browser["chromium"]() as chromium,
     ):
         path = notebook.write(Path(folder, "heat.ipynb"))
-        book = notebook(chromium, url_of, path, size=(1280, 720))
+        book = notebook(chromium, url_of, path, size=(1280, 800))
         book.command("application:toggle-left-area")
         book.run(0, START)
         book.run(2, "%pgas dashboard")
-        book.dock()
-        # The docked copy is the one to look at.
-        book.page.locator(".jp-Notebook .jp-Cell").nth(2).locator(".jp-OutputCollapser").click()
         book.start(1, SOLVE)
         book.wait_for("phases", "work", SPREAD)
-        book.page.screenshot(path=DOCS / "dashboard.png")
+        book.page.locator(".pgaslab-pane").screenshot(path=DOCS / "dashboard.png")
         book.close()
 
 

@@ -1,6 +1,6 @@
 // One chart on a page. widget.py joins this to the other scripts.
 
-const INK = "#212121";
+const [INK, GREY] = ["#212121", "#8c8c8c"];
 // The pixels of a figure that are not its plot: the axis under it, and its margins.
 const AXIS_HEIGHT = 55;
 
@@ -33,7 +33,6 @@ class Panel {
     this.shown = {};
     // The ends that each axis was last given. Where it has others, the user has zoomed.
     this.aimed = {};
-    // Small lettering may fill its room to the top.
     this.shrunk = 1;
     this.title = element("span", "pgaslab-title");
     this.menu = keepKeys(element("select", "pgaslab-menu"));
@@ -125,8 +124,8 @@ class Panel {
     this.document = this.figure.document;
     this.node.bokehDocument = this.document;
     // The style sheet gives the plot its room, and the figure fills it.
-    const room = new ResizeObserver(() => this.fit());
-    room.observe(this.plot);
+    const room = new ResizeObserver(() => (this.fit(), this.reveal()));
+    for (const part of [this.plot, this.sheets]) room.observe(part);
     this.dispose = () => {
       room.disconnect();
       this.views.clear();
@@ -330,8 +329,10 @@ class Panel {
     const { width, height } = this.view.frame.bbox;
     const across = width / Math.abs(x_range.end - x_range.start);
     const down = height / Math.abs(y_range.end - y_range.start);
-    const [wide, tall] = this.link.get("letter").map((pixels, k) => pixels * this.shrunk ** (1 + 2 * k));
-    const fits = (text, k) => labels.width[k] * across >= text.length * wide && labels.height[k] * down >= tall;
+    const [wide, tall] = this.link.get("letter").map((pixels) => pixels * this.shrunk);
+    // A heading is grey, and has no neighbour above or below to run into.
+    const high = (k) => labels.height[k] * down >= (labels.colour[k] === GREY ? tall / 2 : tall);
+    const fits = (text, k) => labels.width[k] * across >= text.length * wide && high(k);
     const forms = (text) => [text, text.replace(/.*\b(?:PE|thread) (\d+)$/, "$1")];
     return labels.text.map((text, k) => forms(text).find((form) => fits(form, k)) ?? "");
   }

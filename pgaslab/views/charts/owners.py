@@ -192,6 +192,8 @@ def draw_shared(tables: Tables, block: Allocation) -> Frame:
     cells, bars = _cells(shared, boxes), _bars(shared, boxes)
     layers = {"owners": cells, "remote": bars}
     with_values = len(index) <= MAX_LABELS and not viewport.binned
+    # A low cell has room for one label, and colour alone does not tell many owners apart.
+    with_values &= layout.threads <= FEW_THREADS or viewport.grid.rows <= 12
     labels = [_labels(shared, boxes, cells)] if with_values else []
     if layout.threads > FEW_THREADS:
         labels.append(_owner_labels(shared, boxes, with_values))
