@@ -243,8 +243,9 @@ def legible(labels: Columns, frame: Frame, width: float) -> list[str]:
 
 
 def _fitted(text: str, letters: float) -> str:
-    """A label that names a PE shrinks to the number, before it gives up."""
-    forms = (text, re.sub(r".*\b(?:PE|thread) (\d+)$", r"\1", text))
+    """A label that ends in "PE 12" shrinks to that, and then to "12", before it gives up."""
+    named = re.search(r"\b((?:PE|thread) (\d+))$", text)
+    forms = (text, *(named.groups() if named else ()))
     return next((form for form in forms if len(form) <= letters), "")
 
 

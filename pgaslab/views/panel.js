@@ -333,7 +333,7 @@ class Panel {
     // A heading is grey, and has no neighbour above or below to run into.
     const high = (k) => labels.height[k] * down >= (labels.colour[k] === GREY ? tall / 2 : tall);
     const fits = (text, k) => labels.width[k] * across >= text.length * wide && high(k);
-    const forms = (text) => [text, text.replace(/.*\b(?:PE|thread) (\d+)$/, "$1")];
+    const forms = (text) => ["$&", "$1", "$2"].map((part) => text.replace(/.*\b((?:PE|thread) (\d+))$/, part));
     return labels.text.map((text, k) => forms(text).find((form) => fits(form, k)) ?? "");
   }
 }

@@ -75,6 +75,6 @@ def test_a_saved_figure_has_a_numbered_colour_for_each_of_64_pes(tmp_path):
 
 
 def test_a_label_with_no_room_for_a_pes_name_gives_its_number():
-    labels = {"text": ["read by PE 12"] * 3, "width": [100, 20, 10], "height": [20] * 3}
+    labels = {"text": ["read by PE 12"] * 4, "width": [100, 40, 20, 10], "height": [20] * 4}
     frame = Frame("", "", dict, x=Axis("", 0, 100), y=Axis("", 0, 100), height=100)
-    assert legible(labels, frame, 100) == ["read by PE 12", "12", ""]
+    assert legible(labels, frame, 100) == ["read by PE 12", "PE 12", "12", ""]
