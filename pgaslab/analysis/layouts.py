@@ -161,9 +161,11 @@ def _accesses(
 
 def _best(layout: Layout, accesses: _Accesses) -> tuple[Layout, float, bool]:
     """Give the first of the layouts that do about best, its share, and how it was tried."""
+    # A loop that one thread runs has no affinity to follow.
+    parallel = np.bincount(accesses.pe).max() < 0.9 * len(accesses.pe)
     tried = [
         (other, accesses.local_share(other, following), following)
-        for following in (False, True)
+        for following in ((False, True) if parallel else (False,))
         for other in _candidates(layout, accesses)
     ]
     most = max(share for _, share, _ in tried)

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pgaslab.analysis.constructs import NAMES, Kind, is_kind, is_op
+from pgaslab.analysis.constructs import KINDS, NAMES, Kind, is_kind, is_op
 from pgaslab.analysis.timeline import latest, number_rows
 from pgaslab.analysis.traffic import MIN_CALLS, SITE, Traffic
 from pgaslab.analysis.wording import Advice, advice, name_places, name_variable, quoted
@@ -26,12 +26,15 @@ _MIN_SECONDS = 0.002
 
 
 class _Site:
-    """One line's remote puts or gets on one variable: their totals, and their events."""
+    """One line's remote calls of one kind on one variable: their totals, and their events."""
 
     def __init__(self, traffic: Traffic, rows: pd.DataFrame) -> None:
         self.rows, self.cost, self.places = rows, traffic.cost(rows), traffic.places(rows)
         self.op, allocation, file, line = rows[SITE].iloc[0].tolist()
         self.name, self.allocation = name_variable(traffic.trace, allocation), allocation
+        block = traffic.trace.allocations.get(allocation)
+        self.is_shared = block is not None and block.array.layout is not None
+        self.room = block.nbytes if block else np.inf
         self.counts = rows.groupby("pe")["count"].sum()
         self.pes = self.counts[self.counts >= self.counts.max() / 4].index.tolist()
         self.size = max(round(rows["nbytes"].sum() / self.counts.sum()), 1)
@@ -57,14 +60,37 @@ class _Site:
 
 def wasteful_lines(traffic: Traffic) -> Iterator[Advice]:
     """Find the lines whose transfers could be far fewer."""
-    plain = traffic.remote[is_kind(traffic.remote["op"].to_numpy(), Kind.TRANSFER)]
+    remote = traffic.remote
+    plain = remote[is_kind(remote["op"].to_numpy(), Kind.TRANSFER) | (remote["completion"] > 0)]
     costs = plain.groupby(SITE)["cost"].transform("sum")
     for _, rows in plain[costs.rank(method="dense", ascending=False) <= 16].groupby(SITE):
         if rows["count"].sum() < _MIN_BATCH or traffic.cost(rows) < traffic.least:
             continue
         site = _Site(traffic, rows)
-        if len(site.events) and (found := _small(traffic, site) or _repeated(traffic, site)):
+        if not len(site.events):
+            continue
+        if KINDS[site.op] is Kind.ATOMIC:
+            found = _completed_singly(traffic, site)
+        else:
+            found = _small(traffic, site) or _repeated(traffic, site)
+        if found:
             yield found
+
+
+def _completed_singly(traffic: Traffic, site: _Site) -> Advice | None:
+    """Atomics cannot go as one, but they can be in flight together."""
+    completion, batch = traffic.cost(site.rows, "completion"), site.calls.sum()
+    batch /= site.batch.max() + 1
+    if completion < max(site.cost / 2, 5 * _MIN_SECONDS) or batch < _MIN_BATCH:
+        return None
+    problem = (
+        f"{name_pes(site.pes)} made {site.counts.sum():,} {NAMES[site.op]} calls on "
+        f"{quoted(site.name)}{name_places(site.places)}, and the quiets and fences after them took "
+        f"{format_duration(completion)}."
+    )
+    cure = "Let them travel together: one quiet or fence after the loop completes them all."
+    saving = completion * (1 - 1 / batch)
+    return advice("small-transfers", saving, site.pes, site.places, problem, cure, site.name)
 
 
 def _small(traffic: Traffic, site: _Site) -> Advice | None:
@@ -75,7 +101,7 @@ def _small(traffic: Traffic, site: _Site) -> Advice | None:
     if site.size >= link.threshold or (site.compiled and slow < _MIN_SECONDS):
         return None
     calls, is_put = site.calls.sum(), site.op in WRITES
-    pieces = calls if is_put else _distinct(traffic, site)
+    pieces = calls if is_put else _distinct(site)
     if site.counts.max() < MIN_CALLS and site.usual_cost(link.call) + slow < 5 * _MIN_SECONDS:
         return None
     if pieces < _MIN_BATCH * batches:
@@ -91,7 +117,7 @@ def _small(traffic: Traffic, site: _Site) -> Advice | None:
         cure += " The same elements are read again and again, so do that once, before the loop."
     if (completion := traffic.cost(site.rows, "completion")) > site.cost / 4:
         problem += f" The quiets and fences after them took {format_duration(completion)}."
-        cure += " Then complete them once, after the loop."
+        cure += " One quiet or fence after the loop then completes them all."
     sending = traffic.cost(site.rows.assign(cost=site.rows["nbytes"] * link.byte_seconds))
     saving = max(site.cost * (1 - batches / calls) - sending * pieces / calls, 0)
     if saving < traffic.least:
@@ -99,13 +125,12 @@ def _small(traffic: Traffic, site: _Site) -> Advice | None:
     return advice("small-transfers", saving, site.pes, site.places, problem, cure, site.name)
 
 
-def _distinct(traffic: Traffic, site: _Site) -> float:
+def _distinct(site: _Site) -> float:
     """How many of the calls went to a place that their batch had not been to."""
     events = site.events
     if not site.compiled:
         return float(number_rows(site.batch, events["offset"], events["nbytes"]).max() + 1)
-    block = traffic.trace.allocations.get(site.allocation)
-    room = max(block.nbytes // site.size, 1) if block else np.inf
+    room = max(site.room / site.size, 1)
     return float(np.minimum(np.bincount(site.batch, site.calls), room).sum())
 
 
@@ -113,7 +138,7 @@ def _repeated(traffic: Traffic, site: _Site) -> Advice | None:
     """Reads of what the PE has read before, and has no reason to think changed."""
     if site.op in WRITES or site.usual_cost(traffic.link.call) < _MIN_SECONDS:
         return None
-    share = 1 - _distinct(traffic, site) / site.calls.sum()
+    share = 1 - _distinct(site) / site.calls.sum()
     if share < 0.75 or _is_written_meanwhile(traffic, site):
         return None
     name = quoted(site.name)
@@ -149,9 +174,9 @@ def _batching(site: _Site, worth: float) -> str:
     events, verb = site.events, "put" if site.op in WRITES else "get"
     if site.compiled:
         return (
-            f"The loop is compiled: let it work on a local array, and {verb} the whole range in "
-            f"one call {'after' if verb == 'put' else 'before'} it."
-            + (" If other PEs write there too, put only your own." if verb == "put" else "")
+            f"The loop is compiled: let it work on a local array, and {verb} the elements in one "
+            f"call {'after' if verb == 'put' else 'before'} it, by a slice"
+            + (" or an index array." if site.is_shared else ".")
         )
     order = np.lexsort((events["offset"], site.batch))
     steps = np.diff(events["offset"][order])[np.diff(site.batch[order]) == 0]
@@ -163,11 +188,11 @@ def _batching(site: _Site, worth: float) -> str:
     if np.mean(moves == np.median(moves)) > 0.9:
         return f"They are evenly spaced: {verb} a slice with a step, or use one i{verb}."
     if verb == "get":
-        return _for_scattered_gets(events, worth)
+        return _for_scattered_gets(events, worth, site.is_shared)
     return "Collect the values and their indices for each PE, and put them in one call."
 
 
-def _for_scattered_gets(events: NDArray[Any], worth: float) -> str:
+def _for_scattered_gets(events: NDArray[Any], worth: float, is_shared: bool) -> str:
     """The cures for gets that together cost as much as one get of `worth` bytes.
 
     A trace cannot tell whether a get's address came from the one before, so both cases are named.
@@ -178,10 +203,13 @@ def _for_scattered_gets(events: NDArray[Any], worth: float) -> str:
         if span < worth
         else "That is too much to get whole. If"
     )
+    together = "start all the gets without blocking, and wait once"
+    if is_shared:
+        together = "read them all with one index array"
     return (
         f"They are scattered over {format_size(span)}. {whole} the places are known beforehand, "
-        "start all the gets without blocking, and wait once. If each depends on the last, as in a "
-        "search, send the question to the PE that has the data."
+        f"{together}. If each depends on the last, as in a search, send the question to the PE "
+        "that has the data."
     )
 
 

@@ -217,8 +217,10 @@ def serial_work(trace: Trace, work: Work, run: Timeline, explained: float) -> It
     excess = length - work.seconds - explained
     if not work.matters(excess) or excess < work.seconds * (work.noise.ratio - 1) * 0.8:
         return
-    shares = path.groupby("pe", sort=False)["work"].sum()
-    pes = shares[shares >= shares.max() / 4].index.tolist()
+    shares = path.groupby("pe")["work"].sum()
+    # In order of when each begins its real work, and not of its first moment on the path.
+    begun = path["pe"][path.groupby("pe")["work"].cumsum() >= path["pe"].map(shares) / 20]
+    pes = [pe for pe in begun.unique().tolist() if shares[pe] >= shares.max() / 4]
     # A PE that polls seems to work, and nobody seems to end its wait.
     if len(pes) < 2:
         return

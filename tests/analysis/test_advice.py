@@ -148,7 +148,7 @@ shmem.signal_set(baton, 1, right)
 def test_work_in_turn_is_a_long_critical_path(advise):
     [found] = advise(RELAY, n=5)
     assert (found.kind, found.pes, found.lines) == ("critical-path", [0, 1, 2, 3, 4], [3])
-    assert 0.1 < found.seconds < 0.3
+    assert 0.1 < found.seconds < 0.3 and "0 → 1 → 2 → 3 → 4" in found.message
 
 
 def test_the_critical_path_goes_through_a_signal_a_lock_and_a_barrier(labs):

@@ -67,7 +67,7 @@ TRANSFERS = {
     "put and quiet": (
         ("small-transfers", "x", 400),
         "for i in range(400):\n    shmem.p(x[i : i + 1], i, other)\n    shmem.quiet()",
-        "complete them once",
+        "One quiet or fence",
         "shmem.put(x, values, other)\nshmem.quiet()",
     ),
     "get_nbi and quiet": (
@@ -81,7 +81,7 @@ TRANSFERS = {
         ("small-transfers", "A", 100),
         "for i in range(300, 400):\n    A[i + 100 * other] = A[400 * me] + A[400 * me + 1]\n"
         "    upc.fence()",
-        "complete them once",
+        "One quiet or fence",
         "A[300 + 100 * other : 400 + 100 * other] = 0\nupc.fence()",
     ),
     "gets by one PE": (
@@ -93,8 +93,20 @@ TRANSFERS = {
     "random reads, compiled": (
         ("small-transfers", "H", 380),
         SUM + "f(H, index)",
-        "get the whole range",
-        SUM + "f(np.array(H[:]), index)",
+        "an index array",
+        SUM + "f(np.array(H[index]), np.arange(800))",
+    ),
+    "random reads": (
+        ("small-transfers", "H", 380),
+        "for k in index: H[k]",
+        "one index array",
+        "H[index]",
+    ),
+    "a loop on one thread": (
+        ("small-transfers", "H", 400),
+        "for k in range(800 * me): H[k]",
+        "get the whole slice",
+        "H[: 800 * me]",
     ),
     "a stencil": (
         ("layout", "S", 396),
@@ -147,6 +159,14 @@ def test_advice_on_transfers_names_the_whole_cost_and_its_cure_removes_it(far, n
     assert (found.kind, found.variable) == (kind, variable) and cure in found.cure
     assert 0.9 * trips * LATENCY <= found.seconds <= before.seconds
     assert remote_calls(after) <= remote_calls(before) / 40 and not about(after, *ON_TRANSFERS)
+
+
+@pytest.mark.slow
+def test_atomics_that_are_each_completed_need_only_one_quiet(far):
+    program = "for i in range(400):\n    shmem.atomic_add(total, 1, other)\n{}shmem.quiet()"
+    [found] = about(far.run(program.format("    ")), *ON_TRANSFERS)
+    assert found.seconds >= 0.9 * 400 * LATENCY and "one quiet" in found.cure
+    assert far.run(program.format("")).profile().query("op == 'quiet'")["count"].sum() == 2
 
 
 @pytest.mark.slow
@@ -239,6 +259,19 @@ def made_up(labs, phases, events=()):
             for name, value in fields.items():
                 row[name] = value
     return replace(labs(2).run("")._trace, seconds=10.0, spans={}, **tables)
+
+
+def test_each_wait_on_a_counter_depends_on_its_own_signal(labs):
+    # PE 0 runs two steps ahead while PE 1 has no core. With a core each, the steps would overlap.
+    flag = {"peer": 1, "allocation": 1}
+    signals = [{"pe": 0, "op": Op.SIGNAL_ADD, "start": at, "end": at, **flag} for at in (2, 4)]
+    waits = [
+        {"pe": 1, "op": Op.WAIT_UNTIL, "start": at, "end": at, "stalled": stalled, **flag}
+        for at, stalled in ((5, 5), (8, 0))
+    ]
+    phases = [{"pe": 0, "arrive": 4, "leave": 10}, {"pe": 1, "arrive": 10, "leave": 10}]
+    path = critical_path(made_up(labs, phases, signals + waits))
+    assert path[["pe", "work"]].to_numpy().tolist() == [[0, 2], [1, 5]]
 
 
 def test_the_path_keeps_a_task_whose_successor_came_too_late_to_wait(labs):
