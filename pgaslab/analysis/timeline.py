@@ -138,8 +138,15 @@ def _barriers(trace: Trace, events: NDArray[Any] | None) -> tuple[NDArray[Any], 
     op = np.where(phases["line"], Op.BARRIER_ALL, Op.END)
     waits = _as_waits(phases, start=phases["arrive"], end=departures(phases), op=op)
     waits["channel"] = np.where(passed, phases["phase"], -1)
-    # Where the other waits are not followed, they are left out of the work all the same.
-    waits["stalled"] = phases["stalled"] + (phases["blocked"] if events is None else 0)
+    if events is None:
+        # The other waits are not followed, but are left out of the work all the same.
+        waits["stalled"] = phases["stalled"] + phases["blocked"]
+    else:
+        # A phase's stalls include those before its other waits, which have them too.
+        stalls = events[events["stalled"] > 0]
+        keys = number_rows(*(np.concatenate([phases[k], stalls[k]]) for k in ("phase", "pe")))
+        earlier = np.bincount(keys[len(phases) :], stalls["stalled"], len(phases))
+        waits["stalled"] = np.maximum(phases["stalled"] - earlier[: len(phases)], 0)
     return waits, _as_posts(_ready(phases, events), phases["pe"], phases["phase"])[passed]
 
 

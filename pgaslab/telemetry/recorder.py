@@ -347,6 +347,8 @@ def _add_open_sums(
 
 def _totals(window: Window, count: int, clock: _Clock, files: _Files) -> NDArray[Any]:
     raw = window.records["totals"][:count].copy()
+    # A cancelled wait for the run's end was noted at whatever called the run.
+    raw["line"][raw["op"] == Op.END] = 0
     table: NDArray[Any] = np.empty(count, TOTALS)
     for name in ("peer", "op", "line", "allocation", "size_class", "count", "nbytes"):
         table[name] = raw[name]

@@ -182,6 +182,27 @@ def test_the_critical_path_goes_through_a_signal_a_lock_and_a_barrier(labs):
     assert (path["end"] - path["start"]).sum() == pytest.approx(run.seconds)
 
 
+def test_the_critical_path_has_every_task_of_the_longest_chain(labs, busy_machine, undisturbed):
+    lab = labs(4)
+    lab.run(PRELUDE)
+    graph = """
+    # For each task: its PE, its seconds, and the tasks that it needs.
+    tasks = [(0, 0.04, []), (1, 0.03, [0]), (2, 0.1, [0]), (3, 0.03, [0])]
+    tasks += [(0, 0.04, [1, 2]), (3, 0.04, [3, 4])]
+    done = shmem.zeros((6, 1), "i8")
+    for task, (owner, seconds, needs) in enumerate(tasks):
+        if owner == me:
+            for before in needs:
+                shmem.wait_until(done[before], "==", 1)
+            work(seconds)
+            for pe in range(npes):
+                shmem.atomic_set(done[task], 1, pe)
+    """
+    path = undisturbed(lab, textwrap.dedent(graph)).critical_path().query("work > 0.015")
+    assert path["pe"].tolist() == [0, 2, 0, 3]
+    assert path["work"].sum() == pytest.approx(0.22, rel=0.3)
+
+
 @pytest.mark.parametrize(
     "take", ["shmem.set_lock(guard)", "while shmem.test_lock(guard): work(1e-4)"]
 )

@@ -269,7 +269,7 @@ def test_each_wait_on_a_counter_depends_on_its_own_signal(labs):
         {"pe": 1, "op": Op.WAIT_UNTIL, "start": at, "end": at, "stalled": stalled, **flag}
         for at, stalled in ((5, 5), (8, 0))
     ]
-    phases = [{"pe": 0, "arrive": 4, "leave": 10}, {"pe": 1, "arrive": 10, "leave": 10}]
+    phases = [{"pe": 0, "arrive": 4, "leave": 10}, {"pe": 1, "arrive": 10, "leave": 10, "stalled": 5}]
     path = critical_path(made_up(labs, phases, signals + waits))
     assert path[["pe", "work"]].to_numpy().tolist() == [[0, 2], [1, 5]]
 
@@ -279,7 +279,7 @@ def test_the_path_keeps_a_task_whose_successor_came_too_late_to_wait(labs):
     flag = {"peer": 1, "allocation": 1}
     trace = made_up(
         labs,
-        [{"pe": 0, "arrive": 4, "leave": 10}, {"pe": 1, "arrive": 10, "leave": 10}],
+        [{"pe": 0, "arrive": 4, "leave": 10}, {"pe": 1, "arrive": 10, "leave": 10, "stalled": 7}],
         [
             {"pe": 0, "op": Op.SIGNAL_SET, "start": 4, "end": 4, **flag},
             {"pe": 1, "op": Op.WAIT_UNTIL, "start": 7, "end": 7, "stalled": 7, **flag},

@@ -77,6 +77,14 @@ def test_the_repr_the_report_and_the_timeline_tell_of_the_failure(labs, tmp_path
     assert sum(each["name"] == "work" and each["args"]["phase"] == 1 for each in records) == 2
 
 
+def test_a_pe_that_had_finished_waits_on_no_line(labs):
+    with pytest.raises(pgaslab.PEError) as caught:
+        labs(2).run("shmem.barrier_all()\n1 / me")
+    run = caught.value.run
+    assert run.phases.query("phase == 1")["line"].tolist() == [2, 0]
+    assert set(run.profile().query("op == 'end'")["line"]) == {0}
+
+
 def test_the_next_run_has_no_error_and_no_phase_too_many(labs):
     lab = labs(2)
     failed(lab, "PEError")
