@@ -15,9 +15,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pgaslab.analysis.constructs import is_op
 from pgaslab.analysis.traffic import MIN_CALLS, Traffic
 from pgaslab.analysis.wording import Advice, advice, name_places, quoted
 from pgaslab.layouts import Layout, affinity_size, describe, index_at, locate, squarest_grid
+from pgaslab.records import WRITES, Mark
 from pgaslab.telemetry.tables import Variable, name_pes
 
 #: Another layout must make this share of all accesses local, and this much more than are now.
@@ -101,14 +103,30 @@ def _draw_bytes(
 ) -> NDArray[Any]:
     """Draw one of the bytes that each event moved, counting from its offset.
 
-    The event of a compiled loop or an index array gives its pieces as evenly spaced, whatever they
-    were. Some layout would fit that spacing by chance, so they are taken to be anywhere in reach.
+    A scattered event gives its pieces as evenly spaced, and some layout would fit that spacing by
+    chance. So its byte is one that the PE is marked as having touched, or else any in its reach.
     """
     width = np.where(events["width"], events["width"], events["nbytes"]).astype(np.int64)
-    reach = events["nbytes"] // width * (events["stride"] + events["width"])
+    pieces, rest = divmod(random.integers(events["nbytes"]), width)
+    drawn: NDArray[Any] = pieces * events["stride"] + rest
+    # Its stride was rounded down to whole pieces.
+    reach = events["nbytes"] // width * (np.where(events["width"], events["stride"], width) + width)
     room = traffic.trace.allocations[array.allocation].nbytes - events["offset"]
-    reach = np.where(events["width"], np.clip(reach, 1, np.maximum(room, 1)), events["nbytes"])
-    return random.integers(reach)
+    reach, scattered = np.clip(reach, 1, np.maximum(room, 1)), events["scattered"] != 0
+    drawn[scattered] = random.integers(reach[scattered])
+    if (marks := traffic.trace.marks) is None or not scattered.any():
+        return drawn
+    kinds = np.where(is_op(events["op"], *WRITES), Mark.WRITTEN, Mark.READ)
+    for bitmap in marks.bitmaps[marks.bitmaps["allocation"] == array.allocation]:
+        own = scattered & (events["pe"] == bitmap["pe"]) & (events["peer"] == bitmap["peer"])
+        own = np.flatnonzero(own & (kinds == bitmap["kind"]))
+        grain, offsets = bitmap["grain"], events["offset"][own]
+        marked = np.flatnonzero(marks.bits(bitmap)) * grain
+        low, high = marked.searchsorted([offsets - grain + 1, offsets + reach[own]])
+        some = high > low
+        picked = marked[random.integers(low[some], high[some])]
+        drawn[own[some]] = picked + random.integers(grain, size=len(picked)) - offsets[some]
+    return drawn
 
 
 def _accesses(

@@ -154,6 +154,11 @@ class Marks:
     watched: bool = False
     missed: bool = False
 
+    def bits(self, bitmap: np.void) -> NDArray[np.bool_]:
+        """Unpack one of the `bitmaps`."""
+        packed = self.data[bitmap["first"] :][: -(-bitmap["bits"] // 8)]
+        return np.unpackbits(packed, count=bitmap["bits"], bitorder="little").view(bool)
+
 
 @dataclass(frozen=True)
 class Curve:

@@ -30,3 +30,11 @@ def test_compiled_code_has_the_same_counts_and_the_same_advice(labs):
         assert abs(run.profile().groupby("pe")["seconds"].sum() - run.seconds).max() < 1e-9
     assert {(each.kind, each.block) for each in runs[0].advice()} >= {("layout", 1000)}
     assert ("hot-spot", [0], [5]) in [(a.kind, a.pes, a.lines) for a in runs[1].advice()]
+
+
+def test_a_compiled_loop_with_a_step_is_told_the_layout_that_fits_it(labs):
+    lab = labs(3)
+    lab.run("@jit(opt=0)\ndef deal(A):\n    for i in range(upc.MYTHREAD, 90_000, 3): A[i] = i")
+    lab.run("A, B = upc.shared(90_000, block='*'), upc.shared(90_000, block=1)\ndeal(A), deal(B)")
+    assert [each.block for each in lab.run("deal(A)").advice() if each.kind == "layout"] == [1]
+    assert lab.run("deal(B)").traffic.trace() == 90_000 * 8

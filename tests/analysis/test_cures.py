@@ -202,6 +202,9 @@ def test_no_layout_is_promised_for_random_reads(far):
         )
         for code in ("f(G, picks)", "for k in picks[: 450 * (len(G) < 99)]: G[k]"):
             assert not about(far.run(code), "layout"), (seed, code)
+    # One thread's reads are just too few to fill their range, and so could pass for half of it.
+    far.run("G = upc.shared(1900, 'i8')\npicks = np.random.default_rng(0).integers(1900, size=1000)")
+    assert not about(far.run("if me == 0: f(G, picks)"), "layout")
 
 
 def test_false_sharing_goes_with_either_cure(labs):

@@ -31,6 +31,11 @@ A = upc.shared(600_000, block=BLOCK)
 for step in range(4):
     A[200_000 * me : 200_000 * me + 200_000] = step
 """
+STEPS = """
+A = upc.shared(3000, block=BLOCK)
+for step in range(100):
+    A[me::3] = step
+"""
 ROWS = """
 A = upc.shared((60, 50), block=BLOCK)
 for i in upc.forall(range(60)):
@@ -53,8 +58,9 @@ def advise(labs, program, block):
         (CYCLIC, "*", 1, 3),
         (SLICES, 1, 200_000, 3),
         (ROWS, 1, 50, 4),
+        (STEPS, "*", 1, 3),
     ],
-    ids=["stencil", "ranges", "one owner", "fives", "cyclic", "slices", "rows"],
+    ids=["stencil", "ranges", "one owner", "fives", "cyclic", "slices", "rows", "steps"],
 )
 def test_the_block_size_that_is_advised_cures_the_fault(labs, program, bad, good, line):
     [found] = advise(labs, program, bad)

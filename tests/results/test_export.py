@@ -85,7 +85,7 @@ def test_the_ending_picks_the_format_and_an_empty_run_exports(labs, tmp_path):
     assert json.loads((tmp_path / "a.json").read_text())["traceEvents"]
 
 
-@pytest.mark.parametrize("format", [None, "otf2"])
+@pytest.mark.parametrize("format", [None, "paraver"])
 def test_an_unknown_format_is_refused_and_nothing_is_written(run, tmp_path, format):
     with pytest.raises(ValueError, match="'perfetto', 'csv'"):
         run.export(tmp_path / "a.txt", format)
