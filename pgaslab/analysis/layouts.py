@@ -19,8 +19,8 @@ from pgaslab.analysis.constructs import is_op
 from pgaslab.analysis.traffic import MIN_CALLS, Traffic
 from pgaslab.analysis.wording import Advice, advice, name_places, quoted
 from pgaslab.layouts import Layout, affinity_size, describe, index_at, locate, squarest_grid
-from pgaslab.records import WRITES, Mark
-from pgaslab.telemetry.tables import Variable, name_pes
+from pgaslab.records import WRITES
+from pgaslab.telemetry.tables import Mark, Variable, name_pes
 
 #: Another layout must make this share of all accesses local, and this much more than are now.
 _MIN_LOCAL_SHARE, _MIN_GAIN = 0.6, 0.25

@@ -203,7 +203,9 @@ def test_no_layout_is_promised_for_random_reads(far):
         for code in ("f(G, picks)", "for k in picks[: 450 * (len(G) < 99)]: G[k]"):
             assert not about(far.run(code), "layout"), (seed, code)
     # One thread's reads are just too few to fill their range, and so could pass for half of it.
-    far.run("G = upc.shared(1900, 'i8')\npicks = np.random.default_rng(0).integers(1900, size=1000)")
+    far.run(
+        "G = upc.shared(1900, 'i8')\npicks = np.random.default_rng(0).integers(1900, size=1000)"
+    )
     assert not about(far.run("if me == 0: f(G, picks)"), "layout")
 
 
@@ -272,7 +274,10 @@ def test_each_wait_on_a_counter_depends_on_its_own_signal(labs):
         {"pe": 1, "op": Op.WAIT_UNTIL, "start": at, "end": at, "stalled": stalled, **flag}
         for at, stalled in ((5, 5), (8, 0))
     ]
-    phases = [{"pe": 0, "arrive": 4, "leave": 10}, {"pe": 1, "arrive": 10, "leave": 10, "stalled": 5}]
+    phases = [
+        {"pe": 0, "arrive": 4, "leave": 10},
+        {"pe": 1, "arrive": 10, "leave": 10, "stalled": 5},
+    ]
     path = critical_path(made_up(labs, phases, signals + waits))
     assert path[["pe", "work"]].to_numpy().tolist() == [[0, 2], [1, 5]]
 

@@ -90,19 +90,19 @@ def _from_marks(marks: Marks, block: Allocation, n: int) -> Accesses:
     bitmaps = marks.bitmaps[marks.bitmaps["allocation"] == block.id]
     read, written, compared = (bitmaps[bitmaps["kind"] == kind] for kind in Mark)
     incomplete = 0 < marks.incomplete_from <= block.id
-    writes = [_stretches(row, _bits(marks, row)) for row in written]
+    writes = [_stretches(row, marks.bits(row)) for row in written]
     for row in compared[compared["bits"] > 0]:
         # What no call wrote and yet has changed, a plain store wrote.
-        changed = _bits(marks, row)
+        changed = marks.bits(row)
         for other in written[written["peer"] == row["peer"]]:
-            bits = _bits(marks, other)
+            bits = marks.bits(other)
             changed &= ~bits[
                 np.minimum(np.arange(len(changed)) * row["grain"] // other["grain"], len(bits) - 1)
             ]
         writes.append(_stretches(row, changed))
         if incomplete:
             writes[-1]["pe"] = UNKNOWN
-    stretches = _joined(writes), _joined([_stretches(row, _bits(marks, row)) for row in read])
+    stretches = _joined(writes), _joined([_stretches(row, marks.bits(row)) for row in read])
     no_write, no_read, notes = _unseen(marks, block, len(compared) == n, n)
     if incomplete:
         no_write = no_read = "not known"
@@ -137,11 +137,6 @@ def _unseen(marks: Marks, block: Allocation, compared: bool, n: int) -> tuple[st
         why = f"a PE has over {most:,} elements"
     note = f"Plain NumPy stores and reads were not looked for: {why}. --watch sees them."
     return "none seen; plain stores were not looked for", no_read, [note]
-
-
-def _bits(marks: Marks, bitmap: Any) -> NDArray[np.bool_]:
-    packed = marks.data[bitmap["first"] :][: -(-bitmap["bits"] // 8)]
-    return np.unpackbits(packed, count=bitmap["bits"], bitorder="little").view(bool)
 
 
 def _stretches(bitmap: Any, bits: NDArray[np.bool_]) -> Rows:
