@@ -120,10 +120,13 @@ def _records(trace: Trace) -> Iterator[dict[str, Any]]:
                 yield {"ph": "M", "name": "thread_name", **where, "args": {"name": name}}
             yield {"ph": "X", **where, "ts": start / 1000, "dur": (end - start) / 1000, **fields}
     path = analysis.critical_path(trace)
+    begins = _nanoseconds([trace.spans.get(pe, (0, 0))[0] for pe in range(len(trace.traffic))])
     hops = zip(path["pe"], path["pe"][1:], _nanoseconds(path["start"][1:]), strict=False)
     for number, (origin, target, at) in enumerate(hops, 1):
         arrow = {"name": "critical path", "cat": "sync", "id": number, "ts": at / 1000}
         yield {"ph": "s", **arrow, **_track(origin, _PHASES)}
+        # An arrow must end in a slice, and on a busy machine its target may have yet to begin.
+        arrow["ts"] = max(at, begins[target]) / 1000
         yield {"ph": "f", "bp": "e", **arrow, **_track(target, _PHASES)}
 
 

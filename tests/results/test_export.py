@@ -3,8 +3,12 @@
 import csv
 import json
 from collections import Counter, defaultdict
+from dataclasses import replace
 
+import numpy as np
 import pytest
+
+from pgaslab.records import Op
 
 NAME = '=HYPERLINK("x"),;+1\n@größe'
 PROGRAM = f"""\
@@ -90,3 +94,14 @@ def test_an_unknown_format_is_refused_and_nothing_is_written(run, tmp_path, form
     with pytest.raises(ValueError, match="'perfetto', 'csv'"):
         run.export(tmp_path / "a.txt", format)
     assert not list(tmp_path.iterdir())
+
+
+def test_an_arrow_to_a_pe_that_had_yet_to_begin_ends_where_it_begins(run, tmp_path):
+    trace = run._trace
+    phases, events = np.zeros(2, trace.phases.dtype), np.zeros(2, trace.events.dtype)
+    phases["pe"], phases["start"], phases["arrive"], phases["leave"] = [0, 1], [0, 5], [2, 9], 9
+    events["pe"], events["op"], events["start"], events["end"] = [0, 1], Op.ALLOC, [1, 5], [2, 5]
+    late = replace(trace, phases=phases, events=events, spans={0: (0, 9), 1: (5, 9)}, seconds=9.0)
+    replace(run, _trace=late).export(tmp_path / "a.json")
+    records = json.loads((tmp_path / "a.json").read_text())["traceEvents"]
+    assert [each["ts"] for each in records if each["ph"] in "sf"] == [1e6, 5e6]
