@@ -71,6 +71,7 @@ class Host(Heaps):
         if any(window.state["status"] != Status.FINISHED for window in self.windows):
             self._header["cancelled"] = self.run
         self.run += 1
+        self.written_directly = set()
         self._pauses = []
         self._interrupt_at = 0.0
         return self.run
@@ -93,7 +94,9 @@ class Host(Heaps):
 
     def mark_dead(self, pe: int) -> None:
         """Note that a PE's process has ended."""
-        self._window(pe).state["status"] = Status.DEAD
+        state = self._window(pe).state
+        state["ended"] = state["ended"] or core.now()
+        state["status"] = Status.DEAD
 
     def ask(self, waiting: bool = False) -> None:
         """Have each running PE, and each `waiting` one too, note its line and publish its names.

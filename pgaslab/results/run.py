@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pgaslab.errors import headline
 from pgaslab.telemetry.findings import Finding
 from pgaslab.telemetry.tables import Trace
 from pgaslab.units import counted
@@ -50,12 +51,30 @@ class Run:
         return self._trace.setup
 
     @property
+    def error(self) -> str | None:
+        """The kind and the message of the error that ended the run, or None if it succeeded."""
+        return self._trace.error
+
+    @property
     def traffic(self) -> NDArray[np.int64]:
         """`[i, j]`: the payload bytes that PE i's puts, gets and atomics moved to or from PE j.
 
         It is exact, traced or not.
         """
         return self._trace.traffic
+
+    @property
+    def collective_traffic(self) -> NDArray[np.int64]:
+        """`[i, j]`: the payload bytes that PE j got from PE i in collectives, by whatever route.
+
+        It is exact, traced or not. A reduction gives each PE every member's whole source.
+        """
+        if self._trace.collective_traffic is not None:
+            return self._trace.collective_traffic
+        warnings.warn(
+            "This run was saved by a version that did not count collectives.", stacklevel=2
+        )
+        return np.zeros_like(self.traffic)
 
     @property
     def emulated(self) -> str:
@@ -97,14 +116,16 @@ class Run:
         """A row for each PE and barrier: `phase, pe, line, start, arrive, leave`.
 
         The PE worked from `start` to `arrive` and waited until `leave`, in seconds from the
-        run's start. The cell's own end has line 0.
+        run's start. The cell's own end has line 0. In the last phase of a failed run, `leave` is
+        when the PE stopped, and so is `arrive` unless it was waiting at the barrier.
         """
         import pandas as pd
 
-        from pgaslab.analysis.tables import missing_phases
+        from pgaslab.analysis.tables import close_open_phases, missing_phases
 
         columns = ("phase", "pe", "line", "start", "arrive", "leave")
-        table = pd.DataFrame({name: self._trace.phases[name] for name in columns})
+        rows = close_open_phases(self._trace, self._trace.phases)
+        table = pd.DataFrame({name: rows[name] for name in columns})
         table = table.sort_values(["phase", "pe"], ignore_index=True)
         return _noted(table, missing_phases(self._trace))
 
@@ -152,9 +173,9 @@ class Run:
     def critical_path(self) -> pd.DataFrame:
         """The chain of work that set the run's length: `pe, start, end, work, via, file, line`.
 
-        From `start`, when the PE of the row before ended its wait in the call `via` at `line`,
-        PE `pe` carried the run until `end`, with `work` seconds of its own work. If events were
-        dropped, only barriers are followed.
+        From `start`, when the PE of the row before did what its call `via` at `line` waits for,
+        PE `pe` carried the run until `end`, with `work` seconds of its own work. Time without a
+        core is left out in choosing the chain. If events were dropped, only barriers are followed.
         """
         from pgaslab.analysis import critical_path
 
@@ -181,9 +202,10 @@ class Run:
     def export(self, path: str | os.PathLike[str], format: str | None = None) -> None:
         """Write the run for another tool. Without `format`, the name's ending decides.
 
-        "perfetto" (.json) is a timeline for ui.perfetto.dev, "csv" (.csv) is `events`, and
-        "profile-csv" is `profile()`; both have each line's `source` too. What the run did not
-        record is noted in the file, and dropped events draw a warning.
+        "perfetto" (.json) is a timeline for ui.perfetto.dev, and "otf2" (.otf2) one for Vampir
+        and its like. "csv" (.csv) is `events`, and "profile-csv" is `profile()`; both have each
+        line's `source` too. What the run did not record is noted in the file, and dropped events
+        draw a warning.
         """
         from pgaslab.results.export import export
 
@@ -214,6 +236,8 @@ class Run:
         figures = f"{self.seconds:.3g} s, {int(self.traffic.sum()):,} bytes moved"
         if self.dropped:
             figures += f", {counted(self.dropped, 'event')} dropped"
+        if self.error:
+            figures += f"; failed with {headline(self.error)}"
         return f"<Run on {label}: {figures}>"
 
 

@@ -6,7 +6,9 @@ function from tables to a `Frame`: the columns, ranges and words of one moment.
 
 from __future__ import annotations
 
+import functools
 import math
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
@@ -20,12 +22,30 @@ from pgaslab.views.source import Tables
 #: Equally long arrays or lists, by name.
 Columns = Mapping[str, Any]
 
+#: What a page in a dark theme draws in place of each colour that `themed` has been given.
+DARK: dict[str, str] = {}
+
+
+def themed(light: str, dark: str) -> str:
+    """Give the colour `light`, which becomes `dark` in a dark theme."""
+    DARK[light] = dark
+    return light
+
+
 #: A grey that shows on light and dark backgrounds alike.
 GREY = "#8c8c8c"
-#: For what belongs to no one PE. It is darker than any PE's colour.
-SLATE = "#56606b"
-#: The colour of text. A page puts its theme's own in its place.
-INK = "#212121"
+#: For what belongs to no one PE.
+SLATE = themed("#56606b", "#74808d")
+#: The colour of text.
+INK = themed("#212121", "#e6e6e6")
+#: Ink, by whether what lies under it is bright in a light theme and in a dark one. A colour has
+#: one dark twin, so black and white each have two spellings.
+_INKS = {
+    (True, True): "#000000",
+    (True, False): themed("#000001", "#ffffff"),
+    (False, True): themed("#fffffe", "#000000"),
+    (False, False): "#ffffff",
+}
 
 #: The columns that each kind of layer needs. A label shows only while it fits in `width` by
 #: `height`, which are in the axes' units.
@@ -42,12 +62,19 @@ LETTER_WIDTH, LETTER_HEIGHT = 7.5, 11.0
 Marker = Literal["circle", "diamond", "triangle", "inverted_triangle"]
 
 
+class Alert(str):
+    """A note that is drawn as a warning. Other notes are routine facts."""
+
+    __slots__ = ()
+
+
 @dataclass(frozen=True)
 class Layer:
     """One kind of mark. `tips` pairs each heading of the hover box with a column of text.
 
     A click on a box sets the field `picks` of the view's `Focus` to its column "pick". Of a `timed`
-    layer, only the rows show whose column "step" is the frame's step, or else lies before it.
+    layer, only the rows show whose column "step" is the frame's step ("now"), lies before it
+    ("past"), or begins a "span" that holds it and ends before the column "until".
     """
 
     name: str
@@ -58,12 +85,13 @@ class Layer:
     dashed: bool = False
     marker: Marker = "circle"
     picks: Literal["", "pe", "phase", "variable"] = ""
-    timed: Literal["", "now", "past"] = ""
+    timed: Literal["", "now", "past", "span"] = ""
     extra: tuple[str, ...] = ()
 
     @property
     def columns(self) -> tuple[str, ...]:
-        optional = [name for name, used in (("pick", self.picks), ("step", self.timed)) if used]
+        wanted = {"pick": self.picks, "step": self.timed, "until": self.timed == "span"}
+        optional = [name for name, used in wanted.items() if used]
         return (*COLUMNS[self.kind], *(column for _, column in self.tips), *optional, *self.extra)
 
 
@@ -85,11 +113,11 @@ class Axis:
 
 @dataclass(frozen=True)
 class Key:
-    """An entry of the legend. Several colours make a strip."""
+    """An entry of the legend. Several colours make a strip. A chip has its label inside it."""
 
     label: str
     colours: tuple[str, ...]
-    shape: Literal["box", "line", "dashes"] | Marker = "box"
+    shape: Literal["box", "line", "dashes", "chip"] | Marker = "box"
     alpha: float = 1.0
 
 
@@ -153,6 +181,9 @@ class Frame:
     readout: str = ""
     #: Notes on how to use the view, which a picture has no need of.
     hints: tuple[str, ...] = ()
+    #: The cell and the run that it shows, and the warnings that stand above the whole view.
+    origin: str = ""
+    banner: tuple[str, ...] = ()
 
     def columns(self, layer: Layer) -> dict[str, Any]:
         """The columns of `layer`: empty ones if this frame does not use it."""
@@ -165,7 +196,10 @@ class Frame:
         if not layer.timed:
             return columns
         steps = np.asarray(columns["step"])
-        rows = np.flatnonzero(steps == self.step if layer.timed == "now" else steps < self.step)
+        if layer.timed == "span":
+            rows = np.flatnonzero((steps <= self.step) & (self.step < np.asarray(columns["until"])))
+        else:
+            rows = np.flatnonzero(steps == self.step if layer.timed == "now" else steps < self.step)
         return {name: [column[k] for k in rows] for name, column in columns.items()}
 
 
@@ -187,10 +221,10 @@ class Chart:
     pe_rows: bool = False
 
     def frame(self, tables: Tables, choice: str | None) -> Frame:
-        """Draw one moment, and say so if the network was emulated."""
-        frame = self.draw(tables, choice)
+        """Draw one moment, name its run, and say so if the network was emulated."""
         swept = tables.sweeps if self.name == "bandwidth" else ()
         drawn = tables.other if self.name == "after" and tables.other else tables
+        frame = replace(self.draw(tables, choice), origin=drawn.origin)
         labels = [drawn.emulated, *(str(sweep.machine.get("emulated", "")) for sweep in swept)]
         if not any(labels):
             return frame
@@ -203,15 +237,28 @@ def legible(labels: Columns, frame: Frame, width: float) -> list[str]:
     across = width / abs(frame.x.end - frame.x.start)
     down = frame.height / abs(frame.y.end - frame.y.start)
     return [
-        text if room * across >= len(text) * LETTER_WIDTH and tall * down >= LETTER_HEIGHT else ""
+        _fitted(text, room * across / LETTER_WIDTH) if tall * down >= LETTER_HEIGHT else ""
         for text, room, tall in zip(labels["text"], labels["width"], labels["height"], strict=True)
     ]
 
 
+def _fitted(text: str, letters: float) -> str:
+    """A label that ends in "PE 12" shrinks to that, and then to "12", before it gives up."""
+    named = re.search(r"\b((?:PE|thread) (\d+))$", text)
+    forms = (text, *(named.groups() if named else ()))
+    return next((form for form in forms if len(form) <= letters), "")
+
+
+@functools.cache
 def ink_on(colour: str) -> str:
-    """Black or white, whichever reads better on `colour`."""
+    """Black or white, whichever reads better on `colour`, in either theme."""
+    return _INKS[brightness(colour) > 135, brightness(DARK.get(colour, colour)) > 135]
+
+
+def brightness(colour: str) -> float:
+    """From 0 for black to 255 for white."""
     red, green, blue = bytes.fromhex(colour[1:])
-    return "#000000" if 0.299 * red + 0.587 * green + 0.114 * blue > 135 else "#ffffff"
+    return 0.299 * red + 0.587 * green + 0.114 * blue
 
 
 def note_if(condition: object, note: str) -> tuple[str, ...]:
@@ -219,9 +266,15 @@ def note_if(condition: object, note: str) -> tuple[str, ...]:
     return (note,) if condition else ()
 
 
-def tint(colour: str) -> str:
-    """A paler shade of `colour`."""
-    return "#" + bytes((channel + 255) // 2 for channel in bytes.fromhex(colour[1:])).hex()
+@functools.cache
+def tint(colour: str, strength: float = 0.5) -> str:
+    """A shade of `colour` that is nearer to the background: paler, or in a dark theme dimmer."""
+
+    def on(ground: int) -> str:
+        channels = bytes.fromhex(colour[1:])
+        return "#" + bytes(round(ground + (each - ground) * strength) for each in channels).hex()
+
+    return themed(on(255), on(17))
 
 
 def labels_on(boxes: Columns, text: list[str]) -> Columns:
