@@ -38,6 +38,7 @@ endfunction()
 add_extension(_core ".;net;trace;fast;upc;check;jit;probe" -O3 -ffp-contract=off)
 target_link_libraries(_core PRIVATE Threads::Threads)
 # Left to itself, the compiler stops inlining in a module of this size, and a put takes a third longer.
+# Cython before 3.3 has inline functions that call themselves, and cannot be built so.
 target_compile_options(_core PRIVATE "-DCYTHON_INLINE=inline __attribute__((always_inline))")
 if(CMAKE_C_COMPILER_ID STREQUAL "GNU")
   target_compile_options(_core PRIVATE -fno-plt -fno-inline-functions-called-once)
