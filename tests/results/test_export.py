@@ -16,12 +16,13 @@ import threading, time
 x = shmem.zeros(4, "i8")
 with pgaslab.region({NAME!r}):
     -shmem.g(x[:1], 1 - me)
-    time.sleep(0.02 * me)
+    time.sleep(0.15 * me)
     shmem.barrier_all()
 waiter = threading.Timer(0.02, lambda: shmem.wait_until(x[1:2], "==", 1))
 waiter.start(), threading.Timer(0.04, lambda: shmem.p(x[2:3], 1, me)).start()
 shmem.wait_until(x[2:3], "==", 1)
 shmem.p(x[1:2], 1, me), waiter.join()
+time.sleep(0.15 * (1 - me))
 """
 
 
