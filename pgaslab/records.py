@@ -401,8 +401,8 @@ EXCERPT = _struct(
 )
 
 #: Which parts of a peer's copy of an allocation this PE has read, or else written. Its `key` is
-#: `allocation << 32 | peer << 1 | writes`. Each of its `bits`, from word `first` of the marks on,
-#: stands for `odd << shift` bytes.
+#: `allocation << 32 | peer << 2 | writes << 1 | 1`. Each of its `bits`, from word `first` of the
+#: marks on, stands for `odd << shift` bytes.
 BITMAP = _struct(key="u8", first="u4", bits="u4", shift="u4", odd="u4")
 
 #: What `nbytes` of an allocation held before the run touched them: from byte `first` of the

@@ -100,8 +100,8 @@ def _accesses(window: Window) -> Marks:
     own = window.records["marks"]
     raw = own["bitmaps"][: own["bitmaps_used"]].copy()
     table: NDArray[Any] = np.empty(len(raw), BITMAPS)
-    table["allocation"], table["peer"] = raw["key"] >> 32, raw["key"] >> 1 & 0xFFFF
-    table["pe"], table["kind"] = window.pe, raw["key"] & 1
+    table["allocation"], table["peer"] = raw["key"] >> 32, raw["key"] >> 2 & 0xFFFF
+    table["pe"], table["kind"] = window.pe, raw["key"] >> 1 & 1
     table["bits"], table["first"] = raw["bits"], 8 * raw["first"]
     table["grain"] = raw["odd"].astype(np.int64) << raw["shift"]
     data = own["words"][: own["words_used"]].view("u1")

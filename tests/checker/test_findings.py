@@ -213,7 +213,7 @@ def test_findings_are_marked_in_the_phases_and_on_the_elements(labs, tmp_path):
     (cell,) = np.flatnonzero((np.array(cells["element"]) == "x[0]") & (np.arange(8) >= 4))
     assert frame.layers["findings"]["xs"][0][:2] == [cells["left"][cell], cells["right"][cell]]
     assert frame.layers["flags"]["y"].tolist() == [cells["top"][cell]]
-    assert run.findings[0].message in frame.notes[-1]
+    assert run.findings[0].message in frame.notes[0]
     assert "findings" not in affinity.draw(tables, "y").layers
     views.dashboard(run).save(tmp_path / "marked.png")
 

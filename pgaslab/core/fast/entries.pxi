@@ -44,8 +44,8 @@ cdef inline bint is_simple_run() noexcept:
     return instruments.count == 1 and not has_transport()
 
 
-cdef inline int fast_perform(Access* access) except -1:
-    if not (trace.transfers and is_simple_run()):
+cdef inline int fast_perform(Access* access, bint traced) except -1:
+    if not (traced and is_simple_run()):
         return perform(access)
     access.start = tick()
     move_data(access)
@@ -53,8 +53,7 @@ cdef inline int fast_perform(Access* access) except -1:
     return trace_call(access)
 
 
-cdef inline int fast_transfer(int op, PyObject** args) except -1:
-    """Give 0 to leave the call to the full routine."""
+cdef inline int plain_transfer(int op, PyObject** args, bint traced) except -1:
     if not (is_plain_pe(args[2]) and are_plain_sides(args[0], args[1])):
         return 0
     cdef bint putting = op_is(op, OP_FLAG_WRITES)
@@ -72,8 +71,23 @@ cdef inline int fast_transfer(int op, PyObject** args) except -1:
         return 0
     describe_access(&access, op, SCOPE_CALL, pe, at, contiguous(nbytes), plain_data(local))
     access.array, access.kind = local, plain_kind(local)
-    fast_perform(&access)
+    fast_perform(&access, traced)
     return 1
+
+
+cdef int traced_transfer(int op, PyObject** args) except -1:
+    # Out of line, or an untraced put would save and restore the registers that the tracer needs.
+    # A constant `op` lets the compiler drop the tests for other kinds of access.
+    if op == OP_PUT:
+        return plain_transfer(OP_PUT, args, True)
+    if op == OP_GET:
+        return plain_transfer(OP_GET, args, True)
+    return plain_transfer(op, args, True)
+
+
+cdef inline int fast_transfer(int op, PyObject** args) except -1:
+    """Give 0 to leave the call to the full routine."""
+    return traced_transfer(op, args) if trace.transfers else plain_transfer(op, args, False)
 
 
 cdef PyObject* fast_put(PyObject* module, PyObject** args, Py_ssize_t count,
@@ -129,7 +143,7 @@ cdef PyObject* fast_fetch_add(PyObject* module, PyObject** args, Py_ssize_t coun
     cdef Access access
     describe_access(&access, OP_ATOMIC_FETCH_ADD, SCOPE_CALL, pe, at, contiguous(8), <char*>&old)
     access.kind, access.operand = b"i", small_int(args[1])
-    fast_perform(&access)
+    fast_perform(&access, trace.transfers)
     return new_int(old)
 
 

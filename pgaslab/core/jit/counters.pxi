@@ -83,4 +83,4 @@ cdef inline void count_access(ThreadContext* context, uint64_t where, Access* ac
                                    ticks_since(start))
     if trace.transfers and rarely(takes_excerpts()) and (
             context.counters[slot].excerpts.count < EXCERPTS_OF_ONE):
-        excerpt_access(&context.counters[slot].excerpts, access[0])
+        excerpt_access(&context.counters[slot].excerpts, access)

@@ -55,10 +55,10 @@ cdef void mark_flagged(AccessGroup* group, char* flags, int64_t n, bint putting)
 
 cdef void mark_logged(AccessGroup* group, int64_t* places, int64_t count, int64_t size,
                       bint putting) noexcept nogil:
-    cdef Bitmap* bitmap = bitmap_of(group.at.allocation, group.at.offset, group.pe, putting)
+    cdef Marker* marker = marker_of(group.at.allocation, group.at.offset, group.pe, putting)
     cdef int64_t k
-    for k in range(count if bitmap != NULL else 0):
-        mark_bytes(bitmap, group.at.within + places[k], group.at.within + places[k] + size)
+    for k in range(count if marker != NULL else 0):
+        mark_bytes(marker, group.at.within + places[k], group.at.within + places[k] + size)
     memset(places, 0, count * sizeof(int64_t))
 
 

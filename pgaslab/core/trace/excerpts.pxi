@@ -9,12 +9,14 @@ cdef struct Excerpts:
 
 
 cdef inline bint takes_excerpts() noexcept nogil:
-    return job.records.state.excerpts < trace.most_excerpts
+    return trace.most_excerpts != 0
 
 
 cdef void add_excerpt(Excerpts* kept, size_t within, const char* data, size_t nbytes,
                       bint is_operand) noexcept nogil:
     cdef uint32_t row = add_word(&job.records.state.excerpts, 1)
+    if row + 1 >= trace.most_excerpts:
+        trace.most_excerpts = 0
     if row >= MAX_EXCERPTS:
         return
     cdef Excerpt* excerpt = &job.records.excerpts[row]
@@ -37,14 +39,16 @@ cdef void excerpt_pieces(Excerpts* kept, size_t within, Strided shape,
             piece, done = piece + 1, 0
 
 
-cdef void excerpt_access(Excerpts* kept, Access access) noexcept nogil:
+cdef inline void excerpt_access(Excerpts* kept, Access* access) noexcept nogil:
     """Keep the first bytes of an access that has been made, if they are at hand."""
+    cdef Strided* shape = &access.shape
     cdef bint atomic = op_is(access.op, OP_FLAG_ATOMIC)
-    cdef bint updates = atomic and op_is(access.op, OP_FLAG_WRITES)
-    if op_is(access.op, OP_FLAG_FETCHES) and has_fetched(&access) or not (
-            atomic or op_is(access.op, OP_FLAG_FETCHES)):
-        excerpt_pieces(kept, access.at.within, access.shape, access.local)
+    cdef uint64_t operand = access.operand
+    if has_fetched(access) if op_is(access.op, OP_FLAG_FETCHES) else not atomic:
+        excerpt_pieces(kept, access.at.within,
+                       Strided(shape.count, shape.width, shape.remote_stride, shape.local_stride),
+                       access.local)
     # UPC's atomics are written in Python, which keeps their operands to itself.
-    if (updates and not access.flags & ACCESS_UPC and access.shape.width <= 8
-            and kept.count < EXCERPTS_OF_ONE):
-        add_excerpt(kept, access.at.within, <char*>&access.operand, access.shape.width, True)
+    if (atomic and op_is(access.op, OP_FLAG_WRITES) and not access.flags & ACCESS_UPC
+            and shape.width <= 8 and kept.count < EXCERPTS_OF_ONE):
+        add_excerpt(kept, access.at.within, <char*>&operand, shape.width, True)

@@ -7,13 +7,20 @@
 cdef enum:
     BITMAP_SLOTS = 2 * MAX_BITMAPS
 
+cdef struct Marker:
+    # A `Bitmap`, as the PE that sets it wants it. `quick_bits` is 0 if finding a bit takes a division.
+    uint64_t key
+    uint64_t* words
+    uint32_t quick_bits, bits, shift, odd
+
 cdef struct Marking:
     bint watching  # the observer reports plain accesses
     uint32_t adding  # a lock, held while a bitmap is added
     size_t most_bits
     size_t segment_bytes  # or more
     Block* local_block  # that last held the local side of a transfer
-    Bitmap* slots[BITMAP_SLOTS]  # a hash table
+    Marker slots[BITMAP_SLOTS]  # a hash table
+    uint16_t used_slots[MAX_BITMAPS]
 
 cdef Marking marks
 marks.local_block = heap.blocks
@@ -27,11 +34,10 @@ def exact_elements(size_t npes):
 
 cdef int clear_marks(bint watching) except -1:
     cdef Marks* own = &job.records.marks
-    if own.bitmaps_used:
-        own.bitmaps_used = 0
-        memset(marks.slots, 0, sizeof(marks.slots))
-        memset(own.words, 0, own.words_used * sizeof(uint64_t))
-    own.words_used = own.baselines_used = own.incomplete_from = own.missed = 0
+    for k in range(own.bitmaps_used):
+        marks.slots[marks.used_slots[k]].key = 0
+    memset(own.words, 0, own.words_used * sizeof(uint64_t))
+    own.bitmaps_used = own.words_used = own.baselines_used = own.incomplete_from = own.missed = 0
     own.watched = marks.watching = watching
     marks.most_bits = exact_elements(job.npes)
     marks.segment_bytes = (HEAP_START + job.header.heap_span) * (job.npes + 2)
@@ -49,21 +55,17 @@ cdef void note_unmarked(uint32_t allocation) noexcept nogil:
 
 
 cdef inline uint64_t bitmap_key(uint32_t allocation, int pe, bint writes) noexcept nogil:
-    return <uint64_t>allocation << 32 | <uint32_t>(2 * pe + writes)
+    # An unused slot has the key 0, which therefore no access may have.
+    return <uint64_t>allocation << 32 | <uint32_t>(4 * pe + 2 * writes + 1)
 
 
 cdef inline size_t bitmap_slot(uint32_t allocation, int pe, bint writes) noexcept nogil:
     return (allocation * 1063 + 2 * pe + writes) % BITMAP_SLOTS
 
 
-cdef inline bint is_bitmap_of(Bitmap* bitmap, uint32_t allocation, int pe,
-                              bint writes) noexcept nogil:
-    return bitmap.key == bitmap_key(allocation, pe, writes)
-
-
-cdef Bitmap* new_bitmap(Block* block, int pe, bint writes) noexcept nogil:
+cdef void add_bitmap(size_t slot, uint64_t key, Block* block) noexcept nogil:
     cdef Marks* own = &job.records.marks
-    cdef Bitmap* bitmap = &own.bitmaps[own.bitmaps_used]
+    cdef Marker* marker = &marks.slots[slot]
     # As the words run out the bins grow, and a word is kept back for each bitmap to come.
     cdef size_t spare = MARK_WORDS - own.words_used - (MAX_BITMAPS - own.bitmaps_used)
     cdef size_t most = min(marks.most_bits, 64 * (1 + spare // 8))
@@ -72,23 +74,25 @@ cdef Bitmap* new_bitmap(Block* block, int pe, bint writes) noexcept nogil:
         odd, shift = odd // 2, shift + 1
     while (odd << shift) * most < block.nbytes:
         shift += 1
-    bitmap[0] = Bitmap(bitmap_key(block.id, pe, writes), own.words_used,
-                       (block.nbytes - 1) // (odd << shift) + 1, shift, odd)
-    own.words_used += (bitmap.bits + 63) // 64
+    cdef size_t bits = (block.nbytes - 1) // (odd << shift) + 1
+    own.bitmaps[own.bitmaps_used] = Bitmap(key, own.words_used, bits, shift, odd)
+    marker[0] = Marker(0, &own.words[own.words_used], bits if odd == 1 else 0, bits, shift, odd)
+    marks.used_slots[own.bitmaps_used] = slot
+    own.words_used += (bits + 63) // 64
     store_release(&own.bitmaps_used, own.bitmaps_used + 1)
-    return bitmap
+    store_release(&marker.key, key)
 
 
-cdef Bitmap* find_or_add_bitmap(uint32_t allocation, size_t offset, int pe,
+cdef Marker* find_or_add_marker(uint32_t allocation, size_t offset, int pe,
                                 bint writes) noexcept nogil:
     cdef size_t slot = bitmap_slot(allocation, pe, writes)
+    cdef uint64_t key = bitmap_key(allocation, pe, writes)
     cdef Block* block
-    cdef Bitmap* bitmap
     # UPC's arenas hold no arrays that the map could show.
     while allocation:
-        while marks.slots[slot] != NULL:
-            if is_bitmap_of(marks.slots[slot], allocation, pe, writes):
-                return marks.slots[slot]
+        while load_acquire(&marks.slots[slot].key):
+            if marks.slots[slot].key == key:
+                return &marks.slots[slot]
             slot = (slot + 1) % BITMAP_SLOTS
         block = block_at(offset)
         if block == NULL or block.id != allocation or block.nbytes == 0:
@@ -99,21 +103,19 @@ cdef Bitmap* find_or_add_bitmap(uint32_t allocation, size_t offset, int pe,
         if exchange_word(&marks.adding, 1):
             sched_yield()
             continue
-        if marks.slots[slot] == NULL and job.records.marks.bitmaps_used < MAX_BITMAPS:
-            bitmap = new_bitmap(block, pe, writes)
-            release_fence()
-            marks.slots[slot] = bitmap
+        if marks.slots[slot].key == 0 and job.records.marks.bitmaps_used < MAX_BITMAPS:
+            add_bitmap(slot, key, block)
         store_release(&marks.adding, 0)
     return NULL
 
 
-cdef inline Bitmap* bitmap_of(uint32_t allocation, size_t offset, int pe,
+cdef inline Marker* marker_of(uint32_t allocation, size_t offset, int pe,
                               bint writes) noexcept nogil:
-    """The bitmap for the allocation that holds `offset` in a window, or NULL if it can have none."""
-    cdef Bitmap* bitmap = marks.slots[bitmap_slot(allocation, pe, writes)]
-    if rarely(bitmap == NULL or not is_bitmap_of(bitmap, allocation, pe, writes)):
-        return find_or_add_bitmap(allocation, offset, pe, writes)
-    return bitmap
+    """The marker for the allocation that holds `offset` in a window, or NULL if it can have none."""
+    cdef Marker* marker = &marks.slots[bitmap_slot(allocation, pe, writes)]
+    if rarely(load_acquire(&marker.key) != bitmap_key(allocation, pe, writes)):
+        return find_or_add_marker(allocation, offset, pe, writes)
+    return marker
 
 
 cdef inline void set_bits(uint64_t* word, uint64_t wanted) noexcept nogil:
@@ -121,43 +123,41 @@ cdef inline void set_bits(uint64_t* word, uint64_t wanted) noexcept nogil:
         or_word(word, wanted)
 
 
-cdef void set_many_bits(uint64_t* words, size_t first, size_t last) noexcept nogil:
-    cdef size_t k
-    set_bits(&words[first // 64], UINT64_MAX << first % 64)
+cdef void mark_range(Marker* marker, size_t low, size_t high) noexcept nogil:
+    cdef size_t first = low >> marker.shift, last = (high - 1) >> marker.shift, k
+    if rarely(marker.odd != 1):
+        first, last = first // marker.odd, last // marker.odd
+    if rarely(last >= marker.bits or first > last):
+        return
+    cdef uint64_t from_first = UINT64_MAX << first % 64, to_last = UINT64_MAX >> (63 - last % 64)
+    if first // 64 == last // 64:
+        set_bits(&marker.words[first // 64], from_first & to_last)
+        return
+    set_bits(&marker.words[first // 64], from_first)
     for k in range(first // 64 + 1, last // 64):
-        words[k] = UINT64_MAX
-    set_bits(&words[last // 64], UINT64_MAX >> (63 - last % 64))
+        marker.words[k] = UINT64_MAX
+    set_bits(&marker.words[last // 64], to_last)
 
 
-cdef inline void mark_bytes(Bitmap* bitmap, size_t low, size_t high) noexcept nogil:
+cdef inline void mark_bytes(Marker* marker, size_t low, size_t high) noexcept nogil:
     """Mark from byte `low` of the allocation up to `high`, which is more."""
-    cdef uint64_t* words = &job.records.marks.words[bitmap.first]
-    cdef size_t first = low >> bitmap.shift, last = (high - 1) >> bitmap.shift
-    if rarely(bitmap.odd != 1):
-        first, last = first // bitmap.odd, last // bitmap.odd
-    if rarely(last >= bitmap.bits):
-        return
-    if first == last:
-        if rarely(not words[first // 64] >> first % 64 & 1):
-            or_word(&words[first // 64], <uint64_t>1 << first % 64)
-    elif rarely(first > last):
-        return
-    elif first // 64 == last // 64:
-        set_bits(&words[first // 64], ((<uint64_t>2 << (last - first)) - 1) << first % 64)
-    else:
-        set_many_bits(words, first, last)
+    cdef size_t bit = low >> marker.shift
+    # Most accesses lie within one bit that is set already.
+    if rarely(bit >= marker.quick_bits or (high - 1) >> marker.shift != bit
+              or not marker.words[bit // 64] >> bit % 64 & 1):
+        mark_range(marker, low, high)
 
 
-cdef void mark_apart(Bitmap* bitmap, size_t within, size_t count, size_t width,
+cdef void mark_apart(Marker* marker, size_t within, size_t count, size_t width,
                      Py_ssize_t stride) noexcept nogil:
     cdef size_t step = -stride if stride < 0 else stride, k
     cdef size_t low = within - (count - 1) * step if stride < 0 else within
     # No gap can hold a whole bin.
-    if step < width + (<size_t>bitmap.odd << bitmap.shift):
-        mark_bytes(bitmap, low, low + (count - 1) * step + width)
+    if step < width + (<size_t>marker.odd << marker.shift):
+        mark_bytes(marker, low, low + (count - 1) * step + width)
         return
     for k in range(count):
-        mark_bytes(bitmap, low + k * step, low + k * step + width)
+        mark_bytes(marker, low + k * step, low + k * step + width)
 
 
 cdef inline void mark(int pe, Address at, size_t count, size_t width, Py_ssize_t stride,
@@ -165,13 +165,13 @@ cdef inline void mark(int pe, Address at, size_t count, size_t width, Py_ssize_t
     """Mark `count` pieces of `width` bytes, `stride` apart, from `at` in a PE's window."""
     if rarely(count * width == 0):
         return
-    cdef Bitmap* bitmap = bitmap_of(at.allocation, at.offset, pe, writes)
-    if rarely(bitmap == NULL):
+    cdef Marker* marker = marker_of(at.allocation, at.offset, pe, writes)
+    if rarely(marker == NULL):
         return
     if count == 1 or stride == <Py_ssize_t>width:
-        mark_bytes(bitmap, at.within, at.within + count * width)
+        mark_bytes(marker, at.within, at.within + count * width)
     else:
-        mark_apart(bitmap, at.within, count, width, stride)
+        mark_apart(marker, at.within, count, width, stride)
 
 
 cdef void mark_in_heap(char* first, size_t count, size_t width, Py_ssize_t stride,
@@ -230,9 +230,11 @@ cdef inline bint has_fetched(Access* access) noexcept nogil:
 
 cdef inline void mark_atomic(Access* access) noexcept nogil:
     cdef size_t width = access.shape.width
+    # A copy: once the address of a field is taken, every put has to build its `Access` in memory.
+    cdef uint64_t condition = access.condition
     cdef bint spared = access.flags & ACCESS_UNCHANGED or (
         word_op(access.op) == WORD_OP_COMPARE_SWAP and has_fetched(access)
-        and memcmp(access.local, &access.condition, min(width, 8)) != 0)
+        and memcmp(access.local, &condition, min(width, 8)) != 0)
     if op_is(access.op, OP_FLAG_FETCHES) or spared:
         mark(access.pe, access.at, 1, width, 0, False)
     if op_is(access.op, OP_FLAG_WRITES) and not spared:

@@ -9,7 +9,7 @@ cdef enum:
 cdef struct Trace:
     bint transfers  # are traced, and not only waits
     bint stepping
-    uint32_t most_excerpts
+    uint32_t most_excerpts  # 0 once they have been taken
     uint32_t region
     uint64_t region_start
     # The present phase: when it began, and what it has spent in waits, in transfers and off a core.
@@ -31,7 +31,6 @@ cdef void clear_tables() noexcept:
     job.records.state.excerpts = job.records.deliveries.head = 0
     memset(job.records.received, 0, job.npes * sizeof(uint64_t))
     memset(job.records.sent, 0, job.npes * sizeof(uint64_t))
-    trace.most_excerpts = min(MAX_EXCERPTS, 8 * MAX_EXCERPTS // job.npes)
     trace.region = trace.blocked_ticks = trace.moving_ticks = trace.stalled_ns = 0
 
 

@@ -33,7 +33,7 @@ cdef inline int trace_call(Access* access) except -1:
     cdef uint64_t end = tick() if nbytes > SMALL_COPY or by_transport else end_of_brief(access.start)
     mark_access(access)
     if rarely(takes_excerpts()):
-        excerpt_access(&kept, access[0])
+        excerpt_access(&kept, access)
     record_transfers(traced_op(access.op, access.pe) if access.flags & ACCESS_UPC else access.op,
                      access.pe, access.at, 1, nbytes, 0 if dense else shape.remote_stride,
                      0 if dense else shape.width, access.start, end, calling_place(), kept.number)
@@ -186,6 +186,7 @@ def start_tracing(bint transfers, bint watching):
     sample.thread = PyThreadState_Get()
     clear_tables()
     clear_marks(transfers and watching)
+    trace.most_excerpts = min(MAX_EXCERPTS, 8 * MAX_EXCERPTS // job.npes) if transfers else 0
     job.records.state.traced = transfers
     tracer = Instrument(0, SCOPE_CALL, NULL, trace_access, <SyncHook><void*>start_sync_timing,
                         <SyncHook><void*>trace_sync, trace_wait)
