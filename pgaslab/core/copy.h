@@ -53,7 +53,8 @@ static inline void copy_with(int routine, char *to, const char *from, size_t n) 
 }
 
 /* A word moves in one store, so that a PE waiting on it never sees half of it. */
-static inline void copy_small(char *to, const char *from, size_t n) {
+static inline __attribute__((always_inline))
+void copy_small(char *to, const char *from, size_t n) {
     if (n == 8) memmove(to, from, 8);
     else if (n == 4) memmove(to, from, 4);
     else memmove(to, from, n);

@@ -48,9 +48,10 @@ static void choose_clock(void) {
 #endif
 }
 
-static inline uint64_t tick(void) {
+/* Always inline: across a call, a traced put would have to spill and reload all that it holds. */
+static inline __attribute__((always_inline)) uint64_t tick(void) {
 #ifdef __x86_64__
-    if (steady_counter) return __rdtsc();
+    if (__builtin_expect(steady_counter, 1)) return __rdtsc();
 #endif
     return nanoseconds();
 }
