@@ -344,7 +344,7 @@ def _cells(shared: SharedCells, boxes: Columns) -> Columns:
 
 
 def _shown_owners(shared: SharedCells) -> Integers:
-    """Give the owner whose colour each cell has: in a bin of several, one that was seen there.
+    """Give the owner whose colour each cell has: in a bin of several, best one seen there.
 
     Neighbouring bins show their owners in turn, along the axes on which those change. A stripe for
     each owner in every bin would be too thin for the eye, and blend into grey.
@@ -357,7 +357,9 @@ def _shown_owners(shared: SharedCells) -> Integers:
     present[cell, probe_owners(layout, viewport)] = True
     if shared.marked:
         seen = (shared.written[0] | shared.read[0])[:, :-1]
-        present = np.where(seen.any(axis=1, keepdims=True), seen, present)
+        # A remote thread's bar would be lost on its own colour.
+        barred = (shared.written[1] | shared.read[1]).any(axis=1, keepdims=True)
+        present = np.where(seen.any(axis=1, keepdims=True) & ~barred, seen, present)
     row, column = np.divmod(cell, viewport.grid.shape[1])
     down, across = (
         np.ptp(probe_owners(layout, viewport, along), axis=0) > 0 for along in ((1, 0), (0, 1))
