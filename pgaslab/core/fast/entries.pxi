@@ -82,8 +82,13 @@ cdef inline int plain_transfer(int op, PyObject** args) except -1:
 
 
 cdef int observed_transfer(int op, PyObject** args) except -1:
-    # As a constant, the commonest operation gets code of its own.
-    return plain_transfer(OP_PUT, args) if op == OP_PUT else plain_transfer(op, args)
+    # Out of line, or an untraced put would save and restore the registers that the tracer needs.
+    # A constant `op` lets the compiler drop the tests for other kinds of access.
+    if op == OP_PUT:
+        return plain_transfer(OP_PUT, args)
+    if op == OP_GET:
+        return plain_transfer(OP_GET, args)
+    return plain_transfer(op, args)
 
 
 cdef inline int fast_transfer(int op, PyObject** args) except -1:
