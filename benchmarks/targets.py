@@ -20,6 +20,7 @@ from speed import (
     across_hosts,
     cells,
     checking,
+    controls,
     idling,
     operations,
     profiling,
@@ -125,6 +126,11 @@ def _of_the_profiler() -> list[Target]:
             for name in profiling.NAS
             for measure in [partial(profiling.traced_kernel, name)]
         ),
+        *(
+            cost(f"marks-{name}", f"{what}: traced against untraced", measure, 2)
+            for name, (what, _) in profiling.MARKED.items()
+            for measure in [partial(profiling.marked, name)]
+        ),
         cost("dashboard", "A run with the dashboard open against closed", profiling.watched, 1.05),
         cost("big-trace", f"{big} against loading", profiling.big_trace, 10),
         cost("big-trace-growth", f"{big} against one million", profiling.growth, 13),
@@ -199,6 +205,9 @@ def all_targets(peers: tuple[Peer, ...]) -> list[Target]:
         Target("start-time", f"Starting 4 PEs: speed against {stock}", starting.start_time, 5),
         cost("start-memory", f"Memory of 4 PEs against {stock}", starting.start_memory, 0.5),
         cost("empty-cell", "Empty `%%spmd` cell: time against `%%px`", cells.empty_cell, 1.3),
+        cost(
+            "controls", "A pick during a blocking cell: seconds", controls.pick, 0.5, style="{:.2f}"
+        ),
         cost("idle", idle, idling.idle_lab, 0.05, style="{:.1%}"),
         *_of_the_profiler(),
         *_of_the_checker(),

@@ -20,6 +20,7 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "pgaslab needs a littl
 #define store_release(p, v) __atomic_store_n(p, v, __ATOMIC_RELEASE)
 #define exchange_word(p, v) __atomic_exchange_n(p, v, __ATOMIC_SEQ_CST)
 #define add_word(p, v) __atomic_fetch_add(p, v, __ATOMIC_SEQ_CST)
+#define or_word(p, v) __atomic_fetch_or(p, v, __ATOMIC_RELAXED)
 #define release_fence() __atomic_thread_fence(__ATOMIC_RELEASE)
 #define full_fence() __atomic_thread_fence(__ATOMIC_SEQ_CST)
 #define compiler_barrier() __asm__ volatile("" ::: "memory")
@@ -47,9 +48,10 @@ static void choose_clock(void) {
 #endif
 }
 
-static inline uint64_t tick(void) {
+/* Always inline: across a call, a traced put would have to spill and reload all that it holds. */
+static inline __attribute__((always_inline)) uint64_t tick(void) {
 #ifdef __x86_64__
-    if (steady_counter) return __rdtsc();
+    if (__builtin_expect(steady_counter, 1)) return __rdtsc();
 #endif
     return nanoseconds();
 }

@@ -143,7 +143,7 @@ class Execution:
         message = Request(
             self._number, request.trace, request.task, request.pushed, request.context
         )
-        message = replace(message, check=request.check, shake=request.shake)
+        message = replace(message, check=request.check, watch=request.watch, shake=request.shake)
         idle = replace(message, task=None)
         messages = [message if request.origin in (None, pe) else idle for pe in range(host.n)]
         wake = self._submission.wake
@@ -201,6 +201,8 @@ class Execution:
             trace = replace(
                 self._engines.job_map.stamp(self.recorder.finish()), curve=submission.curve
             )
+            if (error := submission.error) is not None:
+                trace = replace(trace, error=f"{type(error).__name__}: {error}")
             own = submission.request.files
             if self._checker is not None:
                 self._checker.follow(self._host)

@@ -148,7 +148,7 @@ shmem.signal_set(baton, 1, right)
 def test_work_in_turn_is_a_long_critical_path(advise):
     [found] = advise(RELAY, n=5)
     assert (found.kind, found.pes, found.lines) == ("critical-path", [0, 1, 2, 3, 4], [3])
-    assert 0.1 < found.seconds < 0.3
+    assert 0.1 < found.seconds < 0.3 and "0 → 1 → 2 → 3 → 4" in found.message
 
 
 def test_the_critical_path_goes_through_a_signal_a_lock_and_a_barrier(labs):
@@ -180,6 +180,27 @@ def test_the_critical_path_goes_through_a_signal_a_lock_and_a_barrier(labs):
     assert long["via"].tolist()[1:] == ["wait_until", "set_lock", "barrier_all"]
     assert long["line"].tolist()[1:] == [9, 13, 16]
     assert (path["end"] - path["start"]).sum() == pytest.approx(run.seconds)
+
+
+def test_the_critical_path_has_every_task_of_the_longest_chain(labs, busy_machine, undisturbed):
+    lab = labs(4)
+    lab.run(PRELUDE)
+    graph = """
+    # For each task: its PE, its seconds, and the tasks that it needs.
+    tasks = [(0, 0.04, []), (1, 0.03, [0]), (2, 0.1, [0]), (3, 0.03, [0])]
+    tasks += [(0, 0.04, [1, 2]), (3, 0.04, [3, 4])]
+    done = shmem.zeros((6, 1), "i8")
+    for task, (owner, seconds, needs) in enumerate(tasks):
+        if owner == me:
+            for before in needs:
+                shmem.wait_until(done[before], "==", 1)
+            work(seconds)
+            for pe in range(npes):
+                shmem.atomic_set(done[task], 1, pe)
+    """
+    path = undisturbed(lab, textwrap.dedent(graph)).critical_path().query("work > 0.015")
+    assert path["pe"].tolist() == [0, 2, 0, 3]
+    assert path["work"].sum() == pytest.approx(0.22, rel=0.3)
 
 
 @pytest.mark.parametrize(

@@ -3,8 +3,12 @@
 import csv
 import json
 from collections import Counter, defaultdict
+from dataclasses import replace
 
+import numpy as np
 import pytest
+
+from pgaslab.records import Op
 
 NAME = '=HYPERLINK("x"),;+1\n@größe'
 PROGRAM = f"""\
@@ -12,12 +16,13 @@ import threading, time
 x = shmem.zeros(4, "i8")
 with pgaslab.region({NAME!r}):
     -shmem.g(x[:1], 1 - me)
-    time.sleep(0.02 * me)
+    time.sleep(0.15 * me)
     shmem.barrier_all()
 waiter = threading.Timer(0.02, lambda: shmem.wait_until(x[1:2], "==", 1))
 waiter.start(), threading.Timer(0.04, lambda: shmem.p(x[2:3], 1, me)).start()
 shmem.wait_until(x[2:3], "==", 1)
 shmem.p(x[1:2], 1, me), waiter.join()
+time.sleep(0.15 * (1 - me))
 """
 
 
@@ -85,8 +90,19 @@ def test_the_ending_picks_the_format_and_an_empty_run_exports(labs, tmp_path):
     assert json.loads((tmp_path / "a.json").read_text())["traceEvents"]
 
 
-@pytest.mark.parametrize("format", [None, "otf2"])
+@pytest.mark.parametrize("format", [None, "paraver"])
 def test_an_unknown_format_is_refused_and_nothing_is_written(run, tmp_path, format):
     with pytest.raises(ValueError, match="'perfetto', 'csv'"):
         run.export(tmp_path / "a.txt", format)
     assert not list(tmp_path.iterdir())
+
+
+def test_an_arrow_to_a_pe_that_had_yet_to_begin_ends_where_it_begins(run, tmp_path):
+    trace = run._trace
+    phases, events = np.zeros(2, trace.phases.dtype), np.zeros(2, trace.events.dtype)
+    phases["pe"], phases["start"], phases["arrive"], phases["leave"] = [0, 1], [0, 5], [2, 9], 9
+    events["pe"], events["op"], events["start"], events["end"] = [0, 1], Op.ALLOC, [1, 5], [2, 5]
+    late = replace(trace, phases=phases, events=events, spans={0: (0, 9), 1: (5, 9)}, seconds=9.0)
+    replace(run, _trace=late).export(tmp_path / "a.json")
+    records = json.loads((tmp_path / "a.json").read_text())["traceEvents"]
+    assert [each["ts"] for each in records if each["ph"] in "sf"] == [1e6, 5e6]

@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pgaslab.analysis.factors import barrier_cost
+from pgaslab.analysis.tables import close_open_phases
 from pgaslab.colours import pe_colour
 from pgaslab.telemetry.tables import Trace
 from pgaslab.units import counted, format_duration, time_unit
@@ -26,22 +27,24 @@ from pgaslab.views.chart import (
     tint,
 )
 from pgaslab.views.charts import calls, findings
-from pgaslab.views.charts.arrows import arrow_layers
+from pgaslab.views.charts.arrows import COLLECTIVE, DELIVERY, arrow_layers
 from pgaslab.views.charts.words import pe_axis, quote, rows_height
 from pgaslab.views.focus import Focus
-from pgaslab.views.narrowing import Rows, close_open_phases
+from pgaslab.views.narrowing import Rows
 from pgaslab.views.source import Tables
 
-#: More phases than this, on all PEs together, are summed into slices of time.
+#: More phases than this, on all PEs together or on each, are summed into slices of time.
 MAX_BARS = 2048
 MAX_SLICES = 240
 MAX_MARKED = 100
+#: More calls than this on one PE take a share of each phase's height.
+MAX_CALLS = 120
 
 #: A bar's top and height within its PE's row.
 TOP, TALL = 0.12, 0.76
 
 NOTIFY = "#f0d442"
-ZOOM_HINT = "In a notebook, drag to zoom in and see transfers as arrows."
+ZOOM_HINT = "Drag to zoom in and see transfers as arrows."
 
 FIELDS = ["phase", "pe", "line", "start", "arrive", "leave", "work", "wait", "blocked"]
 FIELDS += ["transfer", "notify"]
@@ -52,7 +55,7 @@ def draw(tables: Tables, choice: str | None) -> Frame:
     if trace is None or not len(trace.phases):
         summary = "No run yet. Each PE's work and waits appear here as a %%spmd cell runs."
         if trace is not None:
-            summary = "Starting." if trace.running else "The run was cut short in its first phase."
+            summary = "Starting." if trace.running else "The run failed before it began."
         return Frame("Phases", summary, lambda: pd.DataFrame(columns=FIELDS))
     every, n = close_open_phases(trace, trace.phases), tables.n
     first = int(every["phase"].min())
@@ -66,7 +69,7 @@ def draw(tables: Tables, choice: str | None) -> Frame:
     colours = np.array([pe_colour(pe) for pe in range(n)])
 
     found, notes = calls.in_view(tables, begin, end), []
-    if len(rows) > MAX_BARS:
+    if len(rows) > min(MAX_BARS, MAX_SLICES * n):
         slices = min(MAX_SLICES, max(MAX_BARS // n, 32))
         layers = _slices(rows, cost, colours, np.linspace(begin, end, slices + 1), scale)
         notes.append(
@@ -76,6 +79,9 @@ def draw(tables: Tables, choice: str | None) -> Frame:
     else:
         # Where calls were dropped, the gaps between the others would pass for work.
         single = None if trace.dropped or not len(trace.events) else found.every
+        # The briefest call is a pixel wide, so a crowd of them would hide the work between.
+        if single is not None and np.bincount(single["pe"], minlength=1).max() > MAX_CALLS:
+            single = None
         working = np.isnan(trace.phases["arrive"][seen])
         layers = _bars(tables, rows, working, cost, colours, scale, single is None)
         if single is not None:
@@ -90,6 +96,9 @@ def draw(tables: Tables, choice: str | None) -> Frame:
     ]
     if rows["blocked"].sum() > (end - begin) / 2000:
         legend.append(Key("other waits", (SLATE,)))
+    if found.deliveries is not None and len(found.deliveries):
+        layers |= calls.delivery_arrows(tables, found.deliveries, scale)
+        legend.append(Key("a collective's data", (COLLECTIVE,), "dashes"))
     lasts = _last(trace.phases, n)
     last = lasts[(lasts["arrive"] >= begin) & (lasts["arrive"] <= end)]
     if 0 < len(last) <= MAX_MARKED:
@@ -107,7 +116,7 @@ def draw(tables: Tables, choice: str | None) -> Frame:
     if first or trace.dropped_phases:
         shown = len(np.unique(every["phase"]))
         notes.append(f"This is a sample: {shown:,} of {_count(trace):,} phases.")
-    if trace.dropped and found.with_arrows is not None:
+    if (trace.dropped or trace.dropped_deliveries) and found.with_arrows is not None:
         notes.append("This is a sample: transfers that the trace dropped have no arrows.")
     left, right = (begin * scale, end * scale) if focus.window else whole
     frame = Frame(
@@ -120,7 +129,7 @@ def draw(tables: Tables, choice: str | None) -> Frame:
         height=rows_height(n, 42, 130, 280),
         legend=tuple(legend),
         notes=tuple(notes),
-        hints=note_if(found.with_arrows is None, ZOOM_HINT),
+        hints=note_if(found.with_arrows is None or found.deliveries is None, ZOOM_HINT),
     )
     return findings.marked(frame, trace, lambda each: _work_in(rows, each._phases, scale))
 
@@ -162,6 +171,8 @@ def _summary(trace: Trace, rows: NDArray[np.void], last: NDArray[np.void]) -> st
     waited = (rows["leave"] - rows["arrive"] + rows["blocked"]).sum()
     share = waited / max((rows["leave"] - rows["start"]).sum(), 1e-12)
     words = f"{counted(_count(trace), 'phase')} in {format_duration(trace.seconds)}"
+    if not trace.running and np.isnan(trace.phases["leave"]).any():
+        words += ", the last cut short"
     words += f"{' so far' if trace.running else ''}. The PEs waited {share:.0%} of the time"
     if len(last) and share >= 0.1:
         waits = np.bincount(rows["phase"] - rows["phase"].min(), rows["leave"] - rows["arrive"])
@@ -233,11 +244,13 @@ def _bars(
     pe, parts = rows["pe"], _parts(rows, cost)
     places = rows[["file", "line"]].tolist()
     quotes = {place: quote(tables, *place) for place in set(places)}
+    assert tables.trace is not None
+    state = "still at work" if tables.trace.running else "cut short"
     tips = {
         **_tips(pe, parts),
         "pick": rows["phase"],
         "phase": [
-            f"{phase}, still at work" if unfinished else f"{phase}, up to {quotes[place]}"
+            f"{phase}, {state}" if unfinished else f"{phase}, up to {quotes[place]}"
             for phase, place, unfinished in zip(
                 rows["phase"].tolist(), places, working.tolist(), strict=True
             )
@@ -326,6 +339,7 @@ CHART = Chart(
         Layer("calls", "boxes", calls.TIPS),
         Layer("barriers", "lines", size=1),
         *arrow_layers(1, calls.TIPS),
+        *arrow_layers(1.5, calls.TIPS, kind=DELIVERY),
         Layer("last", "points", marker="diamond", size=12),
         *findings.LAYERS,
         Layer("picked", "lines", size=2.5),

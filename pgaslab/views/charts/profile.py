@@ -9,12 +9,25 @@ import numpy as np
 import pandas as pd
 
 from pgaslab.analysis import FACTORS, Advice, advise, profile
+from pgaslab.analysis.constructs import KINDS, NAMES, Kind
 from pgaslab.analysis.factors import COLUMNS
 from pgaslab.colours import pe_colour
 from pgaslab.markup import Row
 from pgaslab.telemetry.tables import Place, Trace
 from pgaslab.units import counted, format_duration, format_number, format_size, time_unit
-from pgaslab.views.chart import Axis, Chart, Columns, Frame, Key, Layer, Sheet, labels_on, note_if
+from pgaslab.views.chart import (
+    Axis,
+    Chart,
+    Columns,
+    Frame,
+    Key,
+    Layer,
+    Sheet,
+    labels_on,
+    note_if,
+    themed,
+)
+from pgaslab.views.charts.arrows import COLLECTIVE
 from pgaslab.views.charts.listing import left_out, listings
 from pgaslab.views.charts.words import pe_axis, rows_height
 from pgaslab.views.focus import OPS
@@ -31,10 +44,12 @@ COLOURS = {
     "local": "#99ddff",
     "cache": "#ffaabb",
     "io": "#bbcc33",
+    "collectives": COLLECTIVE,
     "notify": "#eedd88",
-    "wait": "#c4c4c4",
+    "wait": themed("#c4c4c4", "#4a4a4a"),
 }
 _NAMES = {"bulk": "bulk transfers", "small": "small transfers", "local": "local", "io": "I/O"}
+_COLLECTIVES = [NAMES[op] for op, kind in KINDS.items() if kind is Kind.COLLECTIVE]
 #: Less time than this without a core, over all PEs, is any machine's noise.
 _NOTED_SHARE, _NOTED_SECONDS = 0.1, 0.02
 
@@ -140,9 +155,12 @@ def _in_focus(rows: pd.DataFrame, tables: Tables) -> pd.DataFrame:
 
 
 def _parts(rows: pd.DataFrame) -> pd.DataFrame:
-    """Give each colour a column of seconds. `notify` and `wait`, the two of "sync", have theirs."""
+    """Give each colour a column of seconds. `notify` and `wait`, the two of "sync", have theirs,
+    but the collectives that move data are set apart from other waits."""
     factor, seconds = rows["factor"].to_numpy(), rows["seconds"].to_numpy(float)
     own = {name: np.where(factor == name, seconds, 0) for name in FACTORS if name != "sync"}
+    own["collectives"] = np.where(rows["op"].isin(_COLLECTIVES), rows["wait"], 0)
+    own["wait"] = rows["wait"].to_numpy(float) - own["collectives"]
     return rows.assign(**own, count=np.where(factor == "execution", 0, rows["count"]))
 
 
