@@ -7,6 +7,7 @@ import pgaslab
 from pgaslab import views
 from pgaslab.records import Op
 from pgaslab.views.catalogue import BANDWIDTH
+from pgaslab.views.chart import Alert
 from pgaslab.views.charts.bandwidth import CHART, draw
 from pgaslab.views.source import Tables
 
@@ -60,7 +61,7 @@ def test_labels_name_the_curves_and_say_whose_caveat_it_is():
     frame = draw(Tables(sweeps=sweeps), None)
     names = [key.label.removesuffix(": put, PE 0 → 1, delivered") for key in frame.legend]
     assert names == ["<b> 4", "<b> 3", "sweep 2", "pinned"]
-    assert frame.notes == ("pinned: It was busy.",)
+    assert frame.notes == ("pinned: It was busy.",) and isinstance(frame.notes[0], Alert)
 
 
 def test_a_sweep_of_the_first_release_is_named_hot(drawn):

@@ -13,7 +13,7 @@ import pandas as pd
 from pgaslab.records import Op
 from pgaslab.telemetry.tables import Trace
 from pgaslab.units import counted, format_duration, format_rate, format_size
-from pgaslab.views.chart import GREY, Axis, Chart, Columns, Frame, Key, Layer, note_if
+from pgaslab.views.chart import GREY, Alert, Axis, Chart, Columns, Frame, Key, Layer, note_if
 from pgaslab.views.charts import curves
 from pgaslab.views.source import Sweep, Tables
 
@@ -77,7 +77,8 @@ def notes_of(sweeps: Sequence[Sweep]) -> tuple[str, ...]:
         for prefix, own in said
         for note in own
     ]
-    return tuple(dict.fromkeys(notes))
+    facts = {sweep.machine.get("emulated") for sweep in sweeps}
+    return tuple(note if note in facts else Alert(note) for note in dict.fromkeys(notes))
 
 
 def own_rates(trace: Trace | None) -> pd.DataFrame:
