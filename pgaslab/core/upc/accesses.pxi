@@ -4,8 +4,20 @@
 NBI_CONTEXT = UPC_NBI_CONTEXT
 
 
+cdef int traced_element(int op, int pe, size_t offset, size_t within, uint32_t allocation,
+                        char* local, size_t nbytes) except -1:
+    """The fast path's way to a relaxed element, which spares the copy that instruments get."""
+    cdef Access access
+    describe_shared(&access, op, SCOPE_CALL, pe, Address(offset, within, allocation),
+                    contiguous(nbytes), local)
+    return fast_perform(&access)
+
+
 cdef inline int access_element(bint putting, int pe, Address at, char* local, size_t nbytes,
                                bint strict) except -1:
+    if is_observed() and is_simple_run() and not strict:
+        return traced_element(OP_PUT if putting else OP_GET, pe, at.offset, at.within,
+                              at.allocation, local, nbytes)
     cdef Access access
     describe_shared(&access, OP_PUT if putting else OP_GET, SCOPE_CALL, pe, at, contiguous(nbytes),
                     local, strict)
