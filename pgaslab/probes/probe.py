@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from time import perf_counter
+from time import perf_counter, sleep
 from typing import Any, NamedTuple
 
 from .benchmarks import Benchmark, benchmark_for
@@ -20,6 +20,8 @@ _TUNING_COUNT, _TUNED_BYTES = 12, 1 << 16
 _LARGEST_COUNT = 200_000
 #: On a machine that turns busy, each wait for the other PE may cost a time slice.
 _MOST_ROUND_TRIPS = 1000
+#: About a sample's length. A PE with no part sleeps, since waiting in a barrier takes a core.
+_BYSTANDER_SLEEP = 0.002
 
 
 class Sample(NamedTuple):
@@ -81,6 +83,8 @@ class Probe:
                 # Other cases have had the caches since this one's last turn.
                 self._time(benchmark, (count // unit // 8 + 1) * unit)
             seconds, whole, stalled = self._time(benchmark, count)
+        if isinstance(benchmark, Rewritten) and len(case.pes) < self._library.npes:
+            stalled = 0.0  # Its untimed barriers lend the cores to the job's own other PEs.
         return Sample(seconds / count, min(stalled / whole, 1.0), benchmark.shares_core)
 
     @contextmanager
@@ -109,6 +113,8 @@ class Probe:
         began, stalled = perf_counter(), stalled_seconds()
         seconds = benchmark.time(count)
         stalled, whole = stalled_seconds() - stalled, perf_counter() - began
+        if benchmark.case.pes and self._library.me not in benchmark.case.pes:
+            sleep(_BYSTANDER_SLEEP)
         self._library.synchronise()
         table = self._library.gather(seconds, whole, stalled)
         seconds, whole, stalled = table[benchmark.case.pes or slice(None)].max(axis=0).tolist()
