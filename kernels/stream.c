@@ -11,3 +11,7 @@ void scale(long n, double *restrict a, const double *restrict b) {
 void add(long n, double *restrict a, const double *restrict b, const double *restrict c) {
     for (long i = 0; i < n; i++) a[i] = b[i] + c[i];
 }
+
+void triad(long n, double *restrict a, const double *restrict b, const double *restrict c) {
+    for (long i = 0; i < n; i++) a[i] = b[i] + 3.0 * c[i];
+}

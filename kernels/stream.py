@@ -4,8 +4,10 @@ Thread 0 runs the same loops on three kinds of data, while the other threads wai
 its own block of shared arrays, and thread 1's block. The first two are in the same memory, so any
 difference between them is the language's overhead, which the optimiser ought to remove.
 
-    put     a[i] = private[i]        scale   a[i] = 3 * b[i]       copy    a[i] = b[i]
-    get     private[i] = b[i]        sum     a[i] = b[i] + c[i]    memcpy and memset: one call
+    put     a[i] = private[i]    copy    a[i] = b[i]        sum     a[i] = b[i] + c[i]
+    get     private[i] = b[i]    scale   a[i] = 3 * b[i]    triad   a[i] = b[i] + 3 * c[i]
+
+memcpy and memset are one call each.
 """
 
 from __future__ import annotations
@@ -29,7 +31,16 @@ from pgaslab.kernels.report import Report, check_size
 from pgaslab.kernels.spread import gather
 
 #: The bytes that each operation reads and writes for one element.
-BYTES = {"put": 16, "get": 16, "scale": 16, "sum": 24, "copy": 16, "memcpy": 16, "memset": 8}
+BYTES = {
+    "put": 16,
+    "get": 16,
+    "scale": 16,
+    "sum": 24,
+    "triad": 24,
+    "copy": 16,
+    "memcpy": 16,
+    "memset": 8,
+}
 Operations = dict[str, Callable[[], object]]
 
 
@@ -49,6 +60,12 @@ def add(n: int, at: int, a: Any, b: Any, c: Any) -> None:
     """STREAM's sum, on `n` elements from `at` on."""
     for i in range(at, at + n):
         a[i] = b[i] + c[i]
+
+
+def triad(n: int, at: int, a: Any, b: Any, c: Any) -> None:
+    """STREAM's triad, on `n` elements from `at` on."""
+    for i in range(at, at + n):
+        a[i] = b[i] + 3.0 * c[i]
 
 
 def fill(n: int, a: Any) -> None:
@@ -85,6 +102,7 @@ def in_c(library: ctypes.CDLL, *arrays: Any) -> Operations:
     return {
         "scale": partial(library.scale, ctypes.c_long(n), a, b),
         "sum": partial(library.add, ctypes.c_long(n), a, b, c),
+        "triad": partial(library.triad, ctypes.c_long(n), a, b, c),
         "copy": partial(library.copy, ctypes.c_long(n), a, b),
         "memcpy": partial(ctypes.memmove, a, b, 8 * n),
         "memset": partial(ctypes.memset, a, 0, 8 * n),
@@ -103,6 +121,7 @@ def in_upc(compiler: Compiler, opt: int, at: int, arrays: Any, private: Any) -> 
         "get": loop(copy, target, 0, b, at),
         "scale": loop(scale, at, a, b),
         "sum": loop(add, at, a, b, c),
+        "triad": loop(triad, at, a, b, c),
         "copy": loop(copy, a, at, b, at),
     }
     if arrays is private:
@@ -121,7 +140,7 @@ def best_time(operation: Callable[[], object]) -> float:
 def measure(operations: Operations, a: Any, at: int, private: Any) -> list[float]:
     """Each operation's seconds: 0 if there is no such operation, and NaN if its answer is wrong."""
     _, b, c = private
-    answers = {"scale": 3 * b, "sum": b + c, "memset": 0}
+    answers = {"scale": 3 * b, "sum": b + c, "triad": b + 3 * c, "memset": 0}
     seconds = dict.fromkeys(BYTES, 0.0)
     for name, operation in operations.items():
         target, start = (private[0], 0) if name == "get" else (a, at)

@@ -120,7 +120,7 @@ def test_stream_fills_its_table_and_splits_an_access(report):
         "remote, opt=3",
     ]
     assert all(row[op] > 0 for row in rates[1:] for op in stream.BYTES)
-    assert found.result == 3 * 7 + 5
+    assert found.result == 3 * 8 + 6
     assert [row["part"] for row in parts] == ["memory", "call", "translation"]
     assert sum(row["%"] for row in parts) == pytest.approx(100)
 
