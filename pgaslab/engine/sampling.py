@@ -8,17 +8,19 @@ import os
 import statistics
 import struct
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, nullcontext, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from functools import partial
 from numbers import Real
 from time import perf_counter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TextIO
 
 from pgaslab import core, shmem
+from pgaslab.engine.inputs import Inputs, room_for_copies
 from pgaslab.engine.messages import Cell
 from pgaslab.engine.payloads import register_source
 from pgaslab.engine.pickling import main_namespace
+from pgaslab.errors import PgasError
 from pgaslab.kernels.report import Report
 from pgaslab.probes.placement import stalled_seconds
 from pgaslab.records import Op
@@ -26,6 +28,10 @@ from pgaslab.records import Op
 #: Short code runs again until this much time has passed, since its first runs find cold caches.
 SAMPLE_SECONDS = 0.002
 LEAST_RUNS, MOST_RUNS = 5, 100
+_AGAIN = (
+    "The first run worked. The code runs several times after one setup, so let it make for itself "
+    "what it frees or uses up."
+)
 _TIMES = struct.Struct("dd")
 
 Program = Cell | Callable[..., Any]
@@ -33,23 +39,31 @@ Program = Cell | Callable[..., Any]
 
 @dataclass(frozen=True)
 class Plan:
-    """The varied `names`, and those of them that each function takes as `keywords`."""
+    """The varied `names`, and those of them that each function takes as `keywords`.
+
+    With `restore`, whatever a run changes is put back. There are `neighbours` PEs on a host.
+    """
 
     names: tuple[str, ...]
     keywords: tuple[tuple[str, ...], ...]
     warm_up: bool
+    restore: bool
+    neighbours: int
 
 
 class Timed(NamedTuple):
     """The median over a sample's runs of the slowest PE's `seconds`, and the bytes of one run.
 
     This PE was `stalled` for that share of the time. `own_time` tells that a kernel reported it.
+    `changed` tells that the code changed its data. Some variables were `too_large` to copy.
     """
 
     seconds: float
     nbytes: float
     stalled: float
     own_time: bool
+    changed: bool
+    too_large: set[str]
 
 
 def sample(
@@ -65,22 +79,50 @@ def sample(
         set_up()
         # The setup may have changed them, and the code may too.
         start = {name: names[name] for name in varied if name in names}
+        inputs = _inputs(plan, code, setup, start)
         if plan.warm_up:
             _time(run)
+            changed = inputs.narrow()
         times, began, elapsed = list[float](), perf_counter(), 0.0
         stalled = stalled_seconds()
         # On a busy machine the barriers between the runs could use up the time.
         while sum(times) < SAMPLE_SECONDS and len(times) < (
             MOST_RUNS if elapsed < SAMPLE_SECONDS else LEAST_RUNS
         ):
+            if again := bool(times) or plan.warm_up:
+                inputs.restore()
             names.update(start)
-            seconds, own_time = _time(run)
+            with _again(nowhere) if again else nullcontext():
+                seconds, own_time = _time(run)
+            if not again:
+                changed = inputs.narrow()
             seconds, elapsed = _greatest(seconds, perf_counter() - began)
             times.append(seconds)
         stalled = (stalled_seconds() - stalled) / (perf_counter() - began)
         names.update(start)
         moved = math.nan if nbytes is None else _checked(count_bytes())
-    return Timed(statistics.median(times), moved, stalled, own_time)
+        inputs.restore()
+    return Timed(statistics.median(times), moved, stalled, own_time, changed, inputs.too_large)
+
+
+def _inputs(plan: Plan, code: Program, setup: Program | None, varied: dict[str, Any]) -> Inputs:
+    if not plan.restore:
+        return Inputs(None, None, {}, 0)
+    # The setup's own puts must have landed.
+    core.end_run()
+    return Inputs(code, setup, varied, room_for_copies(plan.neighbours))
+
+
+@contextmanager
+def _again(nowhere: TextIO) -> Iterator[None]:
+    """The sample's first run has shown any warnings, and has worked."""
+    try:
+        with redirect_stderr(nowhere):
+            yield
+    except Exception as error:
+        if not isinstance(error, PgasError):
+            error.add_note(_AGAIN)
+        raise
 
 
 def _time(run: Callable[[], Any]) -> tuple[float, bool]:

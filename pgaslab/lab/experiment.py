@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from numbers import Real
 from typing import Any, cast
@@ -15,17 +16,19 @@ from pgaslab.lab import requests
 from pgaslab.lab.fleet import FreshLabs, OwnLab, pushed
 from pgaslab.lab.lab import Lab
 from pgaslab.measure.arguments import label_of, whole
-from pgaslab.measure.cores import oversubscribed
-from pgaslab.measure.experiment import OWN_TIME, Labs, keeping, measure, shown_live
+from pgaslab.measure.cores import most_on_a_host, oversubscribed
+from pgaslab.measure.experiment import Labs, keeping, measure, shown_live, uncopied
 from pgaslab.measure.runner import Runner
 from pgaslab.measure.varying import LAB_NAMES, Point, points_of
-from pgaslab.results.experiment import Experiment, name_point
+from pgaslab.results.experiment import OWN_TIME, RESTORED, Experiment, name_point
+from pgaslab.units import parse_size
 
 Code = str | Callable[..., Any]
 REPEATS = 9
 MOST_SAMPLES = 1_000_000
 #: Code that takes this long gains nothing from warm caches, so it is warmed up only once.
 _LONG_SECONDS = 0.1
+_LAZY = (inspect.isgeneratorfunction, inspect.iscoroutinefunction, inspect.isasyncgenfunction)
 
 
 def experiment(
@@ -53,7 +56,8 @@ def experiment(
 
     There are `repeats` rounds, with a sample of each point. A sample is `setup` and a run to warm
     up, both untimed, and then the slowest PE's time for `code` and the completion of its transfers.
-    Code of under 2 ms runs several times, for their median. What the PEs print is dropped.
+    Code of under 2 ms runs several times, for their median. Data that a run changes is put back,
+    untimed, so `x.sort()` never finds `x` sorted. What the PEs print is dropped.
 
     `bytes` is an expression or a function for what one run moves, and gives a rate. `label` names
     the result in charts. `push` is a dict, or the names of the notebook's variables, for the PEs.
@@ -92,6 +96,9 @@ def prepare(
     result = Experiment([point.shown for point in points], len(points) * repeats, label_of(label))
     if isinstance(nbytes, Real) and not isinstance(nbytes, bool):
         nbytes = str(nbytes)
+    elif isinstance(nbytes, str):
+        with suppress(ValueError):
+            nbytes = str(parse_size(nbytes))
     given = {"code": code, "setup": setup, "bytes": nbytes}
     programs = [_program(role, each, timeout) for role, each in given.items()]
     keywords = tuple(
@@ -101,17 +108,20 @@ def prepare(
     variables = pushed(push)
     labs = _labs(lab, dict(lab_options), points, variables)
     last: dict[tuple[int, tuple[int, ...]], float] = {}
+    read_only = set[int]()
 
     def sample(runner: Runner, k: int) -> tuple[float, float, float]:
         # A setup may define a function afresh, which the next run has to compile.
         warm_up = setup is not None or last.get((k, runner.pids), 0) < _LONG_SECONDS
-        plan = sampling.Plan(tuple(result.names), keywords, warm_up)
+        neighbours = most_on_a_host(runner.job_map)
+        plan = sampling.Plan(tuple(result.names), keywords, warm_up, k not in read_only, neighbours)
         arguments = (plan, *programs, *points[k].values.values())
         each = runner.call(sampling.sample, *arguments, timeout=timeout)
         timed, stalled = each[0], max(timed.stalled for timed in each)
         last[k, runner.pids] = timed.seconds
-        if timed.own_time and OWN_TIME not in result.notes:
-            result.notes.append(OWN_TIME)
+        if not any(timed.changed for timed in each):
+            read_only.add(k)
+        result.notes += [note for note in _notes(each) if note not in result.notes]
         # PEs that outnumber the cores wait for each other, as the lab's own caveat says.
         return timed.seconds, timed.nbytes, 0 if oversubscribed(runner.job_map) else stalled
 
@@ -123,6 +133,13 @@ def prepare(
     return result, run
 
 
+def _notes(each: Sequence[sampling.Timed]) -> list[str]:
+    notes = [OWN_TIME] if each[0].own_time else []
+    if any(timed.changed for timed in each):
+        notes.append(RESTORED)
+    return notes + uncopied(timed.too_large for timed in each)
+
+
 def _program(role: str, code: Any, timeout: float | None) -> sampling.Program | None:
     if code is None and role != "code":
         return None
@@ -130,6 +147,11 @@ def _program(role: str, code: Any, timeout: float | None) -> sampling.Program | 
         raise TypeError(f"{role} must be source text or a callable, not {type(code).__name__}.")
     task = requests.for_code(code, (), False, timeout).task
     if not isinstance(task, Cell):
+        if any(is_lazy(code) for is_lazy in _LAZY):
+            raise TypeError(
+                f"The function for {role} is a generator or a coroutine, so a call would run none "
+                "of it. Give a plain function that runs it to its end."
+            )
         return cast("Callable[..., Any]", code)
     ast.parse(task.text, task.file, "eval" if role == "bytes" else "exec")
     return task
@@ -150,7 +172,8 @@ def _keywords(role: str, program: sampling.Program | None, names: list[str]) -> 
     except TypeError as error:
         raise TypeError(
             f"The function for {role} gets only the varied names, as keywords "
-            f"({', '.join(names) or 'there are none'}): {error}."
+            f"({', '.join(names) or 'there are none'}): {error}. A setup hands its data on in "
+            "global variables."
         ) from None
     return taken
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from numbers import Real
-from typing import Any
+from typing import Any, cast
 
+from pgaslab.engine.messages import Cell
 from pgaslab.host import machine
 from pgaslab.lab import requests
 from pgaslab.lab.fleet import FreshLabs, pushed
@@ -39,7 +40,8 @@ def scaling(
     and runs `code` once to warm up and compile. None of that is timed. Then `code` is timed
     `repeats` times, untraced, with the sizes taking turns; what it prints is kept in the result's
     `runs`. If its value is the report of one of `pgaslab.kernels`, the kernel's own time counts.
-    As in `experiment`, a size that fails or an interrupt keeps the rest.
+    As in `experiment`, the arrays and lists that a run changes are put back before the next, and a
+    size that fails or an interrupt keeps the rest.
 
     `pes` is by default 1, 2, 4 and so on up to this machine's cores. With `weak`, the code is to
     do `npes` times the work of one PE, and speedup is scaled to match.
@@ -67,10 +69,10 @@ def scaling(
             lab._runner().submit(setup, timeout).result()
 
     def study_of(program: Code, counts: list[int], name: str = "") -> tuple[Study, FreshLabs]:
-        study, options = (
-            Study(program, counts, repeats, timeout),
-            lab_options | {"setup": shell_setup},
-        )
+        task = requests.for_code(program, (), False, timeout).task
+        sent = task if isinstance(task, Cell) else cast("Callable[[], Any]", program)
+        study = Study(program, sent, counts, repeats, timeout)
+        options = lab_options | {"setup": shell_setup}
         return study, FreshLabs(options, study.points, prepare, partial(_place, name))
 
     study, labs = study_of(code, sizes)
@@ -78,7 +80,7 @@ def scaling(
         alone, lab = study_of(serial, [1], "the baseline")
         alone.measure(lab)
         serial = float(alone.experiment.summary()["seconds"][0])
-        study.caveats += alone.caveats
+        study.caveats |= alone.caveats
     keeping(study.experiment, partial(study.measure, labs))
     return study.result(bool(weak), serial)
 

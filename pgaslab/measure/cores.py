@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import random
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -42,6 +43,10 @@ def oversubscribed(job_map: JobMap) -> bool:
         [k for k, at in enumerate(job_map.bindings) if at.host == host] for host in job_map.hosts
     ]
     return any(len(pes) > min(cores_of(job_map, pes), quota) for pes in groups)
+
+
+def most_on_a_host(job_map: JobMap) -> int:
+    return max(Counter(at.host for at in job_map.bindings).values())
 
 
 def neighbours(job_map: JobMap) -> list[int]:

@@ -6,7 +6,7 @@ A round has one sample of each point, so a change in the machine's speed hits al
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import ExitStack, closing
 from typing import Any, Protocol
 
@@ -22,7 +22,6 @@ from pgaslab.results.experiment import Experiment, Sample, name_point
 
 #: Takes a sample of the point with this number: its `seconds`, `work` and `stalled`.
 Sampler = Callable[[Runner, int], tuple[float, float, float]]
-OWN_TIME = "Times are the kernel's own, without its set-up and checking."
 _IN_TURN = "The labs could not all run at once, so their repeats are not interleaved."
 _NAMED_POINTS = 4
 
@@ -81,6 +80,14 @@ def keeping(result: Experiment, measure: Callable[[], object], stacklevel: int =
     for message in list(result.errors.values())[:1]:
         failed = f"{len(result.errors)} of {len(result.points)} points failed"
         warnings.warn(f"{failed}: see `.errors`. The first:\n{message}", stacklevel=stacklevel)
+
+
+def uncopied(too_large: Iterable[set[str]]) -> list[str]:
+    """Warn of the variables that some PE could not put back between runs."""
+    return [
+        f"There was no room for a copy of `{name}`. If the code changes it, later runs found it so."
+        for name in sorted(set[str]().union(*too_large))
+    ]
 
 
 class _Rounds:

@@ -12,14 +12,16 @@ from typing import Any
 import pandas as pd
 
 from pgaslab.display import notebook_shell
+from pgaslab.engine import inputs
+from pgaslab.engine.sampling import Program
 from pgaslab.host import energy
 from pgaslab.kernels.report import Report
-from pgaslab.measure.cores import oversubscribed
-from pgaslab.measure.experiment import OWN_TIME, Labs, measure
+from pgaslab.measure.cores import most_on_a_host, oversubscribed
+from pgaslab.measure.experiment import Labs, measure, uncopied
 from pgaslab.measure.runner import Runner
 from pgaslab.measure.varying import points_of
 from pgaslab.models import laws
-from pgaslab.results.experiment import Experiment
+from pgaslab.results.experiment import OWN_TIME, RESTORED, Experiment, sentence
 from pgaslab.results.models import Scaling
 from pgaslab.results.run import Run
 from pgaslab.units import counted
@@ -32,11 +34,14 @@ _STARVED_SHARE, _STARVED_SECONDS = 0.2, 0.01
 class Study:
     """An `experiment` that varies the number of PEs, and whose samples are whole runs."""
 
-    def __init__(self, code: Code, sizes: list[int], repeats: int, timeout: float | None) -> None:
-        self._code, self._repeats, self._timeout = code, repeats, timeout
+    def __init__(
+        self, code: Code, program: Program, sizes: list[int], repeats: int, timeout: float | None
+    ) -> None:
+        self._code, self._program, self._repeats, self._timeout = code, program, repeats, timeout
         self.points = points_of({"pes": sizes})
         self.experiment = Experiment([point.shown for point in self.points], len(sizes) * repeats)
-        self.caveats: list[str] = []
+        #: Each text, and whether it is a warning.
+        self.caveats: dict[str, bool] = {}
         self._runs: dict[int, Run] = {}
         self._joules: dict[int, list[float]] = defaultdict(list)
         self._oversubscribed: dict[int, bool] = {}
@@ -58,21 +63,28 @@ class Study:
         fair = data[~data["oversubscribed"]]
         fits = [laws.fit(law, fair["pes"], fair["speedup"]) for law in ("Amdahl", "Gustafson")]
         runs = {n: self._runs[n] for n in sizes}
-        caveats = dict.fromkeys(f"{k[0].upper()}{k[1:].rstrip('.')}." for k in self.caveats if k)
-        notes = [*self.experiment.notes, *_notes(data), *_busy(fair["pes"], runs), *caveats]
-        return Scaling(data, notes, weak, serial, fits[0], fits[1], runs, self.experiment)
+        caveats = {sentence(text): warns for text, warns in self.caveats.items() if text}
+        warnings = [*self.experiment.notes, *_sharing(data), *_busy(fair["pes"], runs)]
+        warnings += [text for text, warns in caveats.items() if warns]
+        notes = list(dict.fromkeys([*warnings, *_remarks(data), *caveats]))
+        return Scaling(data, notes, weak, serial, fits[0], fits[1], runs, self.experiment, warnings)
 
     def _sample(self, runner: Runner, point: int) -> tuple[float, float, float]:
         n, job_map = runner.n, runner.job_map
         if n not in self._runs:
+            too_large = runner.call(inputs.keep, self._program, most_on_a_host(job_map))
+            self.caveats |= dict.fromkeys(uncopied(too_large), True)
             # The first run warms up and compiles.
             _run(runner, self._code, self._timeout)
+        if any(runner.call(inputs.put_back)):
+            self.caveats[RESTORED] = False
         run, joules, trouble = _run(runner, self._code, self._timeout)
         self._runs[n], self._oversubscribed[n] = run, oversubscribed(job_map)
         # This machine's counters know nothing of other hosts.
         self._joules[n].append(math.nan if job_map.remote else joules)
-        self.caveats += [OWN_TIME] if isinstance(run.values[0], Report) else []
-        self.caveats += [trouble, job_map.emulated, *(k for k in job_map.caveats if "quota" in k)]
+        own_time = OWN_TIME if isinstance(run.values[0], Report) else ""
+        self.caveats |= dict.fromkeys([own_time, trouble, job_map.emulated], False)
+        self.caveats |= {text: True for text in job_map.caveats if "quota" in text}
         # `_busy` reads the stalls from the runs themselves.
         return _seconds(run, counted(n, "PE")), math.nan, 0
 
@@ -109,15 +121,18 @@ def _busy(sizes: Iterable[int], runs: dict[int, Run]) -> list[str]:
     return [note] if starved else []
 
 
-def _notes(data: pd.DataFrame) -> list[str]:
-    notes, sharing = [], data["pes"][data["oversubscribed"]].tolist()
-    if sharing:
-        notes.append(
-            f"With {', '.join(map(str, sharing))} PEs there are more PEs than cores. "
-            "They take turns, so those points say little about the program, and the fit leaves "
-            "them out."
-        )
-    if (fair := len(data) - len(sharing)) < 3:
+def _sharing(data: pd.DataFrame) -> list[str]:
+    sizes = ", ".join(map(str, data["pes"][data["oversubscribed"]]))
+    note = (
+        f"With {sizes} PEs there are more PEs than cores. They take turns, so those points say "
+        "little about the program, and the fit leaves them out."
+    )
+    return [note] if sizes else []
+
+
+def _remarks(data: pd.DataFrame) -> list[str]:
+    notes = []
+    if (fair := int((~data["oversubscribed"]).sum())) < 3:
         notes.append(
             "A fit needs two points with a core for each PE."
             if fair < 2

@@ -24,6 +24,8 @@ RESERVED = (
     *("repeat", "repeats", "seconds", "low", "high", "confidence"),
     *("rate", "rate_low", "rate_high", "label", "ratio", "seconds_a", "seconds_b"),
 )
+OWN_TIME = "Times are the kernel's own, without its set-up and checking."
+RESTORED = "The code changes its data, which was put back before each run, untimed."
 _PICTURES = (".png", ".svg", ".pdf")
 
 #: A varied value, as tables and files have it.
@@ -155,8 +157,13 @@ class Experiment(Samples[Sample], Drawable):
     def _notes(self) -> list[str]:
         """What the figures must be read with."""
         said = [*self.machine["caveats"], busy_caveat([s.stalled for s in self._rows[:]])]
-        caveats = [f"{text[0].upper()}{text[1:].rstrip('.')}." for text in said if text]
-        return list(dict.fromkeys([*self.notes, *caveats]))
+        return list(dict.fromkeys([*self.notes, *map(sentence, filter(None, said))]))
+
+    def _warns(self, note: str) -> bool:
+        """Tell whether a note casts doubt on the figures, or only says how they were measured."""
+        labs = [self.machine, *self.machine.get("labs", ())]
+        networks = [sentence(lab["emulated"]) for lab in labs if lab.get("emulated")]
+        return note not in (OWN_TIME, RESTORED, *networks)
 
     def _table(self, points: list[int], columns: pd.DataFrame) -> pd.DataFrame:
         names = pd.DataFrame(self.points, index=range(len(self.points)), columns=self.names)
@@ -194,6 +201,10 @@ class Experiment(Samples[Sample], Drawable):
 
 _TYPES: dict[str, type] = get_type_hints(Sample)
 _SAVED = ("points", "label", "machine", "notes", "errors")
+
+
+def sentence(text: str) -> str:
+    return f"{text[0].upper()}{text[1:].rstrip('.')}."
 
 
 def name_point(point: Mapping[str, Value]) -> str:

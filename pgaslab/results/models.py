@@ -60,6 +60,8 @@ class Scaling(Result):
     gustafson: laws.Fit | None
     runs: dict[int, Run]
     experiment: Experiment
+    #: Those of the notes that are warnings.
+    _warnings: list[str]
 
     def _summary(self) -> str:
         first = self.data["pes"].iloc[0]

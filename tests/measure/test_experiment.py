@@ -10,8 +10,10 @@ import pytest
 from pytest import approx
 
 import pgaslab
+from pgaslab.engine.inputs import Inputs
 from pgaslab.lab import fleet
 from pgaslab.measure.varying import from_words, points_of
+from pgaslab.results.experiment import RESTORED
 
 experiment = partial(pgaslab.experiment, progress=False)
 # A kernel's report carries its own time, so these times are exact.
@@ -26,9 +28,9 @@ def test_each_sample_is_the_slowest_pes_time_after_a_setup_and_a_warm_up(labs, c
     lab = labs(2, clean=True)
     last = lab.run("n, log = 'mine', []")
     result = experiment(
-        f"print(n); calls += 1; n += 100\n{reporting('99 if calls == 1 else (n - 100) * k + me')}",
+        f"print(n); n += 100\n{reporting('99 if next(calls) == 0 else (n - 100) * k + me')}",
         {"n": [1, 2], "k": [10, 20]},
-        setup=f"{REPORT}calls = 0; log.append((n, k))",
+        setup=f"{REPORT}calls = iter(range(999)); log.append((n, k))",
         repeats=3,
         bytes="1e9 * n * npes",
         lab=lab,
@@ -60,6 +62,66 @@ def test_a_function_gets_keywords_and_its_time_is_real(labs):
     data = experiment(nap, vary, repeats=1, lab=labs(2)).data
     assert data["how"].tolist() == ["plain"] * 2 and "rate" not in data
     assert (data["seconds"] >= [0.01, 0.03]).all()
+
+
+@pytest.mark.parametrize(
+    ("setup", "code"),
+    [
+        ("x = np.arange(n, 0, -1.0)", "assert x[0] == n; x.sort()"),
+        ("x = np.arange(n, 0, -1)[::2]", "assert x[0] == n; x = np.sort(x)"),
+        ("x = [3, 1, n]; d = {}", "assert x[0] == 3 and not d; x.sort(); d[n] = 1"),
+        ("x = n", "del x"),
+        ("i, s = 0, {1}", "assert i == 0 and s\nwhile i < n: i += 1\ns.clear()"),
+        ("x = {'a': (np.ones(n),)}\ndef f(): x['a'][0][:] += 1", "f(); assert x['a'][0][0] == 2"),
+        ("class C:\n  def f(self): self.k += 1\nc = C(); c.k = 0", "c.f(); assert c.k == 1"),
+        ("A = upc.shared(2); A.local[:] = 0", "A[1 - me] += 1; upc.barrier(); assert A[me] == 1"),
+        (
+            "x = shmem.zeros(1, 'i8'); shmem.atomic_set(x, 5, 1 - me)",
+            "assert shmem.atomic_fetch_add(x, 1, 1 - me) == 5",
+        ),
+    ],
+)
+def test_every_run_finds_the_data_as_the_setup_left_it(labs, setup, code):
+    result = experiment(code, {"n": [8]}, setup=setup, repeats=2, lab=labs(2, clean=True))
+    assert len(result.data) == 2 and result.notes == [RESTORED]
+
+
+def test_the_labs_own_data_is_put_back_and_its_logs_are_not(labs):
+    lab = labs(2, clean=True)
+    lab.run("import time; x, y, log, runs = np.array([2, 1]), [2, 1], [], 0")
+    # Long code is warmed up only once.
+    code = "log.append((x[0], y[0])); runs += 1; x.sort(); y.sort()\n" + reporting(1)
+    experiment(REPORT + code, repeats=3, lab=lab)
+    assert lab.run("x.tolist(), y, log, runs").values[0] == ([2, 1], [2, 1], [(2, 2)] * 4, 4)
+    assert experiment("z = x + 1; z.sum()", repeats=2, lab=lab).notes == []
+
+
+def test_a_functions_arguments_and_closure_are_put_back(labs):
+    held = np.array([2, 1])
+
+    def sort(x):
+        assert x[0] == held[0] == 2
+        x.sort(), held.sort()
+
+    result = experiment(sort, {"x": {"falling": [2, 1]}}, repeats=1, lab=labs(2))
+    assert result.notes == [RESTORED]
+
+
+def test_code_that_cannot_run_twice_is_told_so(labs):
+    with pytest.raises(pgaslab.PEError, match="The first run worked"):
+        experiment("shmem.free(x)", setup="x = shmem.zeros(1)", lab=labs(2))
+
+
+def test_a_warning_is_shown_once_a_sample_and_bytes_may_be_a_size(labs, capsys):
+    code = f"import sys; me or print('oh', file=sys.stderr)\n{reporting(1e-6)}"
+    result = experiment(code, setup=REPORT, repeats=1, bytes="1K", lab=labs(2))
+    assert capsys.readouterr().err.count("oh") == 1
+    assert result.data["rate"].tolist() == approx([1.024])
+
+
+def test_an_array_that_there_is_no_room_to_copy_is_named():
+    varied = {"small": np.zeros(1), "large": np.zeros(9)}
+    assert Inputs(None, None, varied, room=64).too_large == {"large"}
 
 
 def test_points_that_raise_or_deadlock_are_left_out_and_the_rest_kept(labs):
@@ -172,6 +234,7 @@ def test_values_that_a_table_cannot_hold_are_shown_by_name():
         ({"code": "for"}, SyntaxError, "syntax"),
         ({"code": lambda m: 0, "vary": {"n": [1]}}, TypeError, "argument: 'm'"),
         ({"code": lambda: 0, "vary": {"n": [1]}}, TypeError, "no parameter of that name"),
+        ({"code": lambda: (yield)}, TypeError, "would run none of it"),
         ({"setup": 3}, TypeError, "setup must be source text"),
         ({"label": 3}, TypeError, "label"),
         ({"lab": 3}, TypeError, "must be a Lab"),

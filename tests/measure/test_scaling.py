@@ -15,6 +15,8 @@ from pgaslab.lab import lab as labs_module
 from pgaslab.measure import cores, scaling
 from pgaslab.models import laws
 from pgaslab.telemetry.tables import CpuBinding
+from pgaslab.views import drawables
+from pgaslab.views.chart import Alert
 from tests.powercap import RANGE, powercap
 
 SETUP = """
@@ -62,6 +64,11 @@ def test_a_strong_study_has_its_table_fits_joules_and_chart(labs, tmp_path, monk
     speedups = study.figure.select_one({"name": "speedup"})
     assert list(speedups.select_one({"name": "oversubscribed"}).data["x"]) == [3]
     assert list(speedups.select_one({"name": "points"}).data["y"]) == approx([0.5, 1 / 1.2])
+    notes = drawables._view(study)._panels()[0][1].notes
+    assert [note[:10] for note in notes if isinstance(note, Alert)][:1] == ["With 3 PEs"]
+    assert not any(
+        isinstance(note, Alert) for note in notes if note.startswith(("Joules", "Times"))
+    )
     study.save(tmp_path / "study.svg")
     assert "more PEs than cores" in (tmp_path / "study.svg").read_text()
 
@@ -81,6 +88,13 @@ def test_a_weak_study_times_whole_runs_against_a_serial_program(tmp_path, monkey
     assert study.runs[2].values == [14, 14] and point["seconds"] == study.runs[2].seconds
     assert point["speedup"] == approx(2 * study.baseline / point["seconds"])
     assert "joules" not in point and study.gustafson is None
+
+
+@pytest.mark.slow
+def test_every_run_finds_the_data_as_the_setup_left_it():
+    code = "first = int(x[0]); x.sort(); first"
+    study = pgaslab.scaling(code, pes=1, repeats=2, setup="x = np.array([2, 1])")
+    assert study.runs[1].values == [2] and "put back" in repr(study)
 
 
 def test_a_failure_names_the_size_and_does_not_hang():

@@ -6,7 +6,9 @@ from PIL import Image
 from pytest import approx
 
 from pgaslab import views
+from pgaslab.results.experiment import OWN_TIME
 from pgaslab.views import drawables
+from pgaslab.views.chart import Alert
 from pgaslab.views.charts import curves
 from tests.experiments import made_up, pairs, roofline
 
@@ -38,6 +40,21 @@ def test_a_growing_experiment_is_drawn_from_its_first_moment():
     result._add(rows[:1], 1)
     assert view.figure is not empty and frames(result)["experiment"].progress == 1 / 18
     assert view.figure.select_one({"name": "points"}).data["y"] == approx([8 / 0.96])
+
+
+def test_only_what_casts_doubt_on_the_figures_is_drawn_as_a_warning():
+    def alerts(frame):
+        return [note for note in frame.notes if isinstance(note, Alert)]
+
+    plain = made_up({"n": [1, 2]}, lambda n: n)
+    warnings = ["Failed at n=3.", "4 PEs share 2 cores."]
+    for result in (pairs(), roofline(), made_up({"n": [1, 2]}, lambda n: n)):
+        result.notes = [OWN_TIME, warnings[0]]
+        result.machine = {"caveats": ["emulated", "4 PEs share 2 cores"], "emulated": "emulated"}
+        frame = frames(result)[result._chart]
+        assert len(frame.notes) == 4 and alerts(frame) == warnings
+    [(_, frame)] = views.compare(plain, result)._panels()
+    assert alerts(frame) == [f"b: {text}" for text in warnings] and "(emulated)" in frame.title
 
 
 def test_no_two_curves_differ_only_in_colour():

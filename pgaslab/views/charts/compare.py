@@ -10,10 +10,10 @@ import pandas as pd
 
 from pgaslab.analysis.comparison import Comparison, compare
 from pgaslab.units import counted, format_number, format_size
-from pgaslab.views.chart import GREY, Chart, Frame, Layer, note_if
+from pgaslab.views.chart import GREY, Alert, Chart, Frame, Layer, note_if
 from pgaslab.views.charts import plots
 from pgaslab.views.charts.axes import lines
-from pgaslab.views.charts.experiment import Experiment
+from pgaslab.views.charts.experiment import Experiment, is_emulated, notes_of
 from pgaslab.views.source import Sweep
 
 LAYERS = (Layer("equal", "lines", dashed=True, size=1.5), *plots.LAYERS)
@@ -40,6 +40,8 @@ def chart_of(a: Any, b: Any) -> Chart:
     plain = [key for key in ("op", "buffers") if swept and key in table]
     curves = plots.name_rows(table, [*plain, *(k for k in varied if k not in plain)], plain)
     title, notes = f"{names[1]} against {names[0]}", _notes(sides, labels, found)
+    if any(is_emulated(side.machine) for side in sides):
+        title += " (emulated)"
     frame = Frame(title, _verdict(table), lambda: table, notes=notes)
     estimate = plots.Estimate("ratio of times", ("ratio", "low", "high"), format_number, level=1)
     frame = plots.plotted(frame, table, curves, along, estimate)
@@ -59,9 +61,15 @@ def _notes(sides: Sequence[Any], labels: Sequence[str], found: Comparison) -> tu
         if len(values := dict.fromkeys(str(side.machine.get(key, "varied")) for side in sides)) > 1:
             notes.append(f"They differ in {key}: {' against '.join(values)}.")
     for label, side in zip(labels, sides, strict=True):
-        own = [*side.notes, *side.machine["caveats"]] if isinstance(side, Sweep) else side._notes()
-        notes += [f"{label}: {note}" for note in own]
+        notes += [type(note)(f"{label}: {note}") for note in _own_notes(side)]
     return tuple(notes)
+
+
+def _own_notes(side: Any) -> Sequence[str]:
+    if not isinstance(side, Sweep):
+        return notes_of(side)
+    notes, network = [*side.notes, *side.machine["caveats"]], side.machine.get("emulated")
+    return [note if note == network else Alert(note) for note in notes]
 
 
 def _name(label: str, setting: dict[str, object]) -> str:

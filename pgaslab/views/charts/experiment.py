@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol, runtime_checkable
 
 import pandas as pd
 
 from pgaslab.units import format_duration, format_number
-from pgaslab.views.chart import Chart, Frame
+from pgaslab.views.chart import Alert, Chart, Frame
 from pgaslab.views.charts import plots
 from pgaslab.views.source import Tables
 
@@ -35,6 +35,7 @@ class Experiment(Protocol):
     def _summary(self) -> str: ...
     def _confidence(self) -> str: ...
     def _notes(self) -> list[str]: ...
+    def _warns(self, note: str) -> bool: ...
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,14 @@ class Growing:
         return Tables()
 
 
+def notes_of(experiment: Experiment) -> tuple[str, ...]:
+    return tuple(Alert(note) if experiment._warns(note) else note for note in experiment._notes())
+
+
+def is_emulated(machine: Mapping[str, Any]) -> bool:
+    return any("emulated" in lab for lab in (machine, *machine.get("labs", ())))
+
+
 def heading(experiment: Experiment, title: str) -> Frame:
     """A frame with an experiment's words and progress, and nothing drawn yet."""
     done, planned = experiment.progress
@@ -60,7 +69,7 @@ def heading(experiment: Experiment, title: str) -> Frame:
         f"{title}: {experiment.label}" if experiment.label else title,
         experiment._summary(),
         experiment.summary,
-        notes=tuple(experiment._notes()),
+        notes=notes_of(experiment),
         progress=None if experiment.finished else done / planned,
     )
 
@@ -76,12 +85,11 @@ def charts(experiment: Experiment) -> list[Chart]:
         table = experiment._medians()
         estimate = RATE if "rate" in table else TIME
         title = "Rate" if estimate is RATE else "Time"
-        labs = [experiment.machine, *experiment.machine.get("labs", ())]
         if along.name:
             title += f" against {along.name}"
         if any(fixed):
             title += f" at {fixed[0]}"
-        if any("emulated" in lab for lab in labs):
+        if is_emulated(experiment.machine):
             title += " (emulated)"
         names = plots.name_rows(table, varied)
         return plots.plotted(heading(experiment, title), table, names, along, estimate)

@@ -13,7 +13,7 @@ import pandas as pd
 from matplotlib.ticker import MaxNLocator
 
 from pgaslab.units import format_duration, time_unit
-from pgaslab.views.chart import LETTER_WIDTH, Axis, Frame, note_if
+from pgaslab.views.chart import LETTER_WIDTH, Alert, Axis, Frame, note_if
 from pgaslab.views.charts import curves
 
 MOST_CURVES = 32
@@ -129,7 +129,9 @@ def plotted(
         drawn.append(curves.Curve(name, x.tolist(), y, lows, highs, tips, joined=along.numeric))
     layers, legend = curves.draw(drawn)
     across, notes = along.axis()
-    notes += note_if(len(groups) > len(shown), f"Only {len(shown)} of {len(groups)} curves fit.")
+    notes += note_if(
+        len(groups) > len(shown), Alert(f"Only {len(shown)} of {len(groups)} curves fit.")
+    )
     seen = [v for rows in shown for v in rows[[value, low, high]].to_numpy().ravel().tolist()]
     seen = [v for v in (*seen, estimate.level) if v is not None and 0 < v < math.inf] or [1.0]
     return replace(

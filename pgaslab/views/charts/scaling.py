@@ -11,7 +11,7 @@ import pandas as pd
 from pgaslab.markup import Row
 from pgaslab.models.laws import Fit
 from pgaslab.units import format_duration, format_number
-from pgaslab.views.chart import GREY, Axis, Chart, Columns, Frame, Key, Layer, Sheet
+from pgaslab.views.chart import GREY, Alert, Axis, Chart, Columns, Frame, Key, Layer, Sheet
 from pgaslab.views.charts.axes import from_zero, lines
 from pgaslab.views.charts.bandwidth import OWN
 from pgaslab.views.charts.curves import COLOURS
@@ -34,6 +34,7 @@ class Scaling(Protocol):
 
     data: pd.DataFrame
     notes: list[str]
+    _warnings: list[str]
     weak: bool
     amdahl: Fit | None
     gustafson: Fit | None
@@ -49,7 +50,7 @@ def charts(study: Scaling) -> list[Chart]:
         study._summary(),
         lambda: study.data,
         sheets=(_sheet(study.data),),
-        notes=tuple(study.notes),
+        notes=tuple(Alert(note) if note in study._warnings else note for note in study.notes),
     )
     return [
         Chart("scaling", lambda *_: table, LAYERS[:1], wide=True),
