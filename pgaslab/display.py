@@ -52,6 +52,15 @@ class Output:
             mirror({"kind": "output", "cell": self.cell, "output": output})
 
 
+def is_picture(path: str | os.PathLike[str]) -> bool:
+    return os.fspath(path).lower().endswith((".png", ".svg", ".pdf"))
+
+
+def save_picture(result: Any, path: str | os.PathLike[str], width: float | None = None) -> None:
+    """Draw a result that names its `_chart`."""
+    _load_painter().save(result, path, width)
+
+
 class Drawable:
     """A result that shows as a chart in a notebook, and as its `repr` elsewhere."""
 
@@ -65,7 +74,7 @@ class Drawable:
 
     def save(self, path: str | os.PathLike[str], *, width: float | None = None) -> None:
         """Write the chart to a .png, .svg or .pdf file, `width` inches wide, with no browser."""
-        _load_painter().save(self, path, width)
+        save_picture(self, path, width)
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy or a pickle leaves out the view that the painter keeps here."""

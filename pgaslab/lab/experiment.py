@@ -48,7 +48,7 @@ def experiment(
 ) -> Experiment:
     """Time `code` on every PE, at each combination of the values in `vary`.
 
-        pgaslab.experiment("a.sum()", {"n": "1K..1M"}, setup="a = np.ones(n)", bytes="8 * n")
+        experiment("a.sum()", {"n": "1K..1M"}, setup="a = np.ones(n)", bytes="8 * n * npes")
 
     Source text sees the varied names as variables, and a function gets them as keywords. `pes`,
     `bind` and `emulate` are the lab's: each of their combinations gets a fresh lab. Values come as
@@ -59,9 +59,10 @@ def experiment(
     Code of under 2 ms runs several times, for their median. Data that a run changes is put back,
     untimed, so `x.sort()` never finds `x` sorted. What the PEs print is dropped.
 
-    `bytes` is an expression or a function for what one run moves, and gives a rate. `label` names
-    the result in charts. `push` is a dict, or the names of the notebook's variables, for the PEs.
-    `timeout` limits each sample. `progress=False` hides the progress bar and the live chart.
+    `bytes` is an expression or a function for what all PEs move in one run, and gives a rate.
+    `label` names the result in charts. `push` is a dict, or the names of the notebook's variables,
+    for the PEs. `timeout` limits each sample. `progress=False` hides the progress bar and the live
+    chart.
 
     It runs on `lab`, or else on a lab of its own with `lab_options`, where `pes` is the number of
     PEs and `shell_setup` is `Lab`'s `setup`. A point that fails is left out with a warning, and an

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from pgaslab.analysis import medians
-from pgaslab.display import Drawable
+from pgaslab.display import Drawable, is_picture
 from pgaslab.results.samples import Samples, busy_caveat
 from pgaslab.storage import archive
 from pgaslab.units import counted
@@ -26,7 +26,8 @@ RESERVED = (
 )
 OWN_TIME = "Times are the kernel's own, without its set-up and checking."
 RESTORED = "The code changes its data, which was put back before each run, untimed."
-_PICTURES = (".png", ".svg", ".pdf")
+#: Names that promise a format which `save` does not write.
+_TABLES = (".csv", ".tsv", ".json", ".xlsx", ".parquet")
 
 #: A varied value, as tables and files have it.
 Value = int | float | str
@@ -119,9 +120,14 @@ class Experiment(Samples[Sample], Drawable):
         A name that ends in .png, .svg or .pdf gets the chart instead, `width` inches wide.
         A failure leaves `path` as it was.
         """
-        if Path(path).suffix.lower() in _PICTURES or width is not None:
+        if is_picture(path) or width is not None:
             super().save(path, width=width)
             return
+        if (suffix := Path(path).suffix.lower()) in _TABLES:
+            raise ValueError(
+                f"save() writes a file for pgaslab.load, and no {suffix}. For a table, use "
+                ".data.to_csv(path) or another of pandas' writers."
+            )
         rows = self._rows[:]
         columns: dict[str, Any] = {
             k: np.array([getattr(row, k) for row in rows], t) for k, t in _TYPES.items()

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from numbers import Real
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 
 from pgaslab.host.topology import UNKNOWN, Place
@@ -140,7 +141,7 @@ class Roofline(Experiment):
 
         `timed` is an `Experiment`, a `Run` or seconds. `flops` and `bytes` count what all PEs
         together compute and move to or from memory in that time. Each is a number, or an expression
-        of `npes` and an experiment's varied names; `bytes` is by default the experiment's own.
+        of `np`, `npes` and the varied names; `bytes` is by default the experiment's own.
         `pes` says how many PEs ran: by default those of `timed`, or for seconds all.
         """
         if not isinstance(kernel, str):
@@ -158,6 +159,11 @@ class Roofline(Experiment):
             rows.append([kernel, name_point(point), int(npes), *amounts])
         self._details["kernels"] = [k for k in self._details["kernels"] if k[0] != kernel] + rows
         return self
+
+    def _samples(self) -> pd.DataFrame:
+        """The `seconds` of a GB or a GFLOP, since two rooflines need not do the same work."""
+        data = self.data.reindex(columns=[*self.names, "rate"])
+        return data[self.names].assign(seconds=1 / data["rate"])
 
     def _summary(self) -> str:
         if not self.finished or (roofs := self.roofs).empty:
@@ -220,7 +226,7 @@ def _timings(timed: Any, all_pes: int) -> list[tuple[dict[str, Any], int, Any, f
 def _amount(name: str, given: Any, variables: Mapping[str, Any]) -> float:
     if given is None:
         raise TypeError(f"place() needs {name}=, a number or an expression.")
-    value = eval(given, dict(variables)) if isinstance(given, str) else given
+    value = eval(given, {"np": np, **variables}) if isinstance(given, str) else given
     if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < math.inf:
         raise ValueError(f"{name} must come to a number above 0, not {value!r}.")
     return float(value)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, get_type_hints
 import numpy as np
 from numpy.typing import NDArray
 
+from pgaslab import display
 from pgaslab.probes.cases import Case
 from pgaslab.probes.probe import Sample
 from pgaslab.results import curves
@@ -77,6 +78,8 @@ class Sweep(Samples[Timing]):
     `pgaslab.views.bandwidth(sweep)` draws it, and `save` keeps it.
     """
 
+    _chart = "sweep"
+
     def __init__(self, machine: dict[str, Any], points: int, label: str = "") -> None:
         super().__init__(points)
         self.machine = machine
@@ -111,7 +114,6 @@ class Sweep(Samples[Timing]):
         times = points["seconds"]
         table = points.agg(
             seconds=("seconds", "median"),
-            rate=("rate", "median"),
             fastest=("seconds", "min"),
             slowest=("seconds", "max"),
             repeats=("seconds", "size"),
@@ -119,6 +121,9 @@ class Sweep(Samples[Timing]):
         )
         table["spread"] = (times.quantile(0.75) - times.quantile(0.25)) / table["seconds"]
         table = table.reset_index()
+        # Of an even number of samples, the median rate would not be that of the median time.
+        rate = table["bytes"] / table["seconds"].where(table["seconds"] > 0) / 1e9
+        table.insert(len(POINT) + 1, "rate", rate)
         return table.assign(curve=curves.names(table, self.machine)).drop(columns="shared_core")
 
     def headline(self) -> pd.DataFrame:
@@ -143,7 +148,13 @@ class Sweep(Samples[Timing]):
         return table if ranges else fits.by_curve(table)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the sweep to one file, for `pgaslab.load`. A failure leaves `path` as it was."""
+        """Write the sweep to one file, for `pgaslab.load`. A failure leaves `path` as it was.
+
+        A name that ends in .png, .svg or .pdf gets the chart instead.
+        """
+        if display.is_picture(path):
+            display.save_picture(self, path)
+            return
         rows = self._rows[:]
         columns: dict[str, NDArray[Any]] = {
             name: np.array([getattr(row, name) for row in rows], kind)
@@ -155,7 +166,8 @@ class Sweep(Samples[Timing]):
     def _samples(self) -> pd.DataFrame:
         """Each sample's point and `seconds`, to compare. The local copy is only a yardstick."""
         data = self.data
-        return data[data["op"] != "copy"][[*POINT, "seconds"]]
+        moved = data[data["op"] != "copy"]
+        return (data if moved.empty else moved)[[*POINT, "seconds"]]
 
     def __repr__(self) -> str:
         rows = self._rows[:]

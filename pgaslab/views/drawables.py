@@ -10,7 +10,8 @@ from pgaslab.display import Drawable
 from pgaslab.views import picture
 from pgaslab.views.chart import Chart
 from pgaslab.views.charts import experiment, pairs, roofline, scaling, sharing, trials
-from pgaslab.views.source import Fixed
+from pgaslab.views.charts.linked import BANDWIDTH
+from pgaslab.views.source import Combined, Fixed
 from pgaslab.views.view import View
 
 _CHARTS: dict[str, Callable[[Any], list[Chart]]] = {
@@ -44,6 +45,8 @@ def _kept(result: Drawable) -> View:
 
 
 def _view(result: Any, pixels: float | None = None) -> View:
+    if result._chart == "sweep":
+        return View([BANDWIDTH], Combined(Fixed(), [result]), show=False)
     if result._chart != "network":
         grows = isinstance(result, experiment.Experiment)
         source = experiment.Growing(result) if grows else Fixed()

@@ -1,16 +1,20 @@
 """The charts of experiments, pairs, rooflines and comparisons, from made-up samples."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from PIL import Image
 from pytest import approx
 
+import pgaslab
 from pgaslab import views
-from pgaslab.results.experiment import OWN_TIME
+from pgaslab.results.experiment import OWN_TIME, Experiment
+from pgaslab.results.sweep import Sweep, Timing
 from pgaslab.views import drawables
 from pgaslab.views.chart import Alert
 from pgaslab.views.charts import curves
-from tests.experiments import made_up, pairs, roofline
+from tests.experiments import filled, made_up, pairs, roofline
 
 
 def frames(result):
@@ -55,6 +59,7 @@ def test_only_what_casts_doubt_on_the_figures_is_drawn_as_a_warning():
         assert len(frame.notes) == 4 and alerts(frame) == warnings
     [(_, frame)] = views.compare(plain, result)._panels()
     assert alerts(frame) == [f"b: {text}" for text in warnings] and "(emulated)" in frame.title
+    assert alerts(views.compare(result, result)._panels()[0][1]) == warnings
 
 
 def test_no_two_curves_differ_only_in_colour():
@@ -103,6 +108,37 @@ def test_compare_takes_sweeps_by_different_methods(labs):
     assert view.figure.title.text == "new (buffers=delivered) against a (buffers=hot)"
     with pytest.raises(TypeError, match="not Sweep and Experiment"):
         views.compare(hot, made_up({"n": [1]}, lambda n: n))
+
+
+def test_one_wild_interval_does_not_flatten_the_plot():
+    result = filled(Experiment, [{"n": 1}], lambda n: 1, lambda n: np.nan, spread=[1, 1, 500])
+    frame = frames(result)["experiment"]
+    assert frame.y.end < 4 and frame.layers["spread"]["ys"] == [[1, 500]]
+
+
+def test_rooflines_are_compared_by_rate_whatever_their_work():
+    small, large = roofline(), roofline()
+    large._rows = [s._replace(seconds=8 * s.seconds, work=4 * s.work) for s in large._rows]
+    assert views.compare(small, large).data["ratio"].tolist() == approx([2] * 6)
+    with pytest.raises(TypeError, match="not Roofline and Pairs"):
+        views.compare(small, pairs())
+    assert small.place("fft", 1.0, flops="np.log2(8)", bytes=1).kernels["flops"][0] == 3
+
+
+def test_a_file_is_what_its_name_says(tmp_path):
+    sweep = pgaslab.load(Path(__file__).parents[1] / "results/saved/sweep-1.pgas")
+    sweep.save(tmp_path / "sweep.PNG")
+    assert Image.open(tmp_path / "sweep.PNG").format == "PNG"
+    with pytest.raises(ValueError, match="to_csv"):
+        roofline().save(tmp_path / "a.csv")
+
+
+def test_a_sweeps_rate_is_that_of_its_median_time_and_copies_alone_compare():
+    sweep = Sweep({"caveats": []}, 1)
+    point = ("copy", "auto", 0, 0, "hot", "python", 8)
+    sweep._add([Timing(*point, t * 1e-9, 8 / t, t, 1, "pgaslab", 1) for t in (1, 3)], 1)
+    assert sweep.summary()[["seconds", "rate"]].to_numpy() == approx(np.array([[2e-9, 4]]))
+    assert views.compare(sweep, sweep).data["ratio"].tolist() == [1]
 
 
 def test_compare_refuses_what_has_nothing_in_common():

@@ -23,9 +23,9 @@ _MACHINE = ("cpu", "pes", "binding", "transport")
 
 def chart_of(a: Any, b: Any) -> Chart:
     sides, swept = (a, b), isinstance(a, Sweep)
-    if not all(isinstance(side, Sweep if swept else Experiment) for side in sides):
+    if type(a) is not type(b) or not isinstance(sides[0], Sweep | Experiment):
         kinds = " and ".join(type(side).__name__ for side in sides)
-        raise TypeError(f"compare() takes two sweeps or two experiments, not {kinds}.")
+        raise TypeError(f"compare() takes two sweeps, or two experiments of one kind, not {kinds}.")
     samples = a._samples(), b._samples()
     found = compare(*samples, always=["bytes"] if swept else [])
     if (table := found.table).empty:
@@ -60,9 +60,10 @@ def _notes(sides: Sequence[Any], labels: Sequence[str], found: Comparison) -> tu
     for key in _MACHINE:
         if len(values := dict.fromkeys(str(side.machine.get(key, "varied")) for side in sides)) > 1:
             notes.append(f"They differ in {key}: {' against '.join(values)}.")
-    for label, side in zip(labels, sides, strict=True):
-        notes += [type(note)(f"{label}: {note}") for note in _own_notes(side)]
-    return tuple(notes)
+    own = [_own_notes(side) for side in sides]
+    for label, mine, theirs in zip(labels, own, own[::-1], strict=True):
+        notes += [note if note in theirs else type(note)(f"{label}: {note}") for note in mine]
+    return tuple(dict.fromkeys(notes))
 
 
 def _own_notes(side: Any) -> Sequence[str]:

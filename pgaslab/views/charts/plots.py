@@ -22,6 +22,8 @@ _WIDE = 16
 #: The pixels along the x axis in a paper's column.
 _COLUMN = 380
 _MOST_TICKS = 8
+#: An interval that ends this many times beyond every estimate runs off the plot, not to flatten it.
+_REACH = 3
 TIPS = (("curve", "curve"), ("at", "at"), ("value", "value"), ("interval", "interval"))
 LAYERS = curves.layers(TIPS)
 
@@ -132,8 +134,11 @@ def plotted(
     notes += note_if(
         len(groups) > len(shown), Alert(f"Only {len(shown)} of {len(groups)} curves fit.")
     )
-    seen = [v for rows in shown for v in rows[[value, low, high]].to_numpy().ravel().tolist()]
+    seen = [v for rows in shown for v in rows[value].tolist()]
     seen = [v for v in (*seen, estimate.level) if v is not None and 0 < v < math.inf] or [1.0]
+    least, most = min(seen) / _REACH, max(seen) * _REACH
+    reached = [v for rows in shown for v in rows[[low, high]].to_numpy().ravel().tolist()]
+    seen += [min(max(v, least), most) for v in reached if v > 0]
     return replace(
         frame,
         layers=layers or {"curves": {"xs": [], "ys": [], "colour": []}},
