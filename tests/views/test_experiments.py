@@ -141,6 +141,14 @@ def test_a_sweeps_rate_is_that_of_its_median_time_and_copies_alone_compare():
     assert views.compare(sweep, sweep).data["ratio"].tolist() == [1]
 
 
+def test_a_barrier_leaves_a_comparisons_sizes_logarithmic():
+    sweep = Sweep({"caveats": []}, 3)
+    for op, size in [("barrier", 0), ("put", 8), ("put", 1 << 20)]:
+        sweep._add([Timing(op, "auto", 0, 1, "hot", "python", size, 1, 1, 0, 1, "pgaslab", 2)], 1)
+    view = views.compare(sweep, sweep)
+    assert view._panels()[0][0].log and view.data["bytes"].tolist() == [0, 8, 1 << 20]
+
+
 def test_compare_refuses_what_has_nothing_in_common():
     with pytest.raises(ValueError, match=r"no point in common\. They differ in n"):
         views.compare(*(made_up({"n": each}, lambda n: n) for each in ([1, 2], [3, 4])))

@@ -32,6 +32,9 @@ def chart_of(a: Any, b: Any) -> Chart:
         raise ValueError(f"They have no point in common. {_differences(*samples)}")
     labels = (a.label or "a", b.label or "b") if a.label != b.label else ("a", "b")
     names = [_name(*each) for each in zip(labels, found.settings, strict=True)]
+    if swept and (sizes := table["bytes"][table["bytes"] > 0]).size:
+        # A barrier has no size, and a 0 would cost the axis its logarithm.
+        table = table.assign(bytes=table["bytes"].clip(lower=sizes.min()))
     along = plots.Along.among(table.filter(["bytes", "window"] if swept else found.keys))
     if swept and along.name == "bytes":
         along = replace(along, spell=format_size, label="transfer size (bytes)")
@@ -42,7 +45,7 @@ def chart_of(a: Any, b: Any) -> Chart:
     title, notes = f"{names[1]} against {names[0]}", _notes(sides, labels, found)
     if any(is_emulated(side.machine) for side in sides):
         title += " (emulated)"
-    frame = Frame(title, _verdict(table), lambda: table, notes=notes)
+    frame = Frame(title, _verdict(table), lambda: found.table, notes=notes)
     estimate = plots.Estimate("ratio of times", ("ratio", "low", "high"), format_number, level=1)
     frame = plots.plotted(frame, table, curves, along, estimate)
     equal = lines([([frame.x.start, frame.x.end], [1, 1])], GREY)
