@@ -30,15 +30,20 @@ from pgaslab.telemetry.tables import name_pes
 
 
 class Execution:
-    """Carries out `submission` and fills in its results. It is the monitor's `Workers`."""
+    """Carries out `submission` and fills in its results. It is the monitor's `Workers`.
+
+    Its trace gets the number `count`, since the host numbers the lab's internal runs too.
+    """
 
     #: An engine may have a large value to send.
     report_seconds = 15.0
 
-    def __init__(self, host: Host | Cluster, engines: Engines, submission: Submission) -> None:
+    def __init__(
+        self, host: Host | Cluster, engines: Engines, submission: Submission, count: int
+    ) -> None:
         self._host, self._engines, self._submission = host, engines, submission
         request = self.request = submission.request
-        self._number = host.begin()
+        self._number, self._count = host.begin(), count
         self.recorder = None if request.internal else host.recorder(self._number, request.events)
         self.over = False
         self._checker = Checker(host.n) if request.check else None
@@ -198,9 +203,8 @@ class Execution:
         submission.output.extend(self._merger.finish(time.monotonic()))
         submission.values = [_value(submission.replies.get(pe, Reply())) for pe in pes]
         if self.recorder is not None:
-            trace = replace(
-                self._engines.job_map.stamp(self.recorder.finish()), curve=submission.curve
-            )
+            trace = self._engines.job_map.stamp(self.recorder.finish())
+            trace = replace(trace, run=self._count, curve=submission.curve)
             if (error := submission.error) is not None:
                 trace = replace(trace, error=f"{type(error).__name__}: {error}")
             own = submission.request.files

@@ -86,7 +86,8 @@ class Feed:
         scheduler = self._scheduler
         with suppress(LabStoppedError), scheduler.host():
             if scheduler.recorder is not None:
-                return scheduler.job_map.stamp(scheduler.recorder.trace(recent))
+                trace = scheduler.job_map.stamp(scheduler.recorder.trace(recent))
+                return replace(trace, run=scheduler.runs)
         return None if scheduler.last_run is None else scheduler.last_run._trace
 
     def sources(self) -> dict[str, str]:

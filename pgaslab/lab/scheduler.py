@@ -76,6 +76,8 @@ class Scheduler:
         self.idled = False
         self.pids: list[int] = []
         self.last_run: Run | None = None
+        #: How many runs have begun, not counting the internal ones.
+        self.runs = 0
         #: From the latest sweep that measured one.
         self.curve: Curve | None = None
         #: Of the run in progress, unless that is internal.
@@ -315,7 +317,8 @@ class Scheduler:
             submission.error = PgasError(reports.stuck(stuck), stuck)
         else:
             with self._lock:
-                self._last = Execution(self._host, self.engines, submission)
+                self.runs += not submission.request.internal
+                self._last = Execution(self._host, self.engines, submission, self.runs)
                 self.recorder = self._last.recorder
                 self.changes += 1
             self._last.run(self._stopping)

@@ -28,6 +28,7 @@ def first_frame(view):
 def test_a_view_names_the_cell_and_the_run_and_shows_its_failure(labs):
     lab = labs(2, clean=True)
     good = lab.run(NotebookCell(9041, PUT, {}))
+    lab.pull("me")
     with pytest.raises(PgasError):
         lab.run(NotebookCell(9042, "1 / me", {}))
     number = good._trace.run
