@@ -147,6 +147,13 @@ def _barriers(trace: Trace, events: NDArray[Any] | None) -> tuple[NDArray[Any], 
         keys = number_rows(*(np.concatenate([phases[k], stalls[k]]) for k in ("phase", "pe")))
         earlier = np.bincount(keys[len(phases) :], stalls["stalled"], len(phases))
         waits["stalled"] = np.maximum(phases["stalled"] - earlier[: len(phases)], 0)
+        # A wait that was cancelled is no event, but its phase has the time.
+        for k in np.flatnonzero(~passed):
+            own = events[
+                (events["pe"] == phases["pe"][k]) & (events["phase"] == phases["phase"][k])
+            ]
+            own = own[is_wait(own["op"])]
+            waits["stalled"][k] += max(phases["blocked"][k] - (own["end"] - own["start"]).sum(), 0)
     return waits, _as_posts(_ready(phases, events), phases["pe"], phases["phase"])[passed]
 
 

@@ -40,6 +40,11 @@ def is_library(filename: str) -> bool:
     return not filename.startswith(KERNELS) and any(part in filename for part in _LIBRARIES)
 
 
+def is_standard(filename: str) -> bool:
+    """Tell whether a file is the standard library's."""
+    return [part in filename for part in _LIBRARIES] == [True, False, False]
+
+
 def own_line(stack: Iterable[tuple[str, int]]) -> tuple[str, int] | None:
     """Pick the file and line to show of a stack, innermost first.
 

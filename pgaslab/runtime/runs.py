@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import gc
 import traceback
 from collections.abc import Callable, Mapping
@@ -94,6 +95,8 @@ class running:
             if error is not None:
                 stack = reversed(list(traceback.walk_tb(error.__traceback__)))
                 place = own_line((frame.f_code.co_filename, line or 0) for frame, line in stack)
+                if isinstance(error, SyntaxError) and place and place[0] == ast.__file__:
+                    place = error.filename or "", error.lineno or 0
                 core.note_place(*(place or ("", 0)))
         finally:
             core.end_checking(error is None)

@@ -9,7 +9,7 @@ from itertools import takewhile
 from types import FrameType
 
 from pgaslab import core
-from pgaslab.core.frames import own_line
+from pgaslab.core.frames import GENERATED, is_standard, own_line
 from pgaslab.host.machine import BLAS_VARIABLES
 from pgaslab.records import Status
 from pgaslab.runtime.interrupts import is_protected
@@ -52,7 +52,12 @@ def limit_blas() -> None:
 def _line_in(frames: list[FrameType]) -> tuple[str, int] | None:
     stack = ((frame.f_code.co_filename, frame.f_lineno or 0) for frame in frames)
     # What lies outside the engine's frames is the launcher.
-    return own_line(takewhile(lambda entry: not entry[0].startswith(_ENGINE), stack))
+    lines = list(takewhile(lambda entry: not entry[0].startswith(_ENGINE), stack))
+    found = own_line(lines)
+    # With none of the user's frames around it, the standard library is working for the runtime.
+    if found and (is_standard(found[0]) or found[0] == GENERATED != lines[-1][0]):
+        return None
+    return found
 
 
 def start_sampler(window: Window, namer: Namer) -> None:

@@ -3,12 +3,14 @@
 import json
 import time
 from html import escape
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 
 import pgaslab
 from pgaslab import views
+from pgaslab.runtime import runs, threads
 
 START = "import os, time\nflag = shmem.zeros(1, int)\nshmem.barrier_all()\ntime.sleep(0.05)\n"
 FAULTS = {
@@ -91,3 +93,33 @@ def test_the_next_run_has_no_error_and_no_phase_too_many(labs):
     run = lab.run("shmem.barrier_all()")
     assert run.error is None and lab._source().tables().error is None
     assert len(run.phases) == 4 and "failed" not in repr(run)
+
+
+@pytest.mark.parametrize("wait", ["wait_until(flag, '==', 1)", "sum_reduce(flag, flag)"])
+def test_a_wait_that_was_cancelled_is_no_work_on_the_critical_path(labs, wait):
+    with pytest.raises(pgaslab.PEError) as caught:
+        labs(2).run(f"{START}if me: time.sleep(0.15); 1 / 0\nshmem.{wait}")
+    assert caught.value.run.critical_path()["pe"].iloc[-1] == 1
+
+
+def test_a_syntax_error_stops_the_pes_at_its_own_line(labs):
+    with pytest.raises(pgaslab.PEError) as caught:
+        labs(2).run("x = 1\nx = = 2")
+    run = caught.value.run
+    assert 2 in set(run.phases["line"]) <= {0, 2}
+    assert all(file.startswith("<run") for file in run._trace.files[1:])
+
+
+@pytest.mark.parametrize(
+    ("stack", "shown"),
+    [
+        (["<string>", runs.__file__], None),
+        ([json.__file__, runs.__file__], None),
+        (["<string>", runs.__file__, "mine.py"], "mine.py"),
+        (["<string>"], "<string>"),
+        (["/site-packages/mine.py"], "/site-packages/mine.py"),
+    ],
+)
+def test_the_clean_up_after_a_failure_is_not_sampled_as_a_line_of_the_users(stack, shown):
+    frames = [Mock(f_code=Mock(co_filename=file), f_lineno=3) for file in stack]
+    assert threads._line_in(frames) == (shown and (shown, 3))
