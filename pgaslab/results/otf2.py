@@ -13,9 +13,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
-from pgaslab.analysis.constructs import KINDS, NAMES, Kind
+from pgaslab.analysis.constructs import KINDS, NAMES, Kind, is_kind
 from pgaslab.analysis.tables import close_open_phases
 from pgaslab.records import Op, OpFlag, WordOp
 from pgaslab.storage.files import check_writable
@@ -176,10 +177,38 @@ class _Archive:
         calls["end"][0] = calls["end"][1:].max(initial=ended)
         return np.asarray(calls[np.lexsort((-calls["end"], calls["start"]))])
 
+    def _sent(self, calls: list[NDArray[Any]]) -> list[NDArray[Any]]:
+        """For each of each PE's `calls`, the payload that it gave in that collective."""
+        deliveries, whose = self._trace.deliveries, np.concatenate(calls)
+        pes = np.repeat(np.arange(len(calls)), list(map(len, calls)))
+        (rows,) = np.nonzero(is_kind(whose["op"], Kind.COLLECTIVE))
+        made = pd.DataFrame({key: whose[key][rows] for key in ("op", "team", "start", "end")})
+        made = made.assign(pe=pes[rows], row=rows).sort_values("end")
+        made["turn"] = made.groupby(["pe", "op", "team"]).cumcount()
+        # A delivery ends within the call of the PE that recorded it, which is mostly its target.
+        given = pd.DataFrame(deliveries).astype({"pe": int, "peer": int}).sort_values("end")
+        within = [
+            pd.merge_asof(
+                given[["op", "end"]].assign(pe=given[end], at=given["end"]),
+                made,
+                on="end",
+                by=["pe", "op"],
+                direction="forward",
+            )
+            for end in ("peer", "pe")
+        ]
+        call = within[0].where(within[0]["start"] <= within[0]["at"], within[1])
+        call = call[["op", "team", "turn"]].assign(
+            pe=given["pe"].to_numpy(), nbytes=given["nbytes"].to_numpy()
+        )
+        call = call.dropna().astype(int).merge(made, on=["pe", "op", "team", "turn"])
+        sent = np.bincount(call["row"], call["nbytes"], len(whose)).astype(np.int64)
+        return np.split(sent, np.cumsum(list(map(len, calls)))[:-1])
+
     def fill(self) -> None:
-        for pe, main in enumerate(self._pes):
-            calls = self._calls(pe)
-            lanes = [_Lane(self._writer.event_writer_from_location(main))]
+        everyones = [self._calls(pe) for pe in range(len(self._pes))]
+        for pe, (calls, sent) in enumerate(zip(everyones, self._sent(everyones), strict=True)):
+            lanes = [_Lane(self._writer.event_writer_from_location(self._pes[pe]))]
             broadcasts: Counter[int] = Counter()
             spans = zip(_nanoseconds(calls["start"]), _nanoseconds(calls["end"]), strict=True)
             for number, ((start, end), row) in enumerate(zip(spans, calls[_FIELDS], strict=True)):
@@ -196,7 +225,8 @@ class _Archive:
                     if op == Op.BROADCAST:
                         root = self._roots.get((team, broadcasts[team]), root)
                         broadcasts[team] += 1
-                    lane.collective(op, self._window(allocation, team), root, nbytes)
+                    window = self._window(allocation, team)
+                    lane.collective(op, window, root, int(sent[number]), nbytes)
                 elif peer >= 0 and op != Op.REGION:
                     lane.access(Op(op), self._window(allocation, 0), peer, offset, nbytes, number)
                 if op in _COMPLETING:
@@ -232,11 +262,11 @@ class _Lane:
     def _at_end(self, *record: Any) -> None:
         self._open[-1][1].append(record)
 
-    def collective(self, op: int, window: Any, root: int, received: int) -> None:
+    def collective(self, op: int, window: Any, root: int, sent: int, received: int) -> None:
         kind, level = getattr(otf2.CollectiveOp, _COLLECTIVE_OF[Op(op)]), otf2.RmaSyncLevel.PROCESS
         self._write.rma_collective_begin(self._now)
         received = received if KINDS[Op(op)] is Kind.COLLECTIVE else 0
-        self._at_end(self._write.rma_collective_end, kind, level, window, root, 0, received)
+        self._at_end(self._write.rma_collective_end, kind, level, window, root, sent, received)
 
     def access(self, op: Op, window: Any, peer: int, offset: int, nbytes: int, id: int) -> None:
         write, now, exclusive = self._write, self._now, otf2.LockType.EXCLUSIVE

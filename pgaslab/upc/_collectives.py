@@ -81,7 +81,9 @@ def _relocalise(
         for name, (target, pieces, spread) in zip(("dst", "src"), sides, strict=True)
     )
     key = (dst(0, 0)._place(), src(0, 0)._place(), nbytes)
-    with synchronised(op, key, flags, dst(0, 0), nbytes * max(side[1] for side in sides)):
+    _, pieces, spread = sides[0]
+    received = nbytes * pieces if spread or dst(0, 0).thread == core.my_pe() else 0
+    with synchronised(op, key, flags, dst(0, 0), received):
         for to, slot, origin, piece in copies:
             _copies.copy(dst(to, slot * nbytes), src(origin, piece * nbytes), nbytes, False)
 

@@ -1,5 +1,6 @@
 """An OTF2 export, read back with the format's own library."""
 
+import re
 import sys
 from collections import Counter, defaultdict
 from dataclasses import replace
@@ -90,6 +91,36 @@ def test_the_archive_has_the_runs_calls_transfers_and_times(run, tmp_path):
         ]
         assert roots == ["PE 2"] * (1 if pe == 1 else 2)
     assert np.array_equal(traffic, run.traffic)
+
+
+def test_a_collective_has_the_bytes_that_each_pe_gave_and_got(run, labs, tmp_path):
+    labs(3).run("""
+        x, y = shmem.zeros(30), shmem.zeros(30)
+        S, T = upc.shared(18, block=6), upc.shared(18, block=6)
+        for root in (2, 0): shmem.broadcast(x, y, root, root + 1)
+        shmem.collect(x, y, me)
+        if ends := shmem.TEAM_WORLD.split_strided(0, 2, 2): shmem.fcollect(x, y, 5, ends)
+        upc.all_gather(T, S, 16)
+        upc.all_scatter(T, S, 8)""").export(tmp_path / "a.otf2")
+    _, records = read(tmp_path / "a.otf2")
+    ends = [
+        [
+            each
+            for each in of(records[pe], "RmaCollectiveEnd")
+            if re.search("BCAST|GATHER|SCATTER", str(each.collective_op))
+        ]
+        for pe in range(3)
+    ]
+    assert [[each.bytes_sent for each in own] for own in ends] == [
+        [0, 24, 0, 80, 16, 24],
+        [0, 0, 24, 16, 0],
+        [72, 0, 48, 80, 16, 0],
+    ]
+    assert [[each.bytes_received for each in own] for own in ends] == [
+        [24, 8, 24, 80, 48, 8],
+        [24, 8, 24, 0, 8],
+        [24, 8, 24, 80, 0, 8],
+    ]
 
 
 def test_calls_that_overlap_get_lanes_of_their_own(run, tmp_path):

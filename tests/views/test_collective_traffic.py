@@ -27,6 +27,7 @@ CASES = {
     "shmem.sum_exscan(t, s, 2)": 2 * np.triu(ONES, 1),
     "if me != 1: shmem.fcollect(t, s, 3, ends)": 3 * np.outer([1, 0, 1], [1, 0, 1]),
     "upc.all_broadcast(T, S, 16)": 2 * ONES * [[1], [0], [0]],
+    "upc.all_scatter(T, S, 16)": 2 * ONES * [[1], [0], [0]],
     "upc.all_gather(T, S, 16)": 2 * ONES * [1, 0, 0],
     "upc.all_exchange(T, S, 16)": 2 * ONES,
     "upc.all_permute(T, S, order, 24)": 3 * np.roll(EYE, 1, axis=1),
@@ -52,6 +53,8 @@ def test_each_pe_gets_its_payload_traced_or_not(lab, call):
         run = lab.run(call, trace=trace)
         assert run.collective_traffic.tolist() == (8 * CASES[call]).tolist()
         assert not run.traffic.any()
+    if call.startswith("upc") and "reduce" not in call:
+        assert run.events.groupby("pe")["bytes"].sum().tolist() == (8 * CASES[call]).sum(0).tolist()
 
 
 def test_the_views_tell_collectives_from_puts_and_filter_them(lab, tmp_path, drawn):
