@@ -135,12 +135,12 @@ def _atomic(domain: AtomicDomain, op: Any, target: Target, pair: Any, strict: bo
         model = np.empty((), dtype)
         operands = [refusals.as_element(x, model).reshape(()) for x in given or [1]]
 
-    def update() -> tuple[Any, bool]:
+    def update() -> tuple[Any, bool, tuple[int, int]]:
         if dtype == POINTER:
-            old = _update_pointer(op, pointer, at, operands)
+            old, bits = _update_pointer(op, pointer, at, operands), (0, 0)
         else:
-            old = _update_number(op, pointer.thread, at["offset"], operands)
-        return old, op is _O.CSWAP and old != operands[0]
+            old, bits = _update_number(op, pointer.thread, at["offset"], operands)
+        return old, op is _O.CSWAP and old != operands[0], bits
 
     recorded = _NATIVE.get(op, Op.ATOMIC_COMPARE_SWAP)
     old = core.shared_atomic(
@@ -156,7 +156,10 @@ def atomic_strict(
     return _atomic(domain, op, target, (operand1, operand2), strict=True)
 
 
-def _update_number(op: Operator, thread: int, offset: int, operands: list[NDArray[Any]]) -> Any:
+def _update_number(
+    op: Operator, thread: int, offset: int, operands: list[NDArray[Any]]
+) -> tuple[Any, tuple[int, int]]:
+    """Give the old value, and its bits with those of the operand that is recorded."""
     dtype = operands[0].dtype
     word = np.dtype(f"u{dtype.itemsize}")
 
@@ -166,17 +169,19 @@ def _update_number(op: Operator, thread: int, offset: int, operands: list[NDArra
     bits = [int(operand.view(word)) for operand in operands]
     if _is_native(dtype, op):
         value = -bits[-1] % 2**64 if op in _O.SUB | _O.DEC else bits[-1]
-        return word.type(update(_NATIVE[op], value, bits[0])).view(dtype)
+        seen = update(_NATIVE[op], value, bits[0])
+        return word.type(seen).view(dtype), (seen, value)
     ufunc = np.subtract if op in _O.SUB | _O.DEC else UFUNCS.get(op, np.add)
     seen = update(Op.ATOMIC_FETCH)
     while True:
         old = word.type(seen).view(dtype)
         if op is _O.CSWAP and old != operands[0]:
-            return old
+            return old, (seen, bits[1])
         new = operands[1] if op is _O.CSWAP else ufunc(old, operands[0])
         expected, seen = seen, update(Op.ATOMIC_COMPARE_SWAP, int(new.view(word)), seen)
         if seen == expected:
-            return old
+            given = ufunc(dtype.type(0), operands[0]) if op in _SUMS else new
+            return old, (seen, int(given.view(word)))
 
 
 def _update_pointer(

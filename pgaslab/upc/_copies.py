@@ -53,7 +53,8 @@ def in_index_order(
     yield packed.view("u1")[:nbytes]
     if written:
         array.flat[: packed.size] = packed
-    (core.emit_write if written else core.emit_read)(array)
+    for part in core.leading_parts(array, packed.size):
+        (core.emit_write if written else core.emit_read)(part)
 
 
 def _move(op: Op, pointer: Pointer, data: NDArray[Any], context: int) -> None:

@@ -146,6 +146,14 @@ def test_flags_records_and_the_cache_are_marked(labs):
     assert marked(run, "A", "read_by") == {40: (0,), 41: (0,)}
 
 
+def test_a_copy_marks_only_the_start_of_a_fortran_ordered_array(labs):
+    run = labs(2, clean=True).run("""
+        A, f = upc.shared(12, block="*"), shmem.zeros((3, 4), order="F")
+        if me: upc.memget(f, A, 40); upc.memput(A, f, 16)""")
+    assert marked(run, "f") == {(1, divmod(k, 4)): (1,) for k in range(5)}
+    assert marked(run, "f", "read_by") == {(1, (0, k)): (1,) for k in range(2)}
+
+
 def test_upcs_collectives_mark_what_they_copy(labs):
     run = labs(2, clean=True).run("""
         S, T = upc.shared(6, "i8", block=3), upc.shared(8, "i8", block=4)

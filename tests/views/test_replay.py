@@ -9,6 +9,8 @@ SETUP = """
 A, M = upc.shared(12, "i8"), upc.shared((4, 6), block=(2, 6))
 x, u = shmem.zeros(8, "i8"), shmem.zeros((5, 4), order="F")
 big, B, r = shmem.zeros((3000, 2)), upc.shared(9000), shmem.zeros(3, "i8,f8,S20")
+v = shmem.zeros(1, "i2,2f4")
+sums, reals = upc.all_atomicdomain_alloc("i8"), upc.all_atomicdomain_alloc("f8")
 """
 #: What PE 0 does, and the elements and the values of each of its transfers.
 CASES = {
@@ -18,11 +20,25 @@ CASES = {
     "M[-1] = 1.5; M[:2, 3]": [("M[-1]", "1.5, " * 5 + "1.5"), ("M[0:2, 3]", "0, 0")],
     "shmem.p(u[-1, 3:], 2.5, 1)": [("u[-1, 3]", "2.5")],
     "shmem.put(u[1:-1, 2], np.arange(3.0), 1)": [("u[1:-1, 2]", "0, 1, 2")],
+    "shmem.put(x[6:1:-2], [1, 2, 3], 1)": [("x[6:1:-2]", "1, 2, 3")],
+    "k = 3; shmem.put(x[k::-1], [1, 2, 3, 4], 1)": [("x[3::-1]", "1, 2, 3, 4")],
+    "A[[4, 0, 2]] = [5, 6, 7]": [("A[0:5:2]", "6, 7, 5")],
+    "shmem.put(u.T[:2], np.arange(10.0), 1)": [("u[:, 0:2]", "0, 5, 1, 6, 2, 7, ...")],
     "shmem.iput(x, np.arange(3), 1, 3)": [("x[0:7:3]", "0, 1, 2")],
     "shmem.atomic_add(x[5:6], -2, 1); shmem.atomic_fetch_add(x[5:6], 7, 1)": [
         ("x[5]", "-2"),
         ("x[5]", "-2 \N{RIGHTWARDS ARROW} 5"),
     ],
+    "A[1] = 5; upc.atomic_relaxed(sums, upc.SUB, A.ptr(1), 7)": [
+        ("A[1]", "5"),
+        ("A[1]", "5 \N{RIGHTWARDS ARROW} -2"),
+    ],
+    "A[1] = 5; upc.atomic_strict(sums, upc.MULT, A.ptr(1), 3)": [
+        ("A[1]", "5"),
+        ("A[1]", "found 5, offered 15"),
+    ],
+    "upc.atomic_relaxed(reals, upc.SUB, B.ptr(1), 0.5)": [("B[1]", "-0.5")],
+    "shmem.get(v, v, 1)": [("v[0]", "(0, [0.0, 0.0])")],
     "shmem.put(big[9:], np.ones((2991, 2)), 1)": [("big[9:3000]", "1, " * 6 + "...")],
     "B[:] = 2": [("B[0:8999:2]", ""), ("B[1:9000:2]", "")],
     "shmem.put(r[1:2], np.array([(1, 2, b'<b>')], r.dtype), 1)": [("r[1]", "(1, 2.0, b'<b>')")],

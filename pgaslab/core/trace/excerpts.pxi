@@ -48,7 +48,7 @@ cdef inline void excerpt_access(Excerpts* kept, Access* access) noexcept nogil:
         excerpt_pieces(kept, access.at.within,
                        Strided(shape.count, shape.width, shape.remote_stride, shape.local_stride),
                        access.local)
-    # UPC's atomics are written in Python, which keeps their operands to itself.
-    if (atomic and op_is(access.op, OP_FLAG_WRITES) and not access.flags & ACCESS_UPC
+    if (atomic and op_is(access.op, OP_FLAG_WRITES)
+            and (access.local != NULL or not access.flags & ACCESS_UPC)
             and shape.width <= 8 and kept.count < EXCERPTS_OF_ONE):
         add_excerpt(kept, access.at.within, <char*>&operand, shape.width, True)

@@ -54,7 +54,7 @@ cdef Footprint strided_footprint(char* first, size_t count, size_t width,
     return found
 
 
-cdef list leading_parts(cnp.ndarray array, size_t count):
+cpdef list leading_parts(cnp.ndarray array, size_t count):
     """Give views that hold an array's first `count` elements."""
     if count == count_of(array):
         return [array]

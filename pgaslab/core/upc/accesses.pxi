@@ -106,10 +106,12 @@ def complete_copies(uint32_t context):
 def shared_atomic(int op, int pe, Address at, size_t nbytes, bint strict, uint32_t domain, update):
     """Do one of UPC's atomics, and give the old value. It is recorded as `op`.
 
-    `update()` does the work with the two functions below, and gives the old value and whether it
-    left the element alone. `domain` counts the atomic domains that were made before this one's.
+    `update()` does the work with the two functions below, and gives the old value, whether it
+    left the element alone, and the bits of the old value and of the operand, for the replay.
+    `domain` counts the atomic domains that were made before this one's.
     """
     cdef Access access
+    cdef uint64_t found
     describe_shared(&access, op, SCOPE_CALL, pe, at, contiguous(nbytes), NULL, strict)
     access.flags |= ACCESS_IMMEDIATE
     access.context.domain = DOMAIN_UPC + domain % (UINT16_MAX - DOMAIN_UPC)
@@ -117,7 +119,9 @@ def shared_atomic(int op, int pe, Address at, size_t nbytes, bint strict, uint32
         implied_quiet()
     begin_access(&access)
     try:
-        old, unchanged = update()
+        old, unchanged, (found, access.operand) = update()
+        # The marks take a swap whose condition is not what it found for one that failed.
+        access.local, access.condition = <char*>&found if nbytes <= 8 else NULL, found
         if unchanged:
             access.flags |= ACCESS_UNCHANGED
     finally:

@@ -78,4 +78,11 @@ def format_values(values: NDArray[Any], digits: int) -> list[str]:
     if values.dtype.kind in "fc":
         plain = values.astype(np.complex128 if values.dtype.kind == "c" else np.float64)
         return [format(value, f".{digits}g") for value in plain.ravel().tolist()]
-    return [shortened(str(value), 60) for value in values.ravel().tolist()]
+    return [shortened(str(_plain(value)), 60) for value in values.ravel().tolist()]
+
+
+def _plain(value: Any) -> Any:
+    """NumPy leaves an array in a record's tuple, where it would print with its dtype."""
+    if isinstance(value, tuple):
+        return tuple(map(_plain, value))
+    return value.tolist() if isinstance(value, np.ndarray) else value

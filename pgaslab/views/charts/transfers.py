@@ -54,7 +54,7 @@ def moved_by(trace: Trace, events: Rows, lines: list[str]) -> Iterator[Moved]:
     for k, key in enumerate(trace.excerpts[["pe", "number"]].tolist()):
         if key in wanted:
             excerpts.setdefault(key, []).append(trace.excerpts[k])
-    names: dict[Any, str] = {}
+    names: dict[Any, tuple[str, Integers | None]] = {}
     for event, line in zip(events, lines, strict=True):
         array = trace.allocations[int(event["allocation"])].array
         own = excerpts.get((int(event["pe"]), int(event["excerpt"])), [])
@@ -70,7 +70,13 @@ def moved_by(trace: Trace, events: Rows, lines: list[str]) -> Iterator[Moved]:
         if key not in names:
             names[key] = _name(array, event, offsets, line)
         count = -(-int(event["nbytes"]) // max(array.dtype.itemsize, 1))
-        yield Moved(names[key], offsets, *_values(Op(event["op"]), count, data, operands))
+        name, order = names[key]
+        if order is not None:
+            data, operands = (
+                (places[order], values[order]) if len(places) == len(order) else (places, values)
+                for places, values in (data, operands)
+            )
+        yield Moved(name, offsets, *_values(Op(event["op"]), count, data, operands))
 
 
 def extent_of(events: Any) -> tuple[Any, Any]:
@@ -105,7 +111,8 @@ def _offsets(array: Variable, event: Any, excerpted: Integers) -> Integers | Non
     width = int(event["width"]) or nbytes
     starts = event["offset"] + event["stride"] * np.arange(nbytes // width)
     within = np.append(np.arange(0, width, size), width - 1)
-    return np.unique((starts[:, None] + within) // size)
+    # In the order in which they moved, as their values are.
+    return np.array([*dict.fromkeys(((starts[:, None] + within) // size).ravel().tolist())], int)
 
 
 def _indices(array: Variable, pe: int, offsets: Integers) -> tuple[tuple[int, ...], Integers]:
@@ -123,18 +130,21 @@ def _indices(array: Variable, pe: int, offsets: Integers) -> tuple[tuple[int, ..
     return shape, np.array(np.unravel_index(flat, [shape[axis] for axis in axes]))[np.argsort(axes)]
 
 
-def _name(array: Variable, event: Any, offsets: Integers | None, line: str) -> str:
+def _name(
+    array: Variable, event: Any, offsets: Integers | None, line: str
+) -> tuple[str, Integers | None]:
+    """Name some elements. If that is by a slice, also give the order in which it has `offsets`."""
     size, pe = max(array.dtype.itemsize, 1), int(event["peer"])
     count, (low, high) = -(-int(event["nbytes"]) // size), extent_of(event)
     ends = np.array([low // size, (high - 1) // size])
     shape, indices = _indices(array, pe, ends if offsets is None else offsets)
     if not shape or not indices.size:
-        return array.name
+        return array.name, None
     listed = name_elements(array.name, dict.fromkeys(map(tuple, indices.T.tolist())))
     if offsets is not None:
         ranges = _ranges(indices, len(listed))
     elif event["scattered"]:
-        return f"{counted(count, 'element')} of {array.name}, from {listed[0]} on,"
+        return f"{counted(count, 'element')} of {array.name}, from {listed[0]} on,", None
     else:
         # Only a box can have as many elements as lie between its corners.
         steps = np.ones(len(shape), np.int64)
@@ -145,11 +155,13 @@ def _name(array: Variable, event: Any, offsets: Integers | None, line: str) -> s
         corners = zip(indices[:, 0].tolist(), indices[:, -1].tolist(), steps.tolist(), strict=True)
         ranges = [range(first, last + 1, step) for first, last, step in corners]
         if math.prod(map(len, ranges)) != count:
-            return f"{counted(count, 'element')} from {listed[0]} to {listed[-1]}"
+            return f"{counted(count, 'element')} from {listed[0]} to {listed[-1]}", None
     if ranges is not None:
-        return f"{array.name}[{_subscript(array.name, shape, ranges, line)}]"
+        along = indices * np.sign([[each.step] for each in ranges])
+        order = None if offsets is None else np.lexsort(along[::-1])
+        return f"{array.name}[{_subscript(array.name, shape, ranges, line)}]", order
     more = f" and {len(listed) - MAX_LISTED:,} more" if len(listed) > MAX_LISTED else ""
-    return ", ".join(listed[:MAX_LISTED]) + more
+    return ", ".join(listed[:MAX_LISTED]) + more, None
 
 
 def _ranges(indices: Integers, distinct: int) -> list[range] | None:
@@ -160,8 +172,10 @@ def _ranges(indices: Integers, distinct: int) -> list[range] | None:
         ranges.append(range(taken[0], taken[-1] + 1, taken[1] - taken[0] if taken[1:] else 1))
         if taken != list(ranges[-1][: len(taken) + 1]):
             return None
+        if along[0] == taken[-1] != taken[0] == along[-1]:
+            ranges[-1] = ranges[-1][::-1]
     # Two stray elements are no slice.
-    strays = distinct == 2 and any(each.step > 1 for each in ranges)
+    strays = distinct == 2 and any(abs(each.step) > 1 for each in ranges)
     return ranges if math.prod(map(len, ranges)) == distinct and not strays else None
 
 
@@ -186,7 +200,9 @@ def _spelt(taken: range, extent: int, abridged: bool) -> str:
     if len(taken) == 1:
         return str(taken[0])
     if abridged and len(taken) == extent:
-        return ":"
+        return ":" if taken.step > 0 else "::-1"
+    if taken.step < 0:
+        return f"{taken.start}:{taken[-1] - 1 if taken[-1] else ''}:{taken.step}"
     return f"{taken.start}:{taken[-1] + 1}" + (f":{taken.step}" if taken.step > 1 else "")
 
 
