@@ -26,4 +26,5 @@ def advise(trace: Trace) -> list[Advice]:
     found += [each for each in transfers.wasteful_lines(traffic) if each.variable not in claimed]
     claimed |= {each.variable for each in found if each.kind == "repeated-reads"}
     found += [each for each in transfers.hot_spot(traffic) if each.variable not in claimed]
+    found += transfers.untraced(traffic)
     return sorted(found, key=lambda each: -each.seconds)

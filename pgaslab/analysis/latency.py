@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from pgaslab.host.network import Network, parse_network
 from pgaslab.telemetry.tables import Curve, Trace
@@ -93,3 +94,10 @@ def link_of(trace: Trace) -> Link:
     call = min(curve.latency, _LONGEST_CALL)
     byte_seconds = max(curve.latency / curve.threshold, 1 / network.bandwidth)
     return Link(call, max(curve.latency, call + network.latency), byte_seconds)
+
+
+def across_network(trace: Trace) -> NDArray[np.bool_]:
+    """Tell for each two PEs whether a network lies between them, be it an emulated one."""
+    hosts = np.array([each.host for each in trace.bindings] or [""] * len(trace.traffic))
+    hosts = np.arange(len(hosts)) if trace.emulated else hosts
+    return np.asarray(hosts[:, None] != hosts)

@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pgaslab.analysis.constructs import is_op
+from pgaslab.analysis.stencils import stencils
 from pgaslab.analysis.traffic import MIN_CALLS, Traffic
 from pgaslab.analysis.wording import Advice, advice, name_places, quoted
 from pgaslab.layouts import Layout, affinity_size, describe, index_at, locate, squarest_grid
@@ -137,6 +138,7 @@ def _accesses(
     Also name the arrays whose affinity the loop seems to follow.
     """
     events, random = traffic.events, np.random.default_rng(0)
+    assert array.layout is not None
     own = np.flatnonzero(events["allocation"] == array.allocation)
     own = own[events["nbytes"][own] > 0]
     if len(own):
@@ -152,9 +154,7 @@ def _accesses(
     # A trace has no loop indices. An access's iteration is taken to be that of the local element
     # which the thread touches just before or after it, whichever has the nearer index.
     alike = [
-        each
-        for each in arrays.values()
-        if each.layout and array.layout and each.layout.shape == array.layout.shape
+        each for each in arrays.values() if each.layout and each.layout.shape == array.layout.shape
     ]
     held = np.full(len(events), -1)
     local = events["pe"] == events["peer"]
@@ -174,6 +174,12 @@ def _accesses(
         fits &= np.sort(distances)[-few:].sum() >= 0.8 * far.sum()
         about = np.where(fits, held[near], -1)
         guides = [arrays[id].name for id in np.unique(events["allocation"][near[fits]]).tolist()]
+    for loop in stencils(traffic.trace, events, array, alike[:_ARRAYS]):
+        here = np.isin(events["line"][own], loop.lines) & (events["pe"][own] == loop.pe)
+        steps = [random.choice(each, here.sum()) for each in (loop.local, loop.remote)]
+        moved = index[here] - np.where(local[own][here], *steps)
+        about[here] = np.where((moved >= 0) & (moved < array.layout.size), moved, -1)
+        guides.append(loop.guide)
     return _Accesses(events["pe"][own].astype(np.int64), index, about), guides
 
 

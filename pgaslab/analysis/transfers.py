@@ -12,6 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pgaslab.analysis.constructs import KINDS, NAMES, Kind, is_kind, is_op
+from pgaslab.analysis.latency import across_network
 from pgaslab.analysis.timeline import latest, number_rows
 from pgaslab.analysis.traffic import MIN_CALLS, SITE, Traffic
 from pgaslab.analysis.wording import Advice, advice, name_places, name_variable, quoted
@@ -75,6 +76,29 @@ def wasteful_lines(traffic: Traffic) -> Iterator[Advice]:
             found = _small(traffic, site) or _repeated(traffic, site)
         if found:
             yield found
+
+
+def untraced(traffic: Traffic) -> Iterator[Advice]:
+    """Find many small transfers over a network from the counters, which know no line or kind."""
+    trace, link, phases = traffic.trace, traffic.link, traffic.trace.phases
+    far = across_network(trace)
+    calls, nbytes = (trace.calls * far).sum(axis=1), (trace.traffic * far).sum(axis=1)
+    busy = np.nan_to_num(phases["arrive"] - phases["start"] - phases["blocked"])
+    busy = np.bincount(phases["pe"], busy, len(calls))
+    # A PE that had no time to wait for each transfer had several in flight.
+    cost = calls * np.where(calls * link.latency <= busy, link.latency, link.call)
+    many = np.maximum(MIN_CALLS, _MIN_BATCH * np.bincount(phases["pe"], minlength=len(calls)))
+    pes = np.flatnonzero((calls >= many) & (nbytes < calls * link.threshold) & (cost >= busy / 10))
+    if trace.traced or not len(pes) or (most := cost[pes].max()) < traffic.least:
+        return
+    count = calls[pes].sum()
+    problem = (
+        f"{name_pes(pes.tolist())} made {count:,} transfers over the network, of "
+        f"{format_size(max(round(nbytes[pes].sum() / count), 1))} on average. They may have taken "
+        f"{format_duration(most)}: the run was not traced, so they were only counted."
+    )
+    cure = "Run it traced, to find the line, and send them as a few large ones."
+    yield advice("small-transfers", most, pes, [], problem, cure)
 
 
 def _completed_singly(traffic: Traffic, site: _Site) -> Advice | None:
@@ -259,9 +283,7 @@ def false_sharing(traffic: Traffic) -> Iterator[Advice]:
     brief = (events["nbytes"] < CACHE_LINE) & (events["width"] == 0)
     keys = ["allocation", "phase", "peer", "offset", "pe"]
     # What comes over a network is written by the target's side, whichever PE sent it.
-    hosts = np.array([each.host for each in trace.bindings] or [""] * len(trace.traffic))
-    hosts = np.arange(len(hosts)) if trace.emulated else pd.factorize(hosts)[0]
-    brief &= hosts[events["pe"]] == hosts[events["peer"]]
+    brief &= ~across_network(trace)[events["pe"], events["peer"]]
     writes = events[is_op(events["op"], *WRITES) & brief]
     words = pd.DataFrame({key: writes[key] for key in keys}).groupby(keys, as_index=False).size()
     writers = words.groupby(keys[:-1])["pe"].transform("size")

@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pgaslab.analysis.constructs import NAMES, is_op
-from pgaslab.analysis.latency import link_of
+from pgaslab.analysis.latency import across_network, link_of
 from pgaslab.analysis.timeline import (
     ATTEMPTS,
     RELEASES,
@@ -126,11 +126,11 @@ def imbalance(trace: Trace, work: Work) -> Iterator[Advice]:
 
 def _untraced_lead(trace: Trace, pes: list[int]) -> float:
     """How much longer than the others `pes` at least spent on a network, if that was not timed."""
-    if trace.traced or not (trace.emulated or len({each.host for each in trace.bindings}) > 1):
+    if trace.traced:
         return 0.0
     link = link_of(trace)
     seconds = trace.calls * link.latency + trace.traffic * link.byte_seconds
-    spent = seconds.sum(axis=1) - seconds.diagonal()
+    spent = (seconds * across_network(trace)).sum(axis=1)
     return float(spent[pes].mean() - spent.min())
 
 

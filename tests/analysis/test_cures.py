@@ -29,6 +29,13 @@ SCALED = """
 def f(A, scale):
     for i in upc.forall(range(800), affinity=A): A[i] = scale.value * i
 """
+STENCIL = """
+@jit(opt=0)
+def f(S, T):
+    for i in upc.forall(range(1, 399), affinity=T): T[i] = {reads}
+S, T = upc.shared(400, block={block}), upc.shared(400, block={block})
+f(S, T)
+"""
 
 #: The kind and the variable; the round trips that a PE makes; the program; the words of the cure;
 #: and the program once it is cured.
@@ -115,6 +122,12 @@ TRANSFERS = {
         "block=200",
         "S, T = upc.shared(400, block=200), upc.shared(400, block=200)\n"
         "for i in upc.forall(range(1, 399), affinity=T): T[i] = S[i - 1] + S[i + 1]",
+    ),
+    "a stencil, compiled": (
+        ("layout", "S", 396),
+        STENCIL.format(block=1, reads="S[i - 1] + S[i + 1]"),
+        "block=200",
+        STENCIL.format(block=200, reads="S[i - 1] + S[i + 1]"),
     ),
     "a counter": (
         ("hot-spot", "total", 400),
@@ -299,3 +312,28 @@ def test_the_path_keeps_a_task_whose_successor_came_too_late_to_wait(labs):
 def test_the_path_goes_to_the_pe_with_most_work_and_not_the_last_to_arrive(labs):
     rows = [{"pe": 0, "arrive": 4, "leave": 10}, {"pe": 1, "arrive": 10, "leave": 10, "stalled": 9}]
     assert critical_path(made_up(labs, rows))[["pe", "work"]].to_numpy().tolist() == [[0, 4]]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "reads", ["S[399 - i]", "S[(i + 201) % 400]", "S[(i * 150 + i + 1) % 400]"]
+)
+def test_a_compiled_loop_that_is_no_stencil_is_promised_no_layout(far, reads):
+    assert not about(far.run(STENCIL.format(block=1, reads=reads)), "layout")
+
+
+@pytest.mark.slow
+def test_an_untraced_run_on_a_network_is_told_of_its_small_transfers(far):
+    run = far.run("for i in range(400 * me): shmem.g(x[i : i + 1], other)", trace=False)
+    (found,) = about(run, *ON_TRANSFERS)
+    assert (found.kind, found.pes, found.lines) == ("small-transfers", [1], [])
+    assert 400 * LATENCY <= found.seconds <= run.seconds
+    assert not about(far.run("if me: shmem.get(values, x, other)", trace=False), *ON_TRANSFERS)
+
+
+@pytest.mark.slow
+def test_a_long_stencil_whose_reads_the_optimiser_gathers_is_told_its_layout(far):
+    program = STENCIL.format(block=1, reads="S[i - 1] + S[i + 1]").replace("(opt=0)", "")
+    far.run(program.replace("400", "4_000_000").replace("399", "3_999_999"))
+    (found,) = about(far.run("f(S, T)"), "layout")
+    assert found.block == 2_000_000
