@@ -5,11 +5,13 @@ from __future__ import annotations
 import ast
 import inspect
 import linecache
+import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from importlib.machinery import SourceFileLoader
+from importlib.util import cache_from_source
 from types import CodeType, FunctionType
-from typing import Any, ClassVar, NoReturn
+from typing import Any, ClassVar, NoReturn, cast
 
 from pgaslab.compiler.templates import assigned, on_line, parameters
 
@@ -117,7 +119,13 @@ def _is_edited(function: FunctionType) -> bool:
     if not isinstance(loader, SourceFileLoader) or loader.path != code.co_filename:
         return False
     text = "".join(linecache.getlines(loader.path))
-    return code not in _codes_in(loader.source_to_code(text, loader.path))
+    if code in _codes_in(loader.source_to_code(text, loader.path)):
+        return False
+    # Another patch release of Python may have compiled the same text a little differently.
+    cached = cache_from_source(loader.path)
+    if os.path.exists(cached) and os.path.getmtime(cached) > os.path.getmtime(loader.path):
+        return code not in _codes_in(cast(CodeType, loader.get_code(loader.name)))
+    return True
 
 
 def _codes_in(code: CodeType) -> Iterator[CodeType]:
