@@ -51,6 +51,7 @@ def mpi_environment():
         **library,
         "PATH": os.pathsep.join([str(MPIEXEC.parent), os.environ["PATH"]]),
         "PRTE_MCA_hwloc_default_binding_policy": "none",
+        "OMPI_MCA_hwloc_base_binding_policy": "none",
         "OMPI_ALLOW_RUN_AS_ROOT": "1",
         "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
     }
@@ -64,6 +65,7 @@ def local_mpiexec(places, *command, env=(), **options):
         "PGASLAB_TEST_PLACES": " ".join(map(str, places)),
         "UCX_TLS": "sm,self",
         "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
+        "OMPI_MCA_rmaps_base_oversubscribe": "1",
     }
     words = [MPIEXEC, "-n", str(len(places)), sys.executable, *command]
     return subprocess.Popen(words, env=mpi_environment() | variables | dict(env), **options)
@@ -154,6 +156,8 @@ class Hosts:
             "HYDRA_IFACE": "eth0",
             "PRTE_MCA_plm_ssh_agent": str(self.enter),
             "PRTE_MCA_plm_ssh_no_tree_spawn": "1",
+            "OMPI_MCA_plm_rsh_agent": str(self.enter),
+            "OMPI_MCA_plm_rsh_no_tree_spawn": "1",
         }
 
     def mpiexec(self, places, *command, env=(), **options):

@@ -14,7 +14,7 @@ from pgaslab.engine.modules import NotebookModules, import_log, notebook_modules
 #: How the variables begin that say where one process stands in its job. They never follow.
 _OWN_VARIABLES = (
     *("OMPI_", "PMI_", "PMIX_", "PRTE_", "HYDRA_", "MPI_LOCAL", "SLURM_", "SLURMD_"),
-    *("IPP_", "IPYTHONDIR", "MPLBACKEND"),
+    *("PALS_", "ALPS_", "IPP_", "IPYTHONDIR", "MPLBACKEND"),
 )
 
 

@@ -119,6 +119,15 @@ def memory_limit() -> int | None:
     return min((limit for _, limit in _memory_groups()), default=None)
 
 
+def allotted_memory() -> float:
+    """Give the bytes that Slurm allows the job on this host. No control group need say so."""
+    node, cpu, cpus = (
+        int(os.environ.get(f"SLURM_{name}") or 0)
+        for name in ("MEM_PER_NODE", "MEM_PER_CPU", "CPUS_ON_NODE")
+    )
+    return (node or cpu * cpus) << 20 or math.inf
+
+
 def available_memory() -> int:
     """Count the bytes that could be taken now without swapping or passing a limit."""
     words = _read(Path("/proc/meminfo"))

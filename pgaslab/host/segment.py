@@ -12,6 +12,7 @@ import os
 import re
 import resource
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,6 +28,9 @@ SMALLEST_HEAP = 4096
 # alignment, take no room from new blocks.
 _SPARE_SPAN = 64 << 20
 _SMALLEST_DEFAULT = 16 << 20
+_LARGEST_EXPOSED_DEFAULT = 512 << 20
+#: Each block is padded to whole cache lines.
+_PADDING = 64 * records.MAX_ALLOCATIONS
 _SYMMETRIC_SIZE = re.compile(
     r"\+?((?:\d+\.?\d*|\.\d+)(?:e[+-]?\d{1,2})?)\s*(?:([kmgt]).*|b|bytes?)?", re.IGNORECASE
 )
@@ -34,11 +38,31 @@ _CLOSE_ON_EXEC = 1
 
 
 class Segment:
-    """A mapping of the segment in file `fd`."""
+    """A mapping of the segment in file `fd`.
+
+    If the job has other hosts, its windows are `exposed` to a network adapter, which may pin them.
+    """
 
     def __init__(self, fd: int) -> None:
+        self._fd = fd
         self.mapping = core.Mapping(fd, os.fstat(fd).st_size)
         self.header: Any = np.ndarray((), records.HEADER, self.mapping)
+
+    @property
+    def exposed(self) -> bool:
+        return len(self.pes) < int(self.header["npes"])
+
+    def release(self, offset: int, length: int) -> None:
+        """Give a range's memory back, unless an adapter would go on writing to the old pages."""
+        if not self.exposed:
+            self.mapping.release(offset, length)
+
+    def kept_bytes(self, offset: int) -> int:
+        """Count the bytes from `offset` on that were never given back, and so need no memory."""
+        with suppress(OSError):
+            if self.exposed:
+                return os.lseek(self._fd, offset, os.SEEK_HOLE) - offset
+        return 0
 
     @property
     def pes(self) -> list[int]:
@@ -78,7 +102,10 @@ def _anonymous_file() -> int:
 
 @dataclass(frozen=True)
 class _Geometry:
-    """A segment's sizes, for heaps of `heap` bytes and `here` of a job's `n` PEs."""
+    """A segment's sizes, for heaps of `heap` bytes and `here` of a job's `n` PEs.
+
+    Where there are other hosts every address may cost memory, so none is spare.
+    """
 
     heap: int
     n: int
@@ -86,11 +113,12 @@ class _Geometry:
 
     @property
     def arena(self) -> int:
-        return _round_up(self.heap + self.heap // 4)
+        return _round_up(self.heap // 8 if self.here < self.n else self.heap + self.heap // 4)
 
     @property
     def heap_span(self) -> int:
-        return _round_up(2 * self.heap + _SPARE_SPAN) + 2 * self.arena
+        spare = _PADDING if self.here < self.n else self.heap + _SPARE_SPAN
+        return _round_up(self.heap + spare) + 2 * self.arena
 
     @property
     def first_window(self) -> int:
@@ -156,6 +184,25 @@ def default_heap(n: int, here: int) -> int:
     size, budget = machine.total_memory(), limits.segment_budget()
     while size > _SMALLEST_DEFAULT and _Geometry(size, n, here).length > budget:
         size = max(size * 15 // 16 >> 20 << 20, _SMALLEST_DEFAULT)
+    return size
+
+
+def exposed_heap(rivals: int) -> int:
+    """Give a heap such that `rivals` windows, all pinned, leave half of the job's memory free."""
+    memory = min(machine.available_memory(), machine.allotted_memory())
+
+    def pinned(size: int) -> int:
+        return rivals * _Geometry(size, n=2, here=1).window
+
+    size = _LARGEST_EXPOSED_DEFAULT
+    while size > _SMALLEST_DEFAULT and pinned(size) > memory / 2:
+        size = max(size * 15 // 16 >> 20 << 20, _SMALLEST_DEFAULT)
+    if pinned(size) > memory:
+        raise ValueError(
+            f"the network may pin {format_size(pinned(size))} for the {counted(rivals, 'PE')} "
+            f"here, and the job has {format_size(memory)} to spare. Ask for more memory, or for "
+            "fewer PEs on each host."
+        )
     return size
 
 

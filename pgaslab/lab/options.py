@@ -143,12 +143,21 @@ def _mpi(given: Mapping[str, Any], n: int | None) -> dict[str, Any]:
 
 
 def _slurm(given: Mapping[str, Any], n: int | None) -> dict[str, Any]:
+    from pgaslab.lab.cluster import site
+
     nodes, each = (_count(k, given[k]) if k in given else 0 for k in ("nodes", "pes_per_node"))
+    job = site.allocation_size()
     if n is None and each:
-        n = each * (nodes or int(os.environ.get("SLURM_JOB_NUM_NODES", 1)))
+        n = each * (nodes or (job.nodes if job else 1))
+    elif n is None and job is not None:
+        # A job of one task, as a Jupyter portal asks for, has room for a PE on each CPU.
+        tasks = job.tasks if job.tasks > 1 else min(job.cpus, USUAL_PES)
+        n = tasks * (nodes or job.nodes) // job.nodes
     elif n is None:
-        allotted = int(os.environ.get("SLURM_NTASKS", 0))
-        n = allotted if allotted > 1 and not nodes else max(USUAL_PES, nodes)
+        n = max(USUAL_PES, nodes)
+    if job is not None and not nodes:
+        # Left to itself, srun would take the count of the step that the notebook is in.
+        nodes = min(job.nodes, -(-n // (each or 1)))
     if n < nodes or 0 < nodes * each < n:
         of = f" of {each}" if each else ""
         raise ValueError(f"{n} PEs do not make {counted(nodes, 'node')}{of}.")

@@ -56,7 +56,7 @@ class Heap:
     """This PE's side of the symmetric heap."""
 
     def __init__(self, segment: Segment, window: Window, fd: int) -> None:
-        self._window, self._fd = window, fd
+        self._segment, self._window, self._fd = segment, window, fd
         self._limit = int(segment.header["heap_bytes"])
         self._neighbours = int(np.count_nonzero(segment.header["windows"]))
         self._blocks: dict[int, _Block] = {}
@@ -103,7 +103,9 @@ class Heap:
             )
 
         span = max(-(-nbytes // _LINE), 1) * _LINE
-        boundary = max(align or 0, records.HUGE_PAGE if span >= records.HUGE_PAGE else _LINE)
+        # An exposed heap has no addresses to spare for gaps.
+        huge = span >= records.HUGE_PAGE and not self._segment.exposed
+        boundary = max(align or 0, records.HUGE_PAGE if huge else _LINE)
         self.reclaim(gather)
         offset, id, lack = self._agree(gather, nbytes, need, span, boundary)
         if lack:
@@ -136,11 +138,14 @@ class Heap:
         self, gather: Gather, nbytes: int, need: int, span: int, align: int
     ) -> tuple[int, int, str]:
         """Find an offset and an id that suit every PE, or else what one of them lacks."""
-        lack, lowest = self._lack(nbytes, need), 0
+        lack, lowest = self._lack(nbytes, need, core.find_room(0, span, align)), 0
         while True:
             offset = -1 if lack else core.find_room(lowest, span, align)
             if offset < 0 and not lack:
-                lack = "freed arrays that still have views fill the heap's addresses. `del` them."
+                lack = (
+                    "the heap has no gap that large between its arrays, counting freed ones that "
+                    "still have views. `del` some, or start with a larger --heap."
+                )
             replies = gather(_OFFER.pack(offset, self.next_id) + lack.encode())
             if reason := next((r[_OFFER.size :] for r in replies if r[_OFFER.size :]), None):
                 return -1, 0, reason.decode()
@@ -149,8 +154,8 @@ class Heap:
             if lowest == min(offsets):
                 return lowest, max(ids), ""
 
-    def _lack(self, nbytes: int, need: int) -> str:
-        """Say what stands in the way of `nbytes` here and `need` on the host, if anything."""
+    def _lack(self, nbytes: int, need: int, offset: int) -> str:
+        """Say what stands in the way of `nbytes` at `offset` and `need` on the host, if any."""
         if len(self._blocks) >= records.MAX_ALLOCATIONS:
             return (
                 f"a heap holds at most {records.MAX_ALLOCATIONS} arrays. Join some, or free them."
@@ -169,6 +174,8 @@ class Heap:
         owner = f"the container (limit {format_size(limit)})" if limit else "the machine"
         if (in_file := room_in_file(self._fd)) is not None and in_file - _HEADROOM // 4 < room:
             room, owner = max(in_file - _HEADROOM // 4, 0), "POSIX shared memory"
+        if need > room and offset >= 0:
+            room += self._neighbours * self._segment.kept_bytes(self._window.heap_offset + offset)
         if need <= room:
             self._unchecked = 0
             return ""
@@ -231,7 +238,7 @@ class Heap:
             yield np.ndarray(like.shape, like.dtype, memory)
         finally:
             core.remove_block(offset)
-            mapping.release(start, span)
+            self._segment.release(start, span)
 
     def identify(self, array: NDArray[Any], name: str) -> int:
         """Give the id of the live allocation that `array` is the whole of."""
@@ -258,7 +265,7 @@ class Heap:
     def _release(self, id: int, block: _Block, life: Life) -> None:
         self._baselines.drop(id)
         write_life(self._window, block.row, life)
-        self._window.mapping.release(self._window.heap_offset + block.offset, block.span)
+        self._segment.release(self._window.heap_offset + block.offset, block.span)
         self._used -= 0 if block.freed else block.nbytes
         block.freed = True
 

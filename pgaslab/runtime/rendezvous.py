@@ -17,12 +17,10 @@ from pgaslab.errors import PgasError
 from pgaslab.host import machine, segment
 from pgaslab.host.placement import Placement, number_pes
 from pgaslab.runtime.pe import current
-from pgaslab.transport import mpi
+from pgaslab.transport import launchers, mpi
 from pgaslab.version import VERSION
 
 _Result = TypeVar("_Result")
-# An RDMA adapter may pin all that is exposed to it, so there a heap's addresses are not free.
-_PINNED_HEAP = 512 << 20
 _HAND_OVER_SECONDS = 120
 
 
@@ -56,6 +54,8 @@ def meet(heap: int | str | None = None, *, share_memory: bool = True) -> Members
     `attach` and `connect` come next. Without `share_memory`, each PE is a host of its own.
     """
     world = mpi.load().COMM_WORLD
+    launchers.take_rank()
+    share_memory &= os.environ.get("PGASLAB_SHARE_MEMORY") != "0"
     _check_versions(world)
     ranks: list[_Rank] = world.allgather(_introduce())
     keys = [(rank.name, rank.kernel, share_memory or k) for k, rank in enumerate(ranks)]
@@ -64,8 +64,9 @@ def meet(heap: int | str | None = None, *, share_memory: bool = True) -> Members
     placement = Placement(tuple(numbers[keys[k]] for k in order), tuple(key[0] for key in numbers))
     pe = order.index(world.rank)
     comm = world.Split(0, pe)
-    heap = min(comm.allgather(_together(comm, lambda: _heap_size(heap, placement, pe))))
     rivals = [rank for rank in ranks if rank.kernel == ranks[world.rank].kernel]
+    size = _together(comm, lambda: _heap_size(heap, placement, pe, len(rivals)))
+    heap = min(comm.allgather(size))
     cores = len(frozenset().union(*(rank.cores for rank in rivals)))
     oversubscribed = len(rivals) > min(cores, machine.cpu_quota() or cores)
     return Membership(pe, _share_segment(comm, placement, heap, oversubscribed), placement, comm)
@@ -102,12 +103,12 @@ def _introduce() -> _Rank:
     return _Rank(name, kernel, machine.cores())
 
 
-def _heap_size(heap: int | str | None, placement: Placement, pe: int) -> int:
-    """Give the heap that the user has chosen, or else the largest that suits this host."""
+def _heap_size(heap: int | str | None, placement: Placement, pe: int, rivals: int) -> int:
+    """Give the heap that the user has chosen, or else one that suits a machine of `rivals` PEs."""
     if chosen := segment.chosen_heap(heap):
         return chosen
     size = segment.default_heap(placement.n, len(placement.pes_of(placement.hosts[pe])))
-    return min(size, _PINNED_HEAP) if any(Path("/dev/infiniband").glob("uverbs*")) else size
+    return size if len(placement.names) == 1 else min(size, segment.exposed_heap(rivals))
 
 
 def _together(comm: Any, step: Callable[[], _Result]) -> _Result:

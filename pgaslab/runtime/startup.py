@@ -12,7 +12,7 @@ from pgaslab import core
 from pgaslab.host import Host
 from pgaslab.host.diagnosis import diagnose
 from pgaslab.runtime import pe, runs, threads
-from pgaslab.transport import mpi
+from pgaslab.transport import launchers
 
 
 class Hooks:
@@ -23,14 +23,14 @@ class Hooks:
         self._starting = threading.Lock()
 
     def start(self) -> None:
-        """Join the job that `mpiexec` started, or make one of one PE if nothing launched any."""
+        """Join the job that a launcher started, or make one of one PE if there is no other rank."""
         with self._starting:
             if pe.has_joined():
                 return
-            if (ranks := mpi.launched_ranks()) > 1:
+            if launchers.stated_size() != 1:
                 from pgaslab.runtime import unattended
 
-                unattended.start(ranks)
+                unattended.start()
             else:
                 self._own_host = host = Host(1)
                 host.leave_unsupervised()

@@ -26,6 +26,7 @@ from pgaslab.host import Agent, Cluster, DeadlockDetector, Host
 from pgaslab.records import Status
 from pgaslab.runtime import rendezvous, runs, threads
 from pgaslab.runtime.pe import GlobalExit, attach
+from pgaslab.transport import launchers
 
 _TURN = 0.1
 _POLL = 0.02
@@ -33,14 +34,15 @@ _POLL = 0.02
 _LAST_WORDS = 0.3
 
 
-def start(ranks: int) -> None:
-    """Join the job of `ranks` that this process was started in, until it exits."""
+def start() -> None:
+    """Join the job that this process was started in, until it exits."""
     _finalise_mpi_here_only()
+    has_company = launchers.has_company()
     member = rendezvous.meet()
-    if member.placement.n != ranks:
+    if has_company and member.placement.n == 1:
         raise PgasError(
-            f"{ranks} processes were started, and MPI sees {member.placement.n}. "
-            "Start them with the mpiexec of the MPI that mpi4py uses."
+            "several processes were started, and MPI takes each for a job of its own. Start them "
+            "with the mpiexec of the MPI that mpi4py uses, or give srun --mpi=pmi2 or --mpi=pmix."
         )
     _Job(member)
 

@@ -4,24 +4,14 @@ from __future__ import annotations
 
 import ctypes
 import os
+import sys
 from contextlib import suppress
 from typing import Any
 
 from pgaslab import core
 from pgaslab.errors import PgasError
 from pgaslab.records import WordOp
-
-# Tells a PE's children, which inherit the launcher's variables, that they are no ranks.
-_TAKEN = "_PGASLAB_RANK_TAKEN"
-
-
-def launched_ranks() -> int:
-    """Count the ranks of the job that an MPI launcher started this process in: 1 if none did."""
-    sizes = ["PMI_SIZE", "OMPI_COMM_WORLD_SIZE"]
-    if "PMIX_RANK" in os.environ:
-        sizes.append("SLURM_STEP_NUM_TASKS")
-    size = next(filter(None, map(os.environ.get, sizes)), "")
-    return int(size) if size.isdigit() and _TAKEN not in os.environ else 1
+from pgaslab.units import format_size
 
 
 def _choose_network_module() -> None:
@@ -38,10 +28,20 @@ def _choose_network_module() -> None:
                 os.environ.setdefault("MPIR_CVAR_CH4_NETMOD", "ofi")
 
 
+def _is_open_mpi_4(mpi: Any) -> bool:
+    name, version = mpi.get_vendor()
+    return bool(name == "Open MPI" and version[0] < 5)
+
+
 def load() -> Any:
     """Start MPI and give mpi4py's `MPI` module, or raise a `PgasError` that says what is amiss."""
     _choose_network_module()
     try:
+        import mpi4py
+
+        if "mpi4py.MPI" not in sys.modules:
+            # The settings depend on the library, so it is loaded first and started later.
+            mpi4py.rc(initialize=False, finalize=mpi4py.rc.finalize is not False)
         from mpi4py import MPI
     except (ImportError, RuntimeError) as error:
         cause = str(error).partition("\n")[0]
@@ -49,8 +49,12 @@ def load() -> Any:
             f"MPI cannot be loaded on {os.uname().nodename} ({cause}). "
             "Install mpi4py and an MPI library there: pip install 'pgaslab[mpi]' mpich"
         ) from None
-    os.environ[_TAKEN] = "1"
     if not MPI.Is_initialized():
+        if _is_open_mpi_4(MPI):
+            # Only its UCX component has windows for threads over TCP. Debian turns it off,
+            # and some releases keep it to InfiniBand.
+            os.environ.setdefault("OMPI_MCA_osc", "^pt2pt")
+            os.environ.setdefault("OMPI_MCA_opal_common_ucx_tls", "any")
         MPI.Init_thread(MPI.THREAD_MULTIPLE)
     if MPI.Query_thread() < MPI.THREAD_MULTIPLE:
         raise PgasError(
@@ -60,12 +64,27 @@ def load() -> Any:
     return MPI
 
 
+def _create_window(mpi: Any, comm: Any, memory: memoryview) -> Any:
+    try:
+        return mpi.Win.Create(memory, 1, comm=comm)
+    except mpi.Exception as error:
+        cure = "If the network pins memory, raise `ulimit -l` or give a smaller --heap."
+        if _is_open_mpi_4(mpi):
+            cure = (
+                "Open MPI 4 needs a build with UCX, and OMPI_MCA_osc=ucx in the environment. "
+                f"Or use Open MPI 5, or MPICH: pip install mpich. {cure}"
+            )
+        raise PgasError(
+            f"MPI cannot make a window of {format_size(memory.nbytes)} ({error}). {cure}"
+        ) from None
+
+
 class Mpi:
     """Exposes `memory` to the PEs of `comm`, whose ranks are their numbers. All must call."""
 
     def __init__(self, comm: Any, memory: memoryview, oversubscribed: bool) -> None:
         mpi = self._mpi = load()
-        self._window = mpi.Win.Create(memory, 1, comm=comm)
+        self._window = _create_window(mpi, comm, memory)
         self._window.Lock_all(mpi.MODE_NOCHECK)
         self._packets = comm.Dup()
         # The progress thread polls this, and has nobody to raise an error to.

@@ -8,6 +8,7 @@ of its size class for the next request.
 
 from __future__ import annotations
 
+import bisect
 import functools
 
 import numpy as np
@@ -72,18 +73,26 @@ def _carve(home: int, arena: int, size_class: int) -> int:
     return 0
 
 
+def _require_memory(need: int, arena: int, threads: int) -> None:
+    if need >= HUGE_PAGE:
+        pe = runtime.current()
+        kept = min(pe.segment.kept_bytes(pe.window.heap_offset + arena), _bounds()[1])
+        if need > (spare := machine.available_memory() + kept * threads):
+            has = f"the machine has {format_size(spare)} to spare"
+            raise MemoryError(f"cannot allocate {format_size(need)}: {has}")
+
+
 def take(nbytes: int, everywhere: bool, total: int = 0) -> int:
     """Allocate `nbytes` on this thread, or on each and `total` in all. Give their heap offset."""
     first, size = _bounds()
     home, arena = (0, first + size) if everywhere else (core.my_pe(), first)
-    need = max(nbytes, total)
-    if need >= HUGE_PAGE and need > (spare := machine.available_memory()):
-        raise MemoryError(
-            f"cannot allocate {format_size(need)}: the machine has {format_size(spare)} to spare"
-        )
-    chunk = 0
-    if nbytes + _HEAD <= size:
-        fitting = next(k for k, room in enumerate(_SIZES) if room >= nbytes + _HEAD)
+    fitting = bisect.bisect_left(_SIZES, nbytes + _HEAD)
+    fits = nbytes + _HEAD <= size
+    # In an exposed window, a freed chunk has kept its pages.
+    chunk = _pop(home, arena, fitting) if fits and runtime.current().segment.exposed else 0
+    if not chunk:
+        _require_memory(max(nbytes, total), arena, core.n_pes() if everywhere else 1)
+    if fits and not chunk:
         chunk = _pop(home, arena, fitting) or _carve(home, arena, fitting)
         larger = (k for k in range(fitting + 1, len(_SIZES)) if _SIZES[k] <= size)
         chunk = chunk or next(filter(None, (_pop(home, arena, k) for k in larger)), 0)
@@ -135,7 +144,7 @@ def give_back(thread: int, address: int) -> None:
         segment = runtime.current().segment
         for pe in range(core.n_pes()) if arena != _bounds()[0] else [home]:
             if window := int(segment.header["windows"][pe]):
-                segment.mapping.release(window + HEAP_START + address, _SIZES[size_class] - _HEAD)
+                segment.release(window + HEAP_START + address, _SIZES[size_class] - _HEAD)
     free_list = arena + _TOPS + 8 * size_class
     while True:
         top = _word(Op.ATOMIC_FETCH, home, free_list)

@@ -3,6 +3,8 @@
 import shlex
 import sys
 
+import pytest
+
 import pgaslab
 from tests.hosts import FRONT
 
@@ -74,3 +76,21 @@ print(mpi.load().COMM_WORLD.allreduce(1))"""
     srun = ["srun", "--partition=both", "--nodes=2", "--mpi=pmi2", "--kill-on-bad-exit=1"]
     done = slurm.run(FRONT, *srun, sys.executable, "-c", program, timeout=100)
     assert (done.returncode, done.stdout.split()) == (0, ["2", "2"]), done.stderr
+
+
+@pytest.mark.parametrize(
+    ("around", "hosts"),
+    [
+        ("--nodes=2", ["node1", "node2"]),
+        ("--ntasks=3 srun --nodes=1 --ntasks=1", ["node1", "node1", "node2"]),
+    ],
+)
+def test_a_lab_has_a_pe_for_each_task_of_the_allocation(slurm, around, hosts):
+    program = (
+        "import pgaslab\nwith pgaslab.Lab(launcher='slurm') as lab:\n"
+        "    print(*lab.run('import os; os.uname()[1]').values)"
+    )
+    words = ["salloc", "--partition=both", *around.split(), sys.executable, "-c", program]
+    done = slurm.run(FRONT, *words, timeout=200)
+    assert done.stdout.split() == hosts, done.stderr
+    assert slurm.until(lambda: not slurm.jobs())

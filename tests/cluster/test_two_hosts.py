@@ -125,6 +125,28 @@ while not seen():
     cell("for pe in range(4): lab.put('flag', 1, pe)\nfuture.result(60)")
 
 
+def test_stepping_holds_every_host_and_the_time_held_does_not_count(cell):
+    cell("""began = time.monotonic()
+future = lab.submit('''
+import time
+v = shmem.zeros(1, "i8")
+for k in (10, 20, 30):
+    time.sleep(0.2 * (me == 3))
+    shmem.p(v, k + me, (me + 2) % npes)
+    shmem.barrier_all()''', step=True)
+seen, held = [], future.wait(60)
+while held:
+    seen.append((future.barrier, lab.get("v").ravel().tolist()))
+    time.sleep(0.5)
+    held = future.step(60)
+run, took = future.result(60), time.monotonic() - began""")
+    assert cell("seen").value == [(k // 10, [k + 2, k + 3, k, k + 1]) for k in (10, 20, 30)]
+    assert 0.59 < cell("run.seconds").value < cell("took").value - 1.5
+    cell("future = lab.submit('shmem.barrier_all(); 1 / 0', step=True); future.wait(60)")
+    cell("future.cancel(); future.wait(60)")
+    assert cell("lab.run('shmem.barrier_all(); me').values").value == [0, 1, 2, 3]
+
+
 def test_a_deadlock_and_a_mismatch_are_explained(cell):
     stuck = cell.attempt("%%spmd\nif me != 3:\n    shmem.barrier_all()")
     assert (stuck.kind, stuck.pes) == ("DeadlockError", [3])

@@ -6,5 +6,6 @@ answers calls from the `router`. `proxy` makes the daemons look like one host, a
 their times up.
 
 `launched` starts engines with the `commands` of mpiexec or srun, on the hosts that `hostfiles`
-reads. `borrowed` takes those of a profile or a client. `engine_set` makes PEs of either.
+reads or the allocation that `site` finds. `borrowed` takes those of a profile or a client.
+`engine_set` makes PEs of either.
 """

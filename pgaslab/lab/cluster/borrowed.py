@@ -46,7 +46,9 @@ class Borrowed(EngineSet):
             require_alike(host, f"{package} on Python {python}")
         surveys = self._on_each([joining.survey] * n, "answer")
         hosts = list(dict.fromkeys(self._names.values()))
-        mpi = n > 1 and all(survey.ranks == n for survey in surveys)
+        # Where the launcher states no size, MPI is asked if the engines cannot do without it.
+        sizes = (n, None) if len(hosts) > 1 else (n,)
+        mpi = n > 1 and all(survey.ranks in sizes for survey in surveys)
         if any(survey.taken for survey in surveys):
             raise start_failure(ONLY_ONCE)
         if len(hosts) > 1 and not mpi:

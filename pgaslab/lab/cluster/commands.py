@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import shutil
-import subprocess
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -13,6 +11,7 @@ from importlib.util import find_spec
 
 from pgaslab.errors import PgasError
 from pgaslab.host.machine import BLAS_VARIABLES
+from pgaslab.lab.cluster.site import allocation, find, output_of
 from pgaslab.lab.options import LabConfig
 from pgaslab.launch.remote import link, rank_wrapper
 
@@ -45,28 +44,8 @@ class Command:
     variables: dict[str, str] = field(default_factory=dict)
 
 
-def find(program: str) -> str | None:
-    """Prefer the program beside this Python: a kernel's PATH often lacks its own environment."""
-    path = os.pathsep.join([os.path.dirname(sys.executable), os.environ.get("PATH", os.defpath)])
-    return shutil.which(program, path=path)
-
-
-def output_of(*words: str) -> str:
-    """What a quick command prints, or nothing if it cannot be run."""
-    try:
-        done = subprocess.run(words, stdin=subprocess.DEVNULL, capture_output=True, timeout=10)
-    except (OSError, subprocess.TimeoutExpired):
-        return ""
-    return (done.stdout + done.stderr).decode(errors="replace")
-
-
 def is_open_mpi(mpiexec: str) -> bool:
     return bool(re.search(r"Open ?(MPI|RTE)|PRTE", output_of(mpiexec, "--version")))
-
-
-def allocation() -> str | None:
-    """The Slurm job that this process is in."""
-    return os.environ.get("SLURM_JOB_ID") or None
 
 
 def require(config: LabConfig) -> str:

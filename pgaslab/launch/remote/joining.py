@@ -19,16 +19,16 @@ from pgaslab.engine.messages import Spool
 from pgaslab.host import Host
 from pgaslab.launch.remote import link
 from pgaslab.runtime import rendezvous
+from pgaslab.transport import launchers
 
 _DAEMON = f"{__package__}.node_daemon"
-_SIZES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
 
 
 @dataclass(frozen=True)
 class Survey:
-    """An engine before it joins. `ranks` is the size of the MPI job that it seems to be in."""
+    """An engine before it joins. `ranks` is the size of its MPI job, if that is known yet."""
 
-    ranks: int
+    ranks: int | None
     taken: bool
 
 
@@ -53,7 +53,7 @@ def survey() -> Survey:
     if mpi is not None and mpi.Is_initialized():
         ranks = mpi.COMM_WORLD.size
     else:
-        ranks = int(next((os.environ[name] for name in _SIZES if name in os.environ), 1))
+        ranks = launchers.stated_size()
     return Survey(ranks, _pe is not None)
 
 
@@ -67,7 +67,7 @@ def join_job(
     """
     global _pe, _attached
     if position is None:
-        joined = rendezvous.meet(heap, share_memory=os.environ.get("PGASLAB_SHARE_MEMORY") != "0")
+        joined = rendezvous.meet(heap)
         runtime.attach(joined.fd, joined.pe)
         rendezvous.connect(joined)
         pe, n, fd, _attached = joined.pe, joined.placement.n, joined.fd, True

@@ -25,9 +25,7 @@ import zmq
 from pgaslab.launch.guard import Child, Guard, exit_on_signals
 from pgaslab.launch.remote import link
 from pgaslab.launch.server import tail, without_debugger
-
-#: Under mpiexec in a Slurm job, Slurm's number is the launcher's own. So it comes last.
-_RANKS = ("OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "PMI_ID", "SLURM_PROCID")
+from pgaslab.transport import launchers
 
 #: For `python -c`. It names the host even where there is no pgaslab to do so.
 PROGRAM = f"""
@@ -43,7 +41,7 @@ main()
 
 def main() -> None:
     ticket = link.Ticket(**json.loads(os.environ.pop(link.TICKET)))
-    rank = int(next(os.environ[name] for name in _RANKS if name in os.environ))
+    rank = launchers.rank()
     from_wrapper, to_engine = os.pipe()
     guard = Guard(tempfile.gettempdir())
     with tempfile.TemporaryFile() as log:
