@@ -8,7 +8,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from pgaslab import core, shmem
+from pgaslab import core, runtime, shmem
 
 from .cases import Case, rounds
 from .library import Shmem, Step
@@ -20,6 +20,7 @@ class Ours(Shmem):
 
     def __init__(self) -> None:
         super().__init__(shmem)
+        self.emulated = bool(runtime.current().segment.header["emulated"])
 
     def versions(self) -> dict[str, str]:
         return {}

@@ -147,3 +147,5 @@ class _Job:
             self._thread.join()
         if self._transport is not None:
             self._transport.close()
+            # UCX complains of a rank that leaves while others are still closing their windows.
+            self._member.comm.Barrier()

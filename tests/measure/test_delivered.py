@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -149,3 +150,19 @@ def test_a_point_is_repeated_until_it_is_steady_unless_repeats_are_given(repeats
     for repeat, name in rounds(times, repeats):
         times[name].append(samples[name][repeat])
     assert [len(each) for each in times.values()] == counts
+
+
+@pytest.mark.slow
+def test_an_emulated_sample_that_waited_for_a_core_is_taken_again(jobs):
+    def sample():
+        from pgaslab.probes.ours import Ours
+        from pgaslab.probes.probe import Probe
+
+        library, case = Ours(), Case("put", 8, buffers="delivered")
+        probe = Probe(library, case.heap_bytes(2), 1 << 20)
+        takes = iter([(9e-3, 9e-3, 8e-3)] * 4 + [(2e-5, 1e-4, 0.0), (1e-5, 1e-4, 0.0)])
+        probe._time = lambda *_: next(takes)
+        benchmark = SimpleNamespace(case=case, shares_core=False)
+        return probe._time_undisturbed(benchmark, 1)
+
+    assert jobs.emulated(2, "latency=20us").run(sample).values == [(2e-5, 1e-4, 0.0)] * 2

@@ -126,6 +126,9 @@ def srun(config: LabConfig, program: str) -> Command:
     if inside:
         # The notebook may be a step of the job itself, holding all its CPUs.
         arguments.append("--overlap")
+    if "SLURM_STEP_ID" in os.environ:
+        # srun would deal the PEs out as that step's tasks were, which for one task is in turns.
+        arguments.append("--distribution=block")
     chosen = any(word.startswith("--mpi") for word in config.launcher_args)
     if not chosen and (plugin := mpi_plugin(program)):
         arguments.append(f"--mpi={plugin}")
