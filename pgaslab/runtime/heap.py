@@ -138,7 +138,7 @@ class Heap:
         self, gather: Gather, nbytes: int, need: int, span: int, align: int
     ) -> tuple[int, int, str]:
         """Find an offset and an id that suit every PE, or else what one of them lacks."""
-        lack, lowest = self._lack(nbytes, need, core.find_room(0, span, align)), 0
+        lack, lowest = self._lack(nbytes, need, span, align), 0
         while True:
             offset = -1 if lack else core.find_room(lowest, span, align)
             if offset < 0 and not lack:
@@ -154,8 +154,8 @@ class Heap:
             if lowest == min(offsets):
                 return lowest, max(ids), ""
 
-    def _lack(self, nbytes: int, need: int, offset: int) -> str:
-        """Say what stands in the way of `nbytes` at `offset` and `need` on the host, if any."""
+    def _lack(self, nbytes: int, need: int, span: int, align: int) -> str:
+        """Say what stands in the way of `nbytes` here and `need` on the host, if anything."""
         if len(self._blocks) >= records.MAX_ALLOCATIONS:
             return (
                 f"a heap holds at most {records.MAX_ALLOCATIONS} arrays. Join some, or free them."
@@ -174,6 +174,7 @@ class Heap:
         owner = f"the container (limit {format_size(limit)})" if limit else "the machine"
         if (in_file := room_in_file(self._fd)) is not None and in_file - _HEADROOM // 4 < room:
             room, owner = max(in_file - _HEADROOM // 4, 0), "POSIX shared memory"
+        offset = core.find_room(0, span, align) if nbytes <= self._limit else -1
         if need > room and offset >= 0:
             room += self._neighbours * self._segment.kept_bytes(self._window.heap_offset + offset)
         if need <= room:
