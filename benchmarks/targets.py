@@ -167,26 +167,37 @@ def _across_hosts() -> list[Target]:
         work = f"Across hosts, {work}: time against mpi4py"
         return Target(f"hosts-{name}", work, measure, must, cost=True)
 
-    def rate(op: str, mib: int) -> Target:
-        measure = partial(across_hosts.rate_against_mpi, op, mib * MIB)
-        work = f"Across hosts, {op} of {mib} MiB: rate against mpi4py"
-        return Target(f"hosts-{op}-{mib}m", work, measure, 0.9)
+    def speed(
+        name: str, work: str, measure: Callable[[], Result], must: float, aim: float | None = None
+    ) -> Target:
+        work = f"Across hosts, {work}: rate against mpi4py"
+        return Target(f"hosts-{name}", work, measure, must, aim)
 
-    def near(op: str) -> Target:
+    def rate(op: str, mib: int) -> Target:
+        return speed(f"{op}-{mib}m", f"{op} of {mib} MiB", partial(single, op, mib * MIB), 0.9)
+
+    def near(op: str, must: float, aim: float | None = None) -> Target:
         measure = partial(across_hosts.within_a_host, op)
         work = f"8-byte {op} within a host of several: time against a one-host job"
-        return Target(f"hosts-near-{op}", work, measure, 1.2, cost=True)
+        return Target(f"hosts-near-{op}", work, measure, must, aim, cost=True)
 
+    single, stream = across_hosts.rate_against_mpi, across_hosts.stream_against_mpi
     return [
-        cost("put", "8-byte put and quiet", 1.3, "put"),
+        speed("put", "8-byte put and quiet", partial(single, "put", 8), 0.95, 1.2),
+        speed("put-stream", "scattered 8-byte puts", partial(stream, "put"), 10, 20),
+        speed("add-stream", "scattered atomic adds", partial(stream, "add"), 10, 20),
         cost("get", "8-byte get", 1.3, "get"),
         cost("fetch-add", "fetch-add", 1.3, "fetch_add"),
         *(rate(op, mib) for op in ("put", "get") for mib in (1, 16)),
-        *map(near, ("put", "get")),
+        near("put", 1.2),
+        near("get", 1.2),
+        near("atomic", 3, 1),
         cost("barrier", "barrier", 1.5, "barrier"),
         cost("reduce", "one-element sum", 1.5, "reduce"),
         cost("reduce-16k", "sum of 16 KiB", 1.5, "reduce", 16 << 10),
-        cost("reduce-1m", "sum of 1 MiB", 1.5, "reduce", MIB),
+        speed("reduce-1m", "sum of 1 MiB", partial(single, "reduce", MIB), 0.9, 1.2),
+        speed("gups", "the loop of `gups`, interpreted", across_hosts.gups_against_mpi, 1),
+        speed("spmv", "the loop of `spmv`, interpreted", across_hosts.spmv_against_mpi, 0.9),
     ]
 
 

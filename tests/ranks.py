@@ -24,12 +24,12 @@ class Ranks:
     Where `hosts` is None, the ranks are on this machine and only pretend to be on several.
     """
 
-    def __init__(self, hosts, places, share_memory=True, **options):
+    def __init__(self, hosts, places, share_memory=True, env=(), **options):
         mpiexec = hosts.mpiexec if hosts else local_mpiexec
         self.lines = []
         with tempfile.TemporaryDirectory() as folder, Listener(f"{folder}/ranks") as listener:
             words = ("-m", __name__, listener.address, "share" if share_memory else "apart")
-            options |= {"stdin": subprocess.DEVNULL, "env": {"PYTHONPATH": ROOT}}
+            options |= {"stdin": subprocess.DEVNULL, "env": {"PYTHONPATH": ROOT, **dict(env)}}
             self._job = mpiexec(places, *words, **options)
             with self._stopped_on_failure():
                 while len(self.lines) < len(places):

@@ -12,7 +12,7 @@ cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.ref cimport PyObject, Py_INCREF, Py_XDECREF, Py_XINCREF
 from libc.stdint cimport *
-from libc.stdlib cimport calloc, free, malloc
+from libc.stdlib cimport abort, calloc, free, malloc
 from libc.string cimport memchr, memcmp, memcpy, memmove, memset
 
 from functools import partial
@@ -63,6 +63,7 @@ include "runs.pxi"
 include "net/progress.pxi"
 include "net/mpi_calls.pxi"
 include "net/packets.pxi"
+include "net/delivery.pxi"
 include "net/leaders.pxi"
 include "net/mpi.pxi"
 include "net/emulator.pxi"

@@ -41,10 +41,9 @@ cdef inline int get_bytes(int pe, size_t offset, char* target, size_t nbytes,
 cdef inline int atomic_word(int how, int pe, size_t offset, int width, uint64_t operand,
                             uint64_t condition, char* old, bint blocking=True) except -1 nogil:
     """Do the `WordOp` `how`. The word's old bytes go to `old`, unless that is NULL."""
-    if rarely(not is_mapped(pe) or link.owns_atomics):
-        # Wait if the window is mapped: a later put is a copy, which would overtake this atomic.
+    if rarely(not is_mapped(pe)):
         return atomic_remote(how, pe, offset, width, operand, condition, old,
-                             (old != NULL and blocking) or is_mapped(pe))
+                             old != NULL and blocking)
     cdef uint64_t bits = update_word(how, job.window[pe] + offset, width, operand, condition)
     if old != NULL:
         copy_small(old, <char*>&bits, width)

@@ -18,17 +18,22 @@ cdef struct Request:
     uint64_t operand, condition
     bint wait  # complete it before returning; otherwise the next quiet does
 
+cdef enum:
+    REQUEST_PUT, REQUEST_GET, REQUEST_ATOMIC
+
 # Gives 0, or else an error code of the transport's own.
 ctypedef int (*Operation)(Request* request) noexcept nogil
 
 cdef struct Transport:
-    Operation put, get, atomic
+    Operation put, get
+    Operation atomic  # is done by the target's CPU, so that it excludes those within that host
     # A put of a `Message`, whose first word lands last. It arrives without a quiet.
     Operation send
     Operation fence, quiet  # their request is NULL
     void (*poll)() noexcept nogil  # a transport moves data only while somebody polls it
     bint (*is_busy)() noexcept nogil  # whether operations are under way, from this PE or to it
-    bint owns_atomics  # its atomics and the CPU's do not exclude each other, so it does them all
+    # Adds a request, with a put's data, to a batch if that takes no time, and says so. May be NULL.
+    bint (*batch)(int kind, Request* request) noexcept nogil
 
 cdef struct Staged:
     # A copy of a request and, after that, of its data. It is freed once the request is complete.
@@ -37,7 +42,6 @@ cdef struct Staged:
 
 cdef struct Link:
     Transport* transport  # or NULL
-    bint owns_atomics
     uint64_t issued, completed  # counts of the requests that did not wait
     Staged* staged
     uint32_t callers  # how many threads are inside the transport
@@ -49,6 +53,7 @@ cdef enum:
     # A blocking put of up to this much goes from a copy, so that it need not wait for the network.
     STAGED_PUT = 8192
     MOST_INCOMPLETE = 2048
+    MOST_BATCHED = 16384
 
 cdef Link link
 cdef object describe_transport_error = None
@@ -59,7 +64,6 @@ cdef int use_transport(Transport* transport, object describe_error) except -1:
     """Reach other hosts through `transport`. `describe_error(code)` makes an exception."""
     global describe_transport_error
     link.transport, describe_transport_error = transport, describe_error
-    link.owns_atomics = transport != NULL and transport.owns_atomics
     return 0
 
 
@@ -113,6 +117,15 @@ cdef int issue(Operation operation, Request* request) except -1 nogil:
     return complete_requests()
 
 
+cdef inline bint join_batch(int kind, Request* request) except -1 nogil:
+    """The short way for a request that does not wait. It keeps the GIL and stages nothing."""
+    if link.transport.batch == NULL or not link.transport.batch(kind, request):
+        return False
+    if add_word(&link.issued, 1) - link.completed >= MOST_BATCHED:
+        complete_requests()
+    return True
+
+
 cdef Staged* stage(Request request, size_t nbytes) except NULL nogil:
     """Copy a request, with room for `nbytes` of data."""
     cdef Staged* staged = <Staged*>malloc(sizeof(Staged) + nbytes)
@@ -120,8 +133,7 @@ cdef Staged* stage(Request request, size_t nbytes) except NULL nogil:
         with gil:
             raise MemoryError(f"no memory to stage a transfer of {nbytes} bytes")
     staged.request = request
-    if nbytes:
-        staged.request.data = <char*>(staged + 1)
+    staged.request.data = <char*>(staged + 1)
     return staged
 
 
@@ -153,7 +165,7 @@ cdef int put_remote(int pe, size_t offset, char* source, Strided shape,
                     bint blocking) except -1 nogil:
     cdef size_t nbytes = shape.count * shape.width
     cdef Request request = transfer_request(pe, offset, source, &shape, blocking)
-    if nbytes == 0:
+    if nbytes == 0 or is_dense(&shape) and join_batch(REQUEST_PUT, &request):
         return 0
     if nbytes > STAGED_PUT and is_dense(&shape):
         return issue(link.transport.put, &request)
@@ -171,6 +183,8 @@ cdef int get_remote(int pe, size_t offset, char* target, Strided shape,
     if nbytes == 0:
         return 0
     if is_dense(&shape):
+        if not blocking and join_batch(REQUEST_GET, &request):
+            return 0
         return issue(link.transport.get, &request)
     request.wait = True
     cdef Staged* staged = stage(request, nbytes)
@@ -184,9 +198,9 @@ cdef int get_remote(int pe, size_t offset, char* target, Strided shape,
 cdef int atomic_remote(int how, int pe, size_t offset, int width, uint64_t operand,
                        uint64_t condition, char* old, bint wait) except -1 nogil:
     cdef Request request = Request(pe, offset, old, 1, width, 0, how, operand, condition, wait)
-    if wait:
-        return issue(link.transport.atomic, &request)
-    return issue_staged(link.transport.atomic, stage(request, 0))
+    if not wait and join_batch(REQUEST_ATOMIC, &request):
+        return 0
+    return issue(link.transport.atomic, &request)
 
 
 cdef int send_remote(int pe, size_t offset, Message* message, size_t nbytes) except -1 nogil:

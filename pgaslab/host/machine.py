@@ -21,6 +21,14 @@ def portable() -> bool:
     return sys.platform != "linux" or os.environ.get("PGASLAB_PORTABLE", "0") not in ("", "0")
 
 
+def batches() -> bool:
+    """Tell whether small operations on other hosts may wait for each other, to travel together."""
+    text = os.environ.get("PGASLAB_BATCH", "").strip() or "1"
+    if text not in ("0", "1"):
+        raise ValueError(f"PGASLAB_BATCH must be 0 or 1, not {text!r}")
+    return text == "1"
+
+
 def max_pes() -> int:
     """Give the most PEs that a job may have on this host."""
     cap = os.environ.get("PGASLAB_MAX_PES", "").strip()

@@ -9,6 +9,7 @@ from typing import Any
 
 from pgaslab.host import Host
 from pgaslab.host.binding import JobMap
+from pgaslab.host.machine import batches
 from pgaslab.lab import requests
 from pgaslab.lab.scheduler import Scheduler
 from pgaslab.lab.submission import RunRequest, Submission
@@ -43,6 +44,13 @@ class LabRunner:
 
     def submit(self, code: str | Callable[[], Any], timeout: float | None) -> Future[Run]:
         return self._submit(requests.for_code(code, (), False, timeout))
+
+    def batches(self) -> bool:
+        with self._scheduler.host() as host:
+            if isinstance(host, Host):
+                return False
+            # The node daemon has the environment that its PEs were started in.
+            return bool(host.gather("call", batches, hosts=[0]).get(0))
 
     def describe_host(self) -> dict[str, Any] | None:
         from pgaslab.measure.hardware import describe_machine

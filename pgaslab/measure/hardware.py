@@ -20,6 +20,10 @@ from pgaslab.version import VERSION
 
 #: Where the system does not tell, assume a large cache: cold buffers must be cold.
 _ASSUMED_CACHE = 64 << 20
+_BATCHING = {
+    True: "Batching is on: small operations cross hosts together. PGASLAB_BATCH=0 turns it off.",
+    False: "Batching is off: each operation crosses hosts by itself.",
+}
 
 
 def _read(path: Path) -> str:
@@ -59,6 +63,8 @@ def describe_lab(runner: Runner) -> dict[str, Any]:
         found["transport"], found["emulated"] = "emulated", job_map.emulated
     elif job_map.mpi:
         found["transport"] = "shared memory within a host, MPI across hosts"
+        found["batching"] = runner.batches()
+        found["caveats"].append(_BATCHING[found["batching"]])
     return found
 
 

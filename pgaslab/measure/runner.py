@@ -28,5 +28,8 @@ class Runner(Protocol):
     def submit(self, code: str | Callable[[], Any], timeout: float | None) -> Future[Run]:
         """Start an untraced run of the user's code. What it prints is kept, and not shown."""
 
+    def batches(self) -> bool:
+        """Tell whether PE 0 sends small operations to other hosts in batches."""
+
     def describe_host(self) -> dict[str, Any] | None:
         """Give `hardware.describe_machine` of PE 0's host, or None if the PEs were started here."""

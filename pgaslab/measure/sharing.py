@@ -44,8 +44,8 @@ def measure(
     job_map = runner.job_map
     if job_map.mpi:
         raise ValueError(
-            "In a lab that spans hosts, atomics go through MPI, whose cost would hide that of the "
-            "caches. Measure false sharing on a lab of one host."
+            "False sharing is between the cores of one host, and this lab spans several. "
+            "Measure it on a lab of one host."
         )
     if pes is None:
         near = neighbours(job_map)

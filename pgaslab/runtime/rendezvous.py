@@ -76,9 +76,9 @@ def connect(membership: Membership) -> mpi.Mpi | None:
     """Open the way to the other hosts, if there are any. Every PE must call, once attached."""
     if len(membership.placement.names) == 1:
         return None
-    own = current().segment
-    window, oversubscribed = own.memory_of(membership.pe), bool(own.header["oversubscribed"])
-    transport = _together(membership.comm, lambda: mpi.Mpi(membership.comm, window, oversubscribed))
+    comm, window = membership.comm, current().segment.memory_of(membership.pe)
+    batches = _together(comm, machine.batches)
+    transport = _together(comm, lambda: mpi.Mpi(comm, window, batches))
     # mpi4py ends MPI after the exit handlers, and nothing may poll it then.
     atexit.register(core.stop_progress)
     return transport

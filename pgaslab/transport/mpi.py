@@ -10,7 +10,6 @@ from typing import Any
 
 from pgaslab import core
 from pgaslab.errors import PgasError
-from pgaslab.records import WordOp
 from pgaslab.units import format_size
 
 
@@ -82,28 +81,25 @@ def _create_window(mpi: Any, comm: Any, memory: memoryview) -> Any:
 class Mpi:
     """Exposes `memory` to the PEs of `comm`, whose ranks are their numbers. All must call."""
 
-    def __init__(self, comm: Any, memory: memoryview, oversubscribed: bool) -> None:
+    def __init__(self, comm: Any, memory: memoryview, batches: bool) -> None:
         mpi = self._mpi = load()
         self._window = _create_window(mpi, comm, memory)
         self._window.Lock_all(mpi.MODE_NOCHECK)
         self._packets = comm.Dup()
+        if self._window.model != mpi.WIN_UNIFIED:
+            raise PgasError(
+                "this MPI keeps a separate copy of a window (MPI_WIN_SEPARATE), so a PE's loads "
+                "would miss the puts that it receives. Use an MPI with the unified memory model, "
+                "such as MPICH or Open MPI."
+            )
         # The progress thread polls this, and has nobody to raise an error to.
         self._packets.Set_errhandler(mpi.ERRORS_ARE_FATAL)
-        operations = {WordOp.LOAD: mpi.NO_OP, WordOp.SWAP: mpi.REPLACE, WordOp.ADD: mpi.SUM}
-        # With UCX, Open MPI 5.0 ends a get's request early, and gets 64-bit AND, OR and XOR wrong.
-        open_mpi = mpi.get_vendor()[0] == "Open MPI"
-        if not open_mpi:
-            operations |= {WordOp.AND: mpi.BAND, WordOp.OR: mpi.BOR, WordOp.XOR: mpi.BXOR}
-        words = {2: mpi.UINT16_T, 4: mpi.UINT32_T, 8: mpi.UINT64_T}
         setup = {
             "window": self._window.handle,
             "comm": self._packets.handle,
             "byte": mpi.BYTE.handle,
-            "words": [words[width].handle if width in words else 0 for width in range(9)],
-            "operations": [operations[how].handle if how in operations else 0 for how in WordOp],
             "any_source": mpi.ANY_SOURCE,
-            "narrow_handles": mpi._sizeof(mpi.Win) == ctypes.sizeof(ctypes.c_int),
-            "yields": oversubscribed and not open_mpi,
+            "batches": batches,
         }
         library = ctypes.CDLL(mpi.__file__)
         calls = [ctypes.cast(library[f"MPI_{name}"], ctypes.c_void_p) for name in core.MPI_CALLS]
@@ -119,4 +115,4 @@ class Mpi:
         self._window.Free()
         core.stop_progress()
         while (late := self._packets.Improbe()) is not None:
-            late.Recv(bytearray(64))
+            late.Recv(bytearray(8192))

@@ -54,7 +54,7 @@ upc.all_gather(upc.shared(4, block=0), upc.shared(4), 8)""")
 def test_the_memory_models_keep_to_one_host(cell):
     assert cell("lab.litmus('SB', trials=200).count(fenced=True)").value == 0
     assert "on one host, and the lab has 2" in cell.attempt("lab.litmus('WRC')").message
-    assert "atomics go through MPI" in cell.attempt("lab.false_sharing()").message
+    assert "this lab spans several" in cell.attempt("lab.false_sharing()").message
     cell("%%spmd --out run\nw = shmem.zeros(1); shmem.p(w, 1, 0)")
     assert "2 transfers between hosts" in cell("pgaslab.models.mesi(run).notes[1]").value
 
@@ -98,6 +98,25 @@ def test_the_heap_magics_reach_every_host(cell):
     assert "y" in cell("lab.heap()['name'].tolist()").value
     assert "Did you mean 'y'" in cell.attempt("lab.get('yy')").message
     assert cell("lab.push(k=5); lab.run('k *= me'); lab.pull('k')").value == [0, 5, 10, 15]
+
+
+def test_the_notebooks_atomics_and_those_of_running_pes_exclude_each_other(cell):
+    cell("""
+lab.run("count, stop = shmem.zeros(1, 'i8'), shmem.zeros(1, 'i8')")
+future = lab.submit('''
+added = 0
+while not shmem.test(stop, "==", 1):
+    for _ in range(100): shmem.atomic_inc(count, 3)
+    shmem.quiet()
+    added += 100
+added''')
+while not lab.get('count', 3)[0]:
+    time.sleep(0.01)
+for _ in range(200):
+    %shmem_atomic add, count[0], 1, pe=3
+for pe in range(4): lab.put('stop', 1, pe)
+added = sum(future.result(60).values)""")
+    assert cell("int(lab.get('count', 3)[0]) - added").value == 200
 
 
 def test_output_comes_from_other_hosts_even_from_their_children(cell):
@@ -203,6 +222,8 @@ def test_the_bandwidth_view_sets_pairs_within_a_host_beside_pairs_across(cell):
         "put, PE 0 → 2, across hosts, delivered",
         "local copy, hot",
     }
+    assert cell("sweep.machine['batching']").value is True
+    assert "Batching is on" in cell("repr(sweep)").value
 
 
 def test_repeating_the_start_is_harmless_and_another_is_refused(cell):

@@ -99,6 +99,7 @@ cdef int lock_sequence(int pe) except -1:
         if run_is_cancelled():
             raise_cancelled()
         with nogil:
+            poll_transport()
             sched_yield()
 
 

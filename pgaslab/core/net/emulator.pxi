@@ -166,4 +166,4 @@ def start_emulator():
     net.emulated = True
     use_across_hosts(through_leaders(), post_after_latency)
     start_transport(Transport(emulated_put, emulated_get, emulated_atomic, emulated_send,
-                              emulated_fence, emulated_quiet, land_flights, is_busy, False), None)
+                              emulated_fence, emulated_quiet, land_flights, is_busy, NULL), None)

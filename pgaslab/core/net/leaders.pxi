@@ -56,21 +56,19 @@ cdef int post_through_leader(Team* team, Call* call, size_t nbytes) except -1 no
     wait(host_has_posted, &arrivals, &job.header.futexes[team.psync], call)
     cdef Leaders leaders
     cdef ItemHeader header
-    cdef Packet packet
-    cdef int rank = team.rank, step
+    cdef int rank, step, pe
     find_leaders(team, &leaders)
-    while rank < team.size:
-        packet.used = 0
+    for step in range(1, leaders.count):
+        pe, rank = member(team, leaders.ranks[(leaders.own + step) % leaders.count]), team.rank
+        lock_channel()
         while rank < team.size:
             header = ItemHeader(<char*>slot_of(team, rank) - <char*>exchanges.slots,
                                 16 + records_of(member(team, rank)).posted_bytes[row], ITEM_SLOT,
                                 team.psync)
-            if packet.used + item_bytes(header.nbytes) > PACKET_BYTES:
-                break
-            pack(&packet, header, slot_of(team, rank))
+            pack(pe, header, slot_of(team, rank))
             rank = next_on_host(team, rank + 1)
-        for step in range(1, leaders.count):
-            send_packet(&packet, member(team, leaders.ranks[(leaders.own + step) % leaders.count]))
+        send_batch(pe)
+        unlock_channel()
     return 0
 
 
@@ -169,22 +167,32 @@ cdef int reduce_among_leaders(Collective* c, char* scratch, size_t piece) except
     cdef Buffers theirs
     find_leaders(team, &leaders)
     cdef int hosts = leaders.count, host, rank
-    cdef size_t at = c.call.count * leaders.own // hosts * c.call.itemsize, nbytes
+    cdef size_t at = c.call.count * leaders.own // hosts * c.call.itemsize, nbytes, offset
     cdef size_t end = c.call.count * (leaders.own + 1) // hosts * c.call.itemsize
+    cdef const char* so_far
+    cdef const char* operand
+    cdef const char* own
+    cdef char* result
     while at < end:
         nbytes = min(piece, end - at)
         for host in range(hosts):
             rank = leaders.ranks[host]
             theirs = buffers_of(c, rank)
-            get_bytes(member(team, rank), (theirs.target if hosts < team.size else theirs.source) + at,
-                      scratch + host * piece, nbytes, False)
+            offset = (theirs.target if hosts < team.size else theirs.source) + at
+            if host == leaders.own:
+                own = local_address(offset)
+            else:
+                get_bytes(member(team, rank), offset, scratch + host * piece, nbytes, False)
         complete()
+        so_far = own if leaders.own == 0 else scratch
         for host in range(1, hosts):
-            c.combine(scratch, scratch, scratch + host * piece, nbytes // c.call.itemsize)
-        for host in range(hosts):
-            rank = leaders.ranks[host]
-            put_bytes(member(team, rank), buffers_of(c, rank).target + at, scratch, nbytes, False)
-        complete()
+            operand = own if host == leaders.own else scratch + host * piece
+            result = local_address(c.own.target + at) if host == hosts - 1 else scratch
+            c.combine(result, so_far, operand, nbytes // c.call.itemsize)
+            so_far = result
+        for host in range(1, hosts):
+            rank = leaders.ranks[(leaders.own + host) % hosts]
+            put_bytes(member(team, rank), buffers_of(c, rank).target + at, so_far, nbytes, False)
         at += nbytes
     return 0
 

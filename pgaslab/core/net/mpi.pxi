@@ -1,50 +1,119 @@
-# The MPI transport: one-sided calls on a window over each PE's records and heap.
+# The MPI transport. Atomics and small transfers go in packets, which keep their order. The rest are
+# one-sided calls on a window over each PE's records and heap. MPI's own atomics are never used.
 # Each function gives 0, or the first error code that MPI gave.
 
 cdef enum:
     LONGEST_MPI_CALL = 1 << 30  # MPI counts in C ints
+    LONGEST_BATCHED = 1024
     MPI_HAS_ENDED = -1
 
 cdef struct Target:
-    # Counts of the operations on one PE that did not wait. They only rise, so threads need no lock.
+    # Counts of the one-sided calls that did not wait. They only rise, so threads need no lock.
     uint64_t started
     uint64_t fenced  # `started` at the last fence
     uint64_t flushed
+    uint64_t fenced_requests  # the `Peer`'s `requested` at the last fence
+
+cdef struct Awaited:
+    Peer* peer
+    uint64_t count
 
 cdef Target targets[MAX_PES]
 
 
-cdef int flush(int pe) noexcept nogil:
-    cdef uint64_t so_far = load_acquire(&targets[pe].started)
-    cdef int error = mpi.call.Win_flush(pe, mpi.setup.window)
-    targets[pe].flushed = max(targets[pe].flushed, so_far)
-    return error
+cdef inline bint is_small(Request* request) noexcept nogil:
+    return request.count == 1 and request.width <= LONGEST_BATCHED
 
 
-cdef inline int begin_request(Request* request, bint updates) noexcept nogil:
-    cdef Target* target = &targets[request.pe]
-    if not net.running:
-        return MPI_HAS_ENDED
-    send_keep_alive(request.pe, request.count * request.width)
-    # MPI orders nothing but completion, so an update after a fence first waits for those before.
-    return flush(request.pe) if updates and target.flushed < target.fenced else 0
+cdef inline bint has_unacknowledged(int pe) noexcept nogil:
+    return load_acquire(&channel.peers[pe].acknowledged) < load_acquire(&channel.peers[pe].requested)
 
 
-cdef inline int end_request(Request* request) noexcept nogil:
-    if request.wait:
-        return flush(request.pe)
-    add_word(&targets[request.pe].started, 1)
+cdef inline bint is_behind_fence(int pe) noexcept nogil:
+    """Whether an update must first wait for one-sided calls, which MPI orders only by completion."""
+    return targets[pe].flushed < targets[pe].fenced
+
+
+cdef bint is_acknowledged(void* argument) noexcept nogil:
+    cdef Awaited* awaited = <Awaited*>argument
+    return load_acquire(&awaited.peer.acknowledged) >= awaited.count
+
+
+cdef int await_acknowledgement(int pe, uint64_t count) noexcept nogil:
+    """A cancelled run waits too: nothing of it may land in the next, or in memory that is gone."""
+    cdef Awaited awaited = Awaited(&channel.peers[pe], count)
+    cdef uint64_t began = nanoseconds()
+    while not is_acknowledged(&awaited):
+        if not net.running:
+            return MPI_HAS_ENDED
+        if nanoseconds() - began < (YIELD_NS if job.oversubscribed else BUSY_NS):
+            spin_and_yield(is_acknowledged, &awaited)
+        else:
+            sleep_for(min((nanoseconds() - began) // 8, <uint64_t>QUIET_SLEEP_NS))
+            poll_transport()
     return 0
 
 
-cdef int yield_until(Handle* pending) noexcept nogil:
-    cdef MpiStatus status
-    cdef int done = 0, error
-    while True:
-        error = mpi.call.Test(pending, &done, &status)
-        if error or done:
-            return error
-        sched_yield()
+cdef uint64_t start_flush(int pe) noexcept nogil:
+    lock_channel()
+    cdef uint64_t count = send_flush(pe)
+    unlock_channel()
+    return count
+
+
+cdef int send_request(int kind, Request* request) noexcept nogil:
+    """Do a request by packet."""
+    cdef int pe = request.pe, error = 0
+    cdef uint64_t count = 0
+    if not net.running:
+        return MPI_HAS_ENDED
+    if kind != REQUEST_GET and is_behind_fence(pe):
+        error = flush(pe)
+    if error:
+        return error
+    lock_channel()
+    pack_request(kind, request)
+    if request.wait:
+        count = send_flush(pe)
+    elif not mpi.setup.batches:
+        send_batch(pe)
+    unlock_channel()
+    if mpi.setup.batches and not request.wait:
+        expect_batch()
+    return await_acknowledgement(pe, count) if request.wait else 0
+
+
+cdef bint mpi_batch(int kind, Request* request) noexcept nogil:
+    cdef int pe = request.pe
+    if not (mpi.setup.batches and net.running and is_small(request) and not is_behind_fence(pe)
+            and try_lock_channel()):
+        return False
+    cdef bint fits = has_room(pe, max(request.width, sizeof(Operands)))
+    cdef bint is_first = channel.peers[pe].batch == NULL
+    if fits:
+        pack_request(kind, request)
+    unlock_channel()
+    if is_first:
+        expect_batch()
+    return fits
+
+
+cdef int prepare_to_flush(int pe) noexcept nogil:
+    """While MPI waits for a one-sided call, it serves no packet and keeps the core."""
+    cdef uint64_t unused
+    cdef Request echo = Request(pe, 0, <char*>&unused, 1, 8, 0, 0, 0, 0, True)
+    poll_packets()
+    # This follows the calls down the link. Once it is back, MPI has little left to wait for.
+    return send_request(REQUEST_GET, &echo) if job.oversubscribed else 0
+
+
+cdef int flush(int pe) noexcept nogil:
+    """Complete the one-sided calls on a PE."""
+    cdef uint64_t so_far = load_acquire(&targets[pe].started)
+    send_keep_alive(pe, 0)
+    cdef int error = prepare_to_flush(pe) or mpi.call.Win_flush(pe, mpi.setup.window)
+    targets[pe].flushed = max(targets[pe].flushed, so_far)
+    return error
 
 
 cdef int start_move(MpiMove move, Request* request) noexcept nogil:
@@ -76,99 +145,80 @@ cdef int start_move(MpiMove move, Request* request) noexcept nogil:
     return error
 
 
+cdef int move_one_sided(MpiMove move, Request* request) noexcept nogil:
+    send_keep_alive(request.pe, request.count * request.width)
+    cdef int error = start_move(move, request)
+    if not request.wait:
+        add_word(&targets[request.pe].started, 1)
+    return error
+
+
 cdef int mpi_put(Request* request) noexcept nogil:
+    cdef int pe = request.pe, error = 0
+    if mpi.setup.batches and is_small(request):
+        return send_request(REQUEST_PUT, request)
+    if not net.running:
+        return MPI_HAS_ENDED
+    if load_acquire(&channel.peers[pe].acknowledged) < targets[pe].fenced_requests:
+        error = await_acknowledgement(pe, start_flush(pe))
+    if not error and is_behind_fence(pe):
+        error = flush(pe)
     # Over TCP, completing a put costs no more than being told that its source is free.
-    return begin_request(request, True) or start_move(mpi.call.Put, request) or end_request(request)
+    return error or move_one_sided(mpi.call.Put, request) or (flush(pe) if request.wait else 0)
 
 
 cdef int mpi_get(Request* request) noexcept nogil:
-    cdef Handle byte = mpi.setup.byte, window = mpi.setup.window, pending = 0
-    cdef int error = begin_request(request, False)
-    if error or not request.wait or request.count > 1:
-        return error or start_move(mpi.call.Get, request) or end_request(request)
-    if mpi.setup.yields and request.width <= LONGEST_MPI_CALL:
-        return (mpi.call.Rget(request.data, request.width, byte, request.pe, request.offset,
-                              request.width, byte, window, &pending) or yield_until(&pending))
-    return start_move(mpi.call.Get, request) or mpi.call.Win_flush_local(request.pe, window)
+    cdef int pe = request.pe
+    # A one-sided get would overtake the updates that are still in a batch.
+    if is_small(request) and (has_unacknowledged(pe) or job.oversubscribed and request.wait):
+        return send_request(REQUEST_GET, request)
+    if not net.running:
+        return MPI_HAS_ENDED
+    cdef int error = move_one_sided(mpi.call.Get, request)
+    if error or not request.wait:
+        return error
+    if request.count > 1:
+        return flush(pe)
+    return prepare_to_flush(pe) or mpi.call.Win_flush_local(pe, mpi.setup.window)
 
 
 cdef int mpi_atomic(Request* request) noexcept nogil:
-    cdef Handle word = mpi.setup.words[request.width], window = mpi.setup.window
-    cdef Handle operation = mpi.setup.operations[request.how]
-    cdef int pe = request.pe, error = begin_request(request, True)
-    if error:
-        return error
-    if request.how == WORD_OP_COMPARE_SWAP:
-        error = mpi.call.Compare_and_swap(&request.operand, &request.condition, request.data, word,
-                                          pe, request.offset, window)
-    elif not operation:
-        return swap_until_unchanged(request)
-    elif request.data == NULL:
-        error = mpi.call.Accumulate(&request.operand, 1, word, pe, request.offset, 1, word,
-                                    operation, window)
-    else:
-        error = mpi.call.Fetch_and_op(&request.operand, request.data, word, pe, request.offset,
-                                      operation, window)
-    if not error and request.wait and mpi.setup.yields:
-        error = yield_for_atomic(request)
-    return error or end_request(request)
-
-
-cdef int yield_for_atomic(Request* request) noexcept nogil:
-    """Atomics on one word keep their order, so after this read a flush has little to wait for."""
-    cdef Handle word = mpi.setup.words[request.width], read = mpi.setup.operations[WORD_OP_LOAD]
-    cdef Handle pending = 0
-    cdef uint64_t unused = 0, seen
-    cdef int error
-    if mpi.setup.narrow_handles:
-        error = (<NarrowRgetAccumulate>mpi.call.Rget_accumulate)(
-            &unused, 1, word, &seen, 1, word, request.pe, request.offset, 1, word, read,
-            mpi.setup.window, &pending)
-    else:
-        error = mpi.call.Rget_accumulate(&unused, 1, word, &seen, 1, word, request.pe,
-                                         request.offset, 1, word, read, mpi.setup.window, &pending)
-    return error or yield_until(&pending)
-
-
-cdef int swap_until_unchanged(Request* request) noexcept nogil:
-    """Do an atomic that MPI lacks: compute the new word here, and store it if the old one stays."""
-    cdef uint64_t found = 0
-    cdef Request swap = request[0]
-    cdef int error
-    swap.how, swap.data, swap.wait = WORD_OP_COMPARE_SWAP, <char*>&found, True
-    while True:
-        swap.operand = swap.condition = found
-        update_word(request.how, &swap.operand, request.width, request.operand, request.condition)
-        error = mpi_atomic(&swap)
-        if error or found == swap.condition:
-            break
-    if request.data != NULL:
-        memcpy(request.data, &found, request.width)
-    return error
+    return send_request(REQUEST_ATOMIC, request)
 
 
 cdef int mpi_send(Request* request) noexcept nogil:
     if not net.running:
         return MPI_HAS_ENDED
-    send_item(request.pe, ITEM_MESSAGE, request.offset, request.data, request.width)
+    add_item(request.pe, ItemHeader(request.offset, request.width, ITEM_MESSAGE, 0), request.data,
+             True)
     return 0
 
 
 cdef int mpi_fence(Request* unused) noexcept nogil:
     cdef int pe
+    cdef Target* target
     for pe in range(job.npes):
-        targets[pe].fenced = max(targets[pe].fenced, targets[pe].started)
+        target = &targets[pe]
+        target.fenced = max(target.fenced, target.started)
+        target.fenced_requests = max(target.fenced_requests, channel.peers[pe].requested)
     return 0
 
 
 cdef int mpi_quiet(Request* unused) noexcept nogil:
+    cdef uint64_t counts[MAX_PES]
     cdef int pe, error = 0
-    for pe in range(job.npes):
-        if targets[pe].flushed < targets[pe].started and not error:
-            if not net.running:
+    if not net.running:
+        for pe in range(job.npes):
+            if has_unacknowledged(pe) or targets[pe].flushed < targets[pe].started:
                 return MPI_HAS_ENDED
-            send_keep_alive(pe, 0)
-            error = flush(pe)
+    # Ask every PE before waiting for any.
+    for pe in range(job.npes):
+        counts[pe] = start_flush(pe) if has_unacknowledged(pe) else 0
+    for pe in range(job.npes):
+        if targets[pe].flushed < targets[pe].started:
+            error = error or flush(pe)
+        if counts[pe]:
+            error = await_acknowledgement(pe, counts[pe]) or error
     return error
 
 
@@ -179,4 +229,4 @@ def start_mpi(list addresses not None, MpiSetup setup, describe_error):
     mpi.setup = setup
     use_across_hosts(through_leaders(), post_through_leader)
     start_transport(Transport(mpi_put, mpi_get, mpi_atomic, mpi_send, mpi_fence, mpi_quiet,
-                              receive_packet, is_busy, True), describe_error)
+                              poll_packets, is_busy, mpi_batch), describe_error)

@@ -1,9 +1,8 @@
-# The control channel: slots, messages and eager fragments for other hosts, packed in two-sided MPI
-# messages. A one-sided put would need a second trip to say that it was whole. Whoever polls at the
-# other end copies each item to where a PE of that host would have written it.
+# Packets: two-sided MPI messages that carry *items*, such as small puts, atomics and posts. Items
+# for one PE gather in a batch, and keep their order. `delivery.pxi` is the receiving end.
 #
-# Packets between two PEs keep their order. Each end counts them, since a deadlock is proved only
-# when as many have been received as sent.
+# Nothing here waits for another PE, so two PEs that answer each other cannot block each other.
+# Each end counts packets, since a deadlock is proved only when all that were sent are received.
 
 cdef enum:
     # With MPI's header, under 8 KiB: over TCP, that is sent without waiting for the receiver.
@@ -13,108 +12,201 @@ cdef enum:
     LONGEST_BUSY_NS = 1_000_000_000
 
 cdef enum:
-    ITEM_SLOT, ITEM_MESSAGE, ITEM_FRAGMENT
+    # An item's kind, and what its `offset` is.
+    ITEM_PUT, ITEM_GET, ITEM_ATOMIC  # a place in the receiver's window
+    ITEM_FRAGMENT, ITEM_MESSAGE  # the same
+    ITEM_SLOT  # a place in the sync arrays
+    ITEM_FETCHED  # the address that a get or an atomic gave for its answer
+    ITEM_FLUSH, ITEM_ACK  # a count of requests. The first asks for the second
+    ITEM_KEEP_ALIVE  # for how many nanoseconds to expect one-sided calls
 
 cdef struct ItemHeader:
-    uint64_t offset  # of a slot from the first, or of anything else in the receiver's window
-    uint32_t nbytes
+    uint64_t offset
+    uint32_t nbytes  # that follow
     uint16_t kind
-    uint16_t psync  # a slot's
+    uint16_t detail  # a slot's sync array; a get's bytes; an atomic's `WordOp` * 256 + its width
+
+cdef struct Operands:
+    # What follows the header of a get or an atomic, as far as it has use for them.
+    uint64_t operand
+    char* answer  # at the origin, or NULL
+    uint64_t condition
 
 cdef struct Packet:
-    uint64_t busy_ns  # in a keep-alive, which has no items: for how long to expect operations
-    uint64_t used
+    uint32_t origin, used
     char items[PACKET_BYTES]  # each a header and its bytes, padded to whole words
 
+cdef struct Outgoing:
+    Outgoing* next
+    Handle request
+    Packet packet
+
+cdef struct Peer:
+    Outgoing* batch  # not sent yet, or NULL
+    bint listed  # in `channel.listed`
+    # Counts of the puts, gets and atomics in packets for this PE. They only rise.
+    uint64_t requested, flushed, acknowledged
+    uint64_t kept_alive_until
+
 cdef struct Channel:
-    uint32_t receiving
-    Packet inbox
-    uint64_t kept_alive_until[MAX_PES]
+    uint32_t sending  # the lock on all of this
+    Outgoing* oldest  # of the packets that MPI may still be reading
+    Outgoing* newest
+    uint32_t listed_count
+    int listed[MAX_PES]  # the PEs that may have a batch
+    Peer peers[MAX_PES]
 
 cdef Channel channel
 
+
+cdef inline bint try_lock_channel() noexcept nogil:
+    return not exchange_word(&channel.sending, True)
+
+
+cdef void lock_channel() noexcept nogil:
+    if try_lock_channel():
+        return
+    cdef uint64_t began = nanoseconds()
+    while load_acquire(&channel.sending) or not try_lock_channel():
+        cpu_relax()
+        if job.oversubscribed or nanoseconds() - began > SPIN_NS:
+            # The holder may be waiting for this core.
+            sleep_for(BUSY_SLEEP_NS)
+
+
+cdef inline void unlock_channel() noexcept nogil:
+    store_release(&channel.sending, False)
+
+
+# The callers of these hold the lock.
 
 cdef inline size_t item_bytes(size_t nbytes) noexcept nogil:
     return sizeof(ItemHeader) + (nbytes + 7) // 8 * 8
 
 
-cdef inline void pack(Packet* packet, ItemHeader header, const void* data) noexcept nogil:
+cdef inline bint has_room(int pe, size_t nbytes) noexcept nogil:
+    cdef Outgoing* batch = channel.peers[pe].batch
+    return batch == NULL or batch.packet.used + item_bytes(nbytes) <= PACKET_BYTES
+
+
+cdef void send_batch(int pe) noexcept nogil:
+    cdef Outgoing* batch = channel.peers[pe].batch
+    if batch == NULL:
+        return
+    channel.peers[pe].batch = NULL
+    net.unsent -= 1
+    add_word(&job.records.state.packets_sent, 1)
+    mpi.call.Isend(&batch.packet, sizeof(Packet) - PACKET_BYTES + batch.packet.used, mpi.setup.byte,
+                   pe, 0, mpi.setup.comm, &batch.request)
+    if channel.oldest == NULL:
+        channel.oldest = batch
+    else:
+        channel.newest.next = batch
+    channel.newest = batch
+    free_sent_packets()
+    if channel.oldest != NULL:
+        expect_traffic(nanoseconds() + BUSY_NS)
+
+
+cdef void free_sent_packets() noexcept nogil:
+    cdef MpiStatus status
+    cdef Outgoing* sent
+    cdef int done = True
+    while channel.oldest != NULL and done:
+        sent = channel.oldest
+        mpi.call.Test(&sent.request, &done, &status)
+        if done:
+            channel.oldest = sent.next
+            free(sent)
+
+
+cdef void open_batch(int pe) noexcept nogil:
+    cdef Peer* peer = &channel.peers[pe]
+    peer.batch = <Outgoing*>malloc(sizeof(Outgoing))
+    if peer.batch == NULL:
+        abort()  # the progress thread has nobody to raise an error to
+    net.unsent += 1
+    peer.batch.next, peer.batch.request = NULL, 0
+    peer.batch.packet.origin, peer.batch.packet.used = job.me, 0
+    if not peer.listed:
+        peer.listed, channel.listed[channel.listed_count] = True, pe
+        channel.listed_count += 1
+
+
+cdef inline void pack(int pe, ItemHeader header, const void* data) noexcept nogil:
+    """Add an item to a PE's batch. A full batch is sent first."""
+    if not has_room(pe, header.nbytes):
+        send_batch(pe)
+    if channel.peers[pe].batch == NULL:
+        open_batch(pe)
+    cdef Packet* packet = &channel.peers[pe].batch.packet
     memcpy(packet.items + packet.used, &header, sizeof(header))
-    memcpy(packet.items + packet.used + sizeof(header), data, header.nbytes)
+    if header.nbytes:
+        memcpy(packet.items + packet.used + sizeof(header), data, header.nbytes)
     packet.used += item_bytes(header.nbytes)
 
 
-cdef void send_packet(Packet* packet, int pe) noexcept nogil:
-    if packet.used:
-        packet.busy_ns = 0
-        add_word(&job.records.state.packets_sent, 1)
-    # An error on this communicator ends the job.
-    mpi.call.Send(packet, 16 + packet.used, mpi.setup.byte, pe, 0, mpi.setup.comm)
+cdef inline void pack_request(int kind, Request* request) noexcept nogil:
+    cdef Operands operands = Operands(request.operand, request.data, request.condition)
+    cdef size_t nbytes = sizeof(Operands)
+    if kind == REQUEST_PUT:
+        pack(request.pe, ItemHeader(request.offset, request.width, ITEM_PUT, 0), request.data)
+    elif kind == REQUEST_GET:
+        pack(request.pe, ItemHeader(request.offset, nbytes, ITEM_GET, request.width), &operands)
+    else:
+        if request.data == NULL and request.condition == 0:
+            nbytes = sizeof(operands.operand)
+        pack(request.pe, ItemHeader(request.offset, nbytes, ITEM_ATOMIC,
+                                    request.how << 8 | request.width), &operands)
+    store_release(&channel.peers[request.pe].requested, channel.peers[request.pe].requested + 1)
 
 
-cdef void send_item(int pe, int kind, size_t offset, const void* data, size_t nbytes) noexcept nogil:
-    cdef Packet packet
-    packet.used = 0
-    pack(&packet, ItemHeader(offset, nbytes, kind, 0), data)
-    send_packet(&packet, pe)
+cdef uint64_t send_flush(int pe) noexcept nogil:
+    """Have a PE acknowledge the requests so far, and give their count."""
+    cdef Peer* peer = &channel.peers[pe]
+    if peer.flushed < peer.requested:
+        peer.flushed = peer.requested
+        pack(pe, ItemHeader(peer.flushed, 0, ITEM_FLUSH, 0), NULL)
+        send_batch(pe)
+    return peer.flushed
+
+
+# These take the lock.
+
+cdef void send_batches() noexcept nogil:
+    """Send whatever has gathered. If another thread has the lock, the next poll does it."""
+    cdef uint32_t k
+    if (load_acquire(&net.unsent) or channel.oldest != NULL) and try_lock_channel():
+        for k in range(channel.listed_count):
+            channel.peers[channel.listed[k]].listed = False
+            send_batch(channel.listed[k])
+        channel.listed_count = 0
+        free_sent_packets()
+        unlock_channel()
+
+
+cdef void add_item(int pe, ItemHeader header, const void* data, bint send) noexcept nogil:
+    lock_channel()
+    pack(pe, header, data)
+    if send:
+        send_batch(pe)
+    unlock_channel()
 
 
 cdef void send_fragments(int pe, size_t offset, const char* data, size_t nbytes) noexcept nogil:
-    """Put `data` in a PE's window, ahead of the caller's next post."""
+    """Put `data` in a PE's window, ahead of the caller's next post, which it may travel with."""
     cdef size_t at = 0, part
     while at < nbytes:
         part = min(nbytes - at, PACKET_BYTES - sizeof(ItemHeader))
-        send_item(pe, ITEM_FRAGMENT, offset + at, data + at, part)
+        add_item(pe, ItemHeader(offset + at, part, ITEM_FRAGMENT, 0), data + at, False)
         at += part
 
 
 cdef void send_keep_alive(int pe, size_t nbytes) noexcept nogil:
-    """Keep both ends polling for an operation on `nbytes`: MPI does not say when it serves one."""
+    """Keep both ends polling for a one-sided call on `nbytes`: MPI does not say when it serves one."""
     cdef uint64_t now = nanoseconds()
     cdef uint64_t needed = min(BUSY_NS + BUSY_NS_PER_BYTE * nbytes, <size_t>LONGEST_BUSY_NS)
-    cdef Packet packet
-    if now + needed > channel.kept_alive_until[pe]:
-        packet.busy_ns, packet.used = 2 * needed, 0
-        channel.kept_alive_until[pe] = now + packet.busy_ns
-        expect_traffic(now + packet.busy_ns)
-        if pe != job.me:
-            send_packet(&packet, pe)
-
-
-cdef void unpack(ItemHeader* header) noexcept nogil:
-    if header.kind == ITEM_FRAGMENT:
-        memcpy(local_address(header.offset), header + 1, header.nbytes)
-        return
-    cdef bint is_slot = header.kind == ITEM_SLOT
-    cdef Message* sent = <Message*>(header + 1)
-    cdef Message* kept = <Message*>(<char*>exchanges.slots + header.offset if is_slot
-                                    else local_address(header.offset))
-    # What a cancelled run sent may come after its successor, from another leader.
-    if sent.sequence > kept.sequence:
-        memcpy(&kept.signature, &sent.signature, header.nbytes - 8)
-        store_release(&kept.sequence, sent.sequence)
-        full_fence()
-        wake(&job.header.futexes[header.psync] if is_slot else &job.records.futex)
-
-
-cdef void receive_packet() noexcept nogil:
-    """Let MPI make progress, and deliver a packet if one has come."""
-    cdef Packet* inbox = &channel.inbox
-    cdef MpiStatus status
-    cdef Handle message = 0
-    cdef size_t at = 0
-    cdef int arrived = 0
-    if not net.running or exchange_word(&channel.receiving, True):
-        return
-    # A probe, not a standing receive: with UCX, MPICH 5.0 can leave one from any source unanswered.
-    mpi.call.Improbe(mpi.setup.any_source, 0, mpi.setup.comm, &arrived, &message, &status)
-    if arrived:
-        mpi.call.Mrecv(inbox, sizeof(Packet), mpi.setup.byte, &message, &status)
-        while at < inbox.used:
-            unpack(<ItemHeader*>(inbox.items + at))
-            at += item_bytes((<ItemHeader*>(inbox.items + at)).nbytes)
-        if inbox.used:
-            add_word(&job.records.state.packets_received, 1)
-        else:
-            expect_traffic(nanoseconds() + inbox.busy_ns)
-    store_release(&channel.receiving, False)
+    if now + needed > channel.peers[pe].kept_alive_until:
+        channel.peers[pe].kept_alive_until = now + 2 * needed
+        expect_traffic(now + 2 * needed)
+        add_item(pe, ItemHeader(2 * needed, 0, ITEM_KEEP_ALIVE, 0), NULL, True)

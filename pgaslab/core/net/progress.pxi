@@ -16,15 +16,20 @@ cdef enum:
     # A PE that has polled this lately will poll again, and the thread would only be in its way.
     RECENT_POLL_NS = 100_000
     STAND_BY_NS = 500_000
+    # How often the thread sends the batches that have gathered, and for how long after the last.
+    BATCH_SLEEP_NS = 75_000
+    BATCHING_NS = 300_000
     SLOW_YIELD_NS = 200_000
     CONTENDED_NS = 50_000_000
 
 cdef struct Net:
     Transport transport
     bint emulated
-    Futex probe_ended
+    Futex probe_ended, batch_opened
     uint32_t running
     uint64_t busy_until
+    uint64_t batched_at
+    uint32_t unsent  # how many PEs have a batch that waits for the next poll
     pthread_t thread
 
 cdef Net net
@@ -39,9 +44,28 @@ cdef void expect_traffic(uint64_t until) noexcept nogil:
     wake(&link.activity)
 
 
+cdef void expect_batch() noexcept nogil:
+    """Have the thread send a batch soon, in case this PE makes no other call."""
+    exchange_word(&net.batched_at, nanoseconds())
+    full_fence()
+    wake(&net.batch_opened)
+    wake(&link.activity)
+
+
+cdef bint is_batching() noexcept nogil:
+    return (load_acquire(&net.unsent)
+            or nanoseconds() < load_acquire(&net.batched_at) + BATCHING_NS)
+
+
+cdef void stand_by(uint64_t ns) noexcept nogil:
+    cdef uint32_t wakes = prepare_to_sleep(&net.batch_opened)
+    if not is_batching():
+        sleep_on(&net.batch_opened, wakes, ns)
+
+
 cdef void await_traffic(uint64_t ns) noexcept nogil:
     cdef uint32_t wakes = prepare_to_sleep(&link.activity)
-    if not is_busy():
+    if not (is_busy() or is_batching()):
         sleep_on(&link.activity, wakes, ns)
 
 
@@ -54,13 +78,19 @@ cdef void* make_progress(void* unused) noexcept nogil:
         now = nanoseconds()
         pe_polls = load_acquire(&link.callers) or now < load_acquire(&link.left_at) + RECENT_POLL_NS
         net.transport.poll()
+        if not (pe_polls or net.emulated):
+            # Open MPI shows a probe only what an earlier call has taken off the link.
+            net.transport.poll()
         status = load_acquire(&job.records.state.status)
         if link.probed:
             wakes = prepare_to_sleep(&net.probe_ended)
             if load_acquire(&link.probed):
                 sleep_on(&net.probe_ended, wakes, BETWEEN_RUNS_SLEEP_NS)
+        elif is_batching():
+            wake(&job.records.futex)
+            sleep_for(BATCH_SLEEP_NS)
         elif pe_polls:
-            sleep_for(RECENT_POLL_NS if net.emulated else STAND_BY_NS)
+            stand_by(RECENT_POLL_NS if net.emulated else STAND_BY_NS)
         elif is_busy():
             # A one-sided operation wakes nobody, and may have ended a wait.
             wake(&job.records.futex)

@@ -28,8 +28,7 @@ cdef inline int trace_call(Access* access) except -1:
     cdef Strided* shape = &access.shape
     cdef size_t nbytes = shape.count * shape.width
     cdef bint dense = shape.count <= 1 or shape.remote_stride == <Py_ssize_t>shape.width
-    cdef bint by_transport = has_transport() and not (
-        is_mapped(access.pe) and not (link.owns_atomics and op_is(access.op, OP_FLAG_ATOMIC)))
+    cdef bint by_transport = has_transport() and not is_mapped(access.pe)
     cdef uint64_t end = tick() if nbytes > SMALL_COPY or by_transport else end_of_brief(access.start)
     mark_access(access)
     if rarely(takes_excerpts()):
