@@ -50,6 +50,11 @@ cdef void deliver_item(ItemHeader* item, int origin) noexcept nogil:
         memcpy(<char*><size_t>item.offset, item + 1, item.nbytes)
     elif item.kind == ITEM_FRAGMENT:
         memcpy(local_address(item.offset), item + 1, item.nbytes)
+    elif item.kind == ITEM_PULL:
+        lock_channel()
+        start_send(new_outgoing(), local_address(item.offset), (<int*>(item + 1))[0], origin,
+                   TAG_PULLED)
+        unlock_channel()
     elif item.kind == ITEM_MESSAGE:
         deliver_post(item, <Message*>local_address(item.offset), &job.records.futex)
     elif item.kind == ITEM_SLOT:
@@ -69,7 +74,7 @@ cdef bint receive_packet() noexcept nogil:
     cdef int arrived = 0
     cdef bint served = False
     # A probe, not a standing receive: with UCX, MPICH 5.0 can leave one from any source unanswered.
-    mpi.call.Improbe(mpi.setup.any_source, 0, mpi.setup.comm, &arrived, &message, &status)
+    mpi.call.Improbe(mpi.setup.any_source, TAG_PACKET, mpi.setup.comm, &arrived, &message, &status)
     if not arrived:
         return False
     mpi.call.Mrecv(packet, sizeof(Packet), mpi.setup.byte, &message, &status)
@@ -101,3 +106,17 @@ cdef void poll_packets() noexcept nogil:
         if not receive_packet():
             break
     store_release(&inbox.receiving, False)
+
+
+cdef int await_network(Condition ready, void* argument) noexcept nogil:
+    """A cancelled run waits too: nothing of it may land in the next, or in memory that is gone."""
+    cdef uint64_t began = nanoseconds()
+    while not ready(argument):
+        if not net.running:
+            return MPI_HAS_ENDED
+        if nanoseconds() - began < (YIELD_NS if job.oversubscribed else BUSY_NS) or is_busy():
+            spin_and_yield(ready, argument)
+        else:
+            sleep_for(min((nanoseconds() - began) // 8, <uint64_t>QUIET_SLEEP_NS))
+            poll_transport()
+    return 0

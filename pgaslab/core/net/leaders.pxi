@@ -119,6 +119,9 @@ cdef int reduce_across_hosts(Collective* c) except -1 nogil:
         open_collective(c)
     if is_leader(c.team):
         with_scratch(reduce_among_leaders, c, leaders.count)
+    open_collective(c)
+    if is_leader(c.team):
+        gather_shares(c, &leaders)
     return copy_from_leader(c, True)
 
 
@@ -160,15 +163,22 @@ cdef int reduce_within_host(Collective* c) except -1 nogil:
     return 0
 
 
+cdef inline size_t host_share(Collective* c, int host, int hosts) noexcept nogil:
+    """Where a host's share of the result starts."""
+    return c.call.count * host // hosts * c.call.itemsize
+
+
 cdef int reduce_among_leaders(Collective* c, char* scratch, size_t piece) except -1 nogil:
-    """Combine this host's share of the hosts' results, and put it in every leader's target."""
+    """Combine this host's share of the hosts' results, into the caller's target."""
     cdef Team* team = c.team
     cdef Leaders leaders
     cdef Buffers theirs
     find_leaders(team, &leaders)
     cdef int hosts = leaders.count, host, rank
-    cdef size_t at = c.call.count * leaders.own // hosts * c.call.itemsize, nbytes, offset
-    cdef size_t end = c.call.count * (leaders.own + 1) // hosts * c.call.itemsize
+    cdef size_t at = host_share(c, leaders.own, hosts), end = host_share(c, leaders.own + 1, hosts)
+    cdef size_t nbytes, offset
+    cdef Pulls pulls
+    pulls.started = pulls.finished = 0
     cdef const char* so_far
     cdef const char* operand
     cdef const char* own
@@ -182,19 +192,29 @@ cdef int reduce_among_leaders(Collective* c, char* scratch, size_t piece) except
             if host == leaders.own:
                 own = local_address(offset)
             else:
-                get_bytes(member(team, rank), offset, scratch + host * piece, nbytes, False)
-        complete()
+                start_pull(&pulls, member(team, rank), offset, scratch + host * piece, nbytes)
+        finish_pulls(&pulls)
         so_far = own if leaders.own == 0 else scratch
         for host in range(1, hosts):
             operand = own if host == leaders.own else scratch + host * piece
             result = local_address(c.own.target + at) if host == hosts - 1 else scratch
             c.combine(result, so_far, operand, nbytes // c.call.itemsize)
             so_far = result
-        for host in range(1, hosts):
-            rank = leaders.ranks[(leaders.own + host) % hosts]
-            put_bytes(member(team, rank), buffers_of(c, rank).target + at, so_far, nbytes, False)
         at += nbytes
     return 0
+
+
+cdef int gather_shares(Collective* c, Leaders* leaders) except -1 nogil:
+    cdef int step, host, rank
+    cdef size_t at
+    cdef Pulls pulls
+    pulls.started = pulls.finished = 0
+    for step in range(1, leaders.count):
+        host = (leaders.own + step) % leaders.count
+        rank, at = leaders.ranks[host], host_share(c, host, leaders.count)
+        start_pull(&pulls, member(c.team, rank), buffers_of(c, rank).target + at,
+                   local_address(c.own.target + at), host_share(c, host + 1, leaders.count) - at)
+    return finish_pulls(&pulls)
 
 
 cdef int reduce_eagerly(Collective* c, Leaders* leaders) except -1 nogil:

@@ -3,9 +3,7 @@
 # Each function gives 0, or the first error code that MPI gave.
 
 cdef enum:
-    LONGEST_MPI_CALL = 1 << 30  # MPI counts in C ints
     LONGEST_BATCHED = 1024
-    MPI_HAS_ENDED = -1
 
 cdef struct Target:
     # Counts of the one-sided calls that did not wait. They only rise, so threads need no lock.
@@ -40,18 +38,8 @@ cdef bint is_acknowledged(void* argument) noexcept nogil:
 
 
 cdef int await_acknowledgement(int pe, uint64_t count) noexcept nogil:
-    """A cancelled run waits too: nothing of it may land in the next, or in memory that is gone."""
     cdef Awaited awaited = Awaited(&channel.peers[pe], count)
-    cdef uint64_t began = nanoseconds()
-    while not is_acknowledged(&awaited):
-        if not net.running:
-            return MPI_HAS_ENDED
-        if nanoseconds() - began < (YIELD_NS if job.oversubscribed else BUSY_NS):
-            spin_and_yield(is_acknowledged, &awaited)
-        else:
-            sleep_for(min((nanoseconds() - began) // 8, <uint64_t>QUIET_SLEEP_NS))
-            poll_transport()
-    return 0
+    return await_network(is_acknowledged, &awaited)
 
 
 cdef uint64_t start_flush(int pe) noexcept nogil:

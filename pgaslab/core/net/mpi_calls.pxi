@@ -4,6 +4,10 @@
 # A handle is an int in MPICH and a pointer in Open MPI. Either can be passed as a uintptr_t, in a
 # register or as the last argument.
 
+cdef enum:
+    LONGEST_MPI_CALL = 1 << 30  # MPI counts in C ints
+    MPI_HAS_ENDED = -1
+
 ctypedef uintptr_t Handle
 ctypedef int (*MpiMove)(void*, int, Handle, int, Py_ssize_t, int, Handle, Handle) noexcept nogil
 
@@ -15,6 +19,7 @@ cdef struct MpiCalls:
     int (*Type_commit)(Handle*) noexcept nogil
     int (*Type_free)(Handle*) noexcept nogil
     int (*Isend)(const void*, int, Handle, int, int, Handle, Handle* request) noexcept nogil
+    int (*Irecv)(void*, int, Handle, int, int, Handle, Handle* request) noexcept nogil
     int (*Test)(Handle* request, int* done, void* status) noexcept nogil
     int (*Improbe)(int, int, Handle, int* found, Handle* message, void* status) noexcept nogil
     int (*Mrecv)(void*, int, Handle, Handle* message, void* status) noexcept nogil
@@ -22,7 +27,7 @@ cdef struct MpiCalls:
 #: Their names, in that order.
 MPI_CALLS = (
     "Put", "Get", "Win_flush", "Win_flush_local", "Type_create_hvector", "Type_commit", "Type_free",
-    "Isend", "Test", "Improbe", "Mrecv",
+    "Isend", "Irecv", "Test", "Improbe", "Mrecv",
 )
 
 cdef struct MpiSetup:

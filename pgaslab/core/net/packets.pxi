@@ -12,9 +12,12 @@ cdef enum:
     LONGEST_BUSY_NS = 1_000_000_000
 
 cdef enum:
+    TAG_PACKET, TAG_PULLED
+
+cdef enum:
     # An item's kind, and what its `offset` is.
     ITEM_PUT, ITEM_GET, ITEM_ATOMIC  # a place in the receiver's window
-    ITEM_FRAGMENT, ITEM_MESSAGE  # the same
+    ITEM_FRAGMENT, ITEM_MESSAGE, ITEM_PULL  # the same
     ITEM_SLOT  # a place in the sync arrays
     ITEM_FETCHED  # the address that a get or an atomic gave for its answer
     ITEM_FLUSH, ITEM_ACK  # a count of requests. The first asks for the second
@@ -89,6 +92,27 @@ cdef inline bint has_room(int pe, size_t nbytes) noexcept nogil:
     return batch == NULL or batch.packet.used + item_bytes(nbytes) <= PACKET_BYTES
 
 
+cdef Outgoing* new_outgoing() noexcept nogil:
+    cdef Outgoing* outgoing = <Outgoing*>malloc(sizeof(Outgoing))
+    if outgoing == NULL:
+        abort()  # the progress thread has nobody to raise an error to
+    outgoing.next, outgoing.request = NULL, 0
+    return outgoing
+
+
+cdef void start_send(Outgoing* outgoing, const void* data, int nbytes, int pe,
+                     int tag) noexcept nogil:
+    mpi.call.Isend(data, nbytes, mpi.setup.byte, pe, tag, mpi.setup.comm, &outgoing.request)
+    if channel.oldest == NULL:
+        channel.oldest = outgoing
+    else:
+        channel.newest.next = outgoing
+    channel.newest = outgoing
+    free_sent_packets()
+    if channel.oldest != NULL:
+        expect_traffic(nanoseconds() + BUSY_NS)
+
+
 cdef void send_batch(int pe) noexcept nogil:
     cdef Outgoing* batch = channel.peers[pe].batch
     if batch == NULL:
@@ -96,16 +120,7 @@ cdef void send_batch(int pe) noexcept nogil:
     channel.peers[pe].batch = NULL
     net.unsent -= 1
     add_word(&job.records.state.packets_sent, 1)
-    mpi.call.Isend(&batch.packet, sizeof(Packet) - PACKET_BYTES + batch.packet.used, mpi.setup.byte,
-                   pe, 0, mpi.setup.comm, &batch.request)
-    if channel.oldest == NULL:
-        channel.oldest = batch
-    else:
-        channel.newest.next = batch
-    channel.newest = batch
-    free_sent_packets()
-    if channel.oldest != NULL:
-        expect_traffic(nanoseconds() + BUSY_NS)
+    start_send(batch, &batch.packet, sizeof(Packet) - PACKET_BYTES + batch.packet.used, pe, TAG_PACKET)
 
 
 cdef void free_sent_packets() noexcept nogil:
@@ -122,11 +137,8 @@ cdef void free_sent_packets() noexcept nogil:
 
 cdef void open_batch(int pe) noexcept nogil:
     cdef Peer* peer = &channel.peers[pe]
-    peer.batch = <Outgoing*>malloc(sizeof(Outgoing))
-    if peer.batch == NULL:
-        abort()  # the progress thread has nobody to raise an error to
+    peer.batch = new_outgoing()
     net.unsent += 1
-    peer.batch.next, peer.batch.request = NULL, 0
     peer.batch.packet.origin, peer.batch.packet.used = job.me, 0
     if not peer.listed:
         peer.listed, channel.listed[channel.listed_count] = True, pe
