@@ -21,6 +21,14 @@ def portable() -> bool:
     return sys.platform != "linux" or os.environ.get("PGASLAB_PORTABLE", "0") not in ("", "0")
 
 
+def batches() -> bool:
+    """Tell whether small operations on other hosts may wait for each other, to travel together."""
+    text = os.environ.get("PGASLAB_BATCH", "").strip() or "1"
+    if text not in ("0", "1"):
+        raise ValueError(f"PGASLAB_BATCH must be 0 or 1, not {text!r}")
+    return text == "1"
+
+
 def max_pes() -> int:
     """Give the most PEs that a job may have on this host."""
     cap = os.environ.get("PGASLAB_MAX_PES", "").strip()
@@ -117,6 +125,15 @@ def _memory_groups() -> Iterator[tuple[Path, int]]:
 def memory_limit() -> int | None:
     """Give the container's memory limit, if it has one below the machine's memory."""
     return min((limit for _, limit in _memory_groups()), default=None)
+
+
+def allotted_memory() -> float:
+    """Give the bytes that Slurm allows the job on this host. No control group need say so."""
+    node, cpu, cpus = (
+        int(os.environ.get(f"SLURM_{name}") or 0)
+        for name in ("MEM_PER_NODE", "MEM_PER_CPU", "CPUS_ON_NODE")
+    )
+    return (node or cpu * cpus) << 20 or math.inf
 
 
 def available_memory() -> int:

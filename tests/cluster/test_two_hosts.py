@@ -54,7 +54,7 @@ upc.all_gather(upc.shared(4, block=0), upc.shared(4), 8)""")
 def test_the_memory_models_keep_to_one_host(cell):
     assert cell("lab.litmus('SB', trials=200).count(fenced=True)").value == 0
     assert "on one host, and the lab has 2" in cell.attempt("lab.litmus('WRC')").message
-    assert "atomics go through MPI" in cell.attempt("lab.false_sharing()").message
+    assert "this lab spans several" in cell.attempt("lab.false_sharing()").message
     cell("%%spmd --out run\nw = shmem.zeros(1); shmem.p(w, 1, 0)")
     assert "2 transfers between hosts" in cell("pgaslab.models.mesi(run).notes[1]").value
 
@@ -100,6 +100,25 @@ def test_the_heap_magics_reach_every_host(cell):
     assert cell("lab.push(k=5); lab.run('k *= me'); lab.pull('k')").value == [0, 5, 10, 15]
 
 
+def test_the_notebooks_atomics_and_those_of_running_pes_exclude_each_other(cell):
+    cell("""
+lab.run("count, stop = shmem.zeros(1, 'i8'), shmem.zeros(1, 'i8')")
+future = lab.submit('''
+added = 0
+while not shmem.test(stop, "==", 1):
+    for _ in range(100): shmem.atomic_inc(count, 3)
+    shmem.quiet()
+    added += 100
+added''')
+while not lab.get('count', 3)[0]:
+    time.sleep(0.01)
+for _ in range(200):
+    %shmem_atomic add, count[0], 1, pe=3
+for pe in range(4): lab.put('stop', 1, pe)
+added = sum(future.result(60).values)""")
+    assert cell("int(lab.get('count', 3)[0]) - added").value == 200
+
+
 def test_output_comes_from_other_hosts_even_from_their_children(cell):
     said = cell("lab.run('import os; print(me); os.system(\"uname -n\")').stdout")
     assert said.value == ["0\nnode1\n", "1\nnode1\n", "2\nnode2\n", "3\nnode2\n"]
@@ -123,6 +142,28 @@ while not seen():
     ]
     assert "wait in wait_until(flag == 1)" in cell("%pgas status").text
     cell("for pe in range(4): lab.put('flag', 1, pe)\nfuture.result(60)")
+
+
+def test_stepping_holds_every_host_and_the_time_held_does_not_count(cell):
+    cell("""began = time.monotonic()
+future = lab.submit('''
+import time
+v = shmem.zeros(1, "i8")
+for k in (10, 20, 30):
+    time.sleep(0.2 * (me == 3))
+    shmem.p(v, k + me, (me + 2) % npes)
+    shmem.barrier_all()''', step=True)
+seen, held = [], future.wait(60)
+while held:
+    seen.append((future.barrier, lab.get("v").ravel().tolist()))
+    time.sleep(0.5)
+    held = future.step(60)
+run, took = future.result(60), time.monotonic() - began""")
+    assert cell("seen").value == [(k // 10, [k + 2, k + 3, k, k + 1]) for k in (10, 20, 30)]
+    assert 0.59 < cell("run.seconds").value < cell("took").value - 1.5
+    cell("future = lab.submit('shmem.barrier_all(); 1 / 0', step=True); future.wait(60)")
+    cell("future.cancel(); future.wait(60)")
+    assert cell("lab.run('shmem.barrier_all(); me').values").value == [0, 1, 2, 3]
 
 
 def test_a_deadlock_and_a_mismatch_are_explained(cell):
@@ -181,6 +222,8 @@ def test_the_bandwidth_view_sets_pairs_within_a_host_beside_pairs_across(cell):
         "put, PE 0 → 2, across hosts, delivered",
         "local copy, hot",
     }
+    assert cell("sweep.machine['batching']").value is True
+    assert "Batching is on" in cell("repr(sweep)").value
 
 
 def test_repeating_the_start_is_harmless_and_another_is_refused(cell):

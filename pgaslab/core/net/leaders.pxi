@@ -56,21 +56,19 @@ cdef int post_through_leader(Team* team, Call* call, size_t nbytes) except -1 no
     wait(host_has_posted, &arrivals, &job.header.futexes[team.psync], call)
     cdef Leaders leaders
     cdef ItemHeader header
-    cdef Packet packet
-    cdef int rank = team.rank, step
+    cdef int rank, step, pe
     find_leaders(team, &leaders)
-    while rank < team.size:
-        packet.used = 0
+    for step in range(1, leaders.count):
+        pe, rank = member(team, leaders.ranks[(leaders.own + step) % leaders.count]), team.rank
+        lock_channel()
         while rank < team.size:
             header = ItemHeader(<char*>slot_of(team, rank) - <char*>exchanges.slots,
                                 16 + records_of(member(team, rank)).posted_bytes[row], ITEM_SLOT,
                                 team.psync)
-            if packet.used + item_bytes(header.nbytes) > PACKET_BYTES:
-                break
-            pack(&packet, header, slot_of(team, rank))
+            pack(pe, header, slot_of(team, rank))
             rank = next_on_host(team, rank + 1)
-        for step in range(1, leaders.count):
-            send_packet(&packet, member(team, leaders.ranks[(leaders.own + step) % leaders.count]))
+        send_batch(pe)
+        unlock_channel()
     return 0
 
 
@@ -121,6 +119,9 @@ cdef int reduce_across_hosts(Collective* c) except -1 nogil:
         open_collective(c)
     if is_leader(c.team):
         with_scratch(reduce_among_leaders, c, leaders.count)
+    open_collective(c)
+    if is_leader(c.team):
+        gather_shares(c, &leaders)
     return copy_from_leader(c, True)
 
 
@@ -162,31 +163,58 @@ cdef int reduce_within_host(Collective* c) except -1 nogil:
     return 0
 
 
+cdef inline size_t host_share(Collective* c, int host, int hosts) noexcept nogil:
+    """Where a host's share of the result starts."""
+    return c.call.count * host // hosts * c.call.itemsize
+
+
 cdef int reduce_among_leaders(Collective* c, char* scratch, size_t piece) except -1 nogil:
-    """Combine this host's share of the hosts' results, and put it in every leader's target."""
+    """Combine this host's share of the hosts' results, into the caller's target."""
     cdef Team* team = c.team
     cdef Leaders leaders
     cdef Buffers theirs
     find_leaders(team, &leaders)
     cdef int hosts = leaders.count, host, rank
-    cdef size_t at = c.call.count * leaders.own // hosts * c.call.itemsize, nbytes
-    cdef size_t end = c.call.count * (leaders.own + 1) // hosts * c.call.itemsize
+    cdef size_t at = host_share(c, leaders.own, hosts), end = host_share(c, leaders.own + 1, hosts)
+    cdef size_t nbytes, offset
+    cdef Pulls pulls
+    pulls.started = pulls.finished = 0
+    cdef const char* so_far
+    cdef const char* operand
+    cdef const char* own
+    cdef char* result
     while at < end:
         nbytes = min(piece, end - at)
         for host in range(hosts):
             rank = leaders.ranks[host]
             theirs = buffers_of(c, rank)
-            get_bytes(member(team, rank), (theirs.target if hosts < team.size else theirs.source) + at,
-                      scratch + host * piece, nbytes, False)
-        complete()
+            offset = (theirs.target if hosts < team.size else theirs.source) + at
+            if host == leaders.own:
+                own = local_address(offset)
+            else:
+                start_pull(&pulls, member(team, rank), offset, scratch + host * piece, nbytes)
+        finish_pulls(&pulls)
+        so_far = own if leaders.own == 0 else scratch
         for host in range(1, hosts):
-            c.combine(scratch, scratch, scratch + host * piece, nbytes // c.call.itemsize)
-        for host in range(hosts):
-            rank = leaders.ranks[host]
-            put_bytes(member(team, rank), buffers_of(c, rank).target + at, scratch, nbytes, False)
-        complete()
+            operand = own if host == leaders.own else scratch + host * piece
+            result = local_address(c.own.target + at) if host == hosts - 1 else scratch
+            c.combine(result, so_far, operand, nbytes // c.call.itemsize)
+            so_far = result
         at += nbytes
     return 0
+
+
+cdef int gather_shares(Collective* c, Leaders* leaders) except -1 nogil:
+    cdef int step, host, rank
+    cdef size_t at
+    cdef Pulls pulls
+    pulls.started = pulls.finished = 0
+    for step in range(1, leaders.count):
+        host = (leaders.own + step) % leaders.count
+        rank, at = leaders.ranks[host], host_share(c, host, leaders.count)
+        start_pull(&pulls, member(c.team, rank), buffers_of(c, rank).target + at,
+                   local_address(c.own.target + at), host_share(c, host + 1, leaders.count) - at)
+    return finish_pulls(&pulls)
 
 
 cdef int reduce_eagerly(Collective* c, Leaders* leaders) except -1 nogil:
