@@ -27,7 +27,7 @@ def follow(future: RunFuture, silent: bool) -> None:
     if notebook_shell() is None:
         print(heading)
     elif isinstance(future, SteppedRun):
-        write = future.show_buttons()._write
+        write = future.show_buttons().caption
         write(heading)
     else:
         # Text printed later would land in whichever cell is running then; a display stays put.

@@ -95,7 +95,7 @@ class View:
     def _panels(self) -> list[picture.Panel]:
         return panels_of(self._charts, tables_for(self._source, self._chosen))
 
-    def _write(self, text: str) -> None:
+    def caption(self, text: str) -> None:
         """Show `text` under the view, in place of the last. It outlasts a reload of the page."""
         for output in self._outputs:
             output.write(text)

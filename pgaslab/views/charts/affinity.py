@@ -20,6 +20,7 @@ from pgaslab.units import counted, format_size
 from pgaslab.views.chart import (
     GREY,
     SLATE,
+    Alert,
     Axis,
     Chart,
     Columns,
@@ -121,7 +122,8 @@ def cells_of(tables: Tables, block: Allocation, array: Variable) -> ArrayCells:
 
     accesses = accesses_of(tables, block)
     written, read = (touched(grid, each, tables.n) for each in (accesses.written, accesses.read))
-    notes += accesses.notes
+    # A small pane shows only the first note, which must be any warning.
+    notes = sorted([*notes, *accesses.notes], key=lambda note: not isinstance(note, Alert))
     return ArrayCells(grid, positions, values, written, read, accesses, tuple(notes))
 
 
