@@ -11,6 +11,8 @@ cdef struct Target:
     uint64_t fenced  # `started` at the last fence
     uint64_t flushed
     uint64_t fenced_requests  # the `Peer`'s `requested` at the last fence
+    uint64_t awaited_requests  # and when the program last waited for them
+    bint one_at_a_time  # the last quiet that had any request to complete had just one
 
 cdef struct Awaited:
     Peer* peer
@@ -30,6 +32,11 @@ cdef inline bint has_unacknowledged(int pe) noexcept nogil:
 cdef inline bint is_behind_fence(int pe) noexcept nogil:
     """Whether an update must first wait for one-sided calls, which MPI orders only by completion."""
     return targets[pe].flushed < targets[pe].fenced
+
+
+cdef inline bint goes_alone(int pe) noexcept nogil:
+    """Whether a quiet is likely to follow this request. Then a batch and its timer only cost time."""
+    return targets[pe].one_at_a_time and targets[pe].awaited_requests == channel.peers[pe].requested
 
 
 cdef bint is_acknowledged(void* argument) noexcept nogil:
@@ -60,13 +67,16 @@ cdef int send_request(int kind, Request* request) noexcept nogil:
     if error:
         return error
     lock_channel()
+    cdef bint flushes = request.wait or goes_alone(pe)
     pack_request(kind, request)
-    if request.wait:
+    if flushes:
         count = send_flush(pe)
     elif not mpi.setup.batches:
         send_batch(pe)
+    if request.wait:
+        targets[pe].awaited_requests = count
     unlock_channel()
-    if mpi.setup.batches and not request.wait:
+    if mpi.setup.batches and not flushes:
         expect_batch()
     return await_acknowledgement(pe, count) if request.wait else 0
 
@@ -74,7 +84,7 @@ cdef int send_request(int kind, Request* request) noexcept nogil:
 cdef bint mpi_batch(int kind, Request* request) noexcept nogil:
     cdef int pe = request.pe
     if not (mpi.setup.batches and net.running and is_small(request) and not is_behind_fence(pe)
-            and try_lock_channel()):
+            and not goes_alone(pe) and try_lock_channel()):
         return False
     cdef bint fits = has_room(pe, max(request.width, sizeof(Operands)))
     cdef bint is_first = channel.peers[pe].batch == NULL
@@ -194,6 +204,7 @@ cdef int mpi_fence(Request* unused) noexcept nogil:
 
 cdef int mpi_quiet(Request* unused) noexcept nogil:
     cdef uint64_t counts[MAX_PES]
+    cdef uint64_t requested
     cdef int pe, error = 0
     if not net.running:
         for pe in range(job.npes):
@@ -201,6 +212,10 @@ cdef int mpi_quiet(Request* unused) noexcept nogil:
                 return MPI_HAS_ENDED
     # Ask every PE before waiting for any.
     for pe in range(job.npes):
+        requested = channel.peers[pe].requested
+        if requested > targets[pe].awaited_requests:
+            targets[pe].one_at_a_time = requested == targets[pe].awaited_requests + 1
+            targets[pe].awaited_requests = requested
         counts[pe] = start_flush(pe) if has_unacknowledged(pe) else 0
     for pe in range(job.npes):
         if targets[pe].flushed < targets[pe].started:
