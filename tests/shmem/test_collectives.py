@@ -219,3 +219,13 @@ def test_collectives_leave_the_heaps_symmetric(me, npes):
             shmem.max_reduce(x, x, team=team, algorithm=algorithm)
     after = shmem.full(3, me)
     assert [shmem.g(after[2:], pe) for pe in range(npes)] == list(range(npes))
+
+
+@pytest.mark.parametrize("npes", [2])
+def test_two_pes_reduce_large_arrays_apart_and_in_place(me, npes, noise):
+    for size in (20_000, 500_000):
+        source, target = shmem.array(noise("i8", size, me)), shmem.zeros(size, "i8")
+        shmem.sum_reduce(target, source)
+        shmem.sum_reduce(source, source)
+        expected = noise("i8", size, 0) + noise("i8", size, 1)
+        assert np.array_equal(target, expected) and np.array_equal(source, expected)

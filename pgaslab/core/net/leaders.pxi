@@ -117,6 +117,12 @@ cdef int reduce_across_hosts(Collective* c) except -1 nogil:
     if leaders.count < c.team.size:
         reduce_within_host(c)
         open_collective(c)
+    if leaders.count == 2 and c.own.nbytes <= SCRATCH_BYTES:
+        if is_leader(c.team):
+            with_scratch(reduce_between_two_leaders, c, 1)
+        else:
+            close_collective(c)
+        return copy_from_leader(c, True) if c.team.size > 2 else 0
     if is_leader(c.team):
         with_scratch(reduce_among_leaders, c, leaders.count)
     open_collective(c)
@@ -160,6 +166,25 @@ cdef int reduce_within_host(Collective* c) except -1 nogil:
             rank = next_on_host(team, rank + 1)
         put_in_target(c, leader, at, total.bytes, nbytes)
         at += nbytes
+    return 0
+
+
+cdef int reduce_between_two_leaders(Collective* c, char* scratch, size_t piece) except -1 nogil:
+    """Fetch the other host's whole result: as many bytes as two halves, in one trip for two."""
+    cdef Leaders leaders
+    cdef Pulls pulls
+    find_leaders(c.team, &leaders)
+    pulls.started = pulls.finished = 0
+    cdef int rank = leaders.ranks[1 - leaders.own]
+    cdef Buffers theirs = buffers_of(c, rank)
+    cdef char* own = local_address(c.own.target if c.team.size > 2 else c.own.source)
+    start_pull(&pulls, member(c.team, rank), theirs.target if c.team.size > 2 else theirs.source,
+               scratch, c.own.nbytes)
+    finish_pulls(&pulls)
+    # The target may be what the other leader is fetching.
+    close_collective(c)
+    c.combine(local_address(c.own.target), scratch if leaders.own else own,
+              own if leaders.own else scratch, c.call.count)
     return 0
 
 
