@@ -47,6 +47,9 @@ def instrument_all() -> None:
 def _is_handwritten(function: FunctionType) -> bool:
     """Tell whether it is the user's own, which includes what the user's `exec` has made."""
     code = function.__code__
+    if code.co_name == "<module>":
+        # Python wraps a running module's code in a function, such as that of the PE's own start.
+        return False
     if code.co_filename != frames.GENERATED:
         return origins.is_users(function)
     by_dataclass = code.co_qualname.startswith("__create_fn__.")

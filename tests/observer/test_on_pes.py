@@ -5,6 +5,8 @@ import sys
 
 import pytest
 
+import pgaslab
+
 #: PE 0 puts into x[1] on PE 1, with nothing to order that against the next line.
 PUT = "if me == 0: shmem.put(x[1:2], np.ones(1), 1)\n"
 EARLIER = """%colors nocolor
@@ -98,3 +100,8 @@ def test_an_allocation_reads_its_values_before_its_barrier(labs, copy):
     assert after.complete and not after.findings
     before = labs(2).run("\n".join([lines[0], lines[2], lines[1]]), check=True)
     assert [finding.kind for finding in before.findings] == ["race"]
+
+
+def test_calls_are_not_profiled_while_all_code_has_its_source():
+    with pgaslab.Lab(1) as lab:
+        assert lab.run("import sys\nsys.getprofile() is None", check=True).values == [True]
