@@ -201,7 +201,8 @@ def _spmv() -> Times:
 
 
 def _detail(ours: list[float], theirs: list[float], other: str) -> str:
-    return f"{statistics.median(ours) * 1e6:.4g} µs; {other} {statistics.median(theirs) * 1e6:.4g}"
+    first, second = (float(f"{statistics.median(times) * 1e6:.4g}") for times in (ours, theirs))
+    return f"{first:g} µs; {other} {second:g}"
 
 
 def time_against_mpi(op: str, nbytes: int = 8) -> Result:
