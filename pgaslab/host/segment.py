@@ -11,6 +11,7 @@ import math
 import os
 import re
 import resource
+import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -28,6 +29,8 @@ SMALLEST_HEAP = 4096
 # alignment, take no room from new blocks.
 _SPARE_SPAN = 64 << 20
 _SMALLEST_DEFAULT = 16 << 20
+#: Linux's. A Python that was built on an old C library, as conda's are, lacks `os.SEEK_HOLE`.
+_SEEK_HOLE = 4
 _LARGEST_EXPOSED_DEFAULT = 512 << 20
 #: Each block is padded to whole cache lines.
 _PADDING = 64 * records.MAX_ALLOCATIONS
@@ -60,8 +63,8 @@ class Segment:
     def kept_bytes(self, offset: int) -> int:
         """Count the bytes from `offset` on that were never given back, and so need no memory."""
         with suppress(OSError):
-            if self.exposed:
-                return os.lseek(self._fd, offset, os.SEEK_HOLE) - offset
+            if self.exposed and sys.platform == "linux":
+                return os.lseek(self._fd, offset, _SEEK_HOLE) - offset
         return 0
 
     @property
