@@ -133,7 +133,8 @@ def test_a_busy_machine_is_named(pinnable):
         try:
             os.sched_setaffinity(rival.pid, cores[:1])
             rival.stdout.readline()
-            sweep = lab.bandwidth(ops="copy", sizes="64M", repeats=10, progress=False)
+            # A sample must outlast a time slice, or the rival may never get the core during one.
+            sweep = lab.bandwidth(ops="copy", sizes="512M", repeats=5, progress=False)
         finally:
             rival.kill()
     assert "the machine was busy" in repr(sweep)
