@@ -80,6 +80,8 @@ class Inputs:
             return [*found, *self._keep_globals(value.__code__, value.__globals__)]
         if isinstance(value, _ARRAYS):
             self._keep_array(variable, value)
+        elif (pd := sys.modules.get("pandas")) and type(value) in (pd.DataFrame, pd.Series):
+            self._keep_table(variable, value)
         elif isinstance(value, list | dict | set | deque | bytearray):
             self._keep_container(variable, value)
             parts = value.values() if isinstance(value, dict) else value
@@ -110,15 +112,26 @@ class Inputs:
             array = np.asarray(value.local if isinstance(value, upc.SharedArray) else value)
             if not array.flags.writeable or array.dtype.hasobject:
                 return
-            if array.nbytes > self._room:
-                self.too_large.add(variable)
+            if not self._take_room(variable, array.nbytes):
                 return
-            self._room -= array.nbytes
             old = array.copy("K")
             # As bits, a NaN equals itself.
             bits = f"u{array.itemsize}" if array.itemsize in (1, 2, 4, 8) else array.dtype
             same = partial(np.array_equal, array.view(bits), old.view(bits))
             self._copies.append(_Copy(lambda: not same(), partial(np.copyto, array, old)))
+
+    def _keep_table(self, variable: str, table: Any) -> None:
+        if self._take_room(variable, int(np.sum(table.memory_usage()))):
+            old = table.copy()
+            restore = partial(table.__init__, old, copy=True)
+            self._copies.append(_Copy(lambda: not table.equals(old), restore))
+
+    def _take_room(self, variable: str, nbytes: int) -> bool:
+        if nbytes > self._room:
+            self.too_large.add(variable)
+            return False
+        self._room -= nbytes
+        return True
 
     def _keep_container(self, variable: str, value: Any) -> None:
         whole = variable in self._made
