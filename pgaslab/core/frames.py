@@ -40,6 +40,10 @@ def is_library(filename: str) -> bool:
     return not filename.startswith(KERNELS) and any(part in filename for part in _LIBRARIES)
 
 
+def is_users(file: str) -> bool:
+    return not (is_ours(file) or is_library(file))
+
+
 def is_standard(filename: str) -> bool:
     """Tell whether a file is the standard library's."""
     return [part in filename for part in _LIBRARIES] == [True, False, False]

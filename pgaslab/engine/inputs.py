@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pgaslab import upc
-from pgaslab.core.frames import is_library, is_ours
+from pgaslab.core.frames import is_users
 from pgaslab.engine.messages import Cell
 from pgaslab.engine.pickling import main_namespace
 from pgaslab.host import machine
@@ -71,7 +71,7 @@ class Inputs:
         parts: Iterable[Any] = ()
         if isinstance(value, Cell):
             return self._keep_globals(_compiled(value), main_namespace())
-        if isinstance(value, FunctionType) and _is_users(value.__code__.co_filename):
+        if isinstance(value, FunctionType) and is_users(value.__code__.co_filename):
             cells = zip(value.__code__.co_freevars, value.__closure__ or (), strict=True)
             found = [(variable or value.__name__, value.__defaults__)]
             for name, cell in cells:
@@ -182,13 +182,9 @@ def _is_rebound(names: dict[str, Any], name: str, old: Any) -> bool:
     return name not in names or names[name] is not old
 
 
-def _is_users(file: str) -> bool:
-    return not is_library(file) and not is_ours(file)
-
-
 def _is_users_class(kind: type) -> bool:
     file = getattr(sys.modules.get(kind.__module__), "__file__", None)
-    return kind.__module__ == "__main__" or (file is not None and _is_users(file))
+    return kind.__module__ == "__main__" or (file is not None and is_users(file))
 
 
 def _compiled(cell: Cell) -> CodeType:

@@ -22,7 +22,7 @@ from typing import Any
 
 import numpy as np
 
-from pgaslab.core.frames import is_library, is_ours
+from pgaslab.core.frames import is_library, is_ours, is_users
 from pgaslab.engine.pickling import CACHED_FUNCTION, attributes_of, fingerprint
 
 _CONTAINERS = (list, dict, set, bytearray, np.ndarray, SimpleNamespace)
@@ -58,7 +58,7 @@ def file_of(module: Any) -> str:
 
 
 def _is_users_file(file: str) -> bool:
-    return file.endswith(".py") and not is_ours(file) and not is_library(file)
+    return file.endswith(".py") and is_users(file)
 
 
 def _users_module(name: Any) -> ModuleType | None:

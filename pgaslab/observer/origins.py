@@ -14,7 +14,7 @@ _libraries: dict[str, bool] = {}
 
 @functools.cache
 def is_users_file(file: str) -> bool:
-    return not (frames.is_ours(file) or frames.is_library(file) or frames.GENERATED in file)
+    return frames.is_users(file) and frames.GENERATED not in file
 
 
 def is_users(function: FunctionType) -> bool:
