@@ -1,0 +1,97 @@
+"""A program's debugging information, as plain data. Addresses count from where it is loaded."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True)
+class CType:
+    """A type, as NumPy holds it: an array's elements and `shape`. `void` has no `dtype`.
+
+    A pointer has a `target`. An extent that is not known, as in `double (*)[n]`, is 0.
+    """
+
+    spelling: str
+    dtype: np.dtype[Any] | None
+    shape: tuple[int, ...] = ()
+    target: CType | None = None
+    const: bool = False
+
+
+@dataclass(frozen=True)
+class Function:
+    """A function that other files can call. `symbol` differs from `name` only in C++."""
+
+    name: str
+    symbol: str
+    returns: CType
+    parameters: tuple[tuple[str, CType], ...]
+    variadic: bool
+
+
+@dataclass(frozen=True)
+class Global:
+    """A writable global or static variable. If others have its name, this is as `main::count`."""
+
+    name: str
+    address: int
+    nbytes: int
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    file: str = ""
+    line: int = 0
+
+
+class Site(NamedTuple):
+    """A place in the source. Columns count bytes, from 1, and 0 is any."""
+
+    file: str
+    line: int
+    column: int
+
+
+@dataclass(frozen=True)
+class Pointer:
+    """Where the result of a call goes, from `column` of its line on.
+
+    It is assigned to `name`, which points to `target`, or the function `returns` it, or both.
+    """
+
+    column: int
+    name: str
+    target: CType | None
+    returns: bool
+
+
+@dataclass(frozen=True)
+class Lines:
+    """The code from `starts[k]` to the next start is of `stacks[rows[k]]`.
+
+    A stack has the user's own sites, from the innermost outwards: several where calls were inlined.
+    """
+
+    starts: NDArray[np.uint64]
+    rows: NDArray[np.uint32]
+    stacks: list[tuple[Site, ...]]
+
+    def at(self, address: int) -> tuple[Site, ...]:
+        k = int(self.starts.searchsorted(np.uint64(max(address, 0)), "right")) - 1
+        return self.stacks[self.rows[k]] if k >= 0 else ()
+
+
+@dataclass(frozen=True)
+class DebugInfo:
+    """All that is known of one shared object."""
+
+    lines: Lines
+    variables: list[Global]
+    functions: dict[str, Function]
+    #: By file and line, from left to right.
+    pointers: dict[tuple[str, int], list[Pointer]]
+    #: The source files and the libraries whose loads and stores no hook reports.
+    unobserved: list[str]
