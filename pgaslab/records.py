@@ -173,6 +173,17 @@ class Op(IntEnum):
     UPC_READ = OpFlag.COLLECTIVE
     UPC_WRITE = OpFlag.COLLECTIVE
     UPC_FILE = OpFlag.COLLECTIVE
+    # Operations on whole shared arrays: the threads' first meeting in one, and each later meeting.
+    ARRAY_ELEMENTWISE = OpFlag.COLLECTIVE
+    ARRAY_REDUCE = OpFlag.COLLECTIVE
+    ARRAY_ACCUMULATE = OpFlag.COLLECTIVE
+    ARRAY_SORT = OpFlag.COLLECTIVE
+    ARRAY_MATMUL = OpFlag.COLLECTIVE
+    ARRAY_COPY = OpFlag.COLLECTIVE
+    ARRAY_HALO = OpFlag.COLLECTIVE
+    ARRAY_STEP = OpFlag.COLLECTIVE
+    # Not a call: a NumPy function was given a private copy of a whole shared array.
+    PRIVATE_COPY = OpFlag.NONE
     # The runtime's own waits: at a run's start and end, and after a barrier in a stepped run.
     START = OpFlag.NONE
     END = OpFlag.NONE

@@ -16,11 +16,9 @@ from pgaslab import core, layouts
 from pgaslab.core import refusals
 from pgaslab.layouts import Layout
 from pgaslab.telemetry.tables import Variable
-from pgaslab.upc import _arguments, _descriptor, _npy, _selection, _snapshots, _stored
+from pgaslab.upc import _arguments, _descriptor, _npy, _protocols, _selection, _snapshots, _stored
 from pgaslab.upc._pointers import Pointer, Region
 from pgaslab.upc._spans import Span
-
-_READ_NO_ELEMENTS = (np.shape, np.ndim, np.size, np.result_type, np.iscomplexobj, np.isrealobj)
 
 
 @dataclass(frozen=True)
@@ -271,45 +269,10 @@ class SharedArray(core.Shared, NDArrayOperatorsMixin):
         return np.asarray(_selection.read(self, self._select(...)), dtype)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        if method == "at":
-            raise TypeError(f"{ufunc.__name__}.at would change only a private copy: use atomics")
-        targets = options.get("out", ())
-        copies = {id(x): np.asarray(x) for x in (*inputs, *targets) if isinstance(x, SharedArray)}
-        if targets:
-            options["out"] = tuple(copies.get(id(x), x) for x in targets)
-        if isinstance(options.get("where"), SharedArray):
-            options["where"] = options["where"][...]
-        result = getattr(ufunc, method)(*(copies.get(id(x), x) for x in inputs), **options)
-        for target in targets:
-            if isinstance(target, SharedArray):
-                target[...] = copies[id(target)]
-        if len(targets) > 1:
-            return tuple(x if to is None else to for to, x in zip(targets, result, strict=True))
-        return targets[0] if targets else result
+        return _protocols.call_ufunc(ufunc, method, inputs, options)
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
-        # Given snapshots, `np.copyto(A, x)` and `np.ravel(A)[0] = 1` are refused and not lost.
-        def private(value: Any) -> Any:
-            if type(value) in (list, tuple):
-                return type(value)(map(private, value))
-            if not isinstance(value, SharedArray):
-                return value
-            if function in _READ_NO_ELEMENTS:
-                return np.broadcast_to(np.empty((), value.dtype), value.shape)
-            snapshots.append(value[...])
-            return snapshots[-1]
-
-        snapshots: list[NDArray[Any]] = []
-        out = options.get("out")
-        own = {"out": np.asarray(out)} if isinstance(out, SharedArray) else {}
-        options = {name: private(value) for name, value in (options | own).items()}
-        args, types = private(args), [kind for kind in types if kind is not SharedArray]
-        dispatcher = snapshots[0] if snapshots else _snapshots.Snapshot(0)
-        result = dispatcher.__array_function__(function, types, args, options)
-        if own and result is not NotImplemented:
-            out[...] = own["out"]
-            return out
-        return result
+        return _protocols.call_function(function, types, args, options)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Description, (repr(self),)
