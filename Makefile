@@ -31,7 +31,8 @@ check: $(VENV)/dev $(VENV)/core  ## Lint, and check the types, the stubs and the
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/stubtest --concise pgaslab.core._core pgaslab.core._hooks pgaslab.core._detector pgaslab.core._roofs
+	$(BIN)/stubtest --concise pgaslab.core._core pgaslab.core._hooks pgaslab.core._detector pgaslab.core._roofs \
+		pgaslab.core._irregular
 	$(BIN)/lint-imports
 
 build: $(VENV)/core  ## Compile the core, if it has changed.

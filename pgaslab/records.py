@@ -41,6 +41,8 @@ MESSAGE_BYTES = 48
 #: A sum of up to so many bytes, on up to so many hosts, is sent whole from each to all others.
 EAGER_BYTES = 1 << 15
 EAGER_HOSTS = 4
+#: Room for the items that a PE sends in two rounds of an irregular operation.
+OUTBOX_BYTES = 4 << 20
 
 
 class OpFlag(IntFlag):
@@ -167,6 +169,12 @@ class Op(IntEnum):
     UPC_ALL_GATHER_ALL = OpFlag.COLLECTIVE
     UPC_ALL_EXCHANGE = OpFlag.COLLECTIVE
     UPC_ALL_PERMUTE = OpFlag.COLLECTIVE
+    # The irregular operations. `UPC_AT` is `np.add.at` and its kin.
+    UPC_ALL_SEND = OpFlag.COLLECTIVE
+    UPC_AT = OpFlag.COLLECTIVE
+    UPC_TAKE = OpFlag.COLLECTIVE
+    UPC_PUT = OpFlag.COLLECTIVE
+    UPC_HASH_MAP = OpFlag.COLLECTIVE
     UPC_ALL_REDUCE = OpFlag.COLLECTIVE
     UPC_ALL_PREFIX_REDUCE = OpFlag.COLLECTIVE
     # Parallel I/O. `UPC_FILE` is all but reading and writing: opening, seeking, syncing.
@@ -606,6 +614,7 @@ RECORDS = _struct(
     # The size of the payload in each of this PE's slots, for a leader that sends them on.
     posted_bytes=("u2", 2 * MAX_TEAMS),
     messages=(MESSAGE, 2 * MAX_CHANNELS),
+    outbox=("u8", OUTBOX_BYTES // 8),
     eager=("u8", 2 * EAGER_HOSTS * EAGER_BYTES // 8),
     wide_lock=("u8", 8),
     lock_nodes=(LOCK_NODE, MAX_LOCK_NODES),

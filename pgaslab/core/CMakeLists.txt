@@ -48,5 +48,8 @@ endif()
 add_extension(_hooks check/hooks -O2 -fwrapv)
 add_extension(_detector check/detector -O2)
 
+# The owners' and the senders' loops in irregular operations.
+add_extension(_irregular irregular -O3 -fwrapv)
+
 # A roofline needs fused multiply-adds, and a copy loop that does not become a call of memcpy.
 add_extension(_roofs probe -O3 -ffp-contract=fast -fno-builtin)

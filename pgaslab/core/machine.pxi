@@ -17,6 +17,7 @@ cdef extern from "machine.h" nogil:
     void choose_clock()
     uint64_t tick()  # the CPU's own clock, which is quicker to read
     void cpu_relax()
+    void prefetch_line "__builtin_prefetch"(const void* line)
     void prefetch_for_write(void* line)
     int sched_yield()
     # Sleep in the kernel while the word holds `seen`, and wake those who sleep on a word.

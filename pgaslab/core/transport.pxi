@@ -14,9 +14,14 @@ cdef struct Request:
     char* data  # the pieces, packed; for an atomic, where the word's old bytes go, or NULL
     size_t count, width
     Py_ssize_t stride  # between the pieces in the window
-    int how  # an atomic's `WordOp`
+    int how  # an atomic's `WordOp`; in an indexed request that, or one of the two below
     uint64_t operand, condition
     bint wait  # complete it before returning; otherwise the next quiet does
+    const uint64_t* places  # an indexed request's pieces lie at `offset + places[k] * width`
+
+cdef enum:
+    INDEXED_GET = 64
+    INDEXED_PUT
 
 cdef enum:
     REQUEST_PUT, REQUEST_GET, REQUEST_ATOMIC
@@ -27,6 +32,7 @@ ctypedef int (*Operation)(Request* request) noexcept nogil
 cdef struct Transport:
     Operation put, get
     Operation atomic  # is done by the target's CPU, so that it excludes those within that host
+    Operation indexed  # never waits, and keeps the order of its pieces
     # A put of a `Message`, whose first word lands last. It arrives without a quiet.
     Operation send
     Operation fence, quiet  # their request is NULL
@@ -157,8 +163,9 @@ cdef inline bint is_dense(Strided* shape) noexcept nogil:
 cdef inline Request transfer_request(int pe, size_t offset, char* local, Strided* shape,
                                      bint wait) noexcept nogil:
     if shape.count == 1 or shape.remote_stride == <Py_ssize_t>shape.width:
-        return Request(pe, offset, local, 1, shape.count * shape.width, 0, 0, 0, 0, wait)
-    return Request(pe, offset, local, shape.count, shape.width, shape.remote_stride, 0, 0, 0, wait)
+        return Request(pe, offset, local, 1, shape.count * shape.width, 0, 0, 0, 0, wait, NULL)
+    return Request(pe, offset, local, shape.count, shape.width, shape.remote_stride, 0, 0, 0, wait,
+                   NULL)
 
 
 cdef int put_remote(int pe, size_t offset, char* source, Strided shape,
@@ -197,14 +204,14 @@ cdef int get_remote(int pe, size_t offset, char* target, Strided shape,
 
 cdef int atomic_remote(int how, int pe, size_t offset, int width, uint64_t operand,
                        uint64_t condition, char* old, bint wait) except -1 nogil:
-    cdef Request request = Request(pe, offset, old, 1, width, 0, how, operand, condition, wait)
+    cdef Request request = Request(pe, offset, old, 1, width, 0, how, operand, condition, wait, NULL)
     if not wait and join_batch(REQUEST_ATOMIC, &request):
         return 0
     return issue(link.transport.atomic, &request)
 
 
 cdef int send_remote(int pe, size_t offset, Message* message, size_t nbytes) except -1 nogil:
-    cdef Staged* staged = stage(Request(pe, offset, NULL, 1, nbytes, 0, 0, 0, 0, False), nbytes)
+    cdef Staged* staged = stage(Request(pe, offset, NULL, 1, nbytes, 0, 0, 0, 0, False, NULL), nbytes)
     memcpy(staged.request.data, message, nbytes)
     return issue_staged(link.transport.send, staged)
 

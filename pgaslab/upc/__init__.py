@@ -10,6 +10,7 @@ Locate        A.owner, A.local, A.ptr, threadof, phaseof
 Copy          A[a:b], memget, memput, memcpy, and their _nb and _nbi forms
 Synchronise   barrier, notify, wait, fence; all_lock_alloc, lock, unlock; atomic_relaxed
 Combine       all_reduce, all_prefix_reduce, all_broadcast, all_scatter, all_gather, all_exchange
+Route         all_send, HashMap; np.add.at, np.take and np.put on a shared array
 
 `MYTHREAD` and `THREADS` are the calling thread's number and the number of threads. A thread is a
 PE. Every thread must call a routine whose name begins with `all_`.
@@ -24,6 +25,7 @@ from pgaslab import core as _core
 from pgaslab.core import (
     upc_barrier as barrier, upc_notify as notify, upc_wait as wait, upc_fence as fence,
 )
+from pgaslab.upc import _irregular
 from pgaslab.upc._allocation import (
     shared, load, alloc, local_alloc, global_alloc, all_alloc, free, all_free,
     all_lock_alloc, global_lock_alloc, lock, lock_attempt, unlock, lock_free, all_lock_free,
@@ -54,6 +56,7 @@ from pgaslab.upc._files import (
     SET_COMMON_FP, SET_INDIVIDUAL_FP, SET_WEAK_CA_SEMANTICS, SET_STRONG_CA_SEMANTICS,
 )
 from pgaslab.upc._forall import forall
+from pgaslab.upc._hash_map import HashMap
 from pgaslab.upc._operators import Operator as _Operator
 from pgaslab.upc._pointers import Pointer, NULL, Lock
 from pgaslab.upc._queries import (
@@ -62,6 +65,7 @@ from pgaslab.upc._queries import (
     ticks_now, ticks_to_ns, TICK_MIN, TICK_MAX, global_exit,
 )
 from pgaslab.upc._reductions import all_reduce, all_prefix_reduce
+from pgaslab.upc._sending import all_send
 from pgaslab.upc._stored import POINTER
 
 (

@@ -145,11 +145,9 @@ class SharedArray(core.Shared, NDArrayOperatorsMixin):
 
     def owner(self, *index: Any) -> Any:
         """Give the thread that has an element. Slices and arrays of indices give an array."""
-        chosen = self._select(index[0] if len(index) == 1 else index)
-        flat = np.add.outer(chosen.starts, np.arange(chosen.count) * chosen.step)
-        flat = flat.reshape(chosen.shape)
+        flat = self._select(index[0] if len(index) == 1 else index).indices()
         threads = np.asarray(layouts.locate(self.layout, flat)[0] if flat.size else flat)
-        return threads[chosen.flips] if threads.ndim else int(threads)
+        return threads if threads.ndim else int(threads)
 
     def ptr(self, *index: Any) -> Pointer:
         """Point to an element, as `&A[i][j]` does. Indices that are left out are 0.
@@ -214,7 +212,7 @@ class SharedArray(core.Shared, NDArrayOperatorsMixin):
             f"which has size {self.shape[axis]}"
         )
 
-    def _select(self, index: Any) -> _selection.Selection:
+    def _select(self, index: Any) -> _selection.Selection | _selection.IndexList:
         try:
             return _selection.select(self.shape, self._bounds()[0], index)
         except IndexError as error:

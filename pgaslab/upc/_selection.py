@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,7 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pgaslab import core
-from pgaslab.upc import _snapshots
+from pgaslab.upc import _indexing, _snapshots
+from pgaslab.upc._indexing import IndexList as IndexList
+
+# The indices of so many listed elements are worked out at a time.
+_LISTED = 1 << 20
+# From this length on, a listed row is copied as one.
+_LONG_ROW = 16
 
 
 @dataclass(frozen=True)
@@ -27,17 +32,15 @@ class Selection:
     count: int
     step: int = 1
     flips: tuple[slice, ...] = ()
-    may_repeat: bool = False
+
+    def indices(self) -> NDArray[np.int64]:
+        """Give each element's index in the whole array, counted row by row."""
+        flat = np.add.outer(self.starts, np.arange(self.count) * self.step).reshape(self.shape)
+        return flat[self.flips] if self.flips else flat
 
 
 def progression(first: int, count: int, step: int = 1) -> Selection:
     return Selection((count,), np.array([first], np.int64), count, step)
-
-
-@functools.lru_cache(maxsize=256)
-def _dummy(shape: tuple[int, ...]) -> NDArray[Any]:
-    """An array of this shape that takes no memory, on which NumPy can check an index."""
-    return np.broadcast_to(False, shape)
 
 
 def _is_basic(part: Any) -> bool:
@@ -46,14 +49,14 @@ def _is_basic(part: Any) -> bool:
     return part is None or part is ... or isinstance(part, slice)
 
 
-def select(shape: tuple[int, ...], first: int, index: Any) -> Selection:
+def select(shape: tuple[int, ...], first: int, index: Any) -> Selection | IndexList:
     """Apply `index` to the array of `shape` that starts at element `first`."""
     parts = index if isinstance(index, tuple) else (index,)
     if not all(map(_is_basic, parts)):
-        return _select_any(shape, first, parts)
+        return _indexing.list_elements(shape, first, parts)
     if not any(part is ... for part in parts):
         parts = (*parts, ...)
-    selected = _dummy(shape)[parts].shape
+    selected = _indexing.dummy(shape)[parts].shape
     if 0 in selected:
         return Selection(selected, np.array([first], np.int64), 0)
     at = next(k for k, part in enumerate(parts) if part is ...)
@@ -87,46 +90,52 @@ def select(shape: tuple[int, ...], first: int, index: Any) -> Selection:
     return Selection(selected, starts, count, step, flips)
 
 
-def _select_any(shape: tuple[int, ...], first: int, parts: tuple[Any, ...]) -> Selection:
-    """Have NumPy index each axis's coordinates, and join them."""
-    parts = tuple(np.asarray(part) if isinstance(part, core.Shared) else part for part in parts)
-    if len(shape) == len(parts) == 1:
-        # A long array's coordinates would take as much memory as the array.
-        chosen = np.asarray(parts[0])
-        if chosen.dtype.kind in "biu":
-            _dummy(shape)[chosen]
-        if chosen.dtype.kind in "iu":
-            flat = chosen.astype(np.int64) % max(shape[0], 1)
-            return Selection(flat.shape, (flat + first).ravel(), 1, may_repeat=True)
-        if chosen.dtype.kind == "b" and chosen.ndim == 1:
-            flat = np.flatnonzero(chosen)
-            return Selection(flat.shape, flat + first, 1)
-    flat = np.zeros(np.shape(_dummy(shape)[parts]), np.int64)
-    for extent, along in zip(shape, np.indices(shape, sparse=True), strict=True):
-        flat *= extent
-        flat += np.broadcast_to(along, shape)[parts]
-    flat += first
-    return Selection(flat.shape, flat.ravel(), 1, may_repeat=True)
-
-
 def read(
-    array: core.Shared, chosen: Selection, make: Callable[..., Any] = np.empty
+    array: core.Shared, chosen: Selection | IndexList, make: Callable[..., Any] = np.empty
 ) -> NDArray[Any]:
     """Copy the selected elements, into an array that `make` gives for a shape and a dtype."""
     values: NDArray[Any] = make(chosen.shape, array.dtype)
-    core.shared_elements(array, False, chosen.starts, chosen.count, chosen.step, values)
-    return values[chosen.flips] if chosen.flips else values
+    if isinstance(chosen, Selection):
+        core.shared_elements(array, False, chosen.starts, chosen.count, chosen.step, values)
+        return values[chosen.flips] if chosen.flips else values
+    row = math.prod(chosen.shape[len(chosen.shape) - chosen.whole_axes :])
+    chosen, row = (chosen.rows(), row) if row >= _LONG_ROW and values.size else (chosen, 1)
+    flat = _snapshots.plain(values).reshape(-1)
+    for start, stop in _parts(chosen.size):
+        local = flat[start * row : stop * row]
+        core.shared_elements(array, False, chosen.part(start, stop), row, 1, local)
+    return values
 
 
-def write(array: core.Shared, chosen: Selection, value: Any) -> None:
+def write(array: core.Shared, chosen: Selection | IndexList, value: Any) -> None:
     """Assign to the selected elements as NumPy would. A bad value writes nothing."""
     core.emit_read(value)
-    values, starts = _staged(_snapshots.plain(value), array.dtype, chosen), chosen.starts
-    if chosen.may_repeat and not all(map(core.shares_memory, range(core.n_pes()))):
-        # The last value for an element wins, and a transport keeps no order.
-        starts, last = np.unique(starts[::-1], return_index=True)
-        values = values.ravel()[::-1][last] if values.size > 1 else values
-    core.shared_elements(array, True, starts, chosen.count, chosen.step, values)
+    value = _snapshots.plain(value)
+    if isinstance(chosen, Selection):
+        values = _staged(value, array.dtype, chosen)
+        core.shared_elements(array, True, chosen.starts, chosen.count, chosen.step, values)
+        return
+    values = _indexing.spread(_indexing.private(convertible(value, array.dtype)), chosen.shape)
+    chosen = chosen.detached()
+    for start, stop in _parts(chosen.size):
+        ends = (start, stop) if values.ndim else (0, 1)
+        local = _indexing.flat_part(values, *ends, array.dtype)
+        core.shared_elements(array, True, chosen.part(start, stop), 1, 1, local)
+
+
+def _parts(count: int) -> list[tuple[int, int]]:
+    return [(start, min(start + _LISTED, count)) for start in range(0, count, _LISTED)]
+
+
+def convertible(value: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
+    """Give `value` as an array whose cast to `dtype` can neither fail nor warn."""
+    value = _snapshots.plain(value)
+    if type(value) is np.ndarray:
+        kinds = value.dtype.kind + dtype.kind
+        is_safe = set(kinds) <= set("biufc") and np.can_cast(value.dtype, dtype)
+        if is_safe or set(kinds) <= set("biu"):
+            return value
+    return np.asarray(value, dtype)
 
 
 def _staged(value: Any, dtype: np.dtype[Any], chosen: Selection) -> NDArray[Any]:

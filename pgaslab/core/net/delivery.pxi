@@ -21,6 +21,18 @@ cdef void deliver_post(ItemHeader* item, Message* kept, Futex* futex) noexcept n
         wake(futex)
 
 
+cdef void serve_indexed_item(ItemHeader* item, int origin) noexcept nogil:
+    cdef IndexedHeader* given = <IndexedHeader*>(item + 1)
+    cdef uint64_t* places = <uint64_t*>(given + 1)
+    cdef char fetched[INDEXED_ROOM]
+    cdef bint getting = item.detail == INDEXED_GET
+    serve_indexed(item.detail, local_address(item.offset), places, given.count, given.width,
+                  <char*>fetched if getting else <char*>(places + given.count))
+    if getting:
+        add_item(origin, ItemHeader(<size_t>given.answer, given.count * given.width, ITEM_FETCHED, 0),
+                 fetched, False)
+
+
 cdef inline void serve_request(ItemHeader* item, int origin) noexcept nogil:
     cdef char* place = local_address(item.offset)
     cdef Operands* given = <Operands*>(item + 1)
@@ -33,6 +45,8 @@ cdef inline void serve_request(ItemHeader* item, int origin) noexcept nogil:
         copy(place, <char*>(item + 1), item.nbytes)
     elif item.kind == ITEM_GET:
         add_item(origin, ItemHeader(<size_t>given.answer, item.detail, ITEM_FETCHED, 0), place, False)
+    elif item.kind == ITEM_INDEXED:
+        serve_indexed_item(item, origin)
     else:
         old = update_word(item.detail >> 8, place, width, given.operand,
                           given.condition if is_whole else 0)

@@ -12,7 +12,7 @@ cdef enum:
     SWITCH_NS = 5_000
 
 cdef enum:
-    FLIGHT_PUT, FLIGHT_GET, FLIGHT_ATOMIC, FLIGHT_MESSAGE
+    FLIGHT_PUT, FLIGHT_GET, FLIGHT_ATOMIC, FLIGHT_INDEXED, FLIGHT_MESSAGE
 
 cdef struct Flight:
     int kind
@@ -31,6 +31,11 @@ cdef Emulator emulator
 
 cdef inline uint64_t link_ns(size_t nbytes) noexcept nogil:
     return <uint64_t>(nbytes * job.header.byte_ns)
+
+
+cdef inline size_t piece_bytes(int kind, Request* request) noexcept nogil:
+    """The link carries the places of an indexed request too."""
+    return request.width + (8 if kind == FLIGHT_INDEXED else 0)
 
 
 cdef inline Flight* oldest_flight() noexcept nogil:
@@ -53,6 +58,10 @@ cdef void land_part(Flight* flight) noexcept nogil:
         old = update_word(request.how, first, end, request.operand, request.condition)
         if request.data != NULL:
             memcpy(request.data, &old, end)
+    elif flight.kind == FLIGHT_INDEXED:
+        part = piece_bytes(flight.kind, request)
+        serve_indexed(request.how, first, request.places + at // part, end // part - at // part,
+                      request.width, request.data + at // part * request.width)
     elif flight.kind == FLIGHT_MESSAGE:
         memcpy(first + 8, request.data + 8, end - 8)
         store_release(<uint64_t*>first, (<Message*>request.data).sequence)
@@ -104,7 +113,7 @@ cdef void await_landing(uint64_t count) noexcept nogil:
 
 
 cdef int depart(int kind, Request* request) noexcept nogil:
-    cdef Flight flight = Flight(kind, request[0], request.count * request.width, 0, 0)
+    cdef Flight flight = Flight(kind, request[0], request.count * piece_bytes(kind, request), 0, 0)
     while exchange_word(&emulator.departing, True):
         sched_yield()
     cdef uint64_t number = emulator.departed + 1
@@ -136,6 +145,10 @@ cdef int emulated_atomic(Request* request) noexcept nogil:
     return depart(FLIGHT_ATOMIC, request)
 
 
+cdef int emulated_indexed(Request* request) noexcept nogil:
+    return depart(FLIGHT_INDEXED, request)
+
+
 cdef int emulated_send(Request* request) noexcept nogil:
     return depart(FLIGHT_MESSAGE, request)
 
@@ -165,5 +178,6 @@ def start_emulator():
     """Reach the other PEs through the network that the segment's header describes."""
     net.emulated = True
     use_across_hosts(through_leaders(), post_after_latency)
-    start_transport(Transport(emulated_put, emulated_get, emulated_atomic, emulated_send,
-                              emulated_fence, emulated_quiet, land_flights, is_busy, NULL), None)
+    start_transport(Transport(emulated_put, emulated_get, emulated_atomic, emulated_indexed,
+                              emulated_send, emulated_fence, emulated_quiet, land_flights, is_busy,
+                              NULL), None)

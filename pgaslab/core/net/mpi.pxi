@@ -99,7 +99,7 @@ cdef bint mpi_batch(int kind, Request* request) noexcept nogil:
 cdef int prepare_to_flush(int pe) noexcept nogil:
     """While MPI waits for a one-sided call, it serves no packet and keeps the core."""
     cdef uint64_t unused
-    cdef Request echo = Request(pe, 0, <char*>&unused, 1, 8, 0, 0, 0, 0, True)
+    cdef Request echo = Request(pe, 0, <char*>&unused, 1, 8, 0, 0, 0, 0, True, NULL)
     poll_packets()
     # This follows the calls down the link. Once it is back, MPI has little left to wait for.
     return send_request(REQUEST_GET, &echo) if job.oversubscribed else 0
@@ -184,6 +184,32 @@ cdef int mpi_atomic(Request* request) noexcept nogil:
     return send_request(REQUEST_ATOMIC, request)
 
 
+cdef int mpi_indexed(Request* request) noexcept nogil:
+    cdef size_t each = 8 + request.width, done = 0, part
+    if not net.running:
+        return MPI_HAS_ENDED
+    if each > INDEXED_ROOM:
+        return move_one_by_one(request)
+    while done < request.count:
+        part = min(request.count - done, INDEXED_ROOM // each)
+        add_indexed(request, done, part)
+        done += part
+    return 0
+
+
+cdef int move_one_by_one(Request* request) noexcept nogil:
+    """Do an indexed request whose pieces fit in no packet. A put waits, to keep the order."""
+    cdef bint putting = request.how == INDEXED_PUT
+    cdef Request piece = Request(request.pe, 0, NULL, 1, request.width, 0, 0, 0, 0, putting, NULL)
+    cdef size_t k
+    cdef int error = 0
+    for k in range(request.count):
+        piece.offset = request.offset + request.places[k] * request.width
+        piece.data = request.data + k * request.width
+        error = error or (mpi_put(&piece) if putting else mpi_get(&piece))
+    return error
+
+
 cdef int mpi_send(Request* request) noexcept nogil:
     if not net.running:
         return MPI_HAS_ENDED
@@ -231,5 +257,5 @@ def start_mpi(list addresses not None, MpiSetup setup, describe_error):
         (<size_t*>&mpi.call)[k] = addresses[k]
     mpi.setup = setup
     use_across_hosts(through_leaders(), post_through_leader)
-    start_transport(Transport(mpi_put, mpi_get, mpi_atomic, mpi_send, mpi_fence, mpi_quiet,
-                              poll_packets, is_busy, mpi_batch), describe_error)
+    start_transport(Transport(mpi_put, mpi_get, mpi_atomic, mpi_indexed, mpi_send, mpi_fence,
+                              mpi_quiet, poll_packets, is_busy, mpi_batch), describe_error)

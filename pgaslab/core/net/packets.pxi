@@ -7,6 +7,7 @@
 cdef enum:
     # With MPI's header, under 8 KiB: over TCP, that is sent without waiting for the receiver.
     PACKET_BYTES = 8064
+    INDEXED_ROOM = PACKET_BYTES - 32  # after an `ItemHeader` and an `IndexedHeader`
     BUSY_NS = 5_000_000
     BUSY_NS_PER_BYTE = 4
     LONGEST_BUSY_NS = 1_000_000_000
@@ -16,7 +17,7 @@ cdef enum:
 
 cdef enum:
     # An item's kind, and what its `offset` is.
-    ITEM_PUT, ITEM_GET, ITEM_ATOMIC  # a place in the receiver's window
+    ITEM_PUT, ITEM_GET, ITEM_INDEXED, ITEM_ATOMIC  # a place in the receiver's window
     ITEM_FRAGMENT, ITEM_MESSAGE, ITEM_PULL  # the same
     ITEM_SLOT  # a place in the sync arrays
     ITEM_FETCHED  # the address that a get or an atomic gave for its answer
@@ -34,6 +35,12 @@ cdef struct Operands:
     uint64_t operand
     char* answer  # at the origin, or NULL
     uint64_t condition
+
+cdef struct IndexedHeader:
+    # What follows the header of an indexed item, whose `detail` is the request's `how`. Then come
+    # the places, and unless it is a get the values.
+    char* answer  # at the origin
+    uint32_t count, width
 
 cdef struct Packet:
     uint32_t origin, used
@@ -202,6 +209,22 @@ cdef void add_item(int pe, ItemHeader header, const void* data, bint send) noexc
     pack(pe, header, data)
     if send:
         send_batch(pe)
+    unlock_channel()
+
+
+cdef void add_indexed(Request* request, size_t first, size_t count) noexcept nogil:
+    """Add `count` pieces of an indexed request as one item."""
+    cdef char body[PACKET_BYTES]
+    cdef char* data = request.data + first * request.width
+    cdef size_t values = 0 if request.how == INDEXED_GET else count * request.width
+    cdef IndexedHeader header = IndexedHeader(data, count, request.width)
+    memcpy(body, &header, sizeof(header))
+    memcpy(body + sizeof(header), request.places + first, 8 * count)
+    memcpy(body + sizeof(header) + 8 * count, data, values)
+    lock_channel()
+    pack(request.pe, ItemHeader(request.offset, sizeof(IndexedHeader) + 8 * count + values,
+                                ITEM_INDEXED, request.how), body)
+    store_release(&channel.peers[request.pe].requested, channel.peers[request.pe].requested + 1)
     unlock_channel()
 
 

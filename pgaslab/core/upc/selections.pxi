@@ -8,6 +8,8 @@ cdef enum:
     SPARSE = 8
     # A larger selection is not gone through again for its excerpts.
     EXCERPTED = 4096
+    # Listed elements are located and prefetched so many at a time, which the first cache holds.
+    LISTED = 256
 
 cdef struct Share:
     # One owner's part in a selection. Offsets are from the start of its window.
@@ -16,6 +18,7 @@ cdef struct Share:
     size_t first, step, pieces  # its elements so far: `pieces`, from `first`, `step` apart
     bint scattered  # unless they are uneven
     Excerpts excerpts
+    Marker* marker  # for listed elements, or NULL
     char* staging  # stands in for `low` to `high` of a window that is not mapped
 
 cdef struct Selection:
@@ -183,6 +186,47 @@ cdef int move_with_transport(Selection* s) except -1 nogil:
     return complete()
 
 
+cdef inline void count_listed(Selection* s, const int32_t* pes, const uint64_t* places,
+                              size_t count) noexcept nogil:
+    """Count and mark listed elements, which the memory fetches meanwhile."""
+    cdef size_t base = s.array.offset, origin = s.array.origin, width = s.array.itemsize, offset, k
+    cdef bint traced = trace.transfers, mapped = not has_transport()
+    cdef Share* shares = s.shares
+    cdef Share* share
+    for k in range(count):
+        share, offset = &shares[pes[k]], base + places[k] * width
+        if mapped:
+            prefetch_line(job.window[pes[k]] + offset)
+        if not traced:
+            share.nbytes += width
+            continue
+        if rarely(not share.scattered):
+            share.marker = marker_of(s.array.allocation, offset, pes[k], s.putting)
+            count_strand(share, offset, width, 1, width)
+            follow_steps(share, offset, width, 1)
+        else:
+            share.nbytes += width
+            if rarely(offset < share.low or offset >= share.high):
+                share.low, share.high = min(share.low, offset), max(share.high, offset + width)
+        if share.marker != NULL:
+            mark_bytes(share.marker, offset - origin, offset - origin + width)
+
+
+cdef int move_listed(Selection* s, int32_t* pes, uint64_t* places, size_t batch) except -1 nogil:
+    """Move rows of one element each, `batch` at a time."""
+    cdef size_t done = 0, k
+    while done < <size_t>s.rows:
+        batch = min(batch, s.rows - done)
+        locate_list(s.array, s.starts + done, batch, pes, places)
+        count_listed(s, pes, places, batch)
+        for k in range(batch if s.observed else 0):
+            announce_element(s.array, OP_GET, pes[k], places[k])
+        move_indexed(INDEXED_PUT if s.putting else INDEXED_GET, s.array.offset, pes, places, batch,
+                     s.array.itemsize, s.local + done * s.local_step, s.local_step)
+        done += batch
+    return 0
+
+
 cdef void record_shares(Selection* s, uint64_t start) noexcept:
     """Record a transfer for each owner. Irregular gaps are recorded as if they were even."""
     cdef size_t itemsize = s.array.itemsize, width, stride
@@ -226,7 +270,7 @@ def shared_elements(Shared array not None, bint putting, cnp.ndarray starts not 
     """Move the elements `start + k * step`, for each start and k < `count`, counted row by row.
 
     `starts` is contiguous int64, and `step` is positive. `local` holds the elements in that order,
-    or for a put one value for them all. A put through a transport names no element twice.
+    or for a put one value for them all. Only with a `count` of 1 may it name an element twice.
     """
     cdef Descriptor* descriptor = array.descriptor
     cdef Selection s = Selection(
@@ -235,7 +279,11 @@ def shared_elements(Shared array not None, bint putting, cnp.ndarray starts not 
         instruments.access_scopes & SCOPE_PART)
     if s.rows * count * descriptor.itemsize == 0:
         return
-    s.shares = <Share*>calloc(job.npes, sizeof(Share))
+    # The instruments may put off a write, and must make a strict read themselves.
+    cdef bint listed = count == 1 and s.rows > 1 and not (s.observed and (putting or descriptor.strict))
+    cdef size_t batch = min(s.rows, INDEXED_BATCH if has_transport() else LISTED) if listed else 0
+    s.shares = <Share*>calloc(1, job.npes * sizeof(Share) + 12 * batch)
+    cdef uint64_t* places = <uint64_t*>(s.shares + job.npes)
     if s.shares == NULL:
         raise MemoryError
     if putting:
@@ -245,7 +293,9 @@ def shared_elements(Shared array not None, bint putting, cnp.ndarray starts not 
         if descriptor.strict:
             implied_quiet()
         with nogil:
-            if has_transport() and not s.observed:
+            if listed:
+                move_listed(&s, <int32_t*>(places + batch), places, batch)
+            elif has_transport() and not s.observed:
                 move_with_transport(&s)
             else:
                 visit(&s, True, True)

@@ -18,7 +18,14 @@ from pgaslab.records import SLOT_BYTES, Op
 _BARRIERS = (Op.BARRIER_ALL, Op.SYNC_ALL, Op.SYNC, Op.UPC_BARRIER, Op.TEAM_DESTROY)
 _REDUCTIONS = (Op.REDUCE, Op.SUM_INSCAN, Op.SUM_EXSCAN)
 #: In these each member ends with a piece from every member.
-_GATHERS = (Op.COLLECT, Op.FCOLLECT, Op.ALLTOALL, Op.UPC_ALL_GATHER_ALL, Op.UPC_ALL_EXCHANGE)
+_GATHERS: tuple[Op, ...] = (
+    Op.COLLECT,
+    Op.FCOLLECT,
+    Op.ALLTOALL,
+    Op.UPC_ALL_GATHER_ALL,
+    Op.UPC_ALL_EXCHANGE,
+)
+_GATHERS += (Op.UPC_ALL_SEND, Op.UPC_AT, Op.UPC_TAKE, Op.UPC_PUT, Op.UPC_HASH_MAP)
 
 
 class Member(NamedTuple):

@@ -1,0 +1,101 @@
+"""A hash map's keys as whole words, which are equal exactly when the keys are."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pgaslab.upc import _indexing, _snapshots
+
+
+def _fields(array: NDArray[Any]) -> Iterator[NDArray[Any]]:
+    """View the numbers and strings that an array's elements are made of."""
+    if array.dtype.names:
+        for name in array.dtype.names:
+            yield from _fields(array[name])
+    else:
+        yield from (array.real, array.imag) if array.dtype.kind == "c" else (array,)
+
+
+def _packed(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """Give a dtype with the same fields and no padding, whose bytes could be anything."""
+    if dtype.names:
+        return np.dtype([(name, _packed(dtype[name])) for name in dtype.names])
+    return np.dtype((_packed(dtype.base), dtype.shape)) if dtype.shape else dtype
+
+
+def _survives(array: NDArray[Any], dtype: np.dtype[Any]) -> bool:
+    """Tell whether all of an array comes back as it was from `dtype`."""
+    if array.dtype.kind in "iu" and dtype.kind in "iu":
+        limits = np.iinfo(dtype)
+        return bool(limits.min <= int(array.min()) and int(array.max()) <= limits.max)
+    for start in range(0, array.size, 1 << 16):
+        part = _indexing.flat_part(array, start, min(start + (1 << 16), array.size), array.dtype)
+        with np.errstate(all="ignore"):
+            back = part.astype(dtype).astype(array.dtype)
+        if not np.array_equal(back, part, equal_nan=array.dtype.kind in "fcmM"):
+            return False
+    return True
+
+
+def exactly(given: Any, dtype: np.dtype[Any], name: str) -> NDArray[Any]:
+    """Give an argument as an array that can be cast to `dtype` with nothing lost, or raise."""
+    is_array = hasattr(given, "dtype")
+    array = np.asarray(_snapshots.plain(given), dtype if dtype.names and not is_array else None)
+    if array.dtype == dtype or not array.size:
+        return array if array.size else np.empty(array.shape, dtype)
+    if array.dtype.kind == "O" or (array.dtype.kind == "f" and not is_array):
+        # NumPy makes floats of [1, 2**63], and pandas keeps strings as objects.
+        things = np.asarray(given, object)
+        if dtype.kind in "iu" and all(isinstance(x, int | np.integer) for x in things.flat):
+            numbers = [int(x) for x in things.flat]
+            return np.array(numbers, dtype).reshape(things.shape)
+        array = np.array(things.tolist())
+    if array.dtype.names and array.dtype.names == dtype.names:
+        for field in array.dtype.names:
+            exactly(array[field], dtype[field].base, f"{name}[{field!r}]")
+        return array
+    kinds = {"i": "biu", "u": "biu", "f": "biuf", "c": "biufc", "S": "SU", "U": "SU", "V": ""}
+    if array.dtype.kind not in kinds.get(dtype.kind, dtype.kind):
+        raise TypeError(f"{name} must be of dtype {dtype}, not {array.dtype}: convert with astype")
+    # NumPy calls the cast from int64 to float64 safe.
+    is_safe = array.dtype.kind == dtype.kind and np.can_cast(array.dtype, dtype)
+    if not (is_safe or _survives(array, dtype)):
+        raise ValueError(f"{name} has one that does not fit dtype {dtype}")
+    return array
+
+
+class Keys:
+    """Converts keys of `dtype`. 0.0 and -0.0 are one key, and so are all NaNs."""
+
+    def __init__(self, dtype: np.dtype[Any]) -> None:
+        self._dtype, packed = dtype, _packed(dtype)
+        fields = [field.dtype for field in _fields(np.empty(0, dtype))]
+        if any(field.kind == "f" and field.itemsize > 8 for field in fields):
+            raise TypeError(f"dtype {dtype} has unused bytes, so it cannot be a key: use float64")
+        nbytes = -(-packed.itemsize // 8) * 8
+        #: What the table takes a key for.
+        self.words = np.dtype(f"V{nbytes}")
+        self._padded = np.dtype({"names": ["key"], "formats": [packed], "itemsize": nbytes})
+        self._has_floats = any(field.kind == "f" for field in fields)
+        self._is_words = dtype.itemsize == nbytes and not self._has_floats and not dtype.names
+
+    def checked(self, keys: Any) -> NDArray[Any]:
+        return exactly(keys, self._dtype, "keys")
+
+    def pack(self, keys: NDArray[Any], start: int, stop: int) -> NDArray[Any]:
+        part = _indexing.flat_part(keys, start, stop, self._dtype)
+        if self._is_words:
+            return part.view(self.words)
+        padded = np.zeros(len(part), self._padded)
+        padded["key"] = part
+        for field in _fields(padded) if self._has_floats else ():
+            if field.dtype.kind == "f":
+                field[field == 0], field[np.isnan(field)] = 0, np.nan
+        return padded.view(self.words)
+
+    def unpack(self, words: NDArray[Any]) -> NDArray[Any]:
+        return np.ascontiguousarray(words.view(self._padded)["key"], self._dtype)
