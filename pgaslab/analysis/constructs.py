@@ -94,6 +94,9 @@ CONSTRUCTS: dict[Op, tuple[Kind, str]] = {
     Op.REDUCE: (Kind.COLLECTIVE, "`reduce`, `*_reduce`"),
     Op.SUM_INSCAN: (Kind.COLLECTIVE, "`sum_inscan`"),
     Op.SUM_EXSCAN: (Kind.COLLECTIVE, "`sum_exscan`"),
+    Op.ALLREDUCE: (Kind.COLLECTIVE, "`allreduce`"),
+    Op.BCAST: (Kind.COLLECTIVE, "`bcast`"),
+    Op.ALLGATHER: (Kind.COLLECTIVE, "`allgather`"),
     Op.ALLOC: (
         Kind.BOOKKEEPING,
         "`zeros`, `empty`, `array`, `new_lock` and the like; `upc.shared`",

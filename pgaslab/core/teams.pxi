@@ -101,7 +101,8 @@ cdef class Group:
         return spare, highest
 
     def allgather(self, int op, bytes payload, *, uint64_t count=0, dtype=None, uint32_t align=0,
-                  uint32_t allocation=0, uint32_t digest=0, split=(0, 0, 0)):
+                  uint32_t allocation=0, uint32_t digest=0, split=(0, 0, 0), int root=0,
+                  int reduction=0):
         """Give every member's payload, of any length. The collectives in Python are made of this.
 
         All members must agree on the other arguments, which are fields of `records.CALL`.
@@ -113,6 +114,7 @@ cdef class Group:
         cdef Call call = new_call(team, op)
         call.count, call.align, call.allocation, call.digest = count, align, allocation, digest
         call.split_start, call.split_stride, call.split_size = split
+        call.root, call.reduction = root, reduction
         if dtype is not None:
             call.kind, call.itemsize = (<cnp.dtype?>dtype).kind, dtype.itemsize
         begin_sync(&sync)

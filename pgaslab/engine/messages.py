@@ -57,6 +57,15 @@ class Transfer:
 
 
 @dataclass(frozen=True)
+class Assign:
+    """Do `array[index] = value` in the shared array that is allocation number `allocation`."""
+
+    allocation: int
+    index: Any
+    value: Any
+
+
+@dataclass(frozen=True)
 class Pull:
     """Answer with the next `nbytes` of a variable's pickle; `name` starts a new one."""
 
@@ -72,7 +81,7 @@ class Lookup:
     arguments: tuple[Any, ...]
 
 
-Task = Cell | Call | Transfer | Pull | Lookup | None
+Task = Cell | Call | Transfer | Assign | Pull | Lookup | None
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,7 @@ from typing import Any, NoReturn
 
 from pgaslab import core, runtime, shmem
 from pgaslab.engine.forks import exit_if_forked
+from pgaslab.engine.lone_mpi import LoneMpi
 from pgaslab.engine.tracebacks import format_user_traceback
 from pgaslab.errors import Cancelled
 
@@ -98,6 +99,7 @@ def _carry_out(launcher: Connection) -> int:
     faulthandler.register(signal.SIGTERM, task.crash_log, all_threads=False, chain=True)
     _prepare_streams(task.pe, launcher)
     _heed_threads(launcher)
+    LoneMpi(core.n_pes(), "start the program with `mpiexec -n N python`")
     if task.program.shmem4py:
         _stand_in_for_shmem4py()
     main = _become_main(task.program)

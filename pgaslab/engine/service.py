@@ -11,12 +11,14 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from functools import partial
 from typing import Any
 
-from pgaslab import core, runtime, shmem
+from pgaslab import core, runtime, shmem, upc
 from pgaslab.engine import lookup, values
 from pgaslab.engine.console import Console
 from pgaslab.engine.context import Follower
 from pgaslab.engine.forks import exit_if_forked
+from pgaslab.engine.lone_mpi import LoneMpi
 from pgaslab.engine.messages import (
+    Assign,
     Call,
     Cell,
     Failure,
@@ -34,6 +36,7 @@ from pgaslab.engine.namespace import Namespace
 from pgaslab.engine.payloads import register_source
 from pgaslab.engine.tracebacks import split_user_traceback
 from pgaslab.errors import Cancelled
+from pgaslab.upc import _liveness
 
 #: A value is sent back if its pickle fits in both limits: for one PE, and for all together.
 VALUE_BYTES = 64 << 20
@@ -58,6 +61,7 @@ class Service:
         self.names = self.namespace.names
         self.follower, self.reloader = Follower(), Reloader()
         self.chunks: Iterator[Any] = iter(())
+        self.lone_mpi = LoneMpi(npes, "restart with `%pgas restart --launcher mpi`")
 
     def serve(self, request: Request) -> Reply:
         with self.console.capturing(), _outside_event_loop():
@@ -82,6 +86,7 @@ class Service:
         # Fetching a value must work even while a module cannot be loaded.
         modules = context.modules if context and (payload or isinstance(task, Cell)) else None
         self.namespace.restore_given()
+        self.lone_mpi.begin_run()
         observed = request.check or request.watch
         work = self._prepare(task, observed)
         running = runtime.running(
@@ -129,7 +134,7 @@ class Service:
                     return partial(_raise, error)
             case Call():
                 return partial(self._call, task.payload)
-            case Transfer():
+            case Transfer() | Assign():
                 return partial(eval, _FROM_THE_NOTEBOOK, {"issue": partial(_transfer, task)})
             case Pull():
                 return partial(self._pull, task)
@@ -151,6 +156,7 @@ class Service:
 
         def work() -> Any:
             self.namespace.note_assigned(body)
+            self.lone_mpi.note_imports(body)
             exec(body, self.names)
             return eval(expression, self.names)
 
@@ -183,7 +189,12 @@ class Service:
         if task.name is not None:
             if task.name not in self.names:
                 return set(self.names)
-            self.chunks = values.chunks_of(self.names[task.name], task.nbytes)
+            value = self.names[task.name]
+            if isinstance(value, upc.SharedArray) and not value._fixed[0]:
+                # The notebook reads it from the heaps, once, and no PE has to hold all of it.
+                value._require_live()
+                value = values.WholeArray(value._whole.room)
+            self.chunks = values.chunks_of(value, task.nbytes)
         try:
             batch: list[tuple[int, bytes]] = next(self.chunks, [])
         except Exception as error:
@@ -234,7 +245,10 @@ def _raise(error: Exception) -> None:
     raise error
 
 
-def _transfer(task: Transfer) -> Any:
+def _transfer(task: Transfer | Assign) -> Any:
+    if isinstance(task, Assign):
+        _liveness.arrays[task.allocation][task.index] = task.value
+        return None
     target = runtime.current().heap.view(task.variable)[task.index]
     return getattr(shmem, task.routine)(target, *task.values, task.pe)
 

@@ -5,18 +5,35 @@ from __future__ import annotations
 import io
 import pickle
 from collections.abc import Iterator
+from dataclasses import dataclass
 from types import FunctionType
 from typing import Any
 
 import numpy as np
 
+from pgaslab import core
 from pgaslab.engine.pickling import Pickler, Reduction, reduce_for_notebook
+from pgaslab.telemetry.tables import Variable
 from pgaslab.units import format_size
 
 
 class _ValuePickler(Pickler):
     def reduce_class(self, cls: Any, reduction: Reduction) -> Reduction:
         return reduce_for_notebook(cls, reduction)
+
+
+class _PullPickler(_ValuePickler):
+    def reducer_override(self, obj: Any) -> Any:
+        if isinstance(obj, core.Shared):
+            return np.asarray(obj).__reduce_ex__(5)
+        return super().reducer_override(obj)
+
+
+@dataclass(frozen=True)
+class WholeArray:
+    """What a PE sends for a shared array that is pulled by name: where its parts lie."""
+
+    room: Variable
 
 
 class TooLarge(Exception):
@@ -73,7 +90,7 @@ def chunks_of(value: Any, nbytes: int) -> Iterator[list[tuple[int, bytes]]]:
     """
     buffers: list[pickle.PickleBuffer] = []
     head = io.BytesIO()
-    _ValuePickler(head, buffers.append).dump(value)
+    _PullPickler(head, buffers.append).dump(value)
     batch: list[tuple[int, bytes]] = []
     size = 0
     for number, frame in enumerate([head.getbuffer(), *(buffer.raw() for buffer in buffers)]):

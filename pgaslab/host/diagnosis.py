@@ -103,7 +103,9 @@ class _Snapshot:
             # In a collect, each PE has a count of its own.
             count = "" if op is Op.COLLECT else f"{call.count} x "
             parts.append(count + _elements(call))
-        if fully and op is Op.BROADCAST:
+        if fully and op is Op.ALLREDUCE:
+            parts += self._reduced(call)
+        if fully and op in (Op.BROADCAST, Op.BCAST):
             parts.append(f"root={call.root}")
         tst, sst = call.target_stride, call.source_stride
         if fully and op is Op.ALLTOALL and (tst, sst) != (1, 1):
@@ -117,6 +119,16 @@ class _Snapshot:
             return name
         team = f" with {name_pes(call.team)}" if call.team_size < self.n else ""
         return f"{name}({', '.join(parts)}){team}"
+
+    def _reduced(self, call: Call) -> list[str]:
+        """Spell an `allreduce`'s arguments. Of an array's shape, only a digest is known."""
+        calls = (state.call for state in self.states if state.call and state.call.op == call.op)
+        shapes = list(dict.fromkeys(c.digest for c in calls if c.digest and c.count == call.count))
+        value = f"an array of {call.count}" if call.digest else "a value that is no array"
+        if call.digest and len(shapes) > 1:
+            value += f" in shape {shapes.index(call.digest) + 1}"
+        name = f'"{Operator(call.reduction).name.lower()}"' if call.reduction else "a function"
+        return [value, f"op={name}"]
 
     def doing(self, state: PEState, fully: bool) -> tuple[str, str, str]:
         """Say what a PE does, for one PE and for several, and where."""

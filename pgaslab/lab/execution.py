@@ -151,6 +151,8 @@ class Execution:
         message = replace(message, check=request.check, watch=request.watch, shake=request.shake)
         idle = replace(message, task=None)
         messages = [message if request.origin in (None, pe) else idle for pe in range(host.n)]
+        for pe, piece in enumerate(request.pieces):
+            messages[pe] = replace(message, pushed=piece)
         wake = self._submission.wake
         replies = self._replies = self._engines.send(messages)
 

@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import builtins
-import math
 import os
-import sys
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -13,13 +10,11 @@ from dataclasses import replace
 from time import monotonic
 from typing import TYPE_CHECKING, Any, Self
 
-import numpy as np
-
 from pgaslab import seeds
 from pgaslab.engine import context
-from pgaslab.engine.messages import Lookup, Transfer
-from pgaslab.host.heaps import check_pe
-from pgaslab.lab import access, requests
+from pgaslab.engine.messages import Lookup
+from pgaslab.lab import requests
+from pgaslab.lab.data import LabData
 from pgaslab.lab.feed import Feed
 from pgaslab.lab.options import NAMES, config_of, updated
 from pgaslab.lab.requests import NotebookCell
@@ -40,7 +35,7 @@ if TYPE_CHECKING:
     from pgaslab.results.sweep import Sweep
 
 
-class Lab:
+class Lab(LabData):
     """`n` PEs, each with a symmetric heap, started at once: on this machine unless told otherwise.
 
     `n` is 4, or as many as the hosts' slots, the allocation, the profile or the client gives.
@@ -202,79 +197,6 @@ class Lab:
         if step and isinstance(code, NotebookCell):
             self._scheduler.refuse_if_stepping()
         return self._submit(request, step)
-
-    def put(self, name: str, value: Any, pe: int, *, index: Any = ..., origin: int = 0) -> None:
-        """Do `name[index] = value` in PE `pe`'s copy of a symmetric array.
-
-        `index` is a basic NumPy index, such as `np.s_[2:5]`. PE `origin` issues the put, as a
-        run of its own. If the lab is busy or has crashed, the heap is written directly.
-        """
-        pe, origin = check_pe(pe, self.n), check_pe(origin, self.n, "origin")
-        with self._scheduler.host(use=True) as host:
-            [variable] = access.look_up(host, name, [pe], self._scheduler.running)
-            index, shape = access.selection(variable, index)
-            value = access.staged(variable, shape, value)
-            if self._scheduler.state != "ready":
-                self._scheduler.note_direct_write()
-                host.write(variable, pe, index, value)
-                self._scheduler.changes += 1
-                return
-        self._issue(Transfer("put", variable, index, (value,), pe), origin)
-
-    def get(self, name: str, pe: int | None = None, *, index: Any = ...) -> Any:
-        """Copy `name[index]` from PE `pe`; without `pe`, from every PE, along a new first axis.
-
-        No PE takes part, so this works while they are busy, stuck or dead.
-        """
-        pes = range(self.n) if pe is None else [check_pe(pe, self.n)]
-        with self._scheduler.host(use=True) as host:
-            found = access.look_up(host, name, pes, self._scheduler.running)
-            variables = dict(zip(pes, found, strict=True))
-            access.check_stackable(variables, index)
-            copies = [host.read(variable, each, index) for each, variable in variables.items()]
-        return np.stack(copies) if pe is None else copies[0]
-
-    def atomic(
-        self, op: str, name: str, *values: Any, pe: int, index: Any = ..., origin: int = 0
-    ) -> Any:
-        """Apply an atomic operation to one element, `name[index]`, on PE `pe`.
-
-        `op` names one of `shmem.atomic_*`, and `values` are its own: `"fetch_add", "c", 1` or
-        `"compare_swap", "c", cond, value`. Gives the old value, if the operation fetches.
-        `origin` is as for `put`.
-        """
-        op = access.check_atomic(op, values)
-        pe, origin = check_pe(pe, self.n), check_pe(origin, self.n, "origin")
-        with self._scheduler.host(use=True) as host:
-            [variable] = access.look_up(host, name, [pe], self._scheduler.running)
-            index, shape = access.selection(variable, index)
-            if (size := math.prod(shape)) != 1:
-                raise ValueError(f"an atomic acts on one element of {name}, not {size}: index it.")
-            if self._scheduler.state != "ready":
-                self._scheduler.note_direct_write()
-                old = host.atomic(op, variable, pe, index, *values)
-                self._scheduler.changes += 1
-                return old
-        return self._issue(Transfer(f"atomic_{op}", variable, index, values, pe), origin)
-
-    def heap(self) -> pd.DataFrame:
-        """A row for each allocation: `name, offset, size, dtype, shape, file, line`.
-
-        `offset` and `size` are in bytes, and `file` and `line` say where it was made.
-        """
-        from pgaslab.analysis.tables import heap_table
-
-        with self._scheduler.host(use=True) as host:
-            return heap_table(host.allocations())
-
-    def push(self, /, **names: Any) -> None:
-        """Give every PE a private copy of each value or function, under its keyword's name."""
-        pushed = requests.payload_of(names, sys._getframe(1).f_globals)
-        self._perform(RunRequest(None, pushed=pushed, trace=False, internal=True))
-
-    def pull(self, name: str) -> list[Any]:
-        """Copy the value of `name`, however large, from each PE."""
-        return requests.pull(name, self.n, lambda request: self._perform(request).values)
 
     def look_up(self, question: Callable[..., Any], *args: Any, timeout: float) -> list[Any] | None:
         """Give each PE's `question(names, *args)`, for Tab and `?`. It is imported by name.
@@ -445,19 +367,6 @@ class Lab:
         future = (SteppedRun if step else RunFuture)(submission, self)
         self._scheduler.enqueue(submission)
         return future
-
-    def _issue(self, transfer: Transfer, origin: int) -> Any:
-        submission = Submission(RunRequest(transfer, origin=origin))
-        self._scheduler.perform(submission)
-        reply = submission.replies.get(origin)
-        if reply is not None and reply.failure is not None:
-            # The PE only stood in for the notebook, so its refusal is the notebook's own.
-            kind = getattr(builtins, reply.failure.kind, None)
-            if kind in (TypeError, ValueError, OverflowError, IndexError):
-                raise kind(reply.failure.message)
-        if submission.error is not None:
-            raise submission.error from None
-        return submission.values[origin]
 
 
 _current: Lab | None = None

@@ -123,9 +123,12 @@ def pull(name: str, n: int, perform: Callable[[RunRequest], list[Any]]) -> list[
             for number, chunk in batch:
                 mine[number] += chunk
         first = None
-    pulled = [values.assemble(each) for each in frames]
-    _pulled[name] = pickling.fingerprint(pulled)
-    return pulled
+    return [values.assemble(frames.pop(0)) for _ in range(n)]
+
+
+def note_pulled(name: str, value: Any) -> None:
+    """Remember that this value of `name` came from the PEs."""
+    _pulled[name] = pickling.fingerprint(value)
 
 
 def _check(name: str, batches: list[Any]) -> None:

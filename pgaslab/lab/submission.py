@@ -27,6 +27,8 @@ class RunRequest:
 
     task: Task
     pushed: Payload | None = None
+    #: What each PE gets in place of `pushed`, under the same names.
+    pieces: tuple[Payload, ...] = ()
     origin: int | None = None
     trace: bool = True
     timeout: float | None = None

@@ -16,7 +16,7 @@ from IPython.core.completer import (
 )
 
 from pgaslab.host.heaps import ATOMICS
-from pgaslab.magics import control, flags, inquiry, spmd
+from pgaslab.magics import control, flags, inquiry, spmd, variables
 
 _IDENTIFIER = "pgaslab"
 _MAGIC = re.compile(r"\s*(?:[\w, ]+=\s*)?%(%spmd|pgas|shmem_(?:put|get|atomic))\s+(.*)")
@@ -117,7 +117,7 @@ def _among_flags(shell: Any, magic: str, line: str) -> Offer:
         return _of_kind("instance", inquiry.arrays()), True
     if isinstance(wanted, flags.Names):
         history = shell.history_manager.input_hist_raw
-        there = shell.user_ns if last == "--push" else inquiry.members("", "", "", history)
+        there = shell.user_ns if last in variables.INWARD else inquiry.members("", "", "", history)
         own = (k for k in there if k not in shell.user_ns_hidden and k not in vars(builtins))
         return _of_kind("instance", own), True
     listed = str(wanted.metavar).split("|") if "|" in str(wanted.metavar) else []

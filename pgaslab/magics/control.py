@@ -38,6 +38,7 @@ _COMMAND_LIST = "\n".join(f"%pgas {command:<10} {job}" for command, job in COMMA
 
 OTHER_MAGICS = """
 %%spmd [-n N] [--push A,B] [--pull A,B] [--out NAME] [--no-trace] [--events N] [--timeout S]
+       [--share A,B [--block B] [--grid G]] [--scatter A,B] [--gather A,B]
        [--check] [--watch] [--shake SEED] [--background | --step]
        [--network SPEC [--latency T] [--bandwidth R]]
     Run the cell on every PE, where np, shmem, upc, jit, me and npes are defined.
@@ -47,6 +48,7 @@ OTHER_MAGICS = """
     Check a student's answer with the cell's asserts, whose messages are the hints.
 %shmem_put x[2:5], [7, 8, 9], pe=2             write to a PE's copy of a symmetric array
 %shmem_get x, pe=2                             read it; without pe, read every PE's
+%shmem_get A[2:, 0]                            read a shared array, by its global index
 %shmem_atomic fetch_add, counter[0], 1, pe=0   change one element atomically
 %shmem_heap                                    list the allocations
 

@@ -51,8 +51,6 @@ class _Line:
         fewest, most, takes = _ARGUMENTS[magic]
         if not fewest <= len(call.args) <= most:
             self.refuse(f"it takes {takes}.")
-        if magic != "get" and "pe" not in self.keywords:
-            self.refuse("say which PE's copy, with pe=.")
 
     def refuse(self, why: str) -> NoReturn:
         example = _EXAMPLES[self._magic]
@@ -84,14 +82,14 @@ class HeapMagics(Magics):
     @needs_local_scope
     @line_magic
     def shmem_put(self, line: str, local_ns: dict[str, Any] | None = None) -> None:
-        """Write to one PE's copy of a symmetric array.
+        """Write to one PE's copy of a symmetric array, or to a shared array.
 
-        %shmem_put TARGET, VALUE, pe=P [, origin=Q]
+        %shmem_put TARGET, VALUE [, pe=P] [, origin=Q]
         %shmem_put x[2:5], [7, 8, 9], pe=2
 
         TARGET is an array on the PEs, with any basic NumPy index. VALUE and the index are
         evaluated in the notebook, and broadcast as NumPy assignment does. PE Q (by default 0)
-        issues the put, so it shows as traffic.
+        issues the put, so it shows as traffic. A shared array takes a global index and no `pe`.
         """
         with plain_errors():
             words = _Line("put", line, self.shell, local_ns)
@@ -107,8 +105,9 @@ class HeapMagics(Magics):
         %shmem_get SOURCE [, pe=P]
         y = %shmem_get x[2:5], pe=2
 
-        Without `pe`, every PE's copy is stacked along a new first axis. This works while the
-        PEs are busy, and after one has crashed.
+        Without `pe`, every PE's copy is stacked along a new first axis, but a shared array comes
+        whole, and its index is a global one. This works while the PEs are busy, and after one has
+        crashed.
         """
         with plain_errors():
             words = _Line("get", line, self.shell, local_ns)
@@ -121,11 +120,11 @@ class HeapMagics(Magics):
     def shmem_atomic(self, line: str, local_ns: dict[str, Any] | None = None) -> Any:
         """Change one element atomically, and return its old value if the operation fetches.
 
-        %shmem_atomic OP, TARGET, VALUE..., pe=P [, origin=Q]
+        %shmem_atomic OP, TARGET, VALUE... [, pe=P] [, origin=Q]
         %shmem_atomic fetch_add, counter[0], 1, pe=0
 
         OP is fetch, set, swap, compare_swap, inc, add, and, or, xor, or one of the last five
-        with fetch_ before it.
+        with fetch_ before it. A shared array takes a global index and no `pe`.
         """
         with plain_errors():
             # Quoted, since `and` and `or` are not names.

@@ -5,14 +5,13 @@ from __future__ import annotations
 import argparse
 from typing import Any
 
-from IPython.core.error import UsageError
 from IPython.core.magic import Magics, cell_magic, magics_class
 
 from pgaslab import seeds
-from pgaslab.errors import PgasError, did_you_mean
+from pgaslab.errors import PgasError
 from pgaslab.lab import NotebookCell
 from pgaslab.lab.screen import Screen
-from pgaslab.magics import experiment, flags, inquiry
+from pgaslab.magics import experiment, flags, inquiry, variables
 from pgaslab.magics.background import follow
 from pgaslab.magics.check import show_check
 from pgaslab.magics.control import lab_for
@@ -22,10 +21,8 @@ from pgaslab.magics.values import ends_in_semicolon, format_values
 
 def _parser() -> flags.Parser:
     parser = flags.Parser("%%spmd", "Run the cell on every PE.")
-    names: dict[str, Any] = {"action": flags.Names, "nargs": "+", "default": [], "metavar": "A,B"}
     parser.add_argument("-n", type=flags.count, help="the number of PEs, if no lab runs yet")
-    parser.add_argument("--push", **names, help="send the notebook's variables and functions in")
-    parser.add_argument("--pull", **names, help="bring variables out, as a list with one a PE")
+    variables.add_flags(parser)
     parser.add_argument(
         "--out", type=flags.name, metavar="NAME", help="keep the result, even if it fails"
     )
@@ -86,15 +83,9 @@ class SpmdMagics(Magics):
     def _run(self, options: argparse.Namespace, cell: str) -> None:
         shell: Any = self.shell
         names = shell.user_ns
-        for name in options.push:
-            if name not in names:
-                raise UsageError(
-                    f"--push: the notebook has no {name!r}.{did_you_mean(name, names)}"
-                )
         varied = experiment.is_asked_for(PARSER, options)
         options.background |= options.step
-        if options.pull and options.background:
-            raise UsageError("--pull would have to wait for the run. Pull in a later cell.")
+        variables.check(options, names)
         model = what_if(options)
         silent = ends_in_semicolon(cell)
         lab = lab_for(options.n)
@@ -104,6 +95,7 @@ class SpmdMagics(Magics):
         if varied:
             experiment.run_cell(lab, code, options, names)
             return
+        variables.send(lab, options, names)
         how = {name: getattr(options, name) for name in _RUN_OPTIONS}
         if options.background:
             future = lab.submit(code, step=options.step, **how)
@@ -126,6 +118,6 @@ class SpmdMagics(Magics):
         if not silent:
             Screen().show(format_values(run.values))
         show_check(run)
-        names.update({name: lab.pull(name) for name in options.pull})
+        variables.fetch(lab, options, names)
         if model is not None:
             model(run)

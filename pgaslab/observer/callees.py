@@ -36,7 +36,8 @@ from pgaslab.observer import (
 from pgaslab.observer.call import Call
 
 #: These of ours read arrays, or lists of them, where the core does not see it.
-_READING = (shmem.array, shmem.full, upc.forall)
+_SYNCHRONISING = (shmem.array, shmem.full, shmem.allreduce, shmem.bcast, shmem.allgather)
+_READING = (*_SYNCHRONISING, upc.forall)
 _MEMORY = (np.ndarray, np.flatiter, np.void)
 _PLOTTING = ("matplotlib.pyplot", "matplotlib.axes")
 _WRAPPERS = ("functools", "contextlib")
@@ -179,10 +180,11 @@ def _plan(call: Call) -> None:
     call.name = name if owner == "builtins" else f"{owner}.{name}".removesuffix(".__call__")
     if inner is not None and _is_followed(call, inner):
         return
-    if function is shmem.array or function is shmem.full:
-        # These end with a barrier, so their reads must be reported before the call.
+    if any(function is reader for reader in _SYNCHRONISING):
+        # Other PEs learn that these have been called, so their reads are reported before the call.
         before = Call(name=call.name)
-        before.reads(call.given)
+        if function is not shmem.bcast or _is_root(*call.args, **call.keywords):
+            before.reads([x for x in call.given if not callable(x)])
         before.finish(None)
     elif isinstance(function, np.vectorize) or function is upc.forall:
         call.reads([x for x in call.given if not callable(x)])
@@ -200,6 +202,10 @@ def _plan(call: Call) -> None:
         rule(call)
     elif not _wraps_users(function, inner):
         _miss_if_given(call)
+
+
+def _is_root(obj: Any, root: int = 0, team: shmem.Team | None = None) -> bool:
+    return bool((team or shmem.TEAM_WORLD).my_pe() == root)
 
 
 def _rule_for(function: Any, module: str, owner: str, name: str) -> python_calls.Rule | None:

@@ -30,13 +30,14 @@ except ImportError as error:
         'An OTF2 export needs the otf2 package: pip install "pgaslab[otf2]"'
     ) from error
 
+_BROADCASTS = (Op.BROADCAST, Op.BCAST)
 _COLLECTIVES = {
     "BARRIER": (Op.BARRIER_ALL, Op.SYNC_ALL, Op.SYNC, Op.UPC_BARRIER, Op.UPC_WAIT, Op.END),
-    "BCAST": (Op.BROADCAST, Op.UPC_ALL_BROADCAST),
+    "BCAST": (*_BROADCASTS, Op.UPC_ALL_BROADCAST),
     "SCATTER": (Op.UPC_ALL_SCATTER,),
     "GATHER": (Op.UPC_ALL_GATHER,),
     "ALLGATHER": (Op.FCOLLECT, Op.UPC_ALL_GATHER_ALL),
-    "ALLGATHERV": (Op.COLLECT,),
+    "ALLGATHERV": (Op.COLLECT, Op.ALLGATHER),
     "ALLTOALL": (Op.ALLTOALL, Op.UPC_ALL_EXCHANGE),
     "ALLTOALLV": (
         Op.UPC_ALL_PERMUTE,
@@ -46,7 +47,7 @@ _COLLECTIVES = {
         Op.UPC_PUT,
         Op.UPC_HASH_MAP,
     ),
-    "ALLREDUCE": (Op.REDUCE,),
+    "ALLREDUCE": (Op.REDUCE, Op.ALLREDUCE),
     "REDUCE": (Op.UPC_ALL_REDUCE,),
     "SCAN": (Op.SUM_INSCAN, Op.UPC_ALL_PREFIX_REDUCE),
     "EXSCAN": (Op.SUM_EXSCAN,),
@@ -156,7 +157,7 @@ class _Archive:
         """By team and number, the root's rank. Only the root's own event says that it is one."""
         events, roots = self._trace.events, {}
         seen: Counter[tuple[int, int]] = Counter()
-        calls = events[events["op"] == Op.BROADCAST]
+        calls = events[np.isin(events["op"], _BROADCASTS)]
         for pe, team, is_root in (
             [] if self._trace.dropped else calls[["pe", "team", "is_root"]].tolist()
         ):
@@ -229,7 +230,7 @@ class _Archive:
                 lane.enter(self._region(op, region), start, max(start, end), source)
                 if op in _COLLECTIVE_OF:
                     root = _NO_ROOT
-                    if op == Op.BROADCAST:
+                    if op in _BROADCASTS:
                         root = self._roots.get((team, broadcasts[team]), root)
                         broadcasts[team] += 1
                     window = self._window(allocation, team)

@@ -223,23 +223,27 @@ class Heap:
         return memory
 
     @contextmanager
-    def scratch(self, like: NDArray[Any]) -> Iterator[NDArray[Any]]:
-        """Lend an array in C order that other PEs can reach, though they make none."""
+    def scratch(self, like: NDArray[Any], user: str) -> Iterator[NDArray[Any]]:
+        """Lend `user` an array in C order that other PEs can reach, though they make none."""
         span = max(-(-like.nbytes // _LINE), 1) * _LINE
         # Beyond the heap's limit if there is room, where no other thread's allocation will go.
         offset = max(core.find_room(lowest, span, _LINE) for lowest in (self._limit, 0))
         mapping, start = self._window.mapping, self._window.heap_offset + offset
-        if offset < 0 or not mapping.commit(start, span):
-            raise MemoryError(
-                f"a collective on an array in Fortran order needs {format_size(span)} more of the "
-                'heap for a copy. Allocate the array with order="C".'
-            )
+        lack = MemoryError(
+            f"{user} needs {format_size(span)} more of the heap for a copy. "
+            "Free or `del` arrays, or start with a larger --heap."
+        )
+        if offset < 0:
+            raise lack
+        # Before the commit, during which another thread may look for room.
         memory = core.add_block(offset, like.nbytes, span, 1, 0)
         try:
+            if not mapping.commit(start, span):
+                raise lack
             yield np.ndarray(like.shape, like.dtype, memory)
         finally:
-            core.remove_block(offset)
             self._segment.release(start, span)
+            core.remove_block(offset)
 
     def identify(self, array: NDArray[Any], name: str) -> int:
         """Give the id of the live allocation that `array` is the whole of."""

@@ -49,4 +49,4 @@ class Hooks:
         raise error
 
     def scratch(self, like: NDArray[Any]) -> AbstractContextManager[NDArray[Any]]:
-        return pe.current().heap.scratch(like)
+        return pe.current().heap.scratch(like, "a collective on an array in Fortran order")

@@ -10,6 +10,7 @@ Complete      quiet, fence, barrier_all
 Wait          wait_until, test, signal_wait_until
 Update        atomic_add, atomic_fetch_add, atomic_compare_swap, ...; new_lock, set_lock, clear_lock
 Combine       broadcast, sum_reduce, max_reduce, ..., collect, fcollect, alltoall
+              allreduce, bcast, allgather, which take private values and return the result
 
 A remote place is named by a slice of the caller's own copy: `x[3:4]`, since `x[3]` is only a
 number. `size` counts elements. `team` is by default `TEAM_WORLD`, and all its PEs must make the
@@ -77,6 +78,7 @@ from pgaslab.shmem._untyped import (
     iput8, iput16, iput32, iput64, iput128, ibput8, ibput16, ibput32, ibput64, ibput128,
     iget8, iget16, iget32, iget64, iget128, ibget8, ibget16, ibget32, ibget64, ibget128,
 )
+from pgaslab.shmem._values import allreduce, bcast, allgather
 # fmt: on
 
 __all__ = [name for name in dir() if not name.startswith("_")]

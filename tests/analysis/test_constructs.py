@@ -46,6 +46,8 @@ LINES = {
     "shmem.alltoall(y, x)": "alltoall:sync",
     "shmem.sum_reduce(y, x, algorithm='ring')": "reduce:sync step_get:sync step_signal:sync",
     "shmem.sum_inscan(y, x), shmem.sum_exscan(y, x)": "sum_inscan:sync sum_exscan:sync",
+    "shmem.allreduce(1), shmem.bcast(1)": "allreduce:sync bcast:sync",
+    "shmem.allgather(1)": "allgather:sync",
     "shmem.free(shmem.zeros(1))": "alloc:overhead free:overhead",
     "team = shmem.TEAM_WORLD.split_2d(1)[0]": "team_split:overhead",
     "shmem.sync(team), team.destroy()": "sync:sync team_destroy:overhead",

@@ -100,6 +100,19 @@ def test_the_heap_magics_reach_every_host(cell):
     assert cell("lab.push(k=5); lab.run('k *= me'); lab.pull('k')").value == [0, 5, 10, 15]
 
 
+def test_data_goes_to_every_host_and_comes_back(cell):
+    cell("import numpy as np; A, items = np.arange(35.0).reshape(5, 7), list('abcdef')")
+    shown = cell("""%%spmd --share A --block 2,* --scatter items --gather items --out run
+from mpi4py import MPI
+A.local[:] += shmem.allreduce(len(items))
+MPI.COMM_WORLD.size""")
+    assert (cell("run.values").value, "one rank" in shown.text) == ([4] * 4, False)
+    assert cell("items").value == list("abcdef")
+    cell("%shmem_put A[4, 6], 0")
+    assert cell("lab.get('A').ravel().tolist()").value == [*range(6, 40), 0]
+    assert cell("lab.get('A', index=np.s_[1:4:2, 6]).tolist()").value == [19, 33]
+
+
 def test_the_notebooks_atomics_and_those_of_running_pes_exclude_each_other(cell):
     cell("""
 lab.run("count, stop = shmem.zeros(1, 'i8'), shmem.zeros(1, 'i8')")

@@ -193,6 +193,10 @@ def test_the_heap_magics(kernel):
         ("%pgas affinity taget", "Did you mean 'target'"),
         ("%pgas strat", "Did you mean 'start'"),
         ("%pgas stop now", "unknown word 'now'"),
+        ("%%spmd --share absent\ntarget[:] = 1", "the notebook has no 'absent'"),
+        ("%%spmd --pull x --gather x\ntarget[:] = 1", "choose one"),
+        ("%%spmd --background --gather x\ntarget[:] = 1", "Gather in a later cell"),
+        ("%%spmd --block 2\ntarget[:] = 1", "--share"),
         ("%shmem_put target, 1", "pe="),
         ("%shmem_put target, 1, pe=4", "0 to 3"),
         ("%shmem_put taget, 1, pe=0", "target"),
@@ -258,3 +262,14 @@ def test_check_shows_its_report_as_text(kernel):
     assert "line 4 | shmem.p(d[&quot;&lt;b&gt;&quot;], me, 0)" in report["text/html"]
     (report,) = kernel.run("%%spmd --check\ndel d").displays
     assert report["text/plain"] == "The checker saw every access, and found no mistake."
+
+
+@pytest.mark.slow
+def test_data_is_shared_scattered_and_gathered(kernel):
+    kernel.run("import numpy as np\nM, items = np.arange(20).reshape(4, 5), list('abc')")
+    flags = "--share M --block *,1 --grid 2x2 --scatter items --gather items,M"
+    shown = kernel.run(f"%%spmd {flags}\nM.local[:] *= 2\nitems *= 2\nM.block, M.grid")
+    assert shown.text == "[PEs 0-3] ((2, 1), (2, 2))\n"
+    assert kernel.value("''.join(items), int(M.sum())") == "('aabbcc', 380)"
+    kernel.run("%shmem_put M[1:, 0], -1")
+    assert kernel.value("column = %shmem_get M[:, 0]\ncolumn.tolist()") == "[0, -1, -1, -1]"

@@ -110,6 +110,13 @@ def emit_barrier(int op, bint orders=True):
         emit_departure(op, 0, 0)
 
 
+def emit_exchange(Group group, int op, int first, int end):
+    """Emit a collective on private values, which gave this PE those of members `first` to `end`."""
+    if check.active:
+        emit_arrival(&group.team, op, 0)
+        emit_departure(op, first, end)
+
+
 cdef void emit_part(CheckEvent event, PyObject* array, size_t first, size_t count,
                     size_t step=1) noexcept:
     """Emit `count` elements of one of a collective's arrays, from number `first` on."""

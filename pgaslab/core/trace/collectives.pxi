@@ -29,9 +29,9 @@ cdef void record_copy(int op, int source, int target, uint32_t allocation, size_
     record_delivery(&call, source, target, nbytes, trace_start())
 
 
-def record_deliveries(int op, uint32_t allocation, sizes):
-    """Record that this PE has just got `sizes[pe]` bytes from each PE, in the collective `op`."""
-    for pe, nbytes in enumerate(sizes):
+def record_deliveries(int op, uint32_t allocation, sizes, pes=None):
+    """Record that this PE has just got `sizes` bytes from `pes`, or from each PE, in a collective."""
+    for pe, nbytes in enumerate(sizes) if pes is None else zip(pes, sizes):
         record_copy(op, pe, job.me, allocation, nbytes, trace_start())
 
 

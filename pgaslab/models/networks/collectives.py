@@ -16,10 +16,11 @@ from pgaslab.models.networks.simulation import Action, Step
 from pgaslab.records import SLOT_BYTES, Op
 
 _BARRIERS = (Op.BARRIER_ALL, Op.SYNC_ALL, Op.SYNC, Op.UPC_BARRIER, Op.TEAM_DESTROY)
-_REDUCTIONS = (Op.REDUCE, Op.SUM_INSCAN, Op.SUM_EXSCAN)
+_REDUCTIONS = (Op.REDUCE, Op.ALLREDUCE, Op.SUM_INSCAN, Op.SUM_EXSCAN)
 #: In these each member ends with a piece from every member.
 _GATHERS: tuple[Op, ...] = (
     Op.COLLECT,
+    Op.ALLGATHER,
     Op.FCOLLECT,
     Op.ALLTOALL,
     Op.UPC_ALL_GATHER_ALL,
@@ -90,19 +91,19 @@ class Collective:
     def _eager_bytes(self, pe: int) -> int | None:
         """The bytes that a member sends to each other one, if they fit in a single exchange."""
         nbytes = self.members[pe].nbytes
-        if self.op == Op.FCOLLECT:
+        if self.op in (Op.FCOLLECT, Op.ALLGATHER):
             nbytes //= len(self.pes)
         if nbytes > SLOT_BYTES:
             return None
-        if self.op == Op.BROADCAST:
+        if self.op in (Op.BROADCAST, Op.BCAST):
             return nbytes if pe == self.root else 0
-        return nbytes if self.op in (*_REDUCTIONS, Op.FCOLLECT, Op.ALLTOALL) else None
+        return nbytes if self.op in (*_REDUCTIONS, Op.FCOLLECT, Op.ALLGATHER, Op.ALLTOALL) else None
 
     def _copies(self, pe: int) -> Iterator[Step]:
         op, root, others = self.op, self.root, self._others(pe)
         nbytes = self.members[pe].nbytes
         piece = nbytes // len(self.pes)
-        if op in (Op.BROADCAST, Op.UPC_ALL_BROADCAST):
+        if op in (Op.BROADCAST, Op.BCAST, Op.UPC_ALL_BROADCAST):
             yield Step(Action.GET, root, nbytes)
         elif op == Op.UPC_ALL_SCATTER:
             yield Step(Action.GET, root, piece)
