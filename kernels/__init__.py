@@ -6,8 +6,8 @@ which every PE calls, and which times the work, checks the answer and returns a 
     from pgaslab.kernels import cg
     cg.run("W")
 
-What several kernels have in common is in `report`, `spread`, `compiling`, `npb`, `sorting` and
-`files`.
+What several kernels have in common is in `report`, `spread`, `compiling`, `npb`, `sorting`,
+`matrices` and `files`.
 """
 
 from __future__ import annotations
@@ -31,7 +31,12 @@ MODULES = {
     "odd-even-sort": "odd_even_sort",
     "shear-sort": "shear_sort",
     "bitonic-sort": "bitonic_sort",
+    "sample-sort": "sample_sort",
     "heat": "heat",
+    "histogram": "histogram",
+    "index-gather": "index_gather",
+    "kmer": "kmer",
+    "bfs": "bfs",
 }
 
 

@@ -1,4 +1,4 @@
-"""Reads images and matrices. A file gives the right values, or an `InputError` with the cause."""
+"""Reads the kernels' input. A file gives the right values, or an `InputError` with the cause."""
 
 from __future__ import annotations
 
@@ -29,6 +29,15 @@ _WHOLE = r"[-+]?\d+"
 _REAL = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?"
 _VALUES = {"real": _REAL, "double": _REAL, "integer": _WHOLE, "pattern": ""}
 _BANNER = re.compile(r"\s*%%?matrixmarket +matrix +(coordinate|array) +([a-z]+) +([a-z-]+) *\n")
+_ADVICE = (
+    "Save UTF-16 as UTF-8, take the file out of an archive, and end a compressed file's name with "
+    ".gz or .bz2"
+)
+
+#: IUPAC's codes for an uncertain base, a masked one, and the gaps of an alignment.
+_UNKNOWN = "NRYSWKMBDHVX-."
+_BASES = str.maketrans(f"U{_UNKNOWN}", "T" + "N" * len(_UNKNOWN), "\t")
+_NO_BASE = re.compile(f"[^\tACGTU{re.escape(_UNKNOWN)}]", re.IGNORECASE | re.ASCII)
 
 
 def _cause(error: Exception) -> object:
@@ -113,13 +122,12 @@ def read_matrix(file: Name) -> sparse.csr_array:
     A symmetric matrix gets both its triangles, a pattern's entries are 1, and entries that a
     general matrix lists twice add up.
     """
-    text = _text(file)
+    text = _plain_numbers(_text(file))
     banner = _BANNER.match(text)
     if banner is None:
         raise InputError(
             f"{file} is empty, or no Matrix Market file, whose first line is like %%MatrixMarket "
-            "matrix coordinate real general. Save UTF-16 as UTF-8, take the .mtx file out of an "
-            "archive, and end a compressed file's name with .gz or .bz2"
+            f"matrix coordinate real general. {_ADVICE}"
         )
     form, field, symmetry = banner.groups()
     if field not in _VALUES:
@@ -148,15 +156,54 @@ def read_matrix(file: Name) -> sparse.csr_array:
     return matrix
 
 
+def read_graph(file: Name) -> sparse.csr_array:
+    """A square matrix, in which each entry is an edge from its row to its column."""
+    matrix = read_matrix(file)
+    if (shape := matrix.shape)[0] != shape[1]:
+        raise InputError(f"{file} is {shape[0]} x {shape[1]}, and a graph's matrix must be square")
+    return matrix
+
+
+def read_sequences(file: Name) -> list[str]:
+    """The sequences of a FASTA or FASTQ file, in the letters ACGT, with N for any unknown base."""
+    from Bio.SeqIO.FastaIO import SimpleFastaParser
+    from Bio.SeqIO.QualityIO import FastqGeneralIterator
+
+    text = _text(file)
+    if text.lstrip().startswith("@"):
+        records = FastqGeneralIterator(io.StringIO(text.lstrip()))
+    elif (text := re.sub(r"(?m)^;.*", "", text).lstrip()).startswith(">"):
+        records = SimpleFastaParser(io.StringIO(text))
+    else:
+        raise InputError(
+            f"{file} is empty, or neither FASTA, which starts with >, nor FASTQ, which starts with "
+            f"@. {_ADVICE}"
+        )
+    sequences: list[str] = []
+    try:
+        for title, letters, *_ in records:
+            if odd := _NO_BASE.search(letters):
+                raise ValueError(f"{title[:60]!r} has {odd[0]!r}, which is no base of DNA or RNA")
+            sequences.append(letters.upper().translate(_BASES))
+    except ValueError as error:
+        raise InputError(f"{file}, record {len(sequences) + 1}: {error}") from None
+    return sequences
+
+
 def _text(file: Name) -> str:
-    """The file's lines in lower case, with plain spaces, and "e" for Fortran's exponent "d"."""
+    """The text of a file, whose name may end in .gz or .bz2."""
     path = Path(file).expanduser()
     try:
         # Bytes that are not UTF-8 do no harm in a comment, and are refused anywhere else.
         with fileinput.hook_compressed(path, "r", encoding="utf-8-sig", errors="replace") as lines:
-            text = lines.read().lower().replace("\t", " ").replace("\xa0", " ")
+            return str(lines.read())
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"cannot read {file}: {_cause(error)}") from None
+
+
+def _plain_numbers(text: str) -> str:
+    """The lines in lower case, with plain spaces, and "e" for Fortran's exponent "d"."""
+    text = text.lower().replace("\t", " ").replace("\xa0", " ")
     return re.sub(r"d(?<=[\d.]d)(?=[-+\d])", "e", text) + "\n"
 
 

@@ -8,10 +8,8 @@ from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Any
 
-import numpy as np
-
 from pgaslab import shmem
-from pgaslab.kernels.spread import gather, total
+from pgaslab.kernels.spread import gather
 
 
 class InputError(ValueError):
@@ -27,15 +25,14 @@ def check_size(size: object, what: str, least: int = 1, most: int = 2**40) -> No
 
 def on_pe_0(step: Callable[..., Any], *arguments: object) -> Any:
     """Have PE 0 alone take a step and get its result. All PEs call, and all share a refusal."""
-    result, refusal = None, b""
+    result = refusal = None
     if shmem.my_pe() == 0:
         try:
             result = step(*arguments)
         except InputError as error:
-            refusal = str(error).encode(errors="replace")
-    if length := total(len(refusal)):
-        message = gather(np.frombuffer(refusal.ljust(length), np.uint8))[0]
-        raise InputError(message.tobytes().decode())
+            refusal = str(error)
+    if refusal := shmem.bcast(refusal):
+        raise InputError(refusal)
     return result
 
 

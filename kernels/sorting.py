@@ -1,4 +1,4 @@
-"""What the three sorts share.
+"""What the sorts share.
 
 A textbook's sorting network has one key on each processor, and two processors compare and swap.
 With a sorted block on each PE the same network still sorts, if two PEs merge their blocks and one
@@ -59,8 +59,13 @@ def run_sort(name: str, size: int, sort: Callable[[Keys], int]) -> Report:
     keys[: len(mine)] = random_keys(mine)
     with Stopwatch() as watch:
         place = sort(keys)
-    ranks = share(size, place)
+    return judge(name, size, watch.seconds, keys[keys < BOUND], share(size, place))
+
+
+def judge(name: str, size: int, seconds: float, keys: Keys, ranks: range) -> Report:
+    """Report on a sort that should have left this PE with the `keys` of these `ranks`."""
     expected = np.sort(random_keys(range(size)))[ranks.start : ranks.stop]
-    verified = everywhere(np.array_equal(keys[keys < BOUND], expected))
-    median = total(keys[size // 2 - ranks.start] if size // 2 in ranks else 0)
-    return Report(name, size, watch.seconds, median, verified, size / 1e6, "Mkey")
+    verified = everywhere(len(keys) == len(ranks) and np.array_equal(keys, expected))
+    middle = size // 2 - ranks.start
+    median = total(keys[middle] if 0 <= middle < len(keys) else 0)
+    return Report(name, size, seconds, median, verified, size / 1e6, "Mkey")

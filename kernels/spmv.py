@@ -16,6 +16,7 @@ from scipy import sparse
 from pgaslab import upc
 from pgaslab.kernels import files
 from pgaslab.kernels.compiling import Compiler
+from pgaslab.kernels.matrices import deal_rows
 from pgaslab.kernels.report import Report, Stopwatch, check_size, on_pe_0
 from pgaslab.kernels.spread import block, everywhere, share, total
 
@@ -42,23 +43,6 @@ def made_up(n: int) -> sparse.csr_array:
     return sparse.csr_array((values.ravel(), columns.ravel(), starts), shape=(len(i), n))
 
 
-def load(file: files.Name) -> tuple[int, sparse.csr_array]:
-    """The number of rows in a Matrix Market file, which thread 0 reads, and this thread's rows."""
-    whole = on_pe_0(files.read_matrix, file)
-    height, width, count = total((0, 0, 0) if whole is None else (*whole.shape, whole.nnz))
-    starts = upc.shared(height + 1, np.int64, block=0)
-    columns, values = upc.shared(count, np.int64, block=0), upc.shared(count, float, block=0)
-    if upc.MYTHREAD == 0:
-        starts[:], columns[:], values[:] = whole.indptr, whole.indices, whole.data
-    upc.barrier()
-    rows = share(height)
-    mine = starts[rows.start : rows.stop + 1]
-    entries = slice(mine[0], mine[-1])
-    part = (values[entries].copy(), columns[entries].copy(), mine - mine[0])
-    upc.barrier()
-    return height, sparse.csr_array(part, shape=(len(rows), width))
-
-
 def vector(places: range) -> Array:
     """A part of x, which is 1, 2, ... 7, 1, 2, ..."""
     return 1.0 + np.arange(places.start, places.stop) % 7
@@ -67,7 +51,9 @@ def vector(places: range) -> Array:
 def run(size: int = 1_000_000, opt: int = 3, file: files.Name | None = None) -> Report:
     """Multiply a test matrix of `size` rows, or the one in `file`. The result is the sum of y."""
     check_size(size, "the number of rows")
-    height, a = (size, made_up(size)) if file is None else load(file)
+    height, a = (
+        (size, made_up(size)) if file is None else deal_rows(on_pe_0(files.read_matrix, file))
+    )
     width = a.shape[1]
     x, y = upc.shared(width, block=block(width)), upc.shared(height, block=block(height))
     x.local[:] = vector(share(width))

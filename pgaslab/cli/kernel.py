@@ -26,6 +26,8 @@ from pgaslab.kernels import MODULES
 from pgaslab.launch.guard import Guard
 
 _JSON_FIRST = ("kernel", "size", "pes", "opt", "seconds", "result", "verified")
+#: The options that only one kernel has.
+_OWN = {"k": "-k", "canonical": "--canonical", "source": "--source"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -37,9 +39,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--opt", type=int, choices=range(4), metavar="K", help="the optimiser's level, 0 to 3"
     )
     parser.add_argument(
-        "--file", dest="input", metavar="FILE", help="sobel's image, or spmv's Matrix Market file"
+        "--file",
+        dest="input",
+        metavar="FILE",
+        help="an image for sobel, Matrix Market for spmv and bfs, FASTA or FASTQ for kmer",
     )
     parser.add_argument("-o", "--output", metavar="FILE", help="save sobel's edges as an image")
+    parser.add_argument("-k", type=int, metavar="K", help="kmer: a word's length (default: 21)")
+    parser.add_argument(
+        "--canonical",
+        action="store_true",
+        default=None,
+        help="kmer: count a word and its reverse complement as one",
+    )
+    parser.add_argument(
+        "--source", type=int, metavar="V", help="bfs: the vertex to start from (default: 1)"
+    )
     parser.add_argument("--json", action="store_true", help="print the report as JSON")
     parser.set_defaults(refuse_unknown=parser.refuse_unknown, extra=[])  # type: ignore[attr-defined]
 
@@ -84,7 +99,9 @@ def _options(args: argparse.Namespace, accepted: Any) -> dict[str, Any]:
     # argparse finds a FILE only straight after NAME.
     for word in args.extra:
         if word.startswith("-"):
-            args.refuse_unknown("argument", word, ["--size", "--opt", "--file", "--json"])
+            args.refuse_unknown(
+                "argument", word, ["--size", "--opt", "--file", "--json", *_OWN.values()]
+            )
     files = [file for file in (args.file, args.input, *args.extra) if file is not None]
     size = None if args.size is None else _size(args.size)
     if isinstance(size, str) and "file" in accepted and os.path.exists(args.size):
@@ -96,6 +113,10 @@ def _options(args: argparse.Namespace, accepted: Any) -> dict[str, Any]:
     if args.output is not None and "output" not in accepted:
         args.refuse(f"{args.name} writes no file. To keep its report, redirect the output.")
     given = {"size": size, "opt": args.opt, "file": next(iter(files), None), "output": args.output}
+    for name, flag in _OWN.items():
+        given[name] = getattr(args, name)
+        if given[name] is not None and name not in accepted:
+            args.refuse(f"{args.name} takes no {flag}")
     if args.opt is not None and "opt" not in accepted:
         print(f"pgaslab kernel: {args.name} compiles nothing, so --opt is unused", file=sys.stderr)
     return {key: value for key, value in given.items() if value is not None and key in accepted}

@@ -28,6 +28,14 @@ def test_a_compiled_kernel_takes_a_file_and_reports_compiling_apart(shell):
     assert report["compile_seconds"] > 0
 
 
+@pytest.mark.slow
+def test_a_kernel_gets_its_own_options(shell):
+    (shell.folder / "reads.fa").write_text(">one\nAAATTT\n")
+    done = shell.call("kernel", "kmer", "-n", 2, "-k", 3, "--canonical", "reads.fa", "--json")
+    rows = json.loads(done.stdout)["tables"]["The commonest"]
+    assert rows == [{"k-mer": "AAA", "count": 2}, {"k-mer": "AAT", "count": 2}]
+
+
 def test_the_plain_report_says_that_it_verified(shell, either_path):
     done = shell.call("kernel", "heat", "-n", 2, "--size", 16)
     assert (done.returncode, done.stderr) == (0, "")
@@ -56,6 +64,7 @@ def test_what_the_pes_refuse_is_one_line(shell, words, cause):
         ("heat --sise 3", "Did you mean --size"),
         ("heat -n 0", r"\b1\b"),
         ("heat 64", "reads no file"),
+        ("heat -k 3", "takes no -k"),
         ("heat -o out.png", "writes no file"),
         ("sobel --opt 4", "invalid choice"),
         ("sobel in.png --size 64", "one file or one size"),

@@ -12,6 +12,7 @@ OPTIONS = {
     **{module: {"size": "S"} for module in ("ep", "cg", "npb_is", "mg", "ft")},
     "stream": {"size": 8, "opt": 3},
     "forall": {"size": 8, "opt": 1},
+    "kmer": {"size": 300},
 }
 
 
