@@ -35,7 +35,7 @@ function(add_extension name folders)
 endfunction()
 
 # Fused multiply-adds would make a reduction's bits depend on the compiler's choice of loop.
-add_extension(_core ".;net;trace;fast;upc;check;jit;probe" -O3 -ffp-contract=off)
+add_extension(_core ".;net;trace;fast;upc;check;jit;c;probe" -O3 -ffp-contract=off)
 target_link_libraries(_core PRIVATE Threads::Threads)
 # Left to itself, the compiler stops inlining in a module of this size, and a put takes a third longer.
 # Cython before 3.3 has inline functions that call themselves, and cannot be built so.
@@ -43,6 +43,20 @@ target_compile_options(_core PRIVATE "-DCYTHON_INLINE=inline __attribute__((alwa
 if(CMAKE_C_COMPILER_ID STREQUAL "GNU")
   target_compile_options(_core PRIVATE -fno-plt -fno-inline-functions-called-once)
 endif()
+
+# OpenSHMEM for C programs: the headers, and the library that calls `_core`.
+file(GLOB templates ${here}/c/*.in)
+add_custom_command(
+  OUTPUT ${made}/c/library.c
+  COMMAND Python::Interpreter ${here}/c/generate.py ${made}/c
+  DEPENDS ${here}/c/generate.py ${here}/c/table.py ${templates} ${here}/../records.py
+  VERBATIM)
+add_library(pgaslab_shmem SHARED ${made}/c/library.c)
+target_include_directories(pgaslab_shmem PRIVATE ${here}/c ${made}/c/include)
+target_compile_options(pgaslab_shmem PRIVATE -O2 -fno-strict-aliasing)
+set_target_properties(pgaslab_shmem PROPERTIES C_STANDARD 11 C_VISIBILITY_PRESET hidden SUFFIX .so)
+install(TARGETS pgaslab_shmem DESTINATION pgaslab/core/lib)
+install(DIRECTORY ${made}/c/include DESTINATION pgaslab/core)
 
 # Only a checked run needs these two: the hooks on the PEs, and the detector beside them.
 add_extension(_hooks check/hooks -O2 -fwrapv)

@@ -113,6 +113,13 @@ include "jit/chunks.pxi"
 include "jit/forall.pxi"
 include "jit/exports.pxi"
 
+# What C programs call.
+include "c/calls.pxi"
+include "c/arguments.pxi"
+include "c/accesses.pxi"
+include "c/synchronisation.pxi"
+include "c/entries.pxi"
+
 # The benchmarks' loops.
 include "probe/loops.pxi"
 include "probe/steps.pxi"

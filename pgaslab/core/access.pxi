@@ -1,8 +1,13 @@
 # The one path of every put, get and atomic of a program: from `shmem`, `upc` or compiled code.
 
+cdef inline bint has_buffer(Access* access) noexcept nogil:
+    """Whether the local side is the program's own memory, and not a value in passing."""
+    return access.array != NULL or access.flags & ACCESS_BUFFER
+
+
 cdef inline bint is_nonblocking(Access* access) noexcept nogil:
     """Whether it may be finished after the call returns, which takes an array that stays."""
-    return access.array != NULL and not access.flags & (ACCESS_PACKED | ACCESS_IMMEDIATE) and (
+    return has_buffer(access) and not access.flags & (ACCESS_PACKED | ACCESS_IMMEDIATE) and (
         op_is(access.op, OP_FLAG_NONBLOCKING | OP_FLAG_ATOMIC))
 
 
@@ -22,7 +27,7 @@ cdef inline int move_data(Access* access) except -1 nogil:
         else:
             get_strided(access.pe, access.at.offset, access.local, access.shape, blocking)
         retake_gil(python)
-    if not blocking and rarely(not is_mapped(access.pe)):
+    if not blocking and rarely(not is_mapped(access.pe)) and access.array != NULL:
         hold_array(access.array)
     return 0
 

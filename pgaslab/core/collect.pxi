@@ -98,7 +98,7 @@ cdef int all_to_all(target, source, tst, sst, size, team) except -1:
     cdef Group group = group_of_team(team)
     prepare(&c, group, OP_ALLTOALL, target, source)
     c.call.target_stride, c.call.source_stride = at_least(tst, "tst", 1), at_least(sst, "sst", 1)
-    cdef size_t members = c.team.size, itemsize = c.call.itemsize
+    cdef size_t members = c.team.size
     cdef size_t target_room = blocks_in(count_of(target), c.call.target_stride, 1)
     cdef size_t source_room = blocks_in(count_of(source), c.call.source_stride, 1)
     if size is None:
@@ -110,11 +110,16 @@ cdef int all_to_all(target, source, tst, sst, size, team) except -1:
             )
     set_count(&c, count_to_move(size, target_room // members, source_room // members))
     c.written *= members
-    cdef size_t last = c.call.count * members - 1
-    if c.call.count and overlaps(&c, (last * c.call.target_stride + 1) * itemsize,
+    require_apart(&c)
+    return run_collective(run_alltoall, &c)
+
+
+cdef int require_apart(Collective* c) except -1:
+    cdef size_t last = c.call.count * c.team.size - 1, itemsize = c.call.itemsize
+    if c.call.count and overlaps(c, (last * c.call.target_stride + 1) * itemsize,
                                  (last * c.call.source_stride + 1) * itemsize):
         raise refusals.overlapping()
-    return run_collective(run_alltoall, &c)
+    return 0
 
 
 cdef int run_alltoall(Collective* c) except -1 nogil:

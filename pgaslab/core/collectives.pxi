@@ -16,7 +16,7 @@ cdef struct Collective:
     Call call
     Buffers own
     Address target, source
-    PyObject* target_array
+    PyObject* target_array  # both are NULL in a call from C
     PyObject* source_array
     size_t written  # the bytes that this member's target receives
     size_t own_place  # in a collect: how many bytes of those come before this member's
@@ -79,13 +79,17 @@ cdef inline void describe_collective(Sync* announced, Collective* c) noexcept:
     announced.is_root = c.call.op == OP_BROADCAST and c.call.root == c.team.rank
 
 
+cdef inline bint is_out_of_order(PyObject* array) noexcept:
+    return array != NULL and is_transposed(<cnp.ndarray>array)
+
+
 cdef int run_collective(Procedure procedure, Collective* c) except -1:
     cdef Sync announced
     describe_collective(&announced, c)
     begin_sync(&announced)
     claim_channels(c.team)
     try:
-        if is_transposed(<cnp.ndarray>c.target_array) or is_transposed(<cnp.ndarray>c.source_array):
+        if is_out_of_order(c.target_array) or is_out_of_order(c.source_array):
             run_on_copies(procedure, c)
         elif c.written < LONG_COPY:
             procedure(c)

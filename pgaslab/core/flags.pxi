@@ -128,6 +128,26 @@ cdef inline bint test_flags(WaitSet* flags) except -1:
     return sync.succeeded
 
 
+cdef inline void resume_round_robin(WaitSet* flags) noexcept nogil:
+    cdef RoundRobin last = round_robins[flags.at.offset % 251]
+    if flags.mode == ANY and last.offset == flags.at.offset and last.allocation == flags.at.allocation:
+        flags.next = last.next if last.next < flags.count else 0
+
+
+cdef inline void advance_round_robin(WaitSet* flags) noexcept nogil:
+    if flags.mode == ANY and flags.found:
+        round_robins[flags.at.offset % 251] = RoundRobin(flags.at.offset, flags.next + 1,
+                                                         flags.at.allocation)
+
+
+cdef bint check_flags(WaitSet* flags, bint block) except -1:
+    """Wait for a set, or else test it. Give whether it has passed."""
+    resume_round_robin(flags)
+    cdef bint over = await_flags(flags) == 0 if block else test_flags(flags)
+    advance_round_robin(flags)
+    return over
+
+
 cdef object check_set(int mode, bint block, bint vector, ivars, cmp, value, status):
     cdef WaitSet flags
     cdef cnp.ndarray values, excluded, offsets, passed
@@ -143,21 +163,15 @@ cdef object check_set(int mode, bint block, bint vector, ivars, cmp, value, stat
     if is_transposed(ivars):
         offsets = np.array([element_offset(ivars, k) for k in range(flags.count)], np.intp)
         flags.offsets = <Py_ssize_t*>data_of(offsets)
-    cdef RoundRobin* last = &round_robins[flags.at.offset % 251]
     if mode == SOME:
         passed = np.empty(flags.count, np.intp)
         flags.passed = <Py_ssize_t*>data_of(passed)
-    elif mode == ANY and last.offset == flags.at.offset and last.allocation == flags.at.allocation:
-        flags.next = last.next if last.next < flags.count else 0
-    cdef bint over = await_flags(&flags) == 0 if block else test_flags(&flags)
+    cdef bint over = check_flags(&flags, block)
     if mode == ALL:
         return None if block else over
     if mode == SOME:
         return passed[:flags.found].tolist()
-    if not flags.found:
-        return None
-    last[0] = RoundRobin(flags.at.offset, flags.next + 1, flags.at.allocation)
-    return flags.next
+    return flags.next if flags.found else None
 
 
 def wait_until(ivar, cmp, value):

@@ -20,6 +20,7 @@ cdef enum:
     ACCESS_IMMEDIATE = 16  # no instrument may put it off
     ACCESS_UNCHANGED = 32  # an atomic that turned out to leave the element as it was
     ACCESS_CACHED = 64  # UPC's cache knows of it
+    ACCESS_BUFFER = 128  # `local` is a C program's own memory, with or without an `array`
 
 cdef struct Context:
     # A communication context: the operations that one fence orders and one quiet completes.

@@ -14,6 +14,7 @@ cdef struct Job:
     uint64_t epoch  # this run's sequence numbers start here, so a failed run leaves none to repair
     uint32_t phase  # how many barriers of all PEs this run has passed
     uint64_t cancelled_at
+    bint abandoned  # this PE is to stop as if the run were cancelled: a thread of its has failed
     char* window[MAX_PES]  # each PE's window, or NULL if only the transport reaches it
 
 cdef enum:
@@ -101,11 +102,19 @@ cdef inline void yield_if_oversubscribed() noexcept:
 # The supervisor ends a run early by writing the run's number in the header.
 
 cdef inline bint run_is_cancelled() noexcept nogil:
-    return load_acquire(&job.header.cancelled) == job.records.state.run
+    return load_acquire(&job.header.cancelled) == job.records.state.run or job.abandoned
+
+
+cdef inline void abandon_run(bint abandoned) noexcept nogil:
+    job.abandoned = abandoned
+
+
+cdef inline void note_cancellation() noexcept nogil:
+    job.cancelled_at = nanoseconds()
 
 
 cdef int raise_cancelled() except -1 with gil:
-    job.cancelled_at = nanoseconds()
+    note_cancellation()
     raise Cancelled
 
 

@@ -27,6 +27,10 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "pgaslab needs a littl
 #define bit_length(v) ((v) ? 64 - __builtin_clzll(v) : 0)
 #define rarely(c) __builtin_expect(!!(c), 0)
 
+/* While a thread is in a routine that C called: the address that the routine returns to. */
+static _Thread_local void *c_caller;
+#define set_caller(address) (c_caller = (address))
+
 static inline uint64_t nanoseconds(void) {
     struct timespec now;
 #ifdef __APPLE__

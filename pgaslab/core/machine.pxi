@@ -13,6 +13,8 @@ cdef extern from "machine.h" nogil:
     void compiler_barrier()
     int bit_length(uint64_t value)
     bint rarely(bint condition)
+    void* c_caller
+    void set_caller(void* address)
     uint64_t nanoseconds()
     void choose_clock()
     uint64_t tick()  # the CPU's own clock, which is quicker to read

@@ -62,13 +62,17 @@ def signal_fetch(signal):
     """Return the value of this PE's `signal`."""
     cdef Access access
     describe_signal(&access, OP_ATOMIC_FETCH, signal)
+    return look_at_signal(&access)
+
+
+cdef uint64_t look_at_signal(Access* access) except? 0xFFFFFFFFFFFFFFFF nogil:
+    """A look at this PE's own memory is no traffic, and needs no transport."""
     cdef uint64_t value
-    # It is a look at this PE's own memory, which is no traffic and needs no transport.
     access.scope = SCOPE_PART | SCOPE_RUNTIME | SCOPE_LOOK
     access.local, access.context.domain = <char*>&value, DOMAIN_ANY
-    begin_access(&access)
-    value = load_acquire(<uint64_t*>data_of(signal))
-    end_access(&access)
+    begin_access(access)
+    value = load_acquire(<uint64_t*>local_address(access.at.offset))
+    end_access(access)
     return value
 
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from pgaslab import core
 from pgaslab.host import Host
 from pgaslab.host.diagnosis import diagnose
-from pgaslab.runtime import pe, runs, threads
+from pgaslab.runtime import c_threads, pe, runs, threads
 from pgaslab.transport import launchers
 
 
@@ -39,7 +39,7 @@ class Hooks:
                 core.start_run()
 
     def is_single_threaded(self) -> bool:
-        return threads.is_single_threaded()
+        return threads.is_single_threaded() and (not core.return_address() or c_threads.are_idle())
 
     def raise_deadlock(self) -> None:
         """Raise the deadlock of a job of one PE, which has nobody else to notice it."""

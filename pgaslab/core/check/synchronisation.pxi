@@ -45,7 +45,7 @@ cdef int emit_wait(WaitSet* waits, int op, bint passed) except -1:
     cdef size_t k, found = 0
     cdef bint held
     # A caller that takes the value may rely on it, and not only on the comparison.
-    if waits.returns_value and not frames.drops_result(frames.user_frame()):
+    if waits.returns_value and (c_caller != NULL or not frames.drops_result(frames.user_frame())):
         waits.compare, waits.value = COMPARE_EQ, waits.seen
     look.nbytes, look.number_kind, look.domain = waits.width, waits.kind, DOMAIN_ANY
     lock_sequence(job.me)
@@ -117,14 +117,16 @@ def emit_exchange(Group group, int op, int first, int end):
         emit_departure(op, first, end)
 
 
-cdef void emit_part(CheckEvent event, PyObject* array, size_t first, size_t count,
+cdef void emit_part(CheckEvent event, Collective* c, size_t first, size_t count,
                     size_t step=1) noexcept:
-    """Emit `count` elements of one of a collective's arrays, from number `first` on."""
-    cdef cnp.ndarray whole = <cnp.ndarray>array
-    cdef size_t start = offset_of(data_of(whole)), itemsize = cnp.PyArray_ITEMSIZE(whole), k
-    if is_transposed(whole) and count < count_of(whole):
+    """Emit `count` elements of a collective's target, or else its source, from number `first` on."""
+    cdef bint writes = event.flags & CHECK_FLAG_WRITES
+    cdef PyObject* array = c.target_array if writes else c.source_array
+    cdef size_t start = c.own.target if writes else c.own.source, itemsize = c.call.itemsize, k
+    if is_out_of_order(array) and count < count_of(<cnp.ndarray>array):
         for k in range(count):
-            emit_blocks(event, job.me, start + element_offset(whole, first + k * step), itemsize)
+            emit_blocks(event, job.me, start + element_offset(<cnp.ndarray>array, first + k * step),
+                        itemsize)
     elif step == 1:
         emit_blocks(event, job.me, start + first * itemsize, count * itemsize)
     else:
@@ -145,27 +147,27 @@ cdef void emit_collective(Collective* c) noexcept:
     emit_arrival(team, op, 0)
     emit_departure(op, 0, 0)
     if op == OP_ALLTOALL:
-        emit_part(read, c.source_array, 0, written, c.call.source_stride)
-        emit_part(write, c.target_array, 0, written, c.call.target_stride)
+        emit_part(read, c, 0, written, c.call.source_stride)
+        emit_part(write, c, 0, written, c.call.target_stride)
     elif op == OP_BROADCAST:
         first, end = c.call.root, c.call.root + (written > 0)
         if team.rank == first:
-            emit_part(read, c.source_array, 0, sent)
+            emit_part(read, c, 0, sent)
         if team.rank != first or not in_place:
-            emit_part(write, c.target_array, 0, written)
+            emit_part(write, c, 0, written)
     elif op == OP_COLLECT or op == OP_FCOLLECT:
-        emit_part(read, c.source_array, 0, sent)
+        emit_part(read, c, 0, sent)
         before = after = c.own_place // itemsize
         if c.own.source == c.own.target + c.own_place:
             after += sent
-        emit_part(write, c.target_array, 0, before)
-        emit_part(write, c.target_array, after, written - after)
+        emit_part(write, c, 0, before)
+        emit_part(write, c, after, written - after)
     else:
         end = end if op == OP_REDUCE else min(end, team.rank)
-        emit_part(read, c.source_array, 0, sent)
+        emit_part(read, c, 0, sent)
         if in_place:
             write.flags = CHECK_FLAG_WRITES
-        emit_part(write, c.target_array, 0, written)
+        emit_part(write, c, 0, written)
     emit_departure(op, first, end)
 
 

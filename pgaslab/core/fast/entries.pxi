@@ -39,7 +39,7 @@ cdef inline bint are_plain_sides(PyObject* target, PyObject* source) noexcept:
             and plain_dtype(target) == plain_dtype(source))
 
 
-cdef inline bint is_simple_run() noexcept:
+cdef inline bint is_simple_run() noexcept nogil:
     """Whether the job is on one host, with no instrument but the tracer."""
     return instruments.count == 1 and not has_transport()
 
@@ -159,23 +159,31 @@ cdef PyObject* fast_fetch_add(PyObject* module, PyObject** args, Py_ssize_t coun
     return routes.fetch_add.full(module, args, count, keywords)
 
 
-cdef PyObject* fast_barrier_all(PyObject* module, PyObject** args, Py_ssize_t count,
-                                PyObject* keywords) except NULL:
+cdef inline int post_world_barrier(Team* world) except -1 nogil:
     global world_barrier
-    if count or keywords != NULL or not is_simple_run():
-        return routes.barrier_all.full(module, args, count, keywords)
-    cdef Team* team = &WORLD.team
     if rarely(world_barrier.op == OP_NONE):
-        world_barrier = new_call(team, OP_BARRIER_ALL)
+        world_barrier = new_call(world, OP_BARRIER_ALL)
         sign(&world_barrier)
-    post_signed(team, &world_barrier, NULL, 0)
+    return post_signed(world, &world_barrier, NULL, 0)
+
+
+cdef inline int finish_world_barrier() except -1:
     # The tracer's work costs nothing while the posts are on their way between the cores.
     cdef Sync announced
-    describe_sync(&announced, SYNC_BARRIER, OP_BARRIER_ALL, team)
+    describe_sync(&announced, SYNC_BARRIER, OP_BARRIER_ALL, &WORLD.team)
     start_sync_timing(&announced)
-    await_posts(team, &world_barrier)
+    await_posts(&WORLD.team, &world_barrier)
     trace_sync(&announced)
     next_phase()
+    return 0
+
+
+cdef PyObject* fast_barrier_all(PyObject* module, PyObject** args, Py_ssize_t count,
+                                PyObject* keywords) except NULL:
+    if count or keywords != NULL or not is_simple_run():
+        return routes.barrier_all.full(module, args, count, keywords)
+    post_world_barrier(&WORLD.team)
+    finish_world_barrier()
     return new_none()
 
 

@@ -50,11 +50,12 @@ cdef inline void record_collective(Sync* call, uint64_t end) noexcept:
         mark_collective(c)
 
 
-cdef void mark_part(PyObject* array, Address at, size_t first, size_t count, size_t step,
-                    bint writes) noexcept:
-    """Mark `count` elements of one of a collective's arrays, from number `first` on."""
-    cdef size_t itemsize = cnp.PyArray_ITEMSIZE(<cnp.ndarray>array), k
-    if not is_transposed(<cnp.ndarray>array) or count == count_of(<cnp.ndarray>array):
+cdef void mark_part(Collective* c, size_t first, size_t count, size_t step, bint writes) noexcept:
+    """Mark `count` elements of a collective's target, or else its source, from number `first` on."""
+    cdef PyObject* array = c.target_array if writes else c.source_array
+    cdef Address at = c.target if writes else c.source
+    cdef size_t itemsize = c.call.itemsize, k
+    if not is_out_of_order(array) or count == count_of(<cnp.ndarray>array):
         mark(job.me, shifted(at, first * itemsize), count, itemsize, step * itemsize, writes)
         return
     for k in range(count):
@@ -76,7 +77,7 @@ cdef void mark_collective(Collective* c) noexcept:
         # The member's own piece is in place already.
         before = c.own_place // itemsize
         after = before + sent
-    mark_part(c.source_array, c.source, 0, sent, c.call.source_stride, False)
+    mark_part(c, 0, sent, c.call.source_stride, False)
     if before:
-        mark_part(c.target_array, c.target, 0, before, 1, True)
-    mark_part(c.target_array, c.target, after, written - after, c.call.target_stride, True)
+        mark_part(c, 0, before, 1, True)
+    mark_part(c, after, written - after, c.call.target_stride, True)

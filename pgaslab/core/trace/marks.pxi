@@ -239,7 +239,7 @@ cdef inline void mark_atomic(Access* access) noexcept nogil:
         mark(access.pe, access.at, 1, width, 0, False)
     if op_is(access.op, OP_FLAG_WRITES) and not spared:
         mark(access.pe, access.at, 1, width, 0, True)
-    if rarely(access.array != NULL):
+    if rarely(has_buffer(access)):
         mark_local(access.local, 1, width, 0, True)
 
 

@@ -1,0 +1,231 @@
+# The way into a C program, and the way out of it.
+#
+# The program runs without the GIL, and calls `library.c.in`, whose routines call the entries in this
+# folder. An entry that fails returns with an exception set, and the routine then calls `leave_c`,
+# which jumps back to `call_c`. So only the program's frames are ever jumped over.
+
+cdef extern from "c/entries.h" nogil:
+    ctypedef struct Routine:
+        const char* name
+        int op, detail, width
+        char kind
+    ctypedef struct Members:
+        void* team
+        int is_active_set, start, log_stride, size
+        long* psync
+    enum:
+        BY_VALUE, SOME_PES, MODE_BITS, VECTOR, GIVES_VALUE, AT_ANY_TIME
+        ASK_MY_PE, ASK_N_PES, ASK_TRANSLATE, ASK_PE_ACCESSIBLE, ASK_ACCESSIBLE, ASK_PTR
+
+cdef extern from "c/jumps.h" nogil:
+    const char* C_THREAD_NAME
+    const int SYS_futex
+    void* way_out
+    bint is_adopted
+    bint call_function(size_t address, const int64_t* words, int64_t* result)
+    bint has_c_thread_name()
+    void jump_out()
+    void adopt_thread()
+    void end_thread()
+    void prepare_jumps(void (*handler)(char* at, int slept) noexcept nogil)
+    void send_stop_signal(int thread)
+
+cdef extern from "Python.h":
+    PyThreadState* PyGILState_GetThisThreadState() nogil
+    void PyErr_Fetch(PyObject** kind, PyObject** value, PyObject** traceback)
+    void PyErr_NormalizeException(PyObject** kind, PyObject** value, PyObject** traceback)
+
+cdef enum:
+    MAX_RANGES = 512
+    WATCH_NS = 50_000_000
+
+cdef struct Code:
+    char* start
+    size_t nbytes
+
+cdef struct Front:
+    bint initialised  # between `shmem_init` and the last `shmem_finalize`
+    bint threaded  # more than one thread may be in the library
+    int calls  # of `call_c`, that have not ended
+    Futex trouble
+    int ncode
+    Code code[MAX_RANGES]
+
+cdef Front front
+# The Python behind the library: `shmem/from_c/`.
+cdef object behind_c = None
+# Why a thread is leaving, by its id; or by None, if it is one that the program started.
+cdef dict c_failures = {}
+
+c_thread_name, futex_call = C_THREAD_NAME, SYS_futex
+
+
+cdef inline int enter_core(void* caller, bint at_any_time=False) except -1 nogil:
+    """Begin one of the library's routines."""
+    set_caller(caller)
+    if rarely(not is_adopted):
+        front.threaded = True
+        adopt_thread()
+    if rarely(not front.initialised or run_is_cancelled()) and not at_any_time:
+        return refuse_entry()
+    return 0
+
+
+cdef int refuse_entry() except -1 with gil:
+    if run_is_cancelled():
+        raise_cancelled()
+    raise behind_c.uninitialised()
+
+
+cdef inline bint hold_gil_if_observed() noexcept nogil:
+    """The instruments count on the GIL to keep a PE's threads apart. With none, it is not taken."""
+    if not rarely(instruments.access_scopes):
+        return False
+    PyEval_RestoreThread(PyGILState_GetThisThreadState())
+    return True
+
+
+cdef inline int exit_core(bint holds_gil=False) noexcept nogil:
+    if rarely(holds_gil):
+        PyEval_SaveThread()
+    set_caller(NULL)
+    return 0
+
+
+cdef void leave_c(const Routine* routine) noexcept nogil:
+    """Keep the exception that an entry has set, and leave the program. This never returns."""
+    drop_gil()
+    keep_failure(routine)
+    abandon_thread()
+
+
+cdef void keep_failure(const Routine* routine) noexcept with gil:
+    cdef PyObject* kind
+    cdef PyObject* value
+    cdef PyObject* traceback
+    PyErr_Fetch(&kind, &value, &traceback)
+    PyErr_NormalizeException(&kind, &value, &traceback)
+    error = <object>value
+    Py_XDECREF(kind)
+    Py_XDECREF(value)
+    Py_XDECREF(traceback)
+    if type(error) in (ValueError, RuntimeError):
+        error.args = (f"{routine.name.decode()}: {error}",)
+    error.return_address = <size_t>c_caller
+    if way_out != NULL:
+        c_failures[PyThread_get_thread_ident()] = error
+    elif not isinstance(error, Cancelled):
+        c_failures.setdefault(None, error)
+        abandon_run(True)
+        wake(&front.trouble)
+
+
+cdef void abandon_thread() noexcept nogil:
+    if way_out != NULL:
+        jump_out()
+    # If it ended at once, a thread that joins it would go on as if all were well.
+    while load_acquire(&front.calls):
+        sleep_for(1_000_000)
+    end_thread()
+
+
+cdef void stop_if_safe(char* at, int slept) noexcept nogil:
+    """Leave the program from a signal's handler, unless a library's lock may be held."""
+    cdef int k
+    cdef bint in_program = False
+    for k in range(front.ncode):
+        in_program |= <size_t>(at - front.code[k].start) < front.code[k].nbytes
+    if c_caller == NULL and (in_program or slept) and run_is_cancelled() and has_c_thread_name():
+        # A return address lies just after the instruction that it stands for.
+        set_caller(at + 1)
+        abandon_thread()
+
+
+cdef void prepare_calls(object behind) noexcept:
+    global behind_c
+    behind_c = behind
+    prepare_jumps(stop_if_safe)
+
+
+def call_c(size_t address, *words):
+    """Call a C function with up to six integers, and give the integer that it returns."""
+    cdef int64_t arguments[6]
+    cdef int64_t result
+    cdef bint jumped
+    if len(words) > 6:
+        raise TypeError(f"a C function can be given 6 words, not {len(words)}")
+    for k in range(6):
+        arguments[k] = <uint64_t>(words[k] % 2**64) if k < len(words) else 0
+    front.calls += 1
+    front.threaded |= front.calls > 1
+    with nogil:
+        adopt_thread()
+        jumped = call_function(address, arguments, &result)
+    front.calls -= 1
+    cdef size_t stopped_at = <size_t>c_caller
+    set_caller(NULL)
+    if not (jumped or c_failures):
+        return result
+    own = c_failures.pop(PyThread_get_thread_ident(), None)
+    error = c_failures.pop(None, own)
+    if error is None and not jumped:
+        return result
+    if error is None:
+        error = Cancelled()
+        error.return_address = stopped_at
+        note_cancellation()
+    try:
+        raise error
+    finally:
+        error = own = None
+
+
+def return_address():
+    """Give where the routine that this thread is in was called from, in C, or else 0."""
+    return <size_t>c_caller
+
+
+def set_c_initialised(bint initialised):
+    front.initialised = initialised
+
+
+def set_c_threaded(bint threaded):
+    """Say whether several threads may call at once. A new thread's first call says so too."""
+    front.threaded = threaded
+
+
+def map_code(size_t address, size_t nbytes):
+    """Say where a program's own instructions are. A thread can be stopped at any of them."""
+    if front.ncode == MAX_RANGES:
+        raise MemoryError(f"a PE can have at most {MAX_RANGES} pieces of C code loaded")
+    front.code[front.ncode] = Code(<char*>address, nbytes)
+    front.ncode += 1
+
+
+def unmap_code(size_t address):
+    for k in range(front.ncode):
+        if front.code[k].start == <char*>address:
+            front.ncode -= 1
+            front.code[k] = front.code[front.ncode]
+            return
+
+
+def await_trouble_in_c():
+    """Return once C code is running in a run that has been cancelled, or that has failed."""
+    cdef uint32_t wakes
+    with nogil:
+        while True:
+            wakes = prepare_to_sleep(&front.trouble)
+            if load_acquire(&front.calls) and run_is_cancelled():
+                break
+            sleep_on(&front.trouble, wakes, WATCH_NS)
+
+
+def stop_c_thread(int thread):
+    """Have a thread of a cancelled run leave C, if it is at a point where it can."""
+    send_stop_signal(thread)
+
+
+def stop_c_waits(bint stopping):
+    """Have this PE's threads take the run for cancelled, or no longer."""
+    abandon_run(stopping)

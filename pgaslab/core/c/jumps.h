@@ -1,0 +1,112 @@
+/* Into a program's code, and out of it again from any depth: by a call, or from a signal. */
+#include <errno.h>
+#include <pthread.h>
+#include <setjmp.h>
+#include <signal.h>
+#ifdef __linux__
+#include <sys/prctl.h>
+#include <ucontext.h>
+#endif
+
+/* A thread inherits its name, which so marks every thread that a program starts. */
+#define C_THREAD_NAME "pgaslab-c"
+#define STOP_SIGNAL SIGURG
+
+/* Where this thread came in from Python, or NULL if the program started it. */
+static _Thread_local sigjmp_buf *way_out;
+/* Whether this thread has a Python thread state that lasts, and so can hold an exception. */
+static _Thread_local int is_adopted;
+
+typedef int64_t (*CFunction)(int64_t, int64_t, int64_t, int64_t, int64_t, int64_t);
+
+/* Give 0 if the function returned, and 1 if it was left by `jump_out`. */
+static int call_function(size_t address, const int64_t *words, int64_t *result) {
+    sigjmp_buf here, *outer = way_out;
+#ifdef __linux__
+    char name[16];
+    prctl(PR_GET_NAME, name);
+    prctl(PR_SET_NAME, C_THREAD_NAME);
+#endif
+    volatile int jumped = 1;
+    if (!sigsetjmp(here, 0)) {
+        way_out = &here;
+        *result = ((CFunction)address)(words[0], words[1], words[2], words[3], words[4], words[5]);
+        jumped = 0;
+    }
+    way_out = outer;
+#ifdef __linux__
+    prctl(PR_SET_NAME, name);
+#endif
+    return jumped;
+}
+
+static int has_c_thread_name(void) {
+    char name[16] = "";
+#ifdef __linux__
+    prctl(PR_GET_NAME, name);
+#endif
+    return !strcmp(name, C_THREAD_NAME);
+}
+
+static void jump_out(void) { siglongjmp(*way_out, 1); }
+
+static pthread_key_t adopted_state;
+
+static void drop_thread_state(void *state) {
+    PyEval_RestoreThread(state);
+    PyThreadState_Clear(state);
+    PyThreadState_DeleteCurrent();
+    is_adopted = 0;
+}
+
+static void adopt_thread(void) {
+    if (!PyGILState_GetThisThreadState()) {
+        PyGILState_Ensure();
+        pthread_setspecific(adopted_state, PyEval_SaveThread());
+    }
+    is_adopted = 1;
+}
+
+/* End one of the program's threads. `pthread_exit` would unwind, which C++ may answer by aborting. */
+static void end_thread(void) {
+    void *state = pthread_getspecific(adopted_state);
+    if (state) drop_thread_state(state);
+#ifdef __linux__
+    syscall(SYS_exit, 0);
+#endif
+    pthread_exit(NULL);
+}
+
+/* Is told where a thread was, and whether the signal ended its sleep in a system call. */
+static void (*on_stop_signal)(char *at, int slept);
+
+static void handle_stop_signal(int number, siginfo_t *info, void *context) {
+#if defined(__linux__) && defined(__x86_64__)
+    greg_t *registers = ((ucontext_t *)context)->uc_mcontext.gregs;
+    char *at = (char *)registers[REG_RIP];
+    on_stop_signal(at, registers[REG_RAX] == -EINTR && !memcmp(at - 2, "\x0f\x05", 2));
+#elif defined(__linux__) && defined(__aarch64__)
+    mcontext_t *registers = &((ucontext_t *)context)->uc_mcontext;
+    uint32_t *at = (uint32_t *)registers->pc;
+    on_stop_signal((char *)at, (int64_t)registers->regs[0] == -EINTR && at[-1] == 0xd4000001);
+#endif
+}
+
+static void prepare_jumps(void (*handler)(char *, int)) {
+    /* The handler may never return, so the signal must not be blocked while it runs. */
+    struct sigaction action = {.sa_sigaction = handle_stop_signal,
+                               .sa_flags = SA_SIGINFO | SA_NODEFER};
+    on_stop_signal = handler;
+    sigaction(STOP_SIGNAL, &action, NULL);
+    pthread_key_create(&adopted_state, drop_thread_state);
+}
+
+static void send_stop_signal(int thread) {
+#ifdef __linux__
+    syscall(SYS_tgkill, getpid(), thread, STOP_SIGNAL);
+#endif
+}
+
+#ifndef SYS_futex
+#define SYS_futex -1
+#endif

@@ -1,0 +1,117 @@
+"""The threads that run C code: those that called it, and those that it started.
+
+All of them have one name, since a thread inherits that of the thread that starts it.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import os
+import threading
+import time
+from pathlib import Path
+
+from pgaslab import core
+from pgaslab.runtime.threads import own_thread
+
+_TASKS = Path("/proc/self/task")
+_OPENMP_LIBRARIES = ("libgomp.so.1", "libomp.so.5", "libomp.so")
+_OMP_PAUSE_HARD = 2
+_FUTEX_PRIVATE = 128
+_PATIENCE_SECONDS = 1.0
+# What the threads were doing at the last look.
+_last_seen: dict[int, str | None] = {}
+
+
+def _read(thread: int, name: str) -> str:
+    """Read a file of a thread's, which may have just ended."""
+    try:
+        return (_TASKS / str(thread) / name).read_text(errors="replace")
+    except OSError:
+        return ""
+
+
+def _in_c() -> list[int]:
+    name = f"{core.c_thread_name.decode()}\n"
+    return [thread for thread in map(int, os.listdir(_TASKS)) if _read(thread, "comm") == name]
+
+
+def _started_by_c() -> list[int]:
+    pythons = {thread.native_id for thread in threading.enumerate() if not _is_foreign(thread)}
+    # After a fork, Python still has the parent's number for the main thread.
+    return [thread for thread in _in_c() if thread not in pythons and thread != os.getpid()]
+
+
+def _is_foreign(thread: threading.Thread) -> bool:
+    return type(thread).__name__ == "_DummyThread"
+
+
+def has_threads() -> bool:
+    """Tell whether a thread that C code started is still there."""
+    return bool(_started_by_c())
+
+
+def _sleep_of(thread: int) -> str | None:
+    """Identify a thread's sleep, if only another thread of this process can end it."""
+    call = _read(thread, "syscall").split()
+    # The call's number, and then futex(word, operation, value, timeout, ...).
+    if (
+        call[:1] != [str(core.futex_call)]
+        or int(call[4], 16)
+        or not int(call[2], 16) & _FUTEX_PRIVATE
+    ):
+        return None
+    return _read(thread, "status").partition("voluntary_ctxt_switches")[2]
+
+
+def are_idle() -> bool:
+    """Tell whether none of C's threads can act unless the caller does, as with OpenMP's idle ones.
+
+    One look is not enough: a thread may wake another and go to sleep between their turns.
+    """
+    seen = {thread: _sleep_of(thread) for thread in _started_by_c()}
+    unchanged = seen == _last_seen
+    _last_seen.clear()
+    _last_seen.update(seen)
+    return not seen or (unchanged and all(seen.values()))
+
+
+def start_watcher() -> None:
+    """Start the thread that gets the others out of C when a run is cancelled."""
+
+    def watch() -> None:
+        while True:
+            core.await_trouble_in_c()
+            threads = _in_c()
+            # A thread leaves only if the signal finds it at a safe point.
+            for _ in range(50):
+                for thread in threads:
+                    core.stop_c_thread(thread)
+                time.sleep(1e-4)
+
+    watcher = threading.Thread(target=watch, name="pgaslab-c-watcher", daemon=True)
+    own_thread(watcher)
+    watcher.start()
+
+
+def end_threads() -> None:
+    """End the threads that C code started, as the end of a process would."""
+    try:
+        if has_threads():
+            _end_openmp_threads()
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while (threads := _started_by_c()) and time.monotonic() < deadline:
+            core.stop_c_waits(True)
+            for thread in threads:
+                core.stop_c_thread(thread)
+            time.sleep(1e-4)
+    finally:
+        core.stop_c_waits(False)
+
+
+def _end_openmp_threads() -> None:
+    """Have OpenMP end its idle threads itself, so that it starts new ones when it needs them."""
+    for name in _OPENMP_LIBRARIES:
+        with contextlib.suppress(OSError, AttributeError):
+            ctypes.CDLL(name, os.RTLD_NOLOAD).omp_pause_resource_all(_OMP_PAUSE_HARD)

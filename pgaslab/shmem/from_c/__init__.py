@@ -1,0 +1,70 @@
+"""The Python side of `shmem.h`: loads its library, calls C, and does the routines that are rare.
+
+Transfers, waits and collectives go from C straight to the core (`core/c/`).
+"""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+from pathlib import Path
+from types import SimpleNamespace
+
+from pgaslab import core
+from pgaslab.core import _core
+from pgaslab.runtime import c_threads
+from pgaslab.runtime.c_threads import end_threads, has_threads
+from pgaslab.shmem.from_c import _memory, _refusals, _setup, _teams
+from pgaslab.shmem.from_c._memory import blocks
+from pgaslab.shmem.from_c._setup import forget
+
+__all__ = [
+    "INCLUDE",
+    "LIBRARY",
+    "blocks",
+    "call",
+    "call_main",
+    "end_threads",
+    "forget",
+    "has_threads",
+    "load",
+]
+
+#: The folder that holds `shmem.h`, and the library that a program links to.
+INCLUDE = Path(_core.__file__).with_name("include")
+LIBRARY = Path(_core.__file__).with_name("lib") / "libpgaslab_shmem.so"
+
+
+@functools.cache
+def load() -> None:
+    """Load the library into this PE, where a program that is loaded later will find it."""
+    connect = ctypes.cast(ctypes.CDLL(str(LIBRARY)).pgaslab_connect, ctypes.c_void_p).value
+    routines = {**vars(_setup), **vars(_memory), **vars(_teams)}
+    core.connect_c(connect or 0, SimpleNamespace(**vars(_refusals), routines=routines))
+    c_threads.start_watcher()
+
+
+def call(address: int, *words: int) -> int:
+    """Call a C function with up to six integers or pointers, and give its integer result.
+
+    It needs no `shmem_init`. What ends it early is raised here, with a `return_address`.
+    """
+    _setup.assume_initialised()
+    return _call(address, words)
+
+
+def call_main(address: int, *words: int) -> int:
+    """Do `call` for a whole program, which finds the library as a new process would."""
+    _setup.reset()
+    try:
+        return _call(address, words)
+    finally:
+        end_threads()
+
+
+def _call(address: int, words: tuple[int, ...]) -> int:
+    try:
+        return core.call_c(address, *words)
+    except BaseException:
+        end_threads()
+        raise

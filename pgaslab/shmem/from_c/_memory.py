@@ -1,0 +1,96 @@
+"""`shmem_malloc` and its kin."""
+
+from __future__ import annotations
+
+import sys
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pgaslab import core, runtime
+from pgaslab.records import HUGE_PAGE
+
+Bytes = NDArray[np.uint8]
+
+#: The live blocks, by their addresses.
+blocks: dict[int, Bytes] = {}
+# While a freed block is held, no other gets its addresses, so a stale pointer is known for one.
+_freed: deque[Bytes] = deque(maxlen=32)
+
+
+def forget_blocks() -> None:
+    blocks.clear()
+    _freed.clear()
+
+
+def _allocate(
+    size: int, align: int | None = None, fill: Callable[[Any], Any] | int | None = None
+) -> int:
+    """Give a new block's address, or 0 if there is no room."""
+    if not size:
+        return 0
+    try:
+        block = runtime.current().heap.allocate((size,), np.dtype("u1"), (1,), align, fill)
+    except MemoryError as error:
+        if _freed:
+            _freed.clear()
+            return _allocate(size, align, fill)
+        # Few programs look for NULL, and the crash that follows would not say why.
+        if core.my_pe() == 0:
+            print(f"A symmetric allocation gives NULL: {error}", file=sys.stderr, flush=True)
+        return 0
+    blocks[block.ctypes.data] = block
+    return block.ctypes.data
+
+
+def _block_at(ptr: int) -> Bytes:
+    if ptr in blocks:
+        return blocks[ptr]
+    if any(ptr == block.ctypes.data for block in _freed):
+        raise ValueError("ptr has been freed already")
+    for start, block in blocks.items():
+        if start < ptr < start + block.size:
+            raise ValueError(f"ptr points {ptr - start} bytes into a block: pass the block's start")
+    raise ValueError("ptr did not come from shmem_malloc. Memory from malloc goes to free.")
+
+
+def shmem_malloc(size: int, hints: int = 0) -> int:
+    return _allocate(size % 2**64)
+
+
+def shmem_calloc(count: int, size: int) -> int:
+    return _allocate(count % 2**64 * (size % 2**64), fill=0)
+
+
+def shmem_align(alignment: int, size: int) -> int:
+    if size and (alignment <= 0 or alignment & (alignment - 1)):
+        raise ValueError(f"alignment must be a power of two, not {alignment}")
+    return _allocate(size % 2**64, alignment) if alignment <= HUGE_PAGE else 0
+
+
+def shmem_realloc(ptr: int, size: int) -> int:
+    if not ptr:
+        return shmem_malloc(size)
+    old = _block_at(ptr)
+
+    def keep(new: Bytes) -> None:
+        new[: old.size] = old[: new.size]
+
+    moved = _allocate(size % 2**64, fill=keep)
+    if moved or not size:
+        shmem_free(ptr)
+    return moved
+
+
+def shmem_free(ptr: int) -> None:
+    if ptr:
+        heap = runtime.current().heap
+        heap.free(heap.identify(_block_at(ptr), "ptr"))
+        _freed.append(blocks.pop(ptr))
+
+
+shmem_malloc_with_hints = shmalloc = shmem_malloc
+shmemalign, shrealloc, shfree = shmem_align, shmem_realloc, shmem_free
