@@ -16,6 +16,7 @@ from pgaslab.version import VERSION
 
 if TYPE_CHECKING:
     from pgaslab.compiler import jit as jit
+    from pgaslab.errors import CompileError as CompileError
     from pgaslab.errors import DeadlockError as DeadlockError
     from pgaslab.errors import MismatchError as MismatchError
     from pgaslab.errors import PECrashError as PECrashError
@@ -35,7 +36,7 @@ if TYPE_CHECKING:
 __version__ = VERSION
 __all__ = ["Lab", "Run", "Sweep", "current", "jit", "load", "region", "scaling"]
 __all__ += ["DeadlockError", "MismatchError", "PECrashError", "PEError", "PgasError"]
-__all__ += ["Experiment", "RunTimeoutError", "experiment"]
+__all__ += ["CompileError", "Experiment", "RunTimeoutError", "experiment"]
 _PACKAGES = ("kernels", "models", "shmem", "upc", "views")
 
 

@@ -45,6 +45,10 @@ class PEError(PgasError):
     """
 
 
+class CompileError(PEError):
+    """A C program could not be built, so no PE ran it. The message has the compiler's own."""
+
+
 class DeadlockError(PgasError):
     """No PE can go on: each waits for something that only another waiting or finished PE could do.
 

@@ -54,3 +54,8 @@ def test_a_wheel_built_from_a_git_url_works_outside_the_checkout(tmp_path):
     assert Path(package).is_relative_to(site)
     assert Path(core).is_relative_to(site)
     assert total == "3"
+    if sys.platform == "linux":
+        text = "#include <mpp/shmem.h>\nint main(void) { shmem_init(); return 5 + shmem_n_pes(); }"
+        (tmp_path / "prog.c").write_text(text)
+        call(python, "-m", "pgaslab", "cc", "prog.c", cwd=tmp_path)
+        assert subprocess.run(tmp_path / "a.out").returncode == 6

@@ -19,6 +19,8 @@ from pgaslab.version import VERSION
 _COMMANDS = {
     "lab": "copy the course into a folder and open JupyterLab on it",
     "run": "run a program on several PEs",
+    "cc": "compile and link an OpenSHMEM program in C, as oshcc does",
+    "c++": "the same for C++",
     "kernel": "run and verify one of the kernels",
     "bench": "measure latency, bandwidth, atomics and collectives",
     "report": "write the HTML report of a saved run",
@@ -55,6 +57,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _dispatch(name: str, words: list[str]) -> int:
+    if name in ("cc", "c++"):
+        from pgaslab.cli.cc import run_words
+
+        return run_words(name, words)
     command = importlib.import_module(f"{__name__}.{name}")
     parser = _Parser(
         prog=f"pgaslab {name}",
@@ -63,6 +69,8 @@ def _dispatch(name: str, words: list[str]) -> int:
     )
     parser.set_defaults(refuse=parser.error)
     command.add_arguments(parser)
+    if hasattr(command, "prepare"):
+        words = command.prepare(parser, words)
     args, unknown = parser.parse_known_args(words)
     if parser.get_default("extra") is not None:
         args.extra = unknown

@@ -1,4 +1,4 @@
-"""Run a Python program on several PEs of this machine."""
+"""Run a Python or C program on several PEs of this machine."""
 
 from __future__ import annotations
 
@@ -11,9 +11,13 @@ import warnings
 from contextlib import suppress
 from importlib.util import decode_source
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pgaslab import seeds
-from pgaslab.errors import PgasError
+from pgaslab.errors import CompileError, PgasError
+
+if TYPE_CHECKING:
+    from pgaslab.c.binary import Binary
 
 # `host.machine` has the same list, but importing it would load NumPy, which reads them only once.
 _BLAS_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
@@ -21,7 +25,7 @@ _BLAS_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s -n N [options] (FILE | -m MODULE) [ARGS]"
-    parser.add_argument("-n", type=_count, metavar="N", help="the number of PEs")
+    parser.add_argument("-n", "-np", type=_count, metavar="N", help="the number of PEs")
     parser.add_argument(
         "--heap", metavar="SIZE", help="each PE's heap, such as 512M (default: as memory allows)"
     )
@@ -43,12 +47,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--events", type=_events, metavar="N", help="with --trace, keep N events (default: 2**20)"
     )
     parser.add_argument("--label", action="store_true", help="start each line with its PE's number")
+    parser.add_argument("--cflags", metavar="FLAGS", help="for a C file: the compiler's flags")
     parser.add_argument(
         "-m", dest="module", nargs=argparse.REMAINDER, help="run a module, as `python -m` does"
     )
     parser.add_argument(
         "words", nargs=argparse.REMAINDER, metavar="FILE", help="the program, then its arguments"
     )
+
+
+def prepare(parser: argparse.ArgumentParser, words: list[str]) -> list[str]:
+    """Join `--cflags` to its value, which argparse would take for a flag of ours."""
+    valued = {flag for flag, action in parser._option_string_actions.items() if action.nargs != 0}
+    for k, word in enumerate(words[:-1]):
+        if word == "--cflags":
+            return [*words[:k], f"{word}={words[k + 1]}", *words[k + 2 :]]
+        # From the program's name on, the words are the program's.
+        if word in ("-m", "--") or not (word.startswith("-") or (k and words[k - 1] in valued)):
+            break
+    return words
 
 
 def run(args: argparse.Namespace) -> int:
@@ -64,18 +81,26 @@ def run(args: argparse.Namespace) -> int:
 
     try:
         name, *words = _words(args)
-        source = _read(name) if args.module is None else None
+        binary = _build(name, args.cflags, args.check) if args.module is None else None
+        if binary is None and args.cflags is not None:
+            raise ValueError("--cflags is for a C source file")
+        source = _read(name) if args.module is None and binary is None else None
         network = None if args.emulate is None else parse_network(args.emulate)
         host = Host(args.n, args.heap, network)
     except SyntaxError as error:
         sys.stderr.writelines(traceback.format_exception_only(error))
+        return 1
+    except CompileError as error:
+        print(f"CompileError: {error}", file=sys.stderr)
         return 1
     except (ValueError, MemoryError) as error:
         args.refuse(str(error))
     if network is not None:
         print(f"Note: {network}.", file=sys.stderr)
     traced = args.trace is not None
-    program = Program(name, tuple(words), source, args.shmem4py, traced, args.check, args.shake)
+    program = Program(
+        name, tuple(words), source, args.shmem4py, traced, args.check, args.shake, binary
+    )
     seeds.announce(args.shake)
     tracing = None
     if traced:
@@ -133,6 +158,32 @@ def _words(args: argparse.Namespace) -> list[str]:
     if not words:
         raise ValueError("name the program to run: a FILE, or -m MODULE")
     return words
+
+
+def _build(path: str, flags: str | None, observed: bool) -> Binary | None:
+    """Compile a C file, or read what `pgaslab cc` has linked. Give None for anything else."""
+    from pgaslab.c import binary, words
+
+    language = words.language_of(path)
+    try:
+        # Not a pipe, which can be read only once.
+        if language or os.path.isfile(path):
+            with open(path, "rb") as file:
+                is_linked = binary.is_elf(file.read(4))
+        else:
+            is_linked = False
+    except OSError as error:
+        raise ValueError(f"cannot read {path!r}: {error.strerror}") from None
+    if not (language or is_linked):
+        return None
+    from pgaslab.c import building, driver
+
+    if language:
+        source = words.Source(os.path.join(os.curdir, path) if path[0] in "-@" else path, language)
+        return building.from_file(source, words.split(flags or "", "--cflags"), observed)
+    if flags is not None:
+        raise ValueError(f"--cflags is for a C source file, and {path!r} is compiled already")
+    return driver.read_program(path, observed)
 
 
 def _read(path: str) -> str:

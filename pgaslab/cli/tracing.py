@@ -24,10 +24,10 @@ class Tracing:
         self, host: Host, program: Program, path: str, events: int | None, emulated: str
     ) -> None:
         # `--trace prog.py data` is a slip, and the trace would take the program's place.
-        if path.endswith(".py"):
+        if path.endswith((".py", ".c", ".cc", ".cpp", ".cxx")):
             raise ValueError(f"--trace takes the file to save the run in, not {path!r}")
         check_writable(path)
-        script = program.name if program.source is not None else ""
+        script = program.name if program.source is not None or program.binary else ""
         if os.path.exists(path) and os.path.exists(script) and os.path.samefile(path, script):
             raise ValueError(f"--trace would overwrite the program, {script!r}")
         self._program, self._path, self._emulated = program, path, emulated

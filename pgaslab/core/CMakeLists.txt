@@ -67,3 +67,12 @@ add_extension(_irregular irregular -O3 -fwrapv)
 
 # A roofline needs fused multiply-adds, and a copy loop that does not become a call of memcpy.
 add_extension(_roofs probe -O3 -ffp-contract=fast -fno-builtin)
+
+# What a C program takes for its own process: exit, malloc, fork and their like.
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  add_library(pgaslab_process SHARED process/life.c process/resources.c process/state.c)
+  target_link_libraries(pgaslab_process PRIVATE pgaslab_shmem m Threads::Threads)
+  set_target_properties(pgaslab_process PROPERTIES C_STANDARD 11 C_VISIBILITY_PRESET hidden
+                                                   INSTALL_RPATH $ORIGIN)
+  install(TARGETS pgaslab_process DESTINATION pgaslab/core/lib)
+endif()

@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+from pgaslab.c.binary import Binary
 from pgaslab.engine.context import Context
 from pgaslab.telemetry.tables import Variable
 
@@ -36,6 +37,20 @@ class Cell:
 
     file: str
     text: str
+
+
+@dataclass(frozen=True)
+class CCell:
+    """Run the `main` of this compiled text with `args`, or if it has none define its functions."""
+
+    file: str
+    text: str
+    binary: Binary
+    args: tuple[str, ...]
+
+    @property
+    def argv(self) -> tuple[str, ...]:
+        return self.file.strip("<>"), *self.args
 
 
 @dataclass(frozen=True)
@@ -81,7 +96,7 @@ class Lookup:
     arguments: tuple[Any, ...]
 
 
-Task = Cell | Call | Transfer | Assign | Pull | Lookup | None
+Task = Cell | CCell | Call | Transfer | Assign | Pull | Lookup | None
 
 
 @dataclass(frozen=True)
@@ -114,6 +129,8 @@ class Failure:
     frames: str
     ending: str
     missing_name: str | None
+    #: What was given to `exit`, if that is how the code ended.
+    status: int | None = None
 
 
 @dataclass(frozen=True)

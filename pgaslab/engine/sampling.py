@@ -7,6 +7,7 @@ import math
 import os
 import statistics
 import struct
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
@@ -16,8 +17,9 @@ from time import perf_counter
 from typing import Any, NamedTuple, TextIO
 
 from pgaslab import core, shmem
+from pgaslab.c import programs
 from pgaslab.engine.inputs import Inputs, room_for_copies
-from pgaslab.engine.messages import Cell
+from pgaslab.engine.messages import CCell, Cell
 from pgaslab.engine.payloads import register_source
 from pgaslab.engine.pickling import main_namespace
 from pgaslab.errors import PgasError
@@ -34,7 +36,7 @@ _AGAIN = (
 )
 _TIMES = struct.Struct("dd")
 
-Program = Cell | Callable[..., Any]
+Program = Cell | CCell | Callable[..., Any]
 
 
 @dataclass(frozen=True)
@@ -106,7 +108,7 @@ def sample(
 
 
 def _inputs(plan: Plan, code: Program, setup: Program | None, varied: dict[str, Any]) -> Inputs:
-    if not plan.restore:
+    if not plan.restore or isinstance(code, CCell) or isinstance(setup, CCell):
         return Inputs(None, None, {}, 0)
     # The setup's own puts must have landed.
     core.end_run()
@@ -133,6 +135,8 @@ def _time(run: Callable[[], Any]) -> tuple[float, bool]:
     shmem.quiet()
     seconds = perf_counter() - began
     core.end_run()
+    if isinstance(value, _Main):
+        return value.seconds, False
     if not isinstance(value, Report):
         return seconds, False
     if not value.verified:
@@ -148,6 +152,8 @@ def _greatest(*times: float) -> list[float]:
 def _callable(program: Program | None, keywords: Mapping[str, Any]) -> Callable[[], Any]:
     if program is None:
         return lambda: None
+    if isinstance(program, CCell):
+        return partial(_run_silently, program)
     if not isinstance(program, Cell):
         return partial(program, **keywords)
     register_source(program.file, program.text)
@@ -159,6 +165,23 @@ def _callable(program: Program | None, keywords: Mapping[str, Any]) -> Callable[
     value = compile(ast.Expression(last), program.file, "eval", dont_inherit=True)
     names = main_namespace()
     return lambda: eval(body, names) or eval(value, names)
+
+
+class _Main(NamedTuple):
+    """The time of a C program, without that of loading it."""
+
+    seconds: float
+
+
+def _run_silently(cell: CCell) -> _Main:
+    register_source(cell.file, cell.text)
+    output = os.dup(1)
+    try:
+        os.dup2(sys.stdout.fileno(), 1)
+        return _Main(programs.run(cell.binary, cell.argv))
+    finally:
+        os.dup2(output, 1)
+        os.close(output)
 
 
 @contextmanager

@@ -15,15 +15,17 @@ import signal
 import sys
 import threading
 from contextlib import AbstractContextManager, nullcontext, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from multiprocessing.connection import Connection
 from types import CodeType, ModuleType
 from typing import Any, NoReturn
 
 from pgaslab import core, runtime, shmem
+from pgaslab.c import programs
+from pgaslab.c.binary import Binary
 from pgaslab.engine.forks import exit_if_forked
 from pgaslab.engine.lone_mpi import LoneMpi
-from pgaslab.engine.tracebacks import format_user_traceback
+from pgaslab.engine.tracebacks import exit_in_words, format_user_traceback, split_user_traceback
 from pgaslab.errors import Cancelled
 
 #: The release of shmem4py whose interface `--shmem4py` offers.
@@ -32,7 +34,10 @@ _SHMEM4PY_VERSION = "1.0.0"
 
 @dataclass(frozen=True)
 class Program:
-    """What to run: the file `name` with its `source`, or with no source the module `name`."""
+    """What to run: the file `name` with its `source`, or with no source the module `name`.
+
+    A C program has a `binary` instead.
+    """
 
     name: str
     args: tuple[str, ...]
@@ -41,6 +46,7 @@ class Program:
     trace: bool = False
     check: bool = False
     shake: int | None = None
+    binary: Binary | None = None
 
 
 @dataclass(frozen=True)
@@ -123,6 +129,8 @@ def _carry_out(launcher: Connection) -> int:
         ending = Ending()
     except BaseException as error:
         ending = _ending(error)
+        if program.binary and ending.status:
+            ending = _ending_in_c(error, ending)
     launcher.send(ending)
     # After a failure the threads and exit handlers are still to come. Closing says that they are
     # over, and that the launcher need not take the interpreter's own shutdown for a hang.
@@ -149,8 +157,18 @@ def _ending(error: BaseException) -> Ending:
     return Ending(status, format_user_traceback(error), isinstance(error, runtime.GlobalExit))
 
 
+def _ending_in_c(error: BaseException, ending: Ending) -> Ending:
+    frames, last = split_user_traceback(error)
+    if isinstance(error, SystemExit):
+        last = exit_in_words(error)
+    return replace(ending, status=programs.status_of(error), traceback=frames + last)
+
+
 def _execute(program: Program, main: ModuleType) -> None:
     """Run the program. One that leaves early with status 0 has finished."""
+    if program.binary:
+        programs.run(program.binary, (program.name, *program.args))
+        return
     try:
         exec(_load(program, main), vars(main))
     except SystemExit as leaving:

@@ -12,6 +12,7 @@ from functools import partial
 from typing import Any
 
 from pgaslab import core, runtime, shmem, upc
+from pgaslab.c import kernels, programs
 from pgaslab.engine import lookup, values
 from pgaslab.engine.console import Console
 from pgaslab.engine.context import Follower
@@ -20,6 +21,7 @@ from pgaslab.engine.lone_mpi import LoneMpi
 from pgaslab.engine.messages import (
     Assign,
     Call,
+    CCell,
     Cell,
     Failure,
     Lookup,
@@ -34,7 +36,7 @@ from pgaslab.engine.messages import (
 from pgaslab.engine.modules import NotebookModules, Reloader
 from pgaslab.engine.namespace import Namespace
 from pgaslab.engine.payloads import register_source
-from pgaslab.engine.tracebacks import split_user_traceback
+from pgaslab.engine.tracebacks import exit_in_words, split_user_traceback
 from pgaslab.errors import Cancelled
 from pgaslab.upc import _liveness
 
@@ -82,7 +84,7 @@ class Service:
         task, context = request.task, request.context
         payload = task.payload if isinstance(task, Call) else request.pushed
         if context is not None:
-            self.follower.follow(context, tell=isinstance(task, Cell | Call))
+            self.follower.follow(context, tell=isinstance(task, Cell | CCell | Call))
         # Fetching a value must work even while a module cannot be loaded.
         modules = context.modules if context and (payload or isinstance(task, Cell)) else None
         self.namespace.restore_given()
@@ -132,6 +134,8 @@ class Service:
                     return self._compile(task, observed)
                 except Exception as error:
                     return partial(_raise, error)
+            case CCell():
+                return partial(self._run_c, task)
             case Call():
                 return partial(self._call, task.payload)
             case Transfer() | Assign():
@@ -161,6 +165,13 @@ class Service:
             return eval(expression, self.names)
 
         return work
+
+    def _run_c(self, cell: CCell) -> None:
+        register_source(cell.file, cell.text)
+        if cell.binary.has_main:
+            programs.run(cell.binary, cell.argv)
+        else:
+            self.names.update(kernels.load(cell.binary))
 
     def _parse(self, text: str, file: str) -> ast.Module:
         """Parse Python, or failing that IPython, so that `%time` and `!ls` work on a PE."""
@@ -261,13 +272,12 @@ def _failure(error: BaseException) -> Failure:
     kind = type(error).__name__
     message = ending.partition(": ")[2].strip()
     if isinstance(error, SystemExit):
-        routine = error.routine if isinstance(error, runtime.GlobalExit) else "sys.exit"
-        kind = "SystemExit"
-        ending = f"SystemExit: {routine}({'' if error.code is None else repr(error.code)})\n"
+        kind, ending = "SystemExit", f"SystemExit: {exit_in_words(error)}\n"
     # The frames' locals would keep symmetric arrays alive.
     traceback.clear_frames(error.__traceback__)
     name = error.name if isinstance(error, NameError) else None
-    return Failure(kind, message, frames, ending, name)
+    status = error.code if isinstance(error, SystemExit) and isinstance(error.code, int) else None
+    return Failure(kind, message, frames, ending, name, status)
 
 
 def join(shell: Any, fd: int | None, pe: int, spool: Spool) -> None:

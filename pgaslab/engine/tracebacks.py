@@ -32,6 +32,14 @@ def split_user_traceback(exc: BaseException) -> tuple[str, str]:
     return (whole.removesuffix(ending), ending) if whole.endswith(ending) else ("", whole)
 
 
+def exit_in_words(leaving: SystemExit) -> str:
+    """Say which call ended the code, as in "sys.exit(3)"."""
+    routine = getattr(leaving, "routine", "sys.exit")
+    if routine == "main":
+        return f"main returned {leaving.code}"
+    return f"{routine}({'' if leaving.code is None else repr(leaving.code)})"
+
+
 def _prune(summary: TracebackException) -> None:
     summary.stack = StackSummary.from_list(list(_user_frames(summary.stack)))
     for link in ("__cause__", "__context__"):

@@ -12,7 +12,7 @@ from dataclasses import replace
 from typing import Any
 
 from pgaslab.checker import Checker
-from pgaslab.engine.messages import Failure, Reply, Request
+from pgaslab.engine.messages import CCell, Failure, Reply, Request
 from pgaslab.errors import PgasError, lines
 from pgaslab.host import Cluster, Host
 from pgaslab.host.crashes import Deaths
@@ -69,7 +69,8 @@ class Execution:
             outcome = monitor.run(give_up=stopping.is_set)
             self._deferring = outcome.deferring
             submission.replies = self._replies_so_far()
-            if outcome.cause is not Cause.FINISHED or outcome.states or self.deaths:
+            cut_short = outcome.cause is not Cause.FINISHED or outcome.states or self.deaths
+            if cut_short and not self._left_with_success(outcome):
                 submission.error = self._error_of(outcome)
             self._finish()
         finally:
@@ -180,6 +181,16 @@ class Execution:
             parts.append(labelled([pe], text[-200:], False))
         self._submission.status = lines(*parts)
         self._submission.changed.set()
+
+    def _left_with_success(self, outcome: Outcome) -> bool:
+        """Tell whether a C program has ended by `shmem_global_exit(0)`, and all PEs have obeyed."""
+        failures = [each.failure for each in self._submission.replies.values() if each.failure]
+        return (
+            isinstance(self.request.task, CCell)
+            and outcome.cause is Cause.FAILED
+            and {each.status for each in failures} == {0}
+            and not (self.deaths or self.unfinished())
+        )
 
     def _error_of(self, outcome: Outcome) -> BaseException:
         if self.deaths:

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import ast
 import inspect
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Real
 from typing import Any, cast
 
 from pgaslab.engine import sampling
-from pgaslab.engine.messages import Cell
+from pgaslab.engine.messages import CCell, Cell
 from pgaslab.lab import requests
 from pgaslab.lab.fleet import FreshLabs, OwnLab, pushed
 from pgaslab.lab.lab import Lab
@@ -29,6 +31,39 @@ MOST_SAMPLES = 1_000_000
 #: Code that takes this long gains nothing from warm caches, so it is warmed up only once.
 _LONG_SECONDS = 0.1
 _LAZY = (inspect.isgeneratorfunction, inspect.iscoroutinefunction, inspect.isasyncgenfunction)
+
+
+@dataclass(frozen=True)
+class InC:
+    """How to build code in C. A varied name fills `{name}` in `args`, or else is a macro."""
+
+    lang: str
+    cflags: Sequence[str]
+    args: Sequence[str]
+
+    def at(self, points: Sequence[Point], cell: Cell) -> list[CCell]:
+        """Build the cell for each point, once for those that have the same macros."""
+        built: dict[tuple[str, ...], CCell] = {}
+        cells = []
+        for point in points:
+            args, macros = list(self.args), list[str]()
+            for name, value in point.values.items():
+                if any(f"{{{name}}}" in word for word in self.args):
+                    args = [word.replace(f"{{{name}}}", str(value)) for word in args]
+                elif name not in LAB_NAMES:
+                    if not re.search(rf"\b{name}\b", cell.text):
+                        raise ValueError(
+                            f"{name} is varied, but the C code has no macro of that name, and no "
+                            f"argument has {{{name}}} in it."
+                        )
+                    macros.append(f"-D{name}={int(value) if isinstance(value, bool) else value}")
+            if (key := tuple(macros)) not in built:
+                flags = [*self.cflags, *macros, *(["-w"] if built else [])]
+                built[key] = requests.compiled(cell, self.lang, flags, (), observed=False)
+                if not built[key].binary.has_main:
+                    raise ValueError("the C code has no main to time. Time a cell that calls it.")
+            cells.append(replace(built[key], args=tuple(args)))
+        return cells
 
 
 def experiment(
@@ -89,6 +124,7 @@ def prepare(
     timeout: float | None,
     progress: bool,
     lab_options: Mapping[str, Any],
+    in_c: InC | None = None,
 ) -> tuple[Experiment, Callable[[], None]]:
     """Refuse what cannot be run. Give an empty result, and the function that fills it in."""
     points, repeats = points_of(vary), whole("repeats", repeats)
@@ -101,7 +137,8 @@ def prepare(
         with suppress(ValueError):
             nbytes = str(parse_size(nbytes))
     given = {"code": code, "setup": setup, "bytes": nbytes}
-    programs = [_program(role, each, timeout) for role, each in given.items()]
+    programs = [_program(role, each, timeout, in_c is None) for role, each in given.items()]
+    compiled = in_c.at(points, cast("Cell", programs[0])) if in_c else None
     keywords = tuple(
         _keywords(role, each, result.names) for role, each in zip(given, programs, strict=True)
     )
@@ -116,7 +153,12 @@ def prepare(
         warm_up = setup is not None or last.get((k, runner.pids), 0) < _LONG_SECONDS
         neighbours = most_on_a_host(runner.job_map)
         plan = sampling.Plan(tuple(result.names), keywords, warm_up, k not in read_only, neighbours)
-        arguments = (plan, *programs, *points[k].values.values())
+        arguments = (
+            plan,
+            compiled[k] if compiled else programs[0],
+            *programs[1:],
+            *points[k].values.values(),
+        )
         each = runner.call(sampling.sample, *arguments, timeout=timeout)
         timed, stalled = each[0], max(timed.stalled for timed in each)
         last[k, runner.pids] = timed.seconds
@@ -141,7 +183,9 @@ def _notes(each: Sequence[sampling.Timed]) -> list[str]:
     return notes + uncopied(timed.too_large for timed in each)
 
 
-def _program(role: str, code: Any, timeout: float | None) -> sampling.Program | None:
+def _program(
+    role: str, code: Any, timeout: float | None, in_python: bool
+) -> sampling.Program | None:
     if code is None and role != "code":
         return None
     if not (isinstance(code, str | requests.NotebookCell) or callable(code)):
@@ -154,7 +198,8 @@ def _program(role: str, code: Any, timeout: float | None) -> sampling.Program | 
                 "of it. Give a plain function that runs it to its end."
             )
         return cast("Callable[..., Any]", code)
-    ast.parse(task.text, task.file, "eval" if role == "bytes" else "exec")
+    if in_python or role != "code":
+        ast.parse(task.text, task.file, "eval" if role == "bytes" else "exec")
     return task
 
 

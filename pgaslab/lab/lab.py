@@ -144,6 +144,8 @@ class Lab(LabData):
         shake: int | None = None,
         timeout: float | None = None,
         events: int | None = None,
+        lang: str = "python",
+        cflags: str | Sequence[str] = (),
     ) -> Run:
         """Run source text, or call `code(*args)`, on every PE, and wait for the end.
 
@@ -156,11 +158,14 @@ class Lab(LabData):
         `shake` is a seed. Transfers are then delayed and reordered as far as the standards allow,
         so that a missing `fence` or `quiet` gives a wrong answer.
 
+        With `lang="c"` or `"c++"` the text is compiled, with `cflags`, and its `main` gets `args`.
+        If it has no `main`, later Python code on the PEs can call its functions.
+
         A failed run raises a `PgasError`, and an interrupt stops the PEs and raises
         `KeyboardInterrupt`. The variables and the heap stay.
         """
         how = {"events": events, "check": bool(check), "watch": bool(watch), "shake": shake}
-        request = requests.for_code(code, args, trace, timeout, **how)
+        request = requests.for_code(code, args, trace, timeout, lang, cflags, **how)
         seeds.announce(request.shake, in_cell=isinstance(code, NotebookCell))
         run = self._perform(request).run
         assert run is not None
@@ -176,6 +181,8 @@ class Lab(LabData):
         shake: int | None = None,
         timeout: float | None = None,
         events: int | None = None,
+        lang: str = "python",
+        cflags: str | Sequence[str] = (),
         step: bool = False,
     ) -> RunFuture:
         """As `run`, but return at once with a future of the `Run`, and print nothing.
@@ -193,7 +200,7 @@ class Lab(LabData):
             "shake": shake,
             "background": True,
         }
-        request = requests.for_code(code, args, trace, timeout, **how)
+        request = requests.for_code(code, args, trace, timeout, lang, cflags, **how)
         if step and isinstance(code, NotebookCell):
             self._scheduler.refuse_if_stepping()
         return self._submit(request, step)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 import textwrap
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
@@ -13,12 +14,13 @@ from typing import Any
 
 from pgaslab import seeds
 from pgaslab.engine import payloads, pickling, values
-from pgaslab.engine.messages import Call, Cell, Payload, Pull, Task
+from pgaslab.engine.messages import Call, CCell, Cell, Payload, Pull, Task
 from pgaslab.errors import did_you_mean
 from pgaslab.lab import sources
 from pgaslab.lab.submission import RunRequest
 from pgaslab.telemetry.tables import name_pes
 
+LANGUAGES = ("python", "c", "c++")
 #: What all PEs together send in one step of a pull. The controller holds copies of a step.
 _PULL_BYTES = 32 << 20
 #: The fingerprint of what each name was last pulled as.
@@ -34,7 +36,15 @@ class NotebookCell:
     variables: Mapping[str, Any]
 
 
-def for_code(code: Any, args: tuple[Any, ...], trace: bool, timeout: Any, **how: Any) -> RunRequest:
+def for_code(
+    code: Any,
+    args: tuple[Any, ...],
+    trace: bool,
+    timeout: Any,
+    lang: str = "python",
+    cflags: Any = (),
+    **how: Any,
+) -> RunRequest:
     """Request a run of source text, a notebook's cell or a call. `how` are more fields."""
     if timeout is not None:
         if isinstance(timeout, bool) or not isinstance(timeout, Real):
@@ -52,12 +62,18 @@ def for_code(code: Any, args: tuple[Any, ...], trace: bool, timeout: Any, **how:
         raise ValueError("a watched run must be traced: leave out trace=False or --no-trace.")
     if how.get("shake") is not None:
         how["shake"] = seeds.seed_of(how["shake"])
+    if lang not in LANGUAGES:
+        raise ValueError(f"lang must be one of {', '.join(LANGUAGES)}, not {lang!r}.")
+    if lang == "python" and cflags:
+        raise ValueError('cflags are for a C compiler: give lang="c" too.')
+    if lang != "python" and not isinstance(code, NotebookCell | str):
+        raise TypeError(f"C code must be source text, not {type(code).__name__}.")
     task: Task
     if isinstance(code, NotebookCell):
         task = Cell(sources.name_cell(code.number, code.text), code.text)
         how["pushed"] = payload_of(code.variables, code.variables) if code.variables else None
     elif isinstance(code, str):
-        if args:
+        if args and lang == "python":
             raise TypeError("source text takes no arguments: pass a function, or use lab.push().")
         # Only indented text is touched, since dedent also empties blank lines inside strings.
         text = textwrap.dedent(code) if code.lstrip("\r\n")[:1].isspace() else code
@@ -69,7 +85,25 @@ def for_code(code: Any, args: tuple[Any, ...], trace: bool, timeout: Any, **how:
         task = Call(_pack(what, (code, args), [getattr(code, "func", code), *functions]))
     else:
         raise TypeError(f"code must be source text or a callable, not {type(code).__name__}.")
+    if lang != "python":
+        assert isinstance(task, Cell)
+        task = compiled(task, lang, cflags, args, bool(how.get("check") or how.get("watch")))
     return RunRequest(task, trace=bool(trace), timeout=timeout, **how)
+
+
+def compiled(cell: Cell, lang: str, cflags: Any, args: Iterable[Any], observed: bool) -> CCell:
+    """Build a cell in C or C++, here and once for all PEs."""
+    from pgaslab.c import building, words
+
+    for each in args:
+        if not isinstance(each, str | os.PathLike | Real):
+            raise TypeError(f"main takes texts, paths and numbers, not a {type(each).__name__}.")
+        if "\0" in str(each):
+            raise ValueError(f"an argument of main cannot hold a null character, as {each!r} does.")
+    binary = building.from_text(cell.file, cell.text, lang, words.split(cflags, "cflags"), observed)
+    if args and not binary.has_main:
+        raise ValueError("there are arguments, but the C code has no main to take them.")
+    return CCell(cell.file, cell.text, binary, tuple(map(str, args)))
 
 
 def payload_of(names: Mapping[str, Any], home: Mapping[str, Any]) -> Payload:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from pgaslab.engine.context import Context
-from pgaslab.engine.messages import Cell, Payload, Reply, Task
+from pgaslab.engine.messages import CCell, Cell, Payload, Reply, Task
 from pgaslab.lab.merge import MergedOutput
 from pgaslab.lab.screen import Screen
 from pgaslab.lab.stepper import Stepper
@@ -47,7 +47,7 @@ class RunRequest:
     @property
     def files(self) -> list[str]:
         """The name of the cell's text, if a cell is to be run."""
-        return [self.task.file] if isinstance(self.task, Cell) else []
+        return [self.task.file] if isinstance(self.task, Cell | CCell) else []
 
 
 class Submission:

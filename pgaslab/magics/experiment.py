@@ -13,7 +13,7 @@ from pgaslab.magics import flags
 
 STUDIES = ("pairs", "roofline")
 #: The flags of `%%spmd` that an experiment has a use for, besides its own.
-_SHARED = ("n", "push", "out", "timeout", "trace")
+_SHARED = ("n", "push", "out", "timeout", "trace", "lang", "cflags", "args")
 _OWN = ("vary", "repeats", "bytes", "setup", "label")
 
 
@@ -68,7 +68,7 @@ def run_cell(
     lab: Lab, code: NotebookCell, options: argparse.Namespace, names: dict[str, Any]
 ) -> None:
     """Time a cell. `names` are the notebook's."""
-    from pgaslab.lab.experiment import REPEATS, prepare
+    from pgaslab.lab.experiment import REPEATS, InC, prepare
     from pgaslab.measure.varying import from_words
 
     result, measure = prepare(
@@ -83,6 +83,7 @@ def run_cell(
         timeout=options.timeout,
         progress=True,
         lab_options={},
+        in_c=None if options.lang == "python" else InC(options.lang, options.cflags, options.args),
     )
     try:
         measure()

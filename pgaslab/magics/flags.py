@@ -39,7 +39,7 @@ class Parser(argparse.ArgumentParser):
             words = shlex.split(line, comments=True)
         except ValueError as error:
             self.error(f"{str(error).lower()}.")
-        options, unknown = self.parse_known_args(attach_raw_arguments(words))
+        options, unknown = self.parse_known_args(attach_raw_arguments(self._join(words)))
         if unknown:
             word = unknown[0].partition("=")[0]
             hint = did_you_mean(word, self.flags) or f" It takes {', '.join(self.flags)}."
@@ -48,6 +48,17 @@ class Parser(argparse.ArgumentParser):
             print(self.format_help(), end="")
             return None
         return options
+
+    def _join(self, words: list[str]) -> Iterator[str]:
+        """Join each flag that takes `Words` to all that follow it, up to our next long flag."""
+        while words:
+            word, *words = words
+            if isinstance(self.flags.get(word), Words):
+                ours = [each[:2] == "--" and each.partition("=")[0] in self.flags for each in words]
+                count = [*ours, True].index(True)
+                taken, words = words[:count], words[count:]
+                word += "=" + (taken[0] if len(taken) == 1 else shlex.join(taken))
+            yield word
 
 
 def documented_with(table: str) -> Callable[[_Magic], _Magic]:
@@ -69,6 +80,16 @@ class Names(argparse.Action):
             setattr(options, self.dest, [*getattr(options, self.dest), *map(name, names)])
         except argparse.ArgumentTypeError as error:
             raise argparse.ArgumentError(self, str(error)) from None
+
+
+class Words(argparse.Action):
+    """Collects another program's words, given one by one or together in quotes."""
+
+    def __call__(self, parser: Any, options: Any, text: Any, flag: str | None = None) -> None:
+        try:
+            setattr(options, self.dest, [*getattr(options, self.dest), *shlex.split(text or "")])
+        except ValueError as error:
+            raise argparse.ArgumentError(self, f"{str(error).lower()}.") from None
 
 
 def name(text: str) -> str:

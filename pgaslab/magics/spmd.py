@@ -5,11 +5,13 @@ from __future__ import annotations
 import argparse
 from typing import Any
 
+from IPython.core.error import UsageError
 from IPython.core.magic import Magics, cell_magic, magics_class
 
 from pgaslab import seeds
 from pgaslab.errors import PgasError
 from pgaslab.lab import NotebookCell
+from pgaslab.lab.requests import LANGUAGES
 from pgaslab.lab.screen import Screen
 from pgaslab.magics import experiment, flags, inquiry, variables
 from pgaslab.magics.background import follow
@@ -22,6 +24,12 @@ from pgaslab.magics.values import ends_in_semicolon, format_values
 def _parser() -> flags.Parser:
     parser = flags.Parser("%%spmd", "Run the cell on every PE.")
     parser.add_argument("-n", type=flags.count, help="the number of PEs, if no lab runs yet")
+    parser.add_argument(
+        "--lang", type=str.lower, choices=LANGUAGES, default="python", help="the cell's language"
+    )
+    words: dict[str, Any] = {"action": flags.Words, "default": [], "metavar": "..."}
+    parser.add_argument("--cflags", **words, help="for C: the compiler's flags")
+    parser.add_argument("--args", **words, help="for C: the arguments of main")
     variables.add_flags(parser)
     parser.add_argument(
         "--out", type=flags.name, metavar="NAME", help="keep the result, even if it fails"
@@ -48,7 +56,7 @@ def _parser() -> flags.Parser:
 
 
 PARSER = _parser()
-_RUN_OPTIONS = ("trace", "check", "watch", "shake", "timeout", "events")
+_RUN_OPTIONS = ("trace", "check", "watch", "shake", "timeout", "events", "lang", "cflags")
 
 
 @magics_class
@@ -69,11 +77,19 @@ class SpmdMagics(Magics):
         The cell's end completes all transfers. What the PEs print and the last expression's value
         are shown, once for all that agree. Tab completes the PEs' names, and a line such as
         `shmem?` or `shmem.put?` explains one.
+
+        With `--lang c` the cell is an OpenSHMEM program in C, and every PE runs its `main`. If it
+        has none, later cells can call its functions, with NumPy arrays for pointers.
         """
         with flags.plain_errors():
             options = PARSER.read(line)
             if options is None:
                 return
+            if options.lang != "python":
+                self._run(options, cell)
+                return
+            if options.cflags or options.args:
+                raise UsageError("--cflags and --args are for a C cell. Add --lang c.")
             cell, questions = inquiry.take_questions(cell)
             if cell.strip() or not questions:
                 self._run(options, cell)
@@ -87,7 +103,8 @@ class SpmdMagics(Magics):
         options.background |= options.step
         variables.check(options, names)
         model = what_if(options)
-        silent = ends_in_semicolon(cell)
+        in_c = options.lang != "python"
+        silent = in_c or ends_in_semicolon(cell)
         lab = lab_for(options.n)
         pushed = {name: names[name] for name in options.push}
         # A blank line stands for the magic's own, so that numbers match the notebook's margin.
@@ -98,14 +115,14 @@ class SpmdMagics(Magics):
         variables.send(lab, options, names)
         how = {name: getattr(options, name) for name in _RUN_OPTIONS}
         if options.background:
-            future = lab.submit(code, step=options.step, **how)
+            future = lab.submit(code, *options.args, step=options.step, **how)
             seeds.announce(options.shake, in_cell=True)
             if options.out:
                 names[options.out] = future
             follow(future, silent)
             return
         try:
-            run = lab.run(code, **how)
+            run = lab.run(code, *options.args, **how)
         except (PgasError, KeyboardInterrupt) as error:
             failed = getattr(error, "run", None)
             if failed is not None and options.out:

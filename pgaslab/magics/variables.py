@@ -70,5 +70,11 @@ def send(lab: Lab, options: argparse.Namespace, names: dict[str, Any]) -> None:
 
 
 def fetch(lab: Lab, options: argparse.Namespace, names: dict[str, Any]) -> None:
+    if options.lang != "python":
+        # A C program's names are those of its symmetric variables.
+        pulled = {name: list(lab.get(name)) for name in options.pull}
+        stacked = {name: lab.get(name) for name in options.gather}
+        names.update(pulled | {k: each.reshape(-1, *each.shape[2:]) for k, each in stacked.items()})
+        return
     pulled = {name: lab.pull(name) for name in options.pull}
     names.update(pulled | {name: lab.gather(name) for name in options.gather})

@@ -17,6 +17,10 @@ from typing import Any
 from pgaslab import core, transport
 
 _RUNTIME = os.path.dirname(os.path.abspath(__file__)) + os.sep
+#: These put back what a C program has changed. The program itself is stopped by the core.
+_C_PROGRAMS = tuple(
+    os.path.normpath(f"{_RUNTIME}../c/{name}.py") for name in ("loading", "programs")
+)
 _TRANSPORT = os.path.dirname(os.path.abspath(transport.__file__)) + os.sep
 #: An import has hung if it loads no module during this many signals, half a second apart. They are
 #: counted rather than timed, so that one slow call to the dynamic loader counts once.
@@ -61,7 +65,7 @@ class Handler:
 
     def _on_signal(self, number: int, frame: FrameType | None) -> None:
         files = [caller.f_code.co_filename for caller in _callers(frame)]
-        if any(file.startswith(_RUNTIME) for file in files):
+        if any(file.startswith((_RUNTIME, *_C_PROGRAMS)) for file in files):
             # The runtime's own bookkeeping is never cut short. Its waits notice a cancelled run
             # by themselves, and the host repeats the signal.
             return

@@ -12,7 +12,7 @@ def test_a_sound_installation_passes_its_self_test(shell):
     done = shell.call("doctor")
     assert (done.returncode, done.stderr) == (0, ""), done.stdout
     subjects = re.findall(r"^(?:ok|note) +(\S+)", done.stdout, re.MULTILINE)
-    assert {"core", "cores", "memory", "limits", "JupyterLab", "MPI"} <= set(subjects)
+    assert {"core", "cores", "memory", "limits", "JupyterLab", "C", "MPI"} <= set(subjects)
     assert "ran a job of two ranks" in done.stdout
     assert subjects[-3:] == ["self-test"] * 3
     assert "at most 3 PEs (PGASLAB_MAX_PES)" in done.stdout

@@ -302,3 +302,20 @@ def test_the_studies_tell_the_hosts_apart(cell):
     assert moved * 1e9 == pytest.approx(4 * 16 * (8 << 20))
     cell("%%spmd --vary n=0.01 --repeats 1 --out slow\n__import__('time').sleep(n * me)")
     assert cell("slow.data['seconds'].item()").value >= 0.03
+
+
+def test_a_c_program_reaches_hosts_that_share_no_folder(cell):
+    cell("""%%spmd --lang c --out run
+#include <shmem.h>
+#include <stdio.h>
+long inbox[1 << 20], total;
+int main(void) {
+    shmem_init();
+    int me = shmem_my_pe();
+    shmem_long_p(&inbox[999999], 10 + me, (me + 2) % 4);
+    shmem_long_atomic_add(&total, me, 3);
+    shmem_barrier_all();
+    printf("%ld", inbox[999999]);
+}""")
+    assert cell("run.stdout").value == ["12", "13", "10", "11"]
+    assert cell("%shmem_get total").value.tolist() == [0, 0, 0, 6]

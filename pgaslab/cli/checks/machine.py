@@ -29,6 +29,7 @@ def survey() -> Iterator[Finding]:
         "libraries": _libraries,
         "JupyterLab": _jupyterlab,
         "kernel": _kernel,
+        "C": _c,
         "MPI": cluster.mpi,
         "Slurm": cluster.slurm,
     }
@@ -129,3 +130,20 @@ def _kernel() -> Iterator[Finding]:
     else:
         cure = f"Run: {sys.executable} -m ipykernel install --user"
         yield Finding(Level.NOTE, "kernel", f"notebooks run in another Python, {python}", cure)
+
+
+def _c() -> Iterator[Finding]:
+    from pgaslab.c import building, compiler
+    from pgaslab.errors import CompileError
+
+    text = "#include <shmem.h>\nint main(void) { shmem_init(); shmem_finalize(); return 0; }\n"
+    for subject in ("C", "C++"):
+        try:
+            found = compiler.find(cxx=subject == "C++")
+            if subject == "C":
+                building.from_text("<doctor>", text, "c", (), observed=False)
+        except CompileError as error:
+            first, _, rest = str(error).partition(". " if compiler.INSTALL in str(error) else "\n")
+            yield Finding(Level.NOTE, subject, f"no programs in {subject} can run: {first}", rest)
+        else:
+            yield Finding(Level.OK, subject, found.version)
