@@ -26,6 +26,7 @@ from speed import (
     profiling,
     shared,
     starting,
+    whole_arrays,
 )
 from tqdm import tqdm
 
@@ -161,6 +162,24 @@ def _shared_arrays() -> list[Target]:
     ]
 
 
+def _whole_arrays() -> list[Target]:
+    def local(name: str, statement: str) -> Target:
+        work = f"`{statement}`, 64 MiB, from the second call on: time against the same on `.local`"
+        measure = partial(whole_arrays.against_local, name)
+        return Target(f"arrays-{name}", work, measure, 1.2, 1.05, cost=True)
+
+    memory = "`C = A + B`: peak memory against the three arrays"
+    product = "`A @ B`, 2048 x 2048: speed against NumPy on the same cores"
+    growth = "Ten times the data: time of the whole-array operation that grows most"
+    return [
+        local("add", "C = A + B"),
+        local("sum", "A.sum()"),
+        Target("arrays-memory", memory, whole_arrays.peak_memory, 1.1, cost=True),
+        Target("arrays-matmul", product, whole_arrays.product, 0.8, 0.95),
+        Target("arrays-growth", growth, whole_arrays.growth, 13, cost=True),
+    ]
+
+
 def _across_hosts() -> list[Target]:
     def cost(name: str, work: str, must: float, *case: str | int) -> Target:
         measure = partial(across_hosts.time_against_mpi, *case)
@@ -211,6 +230,7 @@ def all_targets(peers: tuple[Peer, ...]) -> list[Target]:
         *_against_peers(peers),
         *_against_copy(),
         *_shared_arrays(),
+        *_whole_arrays(),
         *_across_hosts(),
         cost("hello", f"Hello world on 4 PEs: time against {numpy}", starting.hello_world, 2),
         Target("start-time", f"Starting 4 PEs: speed against {stock}", starting.start_time, 5),

@@ -66,6 +66,12 @@ def held(axis: Axis, place: Any) -> Any:
     return rounds * axis.block + np.clip(last, 0, axis.block)
 
 
+def dealt_index(axis: Axis, place: Any, number: Any) -> Any:
+    """Give the index that `place` is dealt after `number` others."""
+    rounds, within = divmod(number, axis.block)
+    return (rounds * axis.grid + place) * axis.block + within
+
+
 def _digits(number: Any, bases: list[int]) -> list[Any]:
     digits = []
     for base in reversed(bases):
@@ -119,8 +125,7 @@ def index_at(layout: Layout, thread: Any, offset: Any) -> Any:
     index = 0
     within_part = _digits(offset, list(map(held, axes, places)))
     for axis, place, at in zip(axes, places, within_part, strict=True):
-        rounds, within = divmod(at, axis.block)
-        index = index * axis.extent + (rounds * axis.grid + place) * axis.block + within
+        index = index * axis.extent + dealt_index(axis, place, at)
     return index
 
 

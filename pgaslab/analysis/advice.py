@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from pgaslab.analysis import layouts, transfers, waits
+from pgaslab.analysis import copies, layouts, transfers, waits
 from pgaslab.analysis.timeline import timeline
 from pgaslab.analysis.traffic import Traffic
 from pgaslab.analysis.wording import Advice
@@ -26,5 +26,5 @@ def advise(trace: Trace) -> list[Advice]:
     found += [each for each in transfers.wasteful_lines(traffic) if each.variable not in claimed]
     claimed |= {each.variable for each in found if each.kind == "repeated-reads"}
     found += [each for each in transfers.hot_spot(traffic) if each.variable not in claimed]
-    found += transfers.untraced(traffic)
+    found += [*transfers.untraced(traffic), *copies.private_copies(traffic)]
     return sorted(found, key=lambda each: -each.seconds)

@@ -14,10 +14,10 @@ class Advice:
     """One cause of lost time.
 
     `kind` is "imbalance", "critical-path", "lock", "small-transfers", "repeated-reads",
-    "hot-spot", "false-sharing" or "layout". `pes` are the PEs that cause it, `lines` where, and
-    `places` the same with their files. `seconds` estimates how much sooner the run could end
-    without it. `message` says all of that and ends with the `cure`. For a layout, `block` is the
-    block size to try.
+    "hot-spot", "false-sharing", "private-copy" or "layout". `pes` are the PEs that cause it,
+    `lines` where, and `places` the same with their files. `seconds` estimates how much sooner the
+    run could end without it. `message` says all of that and ends with the `cure`. For a layout,
+    `block` is the block size to try.
     """
 
     kind: str

@@ -13,9 +13,12 @@ from collections.abc import Iterable
 from itertools import islice
 from types import FrameType
 
+from numpy.lib import mixins
+
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__))) + os.sep
-#: How the names of our files start. `contextlib` stands between the user and our context managers.
-OURS = (_PACKAGE, "<frozen ", contextlib.__file__)
+#: How the names of our files start. `contextlib` stands between the user and our context managers,
+#: and NumPy's `mixins` between the user and a shared array's operators.
+OURS = (_PACKAGE, "<frozen ", contextlib.__file__, mixins.__file__)
 #: The example programs are read and profiled like the user's own. So are the benchmarks' loops,
 #: whose calls would otherwise pay for a walk up the stack that a user's never take.
 KERNELS = (_PACKAGE + "kernels" + os.sep, _PACKAGE + "probes" + os.sep)

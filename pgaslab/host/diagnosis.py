@@ -19,6 +19,16 @@ _ROUTINES |= {op: op.name.lower().replace("_", ".", 1) for op in Op if op.name.s
 _ROUTINES |= {Op.UPC_READ: "a upc.all_fread", Op.UPC_WRITE: "a upc.all_fwrite or save"}
 _ROUTINES |= {Op.UPC_FILE: "a upc file routine", Op.UPC_HASH_MAP: "a call of a upc.HashMap"}
 _ROUTINES |= {Op.UPC_AT: "np.add.at or its kin", Op.UPC_TAKE: "np.take", Op.UPC_PUT: "np.put"}
+_ON_WHOLE_ARRAYS = {
+    Op.ARRAY_ELEMENTWISE: "an elementwise operation on",
+    Op.ARRAY_REDUCE: "a reduction of",
+    Op.ARRAY_ACCUMULATE: "a scan of",
+    Op.ARRAY_SORT: "a sort of",
+    Op.ARRAY_MATMUL: "a product of",
+    Op.ARRAY_COPY: "a copy or assignment of",
+    Op.ARRAY_HALO: "with_halo() on",
+    Op.ARRAY_STEP: "an operation on",
+}
 _LOCKINGS = (Op.SET_LOCK, Op.UPC_LOCK)
 _UPC_BARRIERS = (Op.UPC_BARRIER, Op.UPC_WAIT)
 
@@ -60,6 +70,23 @@ class _Snapshot:
                 return f"{name}.flat[{index}]" if len(array.shape) > 1 else f"{name}[{index}]"
         return "?"
 
+    def array_name(self, call: Call) -> str:
+        entry = self.allocations.get(call.allocation)
+        return f"`{entry.array.name}`" if entry else ""
+
+    def cure_for_lone_thread(self, calls: dict[int, Call]) -> str:
+        """Give a sentence if some threads are in a whole-array operation that others left out."""
+        call = next((call for call in calls.values() if call.op in _ON_WHOLE_ARRAYS), None)
+        if call is None:
+            return ""
+        name = self.array_name(call).strip("`")
+        index = f"write {name}[:] for {name}, as " if name.isidentifier() else ""
+        return (
+            "\nAn operation on a whole shared array is collective, and an index is one-sided. A "
+            f"thread that works\nalone must {index or 'use an index, as '}in `A[:] += 1`, "
+            "`A[:].sum()` or `B[:] = A[:]`."
+        )
+
     def holder(self, state: PEState) -> HeldLock | None:
         call = state.call
         return self.locks.get((call.peer, call.offset)) if call and call.op in _LOCKINGS else None
@@ -79,6 +106,8 @@ class _Snapshot:
             return f"upc.lock({f'a lock on thread {call.peer}' if lock == '?' else lock})"
         if op in _UPC_BARRIERS:
             return f"{_ROUTINES[op]}({call.value if call.has_value else ''})"
+        if op in _ON_WHOLE_ARRAYS:
+            return f"{_ON_WHOLE_ARRAYS[op]} the whole shared array {self.array_name(call)}".rstrip()
         if op is Op.ALLOC and call.digest:
             layouts = list(
                 dict.fromkeys(
@@ -216,12 +245,20 @@ def _mismatch(snapshot: _Snapshot, sides: list[list[int]], calls: dict[int, Call
             cure += " A shared array's shape, block, grid and owner must be the same too."
     elif len(ops) > 1:
         what, cure = "a collective", "Every PE must call the same collectives in the same order."
+    elif ops & _ON_WHOLE_ARRAYS.keys():
+        what = "an operation on a whole shared array"
+        cure = (
+            "Every thread must do the same to the same arrays, and a private operand must be equal "
+            "on all.\nFor values of its own, a thread works on its part, as in `A.local *= me + 1`."
+        )
     else:
         what, cure = "a collective's arguments", "Every PE must pass the same arguments."
     odd = sides[:-1] if len(sides[-1]) > len(sides[-2]) else sides
     pes = [pe for side in odd for pe in side]
     callers = [pe for side in sides for pe in side if pe in calls]
     branch = _enclosing_branch(snapshot.states[callers[0]].place) if len(ops) > 1 else ""
+    if len(ops) > 1 or len({snapshot.states[pe].place for pe in callers}) > 1:
+        branch += snapshot.cure_for_lone_thread(calls)
     return MismatchError(
         f"the PEs disagree on {what}.\n{snapshot.table(True)}\n{cure}{branch}", pes
     )
@@ -263,6 +300,7 @@ def _deadlock(snapshot: _Snapshot, calls: dict[int, Call]) -> DeadlockError:
         who = "Every PE" if call.team_size == len(states) else "Every PE of the team"
         cure = (
             f"{who} must call {snapshot.spell(call, False)}.{_enclosing_branch(states[pe].place)}"
+            + snapshot.cure_for_lone_thread(calls)
         )
     return DeadlockError(f"no PE can go on.\n{snapshot.table()}\n{cure}", pes)
 

@@ -55,6 +55,9 @@ _COLLECTIVES = {
     "DEALLOCATE": (Op.FREE, Op.UPC_ALL_FREE),
 }
 _COLLECTIVE_OF = {op: name for name, ops in _COLLECTIVES.items() for op in ops}
+# An operation on whole shared arrays begins with a barrier, and moves its data in later steps.
+_COLLECTIVE_OF |= {op: "BARRIER" for op in Op if op.name.startswith("ARRAY_")}
+_COLLECTIVE_OF[Op.ARRAY_STEP] = "ALLTOALLV"
 _ROLES = {
     Kind.TRANSFER: "RMA",
     Kind.ATOMIC: "ATOMIC",

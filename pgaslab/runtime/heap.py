@@ -12,7 +12,7 @@ import math
 import struct
 import weakref
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Set
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -85,10 +85,13 @@ class Heap:
         align: int | None,
         fill: Any = None,
         layout: layouts.Layout | None = None,
+        name: str = "",
+        spare: Set[int] = frozenset(),
     ) -> NDArray[Any]:
         """Allocate a dense array on every PE. `fill` is its value, or a function that sets it.
 
-        For a shared array of some `layout`, each PE takes memory only for its own part.
+        For a shared array of some `layout`, each PE takes memory only for its own part. By default
+        the user's line names the array. The garbage in `spare` is kept unless memory is short.
         """
         start, count = core.now(), math.prod(shape)
         nbytes = count * dtype.itemsize
@@ -106,7 +109,7 @@ class Heap:
         # An exposed heap has no addresses to spare for gaps.
         huge = span >= records.HUGE_PAGE and not self._segment.exposed
         boundary = max(align or 0, records.HUGE_PAGE if huge else _LINE)
-        self.reclaim(gather)
+        self.give_back(self.garbage(gather) - spare)
         offset, id, lack = self._agree(gather, nbytes, need, span, boundary)
         if lack:
             gc.collect()
@@ -114,7 +117,7 @@ class Heap:
             offset, id, lack = self._agree(gather, nbytes, need, span, boundary)
         if lack:
             raise MemoryError(f"cannot allocate {format_size(nbytes)} on each PE: {lack}")
-        array = self._enter(Variable("", id, offset, dtype, shape, strides, layout), nbytes, span)
+        array = self._enter(Variable(name, id, offset, dtype, shape, strides, layout), nbytes, span)
         if not self._blocks[id].own:
             span = _LINE
         committed = self._window.mapping.commit(self._window.heap_offset + offset, span)
@@ -199,7 +202,7 @@ class Heap:
         self._blocks[id] = _Block(offset, nbytes, span, itemsize, own, row, self._watch(memory, id))
         frame = frames.user_frame()
         place = Place(frame.f_code.co_filename, frame.f_lineno) if frame else None
-        name = (frames.current_call(frame)[1] or str(place or f"array {id}"))[:80]
+        name = (array.name or frames.current_call(frame)[1] or str(place or f"array {id}"))[:80]
         self.new_names.add(name)
         write_allocation(self._window, row, replace(array, name=name), nbytes, place)
         return np.ndarray(array.shape, array.dtype, memory, 0, array.strides)
@@ -264,18 +267,21 @@ class Heap:
         core.world_group.allgather(Op.FREE, b"", allocation=id)
         core.emit_barrier(Op.FREE)
         core.free_block(block.offset)
-        self._release(id, block, Life.FREED)
+        self._end(id, block, Life.FREED)
+        self._segment.release(self._window.heap_offset + block.offset, block.span)
         core.record_call(Op.FREE, start, id, block.nbytes)
 
-    def _release(self, id: int, block: _Block, life: Life) -> None:
+    def _end(self, id: int, block: _Block, life: Life) -> None:
         self._baselines.drop(id)
         write_life(self._window, block.row, life)
-        self._segment.release(self._window.heap_offset + block.offset, block.span)
         self._used -= 0 if block.freed else block.nbytes
         block.freed = True
 
     def reclaim(self, gather: Gather) -> None:
-        """Give back the blocks that no PE refers to any more, and no live memory points to."""
+        self.give_back(self.garbage(gather))
+
+    def garbage(self, gather: Gather) -> set[int]:
+        """Find the blocks that no PE refers to any more, and no live memory points to."""
 
         def union(ids: set[int]) -> set[int]:
             joined = b"".join(gather(struct.pack(f"{len(ids)}I", *ids)))
@@ -289,12 +295,31 @@ class Heap:
         # A block that is kept may point to others in its turn.
         while garbage and (kept := union(garbage & held | self.pointed_to(garbage))):
             garbage -= kept
-        for id in dropped & garbage:
-            block = self._blocks.pop(id)
-            self.dropped.discard(id)
-            core.remove_block(block.offset)
-            self._release(id, block, Life.RECLAIMED)
-            self._dead_rows.append(block.row)
+        return dropped & garbage
+
+    def give_back(self, garbage: Set[int]) -> None:
+        for id in garbage:
+            block = self._remove(id)
+            self._segment.release(self._window.heap_offset + block.offset, block.span)
+
+    def take_over(
+        self, id: int, name: str, shape: tuple[int], dtype: np.dtype[Any], layout: layouts.Layout
+    ) -> NDArray[Any]:
+        """Make a new shared array on the pages of garbage of its size that this run allocated.
+
+        Every PE must do the same. They agreed on that block, so they need not agree on this one.
+        """
+        old = self._remove(id)
+        array = Variable(name, self.next_id, old.offset, dtype, shape, (dtype.itemsize,), layout)
+        return self._enter(array, old.nbytes, old.span)
+
+    def _remove(self, id: int) -> _Block:
+        block = self._blocks.pop(id)
+        self.dropped.discard(id)
+        core.remove_block(block.offset)
+        self._end(id, block, Life.RECLAIMED)
+        self._dead_rows.append(block.row)
+        return block
 
     def forget_the_dead(self) -> None:
         """Clear the rows of blocks that were reclaimed in earlier runs."""

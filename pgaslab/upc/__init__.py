@@ -7,13 +7,15 @@
 
 Allocate      shared, load, all_alloc, global_alloc, alloc
 Locate        A.owner, A.local, A.ptr, threadof, phaseof
+Compute       A + B, A.sum(), A @ B, np.sort(A), A.redistribute, A.with_halo
 Copy          A[a:b], memget, memput, memcpy, and their _nb and _nbi forms
 Synchronise   barrier, notify, wait, fence; all_lock_alloc, lock, unlock; atomic_relaxed
 Combine       all_reduce, all_prefix_reduce, all_broadcast, all_scatter, all_gather, all_exchange
 Route         all_send, HashMap; np.add.at, np.take and np.put on a shared array
 
 `MYTHREAD` and `THREADS` are the calling thread's number and the number of threads. A thread is a
-PE. Every thread must call a routine whose name begins with `all_`.
+PE. Every thread must call a routine whose name begins with `all_`, and make an operation on a
+whole array.
 
 May import `runtime` and the layers below it.
 """
@@ -26,6 +28,7 @@ from pgaslab.core import (
     upc_barrier as barrier, upc_notify as notify, upc_wait as wait, upc_fence as fence,
 )
 from pgaslab.upc import _irregular
+from pgaslab.upc import _whole
 from pgaslab.upc._allocation import (
     shared, load, alloc, local_alloc, global_alloc, all_alloc, free, all_free,
     all_lock_alloc, global_lock_alloc, lock, lock_attempt, unlock, lock_free, all_lock_free,

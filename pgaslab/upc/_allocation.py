@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import DTypeLike, NDArray
 
 from pgaslab import core, layouts, runtime
 from pgaslab.core import frames
@@ -51,8 +51,15 @@ def shared(
         lambda room: np.frombuffer(room.base, "u1", own).fill(0),
         layout,
     )
-    allocation, offset = core.locate(storage) or (0, 0)
     name = frames.current_call(frames.user_frame())[1] or "array"
+    return array_on(storage, name, layout, strict)
+
+
+def array_on(storage: NDArray[Any], name: str, layout: layouts.Layout, strict: bool) -> SharedArray:
+    """Make the shared array whose parts are in the symmetric `storage`."""
+    allocation, offset = core.locate(storage) or (0, 0)
+    element = storage.dtype
+    own = layouts.affinity_size(layout, core.my_pe()) * element.itemsize
     room = Variable(name, allocation, offset, element, storage.shape, (element.itemsize,), layout)
     start = HEAP_START + offset
     words = _descriptor.descriptor(layout, element.itemsize, start, start, allocation, bool(strict))

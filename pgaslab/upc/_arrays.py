@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import DTypeLike, NDArray
 
 from pgaslab import core, layouts
@@ -17,6 +16,7 @@ from pgaslab.core import refusals
 from pgaslab.layouts import Layout
 from pgaslab.telemetry.tables import Variable
 from pgaslab.upc import _arguments, _descriptor, _npy, _protocols, _selection, _snapshots, _stored
+from pgaslab.upc._methods import ArrayMethods
 from pgaslab.upc._pointers import Pointer, Region
 from pgaslab.upc._spans import Span
 
@@ -45,11 +45,14 @@ class Description:
         return self.text
 
 
-class SharedArray(core.Shared, NDArrayOperatorsMixin):
+class SharedArray(core.Shared, ArrayMethods):
     """One array over all threads, from `upc.shared`. Any thread can read or write any part.
 
     Indexing is NumPy's. Too few integers give a shared sub-array, so `M[i][j] = v` writes; any
     other index that selects several elements reads a snapshot, which refuses to be written.
+
+    An operation on the whole array, such as `A + B`, `A += 1` or `A.sum()`, is collective: every
+    thread must make it, and the owners compute. A lone thread uses an index, as in `A[:] += 1`.
     """
 
     __slots__ = ("__weakref__",)
@@ -143,6 +146,23 @@ class SharedArray(core.Shared, NDArrayOperatorsMixin):
         # `A.local += 1` ends by assigning the view to the attribute.
         self.local[...] = value
 
+    @property
+    def local_indices(self) -> tuple[NDArray[np.int64], ...]:
+        """The global indices of `local`: an array for each of its axes.
+
+        Unless the layout is a checkerboard there is one, which counts the elements row by row.
+        """
+        layout, me, part = self.layout, core.my_pe(), self.local
+        if layout.block == 0:
+            return (np.arange(part.size),)
+        axes, places = layouts.dealt_axes(layout), layouts.grid_place(layout, me)
+        if layout.grid is None:
+            first = self._bounds()[0]
+            skipped = layouts.held(layouts.Axis(first, axes[0].block, axes[0].grid), me)
+            return (layouts.dealt_index(axes[0], me, skipped + np.arange(part.size)) - first,)
+        own = zip(axes[self._fixed[0] :], places[self._fixed[0] :], part.shape, strict=True)
+        return tuple(layouts.dealt_index(axis, place, np.arange(n)) for axis, place, n in own)
+
     def owner(self, *index: Any) -> Any:
         """Give the thread that has an element. Slices and arrays of indices give an array."""
         flat = self._select(index[0] if len(index) == 1 else index).indices()
@@ -234,9 +254,22 @@ class SharedArray(core.Shared, NDArrayOperatorsMixin):
                 f"[{index!r}] = ...`. Or change a `.copy()` of whole records, and assign that: "
                 "`A[s] = ...`"
             )
+        if _protocols.is_whole(value):
+            _protocols.HANDLERS["assign"](self, index, value)
+            return
         if isinstance(value, SharedArray):
+            # `M[i] += 1` ends by assigning the sub-array to itself, which must write nothing more.
+            if value._whole is self._whole and self._is_sub_array(index, value):
+                return
             value = value[...]
         _selection.write(self, self._select(index), _stored.storable(value, self.dtype))
+
+    def _is_sub_array(self, index: Any, part: SharedArray) -> bool:
+        parts = index if isinstance(index, tuple) else (index,)
+        are_integers = all(
+            isinstance(k, int | np.integer) and not isinstance(k, bool) for k in parts
+        )
+        return are_integers and len(parts) < self.ndim and self[index]._fixed == part._fixed
 
     def _unpack(self, record: NDArray[Any]) -> Any:
         return Pointer.value_of(record)

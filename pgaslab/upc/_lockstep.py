@@ -63,11 +63,12 @@ def checked_as_collective(op: Op, flags: int = _ALLSYNC) -> Iterator[None]:
     core.emit_collective_exit(op, flags >> 3)
 
 
-def gather(op: Op, key: Any, value: Any = None) -> list[Any]:
+def gather(op: Op, key: Any, value: Any = None, allocation: int = 0) -> list[Any]:
     """Complete this thread's accesses, wait for all threads, and give each one's value."""
     core.runtime_quiet()
     payload = b"" if value is None else pickle.dumps(value)
-    parts = core.world_group.allgather(op, payload, digest=zlib.crc32(repr(key).encode()))
+    digest = zlib.crc32(repr(key).encode())
+    parts = core.world_group.allgather(op, payload, allocation=allocation, digest=digest)
     return [pickle.loads(part) if part else None for part in parts]
 
 

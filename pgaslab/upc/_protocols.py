@@ -6,6 +6,7 @@ in the tables here. Any other call works on a private copy, and involves no othe
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -44,6 +45,16 @@ def is_whole(value: Any) -> bool:
     )
 
 
+def of_whole(handler: Callable[..., Any]) -> Callable[..., Any]:
+    """Keep a handler to the calls whose first argument, `a`, is itself the whole array."""
+
+    @functools.wraps(handler)
+    def guarded(a: Any, *args: Any, **options: Any) -> Any:
+        return handler(a, *args, **options) if is_whole(a) else NotImplemented
+
+    return guarded
+
+
 def call_ufunc(ufunc: np.ufunc, method: str, inputs: Any, options: dict[str, Any]) -> Any:
     operands = (*inputs, *options.get("out", ()), options.get("where"))
     if method in HANDLERS and any(map(is_whole, operands)):
@@ -61,7 +72,7 @@ def call_function(function: Any, types: Any, args: Any, options: dict[str, Any])
     return _function_on_copies(function, types, args, options)
 
 
-def _note_copy(array: Any) -> None:
+def note_copy(array: Any) -> None:
     """Record that NumPy was given all of an array, for the advice. The reads have the time."""
     if is_whole(array):
         core.record_call(Op.PRIVATE_COPY, core.now(), array._whole.room.allocation, array.nbytes)
@@ -76,7 +87,7 @@ def ufunc_on_copies(ufunc: np.ufunc, method: str, inputs: Any, options: dict[str
     shared = {id(x): x for x in (*inputs, *targets, options.get("where"))}
     copies = {key: np.asarray(x) for key, x in shared.items() if isinstance(x, core.Shared)}
     for key in copies:
-        _note_copy(shared[key])
+        note_copy(shared[key])
     if targets:
         options["out"] = tuple(copies.get(id(x), x) for x in targets)
     if "where" in options:
@@ -100,7 +111,7 @@ def _function_on_copies(function: Any, types: Any, args: Any, options: dict[str,
         if function in _READ_NO_ELEMENTS:
             return np.broadcast_to(np.empty((), value.dtype), value.shape)  # type: ignore[attr-defined]
         snapshots.append(value[...])
-        _note_copy(value)
+        note_copy(value)
         return snapshots[-1]
 
     snapshots: list[NDArray[Any]] = []

@@ -43,7 +43,7 @@ def progression(first: int, count: int, step: int = 1) -> Selection:
     return Selection((count,), np.array([first], np.int64), count, step)
 
 
-def _is_basic(part: Any) -> bool:
+def is_basic(part: Any) -> bool:
     if isinstance(part, int | np.integer):
         return not isinstance(part, bool)
     return part is None or part is ... or isinstance(part, slice)
@@ -52,7 +52,7 @@ def _is_basic(part: Any) -> bool:
 def select(shape: tuple[int, ...], first: int, index: Any) -> Selection | IndexList:
     """Apply `index` to the array of `shape` that starts at element `first`."""
     parts = index if isinstance(index, tuple) else (index,)
-    if not all(map(_is_basic, parts)):
+    if not all(map(is_basic, parts)):
         return _indexing.list_elements(shape, first, parts)
     if not any(part is ... for part in parts):
         parts = (*parts, ...)

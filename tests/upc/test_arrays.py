@@ -166,14 +166,14 @@ def test_a_shared_scalar_lives_on_thread_0(me, npes):
     assert (s[()], s.value, int(s), s + 1, s.owner(), s.local.size) == (7, 7, 7, 8, 0, me == 0)
 
 
-def test_arithmetic_reads_a_copy_and_in_place_arithmetic_writes(me, npes):
+def test_arithmetic_through_an_index_is_one_sided(me, npes):
     A = upc.shared(3 * npes, "i8", block=2)
     A.local += 1
     upc.barrier()
     if me == 0:
         A[::2] += 1
-        A *= 3
-        A[A > 3] = -1
+        A[:] *= 3
+        A[A[:] > 3] = -1
     upc.barrier()
     assert (A + 0).tolist() == [3 if k % 2 else -1 for k in range(3 * npes)] == list(A)
 

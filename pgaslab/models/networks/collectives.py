@@ -16,6 +16,8 @@ from pgaslab.models.networks.simulation import Action, Step
 from pgaslab.records import SLOT_BYTES, Op
 
 _BARRIERS = (Op.BARRIER_ALL, Op.SYNC_ALL, Op.SYNC, Op.UPC_BARRIER, Op.TEAM_DESTROY)
+#: An operation on whole shared arrays begins with a barrier, and each of its steps ends with one.
+_MEETINGS = tuple(op for op in Op if op.name.startswith("ARRAY_"))
 _REDUCTIONS = (Op.REDUCE, Op.ALLREDUCE, Op.SUM_INSCAN, Op.SUM_EXSCAN)
 #: In these each member ends with a piece from every member.
 _GATHERS: tuple[Op, ...] = (
@@ -26,7 +28,7 @@ _GATHERS: tuple[Op, ...] = (
     Op.UPC_ALL_GATHER_ALL,
     Op.UPC_ALL_EXCHANGE,
 )
-_GATHERS += (Op.UPC_ALL_SEND, Op.UPC_AT, Op.UPC_TAKE, Op.UPC_PUT, Op.UPC_HASH_MAP)
+_GATHERS += (Op.UPC_ALL_SEND, Op.UPC_AT, Op.UPC_TAKE, Op.UPC_PUT, Op.UPC_HASH_MAP, Op.ARRAY_STEP)
 
 
 class Member(NamedTuple):
@@ -73,6 +75,10 @@ class Collective:
         """What one member does."""
         if self.op in _BARRIERS:
             yield from self._textbook(pe) if self.signals else (self.arrive(), self.leave(pe))
+            return
+        if self.op in _MEETINGS:
+            yield from self._copies(pe) if self.members[pe].nbytes > SLOT_BYTES else ()
+            yield from (self.arrive(), self.leave(pe))
             return
         if not self.signals and (nbytes := self._eager_bytes(pe)) is not None:
             for other in self._others(pe):
