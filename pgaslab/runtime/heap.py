@@ -36,6 +36,7 @@ Gather = Callable[[bytes], list[bytes]]
 _LINE = 64  # No two blocks share a cache line.
 _UNCHECKED_BYTES = 4 << 20  # over all PEs: what may be taken between looks at the machine's memory
 _HEADROOM = 48 << 20  # left for the interpreters
+_KEPT_SCRATCH = 2 << 20  # To take its pages anew would cost many times what a collective does.
 _OFFER = struct.Struct("qI")
 
 
@@ -245,7 +246,8 @@ class Heap:
                 raise lack
             yield np.ndarray(like.shape, like.dtype, memory)
         finally:
-            self._segment.release(start, span)
+            if span > _KEPT_SCRATCH:
+                self._segment.release(start, span)
             core.remove_block(offset)
 
     def identify(self, array: NDArray[Any], name: str) -> int:

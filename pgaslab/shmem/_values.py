@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
+import sys
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -83,6 +84,8 @@ def allreduce(
     elif stand_ins:
         sizes, values = meeting.collect(value)
     _record(meeting, start, range(len(sizes)), sizes, sizes[meeting.rank])
+    if code and "pandas" in sys.modules:
+        values = _aligned(values, code)
     if code in _WIDENING:
         values = _widened(values, code)
     return _combined(op if callable(op) else _OPERATORS[code][0], values, op)
@@ -140,6 +143,25 @@ def _widened(values: list[Any], code: int) -> list[Any]:
     pairs = list(zip(values, numeric, strict=True))
     dtype = _common_type([each.dtype for each, is_numeric in pairs if is_numeric], code)
     return [each.astype(dtype, copy=False) if is_numeric else each for each, is_numeric in pairs]
+
+
+def _aligned(values: list[Any], code: int) -> list[Any]:
+    """Give pandas's tables the same labels. A label that one of them lacks would come out as NaN."""
+    pandas = sys.modules["pandas"]
+    if {type(each) for each in values} not in ({pandas.Series}, {pandas.DataFrame}):
+        return values
+    for axis, (first, *others) in enumerate(zip(*(each.axes for each in values), strict=True)):
+        if all(map(first.equals, others)):
+            continue
+        if code not in _WIDENING:
+            raise ValueError(
+                "the PEs' tables have different labels, which only a sum or a product fills in. "
+                "Use pd.concat(shmem.allgather(table)), and group that by its labels."
+            )
+        labels = functools.reduce(lambda a, b: a.union(b, sort=False), others, first)
+        fill = _OPERATORS[code][1].identity
+        values = [each.reindex(labels, axis=axis, fill_value=fill) for each in values]
+    return values
 
 
 def _combined(combine: Callable[[Any, Any], Any], values: list[Any], op: object) -> Any:

@@ -50,6 +50,21 @@ def test_numbers_and_objects_reduce_by_their_own_operators(me, npes):
     assert shmem.allreduce(ones).sum() == 4999 * npes
 
 
+@pytest.mark.slow
+@pytest.mark.shared_memory
+@pytest.mark.parametrize("npes", [3])
+def test_a_label_that_a_pe_lacks_adds_nothing(me):
+    import pandas as pd
+
+    counts = pd.Series(list(["aab", "", "cb"][me]), dtype=str).value_counts()
+    total = shmem.allreduce(counts)
+    assert (total.to_dict(), total.dtype) == ({"a": 2, "b": 2, "c": 1}, np.int64)
+    table = shmem.allreduce(pd.DataFrame({me % 2: [1, np.nan]}))
+    assert table.iloc[0].to_dict() == {0: 2, 1: 1} and table.iloc[1].isna().all()
+    with pytest.raises(ValueError, match="different labels"):
+        shmem.allreduce(counts, "max")
+
+
 def test_objects_of_any_size_arrive_as_private_copies(me, npes, noise):
     def make(pe):
         large = noise("f8", 300_000 * (pe % 3), pe).reshape(-1, 100)
