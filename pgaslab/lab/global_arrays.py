@@ -13,7 +13,7 @@ from pgaslab import layouts
 from pgaslab.host import Cluster, Host
 from pgaslab.layouts import Axis, Layout
 from pgaslab.telemetry.tables import Variable, group_pes, name_pes
-from pgaslab.upc._selection import Selection, select
+from pgaslab.upc._selection import IndexList, Selection, select
 
 #: The elements that are located at once. Each takes several words of temporaries.
 _BATCH = 1 << 20
@@ -39,7 +39,7 @@ class GlobalArray:
             )
         return cls(host, variables[0]) if all(each.layout for each in variables) else None
 
-    def select(self, index: Any) -> Selection:
+    def select(self, index: Any) -> Selection | IndexList:
         try:
             return select(self.layout.shape, 0, index)
         except (IndexError, TypeError, ValueError) as error:
@@ -60,11 +60,11 @@ class GlobalArray:
             values[places] = self._host.read(self.room, thread, offsets)
         values = values.reshape(chosen.shape)
         keeps_axes = any(part is ... for part in (index if isinstance(index, tuple) else [index]))
-        return values if keeps_axes and not chosen.flips else values[chosen.flips].copy()
+        return values if keeps_axes else values[()]
 
-    def write(self, chosen: Selection, values: NDArray[Any]) -> None:
+    def write(self, chosen: Selection | IndexList, values: NDArray[Any]) -> None:
         """Store `values`, which have the selection's shape, straight into the heaps."""
-        flat = values[chosen.flips or ...].reshape(-1)
+        flat = values.reshape(-1)
         for thread, places, offsets in self.locate(chosen):
             self._host.write(self.room, thread, offsets, flat[places])
 
@@ -75,16 +75,14 @@ class GlobalArray:
             values = dealt[part].reshape(-1)
             self._host.write(self.room, thread, slice(values.size), values)
 
-    def locate(self, chosen: Selection) -> Iterator[tuple[int, NDArray[Any], NDArray[Any]]]:
-        """Give threads, each with some elements' places in the selection and its own part."""
-        size = math.prod(chosen.shape)
-        for first in range(0, size, _BATCH):
-            places = np.arange(first, min(first + _BATCH, size))
-            rows, within = np.divmod(places, chosen.count)
-            flat = chosen.starts[rows] + within * chosen.step
-            threads, _, offsets = layouts.locate(self.layout, flat)
+    def locate(self, chosen: Selection | IndexList) -> Iterator[tuple[int, Any, Any]]:
+        """Give threads, each with some elements' places in the selection and in its own part."""
+        flat = chosen.indices().reshape(-1)
+        for first in range(0, flat.size, _BATCH):
+            threads, _, offsets = layouts.locate(self.layout, flat[first : first + _BATCH])
             for thread in np.unique(threads).tolist():
-                yield thread, places[threads == thread], offsets[threads == thread]
+                [places] = np.nonzero(threads == thread)
+                yield thread, first + places, offsets[places]
 
     def _parts(self) -> Iterator[tuple[int, tuple[Any, ...]]]:
         """Give each thread that has elements, and their index along the dealt axes."""

@@ -66,6 +66,7 @@ def test_a_shared_array_is_its_data_wherever_it_is_pulled(lab):
     assert lab.atomic("fetch_add", "A", 10, index=(1, -2)) == 3
     assert lab.last_run.traffic[0].tolist() == [0, 0, 8]
     assert lab.get("A", index=np.s_[:, 3]).tolist() == [3, 13]
+    assert lab.get("A", index=([1], [3])).tolist() == [13]
     with pytest.raises(IndexError, match=r"A has shape \(2, 5\)"):
         lab.get("A", index=2)
 
@@ -76,6 +77,9 @@ def test_a_busy_labs_shared_array_can_be_read_and_written(lab):
     later = lab.submit("import time\nwhile not go.value: time.sleep(0.01)\nA[:].sum()")
     lab.put("A", [1, 2], index=np.s_[5:2:-2, 9])
     assert lab.get("A", index=np.s_[3:, -1]).tolist() == [2, 49, 1]
+    lab.put("A", [7, 10, 0], index=([0, 0, 1], [0, 0, 0]))
+    assert lab.get("A", index=([1, 0, -1], [0, 0, 8])).tolist() == [0, 10, 58]
+    assert lab.get("A", index=np.arange(60).reshape(6, 10) % 29 == 2).tolist() == [2, 31]
     lab.put("go", 1)
     assert later.result(60).values == [sum(range(60)) - 39 - 59 + 3] * 3
 
