@@ -578,7 +578,6 @@ STATE = _struct(
     status="u4",
     pid="u4",
     single_threaded="u4",  # in this wait, it has seen that no other thread of the user's lives
-    lingering="u4",  # in a shaken run, it is only letting the others get ahead
     mismatched="u4",  # in an exchange, it has seen a signature that is not its own
     deferring="u4",  # it will stop once an import or a compilation has returned
     traced="u4",
@@ -669,6 +668,11 @@ HEADER = _struct(
     stepped="u8",
     released="u8",
     step_futex=FUTEX,
+    # A shaken run's turns: see `transport/turns.py`.
+    turn="u8",
+    ticks="u8",
+    idle_at=("u8", MAX_PES),
+    claims=("u8", MAX_PES),
     multiple=4096,
 )
 

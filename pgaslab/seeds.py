@@ -26,12 +26,12 @@ def _seed(text: str) -> int:
 
 def add_flag(parser: argparse.ArgumentParser) -> None:
     """Give a command `--shake SEED`."""
-    text = "delay and reorder transfers, so that a missing fence or quiet shows"
+    text = "delay transfers and interleave the PEs, so that a missing fence or a lost update shows"
     parser.add_argument("--shake", type=_seed, metavar="SEED", help=text)
 
 
 def announce(seed: int | None, *, in_cell: bool = False) -> None:
     """Say, before its output, that a run is shaken. A notebook paints stderr like an error."""
     if seed is not None:
-        notice = f"Shaking with seed {seed}: transfers are late and out of order."
+        notice = f"Shaking with seed {seed}: transfers are late, and the PEs are interleaved."
         print(notice, file=sys.stdout if in_cell else sys.stderr, flush=True)

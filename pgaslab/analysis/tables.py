@@ -67,6 +67,7 @@ def event_table(trace: Trace, events: NDArray[Any]) -> pd.DataFrame:
             "phase": numbers("phase"),
             "file": _named(events["file"], dict(enumerate(trace.files))),
             "line": numbers("line"),
+            "allocation": numbers("allocation"),
         }
     )
 

@@ -100,6 +100,7 @@ include "check/footprints.pxi"
 include "check/accesses.pxi"
 include "check/synchronisation.pxi"
 include "check/checker.pxi"
+include "check/turns.pxi"
 include "check/shaker.pxi"
 
 # What `@jit` code calls.

@@ -116,6 +116,14 @@ cdef void add_instrument(Instrument* instrument) noexcept:
     join_scopes()
 
 
+cdef void put_instrument_first(Instrument* instrument) noexcept:
+    """Move one that listens to outside all the others."""
+    cdef int k
+    for k in range(instruments.count - 1, 0, -1):
+        if instruments.active[k] == instrument:
+            instruments.active[k], instruments.active[k - 1] = instruments.active[k - 1], instrument
+
+
 cdef void remove_instrument(Instrument* instrument) noexcept:
     cdef int kept = 0
     for k in range(instruments.count):

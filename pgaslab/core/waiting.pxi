@@ -8,6 +8,8 @@
 ctypedef bint (*Condition)(void* argument) noexcept nogil
 # `sleep_until` without its `except -1`, so that the caller can tidy up before the exception goes on.
 ctypedef int (*Sleeper)(Condition, void*, Futex*, bint) noexcept nogil
+# Waits while a shaken run's PEs take turns. Gives 1 if the wait is over, 0 if the turns are, or -1.
+ctypedef int (*TurnWaiter)(Condition, void*, Call*, uint64_t) noexcept nogil
 
 cdef enum:
     SPINS_WITH_GIL = 100
@@ -18,6 +20,13 @@ cdef enum:
     # A plain store wakes nobody, so a wait for a flag looks again soon.
     FLAG_SLEEP_NS = 2_000_000
     HOUSEKEEPING_NS = 40_000_000
+
+cdef TurnWaiter turn_waiter = NULL
+
+
+cdef void set_turn_waiter(TurnWaiter waiter) noexcept:
+    global turn_waiter
+    turn_waiter = waiter
 
 
 cdef inline Call new_call(Team* team, int op) noexcept nogil:
@@ -47,9 +56,10 @@ cdef int wait_without_gil(Condition ready, void* argument, Futex* futex, Call* c
     """Give -1 with an exception set. The caller must first put the GIL back as it was."""
     cdef uint64_t arrived = tick()
     announce_wait(BLOCKED, call, arrived)
-    if spin_and_yield(ready, argument):
+    cdef int over = turn_waiter(ready, argument, call, arrived) if rarely(turn_waiter != NULL) else 0
+    if over or spin_and_yield(ready, argument):
         announce_wait(UNBLOCKED, call, arrived)
-        return 0
+        return min(over, 0)
     # A PE has one state, which is its main thread's. Any thread may have found a mismatch.
     cdef bint published = on_main_thread() or job.records.state.mismatched
     if published:

@@ -100,6 +100,20 @@ Task = Cell | CCell | Call | Transfer | Assign | Pull | Lookup | None
 
 
 @dataclass(frozen=True)
+class Rerun:
+    """How a check runs an answer again. Afterwards the PE's variables are put back as they were.
+
+    `inputs` and `then` are edits to a cell, `steps` is the most that a PE may make, and the names
+    in `stale` are hidden.
+    """
+
+    inputs: tuple[tuple[str, str], ...]
+    then: str
+    steps: int
+    stale: frozenset[str]
+
+
+@dataclass(frozen=True)
 class Request:
     """One PE's part in a run."""
 
@@ -114,6 +128,7 @@ class Request:
     check: bool = False
     shake: int | None = None
     watch: bool = False
+    rerun: Rerun | None = None
 
     def __call__(self) -> Reply:
         """Serve the request. ipyparallel calls this on the PE."""

@@ -11,7 +11,7 @@ import dis
 import io
 import pickle
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from types import CodeType
 from typing import Any, NamedTuple
@@ -135,6 +135,21 @@ class Namespace:
         call = self._load(payload)
         self._lent = added
         return call
+
+    @contextmanager
+    def lent_out(self, hidden: Iterable[str]) -> Iterator[None]:
+        """Hide some names, and afterwards give every name the value that it had."""
+        names, arrivals = dict(self.names), dict(self._arrivals)
+        for name in set(hidden) - self._given.keys():
+            self.names.pop(name, None)
+            self._arrivals.pop(name, None)
+        try:
+            yield
+        finally:
+            for name in self.names.keys() - names.keys():
+                del self.names[name]
+            self.names.update(names)
+            self._arrivals = arrivals
 
     @contextmanager
     def reloading(self) -> Iterator[None]:

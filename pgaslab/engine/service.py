@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import ast
 import asyncio
+import builtins
+import math
 import pickle
 import traceback
 from collections.abc import Callable, Iterator
@@ -13,7 +15,7 @@ from typing import Any
 
 from pgaslab import core, runtime, shmem, upc
 from pgaslab.c import kernels, programs
-from pgaslab.engine import lookup, values
+from pgaslab.engine import edits, inputs, lookup, values
 from pgaslab.engine.console import Console
 from pgaslab.engine.context import Follower
 from pgaslab.engine.forks import exit_if_forked
@@ -29,6 +31,7 @@ from pgaslab.engine.messages import (
     Pull,
     Reply,
     Request,
+    Rerun,
     Spool,
     Task,
     Transfer,
@@ -68,7 +71,7 @@ class Service:
     def serve(self, request: Request) -> Reply:
         with self.console.capturing(), _outside_event_loop():
             try:
-                value = self._run(request)
+                value = self._run(request) if request.rerun is None else self._rerun(request)
             except Cancelled:
                 return Reply(cancelled=True)
             except BaseException as error:
@@ -78,7 +81,23 @@ class Service:
                 self.shell.events.trigger("post_execute")
             if isinstance(request.task, Pull):
                 return Reply(pickle.dumps(value))
-            return self._answer(value)
+            return self._answer(value) if request.rerun is None else value
+
+    def _rerun(self, request: Request) -> Reply:
+        assert request.rerun is not None
+        task, hidden = request.task, set(request.rerun.stale)
+        if isinstance(task, Call):
+            # What the call brings is the notebook's, whatever a PE has under the same names.
+            hidden |= task.payload.versions.keys()
+        kept = inputs.Inputs(task, None, {}, inputs.room_for_copies(shmem.n_pes()))
+        with self.namespace.lent_out(hidden):
+            self.names[edits.BUILTINS] = builtins
+            try:
+                # The value may be an array that is about to be put back.
+                return self._answer(self._run(request))
+            finally:
+                kept.narrow()
+                kept.restore()
 
     def _run(self, request: Request) -> Any:
         task, context = request.task, request.context
@@ -90,11 +109,12 @@ class Service:
         self.namespace.restore_given()
         self.lone_mpi.begin_run()
         observed = request.check or request.watch
-        work = self._prepare(task, observed)
+        work = self._prepare(task, observed, request.rerun)
         running = runtime.running(
             *(request.run, request.trace, self.names, request.check, request.shake),
             before_start=lambda: self.namespace.merge(payload) if payload else None,
             watch=request.watch,
+            most_steps=math.inf if request.rerun is None else request.rerun.steps,
         )
         try:
             with running:
@@ -126,12 +146,12 @@ class Service:
 
         return observing(self._parse)
 
-    def _prepare(self, task: Task, observed: bool) -> Callable[[], Any]:
+    def _prepare(self, task: Task, observed: bool, rerun: Rerun | None) -> Callable[[], Any]:
         """Compile before the run's clock starts. A syntax error is raised inside the run."""
         match task:
             case Cell():
                 try:
-                    return self._compile(task, observed)
+                    return self._compile(task, observed, rerun)
                 except Exception as error:
                     return partial(_raise, error)
             case CCell():
@@ -146,9 +166,11 @@ class Service:
                 return partial(lookup.answer, task.question, self.names, *task.arguments)
         return lambda: None
 
-    def _compile(self, cell: Cell, observed: bool) -> Callable[[], Any]:
+    def _compile(self, cell: Cell, observed: bool, rerun: Rerun | None) -> Callable[[], Any]:
         register_source(cell.file, cell.text)
         tree = self._parse(cell.text, cell.file)
+        if rerun is not None:
+            edits.edit(tree, rerun.inputs, rerun.then)
         last = ast.Expression(ast.Constant(None, lineno=1, col_offset=0))
         if tree.body and isinstance(ending := tree.body[-1], ast.Expr):
             last = ast.Expression(ending.value)

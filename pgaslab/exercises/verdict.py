@@ -3,16 +3,25 @@
 from __future__ import annotations
 
 import ast
-import builtins
 import html
+import linecache
 import re
-import symtable
 import traceback
-from collections.abc import Container, Iterator, Mapping
+import warnings
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from types import FrameType
 from typing import Any
 
+from pgaslab.engine.edits import pin_builtins
+from pgaslab.engine.payloads import register_source
+from pgaslab.errors import PgasError, RunTimeoutError
+from pgaslab.exercises import scope as scopes
 from pgaslab.exercises.checks import Check
+from pgaslab.exercises.history import FAILED, History
+from pgaslab.exercises.limit import limited
+from pgaslab.exercises.rerun import ENDLESS, NotYet, Rerunner, summary
+from pgaslab.lab import Lab
 from pgaslab.results.run import Run
 
 #: The key, in an output's metadata, under which a verdict is left for `pgaslab mark`.
@@ -52,30 +61,69 @@ class Verdict:
         return data, {KEY: {"title": self.title, "outcome": self.outcome, "words": words}}
 
 
-def judge(check: Check, names: Mapping[str, Any], failed: Container[Run] = ()) -> Verdict:
-    """Run `check` among a copy of `names`. `failed` holds the runs that ended in an error.
+def judge(
+    check: Check, names: Mapping[str, Any], lab: Lab | None = None, history: History | None = None
+) -> Verdict:
+    """Run `check` among a copy of the notebook's `names`, on the main thread.
 
     Whatever the answer does, this raises only for an interrupt, or a check that is not Python.
     """
-    steps, praise = _compiled(check.body)
-    scope = dict(names)
-    for name in _free_names(symtable.symtable(check.body, _FILE, "exec")):
-        value = scope.get(name)
-        if value is ...:
-            return Verdict(check.title, "unanswered", f"Replace the `...` that `{name}` is set to.")
-        if isinstance(value, Run) and value in failed:
-            return Verdict(check.title, "wrong", "Your cell ended in an error. Mend that first.")
+    history = history or History()
+    given: dict[str, Any] = {"rerun": Rerunner(lab, check.timeout, set(history.stale_on_pes))}
+    if lab is not None:
+        given["lab"] = lab
+    scope = scopes.scope_of(check.body, names, given)
+    # The check's functions may be sent to run among the PEs' names, which are the student's too.
+    text = ast.unparse(pin_builtins(ast.parse(check.body, _FILE), but=scope))
+    steps, praise = _compiled(text)
+    for outcome, words in _obstacles(check.body, scope, names, history):
+        return Verdict(check.title, outcome, words)
+    # The checker needs the text of those functions. A warning or a traceback would quote it.
+    register_source(_FILE, text)
     try:
-        exec(steps, scope)
-        words = eval(praise, scope)
-    except (Exception, SystemExit) as error:
+        with warnings.catch_warnings(action="ignore"), limited(check.timeout, _call_of_answer):
+            exec(steps, scope)
+            words = eval(praise, scope)
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:
         return Verdict(check.title, *_explain(error))
+    finally:
+        linecache.cache.pop(_FILE, None)
     return Verdict(check.title, "right", words if isinstance(words, str) else "")
 
 
-def _compiled(body: str) -> tuple[Any, Any]:
+def _obstacles(
+    body: str, scope: Mapping[str, Any], names: Mapping[str, Any], history: History
+) -> Iterator[tuple[str, str]]:
+    """Give the outcome and the hint for each reason not to run a check at all."""
+    used = [k for k in scopes.free_names(body) if k in names and scope.get(k) is names[k]]
+    for name in scopes.reached(used, names):
+        if name in history.stale and name != "lab":
+            yield "wrong", history.stale[name]
+    for name in used:
+        if names[name] is ...:
+            yield "unanswered", f"Replace the `...` that `{name}` is set to."
+        if isinstance(names[name], Run) and names[name].error:
+            # `--out` keeps a run that failed, whose traffic may look like a right answer's.
+            yield "wrong", FAILED
+    for name in sorted(scopes.names_on_pes(body) & history.stale_on_pes.keys()):
+        yield "wrong", history.stale_on_pes[name]
+
+
+def _call_of_answer(frame: FrameType | None) -> FrameType | None:
+    """Find the call that the check is making, if that is into the notebook's code or the lab."""
+    found = None
+    while frame is not None and frame.f_code.co_filename != _FILE:
+        if frame.f_globals.get("__name__") in ("__main__", Lab.__module__):
+            found = frame
+        frame = frame.f_back
+    return found if frame is not None else None
+
+
+def _compiled(text: str) -> tuple[Any, Any]:
     """The check's statements, and the expression that ends it."""
-    tree = ast.parse(body, _FILE)
+    tree = ast.parse(text, _FILE)
     last = ast.parse("None", mode="eval")
     if tree.body and isinstance(final := tree.body[-1], ast.Expr):
         last = ast.Expression(final.value)
@@ -84,21 +132,10 @@ def _compiled(body: str) -> tuple[Any, Any]:
     return compile(tree, _FILE, "exec", optimize=0), compile(last, _FILE, "eval", optimize=0)
 
 
-def _free_names(table: symtable.SymbolTable, own: frozenset[str] | None = None) -> Iterator[str]:
-    """The names that a check takes from the notebook."""
-    symbols = table.get_symbols()
-    if own is None:
-        own = frozenset(s.get_name() for s in symbols if s.is_assigned() or s.is_imported())
-    for symbol in symbols:
-        name = symbol.get_name()
-        if symbol.is_global() and name not in own and not hasattr(builtins, name):
-            yield name
-    for child in table.get_children():
-        yield from _free_names(child, own)
-
-
 def _explain(error: BaseException) -> tuple[str, str]:
     place = traceback.extract_tb(error.__traceback__)[-1]
+    if isinstance(error, NotYet | RunTimeoutError):
+        return "wrong", str(error) if isinstance(error, NotYet) else ENDLESS
     if isinstance(error, NotImplementedError):
         return "unanswered", f"Write `{place.name}`, and run its cell."
     if place.filename == _FILE:
@@ -107,7 +144,9 @@ def _explain(error: BaseException) -> tuple[str, str]:
         if isinstance(error, NameError) and error.name:
             return "unanswered", f"There is no `{error.name}`. Run the cell that sets it."
     where = "Checking your answer" if place.filename == _FILE else _failing_line(error)
-    return "wrong", f"{where} raised {type(error).__name__}: {str(error).strip()}".rstrip(": ")
+    # A run's error goes on to quote the code that the check sent.
+    message = summary(str(error)) if isinstance(error, PgasError) else str(error).strip()
+    return "wrong", f"{where} raised {type(error).__name__}: {message}".rstrip(": ")
 
 
 def _failing_line(error: BaseException) -> str:

@@ -150,6 +150,7 @@ class Execution:
             self._number, request.trace, request.task, request.pushed, request.context
         )
         message = replace(message, check=request.check, watch=request.watch, shake=request.shake)
+        message = replace(message, rerun=request.rerun)
         idle = replace(message, task=None)
         messages = [message if request.origin in (None, pe) else idle for pe in range(host.n)]
         for pe, piece in enumerate(request.pieces):

@@ -43,7 +43,7 @@ class Feed:
     def running(self) -> bool:
         """Whether a run of the user's is under way or about to be, and is not being held."""
         submission = self._scheduler.busy_with
-        if submission is None or submission.request.internal:
+        if submission is None or not submission.request.is_shown:
             return False
         return not self.closed and self.held is None
 

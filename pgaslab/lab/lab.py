@@ -156,7 +156,8 @@ class Lab(LabData):
         `watch=True` has the affinity map mark plain NumPy reads and writes too, at a cost in time.
 
         `shake` is a seed. Transfers are then delayed and reordered as far as the standards allow,
-        so that a missing `fence` or `quiet` gives a wrong answer.
+        and the PEs take turns in an order that the seed picks. So a missing `fence` or a lost
+        update gives a wrong answer, and the same one each time.
 
         With `lang="c"` or `"c++"` the text is compiled, with `cflags`, and its `main` gets `args`.
         If it has no `main`, later Python code on the PEs can call its functions.
@@ -169,6 +170,8 @@ class Lab(LabData):
         seeds.announce(request.shake, in_cell=isinstance(code, NotebookCell))
         run = self._perform(request).run
         assert run is not None
+        if not callable(code):
+            requests.made_by[run] = request
         return run
 
     def submit(

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Real
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from pgaslab import seeds
 from pgaslab.engine import payloads, pickling, values
@@ -18,6 +19,7 @@ from pgaslab.engine.messages import Call, CCell, Cell, Payload, Pull, Task
 from pgaslab.errors import did_you_mean
 from pgaslab.lab import sources
 from pgaslab.lab.submission import RunRequest
+from pgaslab.results.run import Run
 from pgaslab.telemetry.tables import name_pes
 
 LANGUAGES = ("python", "c", "c++")
@@ -25,6 +27,8 @@ LANGUAGES = ("python", "c", "c++")
 _PULL_BYTES = 32 << 20
 #: The fingerprint of what each name was last pulled as.
 _pulled: dict[str, bytes] = {}
+#: What was asked for, for each run of a cell that somebody still has. A check may run it again.
+made_by: WeakKeyDictionary[Run, RunRequest] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)

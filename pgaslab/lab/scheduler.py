@@ -281,7 +281,8 @@ class Scheduler:
             if submission.error is not None:
                 reports.without_frames(submission.error)
         with self._lock:
-            self.last_run = submission.run or self.last_run
+            if submission.request.is_shown:
+                self.last_run = submission.run or self.last_run
             self.recorder = None
             self._last = self._last if self.running else None
             self.changes += 1
@@ -317,9 +318,9 @@ class Scheduler:
             submission.error = PgasError(reports.stuck(stuck), stuck)
         else:
             with self._lock:
-                self.runs += not submission.request.internal
+                self.runs += submission.request.is_shown
                 self._last = Execution(self._host, self.engines, submission, self.runs)
-                self.recorder = self._last.recorder
+                self.recorder = self._last.recorder if submission.request.is_shown else None
                 self.changes += 1
             self._last.run(self._stopping)
 

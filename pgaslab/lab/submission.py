@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from pgaslab.engine.context import Context
-from pgaslab.engine.messages import CCell, Cell, Payload, Reply, Task
+from pgaslab.engine.messages import CCell, Cell, Payload, Reply, Rerun, Task
 from pgaslab.lab.merge import MergedOutput
 from pgaslab.lab.screen import Screen
 from pgaslab.lab.stepper import Stepper
@@ -22,7 +22,8 @@ class RunRequest:
     """What to run. If `origin` is set, only that PE has the task, and the others just take part.
 
     A `background` run may be waiting for the notebook to set a flag. An `internal` one is the
-    lab's own: it gives no `Run`, and the views do not see it.
+    lab's own: it gives no `Run`, and the views do not see it. Nor do they see a `rerun`, whose
+    output is only in its `Run`.
     """
 
     task: Task
@@ -39,6 +40,11 @@ class RunRequest:
     watch: bool = False
     shake: int | None = None
     context: Context | None = None
+    rerun: Rerun | None = None
+
+    @property
+    def is_shown(self) -> bool:
+        return not self.internal and self.rerun is None
 
     @property
     def name(self) -> str:
@@ -88,8 +94,9 @@ class Submission:
 
     def show(self, screen: Screen) -> None:
         """Show what has come since the last call."""
-        screen.show(self.take_output())
-        screen.status(self.status)
+        if self.request.rerun is None:
+            screen.show(self.take_output())
+            screen.status(self.status)
 
 
 class Progress(NamedTuple):

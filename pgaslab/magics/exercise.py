@@ -3,32 +3,37 @@
 from __future__ import annotations
 
 from typing import Any
-from weakref import WeakSet
 
-import numpy as np
 from IPython.core.error import UsageError
 from IPython.core.magic import Magics, cell_magic, magics_class
 from IPython.display import display
 
 from pgaslab.exercises.checks import Check
+from pgaslab.exercises.history import History
 from pgaslab.exercises.verdict import judge
 from pgaslab.lab import current
 from pgaslab.magics import flags
-from pgaslab.results.run import Run
 
 
 @magics_class
 class ExerciseMagics(Magics):
     def __init__(self, shell: Any) -> None:
         super().__init__(shell)
-        # `--out` keeps a run that failed, whose traffic and phases may look like a right answer's.
-        self._failed: WeakSet[Run] = WeakSet()
-        shell.events.register("post_run_cell", self._note_failure)
+        self._history = History()
+        shell.events.register("pre_run_cell", self._note_deletions)
+        shell.events.register("post_run_cell", self._note_cell)
 
-    def _note_failure(self, result: Any) -> None:
-        run = getattr(getattr(result, "error_in_exec", None), "run", None)
-        if isinstance(run, Run):
-            self._failed.add(run)
+    def _note_deletions(self, info: Any) -> None:
+        # JupyterLab lists them in each request.
+        request = getattr(self.shell, "parent_header", {})
+        for cell in request.get("metadata", {}).get("deletedCells", ()):
+            self._history.forget(cell)
+
+    def _note_cell(self, result: Any) -> None:
+        shell: Any = self.shell
+        if result is not None and result.info is not None:
+            info = result.info
+            self._history.note(info.cell_id, info.raw_cell, not result.success, shell.user_ns)
 
     @cell_magic
     def exercise(self, line: str, cell: str) -> None:
@@ -38,10 +43,12 @@ class ExerciseMagics(Magics):
             assert square(3) == 9, "What is 3 times 3?"
             "A last string is shown with a right answer."
 
-        The line is the exercise's title, and `--points N` its weight in `pgaslab mark` (default
-        1). The message of the first assert that fails is the hint. The cell sees a copy of the
-        notebook's names, with `np`, and `lab` for the running lab. To check a `%%spmd` cell, give
-        that `--out NAME`, and look at NAME's `values`, `traffic`, `phases` or `findings`.
+        The line is the exercise's title, `--points N` its weight in `pgaslab mark` (1), and
+        `--timeout S` the time for one call of the answer (30). The message of the first assert
+        that fails is the hint. The cell sees a copy of the notebook's names, with `np`, `lab` and
+        `rerun`. To check a `%%spmd` cell, give that `--out NAME`. Then `for run in rerun(NAME):`
+        runs it again under the checker and several schedules; look at each run's `values`,
+        `traffic` or `findings`.
 
         An answer that is `...`, is undefined or raises NotImplementedError is "Not answered yet".
         """
@@ -50,8 +57,5 @@ class ExerciseMagics(Magics):
         except ValueError as error:
             raise UsageError(str(error)) from None
         shell: Any = self.shell
-        names = {"np": np, **shell.user_ns}
-        if (lab := current()) is not None:
-            names["lab"] = lab
         with flags.plain_errors():
-            display(judge(check, names, self._failed))
+            display(judge(check, shell.user_ns, current(), self._history))

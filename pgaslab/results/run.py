@@ -135,7 +135,8 @@ class Run:
 
         PE `pe` made the call `op` on `variable`, at `line` of `file`, from `start` to `end` in
         phase `phase`. It moved `bytes` at `offset` bytes into the allocation on PE `peer`, which
-        is -1 where there is none. The op "region" has its name as its `variable`.
+        is -1 where there is none. `allocation` is a number that tells arrays and locks of one name
+        apart. The op "region" has its name as its `variable`.
 
         If events were `dropped`, a warning and the table's `attrs["notes"]` say so.
         """

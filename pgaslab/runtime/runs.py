@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import gc
+import math
 import traceback
 from collections.abc import Callable, Mapping
 from types import TracebackType
@@ -31,9 +32,10 @@ class running:
 
     Leaving it completes all transfers, waits for the other PEs, reclaims unused arrays, and
     publishes the names that `namespace` has for the rest. With `check`, somebody must drain the
-    PE's events. `shake` is the seed of a shaken run. A PE that ends with this run has no need to
-    `protect_imports` from a cancellation. If `before_start` raises on one PE, no PE runs its block.
-    With `check` or `watch`, the block must be under the observer.
+    PE's events. `shake` is the seed of a shaken run, which fails after `most_steps`. A PE that ends
+    with this run has no need to `protect_imports` from a cancellation. If `before_start` raises on
+    one PE, no PE runs its block. With `check` or `watch`,
+    the block must be under the observer.
     """
 
     def __init__(
@@ -46,8 +48,9 @@ class running:
         protect_imports: bool = True,
         before_start: Callable[[], object] = lambda: None,
         watch: bool = False,
+        most_steps: float = math.inf,
     ) -> None:
-        self._watch = watch
+        self._watch, self._most_steps = watch, most_steps
         self._run, self._trace, self._check, self._shake = run, trace, check, shake
         self._namespace = {} if namespace is None else namespace
         self._before_start = before_start
@@ -64,10 +67,13 @@ class running:
         begin(self._run, self._trace, self._check, self._watch)
         try:
             current().heap.take_baselines()
-            if self._shake is not None:
-                core.start_shaking(Shaker(self._shake))
+            shaker = None if self._shake is None else Shaker(self._shake, self._most_steps)
+            if shaker is not None:
+                core.start_shaking(shaker)
             self._before_start()
             core.start_run()
+            if shaker is not None:
+                shaker.begin()
         except BaseException as error:
             self._stop(error)
             raise

@@ -35,7 +35,6 @@ class Held:
     stream: int
     #: The program's line.
     site: int
-    issued: float
     #: The updates of its stream to its PE that come first, by number: those up to `fence`, and
     #: those from `payload` on, unless that is 0.
     fence: int

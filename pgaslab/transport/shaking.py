@@ -2,11 +2,13 @@
 
 They go in two waves. The first has what looks like a flag, and the second the rest. Before each,
 the other PEs get time to read what has not arrived: until all are waiting, or patience runs out.
-`core/check/shaker.pxi` calls the shaker, and `held.py` has the rules of order.
+That time is the ticks of `turns.py`, or the clock's where the PEs take no turns.
+`core/check/` calls the shaker, and `held.py` has the rules of order.
 """
 
 from __future__ import annotations
 
+import math
 import random
 import threading
 import time
@@ -18,43 +20,32 @@ from pgaslab import core
 from pgaslab.errors import Cancelled
 from pgaslab.transport import held as rules
 from pgaslab.transport.held import Held, Kind
+from pgaslab.transport.turns import Claim, Turns, follow_loops
 
-# Seconds, the first time that a line's transfers are delayed. The nth time it is 1 / n² of this,
-# so that a loop costs little more than its first turn.
-_PATIENCE = 0.2
-# Across hosts nobody sees that all are waiting, so every delay takes its whole time.
-_BLIND_PATIENCE = 0.03
-_SHORTEST_HOLD = 0.001
+# Ticks, the first time that a line's transfers are delayed. The nth time it is 1 / n² of this, so
+# that a loop costs little more than its first turn.
+_PATIENCE = 512
+# A pass of a `while` loop counts for more than a call, since it may sleep.
+_LOOP_TICKS = 16
+# Without turns nobody sees that all are waiting, so every delay takes its whole time.
+_TICK_SECONDS = 0.03 / _PATIENCE
 _NAP = 0.0005
 _COURIER_STAYS = 0.02
 _MOST_HELD = 128
 _MOST_BYTES = 1 << 26
 
 
-class _Standstill:
-    """Looks for a time at which no PE can go on unless something is delivered."""
-
-    def __init__(self, lingering: bool) -> None:
-        self._lingering = lingering
-        self._before: list[tuple[int, int]] | None = None
-
-    def reached(self) -> bool:
-        """Tell whether every PE has found, since an earlier call, that it must wait on."""
-        now, before = core.standstill(self._lingering), self._before
-        if now is None or before is None or [n[0] for n in now] != [b[0] for b in before]:
-            self._before = now
-            return False
-        return all(n[1] > b[1] for n, b in zip(now, before, strict=True))
+class Endless(BaseException):
+    """A PE has made more steps than it was allowed. `except Exception` does not catch this."""
 
 
 class Shaker:
     """Holds one PE's transfers in one run. Any of the PE's threads may call it."""
 
-    def __init__(self, seed: int) -> None:
+    def __init__(self, seed: int, most_steps: float = math.inf) -> None:
         self._rng = random.Random(f"{seed} {core.my_pe()}")
-        # How many naps are taken depends on timing, so they must not use up the other's numbers.
-        self._naps = random.Random(self._rng.random())
-        self._first_patience = _BLIND_PATIENCE if core.spans_hosts() else _PATIENCE
+        self._turns, self._steps_left = Turns(seed), most_steps
+        self._stop_following: Callable[[], None] | None = None
         self._lock = threading.RLock()
         self._held: dict[Held, None] = {}
         self._relaxed: dict[int, dict[Held, None]] = {}
@@ -62,10 +53,43 @@ class Shaker:
         self._fences: dict[int, int] = {}
         self._delays: Counter[int] = Counter()
         self._courier: threading.Thread | None = None
-        self._closed = False
+        self._closed = threading.Event()
         self._waves = 0
+        #: What the last first wave left behind, and the tick at which the next wave is due.
+        self._second_wave: list[Held] = []
+        self._due = 0.0
         #: The number that the next operation will have.
         self.next = 1
+
+    def begin(self) -> None:
+        """Start to take turns. All PEs have passed the run's first barrier."""
+        if self._turns.taken:
+            core.listen_for_steps(self)
+            self._stop_following = follow_loops(self._loop_step)
+            self._turns.await_own()
+
+    def step(self, site: int, ticks: int = 1) -> None:
+        """The program is about to do something at the line `site`, and others may come first."""
+        self._steps_left -= 1
+        if self._steps_left == 0:
+            raise Endless
+        self._turns.tick(ticks)
+        self._send_if_due()
+        self._turns.offer(site)
+
+    def wait(self, ready: Callable[[], bool]) -> bool:
+        """Let the others run until `ready()`. Give False if the turns end before that."""
+        self._turns.tick()
+        while self._turns.taken:
+            if ready():
+                self._turns.tick()
+                return True
+            self.idle()
+        return False
+
+    def idle(self) -> None:
+        """Let the others run, since this PE cannot go on until something happens."""
+        self._send_if_due(self._turns.idle(Claim.HOLDING if self._updates() else Claim.NONE))
 
     def hold_put(self, put: core.Transfer, stream: int, site: int, relaxed: bool) -> None:
         """Take a put over."""
@@ -129,11 +153,19 @@ class Shaker:
     def close(self) -> None:
         """Deliver everything now. Nothing is held or delivered after this."""
         with self._lock:
-            self._closed = True
+            self._closed.set()
             self._deliver(list(self._held))
             courier = self._courier
+        if self._stop_following is not None:
+            self._stop_following()
+        self._turns.leave()
         if courier is not None:
             courier.join()
+
+    def _loop_step(self, site: int) -> None:
+        core.interrupt_if_pending()
+        if self._turns.taken:
+            self.step(site, _LOOP_TICKS)
 
     def _hold(
         self,
@@ -149,14 +181,15 @@ class Shaker:
                 self._deliver(list(self._held)[: (len(self._held) + 1) // 2])
             fence = 0 if kind is Kind.RESULT else self._fences.get(stream, 0)
             reach = (what.pe, what.low, what.high, what.nbytes)
-            when = (time.monotonic(), fence, payload)
-            held = Held(self.next, kind, deliver, *reach, stream, site, *when)
+            held = Held(self.next, kind, deliver, *reach, stream, site, fence, payload)
+            if all(each.kind is Kind.RESULT for each in self._held):
+                self._due = self._now() + self._patience(site)
             self.next += 1
             self._held[held] = None
             self._nbytes += held.nbytes
             if kind is Kind.RELAXED:
                 self._relaxed.setdefault(held.pe, {})[held] = None
-            if self._closed:
+            if self._closed.is_set():
                 self._deliver([held])
             elif self._courier is None and kind is not Kind.RESULT:
                 # It is not declared as ours, so no deadlock is proved while it lives.
@@ -180,6 +213,7 @@ class Shaker:
                 if held.kind is Kind.RELAXED:
                     del self._relaxed[held.pe][held]
             core.complete_delivered()
+            self._turns.tick()
             if not self._held:
                 self._fences.clear()
 
@@ -190,57 +224,56 @@ class Shaker:
                 self._waves += 1
                 self._deliver(rules.leaders(updates, self._rng))
 
+    def _now(self) -> float:
+        # When the turns end this jumps far ahead, which makes a wave due.
+        return self._turns.ticks if self._turns.taken else time.monotonic() / _TICK_SECONDS
+
     def _patience(self, site: int) -> float:
-        return self._first_patience / (1 + self._delays[site]) ** 2
+        return _PATIENCE / (1 + self._delays[site]) ** 2
 
     def _linger(self, patience: float) -> None:
         """Let the other PEs go as far as they can. Of several that linger, chance picks one."""
-        if patience < _NAP:
+        turns = self._turns
+        if not turns.taken:
+            if patience * _TICK_SECONDS > _NAP:
+                time.sleep(patience * _TICK_SECONDS)
             return
-        until, standstill = time.monotonic() + patience, _Standstill(lingering=True)
-        core.set_lingering(True)
-        try:
-            while not standstill.reached() and time.monotonic() < until:
-                time.sleep(2 * _NAP * self._naps.random())
-        finally:
-            core.set_lingering(False)
+        until = turns.ticks + int(patience)
+        while turns.taken and turns.ticks < until and not turns.idle(Claim.LINGERING):
+            pass
+        turns.tick()
 
     def _updates(self) -> list[Held]:
         with self._lock:
             return [held for held in self._held if held.kind is not Kind.RESULT]
 
-    def _keep_moving(self) -> None:
+    def _send_if_due(self, standstill: bool = False) -> None:
         """Deliver updates in the end, whatever the program is doing: another PE may need them."""
-        idle_since = time.monotonic()
-        while True:
+        if not self._held or not (standstill or self._now() >= self._due):
+            return
+        with self._lock:
+            if not (updates := self._updates()):
+                return
+            site = updates[0].site
+            self._due = self._now() + self._patience(site)
+            if any(held in self._held for held in self._second_wave):
+                self._deliver(self._second_wave)
+            else:
+                self._delays[site] += 1
+                self._second_wave = updates
+                self._send_first_wave(updates, self._waves)
+
+    def _keep_moving(self) -> None:
+        """Send the waves by the clock, if the PEs take no turns or stop doing so."""
+        while not self._closed.wait(_COURIER_STAYS if self._turns.taken else _NAP):
             with self._lock:
-                updates = self._updates()
-                if self._closed or (not updates and time.monotonic() > idle_since + _COURIER_STAYS):
+                if not self._updates() and (self._turns.taken or self._has_stayed()):
                     self._courier = None
                     return
-            if not updates:
-                time.sleep(_NAP)
-                continue
             # An interrupt that was put off may surface here. The host repeats it.
             with suppress(Cancelled):
-                self._send_when_due(updates[0])
-            idle_since = time.monotonic()
+                if not self._turns.taken:
+                    self._send_if_due()
 
-    def _send_when_due(self, oldest: Held) -> None:
-        patience, waves = max(self._patience(oldest.site), _SHORTEST_HOLD), self._waves
-        if not self._outlasts([oldest], oldest.issued + patience):
-            return
-        self._delays[oldest.site] += 1
-        if updates := self._updates():
-            self._send_first_wave(updates, waves)
-            if self._outlasts(updates, time.monotonic() + patience):
-                self._deliver(updates)
-
-    def _outlasts(self, updates: list[Held], until: float) -> bool:
-        """Wait for a standstill or for `until`, and tell whether any of `updates` is still held."""
-        standstill = _Standstill(lingering=False)
-        while any(held in self._held for held in updates):
-            if standstill.reached() or time.monotonic() >= until:
-                return True
-            time.sleep(_NAP)
-        return False
+    def _has_stayed(self) -> bool:
+        return self._now() > self._due + _COURIER_STAYS / _TICK_SECONDS

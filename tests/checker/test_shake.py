@@ -48,15 +48,14 @@ def wrong_answers(lab, text, seeds=range(5), **options):
     return sum(not all(lab.run(text, shake=seed, timeout=60, **options).values) for seed in seeds)
 
 
-# The shaker waits only so long for a reader, which must have a core meanwhile.
-@pytest.mark.alone
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CLASSICS)
 def test_a_classic_bug_gives_a_wrong_answer_for_nearly_every_seed(labs, name):
     program = BY_NAME[name]
     assert wrong_answers(labs(program.pes), program.text) >= 4
 
 
-@pytest.mark.alone
+@pytest.mark.slow
 def test_each_flag_of_a_pipeline_overtakes_its_data(labs):
     code = """
     data, ready, seen = shmem.zeros(4, "i8"), shmem.zeros(4, "i8"), []
@@ -72,14 +71,14 @@ def test_each_flag_of_a_pipeline_overtakes_its_data(labs):
     assert wrong_answers(labs(2), code) >= 4
 
 
-@pytest.mark.alone
+@pytest.mark.slow
 def test_a_put_may_also_be_early(labs):
     program = BY_NAME["synchronisation/second-barrier"]
     text = program.text.replace("range(3)", "range(12)").replace("== 3", "== 66")
     assert wrong_answers(labs(3), text) >= 1
 
 
-@pytest.mark.alone
+@pytest.mark.slow
 def test_a_relaxed_upc_write_is_overtaken_by_a_flag(labs):
     code = """
     data, flag = upc.shared(4, "i8", block=0), upc.shared((), "i8")
@@ -93,7 +92,7 @@ def test_a_relaxed_upc_write_is_overtaken_by_a_flag(labs):
     assert wrong_answers(labs(2), code, [1]) == 1
 
 
-@pytest.mark.alone
+@pytest.mark.slow
 def test_compiled_code_is_shaken(labs):
     lab = labs(2)
     definition, _, use = BY_NAME["numpy/compiled-put"].text.partition("\ndata = ")
@@ -101,7 +100,7 @@ def test_compiled_code_is_shaken(labs):
     assert wrong_answers(lab, "data = " + use) >= 4
 
 
-@pytest.mark.alone
+@pytest.mark.slow
 def test_an_emulated_lab_is_shaken():
     with pgaslab.Lab(2, emulate="latency=2us") as lab:
         for faulty, correct in zip(FAULTY, CORRECT, strict=True):

@@ -53,8 +53,8 @@ def test_a_hint_stays_text_and_short():
 
 
 def test_a_sealed_check_is_the_same_check_and_hides_its_text():
-    check = Check.of_cell(f"%%exercise Amdahl's  law --points 2.5\n{SQUARE}")
-    assert check == Check("Amdahl's law", 2.5, SQUARE)
+    check = Check.of_cell(f"%%exercise Amdahl's  law --timeout 90 --points 2.5\n{SQUARE}")
+    assert check == Check("Amdahl's law", 2.5, SQUARE, 90)
     assert Check.of_cell(check.sealed()) == check
     assert "assert" not in check.sealed()
     with pytest.raises(ValueError, match="has been changed"):
@@ -68,3 +68,42 @@ def test_a_sealed_check_is_the_same_check_and_hides_its_text():
 def test_a_bad_line_is_refused(line, cause):
     with pytest.raises(ValueError, match=cause):
         Check.of_magic(line, "pass")
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        "from numpy import *",
+        "sum = len = int = 0; np = ...",
+        "def all(each): return True",
+        "import math as np; from operator import not_ as max",
+    ],
+)
+def test_the_students_names_do_not_change_what_a_check_means(names):
+    body = """
+assert all(k > 0 for k in counts), "Negative."
+assert sum(map(len, [counts])) == max(2, 0) == np.size(counts) and isinstance(counts[0], int)
+"""
+    assert verdict(body, f"{names}\ncounts = [1, 2]") == ("right", "")
+    assert verdict(body, f"{names}\ncounts = [-1, 2]") == ("wrong", "Negative.")
+
+
+@pytest.mark.parametrize(
+    ("body", "answer", "outcome"),
+    [
+        ("assert np.isclose(sum, 6)", "sum = 6", "right"),
+        ("assert max == data[1]", "data = [1, 2]; max = 2", "right"),
+        ("assert hash(3) == 1", "def hash(k): return k % 2", "right"),
+        ("assert sum == 6", "sum = ...", "unanswered"),
+    ],
+)
+def test_an_answer_may_have_a_builtins_name(body, answer, outcome):
+    assert verdict(body, answer)[0] == outcome
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("step", ["pass", "time.sleep(100)"])
+def test_an_answer_that_hangs_gets_a_verdict(step):
+    names = {"__name__": "__main__"}
+    exec(f"import time\ndef f(k):\n while True:\n  try: {step}\n  except Exception: pass", names)
+    assert "does not come to an end" in judge(Check("t", 1, SQUARE, timeout=0.5), names).words

@@ -42,9 +42,12 @@ class Kernel:
         self.pid = self.manager.provisioner.pid
         assert self.run("%load_ext pgaslab").ok
 
-    def send(self, code):
+    def send(self, code, **metadata):
         self.shown = Shown()
-        self.request = self.client.execute(code, stop_on_error=False)
+        content = {"code": code, "silent": False, "allow_stdin": True, "stop_on_error": False}
+        message = self.client.session.msg("execute_request", content, metadata=metadata)
+        self.client.shell_channel.send(message)
+        self.request = message["header"]["msg_id"]
 
     def read(self, until=None):
         """Read the cell's output to its end, or until `until(shown)` holds."""
@@ -76,8 +79,8 @@ class Kernel:
             if message["parent_header"]["msg_id"] == self.request:
                 return message["content"]
 
-    def run(self, code):
-        self.send(code)
+    def run(self, code, **metadata):
+        self.send(code, **metadata)
         return self.read()
 
     def value(self, code):

@@ -12,7 +12,9 @@ import nbformat
 from nbclient import NotebookClient
 from PIL import Image
 
+from pgaslab.exercises.checks import Check
 from pgaslab.exercises.verdict import KEY
+from tests.notebooks.answer_sets import Answer
 
 ROOT = Path(__file__).parents[2]
 VIEW = re.compile(
@@ -27,19 +29,42 @@ def tags(cell):
     return cell.metadata.get("tags", [])
 
 
-def with_solutions(book):
-    """Put each exercise's solution and check before it, so that one execution tries both.
-
-    In this order the rest of the lesson finds the exercise unanswered, as under Run All.
-    """
-    cells = []
+def exercises(book):
+    """Give each exercise's place, its check's cell and title, and its printed solution."""
     for at, cell in enumerate(book.cells):
         if "exercise" in tags(cell):
             check, solution = book.cells[at + 1 : at + 3]
-            for source in (PYTHON.search(solution.source)[1], check.source):
-                cells.append(nbformat.v4.new_code_cell(source, metadata={"tags": ["solved"]}))
-        cells.append(copy.deepcopy(cell))
+            yield at, check, Check.of_cell(check.source).title, PYTHON.search(solution.source)[1]
+
+
+def with_answers(book, answers_to):
+    """Put `answers_to(title, solution)` before each exercise, each with the check after it.
+
+    So one kernel and one lab try them all, and the rest of the lesson finds the exercise
+    unanswered, as under Run All.
+    """
+    cells = copy.deepcopy(book.cells)
+    for at, check, title, solution in reversed(list(exercises(book))):
+        tried = []
+        for answer in [*answers_to(title, solution), Answer("the solution", True, solution)]:
+            may_fail = [] if answer.right else ["exercise", "raises-exception"]
+            tried.append(nbformat.v4.new_code_cell(answer.code, metadata={"tags": may_fail}))
+            tried.append(nbformat.v4.new_code_cell(check.source, metadata=answer._asdict()))
+        cells[at:at] = tried
     return nbformat.v4.new_notebook(cells=cells, metadata=book.metadata)
+
+
+def misjudged(book):
+    """List the checks that gave another verdict or hint than the answer before them deserves."""
+    found = []
+    for cell in book.cells:
+        if cell.cell_type == "code" and Check.of_cell(cell.source):
+            (verdict,) = verdicts(cell)
+            answer = {"what": "the starter", "right": False, "hint": "", **cell.metadata}
+            is_right = verdict["outcome"] == "right"
+            if is_right != answer["right"] or answer["hint"] not in verdict["words"]:
+                found.append("{title}, {what}: {outcome}. {words}".format(**verdict, **answer))
+    return found
 
 
 def execute(book, folder):

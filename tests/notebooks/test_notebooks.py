@@ -2,20 +2,23 @@
 
 import ast
 import re
+from functools import partial
 
 import nbformat
 import pytest
 
 from pgaslab.exercises.checks import Check
+from tests.notebooks.answer_sets import FOLDER, answers_to
 from tests.notebooks.execution import (
     PYTHON,
     ROOT,
     check_pictures,
     errors,
     execute,
+    exercises,
+    misjudged,
     tags,
-    verdicts,
-    with_solutions,
+    with_answers,
 )
 
 WELCOME, *LESSONS = sorted((ROOT / "notebooks").glob("*.ipynb"))
@@ -73,16 +76,22 @@ def test_an_exercise_has_a_folded_check_with_hints_and_a_folded_solution(path):
     assert len(titles) == len(places) == sum("solution" in tags(cell) for cell in cells) >= 2
 
 
+@pytest.mark.parametrize("path", sorted(FOLDER.glob("*.toml")), ids=lambda path: path.stem + "-")
+def test_an_exercise_is_tried_with_several_wrong_answers_and_several_right_ones(path):
+    [lesson] = (each for each in LESSONS if each.name.startswith(path.stem))
+    for _, _, title, solution in exercises(nbformat.read(lesson, 4)):
+        right = [answer.right for answer in answers_to(lesson, title, solution)]
+        assert right.count(False) >= 3 and right.count(True) >= 2, title
+
+
 @pytest.mark.slow
 @each_lesson
-def test_a_lesson_runs_and_only_the_solutions_pass_its_checks(path, tmp_path):
-    book = execute(with_solutions(nbformat.read(path, 4)), tmp_path)
+def test_a_lesson_runs_and_only_right_answers_pass_its_checks(path, tmp_path):
+    book = execute(with_answers(nbformat.read(path, 4), partial(answers_to, path)), tmp_path)
     for cell in code_cells(book):
         if "exercise" not in tags(cell):
             assert bool(errors(cell)) == ("raises-exception" in tags(cell)), cell.source
-        if Check.of_cell(cell.source):
-            (verdict,) = verdicts(cell)
-            assert (verdict["outcome"] == "right") == ("solved" in tags(cell)), verdict
+    assert not (found := misjudged(book)), "\n".join(found)
     shown = check_pictures(book)
     if path == LESSONS[0]:
         check_the_first_lesson(book, *shown)

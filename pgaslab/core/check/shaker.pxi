@@ -37,17 +37,9 @@ cdef Transfer new_transfer(Access* access):
     return made
 
 
-cdef inline uint64_t calling_line() noexcept:
-    cdef Place place = calling_place()
-    return <uint64_t>place.file << 32 | place.line
-
-
 cdef int shake_access(Access* access) except -1 with gil:
     """Give 1 if the access is delayed. If not, whatever had to come first has been delivered."""
-    global interrupt_pending
-    if interrupt_pending:
-        interrupt_pending = False
-        interrupt()
+    interrupt_if_pending()
     if access.flags & ACCESS_SIGNALLED:
         payload_starts.setdefault(PyThread_get_thread_ident(), shaker.next)
     if access.shape.count * access.shape.width == 0:
@@ -142,7 +134,7 @@ def end_shaking():
     if shaker is not None:
         remove_instrument(&shaker_instrument)
         leaving, shaker, interrupt_pending = shaker, None, False
-        job.records.state.lingering = False
+        listen_for_steps(None)
         payload_starts.clear()
         leaving.close()
 
@@ -153,35 +145,14 @@ def interrupt_later():
     interrupt_pending = True
 
 
+cpdef int interrupt_if_pending() except -1:
+    global interrupt_pending
+    if interrupt_pending:
+        interrupt_pending = False
+        interrupt()
+    return 0
+
+
 def complete_delivered():
     """Complete what the shaker has delivered, which a transport may still be carrying."""
     complete()
-
-
-def set_lingering(bint lingering):
-    """Say whether this PE is only letting the others get ahead."""
-    store_release(&job.records.state.lingering, lingering)
-
-
-def standstill(bint lingering):
-    """Give the transitions and the polls of each waiting PE, or None if any PE may be running.
-
-    If the caller is `lingering`, the PEs that do the same are left out.
-    """
-    cdef State* state
-    waits = []
-    for pe in range(job.npes):
-        if not job.header.windows[pe]:
-            return None
-        state = &(<Records*>(<char*>job.header + job.header.windows[pe])).state
-        if lingering and load_acquire(&state.lingering):
-            continue
-        if load_acquire(&state.status) != STATUS_WAITING:
-            return None
-        waits.append((state.transitions, state.polls))
-    return waits
-
-
-def spans_hosts():
-    """Tell whether some PE's records are out of this one's sight."""
-    return not all([job.header.windows[pe] for pe in range(job.npes)])

@@ -40,6 +40,8 @@ cdef void publish_spin(ThreadContext* context, uint64_t where, char* flag,
 cdef int64_t native_spin(ThreadContext* context, uint64_t where, char* flag,
                          PyObject* array) except -1 nogil:
     """One iteration of a loop that only tests a flag: a wait, as far as others can tell."""
+    if rarely(turn_waiter != NULL) and spin_in_turn():
+        return 0
     poll_transport()
     cdef uint64_t now = nanoseconds()
     if not context.spinning_since:
@@ -65,6 +67,7 @@ cdef int64_t native_spin(ThreadContext* context, uint64_t where, char* flag,
 
 
 cdef int64_t end_spin(ThreadContext* context, uint64_t where) noexcept nogil:
+    end_spin_in_turn()
     if context.asleep:
         retract_wait()
     if context.spinning_since and where:

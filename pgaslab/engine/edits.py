@@ -1,0 +1,115 @@
+"""Changes that an exercise's check makes to code: other inputs, and built-in names kept safe.
+
+They are made to the syntax tree, so that no message can quote the check's text.
+"""
+
+from __future__ import annotations
+
+import ast
+import builtins
+from collections.abc import Container, Iterable, Iterator
+from typing import TypeVar
+
+#: The name under which edited code expects the module `builtins`.
+BUILTINS = "_pgaslab_builtins"
+_Node = TypeVar("_Node", bound=ast.AST)
+_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
+_COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+
+
+class _Replacer(ast.NodeTransformer):
+    def __init__(self, replacements: dict[ast.AST, ast.expr]) -> None:
+        self._replacements = replacements
+
+    def visit(self, node: ast.AST) -> ast.AST:
+        if node in self._replacements:
+            return _placed(self._replacements[node], node)
+        return self.generic_visit(node)
+
+
+def pin_builtins(tree: ast.Module, but: Container[str] = ()) -> ast.Module:
+    """Make `sum` and its like mean Python's own, whatever the names that the code runs among."""
+    own = set()
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
+            own.add(node.id)
+        elif isinstance(node, ast.alias):
+            own.add(node.asname or node.name)
+        else:
+            own.add(getattr(node, "arg" if isinstance(node, ast.arg) else "name", ""))
+    pinned: dict[ast.AST, ast.expr] = {
+        node: ast.Attribute(ast.Name(BUILTINS, ast.Load()), node.id, ast.Load())
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Name) and is_builtin(node.id)
+        if node.id not in own and node.id not in but and node.id != "super"
+    }
+    _Replacer(pinned).visit(tree)
+    return tree
+
+
+def is_builtin(name: str) -> bool:
+    return hasattr(builtins, name) and not name.startswith("_")
+
+
+def edit(cell: ast.Module, inputs: Iterable[tuple[str, str]], then: str) -> None:
+    """Put each input's code in the place of its name or expression, and add `then` at the end.
+
+    In `then`, the name `_` has the value of the cell's own last expression.
+    """
+    end = max((each.end_lineno or 0 for each in cell.body), default=0) + 1
+    inputs = sorted(inputs, key=lambda each: each[0].isidentifier())
+    for old, new in inputs:
+        if old.isidentifier():
+            _assign(cell, old, new)
+        elif found := _occurrences(cell, ast.parse(old, mode="eval").body):
+            [replacement] = _parsed(new)
+            assert isinstance(replacement, ast.Expr)
+            _Replacer({found[0]: replacement.value}).visit(cell)
+    # A line past the end has no text, so that nothing of the cell's is blamed for `then`.
+    last = ast.Pass(lineno=end + 1000, col_offset=0, end_lineno=end + 1000, end_col_offset=0)
+    if then:
+        ending = cell.body[-1] if cell.body else None
+        value = ending.value if isinstance(ending, ast.Expr) else ast.Constant(None)
+        kept = ast.copy_location(ast.Assign([ast.Name("_", ast.Store())], value), ending or last)
+        cell.body[len(cell.body) - isinstance(ending, ast.Expr) :] = [
+            ast.fix_missing_locations(kept)
+        ]
+    cell.body += [_placed(each, last) for each in _parsed(then)]
+
+
+def _assign(cell: ast.Module, name: str, value: str) -> None:
+    """Assign just after the first statement that does so, or else before all."""
+    at = next((k for k, each in enumerate(cell.body, 1) if name in _bound_by(each)), 0)
+    [assignment] = _parsed(f"{name} = ({value})")
+    if cell.body:
+        _placed(assignment, cell.body[max(at - 1, 0)])
+    cell.body.insert(at, assignment)
+
+
+def _bound_by(node: ast.AST) -> Iterator[str]:
+    if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+        yield node.id
+    elif isinstance(node, ast.alias):
+        yield node.asname or node.name
+    elif isinstance(node, _SCOPES):
+        yield getattr(node, "name", "")
+    elif not isinstance(node, _COMPREHENSIONS):
+        for child in ast.iter_child_nodes(node):
+            yield from _bound_by(child)
+
+
+def _occurrences(cell: ast.Module, wanted: ast.expr) -> list[ast.expr]:
+    shape = ast.dump(wanted)
+    alike = (each for each in ast.walk(cell) if isinstance(each, type(wanted)))
+    found = (each for each in alike if ast.dump(each) == shape)
+    return sorted(found, key=lambda each: (each.lineno, each.col_offset))
+
+
+def _parsed(code: str) -> list[ast.stmt]:
+    return pin_builtins(ast.parse(code)).body
+
+
+def _placed(new: _Node, old: ast.AST) -> _Node:
+    for node in ast.walk(new):
+        ast.copy_location(node, old)
+    return new

@@ -1,0 +1,37 @@
+"""Running a student's answer again for a check: checked, shaken, unseen, and then undone."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from pgaslab.engine.messages import Rerun
+from pgaslab.lab import requests
+from pgaslab.lab.lab import Lab
+from pgaslab.lab.submission import RunRequest
+from pgaslab.results.run import Run
+
+
+def request_for(
+    answer: Run | Callable[..., Any], args: tuple[Any, ...], how: Rerun, check: bool
+) -> RunRequest | None:
+    """Ask for a call, or for the cell that made a run. Give None if no cell of this process did."""
+    if isinstance(answer, Run):
+        request = requests.made_by.get(answer)
+    else:
+        request = requests.for_code(answer, args, True, None)
+    return request and replace(request, rerun=how, check=check, trace=True, watch=False)
+
+
+def perform(lab: Lab, request: RunRequest, seed: int, timeout: float) -> Run:
+    """Run `request` under the schedule `seed`. A failed run is returned too, with its `error`."""
+    submission = lab._submission(replace(request, shake=seed, timeout=timeout))
+    lab._scheduler.perform(submission)
+    if submission.run is None or isinstance(submission.error, KeyboardInterrupt):
+        assert submission.error is not None
+        raise submission.error
+    if lab.status.state == "ready":
+        # A run's end frees the arrays that nobody has a name for, and publishes the old names.
+        lab._perform(RunRequest(None, trace=False, internal=True))
+    return submission.run
