@@ -18,6 +18,11 @@ def kernel_targets(_peers: object) -> list[Target]:
         work = f"{title}: speed on 2 PEs against 1"
         return Target(f"{name}-2", work, partial(compiled.speedup, name, rounds), 1.7)
 
+    def saved(name: str, by: str, title: str) -> Target:
+        work = f"{title}: speed against compiling"
+        return Target(name, work, partial(compiled.compiling_saved, by), 5)
+
+    gather = "Compiled gather loop at 20 µs of latency: time against `H[index]`"
     sobel, stream = compiled.sobel_against, compiled.stream_against
     hand, c = "hand-privatised Numba", "C at `-O3 -march=native`"
     return [
@@ -27,6 +32,9 @@ def kernel_targets(_peers: object) -> list[Target]:
         Target("stream-c", f"STREAM, `opt=3`: against {c}", partial(stream, "C"), 0.9),
         word("put", "store"),
         word("get", "load"),
+        Target("jit-gather", gather, compiled.gather_against_indexing, 2, 1.2, cost=True),
+        saved("jit-load", "other PE", "Loading another PE's machine code"),
+        saved("jit-rerun", "rerun", "Running a `@jit` cell again"),
         speedup("sobel", "Sobel", 11),
         speedup("ep", "EP", 11),
         speedup("nqueens", "N-Queens", 21),

@@ -610,6 +610,20 @@ LOCK_NODE = _struct(
 #: `details` is JSON: name, dtype, shape, strides, file and line.
 ALLOCATION = _struct(offset="u8", nbytes="u8", id="u4", life="u4", details="S1000")
 
+#: Machine code that a PE has compiled: `nbytes` from `start` in its ring, for the program `key`.
+CODE_ENTRY = _struct(key=("u8", 2), checksum=("u8", 2), start="u8", nbytes="u8")
+
+#: What a PE has compiled for its host, and the `claim` of what it is compiling in run number `run`.
+#: Only the PE itself writes here. See `compiler/sharing.py`.
+CODE_RING = _struct(
+    claim=("u8", 2),
+    run="u8",
+    count="u8",
+    end="u8",
+    entries=(CODE_ENTRY, 256),
+    data=("u1", 7 << 18),
+)
+
 RECORDS = _struct(
     state=STATE,
     futex=FUTEX,
@@ -639,6 +653,7 @@ RECORDS = _struct(
     regions=("S128", MAX_REGIONS),
     allocations=(ALLOCATION, MAX_ALLOCATIONS),
     names=("u1", 1 << 20),
+    code=CODE_RING,
     # Where this PE has the segment mapped.
     segment="u8",
 )

@@ -25,6 +25,7 @@ from speed.operations import timed
 
 ROUNDS = 21
 SIDE, ELEMENTS, WORDS, PASSES = 2048, 2**23, 2**11, 2**9
+GATHERED = 2**20
 Variants = dict[str, Callable[[], object]]
 
 
@@ -169,8 +170,10 @@ def _take_turns(
 
 
 @cache
-def _race(make: Callable[..., Any], *arguments: object) -> tuple[dict[str, Times], str]:
-    with pgaslab.Lab(2) as lab:
+def _race(
+    make: Callable[..., Any], *arguments: object, emulate: str | None = None
+) -> tuple[dict[str, Times], str]:
+    with pgaslab.Lab(2, emulate=emulate) as lab:
         times, compiling = lab.run(_take_turns, make, ROUNDS, *arguments, trace=False).values[0]
     return times, f"compiling {format_duration(compiling)}"
 
@@ -203,6 +206,61 @@ def word_against(ours: str, plain: str) -> Result:
         f"{1e9 * estimate(times[name]).median / WORDS / PASSES:.2f} ns" for name in (ours, plain)
     ]
     return Result(ratio(times[ours], times[plain]), f"{each[0]}; {plain} {each[1]}; {compiling}")
+
+
+def _gather(n: int) -> tuple[Variants, float]:
+    def gather(H: Any, index: Any, out: Any) -> None:
+        for k in range(len(index)):
+            out[k] = H[index[k]]
+
+    table, compiler = upc.shared(upc.THREADS * n, np.int64, block="*"), Compiler()
+    table.local[:] = upc.MYTHREAD * n + np.arange(n)
+    upc.barrier()
+    index, out = np.random.default_rng(upc.MYTHREAD).integers(len(table), size=n), np.zeros(n, "i8")
+    loop = partial(compiler(gather, 3, table, index, out), table, index, out)
+    loop()
+    assert (out == index).all() and (table[index] == index).all()
+    return {"loop": loop, "H[index]": lambda: table[index]}, compiler.seconds()
+
+
+def gather_against_indexing() -> Result:
+    times, compiling = _race(_gather, GATHERED, emulate="latency=20us")
+    detail = f"{timed(times['loop'])}; H[index] {timed(times['H[index]'])}; {compiling}"
+    return Result(ratio(times["loop"], times["H[index]"]), detail)
+
+
+_COMPILING = """
+from time import process_time
+@jit
+def smooth(A, B):
+    for i in upc.forall(range(1, len(A) - 1), affinity=B):
+        B[i] = (A[i - 1] + A[i] + A[i + 1]) / {}
+A, B = upc.shared(1000, block="*"), upc.shared(1000, block="*")
+start = process_time()
+smooth.compile(A, B)
+process_time() - start
+"""
+
+
+@cache
+def _compiling() -> dict[str, Times]:
+    """Give the CPU time of the PE that compiles a new function, of the other, and of a rerun."""
+    times: dict[str, Times] = {"compiling": [], "other PE": [], "rerun": []}
+    with pgaslab.Lab(2) as lab:
+        lab.run(_COMPILING.format(1))
+        for divisor in range(2, 9):
+            first, again = (lab.run(_COMPILING.format(divisor)).values for _ in range(2))
+            for each, seconds in zip(
+                times.values(), (max(first), min(first), max(again)), strict=True
+            ):
+                each.append(seconds)
+    return times
+
+
+def compiling_saved(by: str) -> Result:
+    times = _compiling()
+    detail = f"{timed(times[by])}; compiling {timed(times['compiling'])}"
+    return Result(ratio(times["compiling"], times[by]), detail)
 
 
 def speedup(module: str, rounds: int) -> Result:

@@ -7,7 +7,7 @@ its place, so it is always safe. Prefetching and coalescing reorder them, and ne
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,11 +19,20 @@ from pgaslab.compiler.calls import element_call_of
 from pgaslab.compiler.explanation import Bulk
 from pgaslab.compiler.normaliser import Forall
 from pgaslab.compiler.scope import Scope
-from pgaslab.compiler.templates import INNER_SCOPES, assigned, components, is_single, jumps, walk
+from pgaslab.compiler.templates import (
+    INNER_SCOPES,
+    assigned,
+    components,
+    is_single,
+    jumps,
+    site_of,
+    walk,
+)
 from pgaslab.records import Op
 
 #: Which iterations surely reach an access: none, all but those at an array's edges, or all.
 MAYBE, INSIDE_EDGES, ALWAYS = range(3)
+FOREIGN = "a private array may be a view of another thread's memory, and so aliased with it"
 
 
 @dataclass(frozen=True)
@@ -63,10 +72,10 @@ class LoopPlan:
 
 @dataclass(frozen=True)
 class LoopContext:
-    """`obstacle` names what in some statements no access may cross, or gives None."""
+    """`obstacle(nodes, batched=())` names what in some statements no access may cross, if any."""
 
     scope: Scope
-    obstacle: Callable[[Iterable[ast.AST]], str | None]
+    obstacle: Callable[..., str | None]
     foralls: list[Forall]
     foreign: bool
     viewed: frozenset[int]
@@ -133,6 +142,8 @@ class _AccessFinder:
                 if symbolic or scope.is_private(node.value):
                     self.private.append(access)
         elif isinstance(node, ast.Call) and (call := element_call_of(scope, node)):
+            if call.op not in (Op.PUT, Op.GET):
+                return
             pe, name = self.induction.expand(call.pe), ast.unparse(call.array)
             if (
                 self._expand(call.array, []) is None
@@ -144,11 +155,21 @@ class _AccessFinder:
             self.element_calls.append(Access(node, name, indices, call.op is Op.PUT, certainty, pe))
 
 
+def indirect_sites(scope: Scope, loop: ast.For) -> dict[int, str]:
+    """Give the sites of the shared accesses that are not affine in a loop, and say so of each."""
+    ranged = scope.range_of(loop.iter) and isinstance(loop.target, ast.Name)
+    variable = ast.unparse(loop.target)
+    found = _AccessFinder(scope, variable, loop.body if ranged else [loop])
+    indirect = (access for access in found.shared if access.indices is None)
+    return {site_of(access.node): _why_not_affine(access, variable) for access in indirect}
+
+
 def plan_loop(loop: ast.For, variable: str, context: LoopContext) -> LoopPlan:
     """Plan an innermost loop, and note the verdict on each of its shared accesses."""
     scope = context.scope
     found = _AccessFinder(scope, variable, loop.body)
-    privatisable = found.shared if scope.opt >= 2 else []
+    unqueued = [access for access in found.shared if site_of(access.node) not in scope.queues]
+    privatisable = unqueued if scope.opt >= 2 else []
     reason = context.obstacle(loop.body)
     if reason is None and variable in assigned(loop.body):
         reason = f"an assignment to {variable}"
@@ -156,12 +177,15 @@ def plan_loop(loop: ast.For, variable: str, context: LoopContext) -> LoopPlan:
         for access in privatisable:
             strict = scope.arrays()[access.array].strict
             why = f"{access.array} is strict" if strict else f"the loop has {reason}"
-            scope.note(access.node, f"left alone: {why}")
+            scope.note_unless_said(access.node, f"left alone: {why}")
         return LoopPlan()
     by_index: dict[Any, AccessGroup] = {}
     for access in privatisable:
         if access.indices is None:
-            scope.note(access.node, f"left alone: {_why_not_affine(access, found, variable)}")
+            why = _why_not_affine(access, variable) + ", so it needs opt=3"
+            if access.array in found.induction.changing:
+                why = f"the loop assigns to {access.array}"
+            scope.note_unless_said(access.node, f"left alone: {why}")
         elif len(access.indices) > LIMITS["axes"]:
             scope.note(access.node, f"left alone: it has more than {LIMITS['axes']} axes")
         else:
@@ -192,12 +216,12 @@ def plan_loop(loop: ast.For, variable: str, context: LoopContext) -> LoopPlan:
     return plan
 
 
-def _why_not_affine(access: Access, found: _AccessFinder, variable: str) -> str:
+def _why_not_affine(access: Access, variable: str) -> str:
     assert isinstance(access.node, ast.Subscript)
-    if access.array in found.induction.changing:
-        return f"the loop assigns to {access.array}"
-    if any(isinstance(node, ast.Subscript) for node in ast.walk(access.node.slice)):
-        return "its index is indirect, being read from an array"
+    if variable.startswith("_") or any(
+        isinstance(n, ast.Subscript) for n in ast.walk(access.node.slice)
+    ):
+        return "its index is indirect"
     return f"its index is indirect, or is not affine in {variable}"
 
 
@@ -241,15 +265,13 @@ def _hazard(group: AccessGroup, found: _AccessFinder, context: LoopContext) -> s
     name = group.accesses[0].array
     writes = [access for access in group.accesses if access.writes]
     if context.foreign:
-        return "a private array may be a view of another thread's memory, and so aliased with it"
+        return FOREIGN
     if found.element_calls:
         return "the loop also makes SHMEM calls"
     for other in found.shared:
         clashes = other not in group.accesses and (writes or other.writes)
         if clashes and context.scope.may_alias(name, other.array):
-            use = f"{'writes' if other.writes else 'reads'} {context.scope.source.text(other.node)}"
-            alias = f", and {other.array} is or may be aliased with {name}"
-            return f"the loop also {use}{alias if other.array != name else ''}"
+            return also_uses(context.scope, name, other.array, other.node, other.writes)
     if len(writes) > 1 or (writes and writes[0].certainty != ALWAYS):
         return "it is not written exactly once in each iteration"
     if max(access.certainty for access in group.accesses) == MAYBE:
@@ -257,12 +279,22 @@ def _hazard(group: AccessGroup, found: _AccessFinder, context: LoopContext) -> s
     return None
 
 
+def also_uses(scope: Scope, name: str, other: str, node: ast.expr, writes: bool) -> str:
+    """Word the clash of an access to `name` with `node`, which is to the array `other`."""
+    verb = "has" if isinstance(node, ast.Call) else "writes" if writes else "reads"
+    alias = f", and {other} is or may be aliased with {name}" if other != name else ""
+    return f"the loop also {verb} {scope.source.text(node)}{alias}"
+
+
 def keeps_prefetched(loop: ast.AST, plan: LoopPlan, context: LoopContext) -> bool:
     """Tell whether what `plan` prefetches stays good throughout a loop that encloses it."""
     scope = context.scope
     nodes = list(walk([loop]))
     if context.obstacle([loop]) or any(
-        isinstance(n, ast.While) or element_call_of(scope, n) for n in nodes
+        isinstance(n, ast.While)
+        or element_call_of(scope, n)
+        or scope.routine(n) == "atomic_relaxed"
+        for n in nodes
     ):
         return False
     written = [

@@ -272,6 +272,11 @@ class Typing:
 
     def resolve_setitem(self, target: Any, index: Any, value: Any) -> Any:
         _require_writable(target)
+        element = getattr(untagged(target), "dtype", None)
+        as_record = hasattr(value, "record") or isinstance(value, types.BaseTuple)
+        if isinstance(untagged(target), types.Array) and isinstance(element, types.Record):
+            # `structured` converts these.
+            value = element if as_record else value
         return self._context.resolve_setitem(*map(untagged, (target, index, value)))
 
     def unify_pairs(self, first: Any, second: Any) -> Any:

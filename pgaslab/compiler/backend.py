@@ -1,6 +1,6 @@
 """Numba's pipeline, with a last step that knows our primitives and the user's lines.
 
-This file, `arithmetic` and `randomness` are those that depend on how Numba works inside.
+Like `arithmetic`, `structured`, `cache` and `randomness`, it depends on how Numba works inside.
 """
 
 from __future__ import annotations
@@ -10,12 +10,12 @@ import math
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numba
 import numpy as np
 from llvmlite import binding, ir
-from numba.core import callconv, cgutils, compiler, lowering, typed_passes, types, typing
+from numba.core import callconv, cgutils, compiler, errors, lowering, typed_passes, types, typing
 from numba.core import ir as numba_ir
 from numba.core.compiler_machinery import register_pass
 from numba.extending import models, register_model
@@ -26,6 +26,8 @@ from pgaslab.compiler.arithmetic import COMPARISONS, IN_PLACE, as_argument, as_p
 
 INT64 = ir.IntType(64)
 LIMITS = core.native_layout()
+#: Stands on both sides of our own message within one of Numba's.
+QUOTE = "\N{PILCROW SIGN}"
 _OPERAND = "$operand"
 _DIVISIONS = (operator.truediv, operator.itruediv)
 _ALWAYS_FINITE = (round, math.fabs, math.copysign, math.sin, math.cos, math.atan2, math.tanh)
@@ -36,6 +38,17 @@ _OUTSIDE = "math domain error"
 
 for _name, _address in core.native_table().items():
     binding.add_symbol(f"pgaslab_{_name}", _address)
+
+
+def mistyped(message: str) -> NoReturn:
+    raise errors.TypingError(QUOTE + message + QUOTE)
+
+
+class Origin(NamedTuple):
+    """Where a function comes from: its `lines`, and the `link` to the first of them."""
+
+    lines: range
+    link: int
 
 
 class Value(NamedTuple):
@@ -99,7 +112,7 @@ def _power(base: Any, exponent: Any) -> Any:
 
 
 class Lowerer(lowering.Lower):
-    """Lowers one function, whose first argument is the address of the thread context."""
+    """Lowers one function, whose first arguments are the addresses of the context and the links."""
 
     def pre_lower(self) -> None:
         super().pre_lower()
@@ -113,12 +126,17 @@ class Lowerer(lowering.Lower):
     def thread_context(self) -> Any:
         return self.fnargs[0]
 
-    def where(self, line: int | None = None) -> int:
-        """Give a source location as the core takes it: a file's number and a line."""
-        file = self.func_ir.func_id.filename
-        if file not in core.compiled_files:
-            core.compiled_files.append(file)
-        return core.compiled_files.index(file) << 32 | (line or max(self.loc.line or 0, 0))
+    def link(self, number: int) -> Any:
+        table = self.builder.inttoptr(self.fnargs[1], INT64.as_pointer())
+        word = self.builder.load(self.builder.gep(table, [INT64(number)]))
+        word.set_metadata("invariant.load", self.builder.module.add_metadata([]))
+        return word
+
+    def where(self) -> Any:
+        """Give the present line as the core takes it."""
+        lines, link = self.func_ir.func_id.func.origin
+        below = self.loc.line - lines.start if self.loc.line in lines else 0
+        return self.builder.add(self.link(link), INT64(below))
 
     def register(self, key: Any, words: int = 1) -> Any:
         """Give a variable that lasts for the whole function. LLVM keeps it in a register."""
@@ -186,6 +204,8 @@ class Lowerer(lowering.Lower):
 
     def lower_call(self, resty: Any, expr: Any) -> Any:
         callee = self.typeof(expr.func.name)
+        if getattr(_function_of(callee), "is_inspector", False):
+            return self._inspect(callee.dispatcher, expr)
         if not isinstance(callee, _PrimitiveType):
             result, function = super().lower_call(resty, expr), getattr(callee, "typing_key", None)
             if function in (int, round) or getattr(function, "__self__", None) is math:
@@ -195,6 +215,29 @@ class Lowerer(lowering.Lower):
         result = callee.primitive.emit(self, *self._operands(expr.args, signature))
         result = self.context.get_dummy_value() if result is None else result
         return self.context.cast(self.builder, result, signature.return_type, resty)
+
+    def _inspect(self, inspector: Any, expr: Any) -> Any:
+        """Call an inspector, and drop any error but one that the core has raised."""
+        builder, signature = self.builder, self.fndesc.calltypes[expr]
+        if inspector.py_func.changes_arrays:
+            return self.context.get_dummy_value()
+        args = []
+        for value in self._operands(expr.args, signature):
+            if isinstance(untagged(value.type), types.Array):
+                # Without its reference count, which a call that raises would never give back.
+                borrowed = self.array(Value(untagged(value.type), value.llvm))
+                borrowed.meminfo = borrowed.meminfo.type(None)
+                value = value._replace(llvm=borrowed._getvalue())
+            args.append(value.llvm)
+        compiled = inspector.overloads[signature.args]
+        self.context.add_linking_libs([compiled.library])
+        status, _ = self.context.call_internal_no_propagate(
+            builder, compiled.fndesc, compiled.signature, args
+        )
+        with cgutils.if_unlikely(builder, status.is_python_exc):
+            self.call_conv.return_exc(builder)
+        builder.store(INT64(0), self.field("failed_at"))
+        return self.context.get_dummy_value()
 
     def _check_domain(self, function: Any, variables: Any, result: Value) -> None:
         """Raise where Python does, and the C library gives an infinity, a NaN or any integer."""
@@ -286,7 +329,7 @@ class Lowerer(lowering.Lower):
         builder.position_before(block.terminator)
         earlier = builder.load(self.field("failed_at"))
         first = builder.icmp_signed("==", earlier, INT64(0))
-        builder.store(builder.select(first, INT64(self.where()), earlier), self.field("failed_at"))
+        builder.store(builder.select(first, self.where(), earlier), self.field("failed_at"))
         for lines, counters in self.counting:
             if self.loc.line in lines:
                 self.spill(counters)
@@ -309,6 +352,19 @@ class Lowerer(lowering.Lower):
             yield
         finally:
             context.enable_boundscheck, context.error_model = before
+
+
+def _function_of(numba_type: Any) -> Any:
+    return numba_type.dispatcher.py_func if isinstance(numba_type, types.Dispatcher) else None
+
+
+def _changes_arrays(typemap: Any, calltypes: Any) -> bool:
+    """Tell whether a function or a callee has an `x += ...` whose `x` is no number."""
+    called = map(_function_of, typemap.values())
+    return any(getattr(function, "changes_arrays", False) for function in called) or any(
+        getattr(call, "op", None) == "inplace_binop" and signature.args[0].mutable
+        for call, signature in calltypes.items()
+    )
 
 
 @register_pass(mutates_CFG=True, analysis_only=False)
@@ -334,6 +390,7 @@ class _Inference(typed_passes.NopythonTypeInference):
         for name, numba_type in typemap.items():
             if not name.startswith("arg."):
                 dict.__setitem__(typemap, name, untagged(numba_type))
+        function.changes_arrays |= _changes_arrays(typemap, calltypes)
         python = state.metadata["on_python_numbers"] = set()
         for call, signature in calltypes.items():
             if signature:
@@ -388,12 +445,16 @@ class _Pipeline(compiler.CompilerBase):
         return [manager]
 
 
-def dispatcher(function: Any, python_arguments: list[bool] | None) -> Any:
+def dispatcher(function: Any, python_arguments: list[bool] | None, origin: Origin) -> Any:
     """Have Numba compile `function` for each set of types that it is called with.
 
     If Python calls it, `python_arguments` says which arguments are not NumPy's scalars.
     """
-    function.python_arguments, function.results = python_arguments, {}
+    vars(function).update(
+        python_arguments=python_arguments, origin=origin, results={}, changes_arrays=False
+    )
+    # Numba's result refers to the function's module, which any PE must be able to import.
+    function.__module__ = __name__
     compiled = numba.njit(
         function,
         nogil=True,

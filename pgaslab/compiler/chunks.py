@@ -9,12 +9,14 @@ import numba
 import numpy as np
 from numba.core import cgutils, types
 
-from pgaslab.compiler import library, primitives
+from pgaslab.compiler import library, links, primitives
 from pgaslab.compiler.accesses import ALWAYS, Access, LoopPlan
 from pgaslab.compiler.backend import INT64, LIMITS, Lowerer, Primitive, Value
 from pgaslab.compiler.calls import ElementCall
 from pgaslab.compiler.kinds import Shared
 from pgaslab.compiler.primitives import as_pointer, index_parts, require_integers
+from pgaslab.compiler.scope import Scope
+from pgaslab.compiler.structured import read_type
 
 
 def _private_side(code: Lowerer, array: Value, *indices: Value) -> tuple[Any, Any, Any]:
@@ -43,14 +45,14 @@ def _in_each_iteration(accesses: list[Access]) -> int:
 class ChunkedLoop:
     """The primitives of a planned loop that lies on `lines`. `explain` numbers groups from 1."""
 
-    def __init__(self, plan: LoopPlan, lines: range) -> None:
+    def __init__(self, scope: Scope, plan: LoopPlan, lines: range) -> None:
         self._plan, self._lines = plan, lines
         #: The accesses of each site: a group's number, a line, and whether they write.
         self._sites: dict[tuple[int, int, bool], list[Access]] = {}
         for number, group in enumerate(plan.groups):
             for access in group.accesses:
                 self._sites.setdefault(_site_of(number, access), []).append(access)
-        self._tables: list[Any] = []
+        self._link = self._describe(scope) if plan.groups else 0
         self.plan = Primitive("plan_run", types.int64, self._emit_plan)
         self.direct = Primitive("all_direct", types.boolean, self._emit_direct)
         self.finish = Primitive("finish_run", types.none, self._emit_finish)
@@ -58,21 +60,23 @@ class ChunkedLoop:
     def _counters(self, code: Lowerer) -> list[Any]:
         return [code.register((self, site)) for site in self._sites]
 
-    def _emit_plan(self, code: Lowerer, left: Value) -> Any:
-        builder, groups = code.builder, self._plan.groups
-        # The core's `LoopInfo`, and the arrays that it points to.
-        infos = np.array([(group.flags, group.reach) for group in groups], np.int64)
+    def _describe(self, scope: Scope) -> int:
+        """Link the core's `LoopInfo`, and the arrays that it points to."""
+        infos = np.array([(group.flags, group.reach) for group in self._plan.groups], np.int64)
         sites = np.array(
             [
-                (k, code.where(line), put, _in_each_iteration(accesses))
+                (k, links.place(scope.source.file, line), put, _in_each_iteration(accesses))
                 for (k, line, put), accesses in self._sites.items()
             ],
             np.int64,
         )
-        addresses = [table.ctypes.data for table in (infos, sites, self._plan.outcomes)]
-        loop = np.array([len(infos), len(sites), *addresses], np.int64)
-        self._tables += [infos, sites, loop]
-        count = code.native("plan_chunk", code.thread_context, loop.ctypes.data, left)
+        tables = infos, sites, self._plan.outcomes
+        loop = np.array([len(infos), len(sites), *(t.ctypes.data for t in tables)], np.int64)
+        return scope.links.add(loop.ctypes.data, loop, *tables)
+
+    def _emit_plan(self, code: Lowerer, left: Value) -> Any:
+        builder, groups = code.builder, self._plan.groups
+        count = code.native("plan_chunk", code.thread_context, code.link(self._link), left)
         for number in range(len(groups)):
             for name in ("addresses", "strides"):
                 value = builder.load(code.field(name, number))
@@ -167,7 +171,7 @@ class ChunkedLoop:
         def result(*arg_types: Any) -> Any:
             if access.writes:
                 primitives.require_storable(arg_types[0], element, access.array)
-            return types.none if access.writes else primitives.read_type(element)
+            return types.none if access.writes else read_type(element)
 
         def emit(code: Lowerer, *args: Value) -> Any:
             pointer = as_pointer(code, self._address(code, number), element)

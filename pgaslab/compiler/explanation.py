@@ -45,6 +45,21 @@ class Bulk:
     outcome: Any
 
 
+@dataclass(frozen=True)
+class Batched:
+    """The verdict on an indirect access that is `done` through a queue. `outcome` is as above.
+
+    With a `proviso`, that would cost more than it saves in shared memory, and is not done there.
+    """
+
+    done: str
+    proviso: str | None
+    outcome: Any
+
+
+Verdict = str | Bulk | Batched
+
+
 @dataclass
 class Report:
     """One function's rewriting. `notes` has the verdicts for each line and construct."""
@@ -52,8 +67,8 @@ class Report:
     source: Source
     opt: int
     body: list[ast.stmt] = field(default_factory=list)
-    notes: dict[tuple[int, str], list[str | Bulk]] = field(default_factory=dict)
-    #: The tables that hold each `Bulk.outcome`, which are zeroed for each call.
+    notes: dict[tuple[int, str], list[Verdict]] = field(default_factory=dict)
+    #: The tables that hold each verdict's `outcome`, which are zeroed for each call.
     outcomes: list[Any] = field(default_factory=list)
 
 
@@ -112,12 +127,21 @@ def _bulk_verdict(parts: list[Bulk], has_run: bool) -> str:
     return f"are {done} in bulk ({moved})" if transfers else f"are {done} in bulk"
 
 
+def _batched_verdict(parts: list[Batched], has_run: bool) -> str:
+    transfers, elements = (int(sum(part.outcome[k] for part in parts)) for k in range(2))
+    moved = f" ({counted(elements, 'remote element')} in {counted(transfers, 'transfer')})"
+    proviso = f", but only across a network, as {parts[0].proviso}" if parts[0].proviso else ""
+    return parts[0].done + proviso + (moved if has_run and transfers else "")
+
+
 def _verdicts(report: Report, has_run: bool) -> list[tuple[int, str, str]]:
     notes = []
     for (line, what), verdicts in report.notes.items():
         if parts := [verdict for verdict in verdicts if isinstance(verdict, Bulk)]:
             remote = f"remote ones {_bulk_verdict(parts, has_run)}"
             notes.append((line, what, f"privatised in the runs that are local; {remote}"))
+        if batched := [verdict for verdict in verdicts if isinstance(verdict, Batched)]:
+            notes.append((line, what, _batched_verdict(batched, has_run)))
         notes += [(line, what, verdict) for verdict in verdicts if isinstance(verdict, str)]
     return sorted(notes, key=itemgetter(0))
 

@@ -24,7 +24,14 @@ from pgaslab.compiler.calls import (
 from pgaslab.compiler.kinds import generator_of, may_change
 from pgaslab.compiler.scope import Scope, moved_names
 from pgaslab.compiler.source import Definition
-from pgaslab.compiler.templates import Transformer, components, expression, is_single, statements
+from pgaslab.compiler.templates import (
+    Transformer,
+    components,
+    expression,
+    is_single,
+    site_of,
+    statements,
+)
 
 #: Routines that only answer a question, so that accesses may move across them.
 QUERIES = {"my_pe", "n_pes", "threadof", "phaseof", "blocksizeof", "elemsizeof", ".owner", ".ptr"}
@@ -48,11 +55,14 @@ class Expressions(Transformer):
 
     def visit_Name(self, node: ast.Name) -> ast.expr:
         scope, name = self.scope, node.id
+        if name == "_MYTHREAD":
+            return scope.call(primitives.MY_PE, node)
         if scope.shared(node):
             scope.source.refuse(
                 node,
-                f"{name} is a shared array, which compiled code can only index or pass on: "
-                f"{name}[...] is a private copy, and {name}.local this thread's part",
+                f"{name} is a shared array, which compiled code can only index or pass on. An "
+                f"operation on all of it is collective: do that outside the function. {name}[...] "
+                f"is a private copy, and {name}.local this thread's part",
             )
         if scope.is_object(node):
             scope.source.refuse(node, f"compiled code can only pass {name} to shmem or upc")
@@ -88,7 +98,9 @@ class Expressions(Transformer):
             node.value = self.visit(node.value)
             node.targets = list(map(self.visit, node.targets))
             return node
-        if scope.is_element(target):
+        if field := self._field(target, node.value):
+            call = field
+        elif scope.is_element(target):
             call = self._element(target, self.rewritten(node.value))
         else:
             scope.note(target, "one call of the library, with a transfer for each owner")
@@ -110,16 +122,45 @@ class Expressions(Transformer):
         args = [*value, node.value, *map(self.visit, components(node.slice))]
         if id(node) in self.planned:
             return self.planned[id(node)](plain, args)  # type: ignore[no-any-return]
+        if queue := scope.queues.get(site_of(node)):
+            return scope.call((queue.put if value else queue.take)(plain), node, *args)
         return scope.call(plain, node, *args)
+
+    def _field(self, node: ast.Subscript, *value: ast.expr) -> ast.expr | None:
+        """Rewrite `A.ptr(...)["field"]`, if that is what the node is."""
+        scope, pointer, which = self.scope, node.value, self.scope.text_of(node.slice)
+        if which is not None and scope.shared(pointer):
+            name = scope.source.text(pointer)
+            cure = f"{name}[i][{which!r}], {name}.ptr(i)[{which!r}] or {name}.local[{which!r}]"
+            scope.source.refuse(node, f"compiled code reaches a field of {name} as {cure}")
+        if which is None or scope.routine(pointer) != ".ptr":
+            return None
+        assert isinstance(pointer, ast.Call) and isinstance(pointer.func, ast.Attribute)
+        owner, indices = pointer.func.value, pointer.args
+        array, name = scope.shared(owner), scope.source.text(owner)
+        if not array or len(indices) != array.ndim or not all(map(is_single, indices)):
+            return None
+        if which not in (array.dtype.names or ()):
+            scope.source.refuse(node, f"{name} has no field {which!r}", KeyError)
+        scope.note(node, "left alone: it moves one field, through a pointer")
+        primitive = primitives.field(name, array, which, putting=bool(value))
+        return scope.call(
+            primitive, node, *map(self.visit, value), owner, *map(self.visit, indices)
+        )
 
     def visit_Subscript(self, node: ast.Subscript) -> Any:
         scope = self.scope
         if not scope.is_object(node.value):
+            if (which := scope.text_of(node.slice)) is not None:
+                # Numba finds a field only by a name that is written out.
+                node.slice = expression(repr(which), node)
             self.generic_visit(node)
             return self.planned[id(node)](node) if id(node) in self.planned else node
         text, array = scope.source.text(node), scope.shared(node.value)
         if not isinstance(node.ctx, ast.Load):
             scope.source.refuse(node, f"compiled code can write {text} only by an assignment")
+        if field := self._field(node):
+            return field
         if scope.is_element(node):
             return self._element(node)
         if array and sum(map(is_single, components(node.slice))) > array.ndim:
@@ -139,6 +180,8 @@ class Expressions(Transformer):
         if may_change(module):
             message = f"module {module.__name__!r} has no attribute {node.attr!r}"
             scope.source.refuse(node, message, AttributeError)
+        if scope.is_my_pe(node):
+            return scope.call(primitives.MY_PE, node)
         if isinstance(module, ModuleType):
             return self._constant(node)
         if not scope.is_object(owner):
@@ -206,7 +249,8 @@ class Expressions(Transformer):
     def _routine(self, node: ast.Call, name: str, result: Any) -> ast.expr:
         scope = self.scope
         if name in ("my_pe", "n_pes") and not node.args:
-            return expression(str(getattr(core, name)()), node)
+            known = expression(str(core.n_pes()), node)
+            return known if name == "n_pes" else scope.call(primitives.MY_PE, node)
         asked = (
             node if name == ".owner" else node.args[0] if name == "threadof" and node.args else None
         )
@@ -221,6 +265,8 @@ class Expressions(Transformer):
             atomic := shared_atomic_of(scope, node)
         ):
             primitive = library.on_shared(name, atomic, interpreted.element_of(scope, atomic.array))
+            if queue := scope.queues.get(site_of(node)):
+                primitive = queue.shared_atomic(primitive, atomic)
             numbers = map(self.visit, atomic.indices + atomic.operands)
             return scope.call(primitive, node, atomic.array, *numbers)
         if name in TRANSFERS and is_shmem(scope, node, name):
@@ -242,7 +288,7 @@ class Expressions(Transformer):
     def _function(self, node: ast.Call, names: list[str], arguments: str) -> Any:
         routine = self.scope.name_for("routine", self.scope.resolve(node.func))
         body = statements(f"return {routine}({arguments})", node)
-        return interpreted.function_of(self.scope, names, body)
+        return interpreted.linked_function(self.scope, names, body)
 
     def _element_call(self, node: ast.Call, call: ElementCall) -> ast.expr:
         indices = [f"index{k}" for k in range(len(call.indices))]
@@ -252,4 +298,7 @@ class Expressions(Transformer):
         args = list(map(self.visit, (call.array, *call.indices, *call.operands, call.pe)))
         if id(node) in self.planned:
             return self.planned[id(node)](call, args)  # type: ignore[no-any-return]
-        return self.scope.call(library.on_element(call, function), node, *args)
+        primitive = library.on_element(call, function)
+        if queue := self.scope.queues.get(site_of(node)):
+            primitive = queue.symmetric_atomic(primitive, call)
+        return self.scope.call(primitive, node, *args)

@@ -50,6 +50,7 @@ class Compiled(Definition):
                 return program.run(thread_context, values)
         except BaseException as error:
             end_loans(values)
+            program.drop_frame(error)
             place = workspace.failure
             shown = traceback.walk_tb(error.__traceback__)
             if place is None or place in ((f.f_code.co_filename, line) for f, line in shown):
@@ -128,7 +129,7 @@ def jit(function: Any = None, /, *, opt: int = 3) -> Any:
     0. every shared access translates its address, and `forall` tests every index;
     1. `forall` goes through the thread's own iterations only;
     2. local accesses at affine indices are privatised;
-    3. remote ones are prefetched and coalesced.
+    3. remote ones are prefetched and coalesced, and so are those at indirect indices.
 
     `f.explain()` shows what was done, and `jit(f, opt=k)` gives the same function at level `k`.
     """

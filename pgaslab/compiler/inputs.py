@@ -17,6 +17,8 @@ from pgaslab.compiler.source import DOT, Definition
 from pgaslab.layouts import Layout
 from pgaslab.upc._atomics import AtomicDomain
 from pgaslab.upc._nesting import is_controlled
+from pgaslab.upc._snapshots import Record
+from pgaslab.upc._stored import spell
 
 _NUMBERS = (int, float, complex, np.number, np.bool_)
 _FROZEN = (ModuleType, Enum, str, np.dtype, type(None))
@@ -106,7 +108,7 @@ class Inputs:
         if isinstance(value, AtomicDomain) and not value.freed:
             return Handle(value.dtype, value.ops)
         ours = type(value).__module__.startswith("pgaslab.")
-        if ours and not isinstance(value, np.ndarray | Definition):
+        if ours and not isinstance(value, np.ndarray | np.void | Definition):
             return Handle()
         self._find_views(name, value)
         return kinds.PRIVATE if isinstance(value, np.ndarray) else kinds.PLAIN
@@ -118,6 +120,8 @@ class Inputs:
                 self._viewed.add(place[0])
             else:
                 self._foreign |= core.is_foreign(value)
+        elif isinstance(value, np.void):
+            self._find_views(name, value.base)
         elif isinstance(value, upc.SharedArray):
             raise TypeError(f"{name} holds shared arrays: give compiled code each by its own name")
         elif isinstance(value, Definition | ModuleType) or kinds.generator_of(value):
@@ -145,8 +149,11 @@ class Inputs:
             raise TypeError(
                 f"{name} is the sub-array {array.name}: give compiled code the whole array"
             )
-        if dtype.char not in "?bBhHiIlLqQfdFD" or not dtype.isnative:
-            raise TypeError(f"{name} holds {dtype}, which compiled code cannot compute with")
+        if not kinds.is_computable(dtype):
+            raise TypeError(
+                f"{name} holds {spell(dtype)}: compiled code takes numbers, and records of up to "
+                f"{kinds.LARGEST_RECORD} bytes whose fields are numbers, arrays of them or records"
+            )
         memory = self._memories.setdefault(array._whole.room.allocation, len(self._memories))
         number = self._layouts.setdefault(layout, len(self._layouts))
         tiled = layout.grid is not None
@@ -174,14 +181,21 @@ class _Loan:
 def _lent(value: Any) -> Any:
     if type(value) is tuple:
         return tuple(map(_lent, value))
-    if isinstance(value, np.ndarray) and not value.dtype.names:
-        return np.asarray(_Loan(value)) if core.locate(value) or core.is_foreign(value) else value
+    if isinstance(value, Record):
+        return value.copy()
+    if isinstance(value, np.ndarray) and (core.locate(value) or core.is_foreign(value)):
+        if not value.dtype.names:
+            return np.asarray(_Loan(value))
+        # The array interface would lose a record's padding and alignment.
+        return np.asarray(_Loan(value.view(f"V{value.itemsize}"))).view(value.dtype)
     return value
 
 
 def end_loans(values: Iterable[Any]) -> None:
     for value in values:
+        while isinstance(value, np.ndarray):
+            value = value.base
         if type(value) is tuple:
             end_loans(value)
-        elif isinstance(loan := getattr(value, "base", None), _Loan):
-            loan.array = None
+        elif isinstance(value, _Loan):
+            value.array = None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import inspect
 import re
 from collections.abc import Callable
 from typing import Any
@@ -10,13 +11,16 @@ from typing import Any
 import numba
 from numba.core import types
 
+from pgaslab import upc
 from pgaslab.compiler import library
-from pgaslab.compiler.kinds import Handle
-from pgaslab.compiler.primitives import gives_numpy, read_type
+from pgaslab.compiler.kinds import Handle, Shared, is_computable
+from pgaslab.compiler.primitives import gives_numpy
 from pgaslab.compiler.scope import Scope
+from pgaslab.compiler.structured import read_type
 from pgaslab.compiler.templates import components, expression, is_single, parameters
+from pgaslab.upc._reductions import _rule
 
-_SHARED_ATOMICS = ("atomic_relaxed", "atomic_strict")
+_GIVE_ELEMENTS = ("atomic_relaxed", "atomic_strict", "all_reduce")
 _RESULTS = [
     (r"\.?(my_pe|n_pes|translate_pe)|(thread|phase|\w+size)of|addrfield|affinitysize", types.int64),
     (r"ticks_(now|to_ns)|signal_(fetch|wait_until)|wait_until_any(_vector)?", types.int64),
@@ -25,25 +29,59 @@ _RESULTS = [
 ]
 
 
+def _dtype_of(scope: Scope, node: ast.AST) -> Any:
+    """Give the dtype of the first shared array or pointer in an expression."""
+    kinds = (scope.kind(inner) for inner in ast.walk(node))
+    dtypes = (kind.dtype for kind in kinds if isinstance(kind, Handle | Shared))
+    return next((dtype for dtype in dtypes if dtype is not None and is_computable(dtype)), None)
+
+
 def element_of(scope: Scope, node: ast.AST) -> Any:
-    """Give the type of the elements of the first shared array or pointer in an expression."""
-    for inner in ast.walk(node):
-        kind = scope.kind(inner)
-        dtype = (
-            kind.dtype if isinstance(kind, Handle) else getattr(scope.shared(inner), "dtype", None)
-        )
-        if dtype is not None and dtype.kind in "biufc":
-            return numba.from_dtype(dtype)
-    return None
+    """Give the type of what an expression reads from its first shared array or pointer."""
+    if scope.routine(node) == "all_reduce" and isinstance(node, ast.Call):
+        return _reduced(scope, node)
+    if not isinstance(node, ast.Subscript):
+        dtype = _dtype_of(scope, node)
+    elif (dtype := _dtype_of(scope, node.value)) is not None and (
+        name := scope.text_of(node.slice)
+    ):
+        known = name in (dtype.names or ()) and not scope.shared(node.value)
+        dtype = dtype[name] if known else None
+    return None if dtype is None else numba.from_dtype(dtype)
+
+
+def _reduced(scope: Scope, call: ast.Call) -> Any:
+    """Give the type that `all_reduce` computes in, which depends on its operator."""
+    keywords = {keyword.arg or "**": keyword.value for keyword in call.keywords}
+    try:
+        given = inspect.signature(upc.all_reduce).bind(*call.args, **keywords).arguments
+        settled = {
+            name: getattr(node, "value", None)
+            if isinstance(node, ast.Constant)
+            else scope.resolve(node)
+            for name, node in given.items()
+        }
+        if (dtype := _dtype_of(scope, given["src"])) is None:
+            raise TypeError("src must be a shared array, or a pointer into one")
+        if settled.get("op", upc.ADD) is None:
+            raise TypeError(
+                "in compiled code, write op as upc.ADD or the like, or a function's name"
+            )
+        rule = _rule(settled.get("op", upc.ADD), settled.get("func"), dtype)
+    except (TypeError, ValueError) as error:
+        scope.source.refuse(call, f"all_reduce(): {error}", type(error))
+    return numba.from_dtype(rule.dtype)
 
 
 def result_of(scope: Scope, node: ast.expr) -> Any:
     """Give the type of a use of the library, or None if compiled code cannot hold its value."""
     if isinstance(node, ast.Subscript):
-        array, element = scope.shared(node.value), element_of(scope, node.value)
+        array, element = scope.shared(node.value), element_of(scope, node)
         indices = components(node.slice)
         if element is None or scope.is_object(node):
             return None
+        if scope.text_of(node.slice):
+            return read_type(element)
         added = sum(isinstance(part, ast.Constant) and part.value is None for part in indices)
         ndim = (array.ndim if array else 1) - sum(map(is_single, indices)) + added
         return types.Array(element, ndim, "A", readonly=True) if ndim > 0 else read_type(element)
@@ -52,7 +90,7 @@ def result_of(scope: Scope, node: ast.expr) -> Any:
         integer = node.attr in ("thread", "phase", "address", "itemsize", "nbytes", "block")
         return types.int64 if integer and not (tiled and node.attr == "block") else None
     name = scope.routine(node) or ""
-    if name in _SHARED_ATOMICS:
+    if name in _GIVE_ELEMENTS:
         return read_type(element_of(scope, node))
     return next((result for names, result in _RESULTS if re.fullmatch(names, name)), None)
 
@@ -65,6 +103,13 @@ def function_of(scope: Scope, names: list[str], body: list[ast.stmt]) -> Any:
     made: dict[str, Any] = {}
     exec(compile(module, scope.source.file, "exec"), scope.namespace, made)
     return made[scope.source.name]
+
+
+def linked_function(scope: Scope, names: list[str], body: list[ast.stmt]) -> Any:
+    """Make one that machine code can call, through the link whose number it has."""
+    function = function_of(scope, names, body)
+    function.link = scope.links.add(id(function), function)
+    return function
 
 
 class _Lifter(ast.NodeTransformer):
@@ -111,7 +156,7 @@ def evaluate(
 ) -> ast.expr:
     """Have the interpreter evaluate `node` or, given a `value`, assign to it."""
     name = ast.unparse(node.func).replace(".", "_") if isinstance(node, ast.Call) else "read"
-    reads = isinstance(node, ast.Subscript) or scope.routine(node) in _SHARED_ATOMICS
+    reads = isinstance(node, ast.Subscript) or scope.routine(node) in _GIVE_ELEMENTS
     numpy = reads and isinstance(result, types.Number) and gives_numpy(element_of(scope, node))
     lifter = _Lifter(scope, rewrite)
     if value is None:
@@ -121,7 +166,7 @@ def evaluate(
         value = lifter.visit(value)
         statement = ast.Assign([lifter.lift(node)], value)
     names = [f"_given{k}" for k in range(1, len(lifter.args) + 1)]
-    function = function_of(scope, names, [ast.copy_location(statement, node)])
+    function = linked_function(scope, names, [ast.copy_location(statement, node)])
     primitive = library.via_interpreter(
         re.sub(r"\W", "", name), function, lifter.handles, result, numpy
     )

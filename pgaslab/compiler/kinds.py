@@ -16,7 +16,9 @@ import numpy as np
 from pgaslab import shmem, upc
 from pgaslab.compiler.source import DOT
 
-_LIBRARIES = ("numpy", "numba", "math", "cmath", "operator", "random")
+LIBRARIES = ("numpy", "numba", "math", "cmath", "operator", "random")
+#: In bytes. A record that has been read is kept by value.
+LARGEST_RECORD = 4096
 _GENERATORS = {
     id(value): module
     for module in (np.random, random)
@@ -80,11 +82,22 @@ def shared(
     return Shared(dtype, ndim, tiled, strict, frozenset([memory]), frozenset([layout]))
 
 
+@functools.cache
+def is_computable(dtype: np.dtype[Any]) -> bool:
+    """Tell whether compiled code can hold an element: a number, or a record of those."""
+    if not dtype.names:
+        return dtype.char in "?bBhHiIlLqQfdFD" and dtype.isnative
+    fields = [dtype[name] for name in dtype.names]
+    # Numba has no arrays of records within a record.
+    plain = all(is_computable(f.base) and not (f.shape and f.base.names) for f in fields)
+    return plain and dtype != upc.POINTER and 0 < dtype.itemsize <= LARGEST_RECORD
+
+
 def may_change(value: Any) -> bool:
     """Tell whether a value is a module whose attributes must be read afresh at each call."""
     if not isinstance(value, ModuleType) or value is shmem or value is upc:
         return False
-    return value.__name__.partition(".")[0] not in _LIBRARIES
+    return value.__name__.partition(".")[0] not in LIBRARIES
 
 
 def generator_of(value: Any) -> ModuleType | None:

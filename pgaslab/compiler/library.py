@@ -7,25 +7,23 @@ declines, is made as the interpreter would make it, so its checks and errors are
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
 
-from pgaslab.compiler.backend import INT64, Lowerer, Primitive, Value
+from pgaslab.compiler.backend import INT64, Lowerer, Primitive, Value, mistyped
 from pgaslab.compiler.calls import ElementCall, SharedAtomic
 from pgaslab.compiler.primitives import (
     gives_numpy,
     load,
-    mistyped,
     on_integers,
-    read_type,
     require_integers,
     require_storable,
     slot_for,
     store,
 )
+from pgaslab.compiler.structured import read_type
 from pgaslab.records import Op, OpFlag
 
 
@@ -38,9 +36,9 @@ def first_element(*arg_types: Any) -> Any:
 
 
 def via_interpreter(
-    name: str, function: Callable[..., Any], handles: list[bool], result: Any, numpy: bool = False
+    name: str, function: Any, handles: list[bool], result: Any, numpy: bool = False
 ) -> Primitive:
-    """Call a Python function, holding the GIL. The arguments that are `handles` are addresses."""
+    """Call a linked function, holding the GIL. The arguments that are `handles` are addresses."""
 
     def emit(code: Lowerer, *values: Value) -> Any:
         builder, context = code.builder, code.context
@@ -56,7 +54,7 @@ def via_interpreter(
                 code.incref(*value)
                 made.append(python.from_native_value(*value, environment))
                 args.append(made[-1])
-        callee = builder.inttoptr(INT64(id(function)), python.pyobj)
+        callee = builder.inttoptr(code.link(function.link), python.pyobj)
         answer = python.call_function_objargs(callee, args)
         for boxed in made:
             python.decref(boxed)
@@ -139,7 +137,7 @@ def _unless_declined(code: Lowerer, done: Any, value: Any, fallback: Primitive, 
     return None if slot is None else builder.load(slot)
 
 
-def on_element(call: ElementCall, function: Callable[..., Any]) -> Primitive:
+def on_element(call: ElementCall, function: Any) -> Primitive:
     """`p`, `g` or an atomic. `function` makes the same call from the same arguments."""
     count = len(call.indices)
 
@@ -195,7 +193,7 @@ def on_shared(name: str, call: SharedAtomic, element: Any) -> Primitive:
     return Primitive(name, result, emit, gives_numpy(element))
 
 
-def transfer(op: Op, function: Callable[..., Any]) -> Primitive:
+def transfer(op: Op, function: Any) -> Primitive:
     """`put(target, source, pe[, size])` and the like."""
     name = op.name.lower()
 

@@ -8,18 +8,21 @@ from __future__ import annotations
 
 import ast
 import copy
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from pgaslab.compiler import chunks, primitives, ranges
+from pgaslab.compiler import chunks, primitives, queues, ranges
 from pgaslab.compiler.accesses import Access, LoopContext, LoopPlan, keeps_prefetched, plan_loop
 from pgaslab.compiler.affine import linear, substitute
 from pgaslab.compiler.backend import LIMITS, Primitive
 from pgaslab.compiler.calls import ElementCall, element_call_of
 from pgaslab.compiler.expressions import QUERIES, Expressions
+from pgaslab.compiler.indirect import Effects, QueuePlan, QueuePlanner
+from pgaslab.compiler.inspectors import inspection
 from pgaslab.compiler.normaliser import Forall
 from pgaslab.compiler.scope import Scope
+from pgaslab.compiler.slicing import is_pure_library_call
 from pgaslab.compiler.source import Definition
 from pgaslab.compiler.templates import (
     Transformer,
@@ -29,11 +32,18 @@ from pgaslab.compiler.templates import (
     joined,
     jumps,
     literal,
+    site_of,
     statements,
     walk,
 )
 
 _READS = {"g", "atomic_fetch", "test", "test_all", "signal_fetch", "my_pe", "n_pes"}
+
+
+def _only_computes(scope: Scope, call: ast.Call) -> bool:
+    callee = scope.resolve(call.func)
+    raises = isinstance(callee, type) and issubclass(callee, Exception)
+    return raises or isinstance(callee, Primitive) or is_pure_library_call(scope, call)
 
 
 @dataclass(frozen=True)
@@ -81,8 +91,17 @@ class _Exits(Transformer):
         return statements("R = V\nF\nreturn R", node, R=self.scope.fresh("result"), **holes)
 
 
+class _Returns(_Exits):
+    """Has each `return`, in the inner loops too, first do `finish`."""
+
+    def visit_For(self, node: ast.For | ast.While) -> Any:
+        return self.generic_visit(node)
+
+    visit_While = visit_Forall = visit_For
+
+
 class Loops(Expressions):
-    """`communicates(callee, call)` tells whether that call may touch another thread's memory.
+    """`effects(callee, call)` tells what a call of another compiled function may do.
 
     A private array may be a `foreign` view of another thread's part of a shared array, or of this
     thread's own part of those whose memories are `viewed`.
@@ -92,13 +111,13 @@ class Loops(Expressions):
         self,
         scope: Scope,
         link: Callable[[Definition, ast.Call], ast.Call],
-        communicates: Callable[[Definition, ast.Call], bool],
+        effects: Callable[[Definition, ast.Call], Effects],
         foreign: bool,
         viewed: frozenset[int],
     ) -> None:
         super().__init__(scope, link)
-        self._communicates = communicates
         self._context = LoopContext(scope, self.obstacle, [], foreign, viewed)
+        self._planner = QueuePlanner(self._context, effects)
         inner = [n for n in walk(scope.tree.body) if isinstance(n, ast.FunctionDef | ast.Lambda)]
         self._inner_communicates = self.touches_memory(inner) or any(
             isinstance(scope.resolve(node), Definition) for node in walk(inner)
@@ -107,10 +126,12 @@ class Loops(Expressions):
         self._enclosing: list[ast.For | ast.While] = []
         self._invalidating: list[ast.AST] = []
 
-    def obstacle(self, nodes: Iterable[ast.AST]) -> str | None:
+    def obstacle(self, nodes: Iterable[ast.AST], batched: Container[ast.AST] = ()) -> str | None:
         """Name something in the nodes that no shared access may be moved across."""
         scope = self.scope
         for node in walk(nodes):
+            if node in batched or site_of(node) in scope.queues:
+                continue
             if isinstance(node, ast.Subscript) and scope.is_object(node.value):
                 if getattr(scope.shared(node.value), "strict", False):
                     return f"the strict access {scope.source.text(node)}"
@@ -124,8 +145,8 @@ class Loops(Expressions):
                     continue
                 if name in (".__enter__", ".__exit__"):
                     return "a lock"
-                if isinstance(callee, Definition):
-                    if self._communicates(callee, node):
+                if effects := self._planner.effects_of(node):
+                    if effects.communicates:
                         return f"a call of {scope.source.text(node.func)}(), which communicates"
                 elif name not in (None, *QUERIES):
                     return f"a call of {scope.source.text(node.func)}()"
@@ -140,6 +161,24 @@ class Loops(Expressions):
             self.scope.is_element(n) or self.scope.routine(n) not in (None, *QUERIES)
             for n in walk(nodes)
         )
+
+    def effects(self, body: list[ast.stmt]) -> Effects:
+        """Sum up a whole function, for those that call it."""
+        scope, nodes = self.scope, list(walk(body))
+        calls = {n: self._planner.effects_of(n) for n in nodes if isinstance(n, ast.Call)}
+        communicates = self.obstacle(body) is not None or self.touches_memory(body)
+        stores = (n for n in nodes if isinstance(n, ast.Subscript | ast.Attribute))
+        pure = (
+            not communicates
+            and not any(isinstance(node, ast.While) for node in nodes)
+            and all(isinstance(node.ctx, ast.Load) for node in stores)
+            and all(
+                effects.pure if effects else _only_computes(scope, call)
+                for call, effects in calls.items()
+            )
+        )
+        loops = has_loop(body) or any(effects and effects.loops for effects in calls.values())
+        return Effects(communicates, pure, loops)
 
     def _call(self, primitive: Primitive, at: ast.AST, *args: ast.expr) -> list[ast.stmt]:
         return statements("C", at, C=self.scope.call(primitive, at, *args))
@@ -193,19 +232,39 @@ class Loops(Expressions):
         return copy.copy(next(arrays, None))
 
     def _for(self, node: ast.For) -> list[ast.stmt]:
+        """Rewrite a loop, between the opening and the closing of its queues."""
+        queued = self._planner.enter(node)
+        opening, closing = list[ast.stmt](), list[ast.stmt]()
+        for queue, array in queued.opened:
+            opening += self._call(queue.open, node, expression(array, node))
+        if queued.opened:
+            close = queues.closing([queue for queue, _ in queued.opened])
+            node.body = _Returns(self.scope, None, close).block(node.body)
+            closing = self._call(close, node)
+        loop, stop = self._loop(node, queued, opening)
+        self._planner.leave()
+        # A loop that is left as it was has its `else` in it.
+        otherwise = [] if node in loop else self.block(node.orelse)
+        if stop and otherwise:
+            otherwise = statements(f"if not {stop}: BODY", node, BODY=otherwise)
+        return loop + closing + otherwise
+
+    def _loop(
+        self, node: ast.For, queued: QueuePlan, opening: list[ast.stmt]
+    ) -> tuple[list[ast.stmt], str | None]:
+        """Give a loop's statements, and the variable that says whether it ended by a `break`."""
         scope, bounds = self.scope, self.scope.range_of(node.iter)
         innermost, outermost = not has_loop(node.body), len(self._enclosing) == 1
         plan, unobstructed = LoopPlan(), innermost and not self.obstacle(node.body)
         if bounds and isinstance(node.target, ast.Name) and innermost:
             plan = plan_loop(node, node.target.id, self._context)
-        in_chunks = (
-            plan.groups or plan.checked or isinstance(node, Forall) or (unobstructed and outermost)
-        )
+        planned = plan.groups or plan.checked or queued.opened or queued.reads
+        in_chunks = planned or isinstance(node, Forall) or (unobstructed and outermost)
         if not (in_chunks and bounds and isinstance(node.target, ast.Name)):
             self.generic_visit(node)
             if not unobstructed or outermost:
                 node.body[:0] = self._call(primitives.POLL, node)
-            return [node]
+            return [*opening, node], None
         name, step = node.target.id, literal(bounds[2])
         first, stride, left, count, iteration = map(
             scope.fresh, ("first", "step", "left", "count", "k")
@@ -213,6 +272,10 @@ class Loops(Expressions):
         stop = scope.fresh("stop") if jumps(node.body, ast.Break) else None
         fixed = step is not None and not isinstance(node, Forall)
         chunk = _Chunk(name, first, str(step) if fixed else stride, left, count, iteration, stop)
+        runs = ranges.own_chunks(node.axis, len(node.names)) if isinstance(node, Forall) else None
+        rest = [first, stride, scope.fresh("rest")]
+        # First, while the body is still as it was written.
+        inspect = inspection(scope, node, queued, self.link, rest, runs) if queued.reads else []
         bounds = list(map(self.rewritten, bounds))
         if not unobstructed:
             body = self._call(primitives.POLL, node) + self.block(
@@ -221,26 +284,48 @@ class Loops(Expressions):
             loop = self._iterations(chunk, left, body, node)
         else:
             loop = self._planned(node, plan, chunk, chunked=bool(plan.groups) or outermost)
+        begin = statements(f"{stop} = False", node) if stop else []
+        if queued.lookahead:
+            begin += self._call(queued.lookahead.begin, node)
+            loop = self._by_stretches(chunk, rest[2], inspect, queued.lookahead, loop, node)
         variables = f"{first}, {stride}, {left}"
-        if isinstance(node, Forall):
-            begin_forall, more, own = ranges.own_chunks(node.axis, len(node.names))
-            outer = [expression(outer, node) for outer in node.names[: node.axis]]
-            begin = self._call(
-                begin_forall, node, *bounds, *([node.affinity, *outer] if node.affinity else [])
-            )
-            text = f"while MORE:\n {variables} = OWN\n LOOP"
-            text += f"\n if {stop}: break" if stop else ""
-            holes = {"MORE": scope.call(more, node), "OWN": scope.call(own, node)}
-            loop = begin + statements(text, node, LOOP=loop, **holes)
-        else:
-            loop = (
-                statements(f"{variables} = S", node, S=scope.call(ranges.SPAN, node, *bounds))
-                + loop
-            )
-        otherwise = self.block(node.orelse)
-        if stop and otherwise:
-            otherwise = statements(f"if not {stop}: BODY", node, BODY=otherwise)
-        return (statements(f"{stop} = False", node) if stop else []) + loop + otherwise
+        if not (runs and isinstance(node, Forall)):
+            span = scope.call(ranges.SPAN, node, *bounds)
+            if opening and innermost:
+                pays = scope.call(queues.PAYS, node, expression(left, node))
+                opening = statements("if PAYS: OPEN", node, PAYS=pays, OPEN=opening)
+            return begin + statements(f"{variables} = S", node, S=span) + opening + loop, stop
+        outer = [expression(outer, node) for outer in node.names[: node.axis]]
+        affinity = [node.affinity, *outer] if node.affinity else []
+        begin += self._call(runs.begin, node, *bounds, *affinity)
+        text = f"while MORE:\n {variables} = OWN\n LOOP"
+        text += f"\n if {stop}: break" if stop else ""
+        holes = {"MORE": scope.call(runs.more, node), "OWN": scope.call(runs.run, node)}
+        return begin + opening + statements(text, node, LOOP=loop, **holes), stop
+
+    def _by_stretches(
+        self,
+        chunk: _Chunk,
+        rest: str,
+        inspect: list[ast.stmt],
+        lookahead: queues.Lookahead,
+        loop: list[ast.stmt],
+        at: ast.For,
+    ) -> list[ast.stmt]:
+        """Have `loop` go through only as many iterations at a time as have been inspected."""
+        after = self.scope.fresh("after")
+        lines = [
+            f"{rest} = {chunk.left}\nwhile {rest} > 0:",
+            "INSPECT",
+            f"{chunk.left} = STRETCH",
+            f"{rest} -= {chunk.left}",
+            f"{after} = {chunk.first} + {chunk.left}{chunk.times_step}",
+            "LOOP",
+            *([f"if {chunk.stop}: break"] if chunk.stop else []),
+            f"{chunk.first} = {after}",
+        ]
+        stretch = self.scope.call(lookahead.stretch, at, expression(rest, at))
+        return statements("\n ".join(lines), at, INSPECT=inspect, STRETCH=stretch, LOOP=loop)
 
     def _iterations(
         self, chunk: _Chunk, count: str, body: list[ast.stmt], at: ast.AST
@@ -261,7 +346,7 @@ class Loops(Expressions):
         """Give the loop over some iterations, which with `chunked` it takes a chunk at a time."""
         scope, count = self.scope, chunk.count if chunked else chunk.left
         lines = range(node.lineno, (node.end_lineno or node.lineno) + 1)
-        emitter = chunks.ChunkedLoop(plan, lines)
+        emitter = chunks.ChunkedLoop(scope, plan, lines)
         finish = emitter.finish if plan.groups else None
         tests = [scope.call(emitter.direct, node)] if plan.groups else []
         last = f"{chunk.first} + ({count} - 1){chunk.times_step}"

@@ -9,6 +9,7 @@ from __future__ import annotations
 import ast
 import copy
 import inspect
+from collections import Counter
 from typing import Any
 
 from pgaslab import core, upc
@@ -31,6 +32,7 @@ from pgaslab.compiler.templates import (
 )
 
 _MOST_UNROLLED = 27
+_ONE_ELEMENT = ("p", "g", "atomic_relaxed", "atomic_add", "atomic_inc")
 
 
 class Forall(ast.For):
@@ -55,7 +57,14 @@ class Normaliser(Transformer):
         #: The function's `forall`s, and the calls in inner functions that one could control.
         self._foralls: list[ast.Call] = []
         self._deferred: list[ast.Call] = []
-        scope.namespace.update(_THREADS=core.n_pes(), _MYTHREAD=core.my_pe())
+        self._arrays: set[str] = set()
+        bindings = [n for n in walk([scope.tree]) if isinstance(n, ast.arg | ast.Name)]
+        once = Counter(name for n in bindings for name in assigned([n]))
+        for node in scope.tree.body:
+            if isinstance(node, ast.Assign) and self._is_array(node.value):
+                names = (target.id for target in node.targets if isinstance(target, ast.Name))
+                self._arrays |= {name for name in names if once[name] == 1}
+        scope.namespace.update(_THREADS=core.n_pes())
 
     def function(self, body: list[ast.stmt]) -> list[ast.stmt]:
         body = self.block(body)
@@ -135,11 +144,12 @@ class Normaliser(Transformer):
         if not (isinstance(target, ast.Subscript) and self._is_shared(target)):
             return node
         indices = components(target.slice)
-        for k, index in enumerate(indices):
-            if is_single(index) and any(
-                isinstance(n, ast.Call | ast.Subscript) for n in walk([index])
-            ):
-                indices[k] = self._kept(index, before, "index")
+        for parts in (getattr(target.value, "args", []), indices):
+            for k, index in enumerate(parts):
+                if is_single(index) and any(
+                    isinstance(n, ast.Call | ast.Subscript) for n in walk([index])
+                ):
+                    parts[k] = self._kept(index, before, "index")
         target.slice = joined(indices, target)
         old = copy.deepcopy(target)
         old.ctx = ast.Load()
@@ -188,31 +198,48 @@ class Normaliser(Transformer):
             self.depth -= 1
         return self._unrolled(node) or self._by_index(node)
 
-    def _by_index(self, node: ast.For) -> ast.For:
-        """Turn a loop that communicates, over an array or its `enumerate`, into a range loop."""
-        scope, array = self.scope, node.iter
-        counted = isinstance(array, ast.Call) and scope.resolve(array.func) is enumerate
-        if isinstance(array, ast.Call) and counted and len(array.args) == 1 and not array.keywords:
-            array = array.args[0]
-        uses = any(scope.is_element(n) or scope.routine(n) in ("p", "g") for n in walk(node.body))
-        if not isinstance(array, ast.Name) or array.id in assigned(node.body):
-            return node
-        if not (scope.shared(array) or (uses and scope.is_private(array))):
-            return node
-        k, pair = scope.fresh("index"), components(node.target)
-        item = ast.copy_location(expression(f"{array.id}[{k}]", node), array)
-        if counted and len(pair) == 2:
-            first = statements(f"K = {k}\nV = ITEM", node, K=pair[0], V=pair[1], ITEM=item)
-        else:
-            text = f"T = {k}, ITEM" if counted else "T = ITEM"
-            first = statements(text, node, T=node.target, ITEM=item)
-        node.target, node.body = (
-            ast.copy_location(ast.Name(k, ast.Store()), node),
-            first + node.body,
+    def _is_array(self, node: ast.expr) -> bool:
+        """Tell whether an expression is sure to give a private array."""
+        if isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Slice):
+            return self._is_array(node.value) or self.scope.shared(node.value) is not None
+        if isinstance(node, ast.Attribute):
+            return node.attr == "local" and self.scope.shared(node.value) is not None
+        return self.scope.is_private(node) or getattr(node, "id", None) in self._arrays
+
+    def _by_index(self, node: ast.For) -> list[ast.stmt]:
+        """Make a range loop of one that communicates, over arrays, their `zip` or `enumerate`."""
+        scope, over, before = self.scope, node.iter, list[ast.stmt]()
+        k, changing = scope.fresh("index"), assigned([node])
+
+        def unwrapped(function: Any) -> list[ast.expr]:
+            called = isinstance(over, ast.Call) and scope.resolve(over.func) is function
+            return over.args if isinstance(over, ast.Call) and called and not over.keywords else []
+
+        if counted := len(unwrapped(enumerate)) == 1:
+            over = unwrapped(enumerate)[0]
+        arrays = unwrapped(zip) or [over]
+        uses = any(scope.is_element(n) or scope.routine(n) in _ONE_ELEMENT for n in walk(node.body))
+        if not all(scope.shared(array) or (uses and self._is_array(array)) for array in arrays):
+            return [node]
+        if any(isinstance(array, ast.Name) and array.id in changing for array in arrays):
+            return [node]
+        names = [a if isinstance(a, ast.Name) else self._kept(a, before, "array") for a in arrays]
+        items = [
+            ast.copy_location(expression(f"{ast.unparse(name)}[{k}]", node), array)
+            for name, array in zip(names, arrays, strict=True)
+        ]
+        item = expression("ITEMS,", node, ITEMS=items) if unwrapped(zip) else items[0]
+        item = expression(f"{k}, ITEM", node, ITEM=item) if counted else item
+        node.body[:0] = _paired(node.target, item)
+        node.target = ast.copy_location(ast.Name(k, ast.Store()), node)
+        lengths = ", ".join(f"LEN({ast.unparse(name)})" for name in names)
+        holes = {
+            name: scope.builtin(f) for name, f in [("RANGE", range), ("LEN", len), ("MIN", min)]
+        }
+        node.iter = expression(
+            f"RANGE(MIN({lengths}))" if names[1:] else f"RANGE({lengths})", node, **holes
         )
-        holes = {"RANGE": scope.builtin(range), "LEN": scope.builtin(len)}
-        node.iter = expression(f"RANGE(LEN({array.id}))", node, **holes)
-        return node
+        return [*before, node]
 
     def _unrolled(self, node: ast.For) -> list[ast.stmt]:
         """Write out a short loop over a stencil's offsets: the next one out is then innermost."""
@@ -378,6 +405,14 @@ class Normaliser(Transformer):
         else:
             value = self._kept(affinity, before, "affinity")
         return expression("V.thread" if scope.is_object(value) else "V % _THREADS", at, V=value)
+
+
+def _paired(target: ast.expr, value: ast.expr) -> list[ast.stmt]:
+    """Assign a tuple part by part where the target is one too, so that each has its own index."""
+    targets, values = components(target), components(value)
+    if len(targets) != len(values) or len(targets) < 2:
+        return statements("T = V", target, T=target, V=value)
+    return [each for pair in zip(targets, values, strict=True) for each in _paired(*pair)]
 
 
 def _unpacked(target: ast.expr) -> list[ast.expr]:

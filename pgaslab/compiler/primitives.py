@@ -3,23 +3,19 @@
 from __future__ import annotations
 
 import functools
-from typing import Any, NoReturn
+from typing import Any
 
 import numba
-from numba.core import cgutils, errors, types
+from numba.core import cgutils, types
 from numba.np.arrayobj import populate_array
 
-from pgaslab.compiler.backend import INT64, Lowerer, Primitive, Value
+from pgaslab.compiler import links, structured
+from pgaslab.compiler.backend import INT64, Lowerer, Primitive, Value, mistyped
 from pgaslab.compiler.kinds import Shared
+from pgaslab.compiler.structured import read_type
 from pgaslab.records import Op
 
-#: Stands on both sides of our own message within one of Numba's.
-QUOTE = "\N{PILCROW SIGN}"
 _POLLS_PER_CALL = 256
-
-
-def mistyped(message: str) -> NoReturn:
-    raise errors.TypingError(QUOTE + message + QUOTE)
 
 
 def require_integers(arg_types: Any, what: str) -> None:
@@ -39,9 +35,7 @@ def on_integers(what: str, result: Any) -> Any:
 
 
 def require_storable(value: Any, element: Any, name: str) -> None:
-    number = isinstance(value, types.Number | types.Boolean)
-    if not number or (isinstance(value, types.Complex) and not isinstance(element, types.Complex)):
-        mistyped(f"an element of {name} is a {element}, and cannot be given a {value}")
+    structured.require_storable(value, element, f"an element of {name}")
 
 
 def as_pointer(code: Lowerer, address: Any, element: Any) -> Any:
@@ -49,21 +43,16 @@ def as_pointer(code: Lowerer, address: Any, element: Any) -> Any:
 
 
 def load(code: Lowerer, pointer: Any, element: Any, result: Any) -> Any:
-    value = code.context.unpack_value(code.builder, element, pointer)
-    return code.convert(Value(element, value), result)
+    value = structured.read(code.context, code.builder, pointer, element)
+    return code.convert(Value(read_type(element), value), result)
 
 
 def store(code: Lowerer, pointer: Any, element: Any, value: Value) -> None:
-    code.context.pack_value(code.builder, element, code.convert(value, element), pointer)
+    structured.write(code.context, code.builder, pointer, element, *value)
 
 
 def slot_for(code: Lowerer, element: Any) -> Any:
-    return cgutils.alloca_once(code.builder, code.context.get_data_type(element))
-
-
-def read_type(element: Any) -> Any:
-    """Give the type that a shared element reads as. A small integer reads as a Python int."""
-    return types.int64 if isinstance(element, types.Integer) and element.bitwidth < 64 else element
+    return structured.slot_for(code.context, code.builder, element)
 
 
 def gives_numpy(element: Any) -> bool:
@@ -100,6 +89,27 @@ def put(name: str, array: Shared) -> Primitive:
     return Primitive("put", result, emit)
 
 
+def field(name: str, array: Shared, which: str, putting: bool) -> Primitive:
+    """`get_field(A, *indices)` or `put_field(value, A, *indices)`: move only one field's bytes."""
+    element, skip = structured.field_of(numba.from_dtype(array.dtype), which)
+
+    def result(*arg_types: Any) -> Any:
+        if putting:
+            structured.require_storable(arg_types[0], element, f"the field {which!r} of {name}")
+        require_integers(arg_types[putting:], f"an index of {name}")
+        return types.none if putting else read_type(element)
+
+    def emit(code: Lowerer, *args: Value) -> Any:
+        slot, (shared, *indices) = slot_for(code, element), args[putting:]
+        if putting:
+            store(code, slot, element, args[0])
+        head = code.thread_context, code.where(), int(putting), shared, code.words(indices)
+        code.native("field", *head, slot, skip, array.dtype[which].itemsize)
+        return None if putting else load(code, slot, element, read_type(element))
+
+    return Primitive("put_field" if putting else "get_field", result, emit, gives_numpy(element))
+
+
 def owner(name: str) -> Primitive:
     """`owner(A, *indices)`, with an index for each axis."""
 
@@ -109,7 +119,7 @@ def owner(name: str) -> Primitive:
     return Primitive("owner", on_integers(f"an index of {name}", types.int64), emit)
 
 
-def _extents(code: Lowerer, shared: Value, ndim: int) -> list[Any]:
+def extents(code: Lowerer, shared: Value, ndim: int) -> list[Any]:
     return [code.native("extent", shared, axis, raises=False, pure=True) for axis in range(ndim)]
 
 
@@ -117,14 +127,14 @@ def shape(array: Shared) -> Primitive:
     result = types.BaseTuple.from_types([types.int64] * array.ndim)
 
     def emit(code: Lowerer, shared: Value) -> Any:
-        return code.context.make_tuple(code.builder, result, _extents(code, shared, array.ndim))
+        return code.context.make_tuple(code.builder, result, extents(code, shared, array.ndim))
 
     return Primitive("shape", result, emit)
 
 
 def size(array: Shared) -> Primitive:
     def emit(code: Lowerer, shared: Value) -> Any:
-        return functools.reduce(code.builder.mul, _extents(code, shared, array.ndim), INT64(1))
+        return functools.reduce(code.builder.mul, extents(code, shared, array.ndim), INT64(1))
 
     return Primitive("size", types.int64, emit)
 
@@ -136,11 +146,11 @@ def local(array: Shared) -> Primitive:
     def emit(code: Lowerer, shared: Value) -> Any:
         builder, memory = code.builder, code.words([0] * ndim)
         data = as_pointer(code, code.native("part", shared, memory), element)
-        extents = [builder.load(builder.gep(memory, [INT64(k)])) for k in range(ndim)]
+        sizes = [builder.load(builder.gep(memory, [INT64(k)])) for k in range(ndim)]
         width = INT64(array.dtype.itemsize)
-        strides = [functools.reduce(builder.mul, extents[k + 1 :], width) for k in range(ndim)]
+        strides = [functools.reduce(builder.mul, sizes[k + 1 :], width) for k in range(ndim)]
         view = code.array(Value(result, None))
-        populate_array(view, data, extents, strides, width, meminfo=None)
+        populate_array(view, data, sizes, strides, width, meminfo=None)
         return view._getvalue()
 
     return Primitive("local", result, emit)
@@ -163,9 +173,9 @@ def index_parts(code: Lowerer, index: Value) -> list[Any]:
 def _emit_fits(code: Lowerer, array: Value, first: Value, last: Value) -> Any:
     builder, fits = code.builder, cgutils.true_bit
     if is_checkable(array.type, first.type):
-        extents = cgutils.unpack_tuple(builder, code.array(array).shape)
+        sizes = cgutils.unpack_tuple(builder, code.array(array).shape)
         for index in (first, last):
-            for at, extent in zip(index_parts(code, index), extents, strict=False):
+            for at, extent in zip(index_parts(code, index), sizes, strict=False):
                 fits = builder.and_(fits, builder.icmp_unsigned("<", at, extent))
     return fits
 
@@ -234,6 +244,7 @@ def require_value(name: str) -> Primitive:
 FITS = Primitive("fits", types.boolean, _emit_fits)
 #: `x[unchecked(x, index)]`, for an index between two that fit.
 UNCHECKED = Primitive("unchecked", _unchecked_type, _emit_unchecked)
+MY_PE = Primitive("my_pe", types.int64, lambda code: code.link(links.MY_PE))
 POLL = Primitive("poll", types.none, _emit_poll)
 #: `spin(flag)`: an iteration of a loop that only waits for a change in the array `flag`.
 SPIN = Primitive("spin", types.none, _emit_spin)

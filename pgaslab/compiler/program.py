@@ -7,25 +7,29 @@ import inspect
 import itertools
 import re
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 import numpy as np
 from numba.core import errors, types
 
-from pgaslab.compiler import backend, randomness
+from pgaslab.compiler import backend, cache, randomness
 from pgaslab.compiler.assignment import check_reads
+from pgaslab.compiler.backend import QUOTE
 from pgaslab.compiler.calls import changes_order
 from pgaslab.compiler.explanation import SERIAL, Report
+from pgaslab.compiler.indirect import Effects
 from pgaslab.compiler.inputs import Variant
 from pgaslab.compiler.interpreted import function_of
+from pgaslab.compiler.keys import Key
 from pgaslab.compiler.kinds import NUMPY_NUMBER, PLAIN, Frozen, Kind, Plain, default_name
+from pgaslab.compiler.links import Links
 from pgaslab.compiler.loops import Loops
 from pgaslab.compiler.normaliser import Normaliser
-from pgaslab.compiler.primitives import POLL, QUOTE
+from pgaslab.compiler.primitives import POLL
 from pgaslab.compiler.scope import Pairs, Scope
 from pgaslab.compiler.source import DOT, Definition, raise_at
-from pgaslab.compiler.templates import expression, statements
+from pgaslab.compiler.templates import CONTEXT, expression, statements
 
 #: A global, as its function and its name there.
 _Global = tuple[Definition, str]
@@ -37,7 +41,7 @@ class Unit:
     """One function of a program. A recursive call meets it unfinished, and assumes the worst."""
 
     report: Report
-    communicates: bool = True
+    effects: Effects = field(default_factory=Effects)
     recurs: bool = False
     dispatcher: Any = None
 
@@ -49,12 +53,15 @@ class Program:
         self._outer, self._foreign, self._viewed = variant.outer, variant.foreign, variant.viewed
         self.units: dict[Any, Unit] = {}
         self.has_run = False
-        self._links: list[tuple[dict[str, Any], str, Unit]] = []
+        self._callees: list[tuple[dict[str, Any], str, Unit]] = []
         self._generators: set[Any] = set()
+        self._links, self._key = Links(), Key(variant)
         self._entry = self._unit(entry, variant.arguments, frozenset(), variant.controlled)
         self._outcomes = [table for unit in self.units.values() for table in unit.report.outcomes]
-        for namespace, name, unit in self._links:
+        for namespace, name, unit in self._callees:
             namespace[name] = unit.dispatcher
+        self._table = self._links.address()
+        self._dispatcher = cache.cached(self._entry.dispatcher, self._key)
 
     def _globals(self, function: Definition, seen: list[Definition] | None = None) -> list[_Global]:
         """List the values that a function and its callees read, in the order of `Inputs`."""
@@ -83,7 +90,8 @@ class Program:
         unit = self.units[key] = Unit(Report(function._source, function.opt))
         names = function.parameters
         known = {**self._outer[function], **dict(zip(names, kinds, strict=True))}
-        scope = Scope(unit.report, known, apart)
+        scope = Scope(unit.report, known, apart, self._links)
+        self._key.add_attributes(scope)
         body = scope.tree.body
         body = body[1:] if ast.get_docstring(scope.tree) is not None and body[1:] else body
         body = scope.tree.body = check_reads(scope, Normaliser(scope, controlled).function(body))
@@ -91,28 +99,28 @@ class Program:
         def link(callee: Definition, call: ast.Call) -> ast.Call:
             target, args = self._callee(scope, function, callee, call)
             name = scope.name_for(callee._source.name, None)
-            self._links.append((scope.namespace, name, target))
+            self._callees.append((scope.namespace, name, target))
             passed = [expression(self._name(v, function), call) for v in self._globals(callee)]
-            args = [expression("_thread_context", call), *args, *passed]
+            args = [*(expression(each, call) for each in CONTEXT), *args, *passed]
             linked = ast.Call(expression(name, call), args, [])
             return ast.copy_location(linked, call)
 
-        def communicates_in(callee: Definition, call: ast.Call) -> bool:
-            return self._callee(scope, function, callee, call)[0].communicates
+        def effects_of(callee: Definition, call: ast.Call) -> Effects:
+            return self._callee(scope, function, callee, call)[0].effects
 
-        loops = Loops(scope, link, communicates_in, self._foreign, self._viewed)
-        communicates = loops.touches_memory(body) or loops.obstacle(body) is not None
+        loops = Loops(scope, link, effects_of, self._foreign, self._viewed)
+        effects = loops.effects(body)
         unit.report.body = loops.block(body)
-        unit.communicates = communicates
+        unit.effects = effects
         if unit.recurs:
             unit.report.body[:0] = statements("P", scope.tree, P=scope.call(POLL, scope.tree))
         self._generators |= scope.generators
         outer = self._globals(function)
         hidden = [self._name(value, function) for value in outer]
-        rewritten = function_of(scope, ["_thread_context", *names, *hidden], unit.report.body)
-        given = [PLAIN, *kinds, *(self._outer[owner][name] for owner, name in outer)]
+        rewritten = function_of(scope, [*CONTEXT, *names, *hidden], unit.report.body)
+        given = [PLAIN, PLAIN, *kinds, *(self._outer[owner][name] for owner, name in outer)]
         python = [kind != NUMPY_NUMBER for kind in given] if first else None
-        unit.dispatcher = backend.dispatcher(rewritten, python)
+        unit.dispatcher = backend.dispatcher(rewritten, python, scope.origin)
         return unit
 
     def _callee(
@@ -158,24 +166,24 @@ class Program:
             table.fill(0)
         try:
             if not self._generators:
-                return self._entry.dispatcher(thread_context, *values)
+                return self._dispatcher(thread_context, self._table, *values)
             with ExitStack() as stack:
                 for generator in self._generators:
                     stack.enter_context(randomness.lent(generator))
-                return self._entry.dispatcher(thread_context, *values)
+                return self._dispatcher(thread_context, self._table, *values)
         except _REFUSALS as error:
             self._reword(error, values)
 
     def compile(self, values: list[Any]) -> None:
-        dispatcher = self._entry.dispatcher
+        dispatcher = self._dispatcher
         try:
-            dispatcher.compile((types.int64, *map(dispatcher.typeof_pyval, values)))
+            dispatcher.compile((types.int64, types.int64, *map(dispatcher.typeof_pyval, values)))
         except _REFUSALS as error:
             self._reword(error, values)
 
     def _refuse_objects(self, values: list[Any]) -> None:
         dispatcher = self._entry.dispatcher
-        names = list(inspect.signature(dispatcher.py_func).parameters)[1:]
+        names = list(inspect.signature(dispatcher.py_func).parameters)[len(CONTEXT) :]
         for name, value in zip(names, values, strict=True):
             if dispatcher.typeof_pyval(value) == types.pyobject:
                 array = isinstance(value, np.ndarray)
@@ -184,6 +192,17 @@ class Program:
                     f"{self._entry.report.source.name}() uses {_plain(name)}, which is {what}: "
                     "compiled code takes numbers, tuples, NumPy arrays and shared arrays"
                 ) from None
+
+    def drop_frame(self, error: BaseException) -> None:
+        """Drop the frame that machine code adds to a traceback: it names where that was made."""
+        names, entry = (
+            {unit.report.source.name for unit in self.units.values()},
+            error.__traceback__,
+        )
+        while entry and (inner := entry.tb_next):
+            if not inner.tb_frame.f_globals and inner.tb_frame.f_code.co_name in names:
+                entry.tb_next = None
+            entry = inner
 
     def function_at(self, file: str, line: int) -> str:
         sources = [unit.report.source for unit in self.units.values()]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from numba.core import cgutils, types
 
@@ -34,12 +34,22 @@ def _emit_span(code: Lowerer, *bounds: Value) -> Any:
 SPAN = Primitive("span", on_integers("a bound of range()", _CHUNK), _emit_span)
 
 
-def own_chunks(axis: int, axes: int) -> tuple[Primitive, Primitive, Primitive]:
-    """Give the primitives of one axis of a `forall`.
+class OwnRuns(NamedTuple):
+    """The primitives of one axis of a `forall`.
 
-    `begin_forall(start, stop, step[, A, *outer])` begins it. While there are `more_runs()`,
-    `own_run()` gives the first index, the step and the length of the thread's next chunk.
+    `begin(start, stop, step[, A, *outer])` begins it. While there are `more()`, `run()` gives the
+    first index, the step and the length of the thread's next chunk. An inspector can `resume` a
+    copy of the loop's `state()`.
     """
+
+    begin: Primitive
+    more: Primitive
+    run: Primitive
+    state: Primitive
+    resume: Primitive
+
+
+def own_chunks(axis: int, axes: int) -> OwnRuns:
     key = object()
 
     def field(code: Lowerer, number: int) -> Any:
@@ -59,14 +69,20 @@ def own_chunks(axis: int, axes: int) -> tuple[Primitive, Primitive, Primitive]:
         chunk = [code.builder.load(field(code, number)) for number in range(3)]
         return code.context.make_tuple(code.builder, _CHUNK, chunk)
 
-    return (
+    def resume(code: Lowerer, state: Value) -> None:
+        source = code.builder.inttoptr(state.llvm, INT64.as_pointer())
+        cgutils.raw_memcpy(code.builder, field(code, 0), source, INT64(LIMITS["forall_words"]), 8)
+
+    return OwnRuns(
         Primitive("begin_forall", on_integers("a bound of range()", types.none), begin),
         Primitive("more_runs", types.boolean, advance),
         Primitive("own_run", _CHUNK, read),
+        Primitive("runs", types.int64, lambda code: code.builder.ptrtoint(field(code, 0), INT64)),
+        Primitive("resume_runs", types.none, resume),
     )
 
 
 def check_affinity(axis: int) -> Primitive:
     """`check_affinity(start, stop, step, A, *zeros)`: raise unless a range fits an axis of `A`."""
-    begin = own_chunks(axis, axis + 1)[0]
+    begin = own_chunks(axis, axis + 1).begin
     return Primitive("check_affinity", begin.result, begin.emit)

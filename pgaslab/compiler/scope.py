@@ -10,9 +10,10 @@ from types import ModuleType
 from typing import Any
 
 from pgaslab import shmem, upc
-from pgaslab.compiler.backend import Primitive
-from pgaslab.compiler.explanation import SERIAL, Bulk, Report
+from pgaslab.compiler.backend import Origin, Primitive
+from pgaslab.compiler.explanation import SERIAL, Report, Verdict
 from pgaslab.compiler.kinds import Frozen, Handle, Kind, Private, Shared
+from pgaslab.compiler.links import Links, place
 from pgaslab.compiler.source import DOT
 from pgaslab.compiler.templates import assigned, components, expression, is_single
 
@@ -44,10 +45,15 @@ class _ModuleAttributes(ast.NodeTransformer):
 class Scope:
     """One function, for given kinds of values. The pairs of names `apart` are never one array."""
 
-    def __init__(self, report: Report, kinds: dict[str, Kind], apart: Pairs) -> None:
+    def __init__(self, report: Report, kinds: dict[str, Kind], apart: Pairs, links: Links) -> None:
         self.report, self.source, self.opt = report, report.source, report.opt
         self.tree: ast.FunctionDef = _ModuleAttributes(kinds).visit(self.source.parse())
         self.kinds, self.apart = kinds, apart
+        start, self.links = self.source.start, links
+        lines = range(start, start + len(self.source.lines))
+        self.origin = Origin(lines, links.add(place(self.source.file, start)))
+        #: The queue of each site that has one, while its loop is being rewritten.
+        self.queues: dict[int, Any] = {}
         self.locals = assigned([self.tree.args, *self.tree.body])
         #: The globals of the rewritten function.
         self.namespace = {name: k.value for name, k in kinds.items() if isinstance(k, Frozen)}
@@ -133,6 +139,15 @@ class Scope:
         kind = self.kind(node)
         return kind.value if isinstance(kind, Frozen) else None
 
+    def is_my_pe(self, node: ast.AST) -> bool:
+        named = isinstance(node, ast.Attribute) and node.attr == "MYTHREAD"
+        return named and self.resolve(getattr(node, "value", node)) is upc
+
+    def text_of(self, node: ast.expr) -> str | None:
+        """Give the text, such as a field's name, that a node is or stands for."""
+        value = node.value if isinstance(node, ast.Constant) else self.resolve(node)
+        return value if isinstance(value, str) else None
+
     @staticmethod
     def is_constant_object(value: Any) -> bool:
         return isinstance(value, shmem.Team | shmem.Ctx)
@@ -178,10 +193,10 @@ class Scope:
         self.kinds[name] = Frozen(id(primitive), primitive)
         return expression("F(ARGS)", at, F=name, ARGS=list(args))
 
-    def note(self, node: ast.expr, verdict: str | Bulk, what: str | None = None) -> None:
+    def note(self, node: ast.expr, verdict: Verdict, what: str | None = None) -> None:
         """Say what became of a construct."""
         verdicts = self.report.notes.setdefault(self._place(node, what), [])
-        if isinstance(verdict, Bulk) or verdict not in verdicts:
+        if not isinstance(verdict, str) or verdict not in verdicts:
             verdicts.append(verdict)
 
     def note_unless_said(self, node: ast.expr, verdict: str) -> None:

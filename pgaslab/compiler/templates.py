@@ -8,6 +8,8 @@ from typing import Any, TypeVar
 
 _Node = TypeVar("_Node", bound=ast.AST)
 Hole = ast.AST | list[Any] | str | int
+#: The first parameters of every rewritten function.
+CONTEXT = ["_thread_context", "_links"]
 #: The nodes whose parts may run later, or any number of times.
 INNER_SCOPES = (
     ast.Lambda | ast.FunctionDef | ast.ListComp | ast.GeneratorExp | ast.DictComp | ast.SetComp
@@ -60,6 +62,11 @@ def expression(text: str, at: Any, /, **holes: Hole) -> ast.expr:
     tree = on_line(ast.parse(text, mode="eval"), at.lineno)
     _Fill(holes).visit(tree)
     return tree.body
+
+
+def site_of(node: ast.AST) -> int:
+    """Give the number that an access or a call keeps in every copy of it, or 0 for a new one."""
+    return getattr(node, "site", 0)
 
 
 def components(index: ast.expr) -> list[ast.expr]:

@@ -111,6 +111,7 @@ include "jit/polling.pxi"
 include "jit/sections.pxi"
 include "jit/marking.pxi"
 include "jit/chunks.pxi"
+include "jit/queues.pxi"
 include "jit/forall.pxi"
 include "jit/exports.pxi"
 

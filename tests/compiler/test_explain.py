@@ -11,6 +11,7 @@ SETUP = """
 A, B = upc.shared(64, block=8), upc.shared(64, block=8)
 S, lock, x = upc.shared(64, strict=True), upc.all_lock_alloc(), np.arange(64)
 M, s = upc.shared((2, 64)), upc.shared(())
+T, domain = upc.shared(64, "i8"), upc.all_atomicdomain_alloc("i8")
 @jit
 def touch(A):
     A[0] = 1
@@ -18,6 +19,7 @@ def touch(A):
 def twice(v):
     return 2 * v
 """
+ADD = "upc.atomic_relaxed(domain, upc.ADD, T.ptr(x[i]), 1)"
 
 
 @pytest.fixture
@@ -41,11 +43,26 @@ def explained(labs):
         ("k = 60 - i\nB[i] = twice(A[k])", "A[k]", "prefetched in bulk"),
         ("A[i + 1] = B[i]", "A[i + 1] = ...", "coalesced in bulk"),
         ("A[i + 1] += B[i]", "A[i + 1]", "prefetched and coalesced"),
-        ("B[i] = A[x[i]]", "A[x[i]]", "left alone: its index is indirect"),
-        ("B[i] = A[i * i % 7]", "A[i * i % 7]", "not affine in i"),
+        ("B[i] = A[x[i]]", "A[x[i]]", "prefetched in bulk, ahead of the loop on line 3"),
+        ("B[i] = A[i * i % 7]", "A[i * i % 7]", "not affine in i: prefetched in bulk"),
+        ("B[i] = A[twice(x[i])]", "A[twice(x[i])]", "prefetched in bulk"),
+        ("for j in x[i : i + 3]: B[i] += A[j]", "A[j]", "ahead of the loop on line 3"),
+        ("if A[x[i]]: break", "A[x[i]]", "only across a network, as the loop may end early"),
+        ("A[x[i]] = i", "A[x[i]] = ...", "batched, and sent in bulk by the end of the loop"),
+        ("shmem.atomic_inc(x[i : i + 1], 0)", "shmem.atomic_inc(x[i : i + 1], 0)", "batched"),
+        (ADD, ADD, "batched"),
+        (f"{ADD}\nB[i] = T[0]", ADD, "left alone: the loop also reads T[0]"),
+        (f"{ADD}\nupc.fence()", ADD, "left alone: the loop has a call of upc.fence()"),
+        (f"B[i] = {ADD} + A[x[i]]", "A[x[i]]", "the loop has a call of upc.atomic_relaxed()"),
+        ("B[i] = B[x[i]]", "B[x[i]]", "indirect, and the loop also writes B[i]"),
+        ("x[0] = A[x[i]]", "A[x[i]]", "depends on x, which the loop writes"),
+        ("i = T[i]", "T[i]", "depends on what an earlier iteration has read"),
+        ("B[i] = A[np.random.randint(9)]", "A[np.random.randint(9)]", "cannot be run ahead"),
+        ("B[i] = A[x[i]] + S[i]", "A[x[i]]", "the loop has the strict access S[i]"),
+        ("A[x[i]] = 1\nwhile x[0]: pass", "A[x[i]] = ...", "may wait for another thread"),
         ("B[i] = B[i - 1]", "B[i - 1]", "left alone: the loop also writes B[i]"),
         ("if x[i]: A[i + 1] = 1", "A[i + 1] = ...", "not written exactly once"),
-        ("A[x[i]] += 1", "A[x[i]] = ...", "left alone: its index is indirect"),
+        ("A[x[i]] += 1", "A[x[i]] = ...", "and the loop also reads A[x[i]]"),
         ("B[i] = M[0][ i-1 ]", "M[0][ i-1 ]", "prefetched in bulk"),
         ("B[i] = s.value", "s.value", "prefetched in bulk"),
         ("for v in A: x[0] += v", "A", "prefetched in bulk"),

@@ -80,19 +80,27 @@ cdef int64_t native_part(PyObject* array, int64_t* shape) except -1 nogil:
     return <int64_t>(<char*>job.records + layout.offset)
 
 
-cdef int64_t native_element(ThreadContext* context, uint64_t where, int64_t putting,
-                            PyObject* array, const int64_t* indices, char* local) except -1 nogil:
+cdef inline int64_t native_field(ThreadContext* context, uint64_t where, int64_t putting,
+                                 PyObject* array, const int64_t* indices, char* local,
+                                 int64_t skip, int64_t nbytes) except -1 nogil:
+    """Move `nbytes` of an element, after its first `skip`."""
     cdef Descriptor* layout = descriptor_of(array)
     cdef Cursor cursor
     translate(array, indices, &cursor)
     cdef Access access
     describe_shared(&access, OP_PUT if putting else OP_GET, SCOPE_PART, cursor.thread,
-                    address_in(layout, layout.offset + cursor.offset * layout.itemsize),
-                    contiguous(layout.itemsize), local, layout.strict)
+                    address_in(layout, layout.offset + cursor.offset * layout.itemsize + skip),
+                    contiguous(nbytes), local, layout.strict)
     cdef uint64_t start = transport_start(access.pe)
     perform_shared(&access)
     record_access(context, where, &access, start)
     return 0
+
+
+cdef int64_t native_element(ThreadContext* context, uint64_t where, int64_t putting,
+                            PyObject* array, const int64_t* indices, char* local) except -1 nogil:
+    return native_field(context, where, putting, array, indices, local, 0,
+                        descriptor_of(array).itemsize)
 
 
 cdef inline bint is_reachable(char* address, int64_t nbytes, int64_t pe,

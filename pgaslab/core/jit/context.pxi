@@ -8,6 +8,9 @@ cdef enum:
     MAX_SITES = 64
     GROUP_AXES = 4
     MAX_COUNTERS = 1024
+    MAX_QUEUES = 12
+    QUEUE_LENGTH = 1 << 15
+    QUEUE_BYTES = 16 * QUEUE_LENGTH
     # A site's `each`, if not the number of its accesses in every iteration: see `marking.pxi`.
     SITE_FLAGGED = 0
     SITE_LOGGED = -1
@@ -71,9 +74,31 @@ cdef struct AccessGroup:
     Address at
     Prefetched prefetched
 
+cdef struct QueueInfo:
+    # The compiler's account of an indirect access. A private array may have `viewed` its elements.
+    int64_t number, op, where, viewed
+    Outcome outcome
+
+cdef struct Queue:
+    # `count` entries, of which a read has `fetched` some and `used` some of those: see `queues.pxi`.
+    int64_t count, fetched, used, room
+    QueueInfo* info
+    Descriptor* array
+    Descriptor symmetric
+    int64_t index[QUEUE_LENGTH]  # counted row by row
+    uint64_t places[QUEUE_LENGTH]  # in the owner's part
+    int32_t pes[QUEUE_LENGTH]
+    char values[QUEUE_BYTES]
+
+cdef struct OwnerCount:
+    # One owner's entries in a queue. The lowest place is kept inverted, so that all start at 0.
+    uint64_t count, not_lowest, highest
+
 cdef struct ThreadContext:
-    # Compiled code reads and writes the fields up to `requests`.
+    # Compiled code reads and writes the fields up to `requests`, and the queues.
     int64_t failed_at, cancelled, run, direct
+    int64_t inspected  # how many iterations an inspector has been through
+    int64_t networked
     int64_t logs  # the address of `site_logs` while the loop is to fill them in, or else 0
     int64_t counts[MAX_SITES]
     int64_t addresses[MAX_GROUPS]
@@ -90,6 +115,8 @@ cdef struct ThreadContext:
     int used
     uint16_t order[MAX_COUNTERS]
     AccessCounter counters[2 * MAX_COUNTERS]
+    OwnerCount owners[MAX_PES]
+    Queue queues[MAX_QUEUES]
 
 #: The files that compiled code comes from.
 compiled_files = []
