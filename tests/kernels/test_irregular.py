@@ -19,7 +19,8 @@ SEQUENCES = ["ACGTACGTNACG", "", "TTAC"]
 BANNER = "%%MatrixMarket matrix coordinate "
 
 
-@pytest.mark.parametrize("n", [3, pytest.param(1, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("n", [1, 3])
 def test_the_results_are_numpys(report, n):
     keys = random_keys(range(1001))
     assert report(n, "histogram", size=1001).result == np.bincount(keys % 251).max()
