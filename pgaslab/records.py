@@ -360,6 +360,8 @@ class Domain(IntEnum):
     SIGNAL_SET = auto()
     SIGNAL_ADD = auto()
     STRICT = auto()
+    #: C11's atomics, and the compilers' `__sync` and `__atomic` ones.
+    CPU = auto()
     #: The first of those that `upc.all_atomicdomain_alloc` makes.
     UPC = auto()
 

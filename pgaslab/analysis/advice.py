@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from dataclasses import replace
+
 from pgaslab.analysis import copies, layouts, transfers, waits
 from pgaslab.analysis.timeline import timeline
 from pgaslab.analysis.traffic import Traffic
 from pgaslab.analysis.wording import Advice
+from pgaslab.dwarf.wording import in_c_words, is_c
 from pgaslab.telemetry.tables import Trace
 
 
-def advise(trace: Trace) -> list[Advice]:
-    """Make the list of `Run.advice`."""
+def advise(trace: Trace, texts: Mapping[str, str] | None = None) -> list[Advice]:
+    """Make the list of `Run.advice`. The cells' `texts` tell which of them are C."""
     if len(trace.traffic) < 2:
         return []
     work, run = waits.Work(trace), timeline(trace)
@@ -27,4 +31,10 @@ def advise(trace: Trace) -> list[Advice]:
     claimed |= {each.variable for each in found if each.kind == "repeated-reads"}
     found += [each for each in transfers.hot_spot(traffic) if each.variable not in claimed]
     found += [*transfers.untraced(traffic), *copies.private_copies(traffic)]
-    return sorted(found, key=lambda each: -each.seconds)
+    return sorted((_worded(each, texts) for each in found), key=lambda each: -each.seconds)
+
+
+def _worded(found: Advice, texts: Mapping[str, str] | None) -> Advice:
+    if {is_c(place.file, texts) for place in found.places} != {True}:
+        return found
+    return replace(found, message=in_c_words(found.message), cure=in_c_words(found.cure))

@@ -130,7 +130,7 @@ def _build(
         thunks = shop.compile_ours(signatures.thunks(info.functions.values()))
         built = link([*inputs, thunks])
         # A twin would have variables of its own, and not the values that earlier calls have left.
-        if not observed and not any(each.name for each in info.variables):
+        if not observed and not any(each.name and each.writable for each in info.variables):
             command.flags.append("-w")
             twin = link([*shop.compile_all(command, True), thunks])
             built = replace(built, twin=twin)

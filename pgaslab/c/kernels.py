@@ -59,7 +59,8 @@ def _call(loaded: Loaded, address: int, *words: int) -> None:
     # Each side's unfinished line keeps its place in the output.
     sys.stdout.flush()
     try:
-        from_c.call(address, *words)
+        with loaded.image.running():
+            from_c.call(address, *words)
     except SystemExit as leaving:
         ends_all = isinstance(leaving, runtime.GlobalExit)
         leaving.routine = "shmem_global_exit" if ends_all else "exit"  # type: ignore[attr-defined]

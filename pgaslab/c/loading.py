@@ -17,8 +17,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pgaslab import core, runtime
-from pgaslab.c import image, process
+from pgaslab.c import process
 from pgaslab.c.binary import Binary
+from pgaslab.runtime import native
 
 _MOVE_TO = 3  # MREMAP_MAYMOVE | MREMAP_FIXED
 #: Their idle threads outlive a program, and would be left with no code to run.
@@ -42,7 +43,9 @@ class Loaded:
             self.code = self.base + binary.code.start, len(binary.code)
             core.map_code(*self.code)
             undo.callback(core.unmap_code, self.code[0])
-            image.divert(binary, self.base)
+            stand_ins = process.stand_ins(binary.info.imports, binary.has_main)
+            self.image = native.Image(binary.info, self.base, stand_ins)
+            undo.callback(self.image.close)
             self._share_globals(undo)
             self._undo = undo.pop_all()
 
@@ -112,6 +115,7 @@ class Loaded:
         ):
             reason = os.strerror(ctypes.get_errno())
             raise OSError(f"cannot map the heap over the program's globals: {reason}")
+        self.image.name_globals(block, base + start)
         # A constant is symmetric too. Nothing changes it, so its copy need not be mapped.
         core.map_globals(base + start, block[: first - start], writable=False)
         undo.callback(core.unmap_globals, base + start)

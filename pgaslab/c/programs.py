@@ -69,7 +69,8 @@ def _call_main(loaded: Loaded, argv: Sequence[str]) -> int:
     arguments = ctypes.addressof(program), len(words), ctypes.addressof(pointers)
     library.pgaslab_begin_program(words[0], loaded.binary.self_contained)
     try:
-        status = from_c.call_main(process.address("run_program"), *arguments)
+        with loaded.image.running():
+            status = from_c.call_main(process.address("run_program"), *arguments)
     finally:
         library.pgaslab_forget_program()
         if not from_c.has_threads():

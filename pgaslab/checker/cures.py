@@ -120,6 +120,8 @@ def _of_atomics(pair: Pair, symbols: Symbols) -> str | None:
             "give both the same context, since atomics exclude each other only if their contexts' "
             "teams come from the same one of TEAM_WORLD and TEAM_SHARED"
         )
+    if Domain.CPU in domains:
+        return "C's own atomics do not exclude OpenSHMEM's, so use OpenSHMEM's for both"
     if not domains.isdisjoint(_SIGNALS):
         order = (_of_incomplete if pair.conflict.issued else _barrier)(pair, symbols)
         return f"{order}, since a signal's update excludes only others with the same operator"
@@ -133,6 +135,8 @@ def _of_update(pair: Pair, updates: set[Site], symbols: Symbols) -> str | None:
         return None
     upc = _in_upc(pair, symbols)
     routine = "upc.atomic_relaxed()" if upc else "shmem.atomic_add()"
+    if atomic.domain == Domain.CPU:
+        routine = "C11's atomic_fetch_add"
     if atomic.has(CheckFlag.ATOMIC):
         return f"an atomic excludes only other atomics, so update it with one such as {routine}"
     block = symbols.allocations.get(plain.allocation)
@@ -155,6 +159,8 @@ def _of_unordered(pairs: Sequence[Pair], symbols: Symbols) -> str:
     if atomic.op in (Op.WAIT_UNTIL, Op.TEST):
         return "set a flag with shmem.atomic_set() or a signal, not with a plain put or store"
     if atomic.has(CheckFlag.ATOMIC):
+        if atomic.domain == Domain.CPU:
+            return f"{barrier}, or, if either order will do, make the {plain.noun} atomic too"
         if atomic.is_plain:
             return f"{barrier}, or, if this is a flag, make both accesses strict"
         if upc:
@@ -276,6 +282,11 @@ def _of_incomplete(pair: Pair, symbols: Symbols) -> str:
     number, file, line, peer, release_context = conflict.release
     op = Op(number)
     sets_flag = op.has(OpFlag.WRITES)
+    if op is Op.NONE:
+        at = symbols.at(symbols.place(first.pe, file, line))
+        if first.kind is CheckKind.STORE:
+            return f"give the atomic{at} release order"
+        return f"call {call} before the atomic{at}"
     release = f"the {routine(op)}{symbols.at(symbols.place(first.pe, file, line))}"
     if op == Op.SYNC_ALL and context == _DEFAULT_CONTEXT:
         return f"call {call} before sync_all(), or use barrier_all()"

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from pgaslab import layouts
 from pgaslab.core._detector import Conflict
+from pgaslab.dwarf import elements as c_elements
 from pgaslab.records import HEAP_START
 from pgaslab.telemetry.findings import Stretch
 from pgaslab.telemetry.tables import Variable
@@ -46,24 +47,30 @@ def _as_slice(values: NDArray[Any]) -> str | None:
     return f"{values[0]}:{values[-1] + 1}" + (f":{step}" if (step := steps.pop()) > 1 else "")
 
 
-def name_elements(array: Variable, conflicts: Sequence[Conflict]) -> str:
+def name_elements(array: Variable, conflicts: Sequence[Conflict], in_c: bool) -> str:
     """Give "x[3]", "x[0:8:2, 1]", or a few of the elements. The conflicts have one owner."""
     owner, offsets = conflicts[0].owner, _offsets(conflicts, array)
     axes = _indices(array, owner, offsets)
+    truncated = any(conflict.truncated for conflict in conflicts)
+    member = c_elements.member(array.dtype, offsets) if in_c and not truncated else ""
     if not axes:
-        return array.name
+        return array.name + member
+
+    def indexed(indices: list[str]) -> str:
+        brackets = c_elements.subscripts(indices) if in_c else f"[{', '.join(indices)}]"
+        return (f"({array.name})" if array.name.startswith("*") else array.name) + brackets + member
 
     def element(indices: list[NDArray[Any]], k: int) -> str:
-        return f"{array.name}[{', '.join(str(axis[k]) for axis in indices)}]"
+        return indexed([str(axis[k]) for axis in indices])
 
-    if any(conflict.truncated for conflict in conflicts):
+    if truncated:
         ends = [min(c.low for c in conflicts), max(c.high for c in conflicts) - 1]
         axes = _indices(array, owner, np.array(ends) - HEAP_START - array.offset)
         return f"elements from {element(axes, 0)} to {element(axes, -1)}"
     count, sides = len(axes[0]), [np.unique(axis) for axis in axes]
     slices = [text for text in map(_as_slice, sides) if text]
     if len(slices) == len(sides) and math.prod(map(len, sides)) == count:
-        return f"{array.name}[{', '.join(slices)}]"
+        return indexed(slices)
     listed = ", ".join(element(axes, k) for k in range(min(count, _LISTED)))
     return f"{listed} and {count - _LISTED:,} more" if count > _LISTED else listed
 

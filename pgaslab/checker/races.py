@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterator
 
 from pgaslab.checker import cures, elements
 from pgaslab.checker.pairs import Pair
-from pgaslab.checker.sites import Site, Symbols, finding
+from pgaslab.checker.sites import Site, Symbols, finding, in_c
 from pgaslab.core._detector import Detector
 from pgaslab.records import CheckFlag, CheckKind, Op, OpFlag
 from pgaslab.telemetry.findings import Finding, Stretch
@@ -66,14 +66,14 @@ def _memory(example: Pair, pairs: list[Pair], symbols: Symbols) -> str:
     ]
     if owner < 0:
         name, buffer = symbols.buffer(example.first)
-        return elements.name_elements(buffer, alike) if buffer else name or "its buffer"
+        return elements.name_elements(buffer, alike, False) if buffer else name or "its buffer"
     if array is None and example.conflict.chunk is not None:
         site, byte = example.conflict.chunk
         at = symbols.at(symbols.site(site).place)
         return f"byte {byte} of a UPC allocation{f' (made{at})' if at else ''} on PE {owner}"
     if array is None:
         return f"{'an array' if example.second.allocation else 'a UPC allocation'} on PE {owner}"
-    named = elements.name_elements(array, alike)
+    named = elements.name_elements(array, alike, in_c((example.first, example.second)))
     return (
         f"{named} on PE {owner}" if array.layout is None and owner != example.second.pe else named
     )

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from pgaslab.core._detector import Detector, History
-from pgaslab.records import HEAP_START, CheckFlag, CheckKind, Op, OpFlag
+from pgaslab.dwarf.wording import in_c_words, is_c
+from pgaslab.records import HEAP_START, CheckFlag, CheckKind, Domain, Op, OpFlag
 from pgaslab.telemetry.findings import Finding, Stretch
 from pgaslab.telemetry.tables import Allocation, Place, Variable
 
@@ -59,6 +60,8 @@ class Site:
         """Give "put", "write" or the like."""
         if self.is_plain:
             noun = "write" if self.has(CheckFlag.WRITES) else "read"
+            if self.domain == Domain.CPU:
+                return f"C atomic {noun}"
             return f"strict {noun}" if self.has(CheckFlag.ATOMIC) else noun
         if self.has(CheckFlag.PAYLOAD) and not self.has(CheckFlag.ATOMIC):
             return "put_signal"
@@ -115,12 +118,17 @@ class Symbols:
         return f"PE {site.pe}'s {site.noun}{self.at(site.place)}"
 
 
+def in_c(sites: Iterable[Site]) -> bool:
+    """Tell whether some sites are all in C."""
+    return {is_c(site.place.file) for site in sites if site.place} == {True}
+
+
 def finding(
     kind: str,
     fault: str,
     cure: str,
     variable: str,
-    shown: Iterable[Site],
+    shown: Sequence[Site],
     phases: Iterable[tuple[int, int]],
     stretches: Iterable[Stretch] = (),
 ) -> Finding:
@@ -128,6 +136,7 @@ def finding(
     places = list(dict.fromkeys(site.place for site in shown if site.place))
     lines, marks = list(dict.fromkeys(place.line for place in places)), sorted(set(phases))
     pes = sorted({pe for pe, _ in marks})
+    cure = in_c_words(cure) if in_c(shown) else cure
     return Finding(
         kind, f"{fault}: {cure}.", pes, variable, lines, cure, places, marks, list(stretches)
     )

@@ -52,6 +52,9 @@ add_custom_command(
   DEPENDS ${here}/c/generate.py ${here}/c/table.py ${templates} ${here}/../records.py
   VERBATIM)
 add_library(pgaslab_shmem SHARED ${made}/c/library.c)
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  target_sources(pgaslab_shmem PRIVATE ${here}/c/hooks.c ${here}/c/libc_hooks.c)
+endif()
 target_include_directories(pgaslab_shmem PRIVATE ${here}/c ${made}/c/include)
 target_compile_options(pgaslab_shmem PRIVATE -O2 -fno-strict-aliasing)
 set_target_properties(pgaslab_shmem PROPERTIES C_STANDARD 11 C_VISIBILITY_PRESET hidden SUFFIX .so)

@@ -28,6 +28,17 @@ def sync(team=None, *, algorithm=None):
     announced_barrier(&group.team, OP_SYNC_ALL if group is WORLD else OP_SYNC, algorithm)
 
 
+def last_barrier():
+    """Do the `barrier_all` of C's `shmem_finalize`, which no other barrier can stand in for."""
+    cdef Call call = new_call(&WORLD.team, OP_BARRIER_ALL)
+    cdef Sync announced
+    call.digest = 1
+    describe_sync(&announced, SYNC_BARRIER, OP_BARRIER_ALL, &WORLD.team)
+    begin_sync(&announced)
+    exchange(&WORLD.team, &call, NULL, 0)
+    end_barrier(&announced)
+
+
 cdef inline int algorithm_of(object algorithm, dict choices) except -1:
     return ALGORITHM_AUTO if algorithm is None else choice(algorithm, "algorithm", choices)
 

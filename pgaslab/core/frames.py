@@ -15,6 +15,8 @@ from types import FrameType
 
 from numpy.lib import mixins
 
+from pgaslab.dwarf import source as c_source
+
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__))) + os.sep
 #: How the names of our files start. `contextlib` stands between the user and our context managers,
 #: and NumPy's `mixins` between the user and a shared array's operators.
@@ -126,6 +128,11 @@ def argument_variable(frame: FrameType | None, position: int) -> tuple[str, obje
     if not isinstance(node, ast.Name | ast.Attribute):
         return "", None
     return ast.unparse(node), _value_of(node, frame)
+
+
+def c_buffer(place: tuple[str, int] | None, position: int) -> str:
+    """Name the target (0) or the source (1) of the non-blocking call on a line of C, if known."""
+    return c_source.buffer(*place, position) if place else ""
 
 
 def _value_of(node: ast.expr, frame: FrameType) -> object:

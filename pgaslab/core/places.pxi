@@ -1,6 +1,23 @@
 # Finds the user's line behind a call, for messages and for the profile. A frame's line is slow to
 # compute and its bytecode offset is free, so each pair of a code object and an offset is looked up
-# only once.
+# only once. So is each address that a C program calls from.
+
+cdef extern from "lines.h" nogil:
+    enum:
+        MOST_LINE_TABLES, FILE_NAME_BYTES, DEEPEST_STACK
+
+    ctypedef struct LineTable:
+        size_t count
+        const uint64_t* starts
+        const uint32_t* lines
+        const uint32_t* files
+        const char* names
+
+    LineTable line_tables[MOST_LINE_TABLES]
+    void use_line_table(int number, size_t count)
+    uint32_t line_at(uintptr_t address, const char** file)
+    int user_calls(uintptr_t* found, int most)
+    uintptr_t user_instruction(uintptr_t address)
 
 cdef struct Place:
     uint32_t file  # an index into the records' `files`
@@ -11,11 +28,16 @@ cdef struct CallSite:
     int offset
     Place place
 
+cdef struct CSite:
+    void* caller
+    Place place
+
 cdef enum:
     CALL_SITES = 4096
 
 cdef CallSite call_sites[CALL_SITES]  # a hash table
 cdef int call_sites_used = 0
+cdef CSite c_sites[CALL_SITES]  # a cache
 cdef dict file_numbers = {}
 
 
@@ -23,7 +45,7 @@ cdef void forget_call_sites() noexcept:
     global call_sites_used
     for slot in range(CALL_SITES):
         Py_XDECREF(call_sites[slot].code)
-        call_sites[slot].code = NULL
+        call_sites[slot].code, c_sites[slot].caller = NULL, NULL
     call_sites_used = 0
 
 
@@ -68,8 +90,25 @@ cdef Place add_call_site(PyFrameObject* frame, PyObject* code, int offset) noexc
     return place
 
 
+cdef Place c_place() noexcept:
+    cdef CSite* site = &c_sites[<uintptr_t>c_caller % CALL_SITES]
+    if site.caller == c_caller:
+        return site.place
+    cdef uintptr_t call = <uintptr_t>c_caller - 1, users = user_instruction(call)
+    cdef const char* file = NULL
+    cdef Place place = Place(0, line_at(users, &file))
+    if place.line:
+        place.file = file_number(file.decode(errors="replace"))
+    # A call in a library's code has another line of the user's behind it each time.
+    if users == call:
+        site[0] = CSite(c_caller, place)
+    return place
+
+
 cdef inline Place calling_place() noexcept:
     """The innermost line on this thread's stack that is neither pgaslab's nor NumPy's."""
+    if rarely(c_caller != NULL):
+        return c_place()
     cdef PyFrameObject* frame = PyEval_GetFrame()
     cdef PyObject* code
     cdef CallSite* site
@@ -96,3 +135,32 @@ cdef inline void publish_place(Place place) noexcept nogil:
 def note_place(str file, int line):
     """Publish where this PE is."""
     publish_place(Place(file_number(file), line))
+
+
+def add_lines(cnp.ndarray starts, cnp.ndarray lines, cnp.ndarray files, cnp.ndarray names):
+    """Enter a C program's `LineTable`, and give its number. The arrays must stay until it goes."""
+    for number in range(MOST_LINE_TABLES):
+        if line_tables[number].count == 0:
+            line_tables[number] = LineTable(0, <uint64_t*>starts.data, <uint32_t*>lines.data,
+                                            <uint32_t*>files.data, names.data)
+            use_line_table(number, len(starts))
+            return number
+    raise MemoryError(f"a PE holds at most {MOST_LINE_TABLES} compiled programs")
+
+
+def remove_lines(int number):
+    use_line_table(number, 0)
+    forget_call_sites()
+
+
+def c_calls():
+    """List the instructions of the user's C calls on this thread's stack, the innermost first."""
+    cdef uintptr_t found[DEEPEST_STACK]
+    return [found[k] for k in range(user_calls(found, DEEPEST_STACK))]
+
+
+def c_line(uintptr_t instruction):
+    """Give the file and line of an instruction of the user's C, or else None."""
+    cdef const char* file = NULL
+    cdef uint32_t line = line_at(instruction, &file)
+    return (file.decode(errors="replace"), line) if line else None

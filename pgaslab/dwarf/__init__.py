@@ -5,6 +5,7 @@ Imports nothing of the other packages.
 `read` takes all of that from the DWARF of a shared object, as plain data (`program`). `lines`,
 `variables` and `types` each read one part, and `source` finds in the text what DWARF does not hold.
 `flags` has what the compiler must be told for all that to be there, and to be right.
+`wording` and `elements` put messages into C's words.
 """
 
 from __future__ import annotations

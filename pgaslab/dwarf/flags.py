@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-#: The routines of the C library that `core/c/hooks.c` stands in front of.
-_SLEEPS: tuple[str, ...] = ()
-_ACCESSES: tuple[str, ...] = ()
+import platform
 
 
 def compile_flags(is_clang: bool, observed: bool) -> list[str]:
@@ -13,20 +11,21 @@ def compile_flags(is_clang: bool, observed: bool) -> list[str]:
     flags = ["-g", "-fno-optimize-sibling-calls", "-fasynchronous-unwind-tables", "-fno-lto"]
     if not is_clang:
         flags += ["-fno-crossjumping", "-fno-tree-tail-merge", "-fno-ipa-icf"]
+    # A large array on the stack then meets the stack's end, and does not jump over it.
+    if not is_clang or platform.machine() == "x86_64":
+        flags.append("-fstack-clash-protection")
     if not observed:
         return flags
     # An optimiser drops the accesses that only a race could make a difference to.
     flags += ["-O0", "-fsanitize=thread", "-fno-builtin", "-U_FORTIFY_SOURCE"]
-    if is_clang:
-        return [*flags, "-grecord-command-line", "-mllvm", "-tsan-instrument-read-before-write"]
-    return [
-        *flags,
-        "-grecord-gcc-switches",
-        "--param=tsan-instrument-func-entry-exit=0",
-        "-Wno-tsan",
-    ]
-
-
-def link_flags(observed: bool) -> list[str]:
-    """Give the flags for linking. They leave out the sanitizer, whose own library is not wanted."""
-    return [f"-Wl,--wrap={name}" for name in (*_SLEEPS, *(_ACCESSES if observed else ()))]
+    if not is_clang:
+        return [
+            *flags,
+            "-grecord-gcc-switches",
+            "--param=tsan-instrument-func-entry-exit=0",
+            "-Wno-tsan",
+        ]
+    # clang leaves out the read of `x++`. It leaves out the elements of an array on the stack too,
+    # which may be a transfer's buffer, unless their addresses are handed to some function.
+    flags += ["-mllvm", "-tsan-instrument-read-before-write", "-grecord-command-line"]
+    return [*flags, "-fsanitize-coverage=func,trace-loads,trace-stores"]

@@ -30,6 +30,14 @@ class Unit:
         self.entries = [entry for entry in unit.iter_DIEs() if entry.tag]
         self._program = unit.dwarfinfo.line_program_for_CU(unit)
         self.files = {n: file for n, file in self._files() if not _NOT_THE_USERS.search(file)}
+        #: By file: the line at which each function begins, and its name.
+        self.heads: dict[str, set[tuple[int, str]]] = {}
+        for entry in self.entries:
+            defines = (
+                entry.tag == "DW_TAG_subprogram" and "DW_AT_declaration" not in entry.attributes
+            )
+            if defines and (site := self.declared(entry)):
+                self.heads.setdefault(site.file, set()).add((site.line, value(entry, "name", "?")))
 
     def _files(self) -> Iterator[tuple[int, str]]:
         if self._program is None:

@@ -36,13 +36,14 @@ class Function:
 
 @dataclass(frozen=True)
 class Global:
-    """A writable global or static variable. If others have its name, this is as `main::count`."""
+    """A global or static variable. If others have the same name, its own is like `main::count`."""
 
     name: str
     address: int
     nbytes: int
     dtype: np.dtype[Any]
     shape: tuple[int, ...]
+    writable: bool
     file: str = ""
     line: int = 0
 
@@ -95,3 +96,13 @@ class DebugInfo:
     pointers: dict[tuple[str, int], list[Pointer]]
     #: The source files and the libraries whose loads and stores no hook reports.
     unobserved: list[str]
+    #: Where it keeps the address of each routine that it takes from a library.
+    imports: dict[str, list[int]]
+    #: The addresses that the loader makes read-only once it has filled them in.
+    sealed: range
+    #: By file: the line at which each function begins, and its name, in order.
+    heads: dict[str, list[tuple[int, str]]]
+    is_cxx: bool
+
+    def function_at(self, file: str, line: int) -> str:
+        return next((name for at, name in self.heads.get(file, [])[::-1] if at <= line), "?")

@@ -6,16 +6,19 @@ import os
 import re
 from typing import Any
 
+import numpy as np
 from elftools.elf.constants import SH_FLAGS
 from elftools.elf.elffile import ELFFile
 
 from pgaslab.dwarf.lines import Unit, read_lines
 from pgaslab.dwarf.program import DebugInfo, Function, Global
 from pgaslab.dwarf.types import Types, value
-from pgaslab.dwarf.variables import as_bytes, read_globals, read_pointers
+from pgaslab.dwarf.variables import read_globals, read_pointers
 
 #: The files that the compiler links into everything.
-_START_UP = re.compile(r"crt(stuff|begin|end|i|n|fastmath)S?\.[co]|<artificial>|")
+_START_UP = re.compile(r"crt(stuff|begin|end|i|n|fastmath)S?\.[co]|<artificial>|pgaslab\.c|")
+#: The members of C++'s own library, where that is linked in.
+_CXX_MEMBERS = re.compile(r".*\.(o|cc)|cp-demangle\.c")
 #: The libraries whose routines have hooks, where they touch the caller's memory.
 _KNOWN = re.compile(
     r"ld-|lib(c|m|mvec|dl|rt|pthread|gcc_s|stdc\+\+|c\+\+|g?omp)\.|.*(pgaslab|shmem)"
@@ -28,8 +31,23 @@ def read_object(path: str | os.PathLike[str]) -> DebugInfo:
         has_units = elf.has_section(".debug_info")
         units = [Unit(unit) for unit in elf.get_dwarf_info().iter_CUs()] if has_units else []
         compiled = {os.path.basename(value(unit.top, "name", "")): unit for unit in units}
-        symbols, files = _symbols(elf, set(compiled))
-        unobserved = [file for file in files if file not in compiled] + [
+        table = elf.get_section_by_name(".symtab")
+        listed = list(table.iter_symbols()) if table else []
+        is_cxx = any(symbol.name.startswith("__gxx_personality") for symbol in listed)
+        files = [
+            os.path.basename(each.name) for each in listed if each["st_info"]["type"] == "STT_FILE"
+        ]
+        bare = [
+            file
+            for file in files
+            if not (
+                file in compiled
+                or _START_UP.fullmatch(file)
+                or (is_cxx and _CXX_MEMBERS.fullmatch(file))
+            )
+        ]
+        symbols = _symbols(elf, listed, {"", *bare})
+        unobserved = bare + [
             os.path.basename(value(unit.top, "name", ""))
             for unit in units
             if "DW_AT_low_pc" in unit.top.attributes
@@ -37,7 +55,20 @@ def read_object(path: str | os.PathLike[str]) -> DebugInfo:
         ]
         needed = elf.get_section_by_name(".dynamic").iter_tags("DT_NEEDED")
         unobserved += [tag.needed for tag in needed if not _KNOWN.match(tag.needed)]
-        types = Types()
+        unobserved += [
+            f"the long doubles and wide vectors of {name}"
+            for name, unit in compiled.items()
+            if _hides_accesses(unit)
+        ]
+        types, heads = Types(), dict[str, list[tuple[int, str]]]()
+        for unit in units:
+            heads |= {
+                file: sorted({*heads.get(file, ()), *more}) for file, more in unit.heads.items()
+            }
+        sealed = [
+            range(each["p_vaddr"], each["p_vaddr"] + each["p_memsz"])
+            for each in elf.iter_segments("PT_GNU_RELRO")
+        ]
         return DebugInfo(
             read_lines(units),
             read_globals(units, types, symbols),
@@ -46,36 +77,65 @@ def read_object(path: str | os.PathLike[str]) -> DebugInfo:
             [name for name in dict.fromkeys(unobserved) if not _START_UP.fullmatch(name)]
             if units
             else ["the program"],
+            _imports(elf),
+            sealed[0] if sealed else range(0),
+            heads,
+            is_cxx,
         )
 
 
-def _symbols(elf: Any, described: set[str]) -> tuple[dict[int, Global], list[str]]:
-    """Give the writable variables by address, and the files that were linked.
+def _hides_accesses(unit: Unit) -> bool:
+    """Tell whether clang may have left accesses without hooks, as it does all of odd sizes."""
+    producer = value(unit.top, "producer", "")
+    return (
+        "clang" in producer
+        and "-fsanitize=thread" in producer
+        and any(
+            value(entry, "name") == "long double"
+            and unit.top.dwarfinfo.config.machine_arch == "x64"
+            if entry.tag == "DW_TAG_base_type"
+            else "DW_AT_GNU_vector" in entry.attributes and Types().size(entry) > 16
+            for entry in unit.entries
+        )
+    )
 
-    A variable has a name here only if it is the user's and DWARF may have none for it.
+
+def _imports(elf: Any) -> dict[str, list[int]]:
+    imports: dict[str, list[int]] = {}
+    symbols = elf.get_section_by_name(".dynsym")
+    for section in elf.iter_sections("SHT_RELA"):
+        for entry in section.iter_relocations() if section["sh_flags"] & SH_FLAGS.SHF_ALLOC else ():
+            if entry["r_info_sym"] and not entry["r_addend"]:
+                symbol = symbols.get_symbol(entry["r_info_sym"])
+                if symbol["st_shndx"] == "SHN_UNDEF":
+                    imports.setdefault(symbol.name, []).append(entry["r_offset"])
+    return imports
+
+
+def _symbols(elf: Any, listed: list[Any], bare: set[str]) -> dict[int, Global]:
+    """Give the variables by address.
+
+    A variable has a name here only if it may be of one of the `bare` files, which have no DWARF.
     """
-    table = elf.get_section_by_name(".symtab")
     writable = {
-        number
+        number: bool(section["sh_flags"] & SH_FLAGS.SHF_WRITE) and ".rel.ro" not in section.name
         for number, section in enumerate(elf.iter_sections())
-        if section["sh_flags"] & (SH_FLAGS.SHF_WRITE | SH_FLAGS.SHF_TLS) == SH_FLAGS.SHF_WRITE
-        and ".rel.ro" not in section.name
     }
-    symbols, files = {}, [""]
-    for symbol in table.iter_symbols() if table else ():
+    symbols, file = {}, ""
+    for symbol in listed:
         name, kind, nbytes = symbol.name, symbol["st_info"]["type"], symbol["st_size"]
         if kind == "STT_FILE":
-            files.append(os.path.basename(name))
+            file = os.path.basename(name)
         elif kind == "STT_OBJECT" and nbytes and symbol["st_shndx"] in writable:
+            # The linker lists the globals that it has hidden after a file with no name.
             local = symbol["st_info"]["bind"] == "STB_LOCAL"
             if re.search("compound_?literal", name):
                 name = "(compound literal)"
-            elif name.startswith("_") or (
-                local and (files[-1] in described or _START_UP.fullmatch(files[-1]))
-            ):
+            elif name.startswith(("_", "pgaslab_", "DW.ref.")) or (local and file not in bare):
                 name = ""
-            symbols[symbol["st_value"]] = as_bytes(name, symbol["st_value"], nbytes)
-    return symbols, files
+            at, can_change = symbol["st_value"], writable[symbol["st_shndx"]]
+            symbols[at] = Global(name, at, nbytes, np.dtype("u1"), (nbytes,), can_change)
+    return symbols
 
 
 def _functions(units: list[Unit], types: Types) -> dict[str, Function]:

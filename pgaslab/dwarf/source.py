@@ -20,6 +20,8 @@ _RESULT = re.compile(
     rf"(?P<star>(?<=[;{{}})])\s*\*\s*)?\b(?P<target>[A-Za-z_]\w*(?:(?:\.|->)\w+|{_INDEX})*)\s*=)"
     rf"\s*{_CAST}(?P<callee>[A-Za-z_]\w*)\s*\("
 )
+#: How many arguments a non-blocking routine takes, by a pattern in its name.
+_ARGUMENTS = {"signal": 7, "compare_swap": 5, "fetch(_inc)?$": 3, "": 4}
 _OPENERS = {")": "(", "}": "{", "]": "["}
 
 
@@ -35,18 +37,15 @@ class Result(NamedTuple):
     returns: bool
 
 
-def is_c(file: str) -> bool:
-    """Tell a C or C++ source by its name, or a cell by its text."""
-    if not file.startswith("<"):
-        return file.endswith((".c", ".h", ".cc", ".cpp", ".cxx", ".C", ".hh", ".hpp", ".inc"))
-    code = _code(file)
-    return bool(re.search(r"\)\s*\{", code)) and code.rstrip().rstrip(";").endswith("}")
-
-
 def _code(file: str) -> str:
     """Give a file's text with spaces for its comments, strings and directives."""
     text = "".join(linecache.getlines(file))
     return _NOT_CODE.sub(lambda found: re.sub(".", " ", found[0]), text)
+
+
+def _bounds(file: str, line: int) -> tuple[int, int]:
+    lengths = [len(text) for text in linecache.getlines(file)[:line]]
+    return sum(lengths[: line - 1]), sum(lengths)
 
 
 def _brackets(code: str) -> dict[int, int]:
@@ -79,15 +78,49 @@ def results(file: str) -> Iterator[Result]:
         yield Result(lines, len(before.encode()) + 1, target, bool(returns))
 
 
+def function(file: str, line: int) -> str:
+    """Name the function that a line is in."""
+    code = _code(file)
+    closes, (begins, ends) = _brackets(code), _bounds(file, line)
+    for head in re.finditer(r"(\w+)\s*\(", code[:ends]):
+        body = re.compile(r"\s*\{").match(code, closes.get(head.end() - 1, 0) + 1)
+        if body and closes.get(body.end() - 1, 0) >= begins:
+            return head[1]
+    return "function"
+
+
+def routines(file: str, line: int) -> list[str]:
+    """Name OpenSHMEM's routines that a line calls."""
+    code = _code(file).split("\n")[line - 1 : line]
+    return re.findall(r"\b(sh(?:mem|malloc|free|realloc)\w*|start_pes)\s*\(", "".join(code))
+
+
+def buffer(file: str, line: int, position: int) -> str:
+    """Name the variable in the target (0) or the source (1) of a line's one non-blocking call."""
+    code = _code(file)
+    begins, ends = _bounds(file, line)
+    calls = list(re.compile(r"\bshmem_(\w+)_nbi\s*\(").finditer(code, begins, ends))
+    if len(calls) != 1:
+        return ""
+    text, count = code[calls[0].end() : _brackets(code).get(calls[0].end() - 1, 0)], 1
+    while count:
+        text, count = re.subn(r"\[[^][]*\]|sizeof\s*\([^()]*\)|\([^()]*[*,][^()]*\)", " ", text)
+    # A context may come first, so the arguments are counted from the last.
+    taken = next(n for name, n in _ARGUMENTS.items() if re.search(name, calls[0][1]))
+    arguments = text.split(",")[-taken:][position:]
+    named = re.match(r"[\s&(]*([A-Za-z_]\w*(?:(?:\.|->)\w+)*)", arguments[0] if arguments else "")
+    return named[1] if named else ""
+
+
 def enclosing(file: str, line: int) -> list[tuple[str, bool]]:
     """List the heads of the branches and loops around a line, from the innermost outwards.
 
     With each comes whether the line is in its `else`.
     """
-    texts, code = linecache.getlines(file), _code(file)
-    text, closes = "".join(texts), _brackets(code)
+    text, code = "".join(linecache.getlines(file)), _code(file)
+    closes = _brackets(code)
     call = re.compile(r"\b(?!(if|for|while|switch)\b)\w+\s*\(")
-    begins, ends = (sum(map(len, texts[:n])) for n in (line - 1, line))
+    begins, ends = _bounds(file, line)
     # On a line such as `if (shmem_my_pe() == 0) shmem_barrier_all();` the last call is the one.
     at = max((found.start() for found in call.finditer(code, begins, ends)), default=ends - 1)
     heads = []

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -101,6 +102,11 @@ class Types:
         if (found.offset, follow) not in self._known:
             self._known[found.offset, follow] = self._translate(found, follow)
         return self._known[found.offset, follow]
+
+    def size(self, entry: DIE) -> int:
+        """Give the bytes of the type that an entry is."""
+        held = self._translate(entry, False)
+        return 0 if held.dtype is None else held.dtype.itemsize * math.prod(held.shape)
 
     def _translate(self, entry: DIE, follow: bool) -> CType:
         tag, name = entry.tag, value(entry, "name", "")

@@ -9,12 +9,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
-import numpy as np
 from elftools.dwarf.die import DIE
 
 from pgaslab.dwarf import source
 from pgaslab.dwarf.lines import Unit
-from pgaslab.dwarf.program import CType, Global, Pointer, Site
+from pgaslab.dwarf.program import CType, Global, Pointer
 from pgaslab.dwarf.types import Types, bare_type, members, value
 
 _OP_ADDR, _OP_ADDRX = 0x03, 0xA1
@@ -56,7 +55,8 @@ def read_globals(units: list[Unit], types: Types, symbols: dict[int, Global]) ->
             ):
                 found[at] = replace(found[at], dtype=held.dtype, shape=held.shape)
             if function := _function_of(entry):
-                functions[at] = value(function, "name", "")
+                # clang keeps no name for a function that it has inlined away.
+                functions[at] = value(function, "name") or source.function(site.file, site.line)
             elif not value(entry, "external"):
                 files[at] = os.path.basename(value(unit.top, "name", ""))
     found = {at: each for at, each in symbols.items() if each.name} | found
@@ -73,26 +73,18 @@ def read_globals(units: list[Unit], types: Types, symbols: dict[int, Global]) ->
     return [found[at] for at in sorted(found)]
 
 
-def as_bytes(name: str, address: int, nbytes: int) -> Global:
-    return Global(name, address, nbytes, np.dtype("u1"), (nbytes,))
-
-
 class _Scopes:
     """Finds the variable that a name means on a line of one unit."""
 
     def __init__(self, unit: Unit) -> None:
         self._unit = unit
         self._variables: dict[str, list[DIE]] = defaultdict(list)
-        self._functions: dict[str, set[int]] = defaultdict(set)
         for entry in unit.entries:
             if entry.tag in ("DW_TAG_variable", "DW_TAG_formal_parameter"):
                 self._variables[value(entry, "name", "")].append(entry)
-            elif entry.tag == "DW_TAG_subprogram" and "DW_AT_declaration" not in entry.attributes:
-                site = unit.declared(entry) or Site("", 0, 0)
-                self._functions[site.file].add(site.line)
 
     def find(self, name: str, file: str, line: int) -> DIE | None:
-        first = max((each for each in self._functions[file] if each <= line), default=line)
+        first = max((at for at, _ in self._unit.heads.get(file, ()) if at <= line), default=line)
         best, found = -1, None
         for entry in self._variables.get(name, ()):
             site, rank = self._unit.declared(entry), -1

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import signal
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 from pgaslab.core.frames import own_line
 from pgaslab.errors import lines
@@ -19,6 +20,26 @@ _LIKELY_CAUSES: dict[int | str, str] = {
     -signal.SIGKILL: "If nobody killed it, the machine may have run out of memory.",
     -signal.SIGXCPU: "It has used up the CPU time that `ulimit -t` allows.",
 }
+
+
+#: By the word that `core/c/signals.h` logs.
+_C_CAUSES = {
+    "null": "it used a null pointer",
+    "unmapped": "it used an address with no memory. Check the pointer and the index",
+    "protected": "it used protected memory, such as a constant. Check the pointer and the index",
+    "stack": "its stack overflowed. Look for endless recursion, and make large arrays static",
+    "division": "it divided an integer by zero",
+}
+
+
+@dataclass(frozen=True)
+class _Fault(Place):
+    """The line at which C crashed, and why."""
+
+    cause: str
+
+    def __str__(self) -> str:
+        return f"{super().__str__()}: {self.cause}"
 
 
 class HostLost(str):
@@ -56,6 +77,9 @@ def describe_deaths(deaths: Deaths, places: Mapping[int, str]) -> str:
 
 def crash_location(log: str) -> Place | None:
     """Find the user's innermost line in what `faulthandler` wrote as a PE crashed."""
+    if in_c := re.search(r'File "(.*)", line (\d+) in C: (\w*)', log):
+        file, line, cause = in_c[1], int(in_c[2]), _C_CAUSES.get(in_c[3])
+        return _Fault(file, line, cause) if cause else Place(file, line)
     frames = re.findall(r'File "(.*)", line (\d+)', log)
     found = own_line((file, int(line)) for file, line in frames)
     return Place(*found) if found else None

@@ -7,7 +7,9 @@ import linecache
 
 import numpy as np
 
+from pgaslab.dwarf.wording import in_c_words, is_c
 from pgaslab.errors import DeadlockError, MismatchError, PgasError
+from pgaslab.host import c_calls
 from pgaslab.host.cluster import Cluster
 from pgaslab.host.host import Host
 from pgaslab.records import Algorithm, Conflict, Op, Operator, OpFlag, Status
@@ -41,6 +43,10 @@ def _collective(state: PEState) -> Call | None:
     return state.call if state.call and Op(state.call.op).has(OpFlag.COLLECTIVE) else None
 
 
+def _c_place(state: PEState) -> Place | None:
+    return state.place if state.place and is_c(state.place.file) else None
+
+
 def _elements(call: Call) -> str:
     try:
         return str(np.dtype(f"{chr(call.kind)}{call.itemsize}"))
@@ -57,15 +63,17 @@ class _Snapshot:
         self.locks = {(lock.home, lock.offset): lock for lock in host.held_locks()}
         self.in_cell = any(state.place and state.place.file.startswith("<") for state in states)
 
-    def element(self, offset: int, count: int = 1) -> str:
+    def element(self, offset: int, count: int = 1, in_c: bool = False) -> str:
         """Name the `count` elements that start `offset` bytes into the heap."""
         for entry in self.allocations.values():
             array = entry.array
             if entry.live and 0 <= offset - array.offset < entry.nbytes:
                 name = array.name if " " not in array.name else f"(the array from {array.name})"
                 first = (offset - array.offset) // array.dtype.itemsize
-                if entry.nbytes == count * array.dtype.itemsize:
+                if entry.nbytes == count * array.dtype.itemsize and not array.dtype.names:
                     return name
+                if in_c:
+                    return name + c_calls.index(array, offset - array.offset, count)
                 index = first if count == 1 else f"{first}:{first + count}"
                 return f"{name}.flat[{index}]" if len(array.shape) > 1 else f"{name}[{index}]"
         return "?"
@@ -91,16 +99,19 @@ class _Snapshot:
         call = state.call
         return self.locks.get((call.peer, call.offset)) if call and call.op in _LOCKINGS else None
 
-    def spell(self, call: Call, fully: bool) -> str:
-        """Write a call much as the user did; `fully`, with all that PEs must agree on."""
+    def spell(self, state: PEState, fully: bool) -> str:
+        """Write a PE's call much as the user did; `fully`, with all that PEs must agree on."""
+        call, in_c = state.call, _c_place(state)
+        assert call is not None
         op = Op(call.op)
+        name = c_calls.routine(call, in_c) if in_c else _ROUTINES.get(op, op.name.lower())
         if op is Op.WAIT_UNTIL:
-            flags = self.element(call.offset, call.count) if call.allocation else "?"
+            flags = self.element(call.offset, call.count, bool(in_c)) if call.allocation else "?"
             value = call.value % 2**64 if call.kind == ord("u") else call.value
             test = f" {_SYMBOLS[call.compare]} {value}" if call.has_value else ""
-            return f"wait_until({flags}{test})"
+            return f"{name}({flags}{test})"
         if op in (Op.SET_LOCK, Op.CLEAR_LOCK):
-            return f"{op.name.lower()}({self.element(call.offset)})"
+            return f"{name}({self.element(call.offset, 1, bool(in_c))})"
         if op is Op.UPC_LOCK:
             lock = self.element(call.offset)
             return f"upc.lock({f'a lock on thread {call.peer}' if lock == '?' else lock})"
@@ -120,13 +131,16 @@ class _Snapshot:
                 f", layout {layouts.index(call.digest) + 1}" if fully and len(layouts) > 1 else ""
             )
             return f"a shared array of {call.count} x {_elements(call)}{which}"
+        if op is Op.ALLOC and in_c:
+            aligned = f", aligned to {call.align}" if call.align else ""
+            return f"{name}({call.count} bytes{aligned})"
         if op is Op.ALLOC:
             aligned = f", align={call.align}" if call.align else ""
             return f"an allocation of {call.count} x {_elements(call)}{aligned}"
-        name, parts = _ROUTINES.get(op, op.name.lower()), []
+        parts = []
         if op is Op.FREE and call.allocation in self.allocations:
             parts.append(self.allocations[call.allocation].array.name)
-        if op is Op.REDUCE:
+        if op is Op.REDUCE and not in_c:
             name = f"{Operator(call.reduction).name.lower()}_reduce"
         if fully and call.itemsize:
             # In a collect, each PE has a count of its own.
@@ -138,7 +152,7 @@ class _Snapshot:
             parts.append(f"root={call.root}")
         tst, sst = call.target_stride, call.source_stride
         if fully and op is Op.ALLTOALL and (tst, sst) != (1, 1):
-            name, parts = "alltoalls", [*parts, f"{tst=}, {sst=}"]
+            name, parts = name if in_c else "alltoalls", [*parts, f"{tst=}, {sst=}"]
         if op is Op.TEAM_SPLIT:
             start, stride, size = call.split_start, call.split_stride, call.split_size
             parts.append(f"{start=}, {stride=}, {size=}" if size else f"xrange={start}")
@@ -173,14 +187,15 @@ class _Snapshot:
             held = f"held after barrier {state.call.phase}"
             return f"is {held}", f"are {held}", where
         if state.call is not None:
-            call = self.spell(state.call, fully)
+            call = self.spell(state, fully)
             if lock := self.holder(state):
                 owner = "itself" if lock.pe == state.pe else f"PE {lock.pe}"
                 call += f", held by {owner}" + (
                     f" since line {lock.place.line}" if lock.place else ""
                 )
             if fully and _collective(state):
-                verb = ("makes", "make") if state.call.op == Op.ALLOC else ("calls", "call")
+                makes = state.call.op == Op.ALLOC and not _c_place(state)
+                verb = ("makes", "make") if makes else ("calls", "call")
                 return f"{verb[0]} {call}", f"{verb[1]} {call}", where
             return f"waits in {call}", f"wait in {call}", where
         if state.status is Status.RUNNING and not state.responsive:
@@ -208,12 +223,15 @@ def diagnose(host: Host | Cluster, states: list[PEState]) -> PgasError:
     """Explain why PEs in these states cannot go on."""
     snapshot = _Snapshot(host, states)
     calls = {state.pe: call for state in states if (call := _collective(state))}
+    # A PE in shmem_finalize() has done its part, so the fault is that it has left a call out.
+    done = [s.pe for s in states if _finished(s) or c_calls.is_finalize(s.call)]
+    calls = {pe: call for pe, call in calls.items() if pe not in done} or calls
     if objecting := {pe: c for pe, c in calls.items() if c.conflict}:
         return _barrier_values(snapshot, objecting)
     for call in calls.values():
         team = [pe for pe in call.team if pe in calls and calls[pe].team == call.team]
         sides = group_pes({pe: calls[pe].signature for pe in team})
-        if call.op in (Op.ALLOC, Op.FREE) and (done := [s.pe for s in states if _finished(s)]):
+        if call.op in (Op.ALLOC, Op.FREE) and done:
             sides[0] = done
         if len(sides) > 1:
             return _mismatch(snapshot, sorted(sides.values(), key=len), calls)
@@ -241,6 +259,8 @@ def _mismatch(snapshot: _Snapshot, sides: list[list[int]], calls: dict[int, Call
         cure = (
             "Every PE must allocate and free the same arrays, of one size and dtype, in one order."
         )
+        if all(_c_place(snapshot.states[pe]) for pe in calls):
+            cure = "Every PE must allocate and free the same blocks, of one size, in one order."
         if any(call.op == Op.ALLOC and call.digest for call in calls.values()):
             cure += " A shared array's shape, block, grid and owner must be the same too."
     elif len(ops) > 1:
@@ -273,6 +293,8 @@ def _deadlock(snapshot: _Snapshot, calls: dict[int, Call]) -> DeadlockError:
     holders = {lock.pe for lock in locked.values()} - set(locked) - set(flagged)
     in_upc = any(state.call and state.call.op == Op.UPC_LOCK for state in states)
     take, release = ("upc.lock()", "upc.unlock()") if in_upc else ("set_lock()", "clear_lock()")
+    if all(_c_place(states[pe]) for pe in locked):
+        take, release = in_c_words(take), in_c_words(release)
     if twice := [pe for pe, lock in locked.items() if lock.pe == pe]:
         pes, cure = (
             twice,
@@ -298,10 +320,8 @@ def _deadlock(snapshot: _Snapshot, calls: dict[int, Call]) -> DeadlockError:
             if other not in calls or calls[other].signature != call.signature
         ]
         who = "Every PE" if call.team_size == len(states) else "Every PE of the team"
-        cure = (
-            f"{who} must call {snapshot.spell(call, False)}.{_enclosing_branch(states[pe].place)}"
-            + snapshot.cure_for_lone_thread(calls)
-        )
+        branch = _enclosing_branch(states[pe].place) + snapshot.cure_for_lone_thread(calls)
+        cure = f"{who} must call {snapshot.spell(states[pe], False)}.{branch}"
     return DeadlockError(f"no PE can go on.\n{snapshot.table()}\n{cure}", pes)
 
 
@@ -318,6 +338,8 @@ def _enclosing_branch(place: Place | None) -> str:
     """Quote the branch, or else the loop, that may keep some PEs from a line."""
     if place is None:
         return ""
+    if is_c(place.file):
+        return c_calls.enclosing_branch(place)
     try:
         tree = ast.parse("".join(linecache.getlines(place.file)))
     except (SyntaxError, ValueError):

@@ -33,6 +33,8 @@ class _Line:
     def __init__(self, magic: str, line: str, shell: Any, local_ns: dict[str, Any] | None) -> None:
         self._magic, self._names = magic, {"np": np, **shell.user_ns, **(local_ns or {})}
         keys = ("pe",) if magic == "get" else ("pe", "origin")
+        # A C static may be named as `main::count`, and any name may be quoted.
+        line = re.sub(r"^([^\[\"']*?)([A-Za-z_][\w.]*::\w+)", r'\1"\2"', line)
         try:
             call = ast.parse(f"_({line}\n)", mode="eval").body
         except SyntaxError as error:
@@ -68,12 +70,17 @@ class _Line:
 
     def array(self, node: ast.expr) -> tuple[str, Any]:
         """Split `x[1:3]` into the name, which is the PEs', and the index, which is evaluated."""
-        if isinstance(node, ast.Name):
-            return node.id, ...
-        if not (isinstance(node, ast.Subscript) and isinstance(node.value, ast.Name)):
-            self.refuse(f"`{ast.unparse(node)}` is not an array's name with at most one [index].")
+        match node.value if isinstance(node, ast.Subscript) else node:
+            case ast.Name(name) | ast.Constant(str(name)):
+                pass
+            case _:
+                self.refuse(
+                    f"`{ast.unparse(node)}` is not an array's name with at most one [index]."
+                )
+        if not isinstance(node, ast.Subscript):
+            return name, ...
         index = ast.Subscript(ast.Name("_pgaslab_index", ast.Load()), node.slice, ast.Load())
-        return node.value.id, self.value(index, _pgaslab_index=np.s_)
+        return name, self.value(index, _pgaslab_index=np.s_)
 
 
 @magics_class

@@ -169,7 +169,7 @@ class Run:
         """
         from pgaslab.analysis import advise
 
-        return advise(self._trace)
+        return advise(self._trace, self._sources)
 
     def critical_path(self) -> pd.DataFrame:
         """The chain of work that set the run's length: `pe, start, end, work, via, file, line`.

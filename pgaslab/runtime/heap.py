@@ -14,7 +14,7 @@ import weakref
 import zlib
 from collections.abc import Callable, Iterator, Set
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -22,9 +22,11 @@ from numpy.typing import NDArray
 
 from pgaslab import core, layouts, records
 from pgaslab.core import frames
+from pgaslab.dwarf.elements import padding
 from pgaslab.host import limits, machine
 from pgaslab.host.segment import Segment, room_in_file
 from pgaslab.records import Life, Op
+from pgaslab.runtime import c_names
 from pgaslab.telemetry.catalogue import write_allocation, write_life
 from pgaslab.telemetry.marks import Baselines
 from pgaslab.telemetry.tables import Place, Variable
@@ -37,6 +39,8 @@ _LINE = 64  # No two blocks share a cache line.
 _UNCHECKED_BYTES = 4 << 20  # over all PEs: what may be taken between looks at the machine's memory
 _HEADROOM = 48 << 20  # left for the interpreters
 _KEPT_SCRATCH = 2 << 20  # To take its pages anew would cost many times what a collective does.
+#: A reference that is dead from the start.
+_NO_MEMORY = weakref.ref(set[int]())
 _OFFER = struct.Struct("qI")
 
 
@@ -51,6 +55,11 @@ class _Block:
     row: int
     memory: weakref.ref[Any]
     freed: bool = False
+    #: The id of the block that this is a part of, if any.
+    whole: int = 0
+    #: Of a block that is divided: its parts' ids, and the offsets of the core's blocks for it.
+    parts: list[int] = field(default_factory=list)
+    pieces: list[int] = field(default_factory=list)
 
 
 class Heap:
@@ -70,6 +79,8 @@ class Heap:
         self._dead_rows: list[int] = []
         #: The names that lines have given to allocations in this run.
         self.new_names: set[str] = set()
+        #: The newest allocation that C has given each name to.
+        self.c_names: dict[str, int] = {}
         self.next_id = 1
         #: Gives those of some blocks to which this PE knows of a pointer in any other memory.
         self.pointed_to: Callable[[set[int]], set[int]] = lambda garbage: set()
@@ -118,7 +129,9 @@ class Heap:
             offset, id, lack = self._agree(gather, nbytes, need, span, boundary)
         if lack:
             raise MemoryError(f"cannot allocate {format_size(nbytes)} on each PE: {lack}")
-        array = self._enter(Variable(name, id, offset, dtype, shape, strides, layout), nbytes, span)
+        unnamed = Variable(name, id, offset, dtype, shape, strides, layout)
+        named, place = self._name(unnamed, nbytes)
+        array = np.ndarray(shape, dtype, self._enter(named, place, nbytes, span), 0, strides)
         if not self._blocks[id].own:
             span = _LINE
         committed = self._window.mapping.commit(self._window.heap_offset + offset, span)
@@ -133,7 +146,15 @@ class Heap:
             del array
             self.reclaim(gather)
             raise MemoryError(f"the machine refused {format_size(nbytes)} for each PE's array")
-        core.emit_allocation(offset, nbytes, fill is None, self._window.pe)
+        # Code that has no hooks could write it unseen.
+        blank = fill is None and not c_names.caller_is_unobserved()
+        core.emit_allocation(offset, nbytes, blank, self._window.pe)
+        if blank and named.dtype != dtype and core.checking():
+            # C copies a struct with its padding, which nothing ever writes.
+            size = named.dtype.itemsize
+            for gap in padding(named.dtype):
+                pe = self._window.pe
+                core.emit_allocation(offset + gap.start, len(gap), False, pe, nbytes // size, size)
         core.emit_barrier(Op.ALLOC)
         core.record_call(Op.ALLOC, start, id, nbytes)
         return array
@@ -189,24 +210,112 @@ class Heap:
             "Use smaller arrays or fewer PEs, or `del` arrays that you no longer need."
         )
 
-    def _enter(self, array: Variable, nbytes: int, span: int) -> NDArray[Any]:
-        """Enter a block in the core's table, in ours and in the catalogue."""
+    def _enter(self, array: Variable, place: Place | None, nbytes: int, span: int) -> Any:
+        """Enter a block in the core's table, in ours and in the catalogue, and give its bytes."""
         id, offset = array.allocation, array.offset
         itemsize, own = max(array.dtype.itemsize, 1), nbytes
         if array.layout is not None:
             own = layouts.affinity_size(array.layout, self._window.pe) * array.dtype.itemsize
         memory = core.add_block(offset, nbytes, span, itemsize, id)
         self.next_id, self._used = id + 1, self._used + nbytes
+        row = self._new_row()
+        self._blocks[id] = _Block(offset, nbytes, span, itemsize, own, row, self._watch(memory, id))
+        write_allocation(self._window, row, array, nbytes, place)
+        return memory
+
+    def _new_row(self) -> int:
         if not self._spare_rows and self._rows < records.MAX_ALLOCATIONS:
             self._spare_rows, self._rows = [self._rows], self._rows + 1
-        row = (self._spare_rows or self._dead_rows).pop()
-        self._blocks[id] = _Block(offset, nbytes, span, itemsize, own, row, self._watch(memory, id))
+        return (self._spare_rows or self._dead_rows).pop()
+
+    def _name(self, array: Variable, nbytes: int) -> tuple[Variable, Place | None]:
+        """Name an allocation after the line that is making it."""
+        if core.return_address():
+            array, place = c_names.name_allocation(array, nbytes)
+            self.c_names[array.name] = array.allocation
+            return array, place
         frame = frames.user_frame()
         place = Place(frame.f_code.co_filename, frame.f_lineno) if frame else None
-        name = (array.name or frames.current_call(frame)[1] or str(place or f"array {id}"))[:80]
+        nameless = str(place or f"array {array.allocation}")
+        name = (array.name or frames.current_call(frame)[1] or nameless)[:80]
         self.new_names.add(name)
-        write_allocation(self._window, row, replace(array, name=name), nbytes, place)
-        return np.ndarray(array.shape, array.dtype, memory, 0, array.strides)
+        return replace(array, name=name), place
+
+    def divide(
+        self, array: NDArray[Any], parts: list[tuple[Variable, Place | None]], constants: int
+    ) -> None:
+        """Make an allocation of each of some `parts` of one, whose offsets count from its start.
+
+        Every PE must do the same. They last as long as the whole, which is no longer listed. What
+        lies between them stays symmetric only within the first bytes, which are `constants`.
+        """
+        whole_id = self.identify(array, "the array")
+        whole = self._blocks[whole_id]
+        if len(self._blocks) + 2 * len(parts) >= records.MAX_ALLOCATIONS:
+            raise MemoryError(
+                f"a heap holds at most {records.MAX_ALLOCATIONS // 2} globals and statics, and "
+                f"this program has {len(parts)}. Join some in arrays or structs."
+            )
+        unlisted = Variable("(static data)", whole_id, whole.offset, array.dtype, array.shape, (1,))
+        write_allocation(self._window, whole.row, unlisted, whole.nbytes, None)
+        write_life(self._window, whole.row, Life.RECLAIMED)
+        self._baselines.drop(whole_id)
+        core.remove_block(whole.offset)
+        core.emit_allocation(whole.offset, whole.nbytes, False, self._window.pe)
+        at = whole.offset
+
+        def add_piece(end: int, nbytes: int, itemsize: int, id: int) -> None:
+            nonlocal at
+            if end > at:
+                core.add_block(at, nbytes, end - at, itemsize, id)
+                whole.pieces.append(at)
+                at = end
+
+        def add_gap(end: int) -> None:
+            add_piece(end, max(min(end, whole.offset + constants) - at, 0), 1, whole_id)
+
+        for part, place in parts:
+            id, offset, itemsize = self.next_id, whole.offset + part.offset, part.dtype.itemsize
+            # A linker lets constants share their bytes.
+            if offset < at:
+                continue
+            nbytes, row = math.prod(part.shape) * itemsize, self._new_row()
+            add_gap(offset)
+            add_piece(offset + nbytes, nbytes, itemsize, id)
+            self._blocks[id] = _Block(
+                offset, nbytes, nbytes, itemsize, nbytes, row, _NO_MEMORY, whole=whole_id
+            )
+            write_allocation(
+                self._window, row, replace(part, allocation=id, offset=offset), nbytes, place
+            )
+            whole.parts.append(id)
+            self.next_id, self.c_names[part.name] = id + 1, id
+            if self._window.state["traced"] and not (
+                part.offset < constants or self._baselines.half_full
+            ):
+                self._take_baseline(id)
+        add_gap(whole.offset + whole.span)
+
+    def _join(self, id: int) -> None:
+        """Undo `divide`."""
+        whole = self._blocks[id]
+        if not whole.pieces:
+            return
+        while whole.pieces:
+            core.remove_block(whole.pieces.pop())
+        core.add_block(whole.offset, whole.nbytes, whole.span, whole.itemsize, id)
+        while whole.parts:
+            self._baselines.drop(whole.parts[-1])
+            self._dead_rows.append(self._blocks.pop(whole.parts.pop()).row)
+            write_life(self._window, self._dead_rows[-1], Life.RECLAIMED)
+
+    def is_live(self, id: int) -> bool:
+        return id in self._blocks and not self._blocks[id].freed
+
+    def assume_written(self) -> None:
+        """Tell the checker that anything may have been written without its knowing."""
+        for block in self._blocks.values():
+            core.emit_allocation(block.offset, block.nbytes, False, self._window.pe)
 
     def _take_baseline(self, id: int) -> None:
         block = self._blocks[id]
@@ -255,12 +364,13 @@ class Heap:
         found = core.locate(array)
         if found is None:
             raise ValueError(f"{name} is not symmetric, so there is nothing in the heap to free")
-        block = self._blocks[found[0]]
+        id = self._blocks[found[0]].whole or found[0]
+        block = self._blocks[id]
         if block.freed:
             raise KeyError(f"{name} has been freed already")
         if found[1] != block.offset or array.nbytes != block.nbytes:
             raise ValueError(f"{name} is a part of an allocation: pass the whole array")
-        return found[0]
+        return id
 
     def free(self, id: int) -> None:
         """Free a block on every PE. Its memory goes now, its addresses once it has no views."""
@@ -268,6 +378,7 @@ class Heap:
         core.runtime_quiet(every_context=True)
         core.world_group.allgather(Op.FREE, b"", allocation=id)
         core.emit_barrier(Op.FREE)
+        self._join(id)
         core.free_block(block.offset)
         self._end(id, block, Life.FREED)
         self._segment.release(self._window.heap_offset + block.offset, block.span)
@@ -313,9 +424,11 @@ class Heap:
         """
         old = self._remove(id)
         array = Variable(name, self.next_id, old.offset, dtype, shape, (dtype.itemsize,), layout)
-        return self._enter(array, old.nbytes, old.span)
+        memory = self._enter(*self._name(array, old.nbytes), old.nbytes, old.span)
+        return np.ndarray(shape, dtype, memory, 0, array.strides)
 
     def _remove(self, id: int) -> _Block:
+        self._join(id)
         block = self._blocks.pop(id)
         self.dropped.discard(id)
         core.remove_block(block.offset)
@@ -336,7 +449,7 @@ class Heap:
         for id in reversed(self._blocks) if self._window.state["traced"] else ():
             if self._baselines.half_full:
                 break
-            if not self._blocks[id].freed:
+            if not (self._blocks[id].freed or self._blocks[id].pieces):
                 self._take_baseline(id)
 
     def view(self, variable: Variable) -> NDArray[Any]:

@@ -54,6 +54,14 @@ class Namer:
                 variables[name] = replace(value._whole.room, name=name)
             elif name in before:
                 private.append(name)
+        # Of a name that both C and Python have, the newer allocation is meant.
+        for name, id in list(self._heap.c_names.items()):
+            if not self._heap.is_live(id):
+                self._heap.c_names.pop(name, None)
+            elif name in private:
+                private.remove(name)
+            elif name in variables and variables[name].allocation < id:
+                del variables[name]
         names = Names(variables, private, next_id, sorted(self._heap.dropped))
         if names != self._last:
             write_names(self._window, names)

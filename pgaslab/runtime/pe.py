@@ -88,3 +88,4 @@ def attach(
     if crash_log is not None:
         log = os.open(crash_log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
         faulthandler.enable(log, all_threads=False)
+        core.log_crashes_to(log)

@@ -60,6 +60,11 @@ def _line_in(frames: list[FrameType]) -> tuple[str, int] | None:
     return found
 
 
+def _running_line(frames: list[FrameType], for_sample: bool) -> tuple[str, int] | None:
+    instruction = core.running_instruction(for_sample)
+    return _line_in(frames) if instruction is None else core.c_line(instruction)
+
+
 def start_sampler(window: Window, namer: Namer) -> None:
     """Start the thread that tells the host, when asked, which line the calling thread is at.
 
@@ -71,14 +76,14 @@ def start_sampler(window: Window, namer: Namer) -> None:
         frames = core.running_frames()
         # The signal's handler cannot say so while the PE is inside one long call of LLVM's.
         window.state["deferring"] = any(map(is_protected, frames))
-        place = _line_in(frames)
+        place = _running_line(frames, False)
         if place is not None and window.state["status"] == Status.RUNNING:
             core.note_place(*place)
 
     def answer() -> None:
         while True:
             query, due = core.await_query()
-            if due and (found := _line_in(core.running_frames())) and found[1]:
+            if due and (found := _running_line(core.running_frames(), True)) and found[1]:
                 core.record_sample(*found)
             if query != window.state["answered"]:
                 with namer.lock:

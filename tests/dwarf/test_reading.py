@@ -102,7 +102,7 @@ def values(info, base):
 def test_variables_have_their_names_types_and_values(built):
     held = values(*built[:2])
     assert set(held) == {
-        *("nodes", "flag", "z", "colour", "marks", "marked"),
+        *("nodes", "flag", "z", "colour", "marks", "marked", "fixed"),
         *("main.c::count", "counts::count", "other.c::count"),
     }
     assert (held["flag"], held["z"], held["colour"]) == (-5, 1 + 2j, 1)

@@ -97,7 +97,7 @@ def test_a_large_array_is_marked_by_bin_and_says_that_plain_stores_were_not_look
     assert "not looked for: a PE has over 65,536 elements" in frame.notes[0]
     assert frame.notes[1] == "Marks are by bins of 8 of a PE's elements."
     assert frame.layers["owners"]["written_by"][0] == "none seen; plain stores were not looked for"
-    assert any(key.label.endswith("plain NumPy not looked for") for key in frame.legend)
+    assert any(key.label.endswith("plain ones not looked for") for key in frame.legend)
     watched = lab.run("A.local[:9] = 1", watch=True)
     assert list(marked(watched, "A", zoom=(0, 99, 0, 0))) == list(range(16))
     assert frame_of(watched, "A").layers["owners"]["read_by"][0] == "none"

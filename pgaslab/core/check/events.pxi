@@ -11,6 +11,8 @@ cdef struct Check:
     int collective_op, collective_flags
     uint64_t sequence  # the last number taken, while this PE holds a heap's sequence
     uint32_t files_seen
+    # Unless NULL, it emits the plain accesses of C that come before the next event.
+    void (*emit_gathered)() noexcept nogil
     uint16_t file_texts[MAX_FILES]
 
 cdef Check check
@@ -54,8 +56,14 @@ cdef uint16_t text_number(str text) noexcept:
     return piece.number
 
 
+cdef inline void emit_gathered_first() noexcept:
+    if rarely(check.emit_gathered != NULL) and on_main_thread():
+        check.emit_gathered()
+
+
 cdef CheckEvent check_event(int kind, int op, int flags=0, int pe=-1) noexcept:
     """Begin an event at the user's line."""
+    emit_gathered_first()
     cdef Place place = calling_place()
     cdef CheckEvent event
     memset(&event, 0, sizeof(event))

@@ -24,9 +24,11 @@ cdef void forget_buffers(context=None) noexcept:
 
 
 cdef inline bint may_overlap_buffer(char* low, size_t span) noexcept:
+    return len(buffers_in_use) and is_on_buffer_page(low, span)
+
+
+cdef inline bint is_on_buffer_page(char* low, size_t span) noexcept nogil:
     cdef size_t first = <size_t>low >> 12, page
-    if not buffers_in_use:
-        return False
     for page in range(first, min((<size_t>low + span - 1) >> 12, first + BUFFER_PAGES) + 1):
         if buffer_pages[page % BUFFER_PAGES]:
             return True
@@ -99,7 +101,10 @@ cdef uint16_t buffer_name(CheckEvent* event, size_t span) noexcept:
         low, high, number = buffer_names[key]
     if low <= event.address and event.address + span <= high:
         return number
-    text, whole = frames.argument_variable(frames.user_frame(), position)
+    if c_caller != NULL:
+        text, whole = frames.c_buffer(c_line(<uintptr_t>c_caller - 1), position), None
+    else:
+        text, whole = frames.argument_variable(frames.user_frame(), position)
     low, high = 0, SIZE_MAX
     if cnp.PyArray_Check(whole) and is_contiguous(<cnp.ndarray>whole):
         start = <size_t>data_of(<cnp.ndarray>whole)

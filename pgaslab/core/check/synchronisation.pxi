@@ -2,6 +2,8 @@
 # the standards, and not what the routine happens to do here.
 
 cdef int check_before_sync(Sync* sync) except -1:
+    # It may never end.
+    emit_gathered_first()
     if sync.kind == SYNC_FENCE:
         emit_order(CHECK_KIND_FENCE, sync.op, sync.context)
     elif sync.kind == SYNC_COPIES:
@@ -171,11 +173,12 @@ cdef void emit_collective(Collective* c) noexcept:
     emit_departure(op, first, end)
 
 
-def emit_allocation(size_t offset, size_t nbytes, bint uninitialised, int pe):
-    """Emit the allocation of memory at `offset` in a PE's heap."""
+def emit_allocation(size_t offset, size_t nbytes, bint uninitialised, int pe, size_t count=1,
+                    size_t stride=0):
+    """Emit the allocation of memory at `offset` in a PE's heap, or of `count` such pieces."""
     if check.active:
         kind = CHECK_KIND_UNINITIALISED if uninitialised else CHECK_KIND_INITIALISED
-        emit_blocks(check_event(kind, OP_ALLOC), pe, HEAP_START + offset, nbytes)
+        emit_blocks(check_event(kind, OP_ALLOC), pe, HEAP_START + offset, nbytes, count, stride)
 
 
 def emit_free(size_t offset, size_t nbytes, int pe):

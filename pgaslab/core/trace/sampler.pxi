@@ -38,7 +38,8 @@ def await_query():
             sample.stalled_ns = stalled_nanoseconds(False)
             # Uneven sleeps, so as not to fall in step with a loop.
             sleep_on(futex, wakes, SAMPLE_NS // 2 + tick() * 7919 % SAMPLE_NS)
-            due = wants_samples() and not stalls.waiting
+            # C is sampled at the last tick of its CPU time, and what counts is whether it waited then.
+            due = wants_samples() and (c_sample.running or not stalls.waiting)
         if due:
             sample.idle_ns, sample.working_since = idle_nanoseconds(), stalls.working_since
     return state.asked, due
@@ -57,6 +58,29 @@ def running_frames():
     if collecting:
         PyGC_Enable()
     return found
+
+
+cdef void begin_c_samples(bint may_unwind) noexcept:
+    c_sample.latest, c_sample.asleep_at, c_sample.fresh = 0, 0, False
+    c_sample.may_unwind, c_sample.running = may_unwind, True
+
+
+cdef uintptr_t end_c_samples() noexcept:
+    c_sample.running = False
+    return c_sample.asleep_at or c_sample.latest
+
+
+def running_instruction(bint for_sample):
+    """Give where the user's C was last seen, 0 if that is not known, or None if no C is running.
+
+    A sighting is good for only one sample.
+    """
+    if not c_sample.running:
+        return None
+    cdef bint known = c_sample.fresh or not for_sample
+    if for_sample:
+        c_sample.fresh = False
+    return c_sample.asleep_at or (c_sample.latest if known else 0)
 
 
 def record_sample(str file, int line):

@@ -6,6 +6,13 @@ cdef extern from "trace/stalls.h" nogil:
     uint64_t stalled_nanoseconds(bint oversubscribed)
     int64_t idle_nanoseconds()
 
+cdef extern from "trace/c_sample.h" nogil:
+    cdef struct CSample:
+        bint running, waiting, may_unwind, fresh
+        uintptr_t latest, asleep_at
+
+    CSample c_sample
+
 cdef enum:
     # Asking takes a system call, so it is done at most once in about half a millisecond.
     STALL_EVERY_TICKS = 1 << 20
@@ -38,7 +45,7 @@ cdef inline void update_stall(uint64_t now) noexcept nogil:
 cdef inline void mark_waiting(bint begins, uint64_t now) noexcept nogil:
     """Call as a wait begins and as it ends: to lack a core meanwhile costs no work."""
     update_stall(now)
-    stalls.working_since, stalls.waiting = 0, begins
+    stalls.working_since, stalls.waiting, c_sample.waiting = 0, begins, begins
 
 
 cdef inline uint64_t take_stall(uint64_t now) noexcept nogil:

@@ -14,7 +14,7 @@ import sys
 from contextlib import chdir
 from dataclasses import dataclass
 
-from pgaslab import runtime
+from pgaslab import core, runtime
 from pgaslab.engine.messages import Spool
 from pgaslab.host import Host
 from pgaslab.launch.remote import link
@@ -119,4 +119,5 @@ def start_service(directory: str) -> None:
             runtime.attach(socket.recv_fds(daemon, 1, 1)[1][0], _pe)
     log = os.open(spool.crash, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
     faulthandler.enable(log, all_threads=False)
+    core.log_crashes_to(log)
     service.join(get_ipython(), None, _pe, spool)

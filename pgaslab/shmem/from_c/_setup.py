@@ -74,7 +74,7 @@ def shmem_finalize() -> None:
     if not _state.depth:
         raise uninitialised()
     core.runtime_quiet(every_context=True)
-    core.barrier_all()
+    core.last_barrier()
     _set_depth(_state.depth - 1)
 
 

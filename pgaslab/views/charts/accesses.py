@@ -47,7 +47,7 @@ class Accesses:
         if self.no_write == self.no_read:
             return self.no_write
         return (
-            f"none seen; plain {'reads' if self.no_write == _UNCHANGED else 'NumPy'} not looked for"
+            f"none seen; plain {'reads' if self.no_write == _UNCHANGED else 'ones'} not looked for"
         )
 
 
@@ -128,14 +128,14 @@ def _unseen(marks: Marks, block: Allocation, compared: bool, n: int) -> tuple[st
         return "none seen", "none seen", [Alert(note)]
     no_read = "none seen; plain reads were not looked for"
     if compared:
-        note = "Plain NumPy stores are marked if they changed a value. --watch sees reads too."
+        note = "Plain stores are marked if they changed a value. --watch sees reads too."
         return _UNCHANGED, no_read, [note]
     most, why = core.exact_elements(n), "the room for comparing went to other arrays"
     if not block.live:
         why = "the array has been freed"
     elif math.prod(block.array.shape) > most:
         why = f"a PE has over {most:,} elements"
-    note = f"Plain NumPy stores and reads were not looked for: {why}. --watch sees them."
+    note = f"Plain stores and reads were not looked for: {why}. --watch sees them."
     return "none seen; plain stores were not looked for", no_read, [note]
 
 

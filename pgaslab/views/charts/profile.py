@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import weakref
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -57,9 +58,9 @@ _NOTED_SHARE, _NOTED_SECONDS = 0.1, 0.02
 _advice: dict[int, list[Advice]] = {}
 
 
-def advice_of(trace: Trace) -> list[Advice]:
+def advice_of(trace: Trace, texts: Mapping[str, str]) -> list[Advice]:
     if id(trace) not in _advice:
-        _advice[id(trace)] = advise(trace)
+        _advice[id(trace)] = advise(trace, texts)
         weakref.finalize(trace, _advice.pop, id(trace), None)
     return _advice[id(trace)]
 
@@ -212,7 +213,7 @@ def _advice_sheet(tables: Tables) -> tuple[Sheet, ...]:
     trace, focus = tables.trace, tables.focus
     if trace is None or trace.running:
         return ()
-    everything = advice_of(trace)
+    everything = advice_of(trace, tables.texts)
     rows = [
         Row((format_duration(each.seconds), each.message))
         for each in everything

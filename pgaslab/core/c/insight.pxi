@@ -1,0 +1,151 @@
+# What the instruments need of a C program beyond its calls: where it is, and its plain accesses.
+# `runtime/native.py` drives this.
+
+cdef extern from "c/signals.h" nogil:
+    void set_crash_log(int fd)
+    int handle_signals()
+    void tick_every(long ns)
+
+cdef extern from "c/hooks.h" nogil:
+    enum:
+        CPU_LOAD, CPU_STORE, CPU_UPDATE, CPU_FAILED_SWAP
+
+    ctypedef struct Hooks:
+        void (*access)(const void*, size_t, int, void*) noexcept nogil
+        int (*begin_atomic)(const void*, size_t, int, int, void*) noexcept nogil
+        void (*end_atomic)(const void*, size_t, int, int, uint64_t, void*) noexcept nogil
+        void (*fence)(int, void*) noexcept nogil
+        void (*unseen)(const void*, const char*, void*) noexcept nogil
+        void (*sleep)(void*) noexcept nogil
+
+cdef enum:
+    TICK_NS = 1_000_000
+
+# The call whose miss was reported last, so that a loop reports it once.
+cdef void* last_missed = NULL
+
+
+cdef void miss_at(void* caller, const char* reason, const char* routine=b"") noexcept nogil:
+    global last_missed
+    cdef void* outer = c_caller
+    if caller != last_missed:
+        last_missed = caller
+        set_caller(caller)
+        with gil:
+            miss(reason.decode().format(routine.decode()))
+        set_caller(outer)
+
+
+cdef void hook_access(const void* address, size_t nbytes, int writes, void* caller) noexcept nogil:
+    if not (check.active or marks.watching) or nbytes == 0:
+        return
+    cdef char* low = in_heap(address)
+    cdef int pe = heap_owner(low)
+    cdef size_t offset
+    cdef Block* block
+    cdef char* allocation = NULL
+    if pe >= 0:
+        offset = low - <char*>job.header - job.header.windows[pe]
+        block = block_at(offset)
+        allocation = low - offset + (0 if block == NULL else block.offset)
+        if block != NULL and (block.freed or offset - block.offset + nbytes > block.nbytes):
+            # Between the globals lie the compiler's own variables.
+            if low == address or offset - block.offset < block.nbytes:
+                miss_at(caller, b"this access is past the end of symmetric memory, or after its freeing")
+            return
+        if block != NULL and trace.transfers:
+            mark(pe, Address(offset, offset - block.offset, block.id), 1, nbytes, 0, writes)
+    if not check.active or (pe < 0 and not is_on_buffer_page(low, nbytes)):
+        return
+    if on_main_thread():
+        gather(low, nbytes, writes, user_instruction(<uintptr_t>caller - 1), allocation)
+    elif not check.other_threads_seen:
+        hook_fence(RELAXED_ORDER, caller)
+
+
+cdef int hook_begin_atomic(const void* address, size_t nbytes, int writes, int order,
+                           void* caller) noexcept nogil:
+    cdef char* word = in_heap(address)
+    cdef bint begun
+    if not (check.active and on_main_thread() and heap_owner(word) >= 0):
+        hook_access(address, nbytes, writes, caller)
+        return 0
+    if trace.transfers:
+        mark_local(word, 1, nbytes, 0, writes)
+    with gil:
+        set_caller(caller)
+        begun = begin_cpu_atomic(word, writes, order & 7)
+        # It stays set while the sequence is held, so that no signal jumps out meanwhile.
+        set_caller(caller if begun else NULL)
+    return begun
+
+
+cdef void hook_end_atomic(const void* address, size_t nbytes, int how, int order, uint64_t old,
+                          void* caller) noexcept with gil:
+    cdef int flags = CHECK_FLAG_WRITES if how == CPU_UPDATE or how == CPU_STORE else 0
+    end_cpu_atomic(in_heap(address), nbytes, flags | (CHECK_FLAG_REPLACES if how == CPU_STORE else 0),
+                   order & 7, old)
+    set_caller(NULL)
+
+
+cdef void hook_fence(int order, void* caller) noexcept nogil:
+    if not check.active:
+        return
+    with gil:
+        set_caller(caller)
+        if on_main_thread():
+            emit_cpu_fence(order & 7)
+        else:
+            # Beginning an event is what reports a second thread.
+            check_event(CHECK_KIND_FENCE, OP_NONE)
+        set_caller(NULL)
+
+
+cdef void hook_unseen(const void* address, const char* routine, void* caller) noexcept nogil:
+    if (check.active or marks.watching) and heap_owner(in_heap(address)) >= 0:
+        miss_at(caller, b"{}() is given symmetric memory, and what it does there is not known", routine)
+
+
+cdef void hook_sleep(void* caller) noexcept nogil:
+    if on_main_thread():
+        c_sample.asleep_at = 0 if caller == NULL else user_instruction(<uintptr_t>caller - 1)
+
+
+def connect_hooks(uintptr_t table):
+    """Fill in the library's table of hooks, and begin to handle crashes. Call it once."""
+    (<Hooks*>table)[0] = Hooks(hook_access, hook_begin_atomic, hook_end_atomic, hook_fence,
+                               hook_unseen, hook_sleep)
+    handle_signals()
+
+
+def log_crashes_to(int fd):
+    """Say where a C program's line goes if it crashes."""
+    set_crash_log(fd)
+
+
+def start_ticking(bint wanted):
+    """Start or stop the timer that finds where C is."""
+    tick_every(TICK_NS if wanted else 0)
+
+
+def begin_c_call(bint has_jit, bint throws):
+    """Note that the calling thread is about to run C, in a process that may have a JIT compiler."""
+    global last_missed
+    cdef uintptr_t unused
+    last_missed = NULL
+    forget_relaxed_loads()
+    if not on_main_thread():
+        return
+    # With a JIT compiler's frames the unwinder allocates at its first use, and takes a lock at each.
+    # So a handler must not be the first, or interrupt an exception.
+    if has_jit:
+        user_calls(&unused, 1)
+    begin_c_samples(not (has_jit and throws))
+
+
+def end_c_call():
+    """Note that it is back. Give the instruction at which it was last seen, or 0."""
+    if not on_main_thread():
+        return 0
+    emit_gathered_first()
+    return end_c_samples()

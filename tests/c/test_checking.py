@@ -1,0 +1,326 @@
+"""The checker on C: pairs of a faulty program and the nearest correct one, with gcc and clang.
+
+All the cases are functions of one program, which is built once with `BAD` and once without. The
+lines that a case's one finding must name end in `//`.
+"""
+
+import pytest
+
+pytestmark = [pytest.mark.linux, pytest.mark.slow]
+
+HEAD = """\
+#include <shmem.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#define SYNC() do { if (!BAD) shmem_barrier_all(); } while (0)
+#define USE(value) (sink += (value))
+static _Thread_local long sink;
+static int me;
+static FILE *nowhere;
+struct cell { char tag; double mass[3]; };
+static int ascending(const void *a, const void *b) { return *(long *)a - *(long *)b; }
+"""
+
+
+def reading(statement):
+    """PE 1 does something to a text that PE 0 puts."""
+    return (
+        f"""\
+        static char text[16] = "12 abc";
+        char own[32] = "12 abd";
+        if (me == 0) shmem_putmem(text, "3", 1, 1); //
+        SYNC();
+        if (me == 1) {statement}; //
+    """,
+        ["text[0]"],
+    )
+
+
+CASES = {
+    "put_and_load": (
+        """\
+        static long x[4];
+        if (me == 0) shmem_long_p(&x[2], 7, 1); //
+        if (!BAD) shmem_quiet();
+        shmem_sync_all();
+        if (me == 1) USE(x[2]); //
+        """,
+        [
+            "PE 1 reads x[2]",
+            "call shmem_quiet() before shmem_sync_all(), or use shmem_barrier_all()",
+        ],
+    ),
+    "store_and_get": (
+        """\
+        static int grid[4][8];
+        for (int k = 2; k < 6; k++) grid[1][k] = k; //
+        SYNC();
+        int row[8];
+        shmem_int_get(row, grid[1], 8, 1 - me); //
+        """,
+        ["grid[1][2..5]", "call shmem_barrier_all() between them"],
+    ),
+    "neighbours_in_one_word": (
+        """\
+        static char bytes[8];
+        char *theirs = shmem_ptr(bytes, 0);
+        for (int k = BAD ? 0 : me; k < 8; k += 2) theirs[k] = 1; //
+        """,
+        ["bytes[0..6 by 2]"],
+    ),
+    "member": (
+        """\
+        static struct cell cells[3];
+        if (me == 0) shmem_double_p(&cells[2].mass[1], 1, 1); //
+        if (me == 1) cells[2].mass[BAD ? 1 : 2] = 2; //
+        """,
+        ["cells[2].mass[1]"],
+    ),
+    "struct_copy": (
+        """\
+        struct cell *made = shmem_malloc(2 * sizeof *made), copy;
+        made[1].tag = made[1].mass[0] = made[1].mass[1] = made[1].mass[2] = 0;
+        shmem_barrier_all();
+        if (me == 0) shmem_char_p(&made[1].tag, 1, 1); //
+        SYNC();
+        copy = made[1]; //
+        USE(copy.tag);
+        """,
+        ["made[1].tag"],
+    ),
+    "lost_update": (
+        """\
+        static long count, lock;
+        long *there = shmem_ptr(&count, 0);
+        if (!BAD) shmem_set_lock(&lock);
+        ++*there; //
+        if (!BAD) shmem_clear_lock(&lock);
+        """,
+        ["count", "shmem_atomic_add()"],
+    ),
+    "uninitialised": (
+        """\
+        double *fresh = shmem_malloc(64 * sizeof(double));
+        if (!BAD) fresh[0] = 1;
+        for (int k = 1; k < 64; k++) fresh[k] = fresh[k - 1]; //
+        """,
+        ["reads fresh[0] at", "shmem_calloc()"],
+    ),
+    "volatile_flag": (
+        """\
+        static long data;
+        static volatile int flag;
+        if (me == 0) shmem_long_p(&data, 1, 1); //
+        if (me == 0 && !BAD) shmem_fence();
+        if (me == 0) shmem_int_atomic_set((int *)&flag, 1, 1);
+        if (me == 1) shmem_int_wait_until((int *)&flag, SHMEM_CMP_EQ, 1), USE(flag), flag = 0;
+        if (me == 1) USE(data); //
+        """,
+        ["call shmem_fence() before the atomic_set"],
+    ),
+    "spinning": (
+        """\
+        static volatile int done;
+        if (me == 0) shmem_int_atomic_set((int *)&done, 1, 1); //
+        if (me == 1 && BAD) while (!done) {} //
+        if (me == 1) shmem_int_wait_until((int *)&done, SHMEM_CMP_EQ, 1);
+        """,
+        ["shmem_atomic_fetch()"],
+    ),
+    "active_set": (
+        """\
+        static long sync[SHMEM_REDUCE_SYNC_SIZE], work[SHMEM_REDUCE_MIN_WRKDATA_SIZE], part, sum;
+        for (int k = 0; k < SHMEM_REDUCE_SYNC_SIZE; k++) sync[k] = SHMEM_SYNC_VALUE;
+        part = me;
+        if (me == 1) sum = 0; //
+        SYNC();
+        shmem_long_sum_to_all(&sum, &part, 1, 0, 0, 2, work, sync); //
+        USE(sum), part = 0;
+        """,
+        ["sum", "shmem_sync_all() first"],
+    ),
+    "active_barrier": (
+        """\
+        static long sync[SHMEM_BARRIER_SYNC_SIZE], gift;
+        shmem_long_p(&gift, 1, 1 - me); //
+        if (!BAD) shmem_barrier(0, 0, 2, sync);
+        USE(gift); //
+        """,
+        ["gift"],
+    ),
+    "buffer": (
+        """\
+        static long far[4];
+        long near[4];
+        shmem_long_get_nbi(&near[0], far, 4, 1 - me); //
+        if (!BAD) shmem_quiet();
+        USE(near[3]); //
+        shmem_quiet();
+        """,
+        ["reads near at", "call shmem_quiet() between them"],
+    ),
+    "context": (
+        """\
+        static long sent;
+        shmem_ctx_t ctx;
+        shmem_ctx_create(0, &ctx);
+        shmem_ctx_long_p(ctx, &sent, 1, 1 - me); //
+        if (!BAD) shmem_ctx_quiet(ctx);
+        shmem_barrier_all();
+        USE(sent); //
+        shmem_ctx_destroy(ctx);
+        """,
+        ["shmem_ctx_quiet() on its context"],
+    ),
+    "c11_release": (
+        """\
+        static long note;
+        static atomic_int ready;
+        if (me == 0) *(long *)shmem_ptr(&note, 1) = 1; //
+        atomic_int *theirs = shmem_ptr(&ready, 1);
+        memory_order order = BAD ? memory_order_relaxed : memory_order_release;
+        if (me == 0) atomic_store_explicit(theirs, 1, order);
+        while (me == 1 && !atomic_load_explicit(&ready, memory_order_acquire)) {}
+        if (me == 1) USE(note); //
+        """,
+        ["release order"],
+    ),
+    "c11_fences": (
+        """\
+        static long letter;
+        static int posted;
+        if (me == 0) letter = 1; //
+        __sync_synchronize();
+        if (me == 0) __atomic_store_n((int *)shmem_ptr(&posted, 1), 1, __ATOMIC_RELAXED);
+        while (me == 1 && !__atomic_load_n(&posted, __ATOMIC_RELAXED)) {}
+        if (!BAD) atomic_thread_fence(memory_order_acquire);
+        if (me == 1) USE(shmem_long_g(&letter, 0)); //
+        """,
+        ["letter"],
+    ),
+    "sync_lock": (
+        """\
+        static int taken, total;
+        int *mutex = shmem_ptr(&taken, 0), *shared = shmem_ptr(&total, 0);
+        while (!BAD && !__sync_bool_compare_and_swap(mutex, 0, 1)) {}
+        *shared = me; //
+        __sync_lock_release(mutex);
+        """,
+        ["total"],
+    ),
+    "two_kinds_of_atomic": (
+        """\
+        static long hits;
+        if (me == 0) __sync_fetch_and_add(&hits, 1); //
+        if (me == 1 && BAD) shmem_long_atomic_inc(&hits, 0); //
+        if (me == 1 && !BAD) __sync_fetch_and_add((long *)shmem_ptr(&hits, 0), 1);
+        """,
+        ["use OpenSHMEM's for both"],
+    ),
+    "qsort": (
+        """\
+        static long keys[4] = {3, 1};
+        if (me == 1) USE(shmem_long_g(keys + 3, 0)); //
+        SYNC();
+        if (me == 0) qsort(keys, 4, sizeof(long), ascending); //
+        """,
+        ["keys[3]"],
+    ),
+    "memcpy_from": reading("memcpy(own, text, 8)"),
+    "memmove_to": reading("memmove(text, own, 8)"),
+    "memset": reading("memset(text, 0, 8)"),
+    "memcmp": reading("USE(memcmp(own, text, 4))"),
+    "strlen": reading("USE(strlen(text))"),
+    "strcpy": reading("strcpy(text, own)"),
+    "strcmp": reading("USE(strcmp(text, own))"),
+    "snprintf": reading('snprintf(text, 8, "%d", me)'),
+    "printf": reading('fprintf(nowhere, "%*d %g %% %.3s", 2, 1, 1., text)'),
+    "sscanf": reading('sscanf(own, "%*d %2s", text)'),
+    "beyond_the_string": (
+        """\
+        static char word[8] = "ab";
+        if (me == 0) shmem_char_p(word + (BAD ? 2 : 3), 0, 1); //
+        if (me == 1) fprintf(nowhere, "%s", word); //
+        """,
+        ["word[2]"],
+    ),
+}
+
+
+def program():
+    text, marked = HEAD, {}
+    for name, (body, _) in CASES.items():
+        first = text.count("\n") + 2
+        text += f"static void case_{name}(void) {{\n{body.rstrip()}\n}}\n"
+        marked[name] = [first + k for k, line in enumerate(body.split("\n")) if line.endswith("//")]
+    calls = "".join(f"case_{name}(); shmem_barrier_all();\n" for name in CASES)
+    start = 'shmem_init(); me = shmem_my_pe(); nowhere = fopen("/dev/null", "w");'
+    return f"{text}int main(void) {{ {start}\n{calls}shmem_finalize(); }}\n", marked
+
+
+@pytest.fixture(params=["gcc", "clang"])
+def compiler(request, monkeypatch):
+    monkeypatch.setenv("PGASLAB_CC", request.param)
+    return request.param
+
+
+def checked(lab, text, *cflags):
+    return lab.run(text, lang="c", check=True, cflags=["-w", *cflags])
+
+
+def test_no_correct_program_is_flagged(labs, compiler):
+    run = checked(labs(2), program()[0], "-DBAD=0")
+    assert ([each.message for each in run.findings], run.unseen, run.complete) == ([], [], True)
+
+
+def test_every_fault_is_found_with_its_lines_and_a_cure_in_c(labs, compiler):
+    text, marked = program()
+    run = checked(labs(2), text, "-DBAD=1")
+    found = {tuple(sorted(each.lines)): each.message for each in run.findings}
+    wrong = {
+        name: message
+        for name, (_, words) in CASES.items()
+        if not all(map((message := found.pop(tuple(marked[name]), "")).__contains__, words))
+    }
+    assert (wrong, found, run.complete) == ({}, {}, True)
+    assert not any("shmem." in each.message for each in run.findings)
+
+
+def test_what_cannot_be_seen_is_reported_with_its_line(labs, compiler):
+    text = """\
+#include <pthread.h>
+#include <shmem.h>
+#include <string.h>
+char words[8] = "a b";
+void *work(void *unused) { words[5] = 1; return 0; }
+int main(void) {
+    shmem_init();
+    long *block = shmem_calloc(3, sizeof(long));
+    strtok(words, " ");
+    block[3] = 1;
+    pthread_t thread;
+    pthread_create(&thread, 0, work, 0);
+    pthread_join(thread, 0);
+    shmem_finalize();
+}
+"""
+    run = checked(labs(2), text)
+    assert not run.complete and not run.findings
+    said = "\n".join(run.unseen)
+    for words in ("line 9: strtok()", "line 10: this access is past", "line 5: a second thread"):
+        assert words in said
+
+
+def test_a_kernel_races_with_python_and_one_without_hooks_is_reported(labs):
+    lab = labs(2)
+    lab.run("void fill(long *to, int n) {\n  while (n--) to[n] = n;\n}", lang="c")
+    cell = "x = shmem.empty(4, 'i8')\nfill(x, 4)\n{}\nshmem.g(x[3:], 1 - me)"
+    (race,) = lab.run(cell.format(""), check=True).findings
+    assert (sorted(race.lines), race.variable) == ([2, 4], "x")
+    cured = lab.run(cell.format("shmem.barrier_all()"), check=True)
+    assert cured.complete and not cured.findings
+    lab.run("int calls;\nvoid fill(long *to, int n) { while (n--) to[n] = calls++; }", lang="c")
+    blind = lab.run(cell.format("shmem.barrier_all()"), check=True)
+    assert not blind.findings and "no hooks" in blind.unseen[0]
