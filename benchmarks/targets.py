@@ -22,6 +22,7 @@ from speed import (
     checking,
     controls,
     idling,
+    irregular,
     operations,
     profiling,
     shared,
@@ -180,6 +181,27 @@ def _whole_arrays() -> list[Target]:
     ]
 
 
+def _irregular() -> list[Target]:
+    calls = {"at": "`np.add.at`", "take": "`np.take`"}
+    against_mpi = [
+        Target(f"irregular-{name}", f"{call}, 4 Mi a PE: speed against mpi4py", measure, 3, 6)
+        for name, call in calls.items()
+        for measure in [partial(irregular.against_mpi, name)]
+    ]
+    against_pandas = [
+        Target(f"irregular-map-{name}", f"{work}: speed against pandas", measure, 2, 4)
+        for name, distinct in irregular.DISTINCT.items()
+        for work in [f"Counting ten million keys in a `HashMap`, {name} different"]
+        for measure in [partial(irregular.against_pandas, distinct)]
+    ]
+    growth = [
+        Target(f"irregular-growth-{name}", f"{call}: ten times the items", measure, 13, cost=True)
+        for name, call in (calls | {"send": "`upc.all_send`", "map": "`HashMap.add`"}).items()
+        for measure in [partial(irregular.growth, name)]
+    ]
+    return against_mpi + against_pandas + growth
+
+
 def _across_hosts() -> list[Target]:
     def cost(name: str, work: str, must: float, *case: str | int) -> Target:
         measure = partial(across_hosts.time_against_mpi, *case)
@@ -231,6 +253,7 @@ def all_targets(peers: tuple[Peer, ...]) -> list[Target]:
         *_against_copy(),
         *_shared_arrays(),
         *_whole_arrays(),
+        *_irregular(),
         *_across_hosts(),
         cost("hello", f"Hello world on 4 PEs: time against {numpy}", starting.hello_world, 2),
         Target("start-time", f"Starting 4 PEs: speed against {stock}", starting.start_time, 5),

@@ -146,6 +146,8 @@ class Failure:
     missing_name: str | None
     #: What was given to `exit`, if that is how the code ended.
     status: int | None = None
+    #: It only reports that a collective failed on another PE.
+    is_echo: bool = False
 
 
 @dataclass(frozen=True)

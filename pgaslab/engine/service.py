@@ -299,7 +299,7 @@ def _failure(error: BaseException) -> Failure:
     traceback.clear_frames(error.__traceback__)
     name = error.name if isinstance(error, NameError) else None
     status = error.code if isinstance(error, SystemExit) and isinstance(error.code, int) else None
-    return Failure(kind, message, frames, ending, name, status)
+    return Failure(kind, message, frames, ending, name, status, "is_echo" in vars(error))
 
 
 def join(shell: Any, fd: int | None, pe: int, spool: Spool) -> None:

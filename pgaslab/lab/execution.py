@@ -205,6 +205,7 @@ class Execution:
         failures = {
             pe: reply.failure for pe, reply in self._submission.replies.items() if reply.failure
         }
+        failures = {pe: cause for pe, cause in failures.items() if not cause.is_echo} or failures
         if not failures:
             return PgasError(lines("a PE failed and could not say why.", outcome.where, last))
         if any(failure.kind == "OSError" for failure in failures.values()):

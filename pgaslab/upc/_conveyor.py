@@ -70,7 +70,7 @@ class Conveyor:
                 del failure
         for thread, (_, told) in enumerate(replies):
             if told is not None:
-                raise told[0](f"the call failed on thread {thread}: {told[1]}. {outcome}.")
+                raise _echo(told[0], f"the call failed on thread {thread}: {told[1]}. {outcome}.")
         return [offered for offered, _ in replies]
 
     def carry(
@@ -131,6 +131,13 @@ class Conveyor:
 
     def _end_round(self) -> None:
         core.world_group.allgather(self._op, b"", digest=zlib.crc32(b"round"))
+
+
+def _echo(kind: type[Exception], message: str) -> Exception:
+    """Make an error that a lab leaves out of its report, if it has the one that caused it."""
+    error = kind(message)
+    error.is_echo = True  # type: ignore[attr-defined]
+    return error
 
 
 def _batches(sizes: list[int], room: int) -> Iterator[tuple[int, int, int]]:
