@@ -33,7 +33,7 @@ cdef extern from "irregular/hashing.h" nogil:
     ctypedef struct Slots:
         uint64_t* slots
         size_t key_words, slot_words, capacity, used
-    void find_owners(const uint64_t* keys, size_t words, size_t count, uint64_t n, int32_t* threads)
+    void find_owners(const uint64_t* keys, size_t words, size_t count, int n, int32_t* threads)
     void find_slots(Slots* table, const uint64_t* keys, size_t count, bint inserting, int64_t* places)
     void rehash(Slots old, Slots new)
     void empty_slot(Slots* table, size_t place)
@@ -41,9 +41,9 @@ cdef extern from "irregular/hashing.h" nogil:
 
 cdef enum:
     # Keys are found so many at a time, and their slots are still in the cache when they are used.
-    BLOCK = 512
-    FEWEST_SLOTS = 4 * BLOCK
-    # Up to so many slots a table stays an eighth full, since a collision costs more than the memory.
+    BLOCK = 1024
+    FEWEST_SLOTS = 2 * BLOCK
+    # Up to so many slots a table stays nearly empty, since a collision costs more than the memory.
     SPARSE_SLOTS = 1 << 16
 
 
@@ -133,7 +133,7 @@ cdef class Table:
 
     cdef inline int make_room(self) except -1:
         cdef size_t capacity = self.table.capacity
-        if capacity < SPARSE_SLOTS and 8 * self.table.used > capacity:
+        if capacity < SPARSE_SLOTS and 16 * self.table.used > capacity:
             return self.resize(4 * capacity)
         return self.resize(2 * capacity) if 2 * (self.table.used + BLOCK) > capacity else 0
 
@@ -188,7 +188,7 @@ cdef class Table:
                        &place)
             if place >= 0:
                 empty_slot(&self.table, place)
-        while capacity > FEWEST_SLOTS and 64 * self.table.used < capacity:
+        while capacity > FEWEST_SLOTS and 128 * self.table.used < capacity:
             capacity //= 2
         if capacity < self.table.capacity:
             self.resize(capacity)

@@ -3,7 +3,7 @@
 
 cdef enum:
     # So many elements are asked of the memory before the first is used.
-    PREFETCHED = 32
+    PREFETCHED = 96
     # One round trip carries at most so many elements, and so many bytes of them.
     INDEXED_BATCH = 1 << 16
     INDEXED_BYTES = 1 << 22
@@ -46,7 +46,7 @@ cdef int move_indexed(int how, size_t base, const int32_t* pes, const uint64_t* 
     `how` is INDEXED_GET, INDEXED_PUT or a `WordOp` that fetches nothing. The accesses follow this
     PE's earlier ones, keep their order for each element, and are complete on return.
     """
-    cdef size_t k, part = max(min(<size_t>INDEXED_BATCH, INDEXED_BYTES // width), 1), done = 0
+    cdef size_t k, part, done = 0
     if not has_transport():
         for k in range(count):
             if k + PREFETCHED < count:
@@ -54,7 +54,7 @@ cdef int move_indexed(int how, size_t base, const int32_t* pes, const uint64_t* 
             move_mapped(how, pes[k], base + places[k] * width, local + k * local_step, width)
         return 0
     complete()
-    part = min(part, count)
+    part = min(count, <size_t>INDEXED_BATCH, max(INDEXED_BYTES // width, 1))
     cdef Sorted* batch = new_sorted(part, width)
     while done < count:
         part = min(part, count - done)

@@ -77,21 +77,6 @@ static inline void prefetch_for_write(void *line) {
 #endif
 }
 
-/* Division by a multiplication and a shift. It is exact for numbers below 2**63. */
-typedef struct {
-    uint64_t factor;
-    int shift;
-} Divisor;
-
-static inline Divisor divisor_of(uint64_t value) {
-    int shift = bit_length(value - 1);
-    return (Divisor){(((__uint128_t)1 << (63 + shift)) + value - 1) / value, shift};
-}
-
-static inline uint64_t quotient(uint64_t number, Divisor by) {
-    return (uint64_t)((__uint128_t)(2 * number) * by.factor >> 64) >> by.shift;
-}
-
 /* Sleep while `*word == seen`, for at most `ns`. The portable form hears no wake-up. */
 static void futex_wait(uint32_t *word, uint32_t seen, uint64_t ns, int portable) {
     struct timespec limit = {ns / 1000000000u, ns % 1000000000u};

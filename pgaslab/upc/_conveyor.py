@@ -89,9 +89,11 @@ class Conveyor:
         `first + k`, and may give columns of replies. Then `collect(start, positions, columns)`
         finds the reply to item `start + k` at `positions[k]`.
         """
+        if not any(counts):
+            return
         me, threads, kinds = core.my_pe(), core.n_pes(), [*dtypes, *reply_dtypes]
         room = (_HALF - _STARTS - _LINE * len(kinds)) // sum(kind.itemsize for kind in kinds)
-        size = max(min(ROUND, room, max(counts)), 1)
+        size = min(ROUND, room, max(counts))
         spans = (-(-size * kind.itemsize // _LINE) * _LINE for kind in kinds[:-1])
         offsets = list(itertools.accumulate(spans, initial=_STARTS))
         outbox, positions = core.outbox(), np.empty(size, np.int64)

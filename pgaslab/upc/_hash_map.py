@@ -17,6 +17,8 @@ from pgaslab.upc._arrays import Description
 from pgaslab.upc._conveyor import Columns
 
 _WIDEST = 4096
+# A thread first sums its own integers by key, so many at a time, until it has met so many keys.
+_SUMMED, _FEW_KEYS = 1 << 15, 1 << 14
 _FOUND = np.dtype(bool)
 
 
@@ -142,6 +144,23 @@ class HashMap:
 
         self._call(name, keys, store, lambda shape: self._values(values, "values", shape))
 
+    def _sum_by_key(self, keys: NDArray[Any], values: NDArray[Any]) -> tuple[int, Columns]:
+        """Sum the first values by key, while keys are few. Give how many, and the keys and sums.
+
+        Frequent keys then cross the network once, and do not all queue at one owner.
+        """
+        table, done = _irregular.Table(self._keys.words, self.value_dtype), 0
+        while done < keys.size and len(table) <= _FEW_KEYS:
+            stop = min(done + _SUMMED, keys.size)
+            part = (
+                _indexing.flat_part(values, done, stop, self.value_dtype) if values.ndim else values
+            )
+            table.insert(
+                self._keys.pack(keys, done, stop), "add", np.asarray(part, self.value_dtype)
+            )
+            done = stop
+        return done, table.items()
+
     def _call(
         self,
         name: str,
@@ -154,15 +173,26 @@ class HashMap:
         """Have the owners `serve` the keys, and the values that `prepare` gives for their shape."""
         dtype, given = self.value_dtype, np.empty(0)
         values: NDArray[Any] | None = None
+        sums: Columns = (given, given)
+        summed = 0
 
-        def check() -> tuple[int, bytes | None]:
-            nonlocal given, values
+        def check() -> tuple[int, int, bytes | None]:
+            nonlocal given, values, sums, summed
             given = self._keys.checked(_conveyor.own(keys, "keys"))
             values = prepare(given.shape)
+            sums_exactly = name == "add" and dtype.kind in "iu" and dtype.isnative
+            if sums_exactly and values is not None and given.size >= _SUMMED:
+                summed, sums = self._sum_by_key(given, values)
             is_one = values is not None and not values.ndim
-            return given.size, np.asarray(values, dtype).tobytes() if is_one else None
+            one = np.asarray(values, dtype).tobytes() if is_one else None
+            return len(sums[0]), given.size - summed, one
+
+        def load_sums(start: int, stop: int) -> tuple[NDArray[np.int32], Columns]:
+            columns = [column[start:stop] for column in sums]
+            return _irregular.owners(columns[0], core.n_pes()), columns
 
         def load(start: int, stop: int) -> tuple[NDArray[np.int32], Columns]:
+            start, stop = summed + start, summed + stop
             columns = [self._keys.pack(given, start, stop)]
             if values is not None and not one:
                 each = np.broadcast_to(values, given.shape)
@@ -175,12 +205,15 @@ class HashMap:
         with _conveyor.conveyor(Op.UPC_HASH_MAP, (self._number, name)) as conveyor:
             offers = conveyor.agree(check)
             core.emit_barrier(Op.UPC_HASH_MAP)
+            counts = [count for count, _, _ in offers]
+            types = [self._keys.words, dtype]
+            conveyor.carry(counts, types, load_sums, lambda first, sizes, columns: serve(columns))
             # A value that all keys share need not travel.
-            ones = {one for count, one in offers if count}
+            ones = {one for _, count, one in offers if count}
             one = ones.pop() if len(ones) == 1 else None
-            dtypes = [self._keys.words] if values is None or one else [self._keys.words, dtype]
-            counts = [count for count, _ in offers]
-            conveyor.carry(counts, dtypes, load, unload, replies or (), collect)
+            types = types[:1] if values is None or one else types
+            counts = [count for _, count, _ in offers]
+            conveyor.carry(counts, types, load, unload, replies or (), collect)
             try:
                 self._size = sum(conveyor.meet(len(self._table)))
             except Exception:

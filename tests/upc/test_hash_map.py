@@ -89,6 +89,16 @@ def test_a_map_grows_over_many_rounds_and_shrinks(me, npes):
     assert_holds(table, {})
 
 
+def test_frequent_keys_are_counted_with_the_rare_ones_that_follow(me, npes):
+    keys = np.r_[np.arange(40_000) % 5, np.arange(20_000 * me + 7)]
+    table, counts = upc.HashMap("i4", "u2"), Counter()
+    table.add(keys, keys % 3)
+    for thread in range(npes):
+        for key in [*[0, 1, 2, 3, 4] * 8000, *range(20_000 * thread + 7)]:
+            counts[key] = (counts[key] + key % 3) % 2**16
+    assert_holds(table, counts)
+
+
 def test_what_does_not_fit_is_refused_and_changes_nothing(me, npes):
     table, names, culprit = upc.HashMap("u4", "i2"), upc.HashMap("S3", "f8"), me == npes - 1
     calls = [

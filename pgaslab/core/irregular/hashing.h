@@ -6,10 +6,11 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
+#include "vectorised.h"
 
 #define INLINE static inline __attribute__((always_inline))
 
-enum { PROBES_AHEAD = 32 };
+enum { PROBES_AHEAD = 64 };
 
 typedef struct {
     uint64_t *slots;
@@ -19,11 +20,12 @@ typedef struct {
 
 /* Every bit of the key reaches every bit of the hash, so regular keys spread as random ones do. */
 INLINE uint64_t hash_key(const uint64_t *key, size_t words) {
-    uint64_t hash = 0;
+    uint64_t hash = 0x2545F4914F6CDD1DULL;
     for (size_t w = 0; w < words; w++) {
-        __uint128_t wide = (__uint128_t)(hash ^ key[w] ^ 0x2545F4914F6CDD1DULL) * 0x9E3779B97F4A7C15ULL;
-        wide = (__uint128_t)((uint64_t)wide ^ (uint64_t)(wide >> 64)) * 0xD6E8FEB86659FD93ULL;
-        hash = (uint64_t)wide ^ (uint64_t)(wide >> 64);
+        hash ^= key[w];
+        hash = (hash ^ hash >> 32) * 0x9E3779B97F4A7C15ULL;
+        hash = (hash ^ hash >> 29) * 0xD6E8FEB86659FD93ULL;
+        hash ^= hash >> 32;
     }
     return hash;
 }
@@ -44,22 +46,20 @@ INLINE size_t home_slot(const Slots *t, const uint64_t *key, size_t words) {
     return hash_key(key, words) >> (__builtin_clzll(t->capacity) + 1);
 }
 
-static void find_owners(const uint64_t *keys, size_t words, size_t count, uint64_t n,
-                        int32_t *restrict threads) {
+VECTORISED static void find_owners(const uint64_t *keys, size_t words, size_t count, uint32_t n,
+                                   int32_t *restrict threads) {
     if (words == 1)
-        for (size_t k = 0; k < count; k++) threads[k] = (uint32_t)hash_key(keys + k, 1) * n >> 32;
+        for (size_t k = 0; k < count; k++) threads[k] = (hash_key(keys + k, 1) & UINT32_MAX) * n >> 32;
     else
         for (size_t k = 0; k < count; k++)
-            threads[k] = (uint32_t)hash_key(keys + k * words, words) * n >> 32;
+            threads[k] = (hash_key(keys + k * words, words) & UINT32_MAX) * n >> 32;
 }
 
 INLINE size_t probe_keys(Slots t, const uint64_t *keys, size_t words, size_t count, int inserting,
                          int64_t *restrict places) {
     size_t added = 0;
-    for (size_t k = 0; k < count; k++) {
-        places[k] = home_slot(&t, keys + k * words, words);
-        if (k < PROBES_AHEAD) __builtin_prefetch(t.slots + places[k] * t.slot_words);
-    }
+    for (size_t k = 0; k < count; k++) places[k] = home_slot(&t, keys + k * words, words);
+    for (size_t k = 0; k < count && k < PROBES_AHEAD; k++) __builtin_prefetch(t.slots + places[k] * t.slot_words);
     for (size_t k = 0; k < count; k++) {
         const uint64_t *key = keys + k * words;
         if (k + PROBES_AHEAD < count) __builtin_prefetch(t.slots + places[k + PROBES_AHEAD] * t.slot_words);
@@ -71,7 +71,7 @@ INLINE size_t probe_keys(Slots t, const uint64_t *keys, size_t words, size_t cou
         }
         size_t at = places[k];
         uint64_t *slot = t.slots + at * t.slot_words;
-        /* One branch for both ends of the search: which of them it will be is a toss-up. */
+        if (same_key(slot, key, words)) continue;
         while (!same_key(slot, key, words) & !is_zero(slot, words)) {
             at = (at + 1) & (t.capacity - 1);
             slot = t.slots + at * t.slot_words;
@@ -87,7 +87,8 @@ INLINE size_t probe_keys(Slots t, const uint64_t *keys, size_t words, size_t cou
 }
 
 /* Find each key's slot, or -1. When `inserting`, there must be room for all of them. */
-static void find_slots(Slots *t, const uint64_t *keys, size_t count, int inserting, int64_t *places) {
+VECTORISED static void find_slots(Slots *t, const uint64_t *keys, size_t count, int inserting,
+                                  int64_t *places) {
     if (t->key_words > 1) t->used += probe_keys(*t, keys, t->key_words, count, inserting, places);
     else if (inserting) t->used += probe_keys(*t, keys, 1, count, 1, places);
     else probe_keys(*t, keys, 1, count, 0, places);

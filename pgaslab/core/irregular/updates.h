@@ -3,7 +3,7 @@
 #include <stdint.h>
 #include <string.h>
 
-enum { AHEAD = 48 };
+enum { AHEAD = 128 };
 
 typedef struct {
     char *target;

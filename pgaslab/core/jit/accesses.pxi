@@ -57,20 +57,6 @@ cdef int64_t native_extent(PyObject* array, int64_t axis) noexcept nogil:
     return descriptor_of(array).axes[axis].extent
 
 
-cdef int64_t part_shape(Descriptor* layout, int64_t pe, int64_t* shape) noexcept nogil:
-    """Find the shape of a PE's part of an array, and give its size."""
-    cdef int64_t thread = pe - layout.owner, size = 1
-    cdef int axis
-    if not layout.tiled:
-        shape[0] = local_extent(&layout.flat, thread) if 0 <= thread < layout.flat.grid else 0
-        return shape[0]
-    for axis in range(layout.ndim - 1, -1, -1):
-        shape[axis] = local_extent(&layout.axes[axis], thread % layout.axes[axis].grid)
-        size *= shape[axis]
-        thread //= layout.axes[axis].grid
-    return size
-
-
 cdef int64_t native_part(PyObject* array, int64_t* shape) except -1 nogil:
     """Give the address of `A.local`, and its shape."""
     cdef Descriptor* layout = descriptor_of(array)

@@ -1,10 +1,12 @@
 # From a list of indices to the owners and places of the elements, with no division in the loop.
 
-cdef extern from "machine.h" nogil:
+cdef extern from "upc/locating.h" nogil:
     ctypedef struct Divisor:
         pass
     Divisor divisor_of(uint64_t value)
     uint64_t quotient(uint64_t number, Divisor divisor)
+    void locate_short(const int64_t* index, size_t count, uint32_t last, uint32_t block,
+                      uint32_t grid, int owner, int32_t* pes, uint64_t* places)
 
 
 cdef void locate_list(Descriptor* array, const int64_t* index, size_t count, int32_t* pes,
@@ -17,6 +19,9 @@ cdef void locate_list(Descriptor* array, const int64_t* index, size_t count, int
         locate_in_tiles(array, index, count, pes, places)
         return
     cdef uint64_t block = array.flat.block, grid = array.flat.grid, last = array.flat.extent - 1
+    if last < INT32_MAX:
+        locate_short(index, count, last, block, grid, array.owner, pes, places)
+        return
     cdef uint64_t at, number, turn
     cdef Divisor by_block = divisor_of(block), by_grid = divisor_of(grid)
     cdef int owner = array.owner
@@ -63,6 +68,41 @@ cdef void locate_in_tiles(Descriptor* array, const int64_t* index, size_t count,
             threads_below *= d.grid
             held_below *= d.even + min(max(d.rest - place * d.block, 0), d.block)
         pes[k], places[k] = array.owner + thread, offset
+
+
+cdef int64_t part_shape(Descriptor* layout, int64_t pe, int64_t* shape) noexcept nogil:
+    """Find the shape of a PE's part of an array, and give its size."""
+    cdef int64_t thread = pe - layout.owner, size = 1
+    cdef int axis
+    if not layout.tiled:
+        shape[0] = local_extent(&layout.flat, thread) if 0 <= thread < layout.flat.grid else 0
+        return shape[0]
+    for axis in range(layout.ndim - 1, -1, -1):
+        shape[axis] = local_extent(&layout.axes[axis], thread % layout.axes[axis].grid)
+        size *= shape[axis]
+        thread //= layout.axes[axis].grid
+    return size
+
+
+cdef bint is_all_marked(Descriptor* array, bint writes) noexcept nogil:
+    """Whether no access could add a mark. A long random list soon brings that about."""
+    cdef int64_t shape[64]
+    cdef size_t nbytes, bits, k
+    cdef Marker* marker
+    cdef int pe
+    for pe in range(job.npes):
+        nbytes = part_shape(array, pe, shape) * array.itemsize
+        marker = marker_of(array.allocation, array.offset, pe, writes) if nbytes else NULL
+        if marker == NULL:
+            continue
+        bits = ((array.offset - array.origin + nbytes - 1) >> marker.shift) // marker.odd + 1
+        bits = min(bits, marker.bits)
+        for k in range(bits // 64):
+            if ~marker.words[k]:
+                return False
+        if bits % 64 and ~marker.words[bits // 64] << (64 - bits % 64):
+            return False
+    return True
 
 
 cdef int announce_element(Descriptor* array, int op, int pe, uint64_t place) except -1 nogil:

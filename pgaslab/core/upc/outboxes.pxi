@@ -48,8 +48,10 @@ def address_updates(Shared array not None, cnp.ndarray index not None, cnp.ndarr
     cdef Marker* marker
     with nogil:
         locate_list(layout, given, count, pes, found)
+        if not trace.transfers or (count >= INDEXED_BATCH // 4 and is_all_marked(layout, True)):
+            count = 0
         memset(markers, 0, job.npes * sizeof(Marker*))
-        for k in range(count if trace.transfers else 0):
+        for k in range(count):
             marker, within = markers[pes[k]], skipped + found[k] * width
             if rarely(marker == NULL):
                 marker = markers[pes[k]] = marker_of(layout.allocation, layout.offset, pes[k], True)

@@ -9,7 +9,7 @@ cdef enum:
     # A larger selection is not gone through again for its excerpts.
     EXCERPTED = 4096
     # Listed elements are located and prefetched so many at a time, which the first cache holds.
-    LISTED = 256
+    LISTED = 512
 
 cdef struct Share:
     # One owner's part in a selection. Offsets are from the start of its window.
@@ -187,7 +187,7 @@ cdef int move_with_transport(Selection* s) except -1 nogil:
 
 
 cdef inline void count_listed(Selection* s, const int32_t* pes, const uint64_t* places,
-                              size_t count) noexcept nogil:
+                              size_t count, bint marking) noexcept nogil:
     """Count and mark listed elements, which the memory fetches meanwhile."""
     cdef size_t base = s.array.offset, origin = s.array.origin, width = s.array.itemsize, offset, k
     cdef bint traced = trace.transfers, mapped = not has_transport()
@@ -208,17 +208,20 @@ cdef inline void count_listed(Selection* s, const int32_t* pes, const uint64_t* 
             share.nbytes += width
             if rarely(offset < share.low or offset >= share.high):
                 share.low, share.high = min(share.low, offset), max(share.high, offset + width)
-        if share.marker != NULL:
+        if marking and share.marker != NULL:
             mark_bytes(share.marker, offset - origin, offset - origin + width)
 
 
 cdef int move_listed(Selection* s, int32_t* pes, uint64_t* places, size_t batch) except -1 nogil:
     """Move rows of one element each, `batch` at a time."""
     cdef size_t done = 0, k
+    cdef bint marking = trace.transfers
     while done < <size_t>s.rows:
         batch = min(batch, s.rows - done)
         locate_list(s.array, s.starts + done, batch, pes, places)
-        count_listed(s, pes, places, batch)
+        if marking and done % INDEXED_BATCH == 0 and s.rows - done >= INDEXED_BATCH // 4:
+            marking = not is_all_marked(s.array, s.putting)
+        count_listed(s, pes, places, batch, marking)
         for k in range(batch if s.observed else 0):
             announce_element(s.array, OP_GET, pes[k], places[k])
         move_indexed(INDEXED_PUT if s.putting else INDEXED_GET, s.array.offset, pes, places, batch,
