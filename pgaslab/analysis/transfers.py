@@ -213,6 +213,8 @@ def _batching(site: _Site, worth: float) -> str:
         return f"They are evenly spaced: {verb} a slice with a step, or use one i{verb}."
     if verb == "get":
         return _for_scattered_gets(events, worth, site.is_shared)
+    if site.is_shared:
+        return "Collect the values and their indices, and assign them with one index array."
     return "Collect the values and their indices for each PE, and put them in one call."
 
 

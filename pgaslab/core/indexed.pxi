@@ -25,7 +25,7 @@ cdef inline void move_element(int how, char* element, char* local, size_t width)
     elif how == INDEXED_PUT:
         copy_element(element, local, width)
     else:
-        copy_element(<char*>&operand, local, width)
+        copy_small(<char*>&operand, local, min(width, sizeof(operand)))
         update_word(how, element, width, operand, 0)
 
 

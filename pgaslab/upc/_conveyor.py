@@ -97,7 +97,7 @@ class Conveyor:
         spans = (-(-size * kind.itemsize // _LINE) * _LINE for kind in kinds[:-1])
         offsets = list(itertools.accumulate(spans, initial=_STARTS))
         outbox, positions = core.outbox(), np.empty(size, np.int64)
-        inbox = [np.empty(min(2 * size, sum(counts)), kind) for kind in dtypes]
+        inbox = [np.empty(min(2 * ROUND, 2 * room, sum(counts)), kind) for kind in dtypes]
         own_starts, ranges = np.tile([me, me + 2], (threads, 1)), np.empty((threads, 2), np.int64)
 
         def pack(start: int, stop: int, starts: NDArray[np.int64], columns: Columns) -> None:

@@ -35,7 +35,8 @@ def _survives(array: NDArray[Any], dtype: np.dtype[Any]) -> bool:
     for start in range(0, array.size, 1 << 16):
         part = _indexing.flat_part(array, start, min(start + (1 << 16), array.size), array.dtype)
         with np.errstate(all="ignore"):
-            back = part.astype(dtype).astype(array.dtype)
+            there = part.astype(dtype)
+            back = (there if array.dtype.kind == "c" else there.real).astype(array.dtype)
         if not np.array_equal(back, part, equal_nan=array.dtype.kind in "fcmM"):
             return False
     return True
@@ -62,7 +63,7 @@ def exactly(given: Any, dtype: np.dtype[Any], name: str) -> NDArray[Any]:
     if array.dtype.kind not in kinds.get(dtype.kind, dtype.kind):
         raise TypeError(f"{name} must be of dtype {dtype}, not {array.dtype}: convert with astype")
     # NumPy calls the cast from int64 to float64 safe.
-    is_safe = array.dtype.kind == dtype.kind and np.can_cast(array.dtype, dtype)
+    is_safe = array.dtype.kind in (dtype.kind, "f") and np.can_cast(array.dtype, dtype)
     if not (is_safe or _survives(array, dtype)):
         raise ValueError(f"{name} has one that does not fit dtype {dtype}")
     return array

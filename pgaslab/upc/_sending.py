@@ -106,14 +106,21 @@ def _deliver(
     dtype: np.dtype[Any],
     shape: tuple[int, ...],
 ) -> NDArray[Any]:
-    arriving, width = _count_arrivals(conveyor, to), math.prod(shape)
-    result: NDArray[Any] = conveyor.attempt(np.empty, (arriving.sum(), *shape), dtype)
+    width = math.prod(shape)
     item = np.dtype(f"V{dtype.itemsize * width}")
-    filled = (np.cumsum(arriving) - arriving).tolist()
 
     def load(start: int, stop: int) -> tuple[NDArray[np.int32], Columns]:
         part = _indexing.flat_part(rows, start * width, stop * width, dtype)
         return np.ascontiguousarray(to[start:stop], np.int32), [part.view(np.uint8).view(item)]
+
+    if 0 < sum(counts) * item.itemsize <= _conveyor.ROUND:
+        # So few items arrive at once and in order, and need not be counted first.
+        arrived = [np.empty(0, item)]
+        conveyor.carry(counts, [item], load, lambda _, sizes, got: arrived.extend(got))
+        return np.ndarray((len(arrived[-1]), *shape), dtype, arrived[-1].view(np.uint8)).copy()
+    arriving = _count_arrivals(conveyor, to)
+    result: NDArray[Any] = conveyor.attempt(np.empty, (arriving.sum(), *shape), dtype)
+    filled = (np.cumsum(arriving) - arriving).tolist()
 
     def unload(first: int, sizes: NDArray[np.int64], columns: Columns) -> None:
         target, at = np.ndarray(len(result), item, result.reshape(-1).view(np.uint8)), 0

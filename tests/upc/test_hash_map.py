@@ -27,6 +27,7 @@ def assert_holds(table, expected):
     assert values.tolist() == [expected[key] for key in keys.tolist()]
 
 
+@pytest.mark.slow
 def test_a_map_is_a_dict_with_the_threads_in_order(me, npes, noise):
     for seed, (key, value) in enumerate(TYPES):
         rng, table, expected = np.random.default_rng(seed), upc.HashMap(key, value), {}
@@ -73,6 +74,7 @@ def test_every_key_works(me, npes):
     assert_holds(words, {"": 2 * npes, "größe": npes})
 
 
+@pytest.mark.slow
 def test_a_map_grows_over_many_rounds_and_shrinks(me, npes):
     count = ROUND + 999
     keys = [np.random.default_rng(t).zipf(1.05, count * (t != 1)) << 20 for t in range(npes)]
@@ -89,6 +91,7 @@ def test_a_map_grows_over_many_rounds_and_shrinks(me, npes):
     assert_holds(table, {})
 
 
+@pytest.mark.slow
 def test_frequent_keys_are_counted_with_the_rare_ones_that_follow(me, npes):
     keys = np.r_[np.arange(40_000) % 5, np.arange(20_000 * me + 7)]
     table, counts = upc.HashMap("i4", "u2"), Counter()
@@ -121,6 +124,7 @@ def test_what_does_not_fit_is_refused_and_changes_nothing(me, npes):
 
 @pytest.mark.shared_memory
 @pytest.mark.parametrize("npes", [3])
+@pytest.mark.slow
 def test_regular_keys_are_spread_evenly(me, npes):
     table = upc.HashMap("u8", "i8")
     for step in [1, 3, 1000, *(1 << shift for shift in range(4, 52, 4)), 0x9E3779B97F4A7C15]:
@@ -130,6 +134,7 @@ def test_regular_keys_are_spread_evenly(me, npes):
 
 @pytest.mark.shared_memory
 @pytest.mark.parametrize("npes", [2])
+@pytest.mark.slow
 def test_memory_goes_with_the_entries_and_with_the_map(me):
     keys, table = np.arange(100_000), upc.HashMap()
     tracemalloc.start()

@@ -73,6 +73,7 @@ def assert_holds(array, expected):
     upc.barrier()
 
 
+@pytest.mark.slow
 def test_at_is_numpys_with_the_threads_in_order(me, npes, noise, reach):
     for seed, (name, dtype) in enumerate(CASES[:: 1 if reach == "shared" else 5]):
         ufunc, rng = getattr(np, name), np.random.default_rng([seed, npes])
@@ -116,6 +117,7 @@ def test_values_of_another_type_are_applied_as_numpy_does(me, npes):
     assert_holds(array, expected)
 
 
+@pytest.mark.slow
 def test_one_sided_indexing_is_numpys(me, npes, noise, laps):
     for seed in range(laps(120)):
         rng = np.random.default_rng([seed, npes])
@@ -167,6 +169,7 @@ def test_take_and_put_are_numpys(me, npes, noise, laps):
         assert_holds(array, expected)
 
 
+@pytest.mark.slow
 def test_many_rounds_with_skewed_indices_and_an_empty_thread(me, npes):
     size, count = 1001, 2 * ROUND + 77
     rngs = [np.random.default_rng(thread) for thread in range(npes)]
@@ -188,6 +191,7 @@ def test_many_rounds_with_skewed_indices_and_an_empty_thread(me, npes):
         assert np.array_equal(counts[np.unique(everyone)], expected[np.unique(everyone)])
 
 
+@pytest.mark.slow
 def test_elements_wider_than_a_packet_are_listed_too(me, npes):
     array = upc.shared(2 * npes, "S9000")
     index = [2 * npes - 1, 1, 0, 1]
@@ -197,6 +201,7 @@ def test_elements_wider_than_a_packet_are_listed_too(me, npes):
     assert np.take(array, index).tolist() == [x * 9000 for x in (last, b"d", b"c", b"d")]
 
 
+@pytest.mark.slow
 def test_an_index_or_value_that_is_part_of_the_array_is_read_first(me, npes):
     size = npes * (ROUND + 9)
     expected = np.arange(size)[::-1].copy()
@@ -238,6 +243,7 @@ def test_a_bad_argument_on_one_thread_changes_nothing(me, npes):
     assert_holds(array, np.zeros((4, 3), "i8"))
 
 
+@pytest.mark.slow
 def test_an_owners_failure_reaches_every_thread(me):
     array = upc.shared(4, "i8")
     with pytest.raises(ValueError, match="negative integer powers"):
@@ -245,6 +251,7 @@ def test_an_owners_failure_reaches_every_thread(me):
     assert upc.all_send([me], me).tolist() == [me]
 
 
+@pytest.mark.slow
 def test_all_send_gives_the_items_by_sender_and_in_order(me, npes, noise):
     many = ROUND + 1000
     cases = [("i8", (), many), (RECORD, (), 50), ("f4", (3, 2), 50), ("u1", (300_000,), 20)]
@@ -274,6 +281,7 @@ def test_all_send_finds_a_type_that_holds_every_threads_items(me, npes):
 
 @pytest.mark.shared_memory
 @pytest.mark.parametrize("npes", [2])
+@pytest.mark.slow
 def test_buffers_do_not_grow_with_the_input(me):
     array, table = upc.shared((64, 8), "f8"), upc.HashMap("i8", "i8")
     index = np.broadcast_to(np.int32(-3), 1 << 21)
