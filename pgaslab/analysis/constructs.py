@@ -141,7 +141,10 @@ CONSTRUCTS: dict[Op, tuple[Kind, str]] = {
     Op.ARRAY_MATMUL: (Kind.COLLECTIVE, "`A @ B`, `np.dot`"),
     Op.ARRAY_COPY: (Kind.COLLECTIVE, "`C[:] = A`, `A.T`, `A.redistribute` and the like"),
     Op.ARRAY_HALO: (Kind.COLLECTIVE, "`A.with_halo`"),
-    Op.ARRAY_STEP: (Kind.COLLECTIVE, "the transfers and later waits of those seven"),
+    Op.ARRAY_STEP: (
+        Kind.COLLECTIVE,
+        "the transfers and later waits of those seven, and of the irregular operations",
+    ),
     Op.PRIVATE_COPY: (Kind.MEMORY, "any other NumPy function of a whole shared array"),
     Op.START: (Kind.BOOKKEEPING, "the run's start"),
     Op.END: (Kind.BARRIER, "the run's end"),

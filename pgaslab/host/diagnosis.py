@@ -31,6 +31,7 @@ _ON_WHOLE_ARRAYS = {
     Op.ARRAY_HALO: "with_halo() on",
     Op.ARRAY_STEP: "an operation on",
 }
+_IRREGULAR = {Op.UPC_ALL_SEND, Op.UPC_AT, Op.UPC_TAKE, Op.UPC_PUT, Op.UPC_HASH_MAP}
 _LOCKINGS = (Op.SET_LOCK, Op.UPC_LOCK)
 _UPC_BARRIERS = (Op.UPC_BARRIER, Op.UPC_WAIT)
 
@@ -84,6 +85,10 @@ class _Snapshot:
 
     def cure_for_lone_thread(self, calls: dict[int, Call]) -> str:
         """Give a sentence if some threads are in a whole-array operation that others left out."""
+        if irregular := _IRREGULAR & {call.op for call in calls.values()}:
+            alone = " One that works alone reads and assigns to `A[index]`."
+            has_index = irregular & {Op.UPC_TAKE, Op.UPC_PUT}
+            return "\nA thread that has nothing to give passes []." + (alone if has_index else "")
         call = next((call for call in calls.values() if call.op in _ON_WHOLE_ARRAYS), None)
         if call is None:
             return ""
@@ -270,6 +275,11 @@ def _mismatch(snapshot: _Snapshot, sides: list[list[int]], calls: dict[int, Call
         cure = (
             "Every thread must do the same to the same arrays, and a private operand must be equal "
             "on all.\nFor values of its own, a thread works on its part, as in `A.local *= me + 1`."
+        )
+    elif ops & _IRREGULAR:
+        what, cure = (
+            "an irregular operation",
+            "Every thread must do the same to the same array or map.",
         )
     else:
         what, cure = "a collective's arguments", "Every PE must pass the same arguments."

@@ -23,7 +23,7 @@ from pgaslab.records import MAX_PES, OUTBOX_BYTES, Op
 from pgaslab.upc import _lockstep
 from pgaslab.upc._protocols import is_whole
 
-_Offer = TypeVar("_Offer")
+_Result = TypeVar("_Result")
 Columns = Sequence[NDArray[Any]]
 
 #: The most items that a thread sends in one round, and the most bytes of one item.
@@ -37,15 +37,28 @@ _RAISED = (IndexError, OverflowError, FloatingPointError, TypeError, ValueError,
 class Conveyor:
     """One call of an irregular operation. If a step fails on one thread, all threads raise."""
 
-    def __init__(self, op: Op, key: Any) -> None:
-        self._op, self._key, self._rounds = op, key, 0
+    def __init__(self, op: Op, key: Any, allocation: int) -> None:
+        self._op, self._key, self._allocation, self._rounds = op, key, allocation, 0
         self._failure: Exception | None = None
-        #: The payload that has come from each thread.
-        self.received = np.zeros(core.n_pes(), np.int64)
+        #: The payload that has come from each thread, and the ticks spent in waits and transfers.
+        self.received, self.ticks = np.zeros(core.n_pes(), np.int64), 0
+        #: Payload that the thread has read for itself, whose deliveries the core has recorded.
+        self.taken = 0
 
-    def agree(self, check: Callable[[], _Offer]) -> list[_Offer]:
+    def agree(self, check: Callable[[], _Result]) -> list[_Result]:
         """Check this thread's arguments, wait for all, and give what each one's check returned."""
-        return self.meet(self.attempt(check), "Nothing has been changed or sent")
+        offer, start = self.attempt(check), core.now()
+        offers = self.meet(offer, "Nothing has been changed or sent")
+        core.record_call(self._op, start, self._allocation)
+        self.ticks = 0
+        return offers
+
+    def timed(self, step: Callable[..., _Result], *arguments: Any, **options: Any) -> _Result:
+        """Take a step that the profile is to count as waiting or moving data, and not as work."""
+        start = core.now()
+        result = step(*arguments, **options)
+        self.ticks += core.now() - start
+        return result
 
     def attempt(self, step: Callable[..., Any], *arguments: Any) -> Any:
         """Take a step, unless one has failed. The thread goes on serving, and raises in `meet`."""
@@ -61,7 +74,7 @@ class Conveyor:
         if failure is not None:
             kind = next((kind for kind in _RAISED if isinstance(failure, kind)), RuntimeError)
             told = kind, str(failure)
-        replies = _lockstep.gather(self._op, self._key, (offer, told))
+        replies = self.timed(_lockstep.gather, self._op, self._key, (offer, told), self._allocation)
         if failure is not None:
             try:
                 raise failure
@@ -115,16 +128,18 @@ class Conveyor:
             if (stop := min(start + size, counts[me])) > start:
                 self.attempt(pack, start, stop, starts, columns)
             self._end_round()
-            core.move_outboxes(False, 0, own_starts, [(half, ranges)])
+            self.timed(core.move_outboxes, False, 0, own_starts, [(half, ranges)])
             sizes = ranges[:, 1] - ranges[:, 0]
             self.received += sizes * sum(kind.itemsize for kind in dtypes)
             for first, end, total in _batches(sizes.tolist(), len(inbox[0])):
                 items = [column[:total] for column in inbox]
                 wanted = ranges[first:end]
-                core.move_outboxes(False, first, wanted, list(zip(places, items, strict=False)))
+                self.timed(
+                    core.move_outboxes, False, first, wanted, list(zip(places, items, strict=False))
+                )
                 if replies := self.attempt(unload, first, sizes[first:end], items):
                     back = zip(places[len(dtypes) :], replies, strict=True)
-                    core.move_outboxes(True, first, wanted, list(back))
+                    self.timed(core.move_outboxes, True, first, wanted, list(back))
             if collect is not None:
                 self._end_round()
                 self.received += np.diff(starts) * sum(kind.itemsize for kind in reply_dtypes)
@@ -132,7 +147,7 @@ class Conveyor:
                     self.attempt(collect, start, positions[: stop - start], columns[len(dtypes) :])
 
     def _end_round(self) -> None:
-        core.world_group.allgather(self._op, b"", digest=zlib.crc32(b"round"))
+        self.timed(core.world_group.allgather, self._op, b"", digest=zlib.crc32(b"round"))
 
 
 def _echo(kind: type[Exception], message: str) -> Exception:
@@ -156,12 +171,18 @@ def _batches(sizes: list[int], room: int) -> Iterator[tuple[int, int, int]]:
 
 @contextmanager
 def conveyor(op: Op, key: Any = None, allocation: int = 0) -> Iterator[Conveyor]:
-    """Record the block as one collective call, on whose `key` the threads must agree."""
-    with _lockstep.collective(op, allocation) as event:
-        made = Conveyor(op, key)
+    """Make one call, on whose `key` the threads must agree. The block begins with `agree`.
+
+    That is recorded as `op`, and all later waits and transfers as one step at the end.
+    """
+    made, before = Conveyor(op, key, allocation), core.set_inside_collective(op)
+    try:
         yield made
-        event.nbytes = int(made.received.sum())
-        core.record_deliveries(op, allocation, made.received.tolist())
+    finally:
+        core.set_inside_collective(before)
+    core.record_deliveries(op, allocation, made.received.tolist())
+    nbytes = made.taken + int(made.received.sum())
+    core.record_call(Op.ARRAY_STEP, core.now() - made.ticks, allocation, nbytes)
 
 
 def own(value: Any, name: str) -> Any:

@@ -100,18 +100,17 @@ def take(
 
     if not is_whole(a):
         return NotImplemented
-    op, allocation = Op.UPC_TAKE, a._whole.room.allocation
-    with _lockstep.collective(op, allocation) as event:
-        _lockstep.gather(op, allocation)
-        with _lockstep.checked_as_collective(op):
-            failures: list[Exception] = []
+    allocation, failures = a._whole.room.allocation, []
+    with _conveyor.conveyor(Op.UPC_TAKE, None, allocation) as conveyor:
+        conveyor.agree(lambda: None)
+        with _lockstep.checked_as_collective(Op.UPC_TAKE):
             try:
-                taken = read()
-                event.nbytes = taken.nbytes
+                taken = conveyor.timed(read)
+                conveyor.taken = taken.nbytes
             except Exception as error:
                 # The other threads have their elements, and only wait for this one.
                 failures.append(error)
-            _lockstep.gather(op, allocation)
+            conveyor.meet()
     if failures:
         raise failures.pop()
     return taken
@@ -197,7 +196,7 @@ def _update(
         else:
             ufunc.at(part, places, *[values][: ufunc.nin - 1])
 
-    with _conveyor.conveyor(op, (allocation, name), allocation) as conveyor:
+    with _conveyor.conveyor(op, name, allocation) as conveyor:
         offers = conveyor.agree(offer)
         operands = dict.fromkeys(offer[1:] for offer in offers if offer[0])
         dtypes = dict.fromkeys(kind for kind, _ in operands) or [array.dtype]

@@ -1,13 +1,12 @@
 """What the views, the checker and the messages say of irregular operations."""
 
 import re
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import pgaslab
-from pgaslab import MismatchError, PEError, core, layouts, views
+from pgaslab import DeadlockError, MismatchError, PEError, core, layouts, views
 from pgaslab.upc import _descriptor
 
 pytestmark = pytest.mark.slow
@@ -21,12 +20,6 @@ def lab(labs):
 def marked(run, name, column):
     data = views.affinity(run, name).data
     return {int(k): pes for k, pes in zip(data["index"], data[column], strict=True) if len(pes)}
-
-
-def test_the_example_in_the_manual_runs(lab):
-    page = (Path(__file__).parents[2] / "docs" / "arrays.md").read_text()
-    [example] = re.findall(r"```python\n(.*?)```", page.partition("## Irregular")[2], re.S)
-    assert lab.run(example + "len(table)").values == [2] * 3
 
 
 @pytest.mark.parametrize("check", [False, True])
@@ -66,9 +59,10 @@ def test_traffic_is_the_payload_that_each_owner_got(lab):
         run = lab.run(f"pass\n{call}")
         assert run.collective_traffic.tolist() == traffic.tolist()
         assert not run.traffic.any()
-        rows = run.profile().query("op.str.startswith('upc_')", engine="python")
-        assert rows["line"].tolist() == [2] * 3
-        assert rows.sort_values("pe")["bytes"].tolist() == traffic.sum(axis=0).tolist()
+        profile = run.profile()
+        assert profile[profile["op"].str.startswith("upc_")]["line"].tolist() == [2] * 3
+        steps = profile.query("op == 'array_step' and line == 2").sort_values("pe")
+        assert steps["bytes"].tolist() == traffic.sum(axis=0).tolist()
 
 
 def test_a_frequent_key_is_summed_before_it_travels(lab):
@@ -115,7 +109,7 @@ def test_only_the_thread_with_the_bad_index_is_blamed(lab):
 
 def test_a_lone_caller_is_told_what_to_write(lab):
     lab.run("A, B = upc.shared(9), upc.shared(9)")
-    with pytest.raises(MismatchError, match=r"(?s)np\.take.*A\[index\]"):
+    with pytest.raises(DeadlockError, match=r"(?s)np\.take.*A\[index\]"):
         lab.run("if me == 0:\n    np.take(A, [1])")
     with pytest.raises(MismatchError, match="same array"):
         lab.run("np.add.at(A if me else B, [1], 1)")

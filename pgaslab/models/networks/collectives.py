@@ -20,15 +20,15 @@ _BARRIERS = (Op.BARRIER_ALL, Op.SYNC_ALL, Op.SYNC, Op.UPC_BARRIER, Op.TEAM_DESTR
 _MEETINGS = tuple(op for op in Op if op.name.startswith("ARRAY_"))
 _REDUCTIONS = (Op.REDUCE, Op.ALLREDUCE, Op.SUM_INSCAN, Op.SUM_EXSCAN)
 #: In these each member ends with a piece from every member.
-_GATHERS: tuple[Op, ...] = (
+_GATHERS = (
     Op.COLLECT,
     Op.ALLGATHER,
     Op.FCOLLECT,
     Op.ALLTOALL,
     Op.UPC_ALL_GATHER_ALL,
     Op.UPC_ALL_EXCHANGE,
+    Op.ARRAY_STEP,
 )
-_GATHERS += (Op.UPC_ALL_SEND, Op.UPC_AT, Op.UPC_TAKE, Op.UPC_PUT, Op.UPC_HASH_MAP, Op.ARRAY_STEP)
 
 
 class Member(NamedTuple):
