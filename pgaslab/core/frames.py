@@ -24,6 +24,8 @@ OURS = (_PACKAGE, "<frozen ", contextlib.__file__, mixins.__file__)
 #: The example programs are read and profiled like the user's own. So are the benchmarks' loops,
 #: whose calls would otherwise pay for a walk up the stack that a user's never take.
 KERNELS = (_PACKAGE + "kernels" + os.sep, _PACKAGE + "probes" + os.sep)
+#: What starts a run on a lab's PE. Its callers are ipyparallel's.
+SERVICE = os.path.join(_PACKAGE, "engine", "service.py")
 _LIBRARIES = (
     os.path.dirname(os.__file__) + os.sep,
     f"{os.sep}site-packages{os.sep}",

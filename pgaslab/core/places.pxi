@@ -27,6 +27,7 @@ cdef struct CallSite:
     PyObject* code
     int offset
     Place place
+    bint is_outermost  # no frame beyond it can be the user's
 
 cdef struct CSite:
     void* caller
@@ -75,7 +76,7 @@ cdef inline CallSite* find_call_site(PyObject* code, int offset) noexcept:
     return &call_sites[slot]
 
 
-cdef Place add_call_site(PyFrameObject* frame, PyObject* code, int offset) noexcept:
+cdef CallSite* add_call_site(PyFrameObject* frame, PyObject* code, int offset) noexcept:
     global call_sites_used
     cdef Place place = Place(0, 0)
     name = (<object>code).co_filename
@@ -85,9 +86,10 @@ cdef Place add_call_site(PyFrameObject* frame, PyObject* code, int offset) noexc
     if call_sites_used >= CALL_SITES // 2:
         forget_call_sites()
     Py_XINCREF(code)
-    find_call_site(code, offset)[0] = CallSite(code, offset, place)
+    cdef CallSite* site = find_call_site(code, offset)
+    site[0] = CallSite(code, offset, place, name == frames.SERVICE)
     call_sites_used += 1
-    return place
+    return site
 
 
 cdef Place c_place() noexcept:
@@ -120,8 +122,10 @@ cdef inline Place calling_place() noexcept:
         Py_XDECREF(code)
         offset = PyFrame_GetLasti(frame)
         site = find_call_site(code, offset)
-        place = site.place if site.code != NULL else add_call_site(frame, code, offset)
-        if place.line:
+        if rarely(site.code == NULL):
+            site = add_call_site(frame, code, offset)
+        place = site.place
+        if place.line or site.is_outermost:
             break
         frame = PyFrame_GetBack(frame)
         Py_XDECREF(<PyObject*>frame)

@@ -88,6 +88,10 @@ def _number(entry: DIE) -> np.dtype[Any]:
     return np.dtype(f"V{size}")
 
 
+def _nbytes(held: CType) -> int:
+    return 0 if held.dtype is None else held.dtype.itemsize * math.prod(held.shape)
+
+
 class Types:
     """Translates each type once."""
 
@@ -105,8 +109,7 @@ class Types:
 
     def size(self, entry: DIE) -> int:
         """Give the bytes of the type that an entry is."""
-        held = self._translate(entry, False)
-        return 0 if held.dtype is None else held.dtype.itemsize * math.prod(held.shape)
+        return _nbytes(self._translate(entry, False))
 
     def _translate(self, entry: DIE, follow: bool) -> CType:
         tag, name = entry.tag, value(entry, "name", "")
@@ -136,12 +139,13 @@ class Types:
         size = value(entry, "byte_size", 0)
         if not 0 < size < 2**31:
             return None
-        fields = {}
-        for name, member, offset in members(entry):
-            # A member may point to the struct itself.
-            held = self.of(member, follow=False)
-            if held.dtype is not None and all(held.shape):
-                fields[name] = (held.dtype, held.shape), offset
+        # A member may point to the struct itself.
+        typed = [(at, self.of(member, follow=False), name) for name, member, at in members(entry)]
+        fields, end = {}, 0
+        # NumPy cannot store fields that overlap, so a union is its largest member.
+        for at, held, name in sorted(typed, key=lambda each: (each[0], -_nbytes(each[1]))):
+            if _nbytes(held) and at >= end:
+                fields[name], end = ((held.dtype, held.shape), at), at + _nbytes(held)
         if not fields:
             return np.dtype(f"V{size}")
         formats, offsets = map(list, zip(*fields.values(), strict=True))

@@ -4,6 +4,9 @@ All the cases are functions of one program, which is built once with `BAD` and o
 lines that a case's one finding must name end in `//`.
 """
 
+import subprocess
+import sys
+
 import pytest
 
 pytestmark = [pytest.mark.linux, pytest.mark.slow]
@@ -324,3 +327,42 @@ def test_a_kernel_races_with_python_and_one_without_hooks_is_reported(labs):
     lab.run("int calls;\nvoid fill(long *to, int n) { while (n--) to[n] = calls++; }", lang="c")
     blind = lab.run(cell.format("shmem.barrier_all()"), check=True)
     assert not blind.findings and "no hooks" in blind.unseen[0]
+
+
+def test_an_access_in_a_template_of_the_library_has_the_users_line(labs):
+    text = """\
+#include <algorithm>
+#include <shmem.h>
+namespace app { long data[8]; }
+int main() {
+    shmem_init();
+    std::fill(app::data, app::data + 8, 3L);
+    shmem_long_p(&app::data[2], 1, 1 - shmem_my_pe());
+    shmem_finalize();
+}
+"""
+    run = labs(2).run(text, lang="c++", check=True)
+    assert [(sorted(each.lines), each.variable) for each in run.findings] == [([6, 7], "data")]
+    assert run.complete
+
+
+def test_a_linked_program_is_checked_and_a_foreign_object_is_reported(tmp_path):
+    (tmp_path / "part.c").write_text("long time;\nvoid set(void) { time = 1; }\n")
+    (tmp_path / "main.c").write_text(
+        "#include <shmem.h>\nextern long time; void set(void);\n"
+        "int main(void) { shmem_init(); set();\n"
+        "shmem_long_g(&time, 1 - shmem_my_pe()); shmem_finalize(); }\n"
+    )
+
+    def call(*words):
+        return subprocess.run(words, cwd=tmp_path, capture_output=True, text=True)
+
+    def report(compiler):
+        assert call(*compiler, "-O2", "-fPIC", "-c", "part.c").returncode == 0
+        assert call(*ours, "cc", "-O2", "main.c", "part.o").returncode == 0
+        return " ".join(call(*ours, "run", "-n", "2", "--check", "./a.out").stderr.split())
+
+    ours = [sys.executable, "-m", "pgaslab"]
+    seen = report([*ours, "cc"])
+    assert "write at part.c, line 2 races with PE 1's get of time on PE 0 at main.c, line 4" in seen
+    assert "no hooks to part.c" in report(["gcc"])

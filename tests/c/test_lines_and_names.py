@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import pgaslab
-from pgaslab import DeadlockError, MismatchError, PEError
+from pgaslab import DeadlockError, MismatchError, PECrashError, PEError
 
 pytestmark = [pytest.mark.linux, pytest.mark.slow]
 
@@ -55,6 +55,7 @@ def test_events_have_their_lines_and_variables_their_names(labs, compiler, tmp_p
             ["other::grid", 17, 0],
             ["rows", 18, 56],
         ]
+    assert len({*run.events["file"]} - {""}) == 1
     assert run.phases.query("pe == 0")["line"].tolist()[:3] == [11, 7, 21]
     heap = lab.heap().set_index("name")
     assert heap.loc[
@@ -168,6 +169,30 @@ def test_watching_marks_plain_reads_and_writes(labs):
     assert trace.marks.watched and not trace.marks.missed
 
 
+def test_each_step_shows_the_globals_as_its_phase_left_them(labs):
+    lab = labs(2)
+    body = "for (int k = 1; k < 3; k++) shmem_long_p(&lock, k + 10*me, !me), shmem_barrier_all();"
+    future = lab.submit(program(body), lang="c", step=True)
+    seen, held = [], future.wait(60)
+    while held:
+        seen.append(lab.get("lock").tolist())
+        held = future.step(60)
+    assert seen == [[0, 0], [11, 1], [12, 2], [12, 2]]
+
+
+def test_shaking_shows_a_missing_fence(labs):
+    body = """\
+if (me == 0) { shmem_long_p(x[0], 7, 1); FENCE; shmem_int_atomic_set(&box.flag, 1, 1); }
+if (me == 1) { shmem_int_wait_until(&box.flag, SHMEM_CMP_EQ, 1); x[1][0] = x[0][0]; }"""
+
+    def seen(fence, seed):
+        labs(2).run(program(body), lang="c", cflags=[f"-DFENCE={fence}"], shake=seed)
+        return labs(2).get("x", pe=1)[1, 0]
+
+    assert any(seen("", seed) == 0 for seed in range(40))
+    assert seen("shmem_fence()", 1) == 7
+
+
 CRASHES = """\
 #include <shmem.h>
 #include <stdio.h>
@@ -219,3 +244,10 @@ def test_a_crash_names_its_pe_and_line(crashing, line, name, cause):
     assert f"PE 1 was killed by {name}" in done.stderr
     assert f"crash.c, line {line}{cause}" in done.stderr
     assert "last words" in done.stdout
+
+
+def test_a_crash_in_a_lab_names_its_line_and_leaves_the_globals(labs):
+    lab = labs(2)
+    with pytest.raises(PECrashError, match=r"PE 1 .*SIGSEGV.*, line 8: it used a null pointer"):
+        lab.run(program("x[1][3] = 5;\nif (me) *(volatile int *)0 = 1;"), lang="c")
+    assert lab.get("x", pe=1)[1, 3] == 5

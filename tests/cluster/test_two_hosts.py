@@ -90,6 +90,21 @@ with lock: shmem.p(total, shmem.g(total, 3) + seen, 3)""")
     assert cell("[each.lines for each in run.findings], run.complete").value == (lines, True)
 
 
+def test_the_checker_sees_the_loads_of_c_on_every_host(cell):
+    cell("""%%spmd --lang c --check --out run
+#include <shmem.h>
+long inbox[4], copy;
+int main(void) {
+    shmem_init();
+    if (shmem_my_pe() == 0) shmem_long_p(&inbox[2], 1, 3);
+    shmem_sync_all();
+    copy = inbox[2];
+}""")
+    (message,) = cell("[each.message for each in run.findings]").value
+    assert "put at line 6 is not complete when PE 3 reads inbox[2] at line 8" in message
+    assert "call shmem_quiet()" in message
+
+
 def test_the_heap_magics_reach_every_host(cell):
     cell("%%spmd\ny = shmem.zeros(4, 'i8')")
     cell("%shmem_put y[1:3], [7, 8], pe=3")

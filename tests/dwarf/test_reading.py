@@ -26,8 +26,8 @@ MAIN = """\
 #include "part.h"
 #define TWICE() do { mark(__LINE__); mark(__LINE__); } while (0)
 typedef struct node { char tag; double at[3]; struct node *next; unsigned bits : 3;
-                      struct { short inner; }; } node;
-node nodes[2][3] = {[1][2] = {'x', {1, 2, 3}, 0, 1, {7}}};
+                      union { char less; short inner; }; } node;
+node nodes[2][3] = {[1][2] = {'x', {1, 2, 3}, 0, 1, {.inner = 7}}};
 volatile long flag = -5;
 double complex z = 1 + 2 * I;
 enum colour { RED, BLUE } colour = BLUE;

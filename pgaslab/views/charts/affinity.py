@@ -36,7 +36,7 @@ from pgaslab.views.charts.grid import Grid, Integers, cut, memory_order, pick, r
 from pgaslab.views.charts.owners import LAYERS, draw_shared
 from pgaslab.views.charts.shades import RAMP, format_values, shade
 from pgaslab.views.charts.tiles import READ, VALUES, WRITTEN, Tiles
-from pgaslab.views.charts.words import name_elements, name_shape, pe_keys, quote
+from pgaslab.views.charts.words import name_dtype, name_elements, name_shape, pe_keys, quote
 from pgaslab.views.source import Tables
 
 #: Limits for all PEs together, which keep a frame quick to make, send and draw.
@@ -168,7 +168,7 @@ def draw(tables: Tables, choice: str | None) -> Frame:
     size = format_size(math.prod(array.shape) * array.dtype.itemsize)
     frame = Frame(
         title=f"Affinity of {array.name}",
-        summary=f"Each PE has {name_shape(array.shape)} {array.dtype} ({size}). "
+        summary=f"Each PE has {name_shape(array.shape)} {name_dtype(array.dtype)} ({size}). "
         + _access_counts(tables, block),
         table=lambda: _table(chart),
         layers={

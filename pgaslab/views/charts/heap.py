@@ -14,7 +14,7 @@ from pgaslab.colours import pe_colour
 from pgaslab.telemetry.tables import Allocation
 from pgaslab.units import counted, format_size
 from pgaslab.views.chart import Axis, Chart, Columns, Frame, Layer, labels_on, note_if, tint
-from pgaslab.views.charts.words import name_shape, pe_axis, rows_height
+from pgaslab.views.charts.words import name_dtype, name_shape, pe_axis, rows_height
 from pgaslab.views.narrowing import allocations_of
 from pgaslab.views.source import Tables
 
@@ -96,7 +96,8 @@ def lay_out(ranked: list[Allocation], n: int, top: float = 0.1) -> tuple[HeapRow
 
 def _describe(block: Allocation) -> str:
     array = block.array
-    return f"{array.name}: {name_shape(array.shape)} {array.dtype} ({format_size(block.nbytes)})"
+    size = format_size(block.nbytes)
+    return f"{array.name}: {name_shape(array.shape)} {name_dtype(array.dtype)} ({size})"
 
 
 def draw(tables: Tables, choice: str | None) -> Frame:

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
 
 from pgaslab.colours import pe_colour
 from pgaslab.markup import shortened
@@ -40,6 +43,13 @@ def pe_keys(pes: list[int], noun: str = "PE") -> tuple[Key, ...]:
 
 def name_elements(name: str, indices: Iterable[tuple[int, ...]]) -> list[str]:
     return [f"{name}[{', '.join(map(str, at))}]" if at else name for at in indices]
+
+
+def name_dtype(dtype: np.dtype[Any]) -> str:
+    """A record with padding, as a C struct, would print with all its offsets."""
+    if dtype.names and str(dtype).startswith("{"):
+        return f"{{{shortened(', '.join(dtype.names), 60)}}}"
+    return str(dtype)
 
 
 def name_shape(shape: tuple[int, ...]) -> str:
