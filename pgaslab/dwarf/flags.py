@@ -11,6 +11,8 @@ def compile_flags(is_clang: bool, observed: bool) -> list[str]:
     flags = ["-g", "-fno-optimize-sibling-calls", "-fasynchronous-unwind-tables", "-fno-lto"]
     if not is_clang:
         flags += ["-fno-crossjumping", "-fno-tree-tail-merge", "-fno-ipa-icf"]
+        # The lab may read a static that the program only writes.
+        flags.append("-fno-ipa-reference-addressable")
     # A large array on the stack then meets the stack's end, and does not jump over it.
     if not is_clang or platform.machine() == "x86_64":
         flags.append("-fstack-clash-protection")

@@ -16,7 +16,9 @@ from pgaslab.dwarf.types import Types, value
 from pgaslab.dwarf.variables import read_globals, read_pointers
 
 #: The files that the compiler links into everything.
-_START_UP = re.compile(r"crt(stuff|begin|end|i|n|fastmath)S?\.[co]|<artificial>|pgaslab\.c|")
+_START_UP = re.compile(
+    r"crt(stuff|begin|end|i|n|fastmath)S?\.[co]|offloadstuff\.c|<artificial>|pgaslab\.c|"
+)
 #: The members of C++'s own library, where that is linked in.
 _CXX_MEMBERS = re.compile(r".*\.(o|cc)|cp-demangle\.c")
 #: The libraries whose routines have hooks, where they touch the caller's memory.

@@ -34,7 +34,7 @@ class _Line:
         self._magic, self._names = magic, {"np": np, **shell.user_ns, **(local_ns or {})}
         keys = ("pe",) if magic == "get" else ("pe", "origin")
         # A C static may be named as `main::count`, and any name may be quoted.
-        line = re.sub(r"^([^\[\"']*?)([A-Za-z_][\w.]*::\w+)", r'\1"\2"', line)
+        line = re.sub(r"^(\s*(?:'\w+',\s*)?)([\w.]+::\w+)", r'\1"\2"', line)
         try:
             call = ast.parse(f"_({line}\n)", mode="eval").body
         except SyntaxError as error:
