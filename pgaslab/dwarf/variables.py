@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import math
 import os
 import re
@@ -77,24 +78,23 @@ class _Scopes:
     """Finds the variable that a name means on a line of one unit."""
 
     def __init__(self, unit: Unit) -> None:
-        self._unit = unit
-        self._variables: dict[str, list[DIE]] = defaultdict(list)
+        self._heads = {file: sorted(heads) for file, heads in unit.heads.items()}
+        self._globals: dict[str, DIE] = {}
+        #: By file and name, and then by line.
+        self._locals: dict[tuple[str, str], dict[int, DIE]] = defaultdict(dict)
         for entry in unit.entries:
-            if entry.tag in ("DW_TAG_variable", "DW_TAG_formal_parameter"):
-                self._variables[value(entry, "name", "")].append(entry)
+            if entry.tag not in ("DW_TAG_variable", "DW_TAG_formal_parameter"):
+                continue
+            if _function_of(entry) is None:
+                self._globals.setdefault(value(entry, "name", ""), entry)
+            elif site := unit.declared(entry):
+                self._locals[site.file, value(entry, "name", "")].setdefault(site.line, entry)
 
     def find(self, name: str, file: str, line: int) -> DIE | None:
-        first = max((at for at, _ in self._unit.heads.get(file, ()) if at <= line), default=line)
-        best, found = -1, None
-        for entry in self._variables.get(name, ()):
-            site, rank = self._unit.declared(entry), -1
-            if _function_of(entry) is None:
-                rank = 0
-            elif site and site.file == file and first <= site.line <= line:
-                rank = site.line
-            if rank > best:
-                best, found = rank, entry
-        return found
+        heads, declared = self._heads.get(file, []), self._locals[file, name]
+        after = bisect.bisect_right(heads, line, key=lambda head: head[0])
+        lines = range(line, heads[after - 1][0] - 1 if after else line, -1)
+        return next((declared[at] for at in lines if at in declared), self._globals.get(name))
 
 
 def _pointed_to(target: str, variable: DIE | None, types: Types) -> CType | None:
