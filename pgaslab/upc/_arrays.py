@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import os
 from collections.abc import Iterator
@@ -33,6 +34,12 @@ class Whole:
     layout: Layout
     room: Variable
     storage: NDArray[Any]
+
+    @functools.cached_property
+    def part(self) -> NDArray[Any]:
+        """This thread's elements, without the padding."""
+        shape = layouts.local_shape(self.layout, core.my_pe())
+        return self.storage[: math.prod(shape)].reshape(shape)
 
 
 @dataclass(frozen=True, repr=False)
@@ -126,11 +133,10 @@ class SharedArray(core.Shared, ArrayMethods):
         Accesses through it cost what private ones do, and are relaxed and not recorded.
         """
         self._require_live()
-        layout, me = self.layout, core.my_pe()
-        shape = layouts.local_shape(layout, me)
-        part = self._whole.storage[: math.prod(shape)].reshape(shape)
+        part = self._whole.part[...]
         if not self._fixed[0]:
             return part
+        layout, me, shape = self.layout, core.my_pe(), part.shape
         axes, places = layouts.dealt_axes(layout), layouts.grid_place(layout, me)
         if layout.grid is None:
             ends = (layouts.Axis(n, axes[0].block, axes[0].grid) for n in self._bounds())

@@ -3,6 +3,8 @@
 No test has a barrier: the operations must order themselves.
 """
 
+# Each lambda is called before its loop goes on.
+# ruff: noqa: B023
 import operator
 import warnings
 
@@ -20,8 +22,8 @@ UFUNCS = sorted(
 
 @pytest.fixture
 def rounds(reach, npes):
-    """Over a transport, a round of many small collectives is slow."""
-    return 8 if reach == "shared" else 2
+    """Many small collectives are slow over a transport. The quick tier has 3 PEs."""
+    return {1: 2, 2: 8, 5: 2}.get(npes, 1) if reach == "shared" else 1
 
 
 class Draw:
@@ -126,7 +128,7 @@ def test_ufuncs_broadcast_over_mixed_layouts(me, rounds):
     for seed in range(rounds):
         draw = Draw(1, seed)
         first = draw.pair()
-        for name in UFUNCS[seed::8]:
+        for name in UFUNCS[(seed + upc.THREADS) % 8 :: 8]:
             ufunc, shape = getattr(np, name), draw.narrower(first[1].shape)
             other = draw.one(draw.pair(shape), draw.pair(shape), draw.values(shape, "i2"), 2, 0.5)
             check(ufunc, *draw.one((first, other), (other, first)) if ufunc.nin == 2 else [first])
@@ -138,6 +140,7 @@ def test_ufuncs_broadcast_over_mixed_layouts(me, rounds):
         check(lambda a: (1 - a, -a, a == a, abs(a), 2**a), draw.pair(dtype="f4"))
 
 
+@pytest.mark.slow
 def test_results_can_go_into_arrays_of_other_layouts(me, rounds):
     def masked(a, b, mask, quotient, rest):
         assert np.divmod(a, b, out=(quotient, rest), where=mask)[1] is rest
@@ -194,13 +197,13 @@ def test_reductions_keep_numpys_dtypes_along_any_axes(me, rounds):
         shape = a[1].shape
         for function in functions:
             options = {"axis": draw.axes(len(shape)), "keepdims": draw.one(False, False, True)}
-            check(lambda x: function(x, **options), a)  # noqa: B023
+            check(lambda x: function(x, **options), a)
         mask = draw.one(draw.pair(draw.narrower(shape), "?"), draw.values(shape, "?"))
         axis = draw.axes(len(shape))
-        check(lambda x, m: x.sum(axis, initial=1, where=m), a, mask)  # noqa: B023
-        check(lambda x, m: x.max(axis, initial=1, where=m), a, mask)  # noqa: B023
-        check(lambda x, m: (x.mean(axis, where=m), x.var(axis, ddof=1, where=m)), a, mask)  # noqa: B023
-        check(lambda x: x.prod(axis), draw.pair(shape, "i4"))  # noqa: B023
+        check(lambda x, m: x.sum(axis, initial=1, where=m), a, mask)
+        check(lambda x, m: x.max(axis, initial=1, where=m), a, mask)
+        check(lambda x, m: (x.mean(axis, where=m), x.var(axis, ddof=1, where=m)), a, mask)
+        check(lambda x: x.prod(axis), draw.pair(shape, "i4"))
         check(
             lambda x, out: x.sum(0, out=out), draw.pair((2, *shape), "i1"), draw.pair(shape, "f8")
         )
@@ -210,6 +213,7 @@ def set_apart(dtype):
     return [other for other in DTYPES if other != dtype]
 
 
+@pytest.mark.slow
 def test_nans_follow_numpys_rules(me, rounds):
     functions = [np.max, np.min, np.argmax, np.argmin, np.nansum, np.nanmean, np.nanstd, np.nanmax]
     for seed in range(rounds):
@@ -219,9 +223,10 @@ def test_nans_follow_numpys_rules(me, rounds):
         a = draw.share(values), values
         for function in (*functions, np.nanmin, np.nanvar, np.sort, np.maximum.accumulate):
             axis = draw.one(*range(values.ndim), *[None] * isinstance(function, type(np.sum)))
-            check(lambda x: function(x, axis=axis), a)  # noqa: B023
+            check(lambda x: function(x, axis=axis), a)
 
 
+@pytest.mark.slow
 def test_scans_and_sorts(me, rounds):
     record = np.dtype([("key", "i2"), ("name", "S2")])
     for seed in range(rounds):
@@ -229,9 +234,9 @@ def test_scans_and_sorts(me, rounds):
         a = draw.pair(draw.one(draw.shape(), (211,), (2, 97), (97, 2)), draw.one(*set_apart("f2")))
         for function in (np.cumsum, np.sort):
             for axis in (None, *range(a[1].ndim)):
-                check(lambda x: function(x, axis=axis), a)  # noqa: B023
+                check(lambda x: function(x, axis=axis), a)
         for ufunc in (np.subtract, np.minimum, np.logical_xor):
-            check(lambda x: ufunc.accumulate(x, x.ndim - 1), a)  # noqa: B023
+            check(lambda x: ufunc.accumulate(x, x.ndim - 1), a)
         check(lambda x: x.cumprod(0, "i8"), draw.pair(dtype="i1"))
         check(lambda x: x.sort(0) or x, a)
         records = np.zeros(60, record)
@@ -239,6 +244,7 @@ def test_scans_and_sorts(me, rounds):
         check(lambda x: np.sort(x, order="name"), (draw.share(records), records))
 
 
+@pytest.mark.slow
 def test_products(me, rounds):
     for seed in range(rounds):
         draw = Draw(6, seed)
@@ -255,15 +261,16 @@ def test_products(me, rounds):
         check(np.dot, draw.pair(dtype="i1"), 2)
 
 
+@pytest.mark.slow
 def test_copies_in_other_shapes_and_layouts(me, rounds):
     for seed in range(rounds):
         draw = Draw(7, seed)
         a = draw.pair()
         order, dtype = draw.rng.permutation(a[1].ndim).tolist(), draw.one(*DTYPES[:5], "U8")
         shape = draw.one((-1,), (-1, 1), a[1].shape[::-1], (a[1].shape[-1], -1), (-1, 5))
-        check(lambda x: (x.T, x.transpose(order), x.swapaxes(0, -1), x.copy(), x.ravel()), a)  # noqa: B023
-        check(lambda x: (x.reshape(shape), x.reshape(shape, order="F")), a)  # noqa: B023
-        check(lambda x: (x.real.astype(dtype), x.imag), a)  # noqa: B023
+        check(lambda x: (x.T, x.transpose(order), x.swapaxes(0, -1), x.copy(), x.ravel()), a)
+        check(lambda x: (x.reshape(shape), x.reshape(shape, order="F")), a)
+        check(lambda x: (x.real.astype(dtype), x.imag), a)
         check(
             lambda x: (np.zeros_like(x), np.ones_like(x, "i2"), np.full_like(x, 2.5, shape=(3, 2))),
             a,
@@ -275,6 +282,24 @@ def test_copies_in_other_shapes_and_layouts(me, rounds):
         assert (moved + a[0]).layout == moved.layout == np.empty_like(moved).layout
 
 
+@pytest.mark.slow
+def test_dates_text_and_other_byte_orders(me):
+    draw = Draw(11)
+    numbers = draw.values((5, 4), "i8")
+    dates = numbers.astype("M8[D]")
+    dates[1, 2] = "NaT"
+    for values in (dates, numbers.astype("m8[s]"), numbers.astype("U2"), numbers.astype(">f8")):
+        a = draw.share(values), values
+        for function in (np.sort, np.transpose, np.zeros_like, np.count_nonzero):
+            check(function, a)
+        check(lambda x, y: (x == y[0], np.where(x < y[1], x, y)), a, values)
+        for function in (np.max, np.argmin, np.ptp) if values.dtype.kind != "U" else ():
+            check(lambda x: (function(x), function(x, axis=0)), a)
+        if values.dtype.kind in "mf":
+            check(lambda x: (x.sum(), x.mean(1), x.cumsum(0)), a)
+
+
+@pytest.mark.slow
 def test_arrays_of_no_elements(me):
     draw = Draw(8)
     for shape in ((0,), (0, 3), (4, 0)):
@@ -282,11 +307,12 @@ def test_arrays_of_no_elements(me):
         for function in (np.negative, np.sum, np.max, np.mean, np.cumsum, np.sort, np.transpose):
             check(function, a)
         for function in (np.sum, np.max, np.argmax, np.cumsum):
-            check(lambda x: function(x, axis=0), a)  # noqa: B023
+            check(lambda x: function(x, axis=0), a)
         check(lambda x: (x @ x.T, x.T @ x), a)
 
 
 @pytest.mark.slow
+@pytest.mark.shared_memory
 @pytest.mark.parametrize("npes", [3])
 def test_arrays_of_many_chunks(me):
     draw = Draw(9)
@@ -299,6 +325,7 @@ def test_arrays_of_many_chunks(me):
         check(lambda x, y: (x @ y.T, x @ y[0], np.sort(x, axis=None)), a, b)
 
 
+@pytest.mark.slow
 def test_a_halo_has_the_neighbours_cells(me, rounds):
     for seed in range(rounds):
         draw = Draw(10, seed)
@@ -323,6 +350,7 @@ def test_a_halo_has_the_neighbours_cells(me, rounds):
             upc.shared(20).with_halo()
 
 
+@pytest.mark.slow
 def test_sub_arrays_know_their_indices(me):
     values = np.arange(70).reshape(7, 10)
     for block in (1, 3, "*", 0, (2, 3)):
@@ -349,6 +377,7 @@ def test_what_one_owner_meets_every_thread_hears_of(me):
     assert inverse.max() == np.inf
 
 
+@pytest.mark.slow
 def test_bad_calls_are_refused_on_every_thread_and_change_nothing(me):
     array = shared(np.arange(6))
     with pytest.raises(ValueError, match=r"shapes \(5,\) and \(6,\)"):
@@ -366,12 +395,22 @@ def test_bad_calls_are_refused_on_every_thread_and_change_nothing(me):
     agree(array, np.arange(6))
 
 
+@pytest.mark.slow
 def test_a_private_target_gets_every_element(me):
     array, mine = shared(np.arange(7)), np.full(7, me)
     mine += array
     assert mine.tolist() == list(range(me, me + 7))
 
 
+@pytest.mark.slow
+def test_threads_on_different_branches_get_the_same_result(me):
+    array = shared(np.arange(6.0))
+    for k in range(6):
+        result = array + k if me * k % 3 else np.add(array, k)
+        agree(result, np.arange(6.0) + k)
+
+
+@pytest.mark.slow
 def test_a_result_is_not_reused_while_any_thread_can_reach_it(me):
     array, pointers = shared(np.arange(6.0)), upc.shared((), upc.POINTER)
     for k in range(6):

@@ -40,7 +40,7 @@ class Operation:
         core.record_call(op, start, self._allocation)
 
     def step(self, work: Callable[[], Any]) -> list[Any]:
-        """Work, meet, and list what each thread's work gave.
+        """Work, meet, and list what each thread's work gave: an array, a number or None.
 
         What one thread raises or warns of, all do, so they go on together whoever catches it.
         """
@@ -51,10 +51,11 @@ class Operation:
         except Exception as raised:
             error = raised
         start = core.now()
-        own = (value, log.messages, error and _portable(error))
+        own = (_packed(value), log.messages, error and _portable(error))
         outcomes = _lockstep.gather(Op.ARRAY_STEP, None, own, self._allocation)
         core.emit_barrier(self.op)
-        sizes = [getattr(outcome[0], "nbytes", 0) for outcome in outcomes]
+        values = [_unpacked(outcome[0]) for outcome in outcomes]
+        sizes = [getattr(each, "nbytes", 0) for each in values]
         if any(sizes):
             core.record_deliveries(Op.ARRAY_STEP, self._allocation, sizes)
         start, nbytes = start - self._moving_ticks, self._moved_bytes + sum(sizes)
@@ -69,7 +70,7 @@ class Operation:
             error = None
         for message in dict.fromkeys(text for outcome in outcomes for text in outcome[1]):
             warn(message)
-        return [outcome[0] for outcome in outcomes]
+        return values
 
     def read(self, source: Any, where: Box | Piece) -> Any:
         """Give an operand's values for a box, to which they broadcast. They may be a view."""
@@ -130,6 +131,17 @@ class Operation:
             self._moved_bytes += nbytes
 
 
+def _packed(value: Any) -> Any:
+    """Pickling one of NumPy's numbers takes longer than all the rest of a meeting."""
+    return (
+        (value.dtype.char, value.tobytes()) if isinstance(value, np.inexact | np.int64) else value
+    )
+
+
+def _unpacked(value: Any) -> Any:
+    return np.frombuffer(value[1], value[0])[0] if isinstance(value, tuple) else value
+
+
 def _portable(error: Exception) -> bytes:
     """Pickle an exception for the other threads, or else its words."""
     try:
@@ -159,14 +171,14 @@ class _Log:
         return np.errstate(call=self, **modes)
 
 
-@contextmanager
-def warning_at_users_line() -> Iterator[None]:
-    """For arithmetic that every thread does alike."""
+def alike(function: Callable[..., Any], *args: Any, **options: Any) -> Any:
+    """Do arithmetic that every thread does alike, and warn at the user's line."""
     log = _Log()
     with log.listening():
-        yield
+        result = function(*args, **options)
     for message in log.messages:
         warn(message)
+    return result
 
 
 def warn(message: str) -> None:

@@ -18,7 +18,7 @@ from pgaslab.upc._whole.boxes import Box, Indices
 from pgaslab.upc._whole.combining import combine
 from pgaslab.upc._whole.mapping import delivered
 from pgaslab.upc._whole.operands import View, operand, stand_in
-from pgaslab.upc._whole.operation import Operation, warning_at_users_line
+from pgaslab.upc._whole.operation import Operation, alike
 
 #: The elements in a panel: enough for BLAS to run at its full rate.
 _PANEL = 1 << 20
@@ -103,8 +103,7 @@ def _matmul(first: Any, second: Any, out: Any = None, **options: Any) -> Any:
     casting = options.get("casting", "same_kind")
     if not shape and largest:
         totals = operation.step(lambda: product.own_terms(largest))
-        with warning_at_users_line():
-            return delivered(np.add.reduce(np.array(totals), dtype=dtype), out, casting)
+        return delivered(alike(np.add.reduce, np.array(totals), dtype=dtype), out, casting)
     model = next((view for view in wholes if len(view.shape) == len(shape)), None)
     result = results.new(results.layout_like((model or largest or out).layout, shape), dtype)
     target = View.of(result)

@@ -19,7 +19,7 @@ from pgaslab.upc._whole.boxes import Box, Piece
 from pgaslab.upc._whole.combining import Partials, combine
 from pgaslab.upc._whole.mapping import copy_of, delivered, dry
 from pgaslab.upc._whole.operands import View, operand, shape_of, stand_in
-from pgaslab.upc._whole.operation import Operation, warning_at_users_line
+from pgaslab.upc._whole.operation import Operation, alike
 
 #: These have no identity, but may see an element twice.
 _EXTREMES = (np.maximum, np.minimum, np.fmax, np.fmin)
@@ -58,6 +58,10 @@ def reduce(
 ) -> Any:
     if not is_whole(a):
         return NotImplemented
+    is_plain = out is None and initial is None and where is True and not keepdims
+    is_all = axis is None or (a.ndim == 1 and type(axis) is int and axis == 0)
+    if is_all and is_plain and ufunc in scans.ASSOCIATIVE and a.dtype.kind in "biufc" and a.size:
+        return _total(ufunc, a, dtype)
     (out,) = out if isinstance(out, tuple) else (out,)
     if dtype is None and hasattr(out, "dtype") and ufunc in (np.add, np.multiply):
         dtype = np.result_type(a.dtype, out.dtype) if a.dtype.kind in "biufc" else None
@@ -93,14 +97,10 @@ def reduce(
     if len(axes) == a.ndim:
 
         def total() -> Any:
-            if where is True:
-                core.emit_read(part := a.local.reshape(-1))
-                return fold(part) if part.size else dry(tried)
             return np.concatenate([dry(tried), *(values.ravel() for _, values in partials())])
 
         totals = np.concatenate(operation.step(total))
-        with warning_at_users_line():
-            value = fold(totals, **start)[0]
+        value = alike(fold, totals, **start)[0]
         return delivered(_as_result(value, a, keepdims), out)
 
     def first(box: Box) -> Any:
@@ -109,6 +109,18 @@ def reduce(
         return fold(dry(a), **start)
 
     return delivered(_along(operation, ufunc, a, axes, shape, tried.dtype, first, partials), out)
+
+
+def _total(ufunc: np.ufunc, a: SharedArray, dtype: Any) -> Any:
+    """The commonest reduction, of all elements. It is brief, since its data empties the caches."""
+    operation = Operation(Op.ARRAY_REDUCE, [View.of(a)], ufunc.__name__, dtype)
+
+    def own() -> Any:
+        core.emit_read(part := a.local)
+        return ufunc.reduce(part, None, dtype) if part.size else None
+
+    totals = [total for total in operation.step(own) if total is not None]
+    return alike(ufunc.reduce, totals, None, dtype)
 
 
 def _along(

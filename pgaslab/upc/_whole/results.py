@@ -6,7 +6,6 @@ any more are kept as *spares* for later ones, until the program allocates or the
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -48,7 +47,8 @@ def layout_like(model: Layout, shape: tuple[int, ...]) -> Layout:
 
 
 class _Result(NamedTuple):
-    origin: origins.Origin
+    #: Stands for the expression that made it.
+    site: bytes
     room: Variable
     nbytes: int
 
@@ -94,26 +94,46 @@ def new(layout: Layout, dtype: Any, strict: bool = False) -> SharedArray:
     if _pool.run != core.run_number():
         _pool.run, _pool.results, _pool.sizes = core.run_number(), {}, set()
     nbytes = layouts.largest_part(layout) * element.itemsize
-    name = origin.variable or origin.text
-    storage = _storage(origin, name, layout, element, nbytes)
+    name, start = origin.variable or origin.text, core.now()
+    site, spares = _agree_on_spares(origin)
+    storage = _storage(site, spares, name, layout, element, nbytes, start)
     array = _allocation.array_on(storage, name, layout, strict)
-    _pool.results[array._whole.room.allocation] = _Result(origin, array._whole.room, nbytes)
+    _pool.results[array._whole.room.allocation] = _Result(site, array._whole.room, nbytes)
     if len(_pool.results) > _REMEMBERED:
         del _pool.results[next(iter(_pool.results))]
     return array
 
 
-def _storage(
-    origin: origins.Origin, name: str, layout: Layout, dtype: np.dtype[Any], nbytes: int
-) -> Any:
-    heap, start = runtime.current().heap, core.now()
-    garbage = heap.garbage(functools.partial(core.world_group.allgather, Op.ALLOC))
+def _agree_on_spares(origin: origins.Origin) -> tuple[bytes, dict[int, _Result]]:
+    """Give thread 0's site, since threads may be on different lines, and the garbage to keep."""
+    heap, site = runtime.current().heap, hash(origin).to_bytes(8, "little", signed=True)
+
+    def gather(data: bytes) -> list[bytes]:
+        nonlocal site
+        parts = core.world_group.allgather(Op.ALLOC, site + data)
+        site = parts[0][:8]
+        return [part[8:] for part in parts]
+
+    garbage = heap.garbage(gather)
     spares = _pool.spares(garbage)
     heap.give_back(garbage - spares.keys())
+    return site, spares
+
+
+def _storage(
+    site: bytes,
+    spares: dict[int, _Result],
+    name: str,
+    layout: Layout,
+    dtype: np.dtype[Any],
+    nbytes: int,
+    start: int,
+) -> Any:
+    heap = runtime.current().heap
     shape = (nbytes // dtype.itemsize,)
     # A loop gets its own allocation back, and so adds nothing to the catalogue and the records.
     for id, spare in spares.items():
-        if (spare.origin, spare.room.layout, spare.room.dtype) == (origin, layout, dtype):
+        if (spare.site, spare.room.layout, spare.room.dtype) == (site, layout, dtype):
             core.record_call(Op.ALLOC, start, id, nbytes)
             return np.ndarray(shape, dtype, heap.hold(id))
     if nbytes >= _LARGE:

@@ -12,7 +12,7 @@ from pgaslab.upc._protocols import implements, of_whole
 from pgaslab.upc._whole import results
 from pgaslab.upc._whole.elementwise import mapped
 from pgaslab.upc._whole.mapping import copy_of, delivered
-from pgaslab.upc._whole.operation import warn, warning_at_users_line
+from pgaslab.upc._whole.operation import alike, warn
 from pgaslab.upc._whole.reductions import axes_of, reduce
 
 
@@ -20,8 +20,7 @@ def _finished(function: Any, *arguments: Any) -> Any:
     """Apply an elementwise function to the results of reductions: shared arrays, or numbers."""
     if any(isinstance(each, SharedArray) for each in arguments):
         return mapped(function, *arguments)
-    with warning_at_users_line():
-        return function(*arguments)
+    return alike(function, *arguments)
 
 
 def _count(a: SharedArray, axis: Any, keepdims: bool, where: Any) -> Any:
