@@ -57,7 +57,10 @@ def _times(*arguments: Any) -> dict[str, Times]:
 
 def against_local(case: str) -> Result:
     ours, theirs = _times(_CASES[case], _ELEMENTS, "*", _ROUNDS + 1).values()
-    first = f"first call {format_duration(ours[0])} and {format_duration(theirs[0])}"
+    first = "; ".join(
+        f"call {k + 1}: {format_duration(ours[k])} and {format_duration(theirs[k])}"
+        for k in range(2)
+    )
     return Result(
         ratio(ours[1:], theirs[1:]), f"{timed(ours[1:])}; local {timed(theirs[1:])}; {first}"
     )

@@ -84,7 +84,7 @@ def agree(got, expected, what=""):
         return
     assert isinstance(got, upc.SharedArray if np.ndim(expected) else np.generic), what
     values = np.asarray(got)
-    assert (values.shape, values.dtype) == (np.shape(expected), expected.dtype), what
+    assert (values.shape, values.dtype) == (np.shape(expected), np.asarray(expected).dtype), what
     if values.dtype.kind in "fc":
         slack = 20 * float(np.finfo(values.dtype).eps)
         np.testing.assert_allclose(values, expected, slack, slack, err_msg=what)
@@ -186,6 +186,9 @@ def test_results_can_go_into_arrays_of_other_layouts(me, rounds):
         check(reversed_in_place, draw.pair(shape))
         check(by_rows, draw.pair((3, *shape), "i8"), draw.pair(part, "i4"))
         check(lambda a: a.fill(3) or a, draw.pair(shape))
+    total, array = upc.shared(), shared(np.arange(5.0))
+    assert array.sum(out=total) is total and total.value == 10
+    agree(array / total, np.arange(5.0) / 10)
 
 
 def test_reductions_keep_numpys_dtypes_along_any_axes(me, rounds):

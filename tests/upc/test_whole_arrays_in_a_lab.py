@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from pgaslab import DeadlockError, MismatchError, PEError
+from pgaslab import DeadlockError, MismatchError, PEError, views
 from pgaslab.models import network
 
 EVERY_KIND = """
@@ -86,6 +86,16 @@ def test_a_reduction_moves_only_partial_results(lab, block):
     lab.run(f"M = upc.shared((400, 500), block={block})")
     for line in ("M.sum(axis=0)", "M.max(axis=1)", "M.std()", "M @ np.ones(500)"):
         assert 0 < lab.run(line).collective_traffic.sum() < 400 * 500 * 8 / 20, line
+
+
+@pytest.mark.slow
+def test_the_affinity_map_marks_who_computed_each_element(lab):
+    lab.run("A, B = upc.shared(7, block=3), upc.shared(7)\nC = A + 1")
+    run = lab.run("for k in range(3): C = A + B")
+    assert lab.get("C").tolist() == [0] * 7
+    for name, column in (("C", "written_by"), ("A", "read_by"), ("B", "read_by")):
+        marks = views.affinity(run, name).data.sort_values("index")[column]
+        assert list(map(list, marks)) == [[k // 3] for k in range(7)], name
 
 
 @pytest.mark.slow
