@@ -4,15 +4,27 @@ from __future__ import annotations
 
 import re
 import symtable
-from collections.abc import Iterable, Mapping
+import sys
+from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass, field
-from typing import Any
+from types import ModuleType
+from typing import Any, NamedTuple
 
 FAILED = "Your cell ended in an error. Mend that first."
 CHANGED = "`{}` is left over from a cell that has since changed. Run the cell that sets it."
 
 _FLAGS = re.compile(r"--(?:out|pull)[ =]+(\w+(?:, *\w+)*)")
+_STAR_IMPORTS = re.compile(r"\bfrom +([\w.]+) +import *\*")
 _STATEMENTS = re.compile(r"^(?:(?:def|class) +(\w+)|(\w+(?: *, *\w+)*) *=(?!=))", re.MULTILINE)
+
+
+class _Text(NamedTuple):
+    """What a cell's source assigns and imports, and what it may set in ways that cannot be read."""
+
+    source: str
+    assigned: Set[str] = frozenset()
+    imported: Set[str] = frozenset()
+    perhaps: Set[str] = frozenset()
 
 
 @dataclass
@@ -24,20 +36,19 @@ class _Names:
     #: The hint for each name whose value is not to be judged.
     stale: dict[str, str] = field(default_factory=dict)
 
-    def note(self, cell: str | None, source: str, failed: bool, were_set: Iterable[str]) -> None:
+    def note(self, cell: str | None, text: _Text, failed: bool, were_set: Iterable[str]) -> None:
+        source = text.source
         for name, (setter, old_source) in self.setters.items():
             if cell is not None and setter == cell:
-                if failed or source != old_source:
+                if failed or (source != old_source and name not in text.perhaps):
                     self.stale[name] = FAILED if failed else CHANGED.format(name)
-                elif self.stale.get(name) == FAILED:
-                    del self.stale[name]
+                elif self.stale.get(name) == FAILED or name in text.perhaps:
+                    self.stale.pop(name, None)
         for name in were_set:
             self.setters[name] = cell, source
             self.stale.pop(name, None)
-
-    def exempt(self, imported: Iterable[str]) -> None:
-        """An import is no answer, and several cells may make the same one."""
-        for name in imported:
+        # An import is no answer, and several cells may make the same one.
+        for name in text.imported:
             self.setters.pop(name, None)
             self.stale.pop(name, None)
 
@@ -49,6 +60,8 @@ class History:
         self._notebook, self._pes = _Names(), _Names()
         # Identities, since a reference would keep a lab or a large array alive.
         self._identities: dict[str, int] = {}
+        #: The first module that each name has stood for.
+        self.modules: dict[str, ModuleType] = {}
 
     @property
     def stale(self) -> Mapping[str, str]:
@@ -64,34 +77,40 @@ class History:
         before, self._identities = self._identities, {k: id(v) for k, v in list(names.items())}
         rebound = {name for name, now in self._identities.items() if before.get(name) != now}
         first, _, rest = source.lstrip().partition("\n")
+        for name in rebound:
+            if type(names.get(name)) is ModuleType:
+                self.modules.setdefault(name, names[name])
         if first.startswith("%%exercise"):
             return
         if first.startswith("%%spmd"):
-            meant = set(re.findall(r"\w+", " ".join(_FLAGS.findall(first))))
-            assigned, imported = _bound_by(rest)
-            self._pes.note(cell, source, failed, () if failed else assigned)
-            self._pes.exempt(imported)
-            imported = set()
+            here, there = _Text(source, _words(_FLAGS.findall(first))), _read(rest)
         else:
-            meant, imported = _bound_by(source)
-            self._pes.note(cell, source, failed, ())
+            here, there = _read(source), _Text(source)
+        self._pes.note(cell, there, failed, () if failed else there.assigned)
         # `x = 8` may bind the very object that `x` had, so the text has to be read too.
-        self._notebook.note(cell, source, failed, rebound if failed else rebound | meant)
-        self._notebook.exempt(imported)
+        self._notebook.note(cell, here, failed, rebound if failed else rebound | here.assigned)
         if failed and cell is None:
-            self._notebook.stale |= dict.fromkeys((meant - rebound) & names.keys(), FAILED)
+            self._notebook.stale |= dict.fromkeys((here.assigned - rebound) & names.keys(), FAILED)
 
     def forget(self, cell: str) -> None:
         """Note that a cell has been deleted."""
         for names in (self._notebook, self._pes):
-            names.note(cell, "", False, ())
+            names.note(cell, _Text(""), False, ())
 
 
-def _bound_by(source: str) -> tuple[set[str], set[str]]:
-    """The names that a cell's text assigns, or seems to, and those that it imports."""
+def _read(source: str) -> _Text:
+    modules = (sys.modules.get(name) for name in _STAR_IMPORTS.findall(source))
+    starred = {name for module in modules for name in dir(module)}
     try:
         symbols = symtable.symtable(source, "<cell>", "exec").get_symbols()
     except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return set(re.findall(r"\w+", " ".join(map(" ".join, _STATEMENTS.findall(source))))), set()
+        # It has a mistake, or a magic.
+        assigned = _words(map(" ".join, _STATEMENTS.findall(source)))
+        return _Text(source, assigned, perhaps=starred | _words([source]))
     assigned = {each.get_name() for each in symbols if each.is_assigned()}
-    return assigned, {each.get_name() for each in symbols if each.is_imported()} - assigned
+    imported = {each.get_name() for each in symbols if each.is_imported()}
+    return _Text(source, assigned, imported - assigned, starred)
+
+
+def _words(texts: Iterable[str]) -> set[str]:
+    return set(re.findall(r"\w+", " ".join(texts)))

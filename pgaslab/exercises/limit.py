@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import signal
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -19,6 +20,10 @@ def limited(seconds: float, call_in: Callable[[FrameType | None], object]) -> It
 
     `call_in(frame)` gives the call under way at the innermost `frame`, or None if none is timed.
     """
+    if threading.current_thread() is not threading.main_thread():
+        # A subshell's thread gets no signals.
+        yield
+        return
     call: object = None
     spent, cpu = 0.0, time.thread_time()
 

@@ -49,8 +49,6 @@ class Rerunner:
             )
         if schedules < 1 or steps < 1:
             raise ValueError("`schedules` and `steps` must be 1 or more.")
-        if args if isinstance(answer, Run) else inputs or then:
-            raise TypeError("a cell takes `inputs` and `then`, and a function takes arguments.")
         lab = self._lab
         if lab is None or lab.status.state == "stopped":
             raise NotYet("No lab is running. Run the notebook from its top, as far as your answer.")

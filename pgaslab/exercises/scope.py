@@ -18,15 +18,29 @@ from pgaslab.engine.edits import BUILTINS, is_builtin
 _OF_THE_PES = ("me", "npes", "shmem", "upc", "jit")
 
 
-def scope_of(body: str, names: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
-    """Copy the notebook's `names` for a check, and add those that it is `given`."""
+def scope_of(
+    body: str, names: Mapping[str, Any], modules: Mapping[str, ModuleType]
+) -> dict[str, Any]:
+    """Copy the notebook's `names` for a check. `modules` are what some of them first stood for."""
     used = free_names(body)
     scope = {name: value for name, value in names.items() if not is_builtin(name)}
     scope |= {name: names[name] for name in _answers_named_as_builtins(body, used, names)}
     if "rerun" in used:
         # A function that is sent to the PEs must find theirs.
         scope = {name: value for name, value in scope.items() if name not in _OF_THE_PES}
-    return scope | {"np": np, BUILTINS: builtins, **given}
+    return scope | {"np": np, BUILTINS: builtins} | _modules_meant(body, modules)
+
+
+def _modules_meant(body: str, modules: Mapping[str, ModuleType]) -> dict[str, ModuleType]:
+    """`time.sleep` means the module's, even after `time = 0.5` or `from time import time`."""
+    meant, others = {}, set()
+    for node in ast.walk(ast.parse(body)):
+        if isinstance(node, ast.Attribute):
+            for name in _ids([node.value]) & modules.keys() - {"np", *_OF_THE_PES}:
+                meant[name] = modules[name]
+                if not hasattr(modules[name], node.attr):
+                    others.add(name)
+    return {name: module for name, module in meant.items() if name not in others}
 
 
 def free_names(body: str) -> list[str]:

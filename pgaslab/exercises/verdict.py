@@ -64,7 +64,7 @@ class Verdict:
 def judge(
     check: Check, names: Mapping[str, Any], lab: Lab | None = None, history: History | None = None
 ) -> Verdict:
-    """Run `check` among a copy of the notebook's `names`, on the main thread.
+    """Run `check` among a copy of the notebook's `names`.
 
     Whatever the answer does, this raises only for an interrupt, or a check that is not Python.
     """
@@ -72,7 +72,7 @@ def judge(
     given: dict[str, Any] = {"rerun": Rerunner(lab, check.timeout, set(history.stale_on_pes))}
     if lab is not None:
         given["lab"] = lab
-    scope = scopes.scope_of(check.body, names, given)
+    scope = scopes.scope_of(check.body, names, history.modules) | given
     # The check's functions may be sent to run among the PEs' names, which are the student's too.
     text = ast.unparse(pin_builtins(ast.parse(check.body, _FILE), but=scope))
     steps, praise = _compiled(text)

@@ -7,6 +7,7 @@ import weakref
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from time import monotonic
 from typing import TYPE_CHECKING, Any, Self
 
@@ -171,7 +172,8 @@ class Lab(LabData):
         run = self._perform(request).run
         assert run is not None
         if not callable(code):
-            requests.made_by[run] = request
+            again = {"code": code, "args": args, "lang": lang, "cflags": cflags}
+            requests.made_by[run] = partial(requests.for_code, **again)
         return run
 
     def submit(

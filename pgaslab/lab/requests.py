@@ -27,8 +27,9 @@ LANGUAGES = ("python", "c", "c++")
 _PULL_BYTES = 32 << 20
 #: The fingerprint of what each name was last pulled as.
 _pulled: dict[str, bytes] = {}
-#: What was asked for, for each run of a cell that somebody still has. A check may run it again.
-made_by: WeakKeyDictionary[Run, RunRequest] = WeakKeyDictionary()
+#: For each run of a text that somebody still has, how to ask for it again: `for_code`, with the
+#: code, its arguments and its language filled in.
+made_by: WeakKeyDictionary[Run, Callable[..., RunRequest]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from pgaslab.engine.messages import Rerun
+from pgaslab.engine.messages import Cell, Rerun
 from pgaslab.lab import requests
 from pgaslab.lab.lab import Lab
 from pgaslab.lab.submission import RunRequest
@@ -17,11 +18,15 @@ def request_for(
     answer: Run | Callable[..., Any], args: tuple[Any, ...], how: Rerun, check: bool
 ) -> RunRequest | None:
     """Ask for a call, or for the cell that made a run. Give None if no cell of this process did."""
-    if isinstance(answer, Run):
-        request = requests.made_by.get(answer)
-    else:
-        request = requests.for_code(answer, args, True, None)
-    return request and replace(request, rerun=how, check=check, trace=True, watch=False)
+    make = requests.made_by.get(answer) if isinstance(answer, Run) else None
+    if callable(answer):
+        make = partial(requests.for_code, code=answer, args=())
+    if make is None:
+        return None
+    request = make(trace=True, timeout=None, check=check, **({"args": args} if args else {}))
+    if args if isinstance(request.task, Cell) else how.inputs or how.then:
+        raise TypeError("a Python cell takes `inputs` and `then`; a function or C takes arguments.")
+    return replace(request, rerun=how)
 
 
 def perform(lab: Lab, request: RunRequest, seed: int, timeout: float) -> Run:

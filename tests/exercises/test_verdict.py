@@ -3,6 +3,7 @@
 import pytest
 
 from pgaslab.exercises.checks import Check
+from pgaslab.exercises.history import History
 from pgaslab.exercises.verdict import Verdict, judge
 
 SQUARE = 'assert all(f(k) == k * k for k in (2, 3)), f"f(3) gave {f(3)}."\n"Well done."'
@@ -107,3 +108,31 @@ def test_an_answer_that_hangs_gets_a_verdict(step):
     names = {"__name__": "__main__"}
     exec(f"import time\ndef f(k):\n while True:\n  try: {step}\n  except Exception: pass", names)
     assert "does not come to an end" in judge(Check("t", 1, SQUARE, timeout=0.5), names).words
+
+
+def after(cells, body):
+    """Judge after running some cells, each an id and a source."""
+    names, history = {"__name__": "__main__"}, History()
+    for cell, source in cells:
+        exec(source.replace("%time ", ""), names)
+        history.note(cell, source, False, names)
+    return judge(Check("t", 1, body), names, None, history).outcome
+
+
+@pytest.mark.parametrize(
+    "answer",
+    ["from math import *\ndef f(): return floor(pi)", "%time k = 3\ndef f(): return k"],
+)
+def test_a_name_that_an_edited_cell_sets_to_the_same_object_is_not_stale(answer):
+    assert after([("a", answer), ("a", answer + "  # edited")], "assert f() == 3") == "right"
+
+
+@pytest.mark.parametrize(
+    ("answer", "body"),
+    [
+        ("from time import time", "assert time.monotonic() > 0"),
+        ("time = 0.5", "assert time.is_integer() is False"),
+    ],
+)
+def test_a_module_of_the_notebooks_is_hidden_only_by_what_the_check_asks_for(answer, body):
+    assert after([("setup", "import time"), ("answer", answer)], body) == "right"

@@ -1,6 +1,7 @@
 """`%%exercise` in a real kernel."""
 
 import re
+import sys
 from pathlib import Path
 
 import pytest
@@ -132,3 +133,36 @@ def test_any_failure_is_a_verdict_that_shows_nothing_of_the_check(kernel, body, 
     words = shown.displays[-1]["text/plain"]
     assert "Not yet." in words and hint in words
     assert "SECRET" not in f"{shown}" and "Traceback" not in f"{shown}"
+
+
+COUNT_IN_C = """%%spmd --lang c --args 1 --out counted
+#include <shmem.h>
+#include <stdio.h>
+#include <stdlib.h>
+long count;
+int main(int argc, char **argv) {
+    shmem_init();
+    for (int k = 0; k < atoi(argv[1]); k++)
+        UPDATE;
+    shmem_barrier_all();
+    printf("%ld", count);
+    shmem_finalize();
+}
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="C programs need Linux")
+def test_an_answer_in_c_is_run_again_with_other_arguments_and_schedules(kernel):
+    check = """%%exercise Count
+totals = [[int(run.stdout[0]) for run in rerun(counted, 5, schedules=2)] for _ in range(2)]
+assert totals[0] == totals[1], "It does not repeat."
+assert totals[0] == [20, 20], "An update is lost."
+"""
+    lossy = "shmem_long_atomic_swap(&count, shmem_long_atomic_fetch(&count, 0) + 1, 0)"
+    for update, verdict in [
+        (lossy, "Not yet. An update is lost."),
+        ("shmem_long_atomic_inc(&count, 0)", "Right."),
+    ]:
+        assert kernel.run(COUNT_IN_C.replace("UPDATE", update)).ok
+        assert said(kernel, check) == verdict
