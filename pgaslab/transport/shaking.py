@@ -25,6 +25,7 @@ from pgaslab.transport.turns import Claim, Turns, follow_loops
 # Ticks, the first time that a line's transfers are delayed. The nth time it is 1 / n² of this, so
 # that a loop costs little more than its first turn.
 _PATIENCE = 512
+_SHORTEST_HOLD = 32
 # A pass of a `while` loop counts for more than a call, since it may sleep.
 _LOOP_TICKS = 16
 # Without turns nobody sees that all are waiting, so every delay takes its whole time.
@@ -183,7 +184,7 @@ class Shaker:
             reach = (what.pe, what.low, what.high, what.nbytes)
             held = Held(self.next, kind, deliver, *reach, stream, site, fence, payload)
             if all(each.kind is Kind.RESULT for each in self._held):
-                self._due = self._now() + self._patience(site)
+                self._put_off(site)
             self.next += 1
             self._held[held] = None
             self._nbytes += held.nbytes
@@ -231,6 +232,9 @@ class Shaker:
     def _patience(self, site: int) -> float:
         return _PATIENCE / (1 + self._delays[site]) ** 2
 
+    def _put_off(self, site: int) -> None:
+        self._due = self._now() + max(self._patience(site), _SHORTEST_HOLD)
+
     def _linger(self, patience: float) -> None:
         """Let the other PEs go as far as they can. Of several that linger, chance picks one."""
         turns = self._turns
@@ -255,7 +259,7 @@ class Shaker:
             if not (updates := self._updates()):
                 return
             site = updates[0].site
-            self._due = self._now() + self._patience(site)
+            self._put_off(site)
             if any(held in self._held for held in self._second_wave):
                 self._deliver(self._second_wave)
             else:

@@ -26,10 +26,10 @@ from pgaslab.core.frames import is_users
 
 _TURN, _TICKS = 0, 1
 _GONE = 2**64 - 1
-#: The turn is drawn afresh at each of a line's first steps. Later that is done ever less often,
-#: down to one step in `_RAREST_DRAW`, since each change of PE costs a system call.
-_EAGER_STEPS = 400
-_RAREST_DRAW = 32
+#: The turn is drawn afresh at each of a line's first steps, and then ever less often, since each
+#: change of PE costs a wait for a core. A `while` loop may be spinning, so it draws more often.
+_EAGER_STEPS = 150
+_RAREST_DRAW, _RAREST_DRAW_IN_LOOP = 4096, 32
 #: Each PE is fast or slow for this many ticks, so that one may get far ahead of another.
 _SPELL = 128
 _SPEEDS = (1, 1, 1 / 8)
@@ -79,9 +79,10 @@ class Turns:
         self._shared[_TICKS] += ticks
 
     def offer(self, site: int) -> None:
-        """Perhaps let other PEs go first, at a step of the line `site`."""
+        """Perhaps let other PEs go first, at a step of the line `site`: below 0 for a `while`."""
         steps = self._steps[site] = self._steps[site] + 1
-        if self._rng.random() * min(steps / _EAGER_STEPS, _RAREST_DRAW) < 1:
+        rarest = _RAREST_DRAW_IN_LOOP if site < 0 else _RAREST_DRAW
+        if self._rng.random() * min(steps / _EAGER_STEPS, rarest) < 1:
             self._pass_on()
             self.await_own()
 

@@ -8,10 +8,14 @@ from cpython.memoryview cimport PyMemoryView_FromMemory
 
 cdef enum:
     PORTABLE_TURN_SLEEP_NS = 100_000
+    # One call may move millions of elements. After this many parts in a row, one in that many is a step.
+    EAGER_PARTS = 2048
+    PARTS_IN_A_STEP = 251
 
 cdef object turn_taker = None  # the shaker, from the run's start barrier on
 cdef Instrument turn_instrument
 cdef bint in_compiled_spin = False
+cdef uint64_t parts_in_a_row = 0
 
 
 @cython.final
@@ -43,10 +47,24 @@ cdef bint takes_turns() noexcept:
     return on_main_thread()
 
 
-cdef int turn_step(void* access_or_sync) except -1 with gil:
+cdef int step_in_turn() except -1 with gil:
     if takes_turns() and not in_compiled_spin:
         turn_taker.step(calling_line())
     return 0
+
+
+cdef int step_at_access(Access* access) except -1 nogil:
+    global parts_in_a_row
+    parts_in_a_row = parts_in_a_row + 1 if access.scope == SCOPE_PART else 0
+    if parts_in_a_row > EAGER_PARTS and parts_in_a_row % PARTS_IN_A_STEP:
+        return 0
+    return step_in_turn()
+
+
+cdef int step_at_sync(Sync* sync) except -1 nogil:
+    global parts_in_a_row
+    parts_in_a_row = 0
+    return step_in_turn()
 
 
 cdef int wait_in_turn(Condition ready, void* argument, Call* call, uint64_t arrived) except -1 with gil:
@@ -93,16 +111,16 @@ cdef object words_at(uint64_t* first, int count):
 
 def listen_for_steps(shaker):
     """Tell `shaker` of every step and wait from now on. With None, tell nobody."""
-    global turn_taker, turn_instrument
-    turn_taker = shaker
+    global turn_taker, turn_instrument, parts_in_a_row
+    turn_taker, parts_in_a_row = shaker, 0
     end_spin_in_turn()
     if shaker is None:
         set_turn_waiter(NULL)
         remove_instrument(&turn_instrument)
         return
     set_turn_waiter(<TurnWaiter><void*>wait_in_turn)
-    turn_instrument = Instrument(SCOPE_CALL | SCOPE_PART, SCOPE_CALL, <AccessHook><void*>turn_step, NULL,
-                                 <SyncHook><void*>turn_step, <SyncHook><void*>turn_step, NULL)
+    turn_instrument = Instrument(SCOPE_CALL | SCOPE_PART, SCOPE_CALL, step_at_access, NULL, step_at_sync,
+                                 step_at_sync, NULL)
     # It comes first, since the turn must not pass while the checker holds a heap's sequence.
     add_instrument(&turn_instrument)
     put_instrument_first(&turn_instrument)
