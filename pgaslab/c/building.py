@@ -8,7 +8,7 @@ import re
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -132,7 +132,8 @@ def _build(
         # A twin would have variables of its own, and not the values that earlier calls have left.
         if not observed and not any(each.name and each.writable for each in info.variables):
             command.flags.append("-w")
-            twin = link([*shop.compile_all(command, True), thunks])
-            built = replace(built, twin=twin)
+            # Without it the functions still work, and a checked run says what it could not see.
+            with suppress(CompileError):
+                built = replace(built, twin=link([*shop.compile_all(command, True), thunks]))
     sys.stderr.write(warnings)
     return built

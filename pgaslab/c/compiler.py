@@ -36,19 +36,20 @@ class Compiler:
     def is_clang(self) -> bool:
         return "clang" in self.version or "oneAPI" in self.version
 
-    def compile_flags(self, observed: bool) -> list[str]:
-        """Give the flags that follow the user's."""
+    def around(self, arguments: Sequence[str], observed: bool) -> list[str]:
+        """Give the command that compiles with the user's `arguments`."""
         # A unique symbol would keep a program loaded, and lend its statics to the next one.
         own = "-Qunused-arguments" if self.is_clang else "-fno-gnu-unique"
         # A program's calls of its own functions may then be inlined, as in an executable.
         shared = ["-fPIC", "-fno-semantic-interposition", own]
-        return [f"-I{from_c.INCLUDE}", *shared, *for_lines.compile_flags(self.is_clang, observed)]
+        last = [*shared, *for_lines.compile_flags(self.is_clang, observed)]
+        # Our folder comes first, since a Makefile may name that of another OpenSHMEM.
+        return [*self.words, f"-I{from_c.INCLUDE}", *arguments, *last]
 
     def compile_words(
         self, source: Source, flags: Sequence[str], output: str, observed: bool
     ) -> list[str]:
-        ours = self.compile_flags(observed)
-        return [*self.words, *flags, *ours, "-c", "-x", source.language, source.path, "-o", output]
+        return self.around([*flags, "-c", "-x", source.language, source.path, "-o", output], observed)
 
     def link_flags(self) -> list[str]:
         """Give the flags that follow the user's files."""

@@ -41,8 +41,7 @@ def main(arguments: Sequence[str], cxx: bool) -> int:
     has_files = any(isinstance(each, Source) or each[:1] != "-" for each in command.inputs)
     headers = any(str(each).endswith((".h", ".hpp")) for each in command.inputs)
     if not has_files or headers or _NO_OBJECTS.intersection(command.flags):
-        ours = chosen.compile_flags(observed=False)
-        return compiler.run([*chosen.words, *arguments, *ours], capture=False).returncode
+        return compiler.run(chosen.around(arguments, observed=False), capture=False).returncode
     with workshop() as shop:
         try:
             if "-c" in command.flags:
@@ -106,7 +105,7 @@ def _link(shop: Workshop, command: Command, cxx: bool) -> None:
         else each
         for each in command.inputs
     ]
-    twins = {each: _twins_in(each) for each in inputs if each.endswith(".o")}
+    twins = {each: _twins_in(each) for each in inputs if ".so" not in Path(each).suffixes}
     cxx |= any(is_cxx for each in twins.values() for _, is_cxx in each)
     linker = compiler.find(cxx)
     if "-r" in flags or "-shared" in flags:

@@ -19,6 +19,8 @@ from pgaslab.launch.guard import Child, Guard
 from pgaslab.telemetry.tables import Place
 
 _SHUTDOWN_SECONDS, _TERMINATE_SECONDS = 10.0, 0.3
+#: Linux's number for `read`.
+_READ_CALL = 0 if os.uname().machine == "x86_64" else 63
 
 
 class Process:
@@ -83,6 +85,7 @@ class ScriptWorkers:
         #: In order of arrival.
         self.failures: dict[int, script.Ending] = {}
         self._host = host
+        self._in_c = False
         limits.require_files(4 * host.n + 16)
         limits.require_tasks(3 * host.n + 4)
         # A forked PE maps the segment again, beside the mapping that it has inherited.
@@ -91,7 +94,7 @@ class ScriptWorkers:
 
     def start(self, program: script.Program, *, merged: bool) -> None:
         """Start the PEs on `program`. With `merged`, stderr shares stdout's pipe."""
-        host = self._host
+        host, self._in_c = self._host, program.binary is not None
         launcher_only: list[int] = []
         try:
             for pe in range(host.n):
@@ -135,7 +138,10 @@ class ScriptWorkers:
         """Do nothing: they are in the terminal's process group, where Ctrl-C reaches them."""
 
     def prompting(self) -> bool:
-        """Tell whether a PE waits in `input()`."""
+        """Tell whether a PE waits in `input()`, or PE 0 in C's `scanf` or its like."""
+        if self._in_c:
+            with suppress(OSError), open(f"/proc/{self.processes[0].pid}/syscall") as call:
+                return call.read().startswith(f"{_READ_CALL} 0x0 ")
         return any(process.reading for process in self.processes)
 
     def terminate(self, give_up: Callable[[], bool]) -> dict[int, Place | None]:

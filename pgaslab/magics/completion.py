@@ -20,6 +20,8 @@ from pgaslab.magics import control, flags, inquiry, spmd, variables
 
 _IDENTIFIER = "pgaslab"
 _MAGIC = re.compile(r"\s*(?:[\w, ]+=\s*)?%(%spmd|pgas|shmem_(?:put|get|atomic))\s+(.*)")
+_IN_C = re.compile(r"\s*%%spmd\b.*--lang[ =]+[cC]")
+_WORD = re.compile(r"\b[^\W\d]\w*")
 _DOTTED = re.compile(r"(?<![\w.])(?:([^\W\d][\w.]*)\.)?([^\W\d]\w*|)$")
 _FINISHED_TEXT = re.compile(r"'[^'\n]*'|\"[^\"\n]*\"")
 
@@ -38,7 +40,9 @@ def register(shell: Any) -> None:
             f"{line}\n" for line in context.full_text.split("\n")[: context.cursor_line]
         )
         fragment = re.split(r"\W", before)[-1]
-        if inquiry.SPMD.match(above):
+        if _IN_C.match(above):
+            words, alone = dict.fromkeys(_WORD.findall(above.partition("\n")[2]), "text"), True
+        elif inquiry.SPMD.match(above):
             words, alone = _in_a_cell(above, before, shell.history_manager.input_hist_raw)
         elif magic := _MAGIC.fullmatch(before):
             if magic[1].startswith("shmem_"):

@@ -1,6 +1,7 @@
 /* A program's start, and the ways in which it ends without ending its PE. */
 #include "process.h"
 
+#include <dirent.h>
 #include <err.h>
 #include <errno.h>
 #include <pthread.h>
@@ -9,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 typedef void (*Constructor)(int, char **, char **);
@@ -31,6 +33,7 @@ typedef struct Handler {
 } Handler;
 
 static Program running;
+static pthread_t main_thread;
 static Handler *exit_handlers;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static bool is_child;
@@ -78,7 +81,7 @@ static _Noreturn void exit_from(int status, void *caller) {
 }
 
 EXPORTED int pgaslab_run_program(const Program *program, int argc, char **argv) {
-    running = *program;
+    running = *program, main_thread = pthread_self();
     pgaslab_construct(program, argc, argv);
     errno = 0;
     int status = program->main(argc, argv, environ);
@@ -114,6 +117,16 @@ EXPORTED _Noreturn void ENDING(errx)(int status, const char *format, ...) {
     exit_from(status, CALLER);
 }
 
+EXPORTED void ENDING(error)(int status, int number, const char *format, ...) {
+    va_list rest;
+    fflush(stdout);
+    va_start(rest, format);
+    errno = number;
+    (number ? vwarn : vwarnx)(format, rest);
+    va_end(rest);
+    if (status) exit_from(status, CALLER);
+}
+
 static _Noreturn void abort_from(const char *message, void *caller) {
     if (!is_child) pgaslab_abort(message, caller);
     warnx("%s", message);
@@ -127,6 +140,31 @@ EXPORTED _Noreturn void ENDING(__assert_fail)(const char *claim, const char *fil
     char message[1024];
     snprintf(message, sizeof message, "assert(%.1000s) failed", claim);
     abort_from(message, CALLER);
+}
+
+/* The threads that a program starts have the name that its first one has meanwhile. */
+static bool has_other_threads(void) {
+    char own[16] = "", path[300];
+    int count = 0;
+    prctl(PR_GET_NAME, own);
+    DIR *threads = opendir("/proc/self/task");
+    for (struct dirent *thread; threads && (thread = readdir(threads));) {
+        char name[16] = "";
+        snprintf(path, sizeof path, "/proc/self/task/%s/comm", thread->d_name);
+        FILE *file = fopen(path, "re");
+        if (!file) continue;
+        count += fscanf(file, "%15[^\n]", name) == 1 && !strcmp(name, own);
+        fclose(file);
+    }
+    if (threads) closedir(threads);
+    return count > 1;
+}
+
+/* From `main`, this ends the program once its threads have ended. The PE needs that thread. */
+EXPORTED _Noreturn void RESOURCE(pthread_exit)(void *result) {
+    if (is_child || !pthread_equal(pthread_self(), main_thread)) pthread_exit(result);
+    while (has_other_threads()) usleep(2000);
+    exit_from(0, CALLER);
 }
 
 /* The globals lie in shared memory, of which a child would get no copy. */
