@@ -20,6 +20,8 @@ def main(path: str, *argv: str) -> int:
     try:
         core.my_pe()
         programs.run(driver.read_program(path, observed=False), argv)
+    except runtime.GlobalExit:
+        raise
     except SystemExit as leaving:
         status = programs.status_of(leaving)
     except Exception as error:
@@ -28,7 +30,7 @@ def main(path: str, *argv: str) -> int:
     else:
         return 0
     # The other ranks would wait for this one.
-    raise runtime.GlobalExit(status)
+    raise runtime.GlobalExit(status, f"ended with status {status}")
 
 
 if __name__ == "__main__":

@@ -23,10 +23,12 @@ class GlobalExit(SystemExit):
     routine = "shmem.global_exit"
     #: Python tells exit handlers nothing of why it exits.
     last_status: ClassVar[int | None] = None
+    last_cause: ClassVar[str] = ""
 
-    def __init__(self, status: int = 0) -> None:
+    def __init__(self, status: int = 0, cause: str = "") -> None:
         super().__init__(status)
         GlobalExit.last_status = status
+        GlobalExit.last_cause = cause or f"called global_exit({status})"
 
 
 @dataclass(frozen=True)

@@ -135,7 +135,7 @@ class _Job:
         if os.getpid() != self._pid:
             return
         if (status := GlobalExit.last_status) is not None:
-            message = f"PE {self._member.pe} called global_exit({status}).\n"
+            message = f"PE {self._member.pe} {GlobalExit.last_cause}.\n"
             self._abort(message if status else "", status)
         # If another PE ends the job while this one waits, what it has printed would be lost.
         with suppress(OSError, ValueError):

@@ -5,6 +5,7 @@ import os
 import re
 import select
 import termios
+import time
 from contextlib import suppress
 
 import pytest
@@ -15,9 +16,8 @@ class Terminal:
         self.shell, self.received = shell, ""
         self.keyboard, device = os.openpty()
         termios.tcsetwinsize(device, (24, 120))
-        self.process = shell.launch(
-            n,
-            program,
+        self.process = shell.start(
+            *("run", "-n", n, program if program.endswith(".c") else shell.write(program)),
             **dict.fromkeys(("stdin", "stdout", "stderr"), device),
             preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
         )
@@ -80,3 +80,22 @@ def test_an_unfinished_line_shows_at_once_and_still_ends_whole(shell, terminal):
     (shell.folder / "go").touch()
     assert session.process.wait(60) == 0
     assert sorted(session.screen().split()) == ["other", "working...done"]
+
+
+@pytest.mark.slow
+@pytest.mark.linux
+def test_a_c_programs_prompt_stays_in_front_of_the_answer(terminal, shell):
+    (shell.folder / "ask.c").write_text("""#include <shmem.h>
+        #include <stdio.h>
+        int main(void) {
+            int n;
+            shmem_init();
+            if (!shmem_my_pe() && printf("Size? ") && scanf("%d", &n)) printf("%d\\n", 2 * n);
+        }""")
+    session = terminal(2, "ask.c")
+    session.wait_for(r"^Size\? $")
+    # By then a status line would have come.
+    time.sleep(3.6)
+    session.type("21\n")
+    assert session.process.wait(60) == 0
+    assert session.screen() == "Size? 21\n42\n"
