@@ -40,7 +40,7 @@ class _Library:
 
     def _load(self, binary: Binary) -> Loaded:
         loaded = Loaded(binary)
-        weakref.finalize(self, _close, loaded).atexit = False
+        weakref.finalize(self, loaded.close).atexit = False
         program = loaded.describe()
         _call(loaded, process.address("construct"), ctypes.addressof(program), 0, 0)
         return loaded
@@ -48,11 +48,6 @@ class _Library:
     def call(self, thunk: str, frame: int) -> None:
         loaded = self._observed if core.is_observing() else self._plain
         _call(loaded, loaded.address(thunk), frame)
-
-
-def _close(loaded: Loaded) -> None:
-    if not from_c.has_threads():
-        loaded.close()
 
 
 def _call(loaded: Loaded, address: int, *words: int) -> None:

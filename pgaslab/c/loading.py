@@ -20,10 +20,12 @@ from pgaslab import core, runtime
 from pgaslab.c import process
 from pgaslab.c.binary import Binary
 from pgaslab.runtime import native
+from pgaslab.shmem import from_c
 
 _MOVE_TO = 3  # MREMAP_MAYMOVE | MREMAP_FIXED
 #: Their idle threads outlive a program, and would be left with no code to run.
 _THREAD_POOLS = re.compile(r"lib(g|i)?omp")
+_THREAD_STARTS = {"pthread_create", "thrd_create"}
 #: The memory of programs that could not be unloaded.
 _kept: list[object] = []
 
@@ -62,9 +64,17 @@ class Loaded:
         arrays = self.base + first.start, len(first), self.base + last.start, len(last)
         return process.Program(main, *arrays, self.base + self._pages.start, len(self._pages))
 
+    def has_threads(self) -> bool:
+        """Tell whether a thread that it has started may still run its code."""
+        starts_any = not _THREAD_STARTS.isdisjoint(self.binary.info.imports)
+        return (starts_any or not self.binary.self_contained) and from_c.has_threads()
+
     def close(self) -> None:
-        """Unload it. Its allocation goes once every PE has done so."""
-        self._undo.close()
+        """Unload it, if no thread needs it. Its allocation goes once every PE has done so."""
+        if self.has_threads():
+            _kept.append(self)
+        else:
+            self._undo.close()
 
     def _open(self) -> None:
         libc = process.libc()

@@ -15,7 +15,7 @@ from pgaslab.c.binary import Binary
 from pgaslab.c.loading import Loaded
 from pgaslab.shmem import from_c
 
-#: The latest program stays loaded, so that its globals can be read. So does one with threads left.
+#: The latest program stays loaded, so that its globals can be read.
 _loaded: list[Loaded] = []
 
 
@@ -24,12 +24,10 @@ def run(binary: Binary, argv: Sequence[str]) -> float:
 
     Any status but 0 is a `SystemExit`, and `abort` or a failed `assert` an `AssertionError`.
     """
-    library = process.library()
     from_c.forget()
-    if not from_c.has_threads():
-        library.pgaslab_free_memory()
-        while _loaded:
-            _loaded.pop().close()
+    if _loaded:
+        _free_memory(_loaded[0])
+        _loaded.pop().close()
     loaded = Loaded(binary)
     _loaded.append(loaded)
     sys.stdout.flush()
@@ -49,9 +47,13 @@ def run(binary: Binary, argv: Sequence[str]) -> float:
     # Until then a transfer may still use the program's memory.
     core.runtime_quiet(every_context=True)
     seconds = perf_counter() - began
-    if not from_c.has_threads():
-        library.pgaslab_free_memory()
+    _free_memory(loaded)
     return seconds
+
+
+def _free_memory(loaded: Loaded) -> None:
+    if not loaded.has_threads():
+        process.library().pgaslab_free_memory()
 
 
 class Returned(SystemExit):
@@ -73,7 +75,7 @@ def _call_main(loaded: Loaded, argv: Sequence[str]) -> int:
             status = from_c.call_main(process.address("run_program"), *arguments)
     finally:
         library.pgaslab_forget_program()
-        if not from_c.has_threads():
+        if not loaded.has_threads():
             library.pgaslab_close_files()
         library.pgaslab_end_program(*loaded.code)
     return ctypes.c_int(status).value
