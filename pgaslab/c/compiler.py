@@ -49,7 +49,9 @@ class Compiler:
     def compile_words(
         self, source: Source, flags: Sequence[str], output: str, observed: bool
     ) -> list[str]:
-        return self.around([*flags, "-c", "-x", source.language, source.path, "-o", output], observed)
+        return self.around(
+            [*flags, "-c", "-x", source.language, source.path, "-o", output], observed
+        )
 
     def link_flags(self) -> list[str]:
         """Give the flags that follow the user's files."""

@@ -20,8 +20,8 @@ from pgaslab.c.loading import Loaded
 from pgaslab.dwarf import CType, Function
 from pgaslab.shmem import from_c
 
-_SCALARS = {"b": numbers.Integral, "i": numbers.Integral, "u": numbers.Integral}
-_SCALARS |= {"f": numbers.Real, "c": numbers.Complex}  # type: ignore[dict-item]
+_SCALARS: dict[str, Any] = {"b": numbers.Integral, "i": numbers.Integral, "u": numbers.Integral}
+_SCALARS |= {"f": numbers.Real, "c": numbers.Complex}
 _CHARACTERS = ("char", "const char")
 
 

@@ -136,7 +136,7 @@ class Loaded:
         libc = process.libc()
         if self.binary.has_main:
             # This forgets its `pthread_atfork` handlers, if it never came to its destructors.
-            getattr(libc, "__cxa_finalize")(self.pointer("pgaslab_handle"))
+            libc["__cxa_finalize"](ctypes.c_void_p(self.pointer("pgaslab_handle")))
         libc.dlclose(self._handle)
         # The loader keeps code with thread-local destructors, and knows it by its file's name.
         if libc.dlopen(self._path, os.RTLD_NOW | os.RTLD_NOLOAD):

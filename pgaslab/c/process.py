@@ -29,14 +29,13 @@ class Program(ctypes.Structure):
 
 @functools.cache
 def libc() -> Any:
-    found = ctypes.CDLL(None, use_errno=True)
+    found: Any = ctypes.CDLL(None, use_errno=True)
     for function, result, *arguments in (
         (found.dlopen, c_void_p, c_char_p, c_int),
         (found.dlsym, c_void_p, c_void_p, c_char_p),
         (found.dlclose, c_int, c_void_p),
         (found.dlerror, c_char_p),
         (found.mremap, c_void_p, c_void_p, c_size_t, c_size_t, c_int, c_void_p),
-        (found.__cxa_finalize, None, c_void_p),
     ):
         function.restype, function.argtypes = result, arguments
     return found

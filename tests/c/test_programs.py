@@ -3,21 +3,21 @@
 import os
 import re
 import time
+from contextlib import suppress
 
 import numpy as np
 import psutil
 import pytest
 
 import pgaslab
+from pgaslab.c import building, programs
 
 pytestmark = [pytest.mark.linux, pytest.mark.slow]
 
-#: With this in front, a program's own text starts on line 1.
-HEADERS = "".join(
-    f"#include <{name}.h>\n"
+HEADERS = [
+    f"-include{name}.h"
     for name in "assert fcntl fenv pthread shmem signal stdio stdlib string sys/wait unistd".split()  # noqa: SIM905
-)
-HEADERS += "#line 1\n"
+]
 RING = """long inbox = -1;
 const long primes[] = {2, 3, 5, 7};
 static char large[64 << 20];
@@ -46,8 +46,8 @@ def lab(labs):
     assert lab.run("__import__('os').getpid()").values == pids
 
 
-def run(lab, text, *args, lang="c", **options):
-    return lab.run(HEADERS + text, *args, lang=lang, timeout=60, **options)
+def run(lab, text, *args, lang="c", cflags=()):
+    return lab.run(text, *args, lang=lang, cflags=[*HEADERS, *cflags], timeout=60)
 
 
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
@@ -152,7 +152,7 @@ def test_the_stop_button_ends_a_loop_or_a_wait(lab, loop):
     int main(void) {{ shmem_init(); printf("begun"); shmem_long_p(&begun, 1, shmem_my_pe());
         if (shmem_my_pe()) {loop}; else shmem_long_wait_until(&begun, SHMEM_CMP_EQ, 2); }}"""
     run(lab, "int main(void) {}")
-    future = lab.submit(HEADERS + text, lang="c")
+    future = lab.submit(text, lang="c", cflags=HEADERS)
     deadline = time.monotonic() + 60
     while "begun" not in lab.status.arrays() or not lab.get("begun").all():
         assert time.monotonic() < deadline
@@ -207,7 +207,7 @@ def test_openmp_threads_survive_a_rerun(lab):
     for (int k = 0; k < 100; k++) sum += k;
     printf("%d", sum); }"""
     for _ in range(2):
-        assert run(lab, text, cflags="-fopenmp").stdout == ["4950"] * 2
+        assert run(lab, text, cflags=["-fopenmp"]).stdout == ["4950"] * 2
 
 
 def test_cxx_starts_afresh_and_an_uncaught_exception_spares_the_lab(lab):
@@ -234,7 +234,7 @@ int main(int argc, char **argv) {
     char *blocks[1000], *line = malloc(1);
     size_t size = 1;
     for (int k = 0; k < 1000; k++) blocks[k] = memset(malloc(2000), 1, 2000);
-    for (int k = 0; k < 1000; k += 3) free(blocks[k]), blocks[k + 1 - (k == 999)] = NULL;
+    for (int k = 0; k < 1000; k += 3) free(blocks[k]);
     assert(getline(&line, &size, fopen("/proc/self/maps", "r")) > 9 && open("/", O_RDONLY) > 2);
     if (shmem_my_pe() == 0) shmem_set_lock(&lock);
     shmem_barrier_all();
@@ -243,15 +243,9 @@ int main(int argc, char **argv) {
 
 
 def test_hundreds_of_reruns_leak_nothing(lab):
-    from pgaslab.c import building
-
-    binary = building.from_text("<careless>", HEADERS + CARELESS, "c", ["-O0"], observed=False)
+    binary = building.from_text("<careless>", CARELESS, "c", [*HEADERS, "-O0"], observed=False)
 
     def rerun(binary, times):
-        from contextlib import suppress
-
-        from pgaslab.c import programs
-
         for k in range(times):
             with suppress(*[AssertionError] * (k % 2)):
                 programs.run(binary, ["careless", "fail"][: 1 + k % 2])

@@ -114,7 +114,7 @@ def test_a_makefile_builds_a_program_that_runs_every_way(shell, compiler):
 
     assert outcome("run", "-np", 2, "./prog") == (0, ["0: 3", "1: 2"])
     checked = shell.call("run", "-n", 2, "--check", "prog", "racy")
-    assert checked.returncode == 1 and "return inbox;" in checked.stderr
+    assert checked.returncode == 1 and "read of inbox at ring.c, line 6" in checked.stderr
     assert outcome("a", "b", command=["./prog"]) == (5, ["0: 2"])
     if compiler == "gcc":
         assert outcome("-n", 2, "./prog", command=[MPIEXEC]) == (0, ["0: 3", "1: 2"])

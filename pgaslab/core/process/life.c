@@ -98,8 +98,8 @@ EXPORTED void pgaslab_forget_program(void) {
 
 EXPORTED _Noreturn void ENDING(exit)(int status) { exit_from(status, CALLER); }
 EXPORTED _Noreturn void ENDING(_exit)(int status) { leave(status, CALLER); }
-EXPORTED _Noreturn void ENDING(_Exit)(int status) { leave(status, CALLER); }
-EXPORTED _Noreturn void ENDING(quick_exit)(int status) { leave(status, CALLER); }
+EXPORTED _Noreturn void ENDING(_Exit)(int status) __attribute__((alias("pgaslab_ending__exit")));
+EXPORTED _Noreturn void ENDING(quick_exit)(int status) __attribute__((alias("pgaslab_ending__exit")));
 
 EXPORTED _Noreturn void ENDING(err)(int status, const char *format, ...) {
     va_list rest;
@@ -151,7 +151,7 @@ static bool has_other_threads(void) {
     for (struct dirent *thread; threads && (thread = readdir(threads));) {
         char name[16] = "";
         snprintf(path, sizeof path, "/proc/self/task/%s/comm", thread->d_name);
-        FILE *file = fopen(path, "re");
+        FILE *file = thread->d_name[0] == '.' ? NULL : fopen(path, "re");
         if (!file) continue;
         count += fscanf(file, "%15[^\n]", name) == 1 && !strcmp(name, own);
         fclose(file);
