@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import inspect
 import keyword
 import math
@@ -18,10 +19,11 @@ from pgaslab.c import process, signatures
 from pgaslab.c.binary import Binary
 from pgaslab.c.loading import Loaded
 from pgaslab.dwarf import CType, Function
-from pgaslab.shmem import from_c
+from pgaslab.shmem import Ctx, Team, from_c
 
 _SCALARS: dict[str, Any] = {"b": numbers.Integral, "i": numbers.Integral, "u": numbers.Integral}
 _SCALARS |= {"f": numbers.Real, "c": numbers.Complex}
+_HANDLES: dict[str, type[Team | Ctx]] = {"struct pgaslab_team": Team, "struct pgaslab_ctx": Ctx}
 _CHARACTERS = ("char", "const char")
 
 
@@ -113,23 +115,38 @@ def _python_name(name: str, k: int) -> str:
 def _number(kind: CType, value: Any) -> Any:
     dtype = kind.dtype
     assert dtype is not None
+    if type(value) is not int and (type(value) is not float or dtype.kind != "f"):
+        value = _plain_number(kind.spelling, dtype, value)
+    low, high = _range_of(dtype)
+    if dtype.kind in "biu":
+        if not low <= value <= high:
+            raise OverflowError(f"holds {low} to {high}, not {value}")
+    elif high < abs(value) < math.inf:
+        raise OverflowError(f"cannot hold {value}")
+    return value
+
+
+def _plain_number(spelling: str, dtype: np.dtype[Any], value: Any) -> Any:
     if isinstance(value, np.ndarray | np.bool_) and value.ndim == 0:
         core.emit_read(value)
         value = value.item()
-    if kind.spelling in _CHARACTERS and isinstance(value, str | bytes):
+    if spelling in _CHARACTERS and isinstance(value, str | bytes):
         letters = value.encode() if isinstance(value, str) else value
         if len(letters) == 1:
-            return np.frombuffer(letters, dtype)[0]
+            value = np.frombuffer(letters, dtype)[0]
     if not isinstance(value, _SCALARS[dtype.kind]):
         wanted = {"f": "a real number", "c": "a number"}.get(dtype.kind, "an integer")
         raise TypeError(f"takes {wanted}, not {_describe(value)}")
-    if dtype.kind in "biu":
-        low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-        if not low <= (value := int(value)) <= high:
-            raise OverflowError(f"holds {low} to {high}, not {value}")
-    elif np.finfo(dtype).bits < 64 and float(np.finfo(dtype).max) < abs(value) < math.inf:
-        raise OverflowError(f"cannot hold {value}")
-    return value
+    return value.item() if isinstance(value, np.generic) else value
+
+
+@functools.cache
+def _range_of(dtype: np.dtype[Any]) -> tuple[float, float]:
+    if dtype.kind in "iu":
+        return np.iinfo(dtype).min, np.iinfo(dtype).max
+    if dtype.kind == "b":
+        return 0, 1
+    return 0, math.inf if dtype.char in "gG" else float(np.finfo(dtype).max)
 
 
 def _pointer(kind: CType, value: Any, held: list[Any]) -> int:
@@ -139,6 +156,10 @@ def _pointer(kind: CType, value: Any, held: list[Any]) -> int:
         return 0
     if isinstance(value, ctypes.c_void_p):
         return value.value or 0
+    if handle := _HANDLES.get(target.spelling):
+        if not isinstance(value, handle):
+            raise TypeError(f"takes a shmem.{handle.__name__}, not {_describe(value)}")
+        return from_c.handle_of(value)
     if isinstance(value, str | bytes) and target.spelling in _CHARACTERS:
         held.append(
             ctypes.create_string_buffer(value.encode() if isinstance(value, str) else value)
@@ -164,10 +185,7 @@ def _check_array(target: CType, array: np.ndarray[Any, Any]) -> None:
             f"takes an array of {target.dtype}, not of {array.dtype}. Make the array with that "
             "dtype, or change the C type: a converted copy would not be the same memory."
         )
-    rows = array.shape[array.ndim - len(target.shape) :]
-    if len(rows) < len(target.shape) or any(
-        wanted not in (0, found) for wanted, found in zip(target.shape, rows, strict=True)
-    ):
+    if target.shape and not _has_rows(array.shape, target.shape):
         raise ValueError(f"points to {target.spelling}, and the array has shape {array.shape}")
     if not array.flags.c_contiguous:
         raise ValueError(
@@ -180,6 +198,12 @@ def _check_array(target: CType, array: np.ndarray[Any, Any]) -> None:
         raise ValueError(
             "may be written, and the array is read-only. Declare it const, or copy it."
         )
+
+
+def _has_rows(shape: tuple[int, ...], row: tuple[int, ...]) -> bool:
+    """An extent of 0 is one that the compiler did not know."""
+    pairs = zip(reversed(shape), reversed(row), strict=False)
+    return len(shape) >= len(row) and all(wanted in (0, found) for found, wanted in pairs)
 
 
 def _same_layout(given: np.dtype[Any], wanted: np.dtype[Any]) -> bool:

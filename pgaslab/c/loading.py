@@ -21,6 +21,7 @@ from pgaslab.c import process
 from pgaslab.c.binary import Binary
 from pgaslab.runtime import native
 from pgaslab.shmem import from_c
+from pgaslab.units import format_size
 
 _MOVE_TO = 3  # MREMAP_MAYMOVE | MREMAP_FIXED
 #: Their idle threads outlive a program, and would be left with no code to run.
@@ -90,6 +91,11 @@ class Loaded:
             self._handle = libc.dlopen(self._path, os.RTLD_NOW)
             if not self._handle:
                 reason = libc.dlerror().removeprefix(self._path + b": ").decode(errors="replace")
+                if "zero-fill" in reason:
+                    raise MemoryError(
+                        f"the program's globals and statics take "
+                        f"{format_size(len(self.binary.variables))}, more than the machine gives."
+                    )
                 raise OSError(
                     f"{os.uname().nodename} cannot load the program: {reason}. Its libraries must "
                     "be on every host, where LD_LIBRARY_PATH or -Wl,-rpath leads."

@@ -47,6 +47,8 @@ def declare(kind: CType, name: str) -> str:
 
 def obstacle(function: Function) -> str:
     """Say why Python cannot call a function, if it cannot."""
+    if function.overloaded:
+        return "it is overloaded. Give each form a name of its own"
     if function.variadic:
         return "the types of the arguments for `...` are not known. Call it from another C function"
     for kind in (function.returns, *(kind for _, kind in function.parameters)):

@@ -32,6 +32,7 @@ class Function:
     returns: CType
     parameters: tuple[tuple[str, CType], ...]
     variadic: bool
+    overloaded: bool = False
 
 
 @dataclass(frozen=True)

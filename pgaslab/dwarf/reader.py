@@ -158,5 +158,8 @@ def _functions(units: list[Unit], types: Types) -> dict[str, Function]:
             )
             variadic = any(part.tag == "DW_TAG_unspecified_parameters" for part in parts)
             symbol = value(entry, "linkage_name", name)
-            functions[name] = Function(name, symbol, types.of(entry), parameters, variadic)
+            twice = name in functions and (
+                functions[name].symbol != symbol or functions[name].overloaded
+            )
+            functions[name] = Function(name, symbol, types.of(entry), parameters, variadic, twice)
     return functions

@@ -93,6 +93,9 @@ def for_code(
     if lang != "python":
         assert isinstance(task, Cell)
         task = compiled(task, lang, cflags, args, bool(how.get("check") or how.get("watch")))
+        if isinstance(code, NotebookCell) and not task.binary.has_main:
+            names = ", ".join(sorted(filter(str.isidentifier, task.binary.info.functions)))
+            print(f"There is no main. Later %%spmd cells can call: {names or 'nothing'}.")
     return RunRequest(task, trace=bool(trace), timeout=timeout, **how)
 
 

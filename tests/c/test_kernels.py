@@ -34,6 +34,8 @@ void pass_on(long *to, long value) {
     shmem_long_p(to, value, (shmem_my_pe() + 1) % shmem_n_pes());
     shmem_barrier_all();
 }
+int size(shmem_team_t team) { return shmem_team_n_pes(team); }
+int size_of(shmem_ctx_t ctx) { shmem_team_t t; shmem_ctx_get_team(ctx, &t); return size(t); }
 """
 
 
@@ -55,6 +57,8 @@ def lab(labs, request):
         ("second(np.array([(0, (1, 2)), (0, (3, 4))], np.dtype('i1, 2f8', align=True)))", 4),
         ("rest('héllo', 'l')", "llo"),
         ("take(make(9)), take(None)", (9, -1)),
+        ("size(shmem.TEAM_WORLD), size(shmem.TEAM_INVALID)", (2, -1)),
+        ("size_of(shmem.TEAM_WORLD.split_2d(1)[0].create_ctx())", 1),
         ("'hidden' in globals()", False),
         ("repr(corner)", "<C function int corner(int rows, int (*a)[3])>"),
     ],
@@ -109,6 +113,15 @@ def test_output_keeps_its_order(lab):
 def test_a_checked_run_sees_inside_a_function(lab):
     code = "x = shmem.zeros(1); shmem.p(x, 1, 1 - me); axpy(1, 1, np.ones(1), x)"
     assert any(10 in each.lines for each in lab.run(code, check=True).findings)
+
+
+def test_an_overloaded_function_is_refused_and_the_others_work(labs):
+    lab = labs(2)
+    text = "int f(int) { return 1; } int f(double) { return 2; } void bump(long &k) { k++; }"
+    lab.run(text, lang="c++")
+    assert lab.run("k = np.ones(1, 'i8'); bump(k); int(k[0])").values == [2, 2]
+    with pytest.raises(pgaslab.PEError, match="f: it is overloaded"):
+        lab.run("f(1)")
 
 
 def test_a_cell_keeps_its_globals_until_it_is_replaced(labs):

@@ -17,6 +17,7 @@ from pgaslab.runtime.c_threads import end_threads, has_threads
 from pgaslab.shmem.from_c import _memory, _refusals, _setup, _teams
 from pgaslab.shmem.from_c._memory import blocks
 from pgaslab.shmem.from_c._setup import forget
+from pgaslab.shmem.from_c._teams import handle_of
 
 __all__ = [
     "INCLUDE",
@@ -26,6 +27,7 @@ __all__ = [
     "call_main",
     "end_threads",
     "forget",
+    "handle_of",
     "has_threads",
     "load",
 ]

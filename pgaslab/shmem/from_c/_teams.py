@@ -43,6 +43,20 @@ def _publish(made: T, table: dict[int, T]) -> int:
     return handle
 
 
+def handle_of(given: Team | Ctx) -> int:
+    """Give the number by which C can use a team or a context that Python has made."""
+    made = [*_teams.items(), *_contexts.items()]
+    for handle in (k for k, each in made if not each):
+        _withdraw(handle)
+    if not given:
+        return _INVALID
+    if isinstance(given, Team):
+        return next((k for k in _teams if _teams[k] == given), 0) or _publish(given, _teams)
+    handle = next((k for k in _contexts if _contexts[k] == given), 0) or _publish(given, _contexts)
+    _team_of[handle] = handle_of(given.get_team())
+    return handle
+
+
 def _find(table: dict[int, T], handle: int, name: str) -> T:
     if handle not in table:
         raise no_such_handle(name, handle)
