@@ -40,6 +40,7 @@ OTHER_MAGICS = """
 %%spmd [-n N] [--push A,B] [--pull A,B] [--out NAME] [--no-trace] [--events N] [--timeout S]
        [--share A,B [--block B] [--grid G]] [--scatter A,B] [--gather A,B]
        [--check] [--watch] [--shake SEED] [--background | --step]
+       [--lang c [--cflags ...] [--args ...]]
        [--network SPEC [--latency T] [--bandwidth R]]
     Run the cell on every PE, where np, shmem, upc, jit, me and npes are defined.
 %%spmd --vary n=1K..1M block=1,8 [--repeats R] [--bytes EXPR] [--setup CODE] [--label TEXT]
