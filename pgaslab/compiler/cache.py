@@ -50,8 +50,11 @@ def _result(dispatcher: Any, signature: tuple[Any, ...], text: str, local: list[
 
     def make() -> Any:
         dispatcher.compile(signature)
-        # The rest would keep the function's globals alive, and so their arrays.
-        result = dispatcher.overloads[signature]._replace(type_annotation="", metadata=None)
+        result = dispatcher.overloads[signature]
+        # The result outlives the function. It must keep the constants of its callees' code alive,
+        # but not the function's globals, and so their arrays.
+        constants = tuple(result._find_referenced_environments())
+        result = result._replace(type_annotation="", metadata=None, referenced_envs=constants)
         result.fndesc.typemap = result.fndesc.calltypes = None
         _results[name] = result, local
         return result
@@ -66,7 +69,10 @@ def _result(dispatcher: Any, signature: tuple[Any, ...], text: str, local: list[
 
 
 def _packed(result: Any) -> bytes:
-    """Give no bytes for code that holds an address of this process, or calls the interpreter's."""
-    if result.library.has_dynamic_globals or result.lifted:
+    """Give no bytes for code that cannot leave this process."""
+    library = result.library
+    # Numba links the calls of a mutual recursion only in the process that compiles them.
+    symbols = (variable.name for variable in library._final_module.global_variables)
+    if library.has_dynamic_globals or any(name.startswith(".numba.unresolved") for name in symbols):
         return b""
     return zlib.compress(serialize.dumps(result._reduce()), 1)

@@ -8,6 +8,8 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable
+from types import FunctionType
+from typing import Any
 
 from pgaslab.compiler import backend, primitives, queues, ranges
 from pgaslab.compiler.expressions import Expressions
@@ -85,7 +87,11 @@ def inspection(
         )
     fixed = _PARAMETERS + (["_runs"] if runs else [])
     free = sorted(inputs_of(body, set(fixed)) - set(scope.namespace))
-    function = function_of(scope, fixed + free, body)
+    # Numba never frees a function that can be reached from its own globals.
+    scope.namespaces.append(dict(scope.namespace))
+    function: Any = FunctionType(
+        function_of(scope, fixed + free, body).__code__, scope.namespaces[-1]
+    )
     function.is_inspector = True
     name = scope.name_for("inspect", backend.dispatcher(function, None, scope.origin))
     passed = [*(expression(each, loop) for each in rest), *([call(runs.state)] if runs else [])]

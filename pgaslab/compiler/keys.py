@@ -48,7 +48,10 @@ class Key:
     def __init__(self, variant: Variant) -> None:
         self._functions = list(variant.outer)
         self.local: list[Any] = []
-        settings = {k: v for k, v in vars(numba.config).items() if k.isupper()}
+        # The count of threads follows a PE's binding, and changes no code.
+        settings = {
+            k: v for k, v in vars(numba.config).items() if k.isupper() and "THREAD" not in k
+        }
         self._parts: list[Any] = [_VERSIONS, settings, core.n_pes(), variant.arguments]
         self._parts += variant.controlled, sorted(variant.viewed), variant.foreign
         for function, kinds in variant.outer.items():

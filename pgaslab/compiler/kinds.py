@@ -88,8 +88,8 @@ def is_computable(dtype: np.dtype[Any]) -> bool:
     if not dtype.names:
         return dtype.char in "?bBhHiIlLqQfdFD" and dtype.isnative
     fields = [dtype[name] for name in dtype.names]
-    # Numba has no arrays of records within a record.
-    plain = all(is_computable(f.base) and not (f.shape and f.base.names) for f in fields)
+    # Numba has no arrays of records or of booleans within a record.
+    plain = all(is_computable(f.base) and not (f.shape and f.base.kind in "Vb") for f in fields)
     return plain and dtype != upc.POINTER and 0 < dtype.itemsize <= LARGEST_RECORD
 
 

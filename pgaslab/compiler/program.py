@@ -53,13 +53,19 @@ class Program:
         self._outer, self._foreign, self._viewed = variant.outer, variant.foreign, variant.viewed
         self.units: dict[Any, Unit] = {}
         self.has_run = False
-        self._callees: list[tuple[dict[str, Any], str, Unit]] = []
+        self._callees: list[tuple[Scope, str, Unit]] = []
         self._generators: set[Any] = set()
         self._links, self._key = Links(), Key(variant)
         self._entry = self._unit(entry, variant.arguments, frozenset(), variant.controlled)
         self._outcomes = [table for unit in self.units.values() for table in unit.report.outcomes]
-        for namespace, name, unit in self._callees:
-            namespace[name] = unit.dispatcher
+        for scope, name, unit in self._callees:
+            for namespace in scope.namespaces:
+                namespace[name] = unit.dispatcher
+        callers = (scope.report for scope, _, unit in self._callees if unit is self._entry)
+        if any(report is not self._entry.report for report in callers):
+            # Numba links a circle of calls only if all its functions have the same options.
+            for unit in self.units.values():
+                unit.dispatcher.targetoptions["no_cpython_wrapper"] = False
         self._table = self._links.address()
         self._dispatcher = cache.cached(self._entry.dispatcher, self._key)
 
@@ -99,7 +105,7 @@ class Program:
         def link(callee: Definition, call: ast.Call) -> ast.Call:
             target, args = self._callee(scope, function, callee, call)
             name = scope.name_for(callee._source.name, None)
-            self._callees.append((scope.namespace, name, target))
+            self._callees.append((scope, name, target))
             passed = [expression(self._name(v, function), call) for v in self._globals(callee)]
             args = [*(expression(each, call) for each in CONTEXT), *args, *passed]
             linked = ast.Call(expression(name, call), args, [])

@@ -57,6 +57,8 @@ class Scope:
         self.locals = assigned([self.tree.args, *self.tree.body])
         #: The globals of the rewritten function.
         self.namespace = {name: k.value for name, k in kinds.items() if isinstance(k, Frozen)}
+        #: Those, and the copies of them that its inspectors have.
+        self.namespaces = [self.namespace]
         #: Of `np.random` and `random`, those that the function draws from.
         self.generators: set[ModuleType] = set()
         self._serial = itertools.count(1)

@@ -13,7 +13,7 @@ def plain_mixed(h, n):
 
 compiled_mixed, domain = jit(plain_mixed), upc.all_atomicdomain_alloc("i8")
 
-def prepare(seed, n, length, block, bad):
+def prepare(seed, n, length, block, bad, viewing):
     global arrays, x, out, given
     same, own = np.random.default_rng(seed), np.random.default_rng([seed, me])
     H, G, C = (upc.shared(n, kind, block) for kind in ("i8", "i2", "i8"))
@@ -30,7 +30,8 @@ def prepare(seed, n, length, block, bad):
     index = own.integers(-n, n, length)
     if bad and length:
         index[own.integers(length)] = n
-    given = (*arrays, x, index, starts, own.random(length) < 0.6, out, H.local, n, length)
+    view = H.local if viewing else out
+    given = (*arrays, x, index, starts, own.random(length) < 0.6, out, view, n, length)
     upc.barrier()
 
 def call(function):
@@ -121,7 +122,8 @@ def cases(seed, count, longest=300):
     rng = random.Random(seed)
     lengths = [0, 3, *(rng.randint(20, longest) for _ in range(count - 2))]
     blocks = [0, 1, 3, "*"]
+    sizes = [(rng.randint(1, 90), length, rng.choice(blocks)) for length in lengths]
     return [
-        (seed + k, rng.randint(1, 90), length, rng.choice(blocks), has_exits(seed) and k % 3 == 2)
-        for k, length in enumerate(lengths)
+        (seed + k, *size, has_exits(seed) and k % 3 == 2, seed % 3 == 2)
+        for k, size in enumerate(sizes)
     ]

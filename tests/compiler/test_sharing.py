@@ -115,3 +115,39 @@ def test_a_lone_caller_an_error_and_a_cancelled_compilation_hold_nobody_up(lab):
         lab.run("alone(1.5)\nwhile True: pass", timeout=0.05)
     assert lab.run("alone(1.5)", timeout=100).values == [1.5, 2.5, 3.5]
     assert lab.pids == pids
+
+
+OUTLIVING = """
+import gc, weakref
+def run():
+    A, index = upc.shared(40), shmem.zeros(40, "i8")
+    @jit
+    def even(n):
+        return True if n == 0 else odd(n - 1)
+    @jit
+    def odd(n):
+        return False if n == 0 else even(n - 1)
+    @jit
+    def total(k):
+        shmem.sum_reduce(index[:1], index[1:2])
+        return index[k]
+    @jit
+    def entry(k):
+        return index[k]
+    @jit
+    def gather():
+        found = 0.0
+        for k in range(40):
+            found += A[entry(k)]
+        return found + total(0)
+    return even(6), gather(), weakref.ref(index)
+*values, index = run()
+for _ in range(4):
+    gc.collect()
+values, index() is None
+"""
+
+
+def test_code_outlives_its_function_but_keeps_none_of_its_arrays(lab):
+    for _ in range(2):
+        assert lab.run(OUTLIVING).values == [([True, 0.0], True)] * 3
