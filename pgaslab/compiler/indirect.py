@@ -24,6 +24,7 @@ from pgaslab.compiler.templates import INNER_SCOPES, assigned, has_loop, site_of
 from pgaslab.records import Op, OpFlag, WordOp
 
 _COMMUTING = (WordOp.ADD, WordOp.AND, WordOp.OR, WordOp.XOR)
+_UPDATE_CURE = ". An atomic can be batched, and so is np.add.at outside the function"
 
 
 @dataclass
@@ -82,6 +83,16 @@ def _own_nodes(nodes: list[ast.stmt] | Iterator[ast.AST]) -> Iterator[ast.AST]:
             yield from _own_nodes(ast.iter_child_nodes(node))
 
 
+def _note_first_bindings(node: ast.AST, bound: set[str]) -> None:
+    """Give each loop its `fresh` variables: those that nothing above it assigns to."""
+    if isinstance(node, ast.For):
+        vars(node)["fresh"] = assigned([node]) - bound
+    elif isinstance(node, ast.Name | ast.arg):
+        bound |= assigned([node])
+    for part in ast.iter_child_nodes(node):
+        _note_first_bindings(part, set(bound) if isinstance(part, INNER_SCOPES) else bound)
+
+
 class QueuePlanner:
     """Plans one function's loops. `scope.queues` has the queues of those under way."""
 
@@ -91,6 +102,7 @@ class QueuePlanner:
         self._context, self._scope, self._effects = context, context.scope, effects
         self._plans: list[QueuePlan] = []
         self._indirect: dict[int, str] = {}
+        _note_first_bindings(self._scope.tree, set())
         for number, node in enumerate(walk(self._scope.tree.body), 1):
             if isinstance(node, ast.Subscript | ast.Call):
                 vars(node)["site"] = number
@@ -198,7 +210,11 @@ class _LoopPlanner:
                     text = scope.source.text(other.node)
                     return f"the loop also has {text}, which may be on the same elements"
             elif scope.may_alias(use.array, other.array):
-                return also_uses(scope, use.array, other.array, other.node, other.op is not Op.GET)
+                clash = also_uses(scope, use.array, other.array, other.node, other.op is not Op.GET)
+                updates = use.op is not other.op and ast.unparse(use.node) == ast.unparse(
+                    other.node
+                )
+                return clash + (_UPDATE_CURE if updates else "")
         if use.op is not Op.GET and self._is_full([use]):
             return "the loop has too many different accesses"
         return None

@@ -61,10 +61,21 @@ class Inputs:
         for function, values in self._values.items():
             self.outer[function] = {name: kind for name, (kind, _) in values.items()}
             self.objects += [pair for pair in values.values() if not isinstance(pair[0], Frozen)]
-            if function.uses_local:
-                self._viewed.update(self._memories)
+            for name in function.localised:
+                self._note_local(function, name, arguments if function is entry else {})
         viewed = frozenset([self._memories[a] for a in self._viewed if a in self._memories])
         self.variant = Variant(given, self.outer, is_controlled(), viewed, self._foreign)
+
+    def _note_local(self, function: Definition, name: str, arguments: dict[str, Any]) -> None:
+        """Note the shared array whose `.local` a function takes, or all if that is not settled."""
+        values = self._values
+        is_called = any(value is function for each in values.values() for _, value in each.values())
+        given = None if is_called else arguments.get(name)
+        array = values[function][name][1] if name in values[function] else given
+        if isinstance(array, upc.SharedArray):
+            self._viewed.add(array._whole.room.allocation)
+        else:
+            self._viewed.update(self._memories)
 
     def _read_globals(self, function: Definition) -> None:
         """Read the globals and closure of a function, and then of those that it calls."""

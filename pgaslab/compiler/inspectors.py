@@ -86,7 +86,8 @@ def inspection(
             MIN=scope.builtin(min),
         )
     fixed = _PARAMETERS + (["_runs"] if runs else [])
-    free = sorted(inputs_of(body, set(fixed)) - set(scope.namespace))
+    # Numba cannot pass a variable that has no value yet, so the inspector starts its own.
+    free = sorted(inputs_of(body, set(fixed)) - set(scope.namespace) - vars(loop)["fresh"])
     # Numba never frees a function that can be reached from its own globals.
     scope.namespaces.append(dict(scope.namespace))
     function: Any = FunctionType(

@@ -71,7 +71,9 @@ class Definition:
             if isinstance(node, ast.Attribute):
                 owner = ast.unparse(node.value).replace(".", DOT)
                 self.attributes.setdefault(owner, []).append(node.attr)
-        self.uses_local = any("local" in names for names in self.attributes.values())
+        #: What it takes `.local` of. A variable that it assigns to could be any array, and is "".
+        owners = {owner for owner, names in self.attributes.items() if "local" in names}
+        self.localised = {"" if owner in assigned(tree.body) else owner for owner in owners}
 
     def follow_reload(self) -> None:
         """Read the source again if the function has new code, as `%autoreload` gives it."""

@@ -48,6 +48,7 @@ def explained(labs):
         ("B[i] = A[twice(x[i])]", "A[twice(x[i])]", "prefetched in bulk"),
         ("for j in x[i : i + 3]: B[i] += A[j]", "A[j]", "ahead of the loop on line 3"),
         ("if A[x[i]]: break", "A[x[i]]", "only across a network, as the loop may end early"),
+        ("A[x[i]] = A.local[0]", "A[x[i]] = ...", "as a private array may view A"),
         ("A[x[i]] = i", "A[x[i]] = ...", "batched, and sent in bulk by the end of the loop"),
         ("shmem.atomic_inc(x[i : i + 1], 0)", "shmem.atomic_inc(x[i : i + 1], 0)", "batched"),
         (ADD, ADD, "batched"),
@@ -77,6 +78,11 @@ def explained(labs):
 )
 def test_each_access_has_its_verdict(explained, body, access, verdict):
     assert re.search(rf"line \d+ +{re.escape(access)}  .*{re.escape(verdict)}", explained(body))
+
+
+def test_only_the_arrays_whose_parts_may_be_taken_count_as_viewed(explained):
+    assert "may view" not in explained("A[x[i]] = B.local[0]")
+    assert "may view A" in explained("C = B\nA[x[i]] = C.local[0]")
 
 
 def test_an_alias_stops_prefetching(explained):

@@ -182,6 +182,10 @@ def test_an_inspector_changes_nothing_and_is_not_believed(me, npes):
             alias[k + 1] = total % 20
         for _ in range(30):
             total += H[bumped(counts)]
+        for k in range(30):
+            if k % 3 == 0:
+                kept = k // 3
+            total += H[kept]
         return total
 
     H = upc.shared(20, "i8")
@@ -190,5 +194,5 @@ def test_an_inspector_changes_nothing_and_is_not_believed(me, npes):
     index, counts, table, total = np.zeros(60, "i8"), np.zeros(1, "i8"), H[:], 0
     for _ in range(59):
         total += table[total % 20]
-    total += table[np.arange(1, 31) % 20].sum()
+    total += table[np.arange(1, 31) % 20].sum() + 3 * table[:10].sum()
     assert (chase(H, index, index, counts), counts[0]) == (total, 30)
