@@ -32,7 +32,7 @@ _ROUNDS = 5
 _SIZE = 1 << 22
 _KEYS = 10_000_000
 #: How many different keys those are drawn from.
-DISTINCT = {"1k": 1000, "1m": 1_000_000, "all": 1 << 62}
+DISTINCT = {"1k": 1000, "100k": 100_000, "1m": 1_000_000, "all": 1 << 62}
 
 
 def _median_time(work: Callable[[], Any]) -> tuple[float, Any]:

@@ -35,6 +35,7 @@ cdef extern from "irregular/hashing.h" nogil:
         size_t key_words, slot_words, capacity, used
     void find_owners(const uint64_t* keys, size_t words, size_t count, int n, int32_t* threads)
     void find_slots(Slots* table, const uint64_t* keys, size_t count, bint inserting, int64_t* places)
+    void prefer_huge_pages(char* start, size_t nbytes)
     void rehash(Slots old, Slots new)
     void empty_slot(Slots* table, size_t place)
     void list_slots(const Slots* table, int64_t* places)
@@ -120,9 +121,8 @@ cdef class Table:
 
     cdef int resize(self, size_t capacity) except -1:
         cdef Slots new = self.table
-        # Not `zeros`, for which NumPy asks for no huge pages.
-        cdef cnp.ndarray memory = np.empty(8 * new.slot_words * (capacity + 1), np.uint8)
-        memory.fill(0)
+        cdef cnp.ndarray memory = np.zeros(8 * new.slot_words * (capacity + 1), np.uint8)
+        prefer_huge_pages(data_of(memory), len(memory))
         new.slots, new.capacity = <uint64_t*>data_of(memory), capacity
         if self.table.used:
             with nogil:
@@ -135,7 +135,7 @@ cdef class Table:
         cdef size_t capacity = self.table.capacity
         if capacity < SPARSE_SLOTS and 16 * self.table.used > capacity:
             return self.resize(4 * capacity)
-        return self.resize(2 * capacity) if 2 * (self.table.used + BLOCK) > capacity else 0
+        return self.resize(2 * capacity) if 8 * (self.table.used + BLOCK) > 5 * capacity else 0
 
     def insert(self, cnp.ndarray keys not None, str name=None, cnp.ndarray values=None):
         """Add the keys that are new, with values of zero, and do `update(name, ...)` on all."""

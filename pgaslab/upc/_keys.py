@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 
 from pgaslab.upc import _indexing, _snapshots
 
+_CHECKED = 1 << 16  # elements at a time
+
 
 def _fields(array: NDArray[Any]) -> Iterator[NDArray[Any]]:
     """View the numbers and strings that an array's elements are made of."""
@@ -27,19 +29,23 @@ def _packed(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return np.dtype((_packed(dtype.base), dtype.shape)) if dtype.shape else dtype
 
 
-def _survives(array: NDArray[Any], dtype: np.dtype[Any]) -> bool:
-    """Tell whether all of an array comes back as it was from `dtype`."""
-    if array.dtype.kind in "iu" and dtype.kind in "iu":
-        limits = np.iinfo(dtype)
-        return bool(limits.min <= int(array.min()) and int(array.max()) <= limits.max)
-    for start in range(0, array.size, 1 << 16):
-        part = _indexing.flat_part(array, start, min(start + (1 << 16), array.size), array.dtype)
-        with np.errstate(all="ignore"):
-            there = part.astype(dtype)
-            back = (there if array.dtype.kind == "c" else there.real).astype(array.dtype)
-        if not np.array_equal(back, part, equal_nan=array.dtype.kind in "fcmM"):
-            return False
-    return True
+def _require_fit(array: NDArray[Any], dtype: np.dtype[Any], name: str) -> None:
+    """Raise unless all of an array comes back as it was from `dtype`."""
+    if array.dtype.kind in "iuO" and dtype.kind in "iu":
+        limits, ends = np.iinfo(dtype), (int(array.min()), int(array.max()))
+        misfits = [number for number in ends if not limits.min <= number <= limits.max]
+    else:
+        misfits = []
+        for start in range(0, array.size, _CHECKED):
+            part = _indexing.flat_part(array, start, min(start + _CHECKED, array.size), array.dtype)
+            with np.errstate(all="ignore"):
+                there = part.astype(dtype)
+                back = (there if array.dtype.kind == "c" else there.real).astype(array.dtype)
+            # A NaN differs from itself.
+            if misfits := part[(back != part) & (part == part)][:1].tolist():
+                break
+    if misfits:
+        raise ValueError(f"{name} has {misfits[0]!r}, which does not fit dtype {dtype}")
 
 
 def exactly(given: Any, dtype: np.dtype[Any], name: str) -> NDArray[Any]:
@@ -52,8 +58,8 @@ def exactly(given: Any, dtype: np.dtype[Any], name: str) -> NDArray[Any]:
         # NumPy makes floats of [1, 2**63], and pandas keeps strings as objects.
         things = np.asarray(given, object)
         if dtype.kind in "iu" and all(isinstance(x, int | np.integer) for x in things.flat):
-            numbers = [int(x) for x in things.flat]
-            return np.array(numbers, dtype).reshape(things.shape)
+            _require_fit(things, dtype, name)
+            return things.astype(dtype)
         array = np.array(things.tolist())
     if array.dtype.names and array.dtype.names == dtype.names:
         for field in array.dtype.names:
@@ -64,8 +70,8 @@ def exactly(given: Any, dtype: np.dtype[Any], name: str) -> NDArray[Any]:
         raise TypeError(f"{name} must be of dtype {dtype}, not {array.dtype}: convert with astype")
     # NumPy calls the cast from int64 to float64 safe.
     is_safe = array.dtype.kind in (dtype.kind, "f") and np.can_cast(array.dtype, dtype)
-    if not (is_safe or _survives(array, dtype)):
-        raise ValueError(f"{name} has one that does not fit dtype {dtype}")
+    if not is_safe:
+        _require_fit(array, dtype, name)
     return array
 
 

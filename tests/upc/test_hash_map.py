@@ -107,6 +107,7 @@ def test_what_does_not_fit_is_refused_and_changes_nothing(me, npes):
     calls = [
         (ValueError, table.add, [1, -1]),
         (ValueError, table.add, np.array([2**32])),
+        (ValueError, table.add, [1, 2**70]),
         (TypeError, table.get, [1.5]),
         (ValueError, names.add, [b"four"]),
         (TypeError, names.remove, [12]),

@@ -6,6 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
+#include <sys/mman.h>
 #include "vectorised.h"
 
 #define INLINE static inline __attribute__((always_inline))
@@ -15,8 +16,16 @@ enum { PROBES_AHEAD = 64 };
 typedef struct {
     uint64_t *slots;
     size_t key_words, slot_words;
-    size_t capacity, used; /* a power of two; at most half of it */
+    size_t capacity, used; /* a power of two; at most five eighths of it */
 } Slots;
+
+/* Not every NumPy asks for them for an array of zeros. */
+static void prefer_huge_pages(char *start, size_t nbytes) {
+#ifdef MADV_HUGEPAGE
+    size_t huge = 2 << 20, skip = -(uintptr_t)start & (huge - 1);
+    if (nbytes >= skip + huge) madvise(start + skip, nbytes - skip, MADV_HUGEPAGE);
+#endif
+}
 
 /* Every bit of the key reaches every bit of the hash, so regular keys spread as random ones do. */
 INLINE uint64_t hash_key(const uint64_t *key, size_t words) {
