@@ -18,6 +18,7 @@ from speed import (
     Result,
     Unavailable,
     across_hosts,
+    c_programs,
     cells,
     checking,
     controls,
@@ -100,6 +101,20 @@ def _against_peers(peers: tuple[Peer, ...]) -> list[Target]:
             for op, title in bulk.items()
             for n in (2, 4)
         ),
+    ]
+
+
+def _from_c(peers: tuple[Peer, ...]) -> list[Target]:
+    def row(name: str, work: str, must: float, aim: float) -> Target:
+        measure = partial(c_programs.against_peer, peers, name)
+        return Target(f"c-{name}", f"{work}, from C: speed against Open MPI", measure, must, aim)
+
+    copying = partial(c_programs.against_memcpy, peers)
+    return [
+        row("put", "8-byte put and quiet", 3, 5),
+        row("fetch-add", "Fetch-add", 1.5, 3),
+        row("barrier", "Barrier, 2 PEs", 2, 3),
+        Target("c-put-1m", "Put of 1 MiB, from C: rate against `memcpy`", copying, 0.95),
     ]
 
 
@@ -263,6 +278,7 @@ def all_targets(peers: tuple[Peer, ...]) -> list[Target]:
             "controls", "A pick during a blocking cell: seconds", controls.pick, 0.5, style="{:.2f}"
         ),
         cost("idle", idle, idling.idle_lab, 0.05, style="{:.1%}"),
+        *_from_c(peers),
         *_of_the_profiler(),
         *_of_the_checker(),
     ]

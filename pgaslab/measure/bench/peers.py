@@ -34,9 +34,13 @@ class Peer:
 
     def command(self, n: int) -> list[str]:
         """Give the command that starts `n` probes, less their arguments."""
+        return [*self.launch(n), str(self.python), "-m", PACKAGE]
+
+    def launch(self, n: int) -> list[str]:
+        """Give the words that start `n` copies of the program that follows them."""
         offline = [sys.executable, "-I", str(Path(__file__).with_name("offline.py"))]
         launch = [str(self.launcher), "-n", str(n), *self._flags(n)]
-        return [*([] if self.may_listen else offline), *launch, str(self.python), "-m", PACKAGE]
+        return [*([] if self.may_listen else offline), *launch]
 
     def environment(self, folder: Path, heap_bytes: int) -> dict[str, str]:
         """Give the variables for `command`. The user's own choices of transport are kept."""
