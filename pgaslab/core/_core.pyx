@@ -121,6 +121,7 @@ include "c/calls.pxi"
 include "c/arguments.pxi"
 include "c/accesses.pxi"
 include "c/synchronisation.pxi"
+include "c/quick.pxi"
 include "c/entries.pxi"
 include "c/insight.pxi"
 

@@ -63,7 +63,7 @@ cdef inline int end_barrier(Sync* announced) except -1:
     return 0
 
 
-cdef inline void next_phase() noexcept:
+cdef inline void next_phase() noexcept nogil:
     job.phase += 1
 
 

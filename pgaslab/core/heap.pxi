@@ -19,11 +19,16 @@ cdef struct Address:
 cdef struct Heap:
     Block* last_found
     uint64_t viewed_pes  # as in a block, for UPC's arenas, which lie beyond all blocks
+    uint64_t changes  # counts the times that an address has ceased to be, or become, symmetric
     int count
     Block blocks[MAX_ALLOCATIONS]
 
 cdef Heap heap
 heap.last_found = heap.blocks
+
+
+cdef inline void note_heap_change() noexcept:
+    heap.changes += 1
 
 
 cdef inline Address shifted(Address at, Py_ssize_t nbytes) noexcept nogil:
@@ -127,6 +132,7 @@ def add_block(size_t offset, size_t nbytes, size_t span, size_t itemsize, uint32
     memmove(&heap.blocks[k + 1], &heap.blocks[k], (heap.count - k) * sizeof(Block))
     heap.blocks[k] = Block(HEAP_START + offset, nbytes, span, itemsize, id, False, 0)
     heap.count += 1
+    note_heap_change()
     cdef Memory memory = Memory.__new__(Memory)
     memory.data, memory.nbytes, memory.id = local_address(HEAP_START + offset), nbytes, id
     return memory
@@ -136,6 +142,7 @@ def free_block(size_t offset):
     """Refuse the block to every call from now on, and forget its locks. It keeps its addresses."""
     cdef Block* block = block_at(HEAP_START + offset)
     block.freed = True
+    note_heap_change()
     for k in range(job.records.state.lock_nodes):
         if job.records.lock_nodes[k].offset - block.offset < block.span:
             job.records.lock_nodes[k].state = LOCK_STATE_UNUSED

@@ -22,7 +22,12 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "pgaslab needs a littl
 #define add_word(p, v) __atomic_fetch_add(p, v, __ATOMIC_SEQ_CST)
 #define or_word(p, v) __atomic_fetch_or(p, v, __ATOMIC_RELAXED)
 #define release_fence() __atomic_thread_fence(__ATOMIC_RELEASE)
+#ifdef __x86_64__
+/* The compiler would lock the word at the top of the stack, which a return must then wait for. */
+#define full_fence() __asm__ volatile("lock addl $0, -64(%%rsp)" ::: "memory", "cc")
+#else
 #define full_fence() __atomic_thread_fence(__ATOMIC_SEQ_CST)
+#endif
 #define compiler_barrier() __asm__ volatile("" ::: "memory")
 #define bit_length(v) ((v) ? 64 - __builtin_clzll(v) : 0)
 #define rarely(c) __builtin_expect(!!(c), 0)

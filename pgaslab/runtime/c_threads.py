@@ -5,19 +5,16 @@ All of them have one name, since a thread inherits that of the thread that start
 
 from __future__ import annotations
 
-import contextlib
-import ctypes
 import os
 import threading
 import time
 from pathlib import Path
 
 from pgaslab import core
+from pgaslab.runtime import openmp
 from pgaslab.runtime.threads import own_thread
 
 _TASKS = Path("/proc/self/task")
-_OPENMP_LIBRARIES = ("libgomp.so.1", "libomp.so.5", "libomp.so")
-_OMP_PAUSE_HARD = 2
 _FUTEX_PRIVATE = 128
 _PATIENCE_SECONDS = 1.0
 # What the threads were doing at the last look.
@@ -83,35 +80,30 @@ def start_watcher() -> None:
     def watch() -> None:
         while True:
             core.await_trouble_in_c()
-            threads = _in_c()
-            # A thread leaves only if the signal finds it at a safe point.
-            for _ in range(50):
-                for thread in threads:
-                    core.stop_c_thread(thread)
-                time.sleep(1e-4)
+            _signal(_in_c())
 
     watcher = threading.Thread(target=watch, name="pgaslab-c-watcher", daemon=True)
     own_thread(watcher)
     watcher.start()
 
 
-def end_threads() -> None:
+def end_threads(failed: bool) -> None:
     """End the threads that C code started, as the end of a process would."""
+    # After a failure some may have ended already, and OpenMP would wait for them.
+    if not failed and has_threads():
+        openmp.end_idle_threads()
+    failed |= has_threads()
+    deadline = time.monotonic() + _PATIENCE_SECONDS
     try:
-        if has_threads():
-            _end_openmp_threads()
-        deadline = time.monotonic() + _PATIENCE_SECONDS
         while (threads := _started_by_c()) and time.monotonic() < deadline:
-            core.stop_c_waits(True)
-            for thread in threads:
-                core.stop_c_thread(thread)
-            time.sleep(1e-4)
+            core.set_c_stopping(True)
+            _signal(threads)
     finally:
-        core.stop_c_waits(False)
+        core.set_c_stopping(False)
+    if failed:
+        openmp.forget_threads()
 
 
-def _end_openmp_threads() -> None:
-    """Have OpenMP end its idle threads itself, so that it starts new ones when it needs them."""
-    for name in _OPENMP_LIBRARIES:
-        with contextlib.suppress(OSError, AttributeError):
-            ctypes.CDLL(name, os.RTLD_NOLOAD).omp_pause_resource_all(_OMP_PAUSE_HARD)
+def _signal(threads: list[int]) -> None:
+    core.stop_c_threads(threads)
+    time.sleep(0.001)

@@ -103,9 +103,9 @@ cdef inline int describe_c_atomic(Access* access, int op, void* caller, const ch
     return 0
 
 
-cdef inline int c_atomic_of(int op, int width, const Routine* routine, void* caller, void* ctx,
-                            const void* word, uint64_t operand, uint64_t condition, void* old,
-                            int pe) except -1 nogil:
+cdef int c_atomic(const Routine* routine, void* caller, void* ctx, const void* word,
+                  uint64_t operand, uint64_t condition, void* old, int pe) except -1 nogil:
+    cdef int op = routine.op, width = routine.width
     cdef Access access
     enter_core(caller)
     cdef bint observed = hold_gil_if_observed()
@@ -117,14 +117,6 @@ cdef inline int c_atomic_of(int op, int width, const Routine* routine, void* cal
         access.flags = ACCESS_BUFFER
     perform_for_c(&access, routine, observed)
     return exit_core(observed)
-
-
-cdef int c_atomic(const Routine* routine, void* caller, void* ctx, const void* word,
-                  uint64_t operand, uint64_t condition, void* old, int pe) except -1 nogil:
-    if routine.op == OP_ATOMIC_FETCH_ADD and routine.width == 8:
-        return c_atomic_of(OP_ATOMIC_FETCH_ADD, 8, routine, caller, ctx, word, operand, 0, old, pe)
-    return c_atomic_of(routine.op, routine.width, routine, caller, ctx, word, operand, condition,
-                       old, pe)
 
 
 cdef int c_put_signal(const Routine* routine, void* caller, void* ctx, void* dest,

@@ -37,19 +37,25 @@ def map_globals(size_t address, cnp.ndarray array not None, bint writable=True):
         raise MemoryError(f"a PE can have at most {MAX_RANGES} pieces of C data loaded")
     c_known.ranges[c_known.nglobals] = Globals(<char*>address, array.nbytes, data_of(array), writable)
     c_known.nglobals += 1
+    note_heap_change()
 
 
 def unmap_globals(size_t address):
     for k in range(c_known.nglobals):
         if c_known.ranges[k].start == <char*>address:
+            note_heap_change()
             c_known.nglobals -= 1
             c_known.ranges[k] = c_known.ranges[c_known.nglobals]
             return
 
 
+cdef inline size_t window_bytes() noexcept nogil:
+    """The length of a window, short of UPC's arenas."""
+    return HEAP_START + job.header.heap_span - 2 * job.header.arena
+
+
 cdef inline bint is_in_window(const void* address) noexcept nogil:
-    """Whether an address lies in this PE's window, short of UPC's arenas."""
-    return offset_of(address) < HEAP_START + job.header.heap_span - 2 * job.header.arena
+    return offset_of(address) < window_bytes()
 
 
 cdef inline Globals* globals_at(const void* address) noexcept nogil:

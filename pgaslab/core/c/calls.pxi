@@ -23,11 +23,13 @@ cdef extern from "c/jumps.h" nogil:
     void* way_out
     bint is_adopted
     bint call_function(size_t address, const int64_t* words, int64_t* result)
-    bint has_c_thread_name()
+    size_t this_thread()
     void jump_out()
     void adopt_thread()
     void end_thread()
-    void prepare_jumps(void (*handler)(char* at, int slept) noexcept nogil)
+    void prepare_jumps(void (*stop)(char* at, int faulted) noexcept nogil)
+    void catch_faults(bint catching)
+    void allow_execution(char* start, size_t nbytes, bint allowed)
     void send_stop_signal(int thread)
 
 cdef extern from "Python.h":
@@ -46,8 +48,12 @@ cdef struct Code:
 cdef struct Front:
     bint initialised  # between `shmem_init` and the last `shmem_finalize`
     bint threaded  # more than one thread may be in the library
+    size_t quick_thread  # the one thread that may take the fast path, or 0
+    bint alone  # the user has no thread in Python
     int calls  # of `call_c`, that have not ended
+    bint barred  # the programs' code faults, so that whoever comes to it stops
     Futex trouble
+    bint in_collective[MAX_TEAMS]  # for each sync array
     int ncode
     Code code[MAX_RANGES]
 
@@ -64,7 +70,7 @@ cdef inline int enter_core(void* caller, bint at_any_time=False) except -1 nogil
     """Begin one of the library's routines."""
     set_caller(caller)
     if rarely(not is_adopted):
-        front.threaded = True
+        front.threaded, front.quick_thread = True, 0
         adopt_thread()
     if rarely(not front.initialised or run_is_cancelled()) and not at_any_time:
         return refuse_entry()
@@ -129,16 +135,28 @@ cdef void abandon_thread() noexcept nogil:
     end_thread()
 
 
-cdef void stop_if_safe(char* at, int slept) noexcept nogil:
-    """Leave the program from a signal's handler, unless a library's lock may be held."""
+cdef void stop_if_safe(char* at, int faulted) noexcept nogil:
+    """From a signal's handler: leave the program, if the thread is in its code or else asleep."""
     cdef int k
     cdef bint in_program = False
     for k in range(front.ncode):
         in_program |= <size_t>(at - front.code[k].start) < front.code[k].nbytes
-    if c_caller == NULL and (in_program or slept) and run_is_cancelled() and has_c_thread_name():
+    if in_program if faulted else front.barred and c_caller == NULL:
         # A return address lies just after the instruction that it stands for.
         set_caller(at + 1)
         abandon_thread()
+
+
+cdef void bar_code(bint barred) noexcept:
+    if barred == front.barred:
+        return
+    front.barred = barred
+    if barred:
+        catch_faults(True)
+    for k in range(front.ncode):
+        allow_execution(front.code[k].start, front.code[k].nbytes, not barred)
+    if not barred:
+        catch_faults(False)
 
 
 cdef void prepare_calls(object behind) noexcept:
@@ -147,8 +165,15 @@ cdef void prepare_calls(object behind) noexcept:
     prepare_jumps(stop_if_safe)
 
 
-def call_c(size_t address, *words):
-    """Call a C function with up to six integers, and give the integer that it returns."""
+cdef void choose_quick_thread() noexcept:
+    front.quick_thread = this_thread() if front.initialised and not front.threaded else 0
+
+
+def call_c(size_t address, *words, bint alone=False):
+    """Call a C function with up to six integers, and give the integer that it returns.
+
+    If this raises, the caller must see to the program's threads, and then `set_c_stopping(False)`.
+    """
     cdef int64_t arguments[6]
     cdef int64_t result
     cdef bint jumped
@@ -158,10 +183,13 @@ def call_c(size_t address, *words):
         arguments[k] = <uint64_t>(words[k] % 2**64) if k < len(words) else 0
     front.calls += 1
     front.threaded |= front.calls > 1
+    front.alone = alone
+    choose_quick_thread()
     with nogil:
         adopt_thread()
         jumped = call_function(address, arguments, &result)
     front.calls -= 1
+    jumped |= front.barred
     cdef size_t stopped_at = <size_t>c_caller
     set_caller(NULL)
     if not (jumped or c_failures):
@@ -187,11 +215,13 @@ def return_address():
 
 def set_c_initialised(bint initialised):
     front.initialised = initialised
+    choose_quick_thread()
 
 
 def set_c_threaded(bint threaded):
     """Say whether several threads may call at once. A new thread's first call says so too."""
     front.threaded = threaded
+    choose_quick_thread()
 
 
 def map_code(size_t address, size_t nbytes):
@@ -221,11 +251,16 @@ def await_trouble_in_c():
             sleep_on(&front.trouble, wakes, WATCH_NS)
 
 
-def stop_c_thread(int thread):
-    """Have a thread of a cancelled run leave C, if it is at a point where it can."""
-    send_stop_signal(thread)
+def stop_c_threads(threads):
+    """If C code is to stop, have these threads leave it as soon as they safely can."""
+    if job.abandoned or front.calls and run_is_cancelled():
+        bar_code(True)
+        for thread in threads:
+            send_stop_signal(thread)
 
 
-def stop_c_waits(bint stopping):
-    """Have this PE's threads take the run for cancelled, or no longer."""
+def set_c_stopping(bint stopping):
+    """Have this PE's threads take the run for cancelled, or let C code run again."""
     abandon_run(stopping)
+    if not stopping:
+        bar_code(False)

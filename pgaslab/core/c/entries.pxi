@@ -74,6 +74,6 @@ def connect_c(size_t connect, behind):
     publish_handle(SHARED_HANDLE, SHARED)
     # In the order of `Entries`, where the C compiler checks their types.
     cdef Entries entries = ENTRIES(
-        c_put, c_get, c_strided, c_put_signal, c_atomic, c_order, c_signal_fetch, c_flags, c_lock,
-        c_barrier, c_collective, c_query, c_in_python, leave_c)
+        quick_put, quick_get, c_strided, c_put_signal, quick_atomic, quick_order, c_signal_fetch,
+        c_flags, c_lock, quick_barrier, c_collective, c_query, c_in_python, leave_c)
     (<void (*)(Entries*) noexcept>connect)(&entries)

@@ -78,7 +78,7 @@ def declaration(routine: Routine, prefix: str = "") -> str:
     ]
     ends = " __attribute__((__noreturn__))" if routine.name == "shmem_global_exit" else ""
     prototype = replace(routine, parameters=tuple(parameters)).prototype(prefix + routine.name)
-    return f"PGASLAB_API {prototype}{ends};"
+    return f"PGAS_API {prototype}{ends};"
 
 
 def selectable(row: Any) -> list[Routine]:
@@ -102,13 +102,13 @@ def choices(forms: list[Routine], position: int) -> str:
 def generic_macro(row: Any) -> str:
     forms, name = selectable(row), parse(row).name
     if forms[0].parameters[0].startswith("shmem_team_t"):
-        selection = f"PGASLAB_SECOND(__VA_ARGS__, 0), \\\n{choices(forms, 1)}"
+        selection = f"PGAS_SECOND(__VA_ARGS__, 0), \\\n{choices(forms, 1)}"
     else:
-        selection = f"PGASLAB_FIRST(__VA_ARGS__, 0), \\\n{choices(forms, 0)}"
+        selection = f"PGAS_FIRST(__VA_ARGS__, 0), \\\n{choices(forms, 0)}"
     if row.ctx:
         twins = choices([form.with_ctx() for form in forms], 1)
         selection += (
-            f", \\\n    shmem_ctx_t: _Generic(PGASLAB_SECOND(__VA_ARGS__, 0), \\\n{twins}, \\\n"
+            f", \\\n    shmem_ctx_t: _Generic(PGAS_SECOND(__VA_ARGS__, 0), \\\n{twins}, \\\n"
             "    default: shmem_has_no_routine_for_this_type)"
         )
     return f"#define {name}(...) _Generic({selection})(__VA_ARGS__)"
@@ -124,7 +124,7 @@ def overloads(row: Any, taken: set[str]) -> Iterator[str]:
             )
             form = replace(form, parameters=numbered)
             call = f"{form.name}({', '.join(form.arguments)})"
-            yield f"PGASLAB_INLINE {form.prototype(name)} {{ return {call}; }}"
+            yield f"PGAS_INLINE {form.prototype(name)} {{ return {call}; }}"
 
 
 def definition(routine: Routine) -> str:

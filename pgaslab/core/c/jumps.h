@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
+#include <sys/mman.h>
 #ifdef __linux__
 #include <sys/prctl.h>
 #include <ucontext.h>
@@ -16,6 +17,16 @@
 static _Thread_local sigjmp_buf *way_out;
 /* Whether this thread has a Python thread state that lasts, and so can hold an exception. */
 static _Thread_local int is_adopted;
+
+static inline size_t this_thread(void) {
+#if defined(__linux__) && defined(__x86_64__)
+    size_t self;
+    __asm__("mov %%fs:0, %0" : "=r"(self));
+    return self;
+#else
+    return (size_t)pthread_self();
+#endif
+}
 
 typedef int64_t (*CFunction)(int64_t, int64_t, int64_t, int64_t, int64_t, int64_t);
 
@@ -77,27 +88,49 @@ static void end_thread(void) {
     pthread_exit(NULL);
 }
 
-/* Is told where a thread was, and whether the signal ended its sleep in a system call. */
-static void (*on_stop_signal)(char *at, int slept);
+/* A thread cannot be stopped just anywhere: inside a library it may hold a lock. It can be where it
+   sleeps in a system call, which a signal ends. And it can be in the program's own code, which is
+   therefore made to fault. Either way `stop_thread` is called, and need not return. */
+static void (*stop_thread)(char *at, int faulted);
+static struct sigaction outer_fault_handler;
 
-static void handle_stop_signal(int number, siginfo_t *info, void *context) {
+static void handle_signal(int number, siginfo_t *info, void *context) {
+    char *at = NULL;
+    int slept = 0;
 #if defined(__linux__) && defined(__x86_64__)
     greg_t *registers = ((ucontext_t *)context)->uc_mcontext.gregs;
-    char *at = (char *)registers[REG_RIP];
-    on_stop_signal(at, registers[REG_RAX] == -EINTR && !memcmp(at - 2, "\x0f\x05", 2));
+    at = (char *)registers[REG_RIP];
+    slept = number == STOP_SIGNAL && registers[REG_RAX] == -EINTR && !memcmp(at - 2, "\x0f\x05", 2);
 #elif defined(__linux__) && defined(__aarch64__)
     mcontext_t *registers = &((ucontext_t *)context)->uc_mcontext;
-    uint32_t *at = (uint32_t *)registers->pc;
-    on_stop_signal((char *)at, (int64_t)registers->regs[0] == -EINTR && at[-1] == 0xd4000001);
+    at = (char *)registers->pc;
+    slept = number == STOP_SIGNAL && (int64_t)registers->regs[0] == -EINTR &&
+            ((uint32_t *)at)[-1] == 0xd4000001;
 #endif
+    if (slept && has_c_thread_name()) stop_thread(at, 0);
+    if (number != SIGSEGV) return;
+    if (info->si_addr == at) stop_thread(at, 1);
+    /* A true crash. It happens again, for the handler that was there before. */
+    sigaction(SIGSEGV, &outer_fault_handler, NULL);
 }
 
-static void prepare_jumps(void (*handler)(char *, int)) {
-    /* The handler may never return, so the signal must not be blocked while it runs. */
-    struct sigaction action = {.sa_sigaction = handle_stop_signal,
-                               .sa_flags = SA_SIGINFO | SA_NODEFER};
-    on_stop_signal = handler;
-    sigaction(STOP_SIGNAL, &action, NULL);
+/* The handler may never return, so its signal must not be blocked while it runs. */
+static const struct sigaction stopping = {.sa_sigaction = handle_signal,
+                                          .sa_flags = SA_SIGINFO | SA_NODEFER};
+
+static void catch_faults(int catching) {
+    if (catching) sigaction(SIGSEGV, &stopping, &outer_fault_handler);
+    else sigaction(SIGSEGV, &outer_fault_handler, NULL);
+}
+
+static void allow_execution(char *start, size_t nbytes, int allowed) {
+    size_t before = (uintptr_t)start % getpagesize();
+    mprotect(start - before, before + nbytes, PROT_READ | (allowed ? PROT_EXEC : 0));
+}
+
+static void prepare_jumps(void (*stop)(char *, int)) {
+    stop_thread = stop;
+    sigaction(STOP_SIGNAL, &stopping, NULL);
     pthread_key_create(&adopted_state, drop_thread_state);
 }
 

@@ -110,10 +110,27 @@ cdef int find_members(void* caller, const Members* members, Team* team) except -
     return 0
 
 
+cdef inline int claim_team(Team* team) except -1:
+    if team.psync != NO_PSYNC:
+        if front.in_collective[team.psync]:
+            raise RuntimeError(
+                "another thread of this PE is in a collective on the same team. Let one thread "
+                "call for the PE, as with `#pragma omp single`, or give each a team of its own."
+            )
+        front.in_collective[team.psync] = True
+    return 0
+
+
+cdef inline void release_team(Team* team) noexcept:
+    if team.psync != NO_PSYNC:
+        front.in_collective[team.psync] = False
+
+
 cdef int c_barrier(const Routine* routine, void* caller, const Members* members) except -1 nogil:
     cdef Team team
     enter_core(caller)
-    if routine.op == OP_BARRIER_ALL and not members.is_active_set and is_simple_run():
+    if routine.op == OP_BARRIER_ALL and not (members.is_active_set or front.threaded) and (
+            is_simple_run()):
         # The GIL costs nothing while the posts are on their way.
         post_world_barrier(&c_known.handles[WORLD_HANDLE].team)
         with gil:
@@ -121,13 +138,20 @@ cdef int c_barrier(const Routine* routine, void* caller, const Members* members)
         return exit_core()
     find_members(caller, members, &team)
     with gil:
-        if team.psync == WORLD_PSYNC:
-            announced_barrier(&team, OP_SYNC_ALL if routine.op == OP_SYNC else OP_BARRIER_ALL, None)
-        else:
-            if routine.op == OP_BARRIER_ALL:
-                order_context(SYNC_QUIET, OP_QUIET, None)
-            announced_barrier(&team, OP_SYNC, None)
+        claim_team(&team)
+        try:
+            barrier_for_c(&team, routine.op == OP_BARRIER_ALL)
+        finally:
+            release_team(&team)
     return exit_core()
+
+
+cdef int barrier_for_c(Team* team, bint completes) except -1:
+    if team.psync == WORLD_PSYNC:
+        return announced_barrier(team, OP_BARRIER_ALL if completes else OP_SYNC_ALL, None)
+    if completes:
+        order_context(SYNC_QUIET, OP_QUIET, None)
+    return announced_barrier(team, OP_SYNC, None)
 
 
 cdef int c_collective(const Routine* routine, void* caller, const Members* members, void* dest,
@@ -159,10 +183,14 @@ cdef int c_collective(const Routine* routine, void* caller, const Members* membe
     c.own, c.written = Buffers(c.target.offset, c.source.offset, nelems * width), written * width
     c.own_place = team.rank * c.own.nbytes
     with gil:
-        if op == OP_COLLECT:
-            collect_for_c(&c, dest)
-        else:
-            run_collective(procedure_for_c(&c, routine), &c)
+        claim_team(&team)
+        try:
+            if op == OP_COLLECT:
+                collect_for_c(&c, dest)
+            else:
+                run_collective(procedure_for_c(&c, routine), &c)
+        finally:
+            release_team(&team)
     return exit_core()
 
 
@@ -186,9 +214,9 @@ cdef Procedure procedure_for_c(Collective* c, const Routine* routine) except NUL
 cdef int collect_for_c(Collective* c, void* dest) except -1:
     """How much `dest` must hold is known only once the members have met, so offer all of it."""
     cdef size_t contributions[MAX_PES]
-    cdef Block* block = block_at(offset_of(in_heap(dest)))
-    if holds(block, offset_of(in_heap(dest)), 0):
+    if dest != NULL:
         find_symmetric(c_caller, "dest", dest, 0, True, &c.target)
-        c.own.target, c.written = c.target.offset, block.nbytes - c.target.within
+        c.own.target = c.target.offset
+        c.written = block_at(c.target.offset).nbytes - c.target.within
     c.call.count, c.contributions = 0, contributions
     return run_collective(run_collect, c)

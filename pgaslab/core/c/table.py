@@ -202,9 +202,9 @@ def _atomics() -> Iterator[Row]:
             yield Row(f"{returns} shmem_atomic_{name}({taken}, int pe)", call, op, "BY_VALUE",
                       types, ctx=True)  # fmt: skip
             if deprecated:
-                few = tuple(each for each in types if each in FLOAT_AMO + OLD_AMO)
+                # With all the types of the new name, since programs count on that.
                 yield Row(
-                    f"{returns} shmem_{deprecated}({taken}, int pe)", call, op, "BY_VALUE", few
+                    f"{returns} shmem_{deprecated}({taken}, int pe)", call, op, "BY_VALUE", types
                 )
             if deprecated == "swap":
                 yield Row("long shmem_swap(long *dest, long value, int pe)", call, op, "BY_VALUE")

@@ -12,8 +12,8 @@ from types import SimpleNamespace
 
 from pgaslab import core
 from pgaslab.core import _core
-from pgaslab.runtime import c_threads
-from pgaslab.runtime.c_threads import end_threads, has_threads
+from pgaslab.runtime import c_threads, threads
+from pgaslab.runtime.c_threads import has_threads
 from pgaslab.shmem.from_c import _memory, _refusals, _setup, _teams
 from pgaslab.shmem.from_c._memory import blocks
 from pgaslab.shmem.from_c._setup import forget
@@ -25,7 +25,6 @@ __all__ = [
     "blocks",
     "call",
     "call_main",
-    "end_threads",
     "forget",
     "handle_of",
     "has_threads",
@@ -58,15 +57,14 @@ def call(address: int, *words: int) -> int:
 def call_main(address: int, *words: int) -> int:
     """Do `call` for a whole program, which finds the library as a new process would."""
     _setup.reset()
-    try:
-        return _call(address, words)
-    finally:
-        end_threads()
+    status = _call(address, words, alone=threads.is_single_threaded())
+    c_threads.end_threads(failed=False)
+    return status
 
 
-def _call(address: int, words: tuple[int, ...]) -> int:
+def _call(address: int, words: tuple[int, ...], alone: bool = False) -> int:
     try:
-        return core.call_c(address, *words)
+        return core.call_c(address, *words, alone=alone)
     except BaseException:
-        end_threads()
+        c_threads.end_threads(failed=True)
         raise

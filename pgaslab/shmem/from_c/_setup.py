@@ -73,8 +73,11 @@ def start_pes(npes: int) -> None:
 def shmem_finalize() -> None:
     if not _state.depth:
         raise uninitialised()
-    core.runtime_quiet(every_context=True)
-    core.last_barrier()
+    if _state.depth > 1:
+        core.barrier_all()
+    else:
+        core.runtime_quiet(every_context=True)
+        core.last_barrier()
     _set_depth(_state.depth - 1)
 
 
