@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 _Array: TypeAlias = NDArray[Any]
+__test__: dict[str, str]
 
 def sort(
     threads: _Array, starts: _Array, positions: _Array, columns: list[tuple[_Array, _Array]]
