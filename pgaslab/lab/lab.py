@@ -172,8 +172,8 @@ class Lab(LabData):
         run = self._perform(request).run
         assert run is not None
         if not callable(code):
-            again = {"code": code, "args": args, "lang": lang, "cflags": cflags}
-            requests.made_by[run] = partial(requests.for_code, **again)
+            again = partial(requests.for_code, code=code, args=args, lang=lang, cflags=cflags)
+            requests.made_by[run] = again
         return run
 
     def submit(
