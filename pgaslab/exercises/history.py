@@ -114,3 +114,14 @@ def _read(source: str) -> _Text:
 
 def _words(texts: Iterable[str]) -> set[str]:
     return set(re.findall(r"\w+", " ".join(texts)))
+
+
+def set_by(source: str) -> set[str]:
+    """The names that a cell's text sets, in the notebook or on the PEs, or the file it writes."""
+    first, _, rest = source.lstrip().partition("\n")
+    if first.startswith("%%writefile"):
+        return set(first.split()[-1:])
+    if not first.startswith("%%"):
+        first, rest = "", source
+    text = _read(rest)
+    return {*_words(_FLAGS.findall(first)), *text.assigned, *text.imported}

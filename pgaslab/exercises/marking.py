@@ -1,26 +1,34 @@
-"""Runs a handed-in notebook in a kernel of its own, with the instructor's checks."""
+"""Marks a handed-in notebook by the instructor's checks, and gives the reason for each lost point.
+
+The notebook first runs as it stands. If something other than its answer may have failed an
+exercise, the notebook is mended and runs again in a new kernel.
+"""
 
 from __future__ import annotations
 
-import contextlib
-import math
-import queue
-import shutil
-import subprocess
-import tempfile
 import time
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-from jupyter_client.kernelspec import KernelSpecManager
-from jupyter_client.manager import KernelManager
-
+from pgaslab.exercises import kernel
+from pgaslab.exercises.answers import Exercise, Script, Step
 from pgaslab.exercises.checks import Check
-from pgaslab.exercises.notebooks import Cell, Notebook, check_in, parse, tags
-from pgaslab.exercises.verdict import KEY
+from pgaslab.exercises.history import FAILED
+from pgaslab.exercises.notebooks import Notebook, checks_of, parse
+from pgaslab.exercises.rerun import summary
+from pgaslab.exercises.verdict import Verdict
+from pgaslab.markup import shortened
 
-_START_SECONDS = 180
+#: Of a reason in the table. A page of feedback has the whole.
+_LONGEST_NOTE = 300
+_TO_THE_LAB = {
+    "crashed": "crashed a PE",
+    "stuck": "left a PE stuck",
+    "busy": "left the lab busy",
+    "stopped": "stopped the lab",
+    "restarted": "restarted the lab",
+}
 
 
 @dataclass(frozen=True)
@@ -33,128 +41,163 @@ class Terms:
     files: Sequence[Path]
 
 
-@dataclass
+@dataclass(frozen=True)
+class Result:
+    """`words` are the check's praise, or the reason for the lost points."""
+
+    check: Check
+    right: bool
+    words: str
+    answers: Sequence[Step] = ()
+
+    @property
+    def points(self) -> float:
+        return self.check.points if self.right else 0
+
+
+@dataclass(frozen=True)
 class Marks:
-    """The titles of the exercises that are right, and whatever cut the run short."""
+    """A result for each exercise, and notes on the notebook as a whole."""
 
-    right: set[str] = field(default_factory=set)
-    notes: list[str] = field(default_factory=list)
+    results: Sequence[Result]
+    notes: Sequence[str] = ()
 
+    @property
+    def total(self) -> float:
+        return sum(result.points for result in self.results)
 
-class _CutShortError(RuntimeError):
-    """The rest of a notebook cannot be run."""
+    def summary(self) -> str:
+        """The reasons and the notes in one line."""
+        lost = [each for each in self.results if not each.right and each.words]
+        reasons = [f"{each.check.title}: {each.words}" for each in lost]
+        lines = (" ".join(text.split()).removesuffix(".") for text in (*reasons, *self.notes))
+        return "; ".join(shortened(line, _LONGEST_NOTE) for line in lines)
 
 
 def mark(path: Path, terms: Terms) -> Marks:
-    """Run a notebook and mark it. If it is cut short, it keeps the marks that it had earned."""
-    marks = Marks()
     try:
         cells = parse(path.read_bytes())["cells"]
     except (OSError, ValueError) as error:
-        marks.notes.append(getattr(error, "strerror", None) or str(error))
-        return marks
-    with _kernel(terms.files) as kernel:
-        deadline = time.monotonic() + terms.seconds
-        for number, source, title in _steps(cells, terms.master):
-            try:
-                right, interrupted = kernel.run(source, terms.cell_seconds, deadline)
-            except _CutShortError as error:
-                marks.notes.append(f"{error} in cell {number}")
+        results = [Result(check, False, "") for check in checks_of(terms.master)]
+        return Marks(results, [getattr(error, "strerror", None) or str(error)])
+    return _Marking(Script(terms.master, cells), terms).finish()
+
+
+class _Marking:
+    def __init__(self, script: Script, terms: Terms) -> None:
+        self._script, self._terms = script, terms
+        self._verdicts: dict[Exercise, Verdict] = {}
+        #: What to say of each step that raised, and of each that may have harmed the later ones.
+        self._errors: dict[Step, str] = {}
+        self._harms: dict[Step, str] = {}
+        self._out_of_time = ""
+
+    def finish(self) -> Marks:
+        exercises, steps = self._script.exercises, self._script.steps()
+        tried: set[tuple[Step, ...]] = set()
+        # Each run but the first two leaves out another cell, and each exercise may have two such.
+        for _ in range(2 + 2 * len(exercises)):
+            due = {each: _up_to(each.step, steps) for each in exercises if not self._is_right(each)}
+            due = {each: before for each, before in due.items() if before and before not in tried}
+            if not due:
                 break
-            if interrupted:
-                marks.notes.append(f"cell {number} was interrupted after {terms.cell_seconds:g} s")
-            if right and title:
-                marks.right.add(title)
-    return marks
+            tried.update(due.values())
+            self._run(max(due.values(), key=len), {each.step: each for each in due})
+            steps = self._script.mended(self._harms.keys(), self._errors.keys())
+        results = [self._result(each) for each in exercises]
+        notes = dict.fromkeys(filter(None, [*self._harms.values(), self._out_of_time]))
+        return Marks(results, [n for n in notes if not any(n in each.words for each in results)])
+
+    def _is_right(self, exercise: Exercise) -> bool:
+        return exercise in self._verdicts and self._verdicts[exercise].outcome == "right"
+
+    def _run(self, steps: Sequence[Step], due: dict[Step, Exercise]) -> None:
+        """Run `steps` in a new kernel, with only the checks that are `due`."""
+        terms, left_out = self._terms, set(self._harms)
+        # One hang for each exercise is not held against the others' time.
+        left, hangs_forgiven = terms.seconds, len(self._script.exercises)
+        answers = {step for each in self._script.exercises for step in each.answers}
+        just_judged: set[Step] = set()
+        is_spoilt = False
+        with kernel.started(terms.files) as running:
+            for step in steps:
+                exercise = due.get(step)
+                if step.title and (not exercise or step in just_judged or self._is_right(exercise)):
+                    continue
+                just_judged = just_judged | {step} if exercise else set()
+                # A check has its own limit for an answer that hangs, and a hint to go with it.
+                allowed = terms.cell_seconds + (exercise.check.timeout if exercise else 0)
+                # With no id, a cell that fails withdraws the names that it was meant to set.
+                cell_id = None if step in answers else str(step.number)
+                began = time.monotonic()
+                outcome = running.run(step.source, min(allowed, left), cell_id)
+                took = time.monotonic() - began
+                if outcome.interrupted and allowed <= left and hangs_forgiven:
+                    hangs_forgiven -= 1
+                else:
+                    left -= took
+                if exercise and (verdict := outcome.verdict):
+                    # A hint on the starting cell that stood in for an answer would mislead.
+                    is_theirs = left_out.isdisjoint(exercise.answers)
+                    if is_theirs or verdict.outcome == "right":
+                        self._verdicts[exercise] = verdict
+                if left <= 0:
+                    self._out_of_time = f"the time ran out in {_name(step)}"
+                    if (step.own or exercise) and took > terms.seconds / 2 and not is_spoilt:
+                        self._harms[step] = self._out_of_time
+                    return
+                # What goes wrong in a spoilt lab is no fault of the cell that meets it.
+                if not is_spoilt:
+                    self._note(step, outcome, allowed)
+                if outcome.died or (is_spoilt and outcome.interrupted):
+                    return
+                is_spoilt |= outcome.lab is not None and step in self._harms
+
+    def _note(self, step: Step, outcome: kernel.Outcome, seconds: float) -> None:
+        name = _name(step)
+        if outcome.interrupted:
+            notes = self._harms if step.own or outcome.died or outcome.lab else self._errors
+            notes[step] = f"{name} was interrupted after {seconds:g} s"
+        elif outcome.died:
+            self._harms[step] = f"the kernel died in {name}"
+        elif outcome.lab in ("crashed", "stuck") or (outcome.lab and step.own):
+            self._harms[step] = f"{name} {_TO_THE_LAB[outcome.lab]}"
+        elif outcome.error:
+            self._errors[step] = f"{name} {_in_words(*outcome.error)}"
+        else:
+            self._errors.pop(step, None)
+
+    def _result(self, exercise: Exercise) -> Result:
+        check, verdict = exercise.check, self._verdicts.get(exercise)
+        answers = sorted({*exercise.answers, *exercise.strays}, key=lambda step: step.number)
+        if verdict and verdict.outcome == "right":
+            return Result(check, True, verdict.words, answers)
+        faults = self._errors | self._harms
+        reasons = [faults[step] for step in (*answers, exercise.step) if step in faults]
+        if verdict is None:
+            cause = self._out_of_time or "too many cells above it did harm"
+            reasons = reasons or [f"not judged, since {cause}"]
+        elif not reasons or (verdict.outcome == "wrong" and verdict.words != FAILED):
+            hint = verdict.words or "the check does not accept the answer"
+            reasons.append(hint if answers else f"not answered. {hint}")
+        return Result(check, False, "; ".join(reasons), answers)
 
 
-def _steps(cells: list[Cell], master: Notebook) -> Iterator[tuple[int, str, str | None]]:
-    """Give each cell's number and source, and for a check its title and the instructor's source.
-
-    A check that the student has deleted runs after the cell that it followed, or else at the end.
-    """
-    missing: dict[str, str | None] = {}
-    sources, before = {}, None
-    for cell in master["cells"]:
-        if check := check_in(cell):
-            sources[check.title], missing[check.title] = cell["source"], before
-        elif "solution" not in tags(cell):
-            before = cell.get("id")
-    titles = [_title(cell) for cell in cells]
-    missing = {title: after for title, after in missing.items() if title not in titles}
-    for number, (cell, title) in enumerate(zip(cells, titles, strict=True), 1):
-        if title in sources:
-            yield number, sources[title], title
-        elif cell["cell_type"] == "code":
-            yield number, cell["source"], None
-        for title, after in list(missing.items()):
-            if number == len(cells) or (after is not None and after == cell.get("id")):
-                del missing[title]
-                yield number, sources[title], title
+def _up_to(check: Step, steps: Sequence[Step]) -> tuple[Step, ...]:
+    """The steps as far as the last run of `check`."""
+    return tuple(steps[: max((k for k, step in enumerate(steps, 1) if step == check), default=0)])
 
 
-def _title(cell: Cell) -> str | None:
-    # The first line alone, since the student may have damaged the rest.
-    with contextlib.suppress(ValueError):
-        if check := Check.of_cell(cell["source"].lstrip().partition("\n")[0]):
-            return check.title
-    return None
+def _name(step: Step) -> str:
+    if step.title:
+        return f"the check of {step.title!r}"
+    return f"cell {step.number}" if step.number else "a cell of the handout"
 
 
-class _Kernel:
-    """A kernel whose output is dropped, so that endless printing cannot fill the memory."""
-
-    def __init__(self, manager: KernelManager) -> None:
-        self._manager, self.client = manager, manager.client()
-
-    def run(self, source: str, seconds: float, deadline: float) -> tuple[bool, bool]:
-        """Say whether the cell showed a right answer, and whether it had to be interrupted."""
-        request = self.client.execute(source, allow_stdin=False, stop_on_error=False)
-        interrupt_at, right = time.monotonic() + seconds, False
-        interrupted = False
-        while (now := time.monotonic()) < deadline:
-            if now > interrupt_at and not interrupted:
-                self._manager.interrupt_kernel()
-                interrupted = True
-            try:
-                message = self.client.get_iopub_msg(timeout=0.1)
-            except queue.Empty:
-                if not self._manager.is_alive():
-                    raise _CutShortError("the kernel died") from None
-                continue
-            if message["parent_header"].get("msg_id") == request:
-                content = message["content"]
-                if content.get("execution_state") == "idle":
-                    return right, interrupted
-                if verdict := content.get("metadata", {}).get(KEY):
-                    right = verdict["outcome"] == "right"
-        raise _CutShortError("the time ran out")
-
-
-@contextlib.contextmanager
-def _kernel(files: Sequence[Path]) -> Iterator[_Kernel]:
-    """A kernel of this Python, in a scratch folder that holds copies of `files`."""
-    with tempfile.TemporaryDirectory(prefix="pgaslab-mark-", ignore_cleanup_errors=True) as scratch:
-        folder, profiles = Path(scratch, "work"), Path(scratch, "ipython")
-        folder.mkdir()
-        profiles.mkdir()
-        for path in files:
-            copy = shutil.copytree if path.is_dir() else shutil.copy
-            copy(path, folder / path.resolve().name)
-        manager = KernelManager(
-            kernel_spec_manager=KernelSpecManager(kernel_dirs=[]),
-            connection_file=str(Path(scratch, "kernel.json")),
-        )
-        quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
-        # The instructor's own IPython profile is no part of the homework, nor its history.
-        own_profile = [f"--ipython-dir={profiles}"]
-        manager.start_kernel(cwd=str(folder), extra_arguments=own_profile, **quiet)
-        kernel = _Kernel(manager)
-        try:
-            kernel.client.start_channels()
-            kernel.client.wait_for_ready(_START_SECONDS)
-            kernel.run("%load_ext pgaslab", math.inf, time.monotonic() + _START_SECONDS)
-            yield kernel
-        finally:
-            kernel.client.stop_channels()
-            manager.shutdown_kernel(now=True)
+def _in_words(kind: str, message: str) -> str:
+    if kind == "StdinNotImplementedError":
+        return "waits for input, and nobody is there to type it"
+    if kind == "PEError":
+        return f"failed: {summary(message)}"
+    first = message.partition("\n")[0]
+    return f"raised {kind}: {shortened(first, _LONGEST_NOTE)}".rstrip(": .")

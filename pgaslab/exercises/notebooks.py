@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from typing import Any
 
 from pgaslab.exercises.checks import Check
@@ -10,24 +11,41 @@ from pgaslab.exercises.checks import Check
 Cell = dict[str, Any]
 Notebook = dict[str, Any]
 
+#: Browsers and mail programs add to a notebook's name.
+NOTEBOOK_NAME = re.compile(r"\.ipynb( ?\(\d+\))?(\.json|\.txt)?$", re.IGNORECASE)
+#: Colab puts this line on top of a folded cell, where Jupyter allows nothing above a cell magic.
+_COLAB_TITLE = re.compile(r"\A\s*# ?@title\b.*\n(?=\s*%%)")
+
 
 def parse(content: bytes) -> Notebook:
     """Give the notebook, with each cell's source as one string, or raise ValueError."""
     try:
         book: Notebook = json.loads(content)
         for cell in book["cells"]:
-            cell["source"] = "".join(cell["source"])
+            cell["source"] = _text_of(cell["source"])
+            cell.setdefault("metadata", {})
             if not isinstance(cell["cell_type"], str) or not isinstance(tags(cell), list):
                 raise TypeError
-        if not isinstance(book["cells"], list) or not isinstance(book["metadata"], dict):
+        if not isinstance(book["cells"], list) or type(book.setdefault("metadata", {})) is not dict:
             raise TypeError
+    except json.JSONDecodeError as error:
+        cause = f"its JSON is damaged at line {error.lineno}" if content.strip() else "it is empty"
+        raise ValueError(f"not a Jupyter notebook: {cause}") from None
+    except UnicodeError:
+        raise ValueError("not a Jupyter notebook: it is not text in UTF-8") from None
     except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
         raise ValueError("not a Jupyter notebook") from None
     return book
 
 
+def _text_of(lines: list[str] | str) -> str:
+    # JSON can hold half a surrogate pair, which no kernel can be sent.
+    text = "".join(lines).encode(errors="replace").decode()
+    return _COLAB_TITLE.sub("", re.sub(r"\r\n?", "\n", text))
+
+
 def tags(cell: Cell) -> Any:
-    return cell["metadata"].get("tags", [])
+    return cell["metadata"].get("tags") or []
 
 
 def check_in(cell: Cell) -> Check | None:

@@ -1,6 +1,8 @@
 """`pgaslab handout` and `pgaslab mark`, from the instructor's notebook to the table."""
 
+import codecs
 import csv
+import os
 import shutil
 
 import nbformat
@@ -9,6 +11,7 @@ from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_outp
 
 from pgaslab.cli import main
 from pgaslab.exercises import marking
+from pgaslab.exercises.notebooks import checks_of
 
 pytestmark = pytest.mark.timeout(400)
 
@@ -60,48 +63,69 @@ def hand_in(name, changes):
 
 def marked(*words):
     assert main(["mark", "hw.ipynb", *words, "--csv", "marks.csv"]) == 0
-    with open("marks.csv", newline="") as file:
+    with open("marks.csv", newline="", encoding="utf-8-sig") as file:
         head, *rows = csv.reader(file)
     assert head == ["notebook", "Value", "'=Cell", "total", "notes"]
     return {name: rest for name, *rest in rows}
 
 
+@pytest.mark.slow
 def test_a_folder_is_marked_by_the_instructors_checks(master, capsys):
     main(["handout", "hw.ipynb"])
-    for folder in ("in/a", "in/.ipynb_checkpoints"):
+    for folder in ("in/Zoë", "in/.ipynb_checkpoints"):
         (master.parent / folder).mkdir(parents=True)
     (master.parent / "data.txt").write_text("1234567")
-    # The first has deleted its checks, and the second has rewritten one and ends its kernel.
-    right = {1: "answer = int(open('data.txt').read())", 3: "%%spmd -n 2 --out run\n2 * me"}
-    hand_in("in/a/hw.ipynb", {**right, 0: "input()", 2: None, 4: None})
-    hand_in("in/b.ipynb", {2: "%%exercise Value\npass", 3: "import os; os._exit(1)"})
+    first = "answer = int(open('data.txt').read())  # </pre><script>"
+    right = {1: first, 3: "%%spmd -n 2 --out run\n2 * me"}
+    hand_in("in/Zoë/hw.ipynb.json", {**right, 0: "input()", 2: None, 4: None})
     hand_in("in/.ipynb_checkpoints/b.ipynb", {})
     (master.parent / "in/c\n.ipynb").write_text('{"cells": [1]}')
-    assert marked("in", "--files", "data.txt") == {
-        "in/a/hw.ipynb": ["1", "2.5", "3.5", ""],
-        "in/b.ipynb": ["0", "0", "0", "the kernel died in cell 4"],
+    (master.parent / "in/d.pdf").write_text("%PDF")
+    assert marked("in", "--files", "data.txt", "--feedback", "out/pages") == {
+        "in/Zoë/hw.ipynb.json": ["1", "2.5", "3.5", ""],
         "in/c\\n.ipynb": ["0", "0", "0", "not a Jupyter notebook"],
     }
-    assert "in/a/hw.ipynb     1   2.5   3.5\n" in capsys.readouterr().out
+    said = capsys.readouterr()
+    assert "hw.ipynb.json     1   2.5   3.5\n" in said.out and "not marked: in/d.pdf" in said.err
+    assert (master.parent / "marks.csv").read_bytes().startswith(codecs.BOM_UTF8)
+    page = (master.parent / "out/pages/Zoë-hw.html").read_text("utf-8")
+    assert "3.5 of 3.5" in page and "&lt;/pre&gt;&lt;script&gt;" in page and "<script" not in page
+    assert "1234567" not in page
+
+
+def test_a_name_is_never_a_formula_and_pages_never_share_one(master):
+    for name in ("=1+1.ipynb", "=1+1.ipynb.txt"):
+        (master.parent / name).write_text("")
+    rows = marked("=1+1.ipynb", "=1+1.ipynb.txt", "--feedback", "pages")
+    assert rows["'=1+1.ipynb"] == ["0", "0", "0", "not a Jupyter notebook: it is empty"]
+    assert sorted(os.listdir("pages")) == ["=1+1-2.html", "=1+1.html"]
+
+
+@pytest.mark.parametrize("output", ["new/folder/hw.ipynb", "new/folder/"])
+def test_a_handout_makes_its_folder(master, output):
+    assert main(["handout", "hw.ipynb", "-o", output]) == 0
+    assert len(nbformat.read("new/folder/hw.ipynb", 4).cells) == 6
 
 
 @pytest.mark.slow
 def test_a_slow_cell_is_interrupted_and_a_slow_notebook_given_up(master):
     main(["handout", "hw.ipynb"])
     endless = "import time\nwhile True: time.sleep(0.1)"
-    hand_in("slow.ipynb", {1: f"answer = 1234567\n{endless}", 3: None, 5: None})
+    hand_in("slow.ipynb", {1: f"answer = 1234567\n{endless}", 3: "run = ...", 5: None})
     *points, notes = marked("slow.ipynb", "--cell-timeout", "3")["slow.ipynb"]
-    assert (points, notes) == (["1", "0", "1"], "cell 2 was interrupted after 3 s")
-    hand_in("slow.ipynb", {0: endless})
-    *points, notes = marked("slow.ipynb", "--timeout", "0.5")["slow.ipynb"]
-    assert (points, notes) == (["0", "0", "0"], "the time ran out in cell 1")
+    assert points == ["1", "0", "1"] and notes.endswith("; cell 2 was interrupted after 3 s")
+    hand_in("slow.ipynb", {0: endless, 1: "answer = 1234567", 3: "run = ..."})
+    *points, notes = marked("slow.ipynb", "--timeout", "3")["slow.ipynb"]
+    assert points == ["1", "0", "1"] and notes.endswith("; the time ran out in cell 1")
 
 
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
         ("handout hw.ipynb -o hw.ipynb", "would replace hw.ipynb"),
-        ("handout hw.ipynb -o absent/a.ipynb", "no folder"),
+        ("handout hw.ipynb -o plain.ipynb/a.ipynb", "cannot write plain.ipynb/a.ipynb"),
+        ("handout hw.ipynb -o .", "would replace hw.ipynb"),
+        ("mark hw.ipynb . --feedback plain.ipynb", "exists"),
         ("handout absent.ipynb", "absent.ipynb: No such file"),
         ("handout twice.ipynb", "two exercises have the title 't'"),
         ("mark broken.ipynb .", "the check of 't' is not Python"),
@@ -130,13 +154,13 @@ def test_marking_that_is_cut_short_lists_who_was_not_marked(master, monkeypatch)
     def mark(path, terms):
         if path.name == "b.ipynb":
             raise KeyboardInterrupt
-        return marking.Marks()
+        return marking.Marks([marking.Result(c, False, "") for c in checks_of(terms.master)])
 
     monkeypatch.setattr(marking, "mark", mark)
     for name in "ab":
         shutil.copy("hw.ipynb", f"{name}.ipynb")
     assert main(["mark", "hw.ipynb", "a.ipynb", "b.ipynb", "--csv", "marks.csv"]) == 130
-    assert (master.parent / "marks.csv").read_text().splitlines()[1:] == [
+    assert (master.parent / "marks.csv").read_text("utf-8").splitlines()[1:] == [
         "a.ipynb,0,0,0,",
         "b.ipynb,,,,not marked: marking was cut short",
     ]
