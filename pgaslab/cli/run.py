@@ -1,4 +1,4 @@
-"""Run a Python or C program on several PEs of this machine."""
+"""Run a Python or C program, or a notebook's cells, on several PEs of this machine."""
 
 from __future__ import annotations
 
@@ -15,9 +15,11 @@ from typing import TYPE_CHECKING
 
 from pgaslab import seeds
 from pgaslab.errors import CompileError, PgasError
+from pgaslab.exercises.notebooks import NOTEBOOK_NAME
 
 if TYPE_CHECKING:
     from pgaslab.c.binary import Binary
+    from pgaslab.engine.cells import ScriptCell
 
 # `host.machine` has the same list, but importing it would load NumPy, which reads them only once.
 _BLAS_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
@@ -48,6 +50,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--label", action="store_true", help="start each line with its PE's number")
     parser.add_argument("--cflags", metavar="FLAGS", help="for a C file: the compiler's flags")
+    parser.add_argument("--skip", metavar="CELLS", help="for a notebook: leave out, say, 2,5-7")
     parser.add_argument(
         "-m", dest="module", nargs=argparse.REMAINDER, help="run a module, as `python -m` does"
     )
@@ -69,7 +72,10 @@ def prepare(parser: argparse.ArgumentParser, words: list[str]) -> list[str]:
 
 
 def run(args: argparse.Namespace) -> int:
-    if args.n is None:
+    is_notebook = args.module is None and NOTEBOOK_NAME.search("".join(args.words[:1]))
+    if args.skip and not is_notebook:
+        args.refuse("--skip is for a notebook")
+    if args.n is None and not is_notebook:
         args.refuse("give the number of PEs before the program: pgaslab run -n 4 prog.py")
     if args.events and args.trace is None:
         args.refuse("--events needs --trace FILE")
@@ -84,7 +90,8 @@ def run(args: argparse.Namespace) -> int:
         binary = _build(name, args.cflags, args.check) if args.module is None else None
         if binary is None and args.cflags is not None:
             raise ValueError("--cflags is for a C source file")
-        source = _read(name) if args.module is None and binary is None else None
+        cells = _read_cells(name, args) if is_notebook else ()
+        source = "" if cells else _read(name) if args.module is None and binary is None else None
         network = None if args.emulate is None else parse_network(args.emulate)
         host = Host(args.n, args.heap, network)
     except SyntaxError as error:
@@ -99,7 +106,7 @@ def run(args: argparse.Namespace) -> int:
         print(f"Note: {network}.", file=sys.stderr)
     traced = args.trace is not None
     program = Program(
-        name, tuple(words), source, args.shmem4py, traced, args.check, args.shake, binary
+        name, tuple(words), source, args.shmem4py, traced, args.check, args.shake, binary, cells
     )
     seeds.announce(args.shake)
     tracing = None
@@ -186,10 +193,14 @@ def _build(path: str, flags: str | None, observed: bool) -> Binary | None:
     return driver.read_program(path, observed)
 
 
+def _read_cells(path: str, args: argparse.Namespace) -> tuple[ScriptCell, ...]:
+    from pgaslab.cli import batch
+
+    return batch.prepare(path, args)
+
+
 def _read(path: str) -> str:
     """Read a script once for all PEs, since it may be a pipe, and check its syntax."""
-    if path.endswith(".ipynb"):
-        raise ValueError(f"{path!r} is a notebook, not a script; open it with `pgaslab lab`")
     try:
         source = decode_source(Path(path).read_bytes())
     except OSError as error:

@@ -15,7 +15,7 @@ from typing import Any
 
 from pgaslab import core, runtime, shmem, upc
 from pgaslab.c import kernels, programs
-from pgaslab.engine import edits, inputs, lookup, values
+from pgaslab.engine import cells, edits, inputs, lookup, values
 from pgaslab.engine.console import Console
 from pgaslab.engine.context import Follower
 from pgaslab.engine.forks import exit_if_forked
@@ -171,10 +171,7 @@ class Service:
         tree = self._parse(cell.text, cell.file)
         if rerun is not None:
             edits.edit(tree, rerun.inputs, rerun.then)
-        last = ast.Expression(ast.Constant(None, lineno=1, col_offset=0))
-        if tree.body and isinstance(ending := tree.body[-1], ast.Expr):
-            last = ast.Expression(ending.value)
-            tree.body.pop()
+        tree, last = cells.split(tree)
         build: Callable[..., Any] = partial(compile, dont_inherit=True)
         if observed:
             from pgaslab.observer import compile_instrumented as build

@@ -42,7 +42,7 @@ def test_each_command_has_help(command, capsys):
         ("run -n 2 --timout 3 prog.py", "Did you mean --timeout"),
         ("run -n 2 absent.py", "absent.py.*No such file"),
         ("run -n 2 .", "directory"),
-        ("run -n 2 lesson.ipynb", "notebook"),
+        ("run -n 2 lesson.ipynb", "cannot read 'lesson.ipynb'"),
         ("run -n 2 wide.py", "UTF-16"),
         ("lab prog.py", "is a file"),
         ("doctor now", "unknown argument 'now'"),

@@ -1,0 +1,86 @@
+"""A notebook's `%%spmd` cells as one program, with the names and the barriers of a lab."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from pgaslab import core, runtime
+from pgaslab.records import Op
+
+
+@dataclass(frozen=True)
+class ScriptCell:
+    """`text` has a blank line for the magic's. With `quiet`, its last value is not shown."""
+
+    file: str
+    text: str
+    pushed: Mapping[str, Any]
+    quiet: bool
+
+
+def run_cells(cells: Sequence[ScriptCell], folder: str, observed: bool = False) -> None:
+    """Run the cells among the names of `__main__`, within a run that has begun."""
+    # Every script imports this file, and few need IPython and the compiler.
+    from pgaslab.engine.namespace import Namespace
+    from pgaslab.engine.payloads import register_source
+
+    build: Callable[..., Any] = partial(compile, dont_inherit=True)
+    if observed:
+        from pgaslab.observer import compile_instrumented as build
+    # Jupyter starts a kernel in its notebook's folder.
+    os.chdir(folder or os.curdir)
+    namespace = Namespace(core.my_pe(), core.n_pes())
+    vars(builtins).setdefault("display", _display)
+    for cell in cells:
+        register_source(cell.file, cell.text)
+    for number, cell in enumerate(cells):
+        if number:
+            _end_cell()
+        namespace.names.update(cell.pushed)
+        _run(cell, namespace.names, build)
+        namespace.end_run()
+
+
+def _end_cell() -> None:
+    """Do what the end of a run does: complete all transfers, meet, and reclaim unused arrays."""
+    gather = partial(core.run_group.allgather, Op.END)
+    core.runtime_quiet(every_context=True)
+    # Without this, the barrier would pair up with a `barrier_all` that only some PEs call.
+    gather(b"")
+    core.barrier_all()
+    runtime.current().heap.reclaim(gather)
+
+
+def _run(cell: ScriptCell, names: dict[str, Any], build: Callable[..., Any]) -> None:
+    body, last = split(ast.parse(cell.text, cell.file))
+    try:
+        exec(build(body, cell.file, "exec"), names)
+        value = eval(build(last, cell.file, "eval"), names)
+    except SystemExit as leaving:
+        if leaving.code or isinstance(leaving, runtime.GlobalExit):
+            raise
+        # A script would have finished, but the other PEs need this one in the next cell.
+        error = RuntimeError("a cell cannot end with sys.exit(). Call shmem.global_exit(0).")
+        raise error.with_traceback(leaving.__traceback__) from None
+    if value is not None and not cell.quiet:
+        _display(value)
+
+
+def split(tree: ast.Module) -> tuple[ast.Module, ast.Expression]:
+    """Take a cell's last expression off its statements."""
+    if tree.body and isinstance(ending := tree.body[-1], ast.Expr):
+        tree.body.pop()
+        return tree, ast.Expression(ending.value)
+    return tree, ast.Expression(ast.Constant(None, lineno=1, col_offset=0))
+
+
+def _display(*values: Any, **_: Any) -> None:
+    for value in values:
+        # One write, which no launcher splits.
+        print(f"[PE {core.my_pe()}] {value!r}\n", end="")
