@@ -36,7 +36,11 @@ def main(build: Path) -> None:
     for target in TARGETS:
         zig = [sys.executable, "-m", "ziglang", "cc", "-target", target, *STRICT, *QUICK]
         link = ["-shared", "-undefined", "dynamic_lookup"] if "macos" in target else ["-shared"]
-        for source in sources:
+        # As in CMakeLists.txt, what stands in for a C program's process is built only on Linux.
+        wanted = [
+            s for s in sources if "linux" in target or Path(s["file"]).parent.name != "process"
+        ]
+        for source in wanted:
             with tempfile.TemporaryDirectory() as folder:
                 if "macos" in target:
                     # NumPy's headers, configured on Linux, ask for this by Linux's name.
@@ -44,7 +48,7 @@ def main(build: Path) -> None:
                 flags = [*portable_flags(source["command"]), f"-I{folder}", *link]
                 if subprocess.call([*zig, *flags, "-o", f"{folder}/module", source["file"]]):
                     sys.exit(f"{Path(source['file']).name} does not build for {target}.")
-        print(f"{len(sources)} C files build for {target}.", flush=True)
+        print(f"{len(wanted)} C files build for {target}.", flush=True)
 
 
 if __name__ == "__main__":
