@@ -6,6 +6,7 @@ types. Zig brings the compiler and each system's own headers.
 """
 
 import json
+import re
 import shlex
 import subprocess
 import sys
@@ -20,6 +21,8 @@ TARGETS = [
 ]
 # Python's symbols are bound at import, so a function that a system lacks must fail to compile.
 STRICT = ["-Werror=implicit-function-declaration", "-Werror=unguarded-availability"]
+#: As in CMakeLists.txt: these serve C programs, which run only on Linux.
+LINUX_ONLY = re.compile(r"/core/(process/\w+|c/(libc_)?hooks)\.c$")
 QUICK = ["-O0", "-g0", "-fno-sanitize=undefined"]
 
 
@@ -36,10 +39,7 @@ def main(build: Path) -> None:
     for target in TARGETS:
         zig = [sys.executable, "-m", "ziglang", "cc", "-target", target, *STRICT, *QUICK]
         link = ["-shared", "-undefined", "dynamic_lookup"] if "macos" in target else ["-shared"]
-        # As in CMakeLists.txt, what stands in for a C program's process is built only on Linux.
-        wanted = [
-            s for s in sources if "linux" in target or Path(s["file"]).parent.name != "process"
-        ]
+        wanted = [s for s in sources if "linux" in target or not LINUX_ONLY.search(s["file"])]
         for source in wanted:
             with tempfile.TemporaryDirectory() as folder:
                 if "macos" in target:
