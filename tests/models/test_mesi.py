@@ -57,6 +57,49 @@ def test_false_sharing_is_told_from_true(other, line_bytes, lost, needlessly):
     assert (replay.invalidations, replay.counts["false_invalidations"]) == (lost, needlessly)
 
 
+@pytest.mark.parametrize(
+    "before",
+    ["1 r x[0]; 1 r x[1]; 2 r x[0]; 2 r x[1]", "2 r x[0]; 1 r x[0]", "1 r x[1]; 2 r x[0]"],
+)
+def test_the_textbooks_five_misses_on_two_words_of_a_shared_line(before):
+    replay = mesi([before, "1 w x[0]; 2 r x[1]; 1 w x[0]; 2 w x[1]; 1 r x[1]"])
+    kinds = [kind.split()[0] for kind in replay.steps["miss"][-5:]]
+    assert kinds == ["true", "false", "false", "false", "true"]
+    assert [replay.counts[f"{kind}_sharing_misses"] for kind in ("true", "false")] == [2, 3]
+    assert (replay.invalidations, replay.counts["false_invalidations"]) == (3, 2)
+    assert "true sharing: 2, false sharing: 3" in repr(replay)
+
+
+@pytest.mark.parametrize(
+    ("text", "kinds"),
+    [
+        # The miss is on another word, but brings the new value that the next access uses.
+        ("0 r x[0]; 1 w x[1]; 0 r x[0]; 0 r x[1]", "cct-"),
+        # The new value is first used after a later miss, so the earlier one was for nothing.
+        ("0 r x[0]; 1 w x[1]; 0 r x[0]; 1 w x[2]; 0 r x[1]", "ccfft"),
+        # One miss brings two new values, so the second is no news after the next.
+        ("0 r x[0]; 1 w x[1]; 1 w x[2]; 0 r x[1]; 1 w x[3]; 0 r x[2]", "cc-tff"),
+        # The upgrade is for a private word, but serves a write to the shared one too.
+        ("0 r x[0]; 1 r x[1]; 0 w x[0]; 0 w x[1]", "cct-"),
+        # Reading all the counters at the end does not make the counting true sharing.
+        ("0 w x[0]; 1 w x[1]; 0 w x[0]; 1 w x[1]; 0 w x[0]; 1 w x[1]; 0 r x[1]", "ccfffft"),
+    ],
+)
+def test_a_miss_is_judged_by_what_its_copy_is_used_for(text, kinds):
+    assert "".join(kind[:1] or "-" for kind in mesi(text).steps["miss"]) == kinds
+
+
+def test_a_line_of_one_word_has_no_false_sharing_and_private_words_no_true():
+    rng = random.Random(5)
+    steps = [(rng.randrange(4), rng.choice("rrw"), rng.randrange(8)) for _ in range(500)]
+    narrow = mesi([(pe, op, f"a[{k}]") for pe, op, k in steps], line_bytes=8)
+    assert narrow.counts["cold_misses"] == len({(pe, k) for pe, _, k in steps})
+    assert narrow.counts["true_sharing_misses"] == narrow.transactions - 32 > 0
+    private = mesi([(pe, op, f"a[{2 * pe + k % 2}]") for pe, op, k in steps])
+    assert private.counts["false_sharing_misses"] == private.transactions - 4 > 0
+    assert private.counts["false_invalidations"] == private.invalidations
+
+
 def test_a_run_is_replayed_by_variable_and_line(labs, tmp_path):
     lab = labs(2)
     run = lab.run(COUNTERS.format(apart=1))

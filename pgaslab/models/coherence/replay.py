@@ -11,6 +11,7 @@ import pandas as pd
 
 from pgaslab.models.coherence import protocol
 from pgaslab.models.coherence.accesses import Access, Line, in_turns, traced, written
+from pgaslab.models.coherence.misses import COLD, FALSE, TRUE, Classifier, Miss
 from pgaslab.models.tables import Part, Table, Tabulated
 from pgaslab.telemetry.tables import Trace, name_pes
 
@@ -18,6 +19,7 @@ LINE_SIZES = tuple(8 << k for k in range(10))
 COUNTS = (
     *("reads", "writes", "hits", "BusRd", "BusRdX", "BusUpgr", "flushes"),
     *("invalidations", "false_invalidations"),
+    *("cold_misses", "true_sharing_misses", "false_sharing_misses"),
 )
 GROUPS = {
     "variable": ["variable"],
@@ -75,7 +77,10 @@ class Coherence(Tabulated):
         BusUpgr                writes to a shared copy
         flushes                modified copies that another cache had to give up to memory
         invalidations          copies taken from other caches
-        false_invalidations    those whose PE never uses the bytes that were written
+        false_invalidations    those whose PE was not using the bytes that were then written
+        cold_misses            each PE's first access to a line
+        true_sharing_misses    later misses and upgrades, for bytes that another PE was using
+        false_sharing_misses   the rest: only other bytes of the line were shared
 
     `by()` splits them, `steps` goes access by access, and `notes` say what was left out.
     """
@@ -84,20 +89,18 @@ class Coherence(Tabulated):
         self.line_bytes, self.notes = line_bytes, list(notes)
         self._pes = sorted({access.pe for access in accesses})
         self._steps: list[tuple[Any, ...]] = []
-        used: defaultdict[tuple[Line, int], int] = defaultdict(int)
-        for access in accesses:
-            used[access.cache_line, access.pe] |= _bytes_of(access)
+        classifiers: defaultdict[Line, Classifier] = defaultdict(Classifier)
+        misses: list[Miss | None] = []
+        events = []
         caches: defaultdict[Line, dict[int, str]] = defaultdict(dict)
-        occurrences: Counter[tuple[Any, ...]] = Counter()
         for access in accesses:
-            pe, writing, where, _, _, file, line, *_ = access
-            event = protocol.access(caches[where], pe, writing)
-            lost = event.invalidated
-            falsely_shared = sum(not used[where, other] & _bytes_of(access) for other in lost)
-            occurrences[where, pe, file, line, writing, *event[:2], len(lost), falsely_shared] += 1
+            pe, writing, where, *_ = access
+            events.append(event := protocol.access(caches[where], pe, writing))
+            misses.append(classifiers[where].note(pe, writing, _bytes_of(access), event))
             if len(self._steps) < MOST_STEPS:
                 self._steps.append(self._step(access, event, caches[where]))
-        self._table = _count(occurrences)
+        self._kinds = [miss.kind if miss else "" for miss in misses[:MOST_STEPS]]
+        self._table = _count(zip(accesses, events, misses, strict=True))
         self.counts = {name: int(self._table[name].sum()) for name in COUNTS}
 
     @property
@@ -112,13 +115,14 @@ class Coherence(Tabulated):
 
     @property
     def steps(self) -> pd.DataFrame:
-        """The first 1,000 accesses: `pe, op, element, bus, flush, invalidated`, and then the
-        line's state in each cache afterwards, in columns such as "PE 0"."""
+        """The first 1,000 accesses: `pe, op, element, bus, flush, invalidated`, then the
+        line's state in each cache afterwards, in columns such as "PE 0", and the kind of `miss`."""
         columns = ["pe", "op", "element", "bus", "flush", "invalidated"]
         if (total := self.counts["reads"] + self.counts["writes"]) > len(self._steps):
             note = f"steps has only the first {MOST_STEPS:,} of {total:,} accesses. by() has all."
             warnings.warn(note, stacklevel=2)
-        return pd.DataFrame(self._steps, columns=[*columns, *(f"PE {pe}" for pe in self._pes)])
+        columns += [f"PE {pe}" for pe in self._pes]
+        return pd.DataFrame(self._steps, columns=columns).assign(miss=self._kinds)
 
     def by(self, what: str = "variable") -> pd.DataFrame:
         """Split `counts` by "variable", "cache_line", source "line" or "pe", worst first.
@@ -142,18 +146,21 @@ class Coherence(Tabulated):
         total = counts["reads"] + counts["writes"]
         summary = (
             f"Modelled with MESI and {self.line_bytes}-byte lines. Accesses: {total:,}. "
-            f"Bus transactions: {self.transactions:,}. Invalidations: {self.invalidations:,}, "
-            f"of which false sharing: {counts['false_invalidations']:,}."
+            f"Bus transactions: {self.transactions:,}, of which cold misses: "
+            f"{counts['cold_misses']:,}, true sharing: {counts['true_sharing_misses']:,}, false "
+            f"sharing: {counts['false_sharing_misses']:,}. Invalidations: {self.invalidations:,}, "
+            f"of which needless: {counts['false_invalidations']:,}."
         )
         if not total:
             return [summary, *self.notes]
         if total <= _SHOWN:
-            rows = [_row(*step) for step in self._steps]
-            headings = ["access", "bus", *(f"PE {pe}" for pe in self._pes), "invalidates"]
+            rows = [[*_row(*step), why] for step, why in zip(self._steps, self._kinds, strict=True)]
+            headings = ["access", "bus", *(f"PE {pe}" for pe in self._pes), "invalidates", "miss"]
             return [summary, Table(headings, rows, _SHADES), *self.notes]
         worst = self.by("variable").head(_SHOWN).itertuples(index=False)
         rows = [[name, *(f"{count:,}" for count in rest)] for name, *rest in worst]
-        return [summary, Table(["variable", *COUNTS[:-1], "false"], rows), *self.notes]
+        headings = ["variable", *COUNTS[:-4], "needless", COLD, TRUE, FALSE]
+        return [summary, Table(headings, rows), *self.notes]
 
 
 def _row(
@@ -163,10 +170,15 @@ def _row(
     return [f"PE {pe} {op}s {element}", traffic, *states, name_pes(lost) if lost else ""]
 
 
-def _count(occurrences: Counter[tuple[Any, ...]]) -> pd.DataFrame:
+def _count(played: Iterable[tuple[Access, protocol.Event, Miss | None]]) -> pd.DataFrame:
+    occurrences: Counter[tuple[Any, ...]] = Counter()
+    for (pe, writing, where, _, _, file, line, *_), (bus, flushed, lost), miss in played:
+        cause, needless = (miss.kind, len(miss.victims)) if miss else ("", 0)
+        occurrences[where, pe, file, line, writing, bus, cause, flushed, len(lost), needless] += 1
     rows = []
-    for (where, pe, file, line, writing, bus, *losses), times in occurrences.items():
+    for (where, pe, file, line, writing, bus, cause, *losses), times in occurrences.items():
         kinds = (bus == kind for kind in ("", "BusRd", "BusRdX", "BusUpgr"))
-        counts = (times * once for once in (not writing, writing, *kinds, *losses))
+        causes = (cause == each for each in (COLD, TRUE, FALSE))
+        counts = (times * once for once in (not writing, writing, *kinds, *losses, *causes))
         rows.append((where.variable, where.home, where.number, pe, file, line, *counts))
     return pd.DataFrame(rows, columns=[*GROUPS["cache_line"], "pe", "file", "line", *COUNTS])
