@@ -5,7 +5,9 @@ from __future__ import annotations
 import argparse
 import importlib.util
 import os
+import shutil
 import sys
+import sysconfig
 from difflib import get_close_matches
 from pathlib import Path
 
@@ -55,6 +57,10 @@ def run(args: argparse.Namespace) -> int:
         print(f"Open {course.WELCOME} there to begin.")
         return 0
     sys.stdout.flush()
+    # Its terminals and `!` commands inherit this, and the environment need not have been activated.
+    scripts = sysconfig.get_path("scripts")
+    if shutil.which("pgaslab") != os.path.join(scripts, "pgaslab"):
+        os.environ["PATH"] = os.pathsep.join([scripts, *os.get_exec_path()])
     # Becoming JupyterLab, rather than its parent, leaves Ctrl-C and the exit status to it.
     os.execv(sys.executable, _jupyterlab(folder, options))
 
@@ -73,6 +79,10 @@ def _jupyterlab(folder: Path, options: list[str]) -> list[str]:
     command = [sys.executable, "-P", "-m", "jupyterlab", str(folder), *options]
     if not any("default_url" in option for option in options):
         command.append(f"--LabApp.default_url=/lab/tree/{course.WELCOME}")
+    if not any("terminado_settings" in option for option in options):
+        # Away from a terminal JupyterLab would open login shells, and those set PATH afresh.
+        settings = {"shell_command": [os.environ.get("SHELL") or "sh"]}
+        command.append(f"--ServerApp.terminado_settings={settings!r}")
     # In a container root is often the only account.
     if os.geteuid() == 0 and "--allow-root" not in options:
         command.append("--allow-root")

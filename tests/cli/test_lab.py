@@ -1,12 +1,15 @@
 """`pgaslab lab`: the course is copied, the user's changes are safe, and JupyterLab serves it."""
 
 import json
+import os
 import signal
 import socket
+import sysconfig
 import urllib.request
 
 import nbformat
 import pytest
+import websocket
 
 from pgaslab.cli import course
 from pgaslab.exercises.notebooks import checks_of, parse
@@ -92,6 +95,9 @@ def test_copy_only_copies_and_ends(shell):
 def test_jupyterlab_serves_the_course_with_the_options_given(shell, words, name):
     runtime = shell.folder / "runtime"
     shell.env |= {"JUPYTER_RUNTIME_DIR": str(runtime), "JUPYTER_CONFIG_DIR": str(runtime)}
+    # As under `make lab`, the environment is not activated. A login shell would set PATH afresh.
+    shell.env |= {"PATH": os.defpath, "SHELL": "/bin/bash", "HOME": str(shell.folder)}
+    (shell.folder / ".bash_profile").write_text(f"PATH={os.defpath}")
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     options = ["--port", port, "--IdentityProvider.token=sesame", "--no-browser"]
@@ -111,5 +117,14 @@ def test_jupyterlab_serves_the_course_with_the_options_given(shell, words, name)
         assert f"/lab/tree/{course.WELCOME}" in reply.url and course.WELCOME in served
     first = (shell.folder / name / sorted(lessons)[1]).read_text()
     assert ("<details>" in first) == ("--no-solutions" not in words)
+    with direct.open(f"{server['url']}api/terminals?token=sesame", b"{}", timeout=60) as reply:
+        path = f"/terminals/websocket/{json.load(reply)['name']}?token=sesame"
+    with socket.create_connection(("127.0.0.1", port)) as line:
+        terminal = websocket.create_connection(f"ws://127.0.0.1:{port}{path}", 60, socket=line)
+        terminal.send(json.dumps(["stdin", 'echo "found:$(command -v pgaslab):"$((6*7))\r']))
+        shown = ""
+        while ":42" not in shown:
+            shown += str(json.loads(terminal.recv())[1])
+    assert f"found:{sysconfig.get_path('scripts')}/pgaslab:42" in shown
     process.send_signal(signal.SIGTERM)
     assert process.wait(60) == 0
