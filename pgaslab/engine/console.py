@@ -88,5 +88,5 @@ def _refuse_input(*_: Any, **__: Any) -> NoReturn:
 def _refuse_debugger(*_: Any, **__: Any) -> NoReturn:
     raise RuntimeError(
         "a PE has no keyboard, so breakpoint() cannot open a debugger. The cell ends here and "
-        "its variables stay: look at them in the next cell, or with %shmem_get."
+        "its variables stay: `%pgas debug` opens its frames at this line."
     )

@@ -96,7 +96,16 @@ class Lookup:
     arguments: tuple[Any, ...]
 
 
-Task = Cell | CCell | Call | Transfer | Assign | Pull | Lookup | None
+@dataclass(frozen=True)
+class Debug:
+    """Answer one command of a post-mortem, in the frames that the last failure left."""
+
+    line: str
+
+
+Task = Cell | CCell | Call | Transfer | Assign | Pull | Lookup | Debug | None
+#: The tasks that run code. A PE keeps the frames of one that fails until the next begins.
+Code = Cell | CCell | Call
 
 
 @dataclass(frozen=True)

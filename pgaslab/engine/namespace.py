@@ -72,6 +72,10 @@ class Namespace:
                 self.names[name] = sys.exit
         return assigned
 
+    def lent(self) -> dict[str, Any]:
+        """The globals that came with the call in progress."""
+        return {name: self.names[name] for name in self._lent if name in self.names}
+
     def end_run(self) -> None:
         for name in [name for name in self._lent if not self._has_changed(name)]:
             del self.names[name], self._arrivals[name]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import asyncio
 import builtins
+import gc
 import math
 import pickle
 import traceback
@@ -25,6 +26,8 @@ from pgaslab.engine.messages import (
     Call,
     CCell,
     Cell,
+    Code,
+    Debug,
     Failure,
     Lookup,
     Payload,
@@ -39,8 +42,10 @@ from pgaslab.engine.messages import (
 from pgaslab.engine.modules import NotebookModules, Reloader
 from pgaslab.engine.namespace import Namespace
 from pgaslab.engine.payloads import register_source
+from pgaslab.engine.post_mortem import PostMortem
 from pgaslab.engine.tracebacks import exit_in_words, split_user_traceback
 from pgaslab.errors import Cancelled
+from pgaslab.records import Status
 from pgaslab.upc import _liveness
 
 #: A value is sent back if its pickle fits in both limits: for one PE, and for all together.
@@ -66,9 +71,12 @@ class Service:
         self.names = self.namespace.names
         self.follower, self.reloader = Follower(), Reloader()
         self.chunks: Iterator[Any] = iter(())
+        self.post_mortem: PostMortem | None = None
         self.lone_mpi = LoneMpi(npes, "restart with `%pgas restart --launcher mpi`")
 
     def serve(self, request: Request) -> Reply:
+        if isinstance(request.task, Code):
+            self._forget_frames()
         with self.console.capturing(), _outside_event_loop():
             try:
                 value = self._run(request) if request.rerun is None else self._rerun(request)
@@ -82,6 +90,13 @@ class Service:
             if isinstance(request.task, Pull):
                 return Reply(pickle.dumps(value))
             return self._answer(value) if request.rerun is None else value
+
+    def _forget_frames(self) -> None:
+        """Their variables would keep symmetric arrays alive."""
+        had_frames, self.post_mortem = self.post_mortem is not None, None
+        # They may be part of a cycle. A run that directly follows a failure collects by itself.
+        if had_frames and runtime.current().window.state["status"] == Status.FINISHED:
+            gc.collect()
 
     def _rerun(self, request: Request) -> Reply:
         assert request.rerun is not None
@@ -103,7 +118,7 @@ class Service:
         task, context = request.task, request.context
         payload = task.payload if isinstance(task, Call) else request.pushed
         if context is not None:
-            self.follower.follow(context, tell=isinstance(task, Cell | CCell | Call))
+            self.follower.follow(context, tell=isinstance(task, Code))
         # Fetching a value must work even while a module cannot be loaded.
         modules = context.modules if context and (payload or isinstance(task, Cell)) else None
         self.namespace.restore_given()
@@ -125,6 +140,10 @@ class Service:
                         self.namespace.push(request.pushed)
                         _instrument_functions()
                     return work()
+        except BaseException as error:
+            if isinstance(task, Code) and request.rerun is None:
+                self.post_mortem = PostMortem(error, self.names, self.namespace.lent())
+            raise
         finally:
             self.namespace.end_run()
             if modules is not None:
@@ -164,6 +183,9 @@ class Service:
                 return partial(self._pull, task)
             case Lookup():
                 return partial(lookup.answer, task.question, self.names, *task.arguments)
+            case Debug():
+                ended = self.post_mortem or PostMortem(Cancelled(), self.names, {})
+                return partial(ended.answer, task.line)
         return lambda: None
 
     def _compile(self, cell: Cell, observed: bool, rerun: Rerun | None) -> Callable[[], Any]:

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
-from traceback import FrameSummary, StackSummary, TracebackException
+from collections.abc import Callable, Iterable
+from operator import attrgetter
+from traceback import StackSummary, TracebackException
+from typing import TypeVar
 
 from pgaslab.core.frames import is_library, is_ours
 
+_Frame = TypeVar("_Frame")
 _MACHINERY = (
     *(f"{os.sep}{name}{os.sep}" for name in ("ipyparallel", "ipykernel", "IPython", "cloudpickle")),
     f"{os.sep}runpy.py",
@@ -41,7 +44,7 @@ def exit_in_words(leaving: SystemExit) -> str:
 
 
 def _prune(summary: TracebackException) -> None:
-    summary.stack = StackSummary.from_list(list(_user_frames(summary.stack)))
+    summary.stack = StackSummary.from_list(list(user_frames(summary.stack, attrgetter("filename"))))
     for link in ("__cause__", "__context__"):
         earlier = getattr(summary, link)
         if earlier is not None:
@@ -53,11 +56,11 @@ def _prune(summary: TracebackException) -> None:
         _prune(member)
 
 
-def _user_frames(frames: Iterable[FrameSummary]) -> Iterable[FrameSummary]:
+def user_frames(frames: Iterable[_Frame], file_of: Callable[[_Frame], str]) -> Iterable[_Frame]:
     """Keep the user's frames, and those of libraries that the user called rather than we."""
     called_by_user = False
     for frame in frames:
-        name = frame.filename
+        name = file_of(frame)
         if is_ours(name) or any(part in name for part in _MACHINERY):
             called_by_user = False
         elif called_by_user or not is_library(name):

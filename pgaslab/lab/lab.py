@@ -16,6 +16,7 @@ from pgaslab.engine import context
 from pgaslab.engine.messages import Lookup
 from pgaslab.lab import requests
 from pgaslab.lab.data import LabData
+from pgaslab.lab.debugger import Debugger
 from pgaslab.lab.feed import Feed
 from pgaslab.lab.options import NAMES, config_of, updated
 from pgaslab.lab.requests import NotebookCell
@@ -125,6 +126,11 @@ class Lab(LabData):
         """What the lab is doing. It prints as `%pgas status` does."""
         return Status(self._scheduler)
 
+    @property
+    def options(self) -> dict[str, Any]:
+        """The arguments that this lab was asked for with, as its restarts have left them."""
+        return dict(self._options)
+
     def matches(self, n: int | None = None, **options: Any) -> bool:
         """Whether `restart` with these arguments would give a lab like this one."""
         if n in (None, self.n) and not options:
@@ -209,6 +215,22 @@ class Lab(LabData):
         if step and isinstance(code, NotebookCell):
             self._scheduler.refuse_if_stepping()
         return self._submit(request, step)
+
+    def debug(
+        self,
+        pe: int | None = None,
+        *,
+        commands: str | Sequence[str] | None = None,
+        timeout: float = 10,
+    ) -> None:
+        """Look at the frames that the last failed run left on `pe`, by default on one at fault.
+
+        It asks for pdb's commands, such as `where`, `up` and `p x`, or takes them from `commands`,
+        a list or lines of text. One that takes over `timeout` seconds is stopped. The frames last
+        until the next run.
+        """
+        debugger = Debugger(self._scheduler, self._perform, requests.seconds_of(timeout))
+        debugger.interact(pe, commands.splitlines() if isinstance(commands, str) else commands)
 
     def look_up(self, question: Callable[..., Any], *args: Any, timeout: float) -> list[Any] | None:
         """Give each PE's `question(names, *args)`, for Tab and `?`. It is imported by name.

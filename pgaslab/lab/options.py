@@ -65,7 +65,7 @@ def updated(old: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any
         raise TypeError(f"a lab has no option {name!r}.{hint}")
     new = {name: value for name, value in changes.items() if value is not None}
     kept = dict(old)
-    if (way := _way_of(new)) not in (None, _way_of(old) or "local"):
+    if (way := way_of(new)) not in (None, way_of(old) or "local"):
         kept = {k: v for k, v in kept.items() if k in ("n", "heap", "bind", *_TAKES[way or ""])}
         kept.pop("launcher_args", None)
     if new.keys() & {"hosts", "hostfile"}:
@@ -77,7 +77,8 @@ def updated(old: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any
     return kept | new
 
 
-def _way_of(given: Mapping[str, Any]) -> str | None:
+def way_of(given: Mapping[str, Any]) -> str | None:
+    """The way of getting engines that some options name or imply, if any."""
     if "launcher" in given:
         return _choice("launcher", given["launcher"], LAUNCHERS)
     for way in ("client", "ipp_profile", "mpi", "slurm"):
@@ -88,7 +89,7 @@ def _way_of(given: Mapping[str, Any]) -> str | None:
 
 def config_of(given: Mapping[str, Any]) -> LabConfig:
     """Check the options of `Lab`, starting nothing. A host file is read now."""
-    way = _way_of(given) or "local"
+    way = way_of(given) or "local"
     given = dict(given)
     if str(given.get("emulate")).lower() in ("none", "off"):
         given.pop("emulate", None)

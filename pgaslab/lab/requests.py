@@ -52,11 +52,7 @@ def for_code(
 ) -> RunRequest:
     """Request a run of source text, a notebook's cell or a call. `how` are more fields."""
     if timeout is not None:
-        if isinstance(timeout, bool) or not isinstance(timeout, Real):
-            raise TypeError(f"timeout must be a number of seconds, not {timeout!r}.")
-        if not float(timeout) > 0:
-            raise ValueError(f"timeout must be more than 0 seconds, not {timeout}.")
-        timeout = float(timeout)
+        timeout = seconds_of(timeout)
     if (events := how.get("events")) is not None:
         if isinstance(events, bool) or not isinstance(events, Real):
             raise TypeError(f"events must be the number of events to keep, not {events!r}.")
@@ -97,6 +93,14 @@ def for_code(
             names = ", ".join(sorted(filter(str.isidentifier, task.binary.info.functions)))
             print(f"There is no main. Later %%spmd cells can call: {names or 'nothing'}.")
     return RunRequest(task, trace=bool(trace), timeout=timeout, **how)
+
+
+def seconds_of(timeout: Any) -> float:
+    if isinstance(timeout, bool) or not isinstance(timeout, Real):
+        raise TypeError(f"timeout must be a number of seconds, not {timeout!r}.")
+    if not float(timeout) > 0:
+        raise ValueError(f"timeout must be more than 0 seconds, not {timeout}.")
+    return float(timeout)
 
 
 def compiled(cell: Cell, lang: str, cflags: Any, args: Iterable[Any], observed: bool) -> CCell:

@@ -13,8 +13,9 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
+from pgaslab.engine.messages import CCell, Code
 from pgaslab.errors import PgasError, lines
 from pgaslab.host import Host, Recorder
 from pgaslab.host.binding import JobMap
@@ -35,6 +36,14 @@ if TYPE_CHECKING:
 
 class LabStoppedError(RuntimeError):
     """The lab has stopped."""
+
+
+class FailedRun(NamedTuple):
+    """A run whose frames the PEs keep, and the PEs at fault. Its error would keep the lab alive."""
+
+    name: str
+    in_c: bool
+    pes: list[int]
 
 
 def idle_limit() -> float | None:
@@ -76,6 +85,7 @@ class Scheduler:
         self.idled = False
         self.pids: list[int] = []
         self.last_run: Run | None = None
+        self.failure: FailedRun | None = None
         #: How many runs have begun, not counting the internal ones.
         self.runs = 0
         #: From the latest sweep that measured one.
@@ -323,6 +333,14 @@ class Scheduler:
                 self.recorder = self._last.recorder if submission.request.is_shown else None
                 self.changes += 1
             self._last.run(self._stopping)
+            if isinstance(submission.request.task, Code):
+                self._note_outcome(submission.request, submission.error)
+
+    def _note_outcome(self, request: RunRequest, error: BaseException | None) -> None:
+        self.failure = None
+        if error is not None and request.is_shown:
+            in_c = isinstance(request.task, CCell)
+            self.failure = FailedRun(request.name, in_c, getattr(error, "pes", []))
 
     def _close(self) -> None:
         with self._lock:

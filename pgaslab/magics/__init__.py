@@ -9,8 +9,9 @@ from __future__ import annotations
 from typing import Any
 
 from pgaslab.engine.modules import import_log
-from pgaslab.magics import completion, inquiry
+from pgaslab.magics import completion, debugging, inquiry
 from pgaslab.magics.control import ControlMagics
+from pgaslab.magics.cures import Cures
 from pgaslab.magics.exercise import ExerciseMagics
 from pgaslab.magics.heap import HeapMagics
 from pgaslab.magics.spmd import SpmdMagics
@@ -22,5 +23,7 @@ def register(shell: Any) -> None:
     import_log()
     shell.register_magics(ControlMagics, SpmdMagics, HeapMagics, ExerciseMagics)
     completion.register(shell)
+    debugging.extend_debugger(shell)
+    shell.events.register("post_run_cell", Cures().after_cell)
     if (kernel := getattr(shell, "kernel", None)) is not None:
         inquiry.extend_inspection(kernel)

@@ -11,14 +11,16 @@ from IPython.core.magic import Magics, line_magic, magics_class
 from pgaslab.errors import did_you_mean, lines
 from pgaslab.lab import Lab, current, set_current
 from pgaslab.lab import flags as lab_flags
+from pgaslab.lab.options import way_of
 from pgaslab.lab.stepping import SteppedRun
-from pgaslab.magics import experiment, flags
+from pgaslab.magics import debugging, experiment, flags
 
 COMMANDS = {
     "start": "start a lab; harmless if the same one runs",
     "restart": "replace the PEs with fresh ones; their variables are lost",
     "stop": "end the lab",
     "status": "say what the lab is doing",
+    "debug": "look at a PE's frames and variables, after a cell has failed",
     "affinity": "show an array's copies, and who reads and writes them",
     "phases": "show each PE's work and wait at each barrier",
     "bandwidth": "measure puts and gets, and plot them",
@@ -60,6 +62,8 @@ _IDLED = "was idle for too long (PGASLAB_IDLE_MINUTES)"
 _HOW_TO_START = "`%pgas start` or a %%spmd cell starts one."
 _FILTERED_VIEWS = ("traffic", "profile", "replay", "dashboard")
 _VIEWS = ("affinity", "phases", "heap", *_FILTERED_VIEWS)
+#: The lab that `%pgas stop` ended. Run All ends with that, and the student then goes back.
+_stopped: Lab | None = None
 
 
 def running_lab() -> Lab:
@@ -73,13 +77,15 @@ def running_lab() -> Lab:
 def lab_for(n: int | None, **options: Any) -> Lab:
     """The magics' lab, started if need be. A lab that differs is never discarded unasked."""
     lab = current()
+    if lab is None and _stopped is not None and n in (None, _stopped.n) and not options:
+        lab = _stopped
+        _refuse_if_not_ours_to_start(lab)
     if lab is None:
-        lab = Lab(n, **options)
-        set_current(lab)
-        print(f"Started {lab.status.summary}.")
+        lab = _new_lab(n, options)
     elif lab.status.state == "stopped":
         why = _IDLED if lab.status.idled else "had been stopped"
         lab.restart(n, **options)
+        _adopt(lab)
         print(f"The last lab {why}, so its variables are gone. Started {lab.status.summary}.")
     elif not lab.matches(n, **options):
         raise UsageError(
@@ -90,6 +96,40 @@ def lab_for(n: int | None, **options: Any) -> Lab:
     return lab
 
 
+def lab_for_check() -> Lab | None:
+    """The magics' lab, brought back if it has stopped. A check starts no other."""
+    return None if current() is None and _stopped is None else lab_for(None)
+
+
+def _adopt(lab: Lab) -> None:
+    global _stopped
+    _stopped = None
+    set_current(lab)
+
+
+def _new_lab(n: int | None, options: dict[str, Any]) -> Lab:
+    lab = Lab(n, **options)
+    _adopt(lab)
+    print(f"Started {lab.status.summary}.")
+    return lab
+
+
+def _refuse_if_not_ours_to_start(lab: Lab) -> None:
+    """A batch job is charged for, so one that was ended on purpose is never queued unasked."""
+    way = way_of(lab.options)
+    if way in ("slurm", "ipp_profile", "client"):
+        again = "" if way == "client" else "`%pgas restart` asks the cluster for it again, and "
+        raise UsageError(
+            f"the last lab was stopped. {again}`%pgas start` starts one on this machine."
+        )
+
+
+def _unasked(lab: Lab, asked: dict[str, Any]) -> dict[str, Any]:
+    """The lab's options that a `%pgas start` has left out, but for those that mean "none"."""
+    rest = {k: v for k, v in lab.options.items() if k not in ("n", "client", *asked)}
+    return {k: v for k, v in rest.items() if str(v).lower() not in ("none", "off", "local")}
+
+
 def parser_of(command: str) -> flags.Parser:
     parser = flags.Parser(f"%pgas {command}", COMMANDS[command].capitalize() + ".")
     if command in ("start", "restart"):
@@ -98,6 +138,11 @@ def parser_of(command: str) -> flags.Parser:
             "--heap", nargs="+", metavar="SIZE", help="the most that a PE may allocate, as 512M"
         )
         lab_flags.add_arguments(parser)
+    elif command == "debug":
+        parser.add_argument("pe", nargs="?", type=flags.count, help="by default, one at fault")
+        parser.add_argument(
+            "--timeout", type=flags.seconds, default=10, metavar="S", help="for one command (10)"
+        )
     elif command == "affinity":
         parser.add_argument("name", nargs="?", help="a symmetric array")
     elif command in _FILTERED_VIEWS:
@@ -149,24 +194,36 @@ class ControlMagics(Magics):
         return names
 
     def _start(self, options: argparse.Namespace) -> None:
-        before = current()
-        running = before is not None and before.status.state != "stopped"
-        lab = lab_for(options.n, **_lab_options(options))
-        if running:
-            print(lines(f"Already running {lab.status.summary}.", lab.status.trouble))
+        lab, asked = current(), _lab_options(options)
+        unasked = {} if lab is None else _unasked(lab, asked)
+        stopped = lab is not None and lab.status.state == "stopped"
+        if lab is None or (stopped and unasked and (options.n or asked)):
+            _new_lab(options.n, asked)
+            return
+        lab_for(options.n, **asked)
+        if not stopped:
+            note = (
+                f"It has `{lab_flags.spell(unasked)}`, which this line does not ask for. "
+                "To be rid of that, and of its variables, run `%pgas stop` first."
+            )
+            running = f"Already running {lab.status.summary}."
+            print(lines(running, note if unasked else "", lab.status.trouble))
 
     def _restart(self, options: argparse.Namespace) -> None:
-        lab = current()
+        lab = current() or _stopped
         if lab is None:
-            lab_for(options.n, **_lab_options(options))
+            _new_lab(options.n, _lab_options(options))
         else:
             lab.restart(options.n, **_lab_options(options))
+            _adopt(lab)
             print(f"Restarted as {lab.status.summary}.")
 
     def _stop(self, options: argparse.Namespace) -> None:
+        global _stopped
         lab = current()
         if lab is not None:
             lab.stop()
+            _stopped = lab
             set_current(None)
         print("No lab is running." if lab is None else "Stopped the lab.")
 
@@ -177,6 +234,9 @@ class ControlMagics(Magics):
         else:
             why = f": it {_IDLED}" if lab is not None and lab.status.idled else ""
             print(f"No lab is running{why}. {_HOW_TO_START}")
+
+    def _debug(self, options: argparse.Namespace) -> None:
+        debugging.debug(current(), options.pe, timeout=options.timeout)
 
     def _help(self, options: argparse.Namespace) -> None:
         print(_COMMAND_LIST, OTHER_MAGICS, sep="\n")

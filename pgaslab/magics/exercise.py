@@ -10,9 +10,11 @@ from IPython.display import display
 
 from pgaslab.exercises.checks import Check
 from pgaslab.exercises.history import History
+from pgaslab.exercises.scope import free_names
 from pgaslab.exercises.verdict import judge
 from pgaslab.lab import current
 from pgaslab.magics import flags
+from pgaslab.magics.control import lab_for_check
 
 
 @magics_class
@@ -58,4 +60,6 @@ class ExerciseMagics(Magics):
             raise UsageError(str(error)) from None
         shell: Any = self.shell
         with flags.plain_errors():
-            display(judge(check, shell.user_ns, current(), self._history))
+            needs_lab = {"lab", "rerun"} & set(free_names(check.body))
+            lab = lab_for_check() if needs_lab else current()
+            display(judge(check, shell.user_ns, lab, self._history))

@@ -105,6 +105,15 @@ int main(void) {
     assert "call shmem_quiet()" in message
 
 
+def test_a_post_mortem_reaches_every_host(cell):
+    cell("""import contextlib
+with contextlib.suppress(pgaslab.PEError):
+    lab.run("def f(k): 1 // (k - me); shmem.barrier_all()\\nf(3)")""")
+    text = cell("lab.debug(commands=['shmem.barrier_all()', 'k * me', 'pe 0', 'all k - me'])").text
+    assert text.startswith("PE 3 raised ZeroDivisionError") and "\n9\nPE 0 was stopped" in text
+    assert "doing it alone" in text and text.endswith("[PE 2] 1\n[PE 3] 0\n")
+
+
 def test_the_heap_magics_reach_every_host(cell):
     cell("%%spmd\ny = shmem.zeros(4, 'i8')")
     cell("%shmem_put y[1:3], [7, 8], pe=3")
