@@ -99,11 +99,13 @@ class Heap:
         layout: layouts.Layout | None = None,
         name: str = "",
         spare: Set[int] = frozenset(),
+        scrub: bool = False,
     ) -> NDArray[Any]:
         """Allocate a dense array on every PE. `fill` is its value, or a function that sets it.
 
         For a shared array of some `layout`, each PE takes memory only for its own part. By default
         the user's line names the array. The garbage in `spare` is kept unless memory is short.
+        With `scrub` it starts as zeros, though to the checker only `fill` initialises it.
         """
         start, count = core.now(), math.prod(shape)
         nbytes = count * dtype.itemsize
@@ -135,6 +137,8 @@ class Heap:
         if not self._blocks[id].own:
             span = _LINE
         committed = self._window.mapping.commit(self._window.heap_offset + offset, span)
+        if committed and scrub:
+            array.fill(0)
         if committed and callable(fill):
             fill(array)
         elif committed and fill is not None:

@@ -132,6 +132,18 @@ def test_the_generic_names_are_overloads_in_cxx(labs):
     assert labs(2).run(text, lang="c++").stdout == ["5 2.75\n", "4 1.75\n"]
 
 
+def test_a_new_block_holds_nothing_of_an_earlier_programs(labs):
+    text = """#include <shmem.h>
+    #include <stdio.h>
+    int main(void) {
+        shmem_init();
+        long *block = shmem_malloc(8);
+        printf("%ld", *block);
+        *block = 5;
+    }"""
+    assert [labs(2).run(text, lang="c").stdout for _ in range(4)] == [["0", "0"]] * 4
+
+
 def test_a_tool_can_replace_a_routine_and_still_reach_it(labs):
     text = """#include <pshmem.h>
     #include <stdio.h>

@@ -33,7 +33,9 @@ def _allocate(
     if not size:
         return 0
     try:
-        block = runtime.current().heap.allocate((size,), np.dtype("u1"), (1,), align, fill)
+        # A new process's heap is zeros, and programs count on that though no standard says so.
+        heap = runtime.current().heap
+        block = heap.allocate((size,), np.dtype("u1"), (1,), align, fill, scrub=fill != 0)
     except MemoryError as error:
         if _freed:
             _freed.clear()
