@@ -301,6 +301,10 @@ static void memory(void) {
                       shmem_malloc_with_hints(1, SHMEM_MALLOC_ATOMICS_REMOTE)};
     assert(!((size_t)blocks[0] % 4096) && !((size_t)blocks[1] % 256) && blocks[2] && blocks[3]);
     EACH(k, 3) shmem_free(blocks[k]);
+    block = shmem_align(1 << 26, 8);
+    shmem_p(block + 1, me, next), settle();
+    assert(!((size_t)block % (1 << 26)) && block[1] == before);
+    shmem_free(block);
     shfree(blocks[3]), shmem_free(NULL);
     shmem_clear_cache_inv(), shmem_set_cache_inv(), shmem_udcflush();
     shmem_clear_cache_line_inv(&n), shmem_set_cache_line_inv(&n), shmem_udcflush_line(&n);

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ctypes
+import mmap
 import sys
 from collections import deque
 from collections.abc import Callable
@@ -19,9 +21,15 @@ Bytes = NDArray[np.uint8]
 blocks: dict[int, Bytes] = {}
 # While a freed block is held, no other gets its addresses, so a stale pointer is known for one.
 _freed: deque[Bytes] = deque(maxlen=32)
+# The addresses that are held for each block that is mapped a second time.
+_reserved: dict[int, mmap.mmap] = {}
+_MOST_ALIGNED = 1 << 30
+_MOVE_TO = 3  # MREMAP_MAYMOVE | MREMAP_FIXED
 
 
 def forget_blocks() -> None:
+    for address in [*_reserved]:
+        _unmap(address)
     blocks.clear()
     _freed.clear()
 
@@ -70,7 +78,31 @@ def shmem_calloc(count: int, size: int) -> int:
 def shmem_align(alignment: int, size: int) -> int:
     if size and (alignment <= 0 or alignment & (alignment - 1)):
         raise ValueError(f"alignment must be a power of two, not {alignment}")
-    return _allocate(size % 2**64, alignment) if alignment <= HUGE_PAGE else 0
+    if alignment <= HUGE_PAGE:
+        return _allocate(size % 2**64, alignment)
+    address = _allocate(size % 2**64, mmap.PAGESIZE) if alignment <= _MOST_ALIGNED else 0
+    return address and _map_aligned(address, alignment)
+
+
+def _map_aligned(address: int, alignment: int) -> int:
+    """The PEs' windows are not aligned alike, so map a block again elsewhere, as globals are."""
+    size = blocks[address].size
+    reserved = mmap.mmap(-1, size + alignment, mmap.MAP_PRIVATE, mmap.PROT_READ)
+    start = np.frombuffer(reserved, "u1").ctypes.data
+    aligned = start + -start % alignment
+    mremap = ctypes.CDLL(None, use_errno=True).mremap
+    mremap.restype = ctypes.c_size_t
+    if mremap(*map(ctypes.c_size_t, (address, 0, size, _MOVE_TO, aligned))) != aligned:
+        raise OSError(ctypes.get_errno(), f"cannot map a block at a multiple of {alignment}")
+    core.map_globals(aligned, blocks[address])
+    blocks[aligned], _reserved[aligned] = blocks.pop(address), reserved
+    return aligned
+
+
+def _unmap(address: int) -> None:
+    if address in _reserved:
+        core.unmap_globals(address)
+        _reserved.pop(address).close()
 
 
 def shmem_realloc(ptr: int, size: int) -> int:
@@ -92,6 +124,7 @@ def shmem_free(ptr: int) -> None:
         heap = runtime.current().heap
         heap.free(heap.identify(_block_at(ptr), "ptr"))
         _freed.append(blocks.pop(ptr))
+        _unmap(ptr)
 
 
 shmem_malloc_with_hints = shmalloc = shmem_malloc
