@@ -141,7 +141,7 @@ def _symbols(elf: Any, listed: list[Any], bare: set[str]) -> dict[int, Global]:
 
 
 def _functions(units: list[Unit], types: Types) -> dict[str, Function]:
-    functions = {}
+    functions: dict[str, Function] = {}
     for unit in units:
         for entry in unit.top.iter_children():
             has_code = not {"DW_AT_low_pc", "DW_AT_ranges"}.isdisjoint(entry.attributes)
