@@ -19,7 +19,7 @@ _SYMBOLS = ("==", "!=", ">", "<=", "<", ">=")
 _ROUTINES = {Op.TEAM_SPLIT: "Team.split", Op.TEAM_DESTROY: "Team.destroy"}
 _ROUTINES |= {op: op.name.lower().replace("_", ".", 1) for op in Op if op.name.startswith("UPC_")}
 _ROUTINES |= {Op.UPC_READ: "a upc.all_fread", Op.UPC_WRITE: "a upc.all_fwrite or save"}
-_ROUTINES |= {Op.UPC_FILE: "a upc file routine", Op.UPC_HASH_MAP: "a call of a upc.HashMap"}
+_ROUTINES |= {Op.UPC_FILE: "a upc file routine", Op.UPC_HASH_MAP: "a method of a upc.HashMap"}
 _ROUTINES |= {Op.UPC_AT: "np.add.at or its kin", Op.UPC_TAKE: "np.take", Op.UPC_PUT: "np.put"}
 _ON_WHOLE_ARRAYS = {
     Op.ARRAY_ELEMENTWISE: "an elementwise operation on",

@@ -260,7 +260,7 @@ class SharedArray(core.Shared, ArrayMethods):
                 f"[{index!r}] = ...`. Or change a `.copy()` of whole records, and assign that: "
                 "`A[s] = ...`"
             )
-        if _protocols.is_whole(value):
+        if _protocols.is_whole(value) or (_protocols.is_whole(self) and _has_whole_mask(index)):
             _protocols.HANDLERS["assign"](self, index, value)
             return
         if isinstance(value, SharedArray):
@@ -291,7 +291,15 @@ class SharedArray(core.Shared, ArrayMethods):
     def __iter__(self) -> Iterator[Any]:
         return map(self.__getitem__, range(len(self)))
 
+    def __contains__(self, value: Any) -> bool:
+        return value in self[...]
+
     def __bool__(self) -> bool:
+        if self.size != 1:
+            raise ValueError(
+                f"the truth value of {self.name}, which has {self.size} elements, is ambiguous: "
+                "use its .any() or .all()"
+            )
         return bool(self.value)
 
     def __int__(self) -> int:
@@ -331,6 +339,11 @@ class SharedArray(core.Shared, ArrayMethods):
             with np.printoptions(threshold=144, edgeitems=6, linewidth=100):
                 text += "\nowners:" + (" " if self.ndim < 2 else "\n") + _format_owners(self)
         return text + ">"
+
+
+def _has_whole_mask(index: Any) -> bool:
+    parts = index if isinstance(index, tuple) else (index,)
+    return any(_protocols.is_whole(part) and part.dtype == bool for part in parts)
 
 
 def _format_owners(array: SharedArray) -> str:

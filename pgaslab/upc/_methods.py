@@ -36,6 +36,8 @@ class ArrayMethods(NDArrayOperatorsMixin):
     argmin, argmax, cumsum, cumprod = map(_like, (np.argmin, np.argmax, np.cumsum, np.cumprod))
     dot, clip, round, take, put = map(_like, (np.dot, np.clip, np.round, np.take, np.put))
     copy, ravel, swapaxes = map(_like, (np.copy, np.ravel, np.swapaxes))
+    argsort, nonzero, repeat, trace = map(_like, (np.argsort, np.nonzero, np.repeat, np.trace))
+    diagonal, searchsorted, squeeze = map(_like, (np.diagonal, np.searchsorted, np.squeeze))
 
     @property
     def T(self: Any) -> Any:
@@ -56,6 +58,13 @@ class ArrayMethods(NDArrayOperatorsMixin):
         """Read all elements into nested lists. Like `np.asarray`, this is one-sided."""
         return np.asarray(self).tolist()
 
+    def item(self: Any, *index: Any) -> Any:
+        """Read one element as a Python value. This is one-sided."""
+        at = _packed(index) if index else ()
+        if not isinstance(at, tuple):
+            at = np.unravel_index(range(self.size)[at], self.shape)
+        return self[(*at, ...)].item()
+
     def transpose(self: Any, *axes: Any) -> Any:
         """Give a new shared array with the axes in another order. Every thread must call."""
         return np.transpose(self, _packed(axes))
@@ -71,6 +80,8 @@ class ArrayMethods(NDArrayOperatorsMixin):
     def conj(self: Any) -> Any:
         """Give the complex conjugate. Every thread must call."""
         return np.conjugate(self)
+
+    conjugate = conj
 
     def astype(self: Any, dtype: DTypeLike, *args: Any, **options: Any) -> Any:
         """Give a new shared array of another dtype, in this layout. Every thread must call."""

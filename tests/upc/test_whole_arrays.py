@@ -285,6 +285,64 @@ def test_copies_in_other_shapes_and_layouts(me, rounds):
         assert (moved + a[0]).layout == moved.layout == np.empty_like(moved).layout
 
 
+BY_A_MASK = """
+x[x < 0] = 0
+x[x < 0] *= -1
+x[x > 0] += 1
+x[x > 9] = x[x > 9]
+x[y > 0] = y[y > 0]
+x[y > 0] = y[0, 0]
+x[y > 0] = [1, 2] * 99
+x[y > 0] = 2**70
+x[rows] = 2.5
+x[rows, :] = y[0]
+x[rows] = y[rows]
+x[rows] = y.max(axis=0)
+x[:, columns] = 7
+x[:, columns] = y[:, :1]
+x[..., columns] -= 1
+x[0, columns] = 7
+x[rows, :, :] = 7
+x[np.concatenate([rows, rows]) > 0] = 7
+x[y.ravel() > 0] = 7
+rows[rows] = False; x[rows] = 7
+np.putmask(x, y, 7)
+np.putmask(x, x < y, x * 2)
+"""
+
+
+@pytest.mark.slow
+def test_an_assignment_by_a_shared_mask_is_made_once(me, rounds):
+    def outcome(line, names):
+        try:
+            exec(line, {"np": np, **names})
+        except (IndexError, ValueError, OverflowError) as error:
+            return type(error)
+
+    for seed in range(min(rounds, 2)):
+        draw = Draw(15, seed)
+        for line in BY_A_MASK.strip().splitlines():
+            n, m = shape = draw.shape(2)
+            pairs = {"x": draw.pair(shape, draw.one("i4", "f8")), "y": draw.pair(shape, "i8")}
+            pairs |= {"rows": draw.pair((n,), "?"), "columns": draw.pair((m,), "?")}
+            arrays, twins = ({name: pair[k] for name, pair in pairs.items()} for k in (0, 1))
+            upc.barrier()
+            assert outcome(line, arrays) == outcome(line, twins), line
+            agree(arrays["x"], twins["x"], line)
+
+
+@pytest.mark.slow
+def test_questions_that_python_asks_of_an_array(me):
+    twin = np.arange(6).reshape(2, 3)
+    array = shared(twin)
+    with pytest.raises(ValueError, match=r"ambiguous.*\.any\(\)"):
+        bool(array == array)
+    if me == 0:
+        assert 4 in array and 6 not in array and 4 not in array[0]
+        assert (array.item(4), array.item(-1), array.item(1, 0), array.item((0, 2))) == (4, 5, 3, 2)
+        assert array.trace() == 4 and np.array_equal(array.argsort(), twin.argsort())
+
+
 @pytest.mark.slow
 def test_dates_text_and_other_byte_orders(me):
     draw = Draw(11)

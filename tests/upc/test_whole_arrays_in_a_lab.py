@@ -19,6 +19,9 @@ C.local += 1
 total = C.sum() + C.argmax(axis=0).std() + C.cumsum(axis=1)[8, 6] + np.sort(C, axis=None)[me]
 B[me, 0] = (A @ B.T)[me, me] + (A @ np.ones(7))[me] + A.redistribute(("*", "*")).with_halo().sum()
 C[:] = A + B
+C[C < 0] = 0
+C[C > 1] *= 2
+middle = np.median(C)
 C[8] += A.sum(axis=0)
 C[:].sum() > 0
 """
@@ -75,6 +78,8 @@ def test_only_unlike_layouts_move_data(lab):
     run = lab.run("C = A + B")
     assert not run.collective_traffic.any() and not run.traffic.any()
     assert lab.heap().set_index("name").loc["C", "shape"] == (600,)
+    run = lab.run("C[A < B] = 0")
+    assert not run.collective_traffic.any() and not run.traffic.any()
     expected = np.zeros((3, 3), int)
     np.add.at(expected, (np.arange(600) % 3, np.arange(600) // 200), 8)
     assert np.array_equal(lab.run("C = A + D").collective_traffic, expected)

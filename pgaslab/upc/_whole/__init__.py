@@ -7,6 +7,7 @@ are the operations themselves, and importing them enters them in `_protocols`.
 
 # ruff: noqa: F401
 from pgaslab.upc._whole import (
+    assignment,
     elementwise,
     halos,
     products,

@@ -1,4 +1,4 @@
-"""Ufuncs, `where` and assignment: each element needs only the operands' elements at its index."""
+"""Ufuncs and `where`: each element needs only the operands' elements at its index."""
 
 from __future__ import annotations
 
@@ -7,14 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from pgaslab.records import Op
-from pgaslab.upc import _selection, _stored
 from pgaslab.upc._arrays import SharedArray
 from pgaslab.upc._protocols import implements, of_whole
-from pgaslab.upc._whole import boxes, products, results
-from pgaslab.upc._whole.mapping import Kernel, apply, copy_into, copy_of, delivered, dry
-from pgaslab.upc._whole.operands import View, operand, shape_of
-from pgaslab.upc._whole.operation import Operation
+from pgaslab.upc._whole import products
+from pgaslab.upc._whole.mapping import Kernel, apply, delivered, dry
+from pgaslab.upc._whole.operands import View, operand
 
 
 @implements("__call__")
@@ -81,71 +78,3 @@ def _clip(a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, **optio
 @of_whole
 def _round(a: Any, decimals: int = 0, out: Any = None) -> Any:
     return delivered(mapped(lambda x: np.round(x, decimals), a, key=decimals), out, "same_kind")
-
-
-@implements(np.copyto)
-def _copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> Any:
-    if not isinstance(dst, SharedArray):
-        return NotImplemented
-    sources = [_without_leading_ones(operand(src), dst.ndim), operand(where)]
-
-    def compute(targets: Sequence[Any], values: Any, mask: Any) -> None:
-        np.copyto(targets[0], values, casting, mask)
-
-    compute([dry(dst)], *map(dry, sources))
-    apply(Kernel(compute, casting, Op.ARRAY_COPY, masked=where is not True), sources, [dst])
-    return None
-
-
-@implements("fill")
-def _fill(array: SharedArray, value: Any) -> None:
-    element = np.empty((), array.dtype)
-    element.fill(_stored.storable(value, array.dtype))
-    copy_into(array, element)
-
-
-def _without_leading_ones(source: Any, ndim: int) -> Any:
-    """NumPy assigns values of shape (1, n) to n elements."""
-    extra = shape_of(source)[: max(len(shape_of(source)) - ndim, 0)]
-    return source[(0,) * len(extra) + (...,)] if set(extra) == {1} else source
-
-
-@implements("assign")
-def _assign(array: SharedArray, index: Any, value: SharedArray) -> None:
-    """Do `array[index] = value`, for a whole array on the right."""
-    parts = index if isinstance(index, tuple) else (index,)
-    shape = array._select(index).shape
-    source = _without_leading_ones(View.of(value), len(shape))
-    if all(map(_selection.is_basic, parts)):
-        copy_into(View.of(array)[parts], source)
-    else:
-        _scatter(array, index, source)
-
-
-def _scatter(array: SharedArray, index: Any, source: View) -> None:
-    """Have the owners of `source` put its elements where an advanced index says."""
-    target, chosen = View.of(array), array._select(index)
-    places = chosen.indices().reshape(chosen.shape)
-    if np.broadcast_shapes(source.shape, places.shape) != places.shape:
-        raise ValueError(
-            f"could not broadcast values of shape {source.shape} into shape {places.shape}"
-        )
-    np.copyto(dry(target), dry(source), "unsafe")
-    if source.allocation == target.allocation:
-        with results.temporaries():
-            source = View.of(copy_of(source))
-    operation = Operation(Op.ARRAY_COPY, [target, source, places])
-    # Of several values for one element, NumPy keeps the last.
-    is_last = np.zeros(places.shape, bool)
-    is_last.flat[places.size - 1 - np.unique(places.ravel()[::-1], return_index=True)[1]] = True
-
-    def put() -> None:
-        layout = results.layout_like(source.layout, places.shape)
-        for own in boxes.own_pieces(layout, operation.me):
-            for piece in own.chunks():
-                at = boxes.as_index(piece.box)
-                kept = is_last[at]
-                values = np.broadcast_to(operation.read(source, piece), kept.shape)[kept]
-                operation.put(target, places[at][kept], values.astype(array.dtype))
-
-    operation.step(put)
