@@ -16,7 +16,7 @@ from pgaslab.runtime import GlobalExit
 from pgaslab.transport import launchers
 from pgaslab.units import counted, parse_size
 
-_USUAL_PES = "4"
+_USUAL_PES = 4
 #: The options that need a launcher of ours to watch the PEs.
 _LOCAL = ("check", "shake", "trace", "timeout", "emulate", "label", "shmem4py")
 
@@ -30,7 +30,7 @@ def prepare(path: str, args: argparse.Namespace) -> tuple[ScriptCell, ...]:
         raise ValueError(f"a notebook takes no arguments. Put {args.words[1]} before its name")
     batch, is_rank = notebook.read(path, args), launchers.stated_size() != 1
     lab = batch.lab
-    if not (size := lab.pop("-n", _USUAL_PES)).isdecimal():
+    if (size := lab.pop("-n", "")) and not size.isdecimal():
         raise ValueError(f"{path!r} asks for {size!r} PEs, which is not a whole number")
     heap, network = lab.pop("--heap", None), lab.pop("--emulate", "none")
     args.heap = args.heap or heap
@@ -39,9 +39,9 @@ def prepare(path: str, args: argparse.Namespace) -> tuple[ScriptCell, ...]:
     if is_rank:
         args.n = _join(args)
     elif args.n is None:
-        args.n = int(size)
+        args.n = int(size or _USUAL_PES)
     notes = [f"Running {counted(len(batch.cells), '%%spmd cell')} on {counted(args.n, 'PE')}"]
-    if args.n != int(size):
+    if size and args.n != int(size):
         notes[0] += f", where the notebook's lab has {size}"
     if batch.left_behind:
         notes.append(f"Left out: {counted(batch.left_behind, 'other code cell')}")

@@ -12,6 +12,7 @@ from typing import Any
 
 from pgaslab import core, runtime
 from pgaslab.records import Op
+from pgaslab.shmem._teams import contexts
 
 
 @dataclass(frozen=True)
@@ -41,19 +42,25 @@ def run_cells(cells: Sequence[ScriptCell], folder: str, observed: bool = False) 
         register_source(cell.file, cell.text)
     for number, cell in enumerate(cells):
         if number:
-            _end_cell()
+            _end(cells[number - 1], observed)
         namespace.names.update(cell.pushed)
         _run(cell, namespace.names, build)
         namespace.end_run()
 
 
-def _end_cell() -> None:
+def _end(cell: ScriptCell, observed: bool) -> None:
     """Do what the end of a run does: complete all transfers, meet, and reclaim unused arrays."""
     gather = partial(core.run_group.allgather, Op.END)
     core.runtime_quiet(every_context=True)
+    if observed:
+        # The checker counts only the program's own calls.
+        for context in filter(None, list(contexts.values())):
+            context.quiet()
     # Without this, the barrier would pair up with a `barrier_all` that only some PEs call.
     gather(b"")
-    core.barrier_all()
+    # Traces and findings place a call by its frame, which is to be on the cell's last line.
+    call = "\n" * cell.text.rstrip().count("\n") + "barrier_all()"
+    exec(compile(call, cell.file, "exec"), {"barrier_all": core.barrier_all})
     runtime.current().heap.reclaim(gather)
 
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 import struct
 from collections.abc import Iterable, Mapping
 from typing import Any, Self
+from weakref import WeakValueDictionary
 
 from numpy.typing import NDArray
 
@@ -238,7 +239,9 @@ class Ctx(Handle, core.CtxHandle):
             members.start, members.step, len(members), parent=parent, nostore=nostore
         )
         group.details = parent
-        return Ctx._of(group)
+        made = Ctx._of(group)
+        contexts[id(made)] = made
+        return made
 
     def get_team(self) -> Team:
         """Return the team that the context was made on."""
@@ -277,6 +280,8 @@ class Ctx(Handle, core.CtxHandle):
 
 CTX_DEFAULT = Ctx._of(core.world_group)
 CTX_INVALID = Ctx()
+#: Those that the program has made and still holds.
+contexts: WeakValueDictionary[int, Ctx] = WeakValueDictionary()
 
 
 def pe_quiet(pes: Iterable[int], ctx: Ctx | None = None) -> None:

@@ -33,7 +33,8 @@ RING = [
     "## A ring",
     "%load_ext pgaslab\n%pgas start -n 3\nstep, unused = 5 << 1, print('the notebook')",
     "%%spmd --push step --out run\nbox = shmem.zeros(1, 'i8')\n"
-    "shmem.put_nbi(box, np.array([step * me]), (me + 1) % npes)\nme = 'spoilt'\n'quiet';  # so",
+    "shmem.put_nbi(box, np.array([step * me]), (me + 1) % npes, ctx=(c := shmem.Ctx.create()))\n"
+    "me = 'spoilt'\n'quiet';  # so",
     "print(run)",
     "%%spmd --no-trace\nint(box[0]) + int(open('data.txt').read())",
     "%pgas stop",
@@ -61,6 +62,7 @@ def test_cells_are_checked_shaken_and_traced(shell, either_path):
     run = pgaslab.load(shell.folder / "ring.pgas")
     (put,) = run.events.query("pe == 0 and peer == 1").itertuples()
     assert (put.file, put.line, run.phases.phase.nunique()) == ("<cell 3>", 3, 2)
+    assert set(run.phases.query("phase == 0").line) == {5}
 
 
 @pytest.mark.slow

@@ -1,5 +1,6 @@
 """Labs under a real Slurm."""
 
+import json
 import shlex
 import sys
 
@@ -76,6 +77,19 @@ print(mpi.load().COMM_WORLD.allreduce(1))"""
     srun = ["srun", "--partition=both", "--nodes=2", "--mpi=pmi2", "--kill-on-bad-exit=1"]
     done = slurm.run(FRONT, *srun, sys.executable, "-c", program, timeout=100)
     assert (done.returncode, done.stdout.split()) == (0, ["2", "2"]), done.stderr
+
+
+def test_srun_runs_a_notebook_as_one_job(slurm):
+    cells = ["%%spmd\nimport os\nx = shmem.full(1, me)", "%%spmd\n" + WHERE.rpartition("; ")[2]]
+    book = json.dumps({"cells": [{"cell_type": "code", "source": cell} for cell in cells]})
+    script = (
+        'cd "$(mktemp -d)" && printf %s "$1" > a.ipynb && "$0" -m pgaslab run a.ipynb'
+        ' && rm a.ipynb && rmdir "$PWD"'
+    )
+    srun = ["srun", "--partition=both", "--nodes=2", "--mpi=pmi2", "--kill-on-bad-exit=1"]
+    done = slurm.run(FRONT, *srun, "sh", "-c", script, sys.executable, book, timeout=100)
+    lines = sorted(done.stdout.splitlines())
+    assert lines == ["[PE 0] ('node1', 1)", "[PE 1] ('node2', 0)"], done.stderr
 
 
 @pytest.mark.parametrize(
