@@ -146,7 +146,7 @@ def _widened(values: list[Any], code: int) -> list[Any]:
 
 
 def _aligned(values: list[Any], code: int) -> list[Any]:
-    """Give pandas's tables the same labels. A label that one of them lacks would come out as NaN."""
+    """Give pandas's tables the same labels: one that a table lacks would come out as NaN."""
     pandas = sys.modules["pandas"]
     if {type(each) for each in values} not in ({pandas.Series}, {pandas.DataFrame}):
         return values
