@@ -13,7 +13,7 @@ import pprint
 import re
 import reprlib
 import traceback
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from types import CodeType, FrameType
@@ -21,6 +21,7 @@ from typing import Any
 
 import numpy as np
 
+from pgaslab import upc
 from pgaslab.core.frames import is_users
 from pgaslab.engine.tracebacks import user_frames
 from pgaslab.errors import Cancelled, lines
@@ -48,7 +49,9 @@ class _Frame:
     @classmethod
     def of(cls, frame: FrameType, line: int) -> _Frame:
         in_function = frame.f_locals is not frame.f_globals
-        own = {k: v for k, v in frame.f_locals.items() if k.isidentifier()} if in_function else None
+        # `exec` and class bodies may have any mapping for their locals.
+        given = frame.f_locals.items() if isinstance(frame.f_locals, Mapping) else ()
+        own = {k: v for k, v in given if str(k).isidentifier()} if in_function else None
         return cls(frame.f_code, line, frame.f_globals, own)
 
     def describe(self, mark: str) -> str:
@@ -208,6 +211,9 @@ def _table(names: Iterable[str], values: dict[str, Any]) -> str:
 
 
 def _glimpse(value: Any) -> str:
+    if issubclass(type(value), upc.SharedArray) and value.ndim:
+        with suppress(Exception):
+            return f"shared, of shape {value.shape}, with the local part {_glimpse(value.local)}"
     short = reprlib.Repr()
     short.maxother = short.maxstring = _WIDTH
     with np.printoptions(threshold=12, linewidth=_WIDTH):

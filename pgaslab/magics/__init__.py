@@ -16,6 +16,9 @@ from pgaslab.magics.exercise import ExerciseMagics
 from pgaslab.magics.heap import HeapMagics
 from pgaslab.magics.spmd import SpmdMagics
 
+# One for the process, so that loading the extension again does not repeat each cure.
+_CURES = Cures()
+
 
 def register(shell: Any) -> None:
     """Define the magics in an IPython shell."""
@@ -24,6 +27,6 @@ def register(shell: Any) -> None:
     shell.register_magics(ControlMagics, SpmdMagics, HeapMagics, ExerciseMagics)
     completion.register(shell)
     debugging.extend_debugger(shell)
-    shell.events.register("post_run_cell", Cures().after_cell)
+    shell.events.register("post_run_cell", _CURES.after_cell)
     if (kernel := getattr(shell, "kernel", None)) is not None:
         inquiry.extend_inspection(kernel)

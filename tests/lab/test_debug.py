@@ -92,6 +92,18 @@ def test_a_deadlock_and_a_timeout_leave_frames(lab, say):
     assert say().startswith("PE 1 was stopped here:") and "count = 3" in say()
 
 
+def test_deep_and_odd_frames_are_shown_briefly(lab, say):
+    fail(lab, "def f(A, big, k):\n    f(A, big, k + 1)\nf(upc.shared(4), [0] * 10**6, 0)")
+    text = say("w", "big")
+    assert "A = shared, of shape (4,), with the local part array([0., 0.])" in text
+    assert "frames left out" in text and "characters left out" in text and len(text) < 13_000
+    fail(
+        lab,
+        "class Odd:\n    def __repr__(self): raise OSError\n    locals()[1] = 2\n    size = 5\n    1 / 0",
+    )
+    assert "size = 5" in say()
+
+
 def test_a_collective_or_an_endless_loop_costs_nothing(lab, say):
     fail(lab)
     for collective in ("shmem.barrier_all()", "shmem.zeros(3)", "upc.shared(4).sum()"):

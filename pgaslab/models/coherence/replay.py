@@ -157,9 +157,10 @@ class Coherence(Tabulated):
             rows = [[*_row(*step), why] for step, why in zip(self._steps, self._kinds, strict=True)]
             headings = ["access", "bus", *(f"PE {pe}" for pe in self._pes), "invalidates", "miss"]
             return [summary, Table(headings, rows, _SHADES), *self.notes]
-        worst = self.by("variable").head(_SHOWN).itertuples(index=False)
+        columns = ["variable", *COUNTS[:3], *COUNTS[-3:], "invalidations"]
+        worst = self.by("variable")[columns].head(_SHOWN).itertuples(index=False)
         rows = [[name, *(f"{count:,}" for count in rest)] for name, *rest in worst]
-        headings = ["variable", *COUNTS[:-4], "needless", COLD, TRUE, FALSE]
+        headings = [*columns[:4], COLD, TRUE, FALSE, "invalidations"]
         return [summary, Table(headings, rows), *self.notes]
 
 
