@@ -45,11 +45,15 @@ def run(args: argparse.Namespace) -> int:
     if args.copy_only and options:
         args.refuse(f"--copy-only starts no JupyterLab, so it has no use for {options[0]!r}")
     solutions = course.has_solutions(folder) if args.solutions is None else args.solutions
+    earlier = set(folder.glob("*.ipynb")) if (folder / course.WELCOME).exists() else set()
     try:
         kept = course.install(course.source(), folder, solutions)
     except OSError as error:
         args.refuse(f"cannot copy the course into {name!r}: {error.strerror or error}")
     print(f"The course is in {folder}" + ("" if solutions else ", without solutions."))
+    # A start page that the student has saved is kept, and does not list the lessons added since.
+    if earlier and (added := sorted(set(folder.glob("*.ipynb")) - earlier)):
+        print(f"Added {', '.join(path.name for path in added)}.")
     caveat = "" if solutions else ", with any solutions that it has"
     for path in kept:
         print(f"Kept your {path}{caveat}; delete or rename it to get the original again.")

@@ -86,6 +86,18 @@ def test_copy_only_copies_and_ends(shell):
     done = shell.call("lab", "--copy-only", "mine")
     assert done.returncode == 0 and course.WELCOME in done.stdout
     assert (shell.folder / "mine" / course.WELCOME).is_file()
+    assert "Added" not in done.stdout
+
+
+def test_a_folder_with_an_old_start_page_is_told_of_the_lessons_that_it_gains(shell):
+    folder = shell.folder / "course"
+    course.install(course.source(), folder)
+    *_, before, last = sorted(folder.glob("*.ipynb"))
+    before.unlink()
+    last.unlink()
+    (folder / course.WELCOME).write_text("mine")
+    assert f"Added {before.name}, {last.name}." in shell.call("lab", "--copy-only").stdout
+    assert last.is_file() and (folder / course.WELCOME).read_text() == "mine"
 
 
 @pytest.mark.slow

@@ -35,8 +35,8 @@ def code_cells(book):
     return [cell for cell in book.cells if cell.cell_type == "code"]
 
 
-def test_the_start_page_lists_the_sixteen_lessons():
-    assert len(LISTED) == 16
+def test_the_start_page_lists_the_twenty_lessons():
+    assert len(LISTED) == 20
     assert [path.name for path in LESSONS] == LISTED
 
 
