@@ -2,6 +2,7 @@
 
 import base64
 import copy
+import html
 import io
 import json
 import os
@@ -23,6 +24,9 @@ VIEW = re.compile(
     re.MULTILINE,
 )
 PYTHON = re.compile(r"^```python\n(.*?)\n```", re.MULTILINE | re.DOTALL)
+UNSEEN = re.compile(r"<(style|script|svg|details)\b.*?</\1>|<[^>]*>", re.DOTALL)
+COLOUR = re.compile(r"\x1b\[[\d;]*m")
+NUMBER = re.compile(r"\b\d+(?:\.\d+)?(?:e[-+]?\d+)?")
 
 
 def tags(cell):
@@ -81,6 +85,19 @@ def errors(cell):
 def verdicts(cell):
     found = (out.get("metadata", {}).get(KEY) for out in cell.get("outputs", []))
     return [verdict for verdict in found if verdict]
+
+
+def numbers_shown(cell):
+    """Count the numbers in a cell's text and tables, but not in its views or under a fold."""
+    texts = []
+    for out in cell.get("outputs", []):
+        data = out.get("data", {})
+        page = data.get("text/html")
+        if page is None:
+            texts.append(COLOUR.sub("", out.get("text") or data.get("text/plain", "")))
+        elif "pgaslab-view" not in page:
+            texts.append(html.unescape(UNSEEN.sub(" ", page)))
+    return len(NUMBER.findall(" ".join(texts)))
 
 
 def pictures(cell):

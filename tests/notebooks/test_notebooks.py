@@ -17,6 +17,7 @@ from tests.notebooks.execution import (
     execute,
     exercises,
     misjudged,
+    numbers_shown,
     tags,
     with_answers,
 )
@@ -26,6 +27,8 @@ LINK = re.compile(r"\]\((?!https://)([^)#\s]+\.\w+)")
 LISTED = list(
     dict.fromkeys(LINK.findall("".join(c.source for c in nbformat.read(WELCOME, 4).cells)))
 )
+#: About half a screen of them.
+MOST_NUMBERS = 150
 
 pytestmark = pytest.mark.timeout(400)
 each_lesson = pytest.mark.parametrize("path", LESSONS, ids=lambda path: path.stem)
@@ -92,15 +95,18 @@ def test_a_lesson_runs_and_only_right_answers_pass_its_checks(path, tmp_path):
         if "exercise" not in tags(cell):
             assert bool(errors(cell)) == ("raises-exception" in tags(cell)), cell.source
     assert not (found := misjudged(book)), "\n".join(found)
+    assert not [cell.source for cell in code_cells(book) if numbers_shown(cell) > MOST_NUMBERS]
     shown = check_pictures(book)
     if path == LESSONS[0]:
         check_the_first_lesson(book, *shown)
 
 
-def check_the_first_lesson(book, affinity, dashboard):
+def check_the_first_lesson(book, affinity, again, solver, dashboard):
     assert [name for cell in book.cells for name in errors(cell)] == ["DeadlockError"]
     assert affinity.startswith("Affinity of x. Each PE has 8 int64")
-    # The last run came after the dashboard was displayed, so its picture has been replaced.
+    assert again.startswith("Affinity of x.")
+    # The last run came after this map was displayed, so its picture has been replaced.
+    assert solver.startswith("Affinity of u.")
     assert "Affinity of u." in dashboard
     assert "403 phases" in dashboard
 
