@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pgaslab.analysis.constructs import FACTOR_OF, FACTORS, KINDS, NAMES, Kind, is_kind, is_op
-from pgaslab.analysis.latency import curve_of
+from pgaslab.analysis.latency import link_of
 from pgaslab.analysis.tables import missing_phases
 from pgaslab.records import READS, WRITES, Op
 from pgaslab.telemetry.tables import Trace
@@ -26,7 +26,7 @@ _FACTOR_BY_OP = np.array([FACTOR_OF[KINDS.get(op, Kind.WORK)][0] for op in Op], 
 
 def profile(trace: Trace, threshold: int | str | None = None) -> pd.DataFrame:
     """Make the table of `Run.profile`, for a finished run or one in progress."""
-    limit = curve_of(trace).threshold if threshold is None else _size(threshold)
+    limit = link_of(trace).threshold if threshold is None else _size(threshold)
     calls = _calls(trace, limit)
     n = len(trace.traffic)
     spans = np.array([trace.spans.get(pe, (0, trace.seconds)) for pe in range(n)], float)

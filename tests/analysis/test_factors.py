@@ -1,11 +1,14 @@
 """The profile is exact, and accounts for every second."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import pgaslab
 from pgaslab import analysis
 from pgaslab.analysis import latency
+from pgaslab.telemetry.tables import Curve
 
 MIXED = """\
 import time
@@ -76,6 +79,12 @@ def test_the_threshold_can_be_set(mixed, threshold, small):
 def test_a_bad_threshold_is_refused(mixed, threshold):
     with pytest.raises((TypeError, ValueError), match=r"threshold|size"):
         mixed.profile(threshold)
+
+
+def test_an_emulated_network_sets_the_threshold_as_it_does_the_advices(mixed):
+    away = replace(mixed._trace, emulated="emulated network: latency 200 µs, bandwidth 100 MB/s")
+    # 200 µs are the time of 20,000 bytes.
+    assert analysis.profile(replace(away, curve=Curve(1e-7, 4096))).attrs["threshold"] == 16384
 
 
 def test_the_threshold_is_where_the_curve_doubles():

@@ -99,7 +99,7 @@ def test_deep_and_odd_frames_are_shown_briefly(lab, say):
     assert "frames left out" in text and "characters left out" in text and len(text) < 13_000
     fail(
         lab,
-        "class Odd:\n    def __repr__(self): raise OSError\n    locals()[1] = 2\n    size = 5\n    1 / 0",
+        "class Odd:\n    __repr__ = None\n    locals()[1] = size = 5\n    1 / 0",
     )
     assert "size = 5" in say()
 
