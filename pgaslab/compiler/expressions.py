@@ -32,6 +32,7 @@ from pgaslab.compiler.templates import (
     site_of,
     statements,
 )
+from pgaslab.upc._snapshots import no_view
 
 #: Routines that only answer a question, so that accesses may move across them.
 QUERIES = {"my_pe", "n_pes", "threadof", "phaseof", "blocksizeof", "elemsizeof", ".owner", ".ptr"}
@@ -98,6 +99,12 @@ class Expressions(Transformer):
             node.value = self.visit(node.value)
             node.targets = list(map(self.visit, node.targets))
             return node
+        # The array is the first name of `A[i]` and of `A.ptr(i)["field"]`.
+        name = target.value
+        while isinstance(name, ast.Call | ast.Attribute):
+            name = name.func if isinstance(name, ast.Call) else name.value
+        if (array := scope.shared(name)) and array.read_only:
+            scope.source.refuse(target, no_view(scope.source.text(name)), ValueError)
         if field := self._field(target, node.value):
             call = field
         elif scope.is_element(target):

@@ -168,7 +168,10 @@ class Inputs:
         memory = self._memories.setdefault(array._whole.room.allocation, len(self._memories))
         number = self._layouts.setdefault(layout, len(self._layouts))
         tiled = layout.grid is not None
-        return kinds.shared(dtype, len(layout.shape), tiled, array.strict, memory, number)
+        read_only = bool(array._whole.originals and array._whole.original())
+        return kinds.shared(
+            dtype, len(layout.shape), tiled, array.strict, memory, number, read_only
+        )
 
     def machine_values(self) -> list[Any]:
         """Give the objects as compiled code takes them: the library's go by their addresses."""

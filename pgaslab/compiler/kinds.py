@@ -37,6 +37,8 @@ class Shared:
     strict: bool
     memories: frozenset[int]
     layouts: frozenset[int]
+    #: Whether it may be a result such as `A.T`, a write to which would be lost.
+    read_only: bool = False
 
 
 @dataclass(frozen=True)
@@ -76,10 +78,16 @@ PRIVATE, PLAIN, NUMPY_NUMBER = Private(), Plain(), Plain(numpy=True)
 
 @functools.cache
 def shared(
-    dtype: np.dtype[Any], ndim: int, tiled: bool, strict: bool, memory: int, layout: int
+    dtype: np.dtype[Any],
+    ndim: int,
+    tiled: bool,
+    strict: bool,
+    memory: int,
+    layout: int,
+    read_only: bool,
 ) -> Shared:
     # Each call of a compiled function comes this way, and a frozen dataclass is slow to make.
-    return Shared(dtype, ndim, tiled, strict, frozenset([memory]), frozenset([layout]))
+    return Shared(dtype, ndim, tiled, strict, frozenset([memory]), frozenset([layout]), read_only)
 
 
 @functools.cache

@@ -141,7 +141,7 @@ def size(array: Shared) -> Primitive:
 
 def local(array: Shared) -> Primitive:
     element, ndim = numba.from_dtype(array.dtype), array.ndim if array.tiled else 1
-    result = types.Array(element, ndim, "C")
+    result = types.Array(element, ndim, "C", readonly=array.read_only)
 
     def emit(code: Lowerer, shared: Value) -> Any:
         builder, memory = code.builder, code.words([0] * ndim)

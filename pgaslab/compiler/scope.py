@@ -84,7 +84,11 @@ class Scope:
             return
         old = self.kinds.setdefault(target, new)
         if isinstance(old, Shared) and isinstance(new, Shared):
-            both = {"memories": old.memories | new.memories, "layouts": old.layouts | new.layouts}
+            both = {
+                "memories": old.memories | new.memories,
+                "layouts": old.layouts | new.layouts,
+                "read_only": old.read_only or new.read_only,
+            }
             old, new = replace(old, **both), replace(new, **both)  # type: ignore[arg-type]
         if old != new:
             self.source.refuse(

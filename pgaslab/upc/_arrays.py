@@ -5,8 +5,9 @@ from __future__ import annotations
 import functools
 import math
 import os
+import weakref
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -27,13 +28,18 @@ class Whole:
     """What an array and its sub-arrays have in common.
 
     `storage` is the symmetric array with room for the largest part, and keeps the allocation alive.
-    `room` is its entry in the heap's catalogue.
+    `room` is its entry in the heap's catalogue. In NumPy it would be a view of its `originals`.
     """
 
     name: str
     layout: Layout
     room: Variable
     storage: NDArray[Any]
+    originals: list[weakref.ref[Whole]] = field(default_factory=list)
+
+    def original(self) -> Whole | None:
+        """Give one that the program still has, and would expect a write to this array to reach."""
+        return next(filter(None, (ref() for ref in self.originals)), None)
 
     @functools.cached_property
     def part(self) -> NDArray[Any]:
@@ -132,6 +138,17 @@ class SharedArray(core.Shared, ArrayMethods):
         In a checkerboard it is the owned rows by the owned columns; otherwise it has one axis.
         Accesses through it cost what private ones do, and are relaxed and not recorded.
         """
+        if self._whole.originals and self._whole.original():
+            return _snapshots.read_only_part(self._local)
+        return self._local
+
+    @local.setter
+    def local(self, value: Any) -> None:
+        # `A.local += 1` ends by assigning the view to the attribute.
+        self.local[...] = value
+
+    @property
+    def _local(self) -> NDArray[Any]:
         self._require_live()
         part = self._whole.part[...]
         if not self._fixed[0]:
@@ -146,11 +163,6 @@ class SharedArray(core.Shared, ArrayMethods):
                 return np.empty((0, *shape[self._fixed[0] + 1 :]), self.dtype)
             part = part[layouts.held(layouts.Axis(index, axis.block, axis.grid), place)]
         return part
-
-    @local.setter
-    def local(self, value: Any) -> None:
-        # `A.local += 1` ends by assigning the view to the attribute.
-        self.local[...] = value
 
     @property
     def local_indices(self) -> tuple[NDArray[np.int64], ...]:
@@ -231,6 +243,10 @@ class SharedArray(core.Shared, ArrayMethods):
     def _require_live(self) -> None:
         if self._descriptor[_descriptor.FREED]:
             raise refusals.freed(self._whole.name)
+
+    def _require_writable(self) -> None:
+        if self._whole.originals and (original := self._whole.original()):
+            raise ValueError(_snapshots.no_view(self._whole.name, original.name))
 
     def _out_of_range(self, index: int, axis: int) -> IndexError:
         return IndexError(
@@ -339,6 +355,18 @@ class SharedArray(core.Shared, ArrayMethods):
             with np.printoptions(threshold=144, edgeitems=6, linewidth=100):
                 text += "\nowners:" + (" " if self.ndim < 2 else "\n") + _format_owners(self)
         return text + ">"
+
+
+class Rearranged(SharedArray):
+    """A result such as `A.T`, which refuses to be written for as long as the program has `A`."""
+
+    __slots__ = ()
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        self._require_writable()
+        # The original is gone, so later writes need not come through Python.
+        self.__class__ = SharedArray  # type: ignore[assignment]
+        self[index] = value
 
 
 def _has_whole_mask(index: Any) -> bool:

@@ -180,6 +180,7 @@ def _update(
     given: list[_Updates] = []
 
     def offer() -> tuple[int, np.dtype[Any], bytes | None]:
+        array._require_writable()
         given.append(check())
         return given[0].offer()
 

@@ -75,7 +75,9 @@ class ArrayMethods(NDArrayOperatorsMixin):
 
     def flatten(self: Any, order: Any = "C") -> Any:
         """Give a new shared array of one axis. Every thread must call."""
-        return np.ravel(self, order) if is_whole(self) else self[...].flatten(order).copy()
+        if is_whole(self):
+            return HANDLERS[np.ravel](self, order, copy=True)
+        return self[...].flatten(order).copy()
 
     def conj(self: Any) -> Any:
         """Give the complex conjugate. Every thread must call."""

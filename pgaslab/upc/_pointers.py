@@ -228,7 +228,12 @@ class Pointer:
         core.shared_element(False, thread, at, record, self.strict)
         return Pointer.value_of(record)
 
+    def _require_writable(self) -> None:
+        if self._array is not None:
+            self._array._require_writable()
+
     def __setitem__(self, index: Any, value: Any) -> None:
+        self._require_writable()
         if isinstance(index, slice):
             value = _stored.storable(value, self.dtype)
             _selection.write(*self._slice(index), value)
@@ -309,7 +314,12 @@ NULL = Pointer()
 
 
 def pointer_to(target: Any, name: str) -> Pointer:
-    """Take a pointer as it is, and a shared array as a pointer to its first element."""
+    """Take a pointer as it is, and a shared array as a pointer to its first element.
+
+    UPC's routines write through the parameters whose `name` is "dst", and atomics through "target".
+    """
+    if name in ("dst", "target") and hasattr(target, "_require_writable"):
+        target._require_writable()
     if isinstance(target, Pointer):
         return target
     if isinstance(target, core.Shared):

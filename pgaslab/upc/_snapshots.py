@@ -22,9 +22,19 @@ _ARRAY_CURE = (
 _FIELD_CURE = _ARRAY_CURE + '. To set one field, write `A.ptr(i)["field"] = ...`'
 
 
+def no_view(name: str = "this array", original: str = "the array that it was made from") -> str:
+    """Say why a result that NumPy would give as a view cannot be written."""
+    return (
+        f"{name} is a copy and no view, so a write to it would not reach {original}. Assign to "
+        "that, as in `A[s] = ...`. For an array to change, take a `.copy()`: `B = A.T.copy()`"
+    )
+
+
 def refuse_write(target: Any) -> None:
     """Raise if `target` is a snapshot. One that NumPy has derived by copying may be written."""
     if isinstance(target, Snapshot | Record) and not target.flags.writeable:
+        if isinstance(target, _ReadOnlyPart):
+            raise ValueError(no_view())
         raise ValueError(_FIELD_CURE if _owner(target).dtype.names else _ARRAY_CURE)
 
 
@@ -143,6 +153,21 @@ class Snapshot(np.ndarray[Any, np.dtype[Any]]):
 
     def __repr__(self) -> str:
         return repr(plain(self))
+
+
+class _ReadOnlyPart(Snapshot):
+    """The `local` of a shared array that cannot be written, such as `A.T`."""
+
+    __slots__ = ()
+    _cure = f". Here {no_view()}"
+
+    def _as_operand(self) -> NDArray[Any]:
+        refuse_write(self)
+        return self.view(np.ndarray)
+
+
+def read_only_part(part: NDArray[Any]) -> NDArray[Any]:
+    return _sealed(part.view(_ReadOnlyPart))
 
 
 class _Flat(NDArrayOperatorsMixin):

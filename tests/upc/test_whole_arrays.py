@@ -285,6 +285,48 @@ def test_copies_in_other_shapes_and_layouts(me, rounds):
         assert (moved + a[0]).layout == moved.layout == np.empty_like(moved).layout
 
 
+WRITES = """
+T[0, 1] = 5
+T[0][1] = 5
+T[:] += 1
+T[1] += 1
+T += 1
+T[T > 0] = 1
+T[[0]] = A[0, 0]
+T.local += 1
+T.local[:] = 1
+T.local.fill(1)
+T.fill(1)
+T.sort()
+np.cumsum(T, axis=0, out=T)
+np.add.at(T, (0, 0), 1)
+np.put(T, [0], 1)
+T.ptr(0)[0] = 1
+upc.memset(T, 0, 8)
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.shared_memory
+@pytest.mark.parametrize("npes", [3])
+def test_what_numpy_gives_as_a_view_is_read_only_while_the_original_lives(me):
+    twin = np.arange(6.0).reshape(2, 3)
+    for view in ("A.T", "A.reshape(3, 2)", "A.real", "A.ravel().reshape(2, 3).swapaxes(0, 1)"):
+        for line in WRITES.strip().splitlines():
+            names = {"np": np, "upc": upc, "A": shared(twin)}
+            exec(f"T = {view}", names)
+            with pytest.raises(ValueError, match=r"no view.*A\.T\.copy\(\)"):
+                exec(line, names)
+            agree(names["T"], eval(view, {"A": twin}), line)
+            assert names["T"].local.sum() <= 15
+            upc.barrier()
+            exec(f"A = np.ones((1, 1))\n{line}", names)
+    array = shared(twin)
+    for copy in (array.T.copy(), array.flatten(), array.T + 0, array.T.astype(float)):
+        copy += 1
+        assert copy.sum() == 21
+
+
 BY_A_MASK = """
 x[x < 0] = 0
 x[x < 0] *= -1

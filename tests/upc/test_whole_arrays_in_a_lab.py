@@ -172,3 +172,21 @@ def test_a_run_of_them_can_be_exported_and_replayed(lab, tmp_path):
 def test_the_manuals_examples_run(lab):
     page = (Path(__file__).parents[2] / "docs" / "arrays.md").read_text()
     lab.run("\n".join(re.findall(r"```python\n(.*?)```", page, re.S)))
+
+
+@pytest.mark.slow
+def test_an_array_that_is_reshaped_under_its_own_name_can_be_written(lab):
+    lab.run("A = upc.shared(6)\nA")
+    source = "A = A.reshape(2, 3)\nA += 1\nA = A.T\nA[me, 0] = 2\nA.local *= 1\nfloat(A.sum())"
+    assert lab.run(source).values == [9] * 3
+
+
+@pytest.mark.slow
+def test_compiled_code_may_read_a_transpose_and_not_write_it(lab):
+    lab.run("A = upc.shared((3, 3))\nA += 1\nT = A.T")
+    define = "@jit\ndef f(T, B):\n    B[me, 0] = T[0, me] + T.local[0]\n"
+    assert lab.run(define + "B = A.copy()\nf(T, B)\nfloat(B.sum())").values == [12] * 3
+    with pytest.raises(PEError, match=r"(?s)line 3.*B is a copy and no view"):
+        lab.run("f(A, T)")
+    with pytest.raises(PEError, match="read-only"):
+        lab.run("@jit\ndef g(T):\n    T.local[0] = 5\ng(T)")

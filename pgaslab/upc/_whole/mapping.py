@@ -52,6 +52,8 @@ def apply(
     shape = _result_shape(sources, given, layout)
     if not all(isinstance(target, View) for target in given):
         return _apply_privately(kernel, sources, outs, shape)
+    for target in given:
+        target.array._require_writable()
     sources = [_kept_from(given, source) for source in sources]
     layout = layout or _layout_for([*given, *sources], shape)
     details = [target for target in targets if isinstance(target, np.dtype)], strict
@@ -121,10 +123,10 @@ def _is_aligned(layout: Layout, sources: list[Any], targets: list[View]) -> bool
 def _on_parts(
     operation: Operation, kernel: Kernel, sources: list[Any], targets: list[View]
 ) -> None:
-    parts = [target.array.local.reshape(-1) for target in targets]
+    parts = [target.array._local.reshape(-1) for target in targets]
     if not (size := parts[0].size):
         return
-    values = [x.array.local.reshape(-1) if shape_of(x) else operation.read(x, ()) for x in sources]
+    values = [x.array._local.reshape(-1) if shape_of(x) else operation.read(x, ()) for x in sources]
     for each in values:
         core.emit_read(each)
     try:

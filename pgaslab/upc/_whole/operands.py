@@ -87,11 +87,11 @@ class View:
     def own(self, where: Box | Piece) -> NDArray[Any] | None:
         """View some elements in this thread's own memory, if they are easily found there."""
         if isinstance(where, Piece):
-            return where.of(self.array.local) if self.is_dealt_as(where.layout) else None
+            return where.of(self.array._local) if self.is_dealt_as(where.layout) else None
         pieces = boxes.own_pieces(self.layout, core.my_pe()) if self.is_all else ()
         for piece in pieces[:_SEARCHED]:
             if found := piece.narrowed(where):
-                return found.of(self.array.local)
+                return found.of(self.array._local)
         return None
 
     def move(self, box: Box, values: NDArray[Any] | None = None) -> NDArray[Any]:

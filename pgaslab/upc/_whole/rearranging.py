@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import weakref
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,9 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from pgaslab import core
 from pgaslab.upc import _arguments, _stored
-from pgaslab.upc._arrays import SharedArray
+from pgaslab.upc._arrays import Rearranged, SharedArray
 from pgaslab.upc._protocols import implements, is_whole
-from pgaslab.upc._whole import origins, results
+from pgaslab.upc._whole import results
 from pgaslab.upc._whole.elementwise import mapped
 from pgaslab.upc._whole.mapping import copy_of
 from pgaslab.upc._whole.operands import View, stand_in
@@ -44,19 +45,17 @@ def _redistribute(array: SharedArray, block: Any, grid: Any, owner: Any) -> Shar
     return copy_of(array, None, layout, array.strict)
 
 
-def _refuse_lost_write(array: SharedArray) -> None:
-    """In NumPy the result would be a view, so that a write to it would change `array`."""
-    if origins.current().is_written_into:
-        raise ValueError(
-            "this gives a new shared array and no view, so a write to it would not reach "
-            f"{array.name}. Assign to that itself, as in `A[s] = ...`, or give the `.copy()` a name"
-        )
+def _for_view(result: SharedArray, original: SharedArray) -> SharedArray:
+    """In NumPy the result would be a view. A write to it is refused, since it would be lost."""
+    earlier = [ref for ref in original._whole.originals if ref()]
+    result._whole.originals.extend([*earlier, weakref.ref(original._whole)])
+    result.__class__ = Rearranged
+    return result
 
 
 @implements("part")
 def _part(array: SharedArray, real_or_imag: Any) -> Any:
-    _refuse_lost_write(array)
-    return mapped(real_or_imag, array)
+    return _for_view(mapped(real_or_imag, array), array)
 
 
 def _rearranged(view: View) -> SharedArray:
@@ -65,10 +64,9 @@ def _rearranged(view: View) -> SharedArray:
 
 @implements(np.transpose)
 def _transpose(a: SharedArray, axes: Any = None) -> SharedArray:
-    _refuse_lost_write(a)
     stand_in(a).transpose(axes)
     order = range(a.ndim)[::-1] if axes is None else normalize_axis_tuple(axes, a.ndim)
-    return _rearranged(View.of(a).transposed(order))
+    return _for_view(_rearranged(View.of(a).transposed(order)), a)
 
 
 @implements(np.swapaxes)
@@ -81,22 +79,23 @@ def _swapaxes(a: SharedArray, axis1: int, axis2: int) -> SharedArray:
 def _reshape(
     a: SharedArray, shape: Any = None, order: Any = "C", *, newshape: Any = None, copy: Any = None
 ) -> SharedArray:
-    _refuse_lost_write(a)
     if copy is False:
         raise ValueError(f"{a.name} is spread over the threads, so it is reshaped by a copy")
     # Elements of no bytes let NumPy check the shape, and fill in a -1, with no memory.
     wanted = np.empty(a.shape, []).reshape(newshape if shape is None else shape, order=order).shape
     if order not in ("F", "f"):
-        return _rearranged(View.of(a).reshaped(wanted))
+        result = _rearranged(View.of(a).reshaped(wanted))
+        return result if copy else _for_view(result, a)
     with results.temporaries():
         columns = View.of(_transpose(a)).reshaped(wanted[::-1])
     view = columns.transposed(range(len(wanted))[::-1])
-    return copy_of(view, None, results.layout_like(a.layout, wanted))
+    result = copy_of(view, None, results.layout_like(a.layout, wanted))
+    return result if copy else _for_view(result, a)
 
 
 @implements(np.ravel)
-def ravel(a: SharedArray, order: str = "C") -> SharedArray:
-    return _reshape(a, math.prod(a.shape), "C" if order in ("K", "k") else order)
+def ravel(a: SharedArray, order: str = "C", copy: Any = None) -> SharedArray:
+    return _reshape(a, math.prod(a.shape), "C" if order in ("K", "k") else order, copy=copy)
 
 
 @implements(np.full_like)

@@ -116,7 +116,7 @@ def _total(ufunc: np.ufunc, a: SharedArray, dtype: Any) -> Any:
     operation = Operation(Op.ARRAY_REDUCE, [View.of(a)], ufunc.__name__, dtype)
 
     def own() -> Any:
-        core.emit_read(part := a.local)
+        core.emit_read(part := a._local)
         return ufunc.reduce(part, None, dtype) if part.size else None
 
     totals = [total for total in operation.step(own) if total is not None]
@@ -209,7 +209,7 @@ def _position_in_all(find: Any, a: SharedArray) -> Any:
     candidate = np.dtype([("index", np.intp), ("value", a.dtype)])
 
     def own() -> NDArray[Any]:
-        core.emit_read(part := a.local.reshape(-1))
+        core.emit_read(part := a._local.reshape(-1))
         if not part.size:
             return np.empty(0, candidate)
         at = int(find(part))

@@ -32,6 +32,7 @@ def _sorted(
 
 @implements("sort")
 def _sort_in_place(a: SharedArray, axis: int, **options: Any) -> None:
+    a._require_writable()
     _sort(a, a, axis, options)
 
 
