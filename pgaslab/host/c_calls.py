@@ -47,14 +47,3 @@ def index(array: Variable, offset: int, count: int) -> str:
     if count > 1 and indices and not array.dtype.names:
         indices[-1] += f":{int(first[-1]) + count}"
     return subscripts(indices) + member(array.dtype, np.array([offset]))
-
-
-def enclosing_branch(place: Place) -> str:
-    """Quote the branch, or else the loop, that may keep some PEs from a line."""
-    heads = source.enclosing(place.file, place.line)
-    for head, other in sorted(heads, key=lambda each: each[0].startswith(("for", "while"))):
-        inside = f" Line {place.line} is inside {'the else of ' if other else ''}`{head}`"
-        if head.startswith(("for", "while")):
-            return f"{inside}, which must go round equally often on each."
-        return f"{inside}."
-    return ""

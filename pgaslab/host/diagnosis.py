@@ -7,6 +7,7 @@ import linecache
 
 import numpy as np
 
+from pgaslab.dwarf import source
 from pgaslab.dwarf.wording import in_c_words, is_c
 from pgaslab.errors import DeadlockError, MismatchError, PgasError
 from pgaslab.host import c_calls
@@ -33,6 +34,7 @@ _ON_WHOLE_ARRAYS = {
 }
 _IRREGULAR = {Op.UPC_ALL_SEND, Op.UPC_AT, Op.UPC_TAKE, Op.UPC_PUT, Op.UPC_HASH_MAP}
 _LOCKINGS = (Op.SET_LOCK, Op.UPC_LOCK)
+_LOOPS = ("for", "while")
 _UPC_BARRIERS = (Op.UPC_BARRIER, Op.UPC_WAIT)
 
 
@@ -348,25 +350,35 @@ def _enclosing_branch(place: Place | None) -> str:
     """Quote the branch, or else the loop, that may keep some PEs from a line."""
     if place is None:
         return ""
-    if is_c(place.file):
-        return c_calls.enclosing_branch(place)
+    enclosing = source.enclosing if is_c(place.file) else _enclosing_in_python
+    heads = enclosing(place.file, place.line)
+    for head, other in sorted(heads, key=lambda each: each[0].startswith(_LOOPS)):
+        inside = f" Line {place.line} is inside {'the else of ' if other else ''}`{head}`"
+        if head.startswith(_LOOPS):
+            return f"{inside}, which must go round equally often on each."
+        return f"{inside}."
+    return ""
+
+
+def _enclosing_in_python(file: str, line: int) -> list[tuple[str, bool]]:
+    """Give the heads around a line, innermost first, and whether it is in the `else` of each."""
     try:
-        tree = ast.parse("".join(linecache.getlines(place.file)))
+        tree = ast.parse("".join(linecache.getlines(file)))
     except (SyntaxError, ValueError):
-        return ""
+        return []
     around = [
         node
         for node in ast.walk(tree)
         if isinstance(node, ast.If | ast.For | ast.While)
-        and node.body[0].lineno <= place.line <= (node.end_lineno or 0)
+        and node.body[0].lineno <= line <= (node.end_lineno or 0)
     ]
-    for node in sorted(around, key=lambda node: (not isinstance(node, ast.If), -node.lineno)):
+    heads = []
+    for node in sorted(around, key=lambda node: -node.lineno):
         if isinstance(node, ast.For):
-            head = f"`for {ast.unparse(node.target)} in {ast.unparse(node.iter)}:`"
+            heads.append((f"for {ast.unparse(node.target)} in {ast.unparse(node.iter)}:", False))
+        elif isinstance(node, ast.While):
+            heads.append((f"while {ast.unparse(node.test)}:", False))
         else:
-            head = f"`{type(node).__name__.lower()} {ast.unparse(node.test)}:`"
-        if isinstance(node, ast.If):
-            other = node.orelse and place.line >= node.orelse[0].lineno
-            return f" Line {place.line} is inside {'the else of ' if other else ''}{head}."
-        return f" Line {place.line} is inside {head}, which must go round equally often on each."
-    return ""
+            other = bool(node.orelse) and line >= node.orelse[0].lineno
+            heads.append((f"if {ast.unparse(node.test)}:", other))
+    return heads

@@ -108,5 +108,4 @@ def _held(axis: Axis, place: int) -> Any:
         return slice(place, None, axis.grid)
     if axis.block * axis.grid >= axis.extent:
         return slice(place * axis.block, (place + 1) * axis.block)
-    rounds, within = np.divmod(np.arange(layouts.held(axis, place)), axis.block)
-    return (rounds * axis.grid + place) * axis.block + within
+    return layouts.dealt_index(axis, place, np.arange(layouts.held(axis, place)))
