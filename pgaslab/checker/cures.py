@@ -142,8 +142,16 @@ def _of_update(pair: Pair, updates: set[Site], symbols: Symbols) -> str | None:
     block = symbols.allocations.get(plain.allocation)
     dtype = block.array.dtype if block else None
     if dtype is None or dtype.kind not in ("iuf" if upc else "iu") or dtype.itemsize not in (4, 8):
-        return "hold a lock from the read until after the write"
-    return f"update it in one step with an atomic such as {routine}, or hold a lock meanwhile"
+        cure = "hold a lock from the read until after the write"
+    else:
+        cure = f"update it in one step with an atomic such as {routine}, or hold a lock meanwhile"
+    if upc and block and block.array.layout and block.array.layout.size > 1:
+        name = block.array.name if block.array.name.isidentifier() else "A"
+        cure += (
+            f". Or have all threads call `np.add.at({name}, index, values)`, each with its own, "
+            f"or `{name} += 1`, which adds once"
+        )
+    return cure
 
 
 def _of_unordered(pairs: Sequence[Pair], symbols: Symbols) -> str:

@@ -318,6 +318,7 @@ def _deadlock(snapshot: _Snapshot, calls: dict[int, Call]) -> DeadlockError:
     elif holders:
         pes = sorted(holders)
         cure = f"{name_pes(pes)} must call {release} before finishing or waiting for the others."
+        cure += snapshot.cure_for_lone_thread({pe: calls[pe] for pe in pes if pe in calls})
     elif flagged or not calls:
         pes = flagged or [state.pe for state in states if not _finished(state)]
         cure = (

@@ -190,3 +190,15 @@ def test_compiled_code_may_read_a_transpose_and_not_write_it(lab):
         lab.run("f(A, T)")
     with pytest.raises(PEError, match="read-only"):
         lab.run("@jit\ndef g(T):\n    T.local[0] = 5\ng(T)")
+
+
+@pytest.mark.slow
+def test_a_thread_that_holds_a_lock_is_told_to_use_an_index(lab):
+    with pytest.raises(DeadlockError, match=r"write A\[:\] for A"):
+        lab.run("A, lock = upc.shared(6), upc.all_lock_alloc()\nwith lock:\n    A += 1")
+
+
+@pytest.mark.slow
+def test_racing_updates_are_told_of_the_collective_ones(lab):
+    run = lab.run("H = upc.shared(6, 'i8')\nH[[0, 4]] += 1", check=True)
+    assert any("`np.add.at(H, index, values)`" in finding.cure for finding in run.findings)
