@@ -44,7 +44,8 @@ class Compiler:
         shared = ["-fPIC", "-fno-semantic-interposition", own]
         last = [*shared, *for_lines.compile_flags(self.is_clang, observed)]
         # Our folder comes first, since a Makefile may name that of another OpenSHMEM.
-        return [*self.words, f"-I{from_c.INCLUDE}", *arguments, *last]
+        # Programs count on `oshcc`'s -pthread, with which -std=c99 has POSIX's names too.
+        return [*self.words, f"-I{from_c.INCLUDE}", "-pthread", *arguments, *last]
 
     def compile_words(
         self, source: Source, flags: Sequence[str], output: str, observed: bool

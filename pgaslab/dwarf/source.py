@@ -37,14 +37,25 @@ class Result(NamedTuple):
     returns: bool
 
 
+def _lines(file: str) -> list[str]:
+    """Give a file's lines, also if it is not in UTF-8, as old programs' comments often are not."""
+    if lines := linecache.getlines(file):
+        return lines
+    try:
+        with open(file, encoding="utf-8", errors="surrogateescape") as stream:
+            return stream.readlines()
+    except OSError:
+        return []
+
+
 def _code(file: str) -> str:
     """Give a file's text with spaces for its comments, strings and directives."""
-    text = "".join(linecache.getlines(file))
+    text = "".join(_lines(file))
     return _NOT_CODE.sub(lambda found: re.sub(".", " ", found[0]), text)
 
 
 def _bounds(file: str, line: int) -> tuple[int, int]:
-    lengths = [len(text) for text in linecache.getlines(file)[:line]]
+    lengths = [len(text) for text in _lines(file)[:line]]
     return sum(lengths[: line - 1]), sum(lengths)
 
 
@@ -63,7 +74,7 @@ def _brackets(code: str) -> dict[int, int]:
 def results(file: str) -> Iterator[Result]:
     """Find the calls whose results are assigned or returned."""
     linecache.checkcache(file)
-    code, texts = _code(file), linecache.getlines(file)
+    code, texts = _code(file), _lines(file)
     closes = _brackets(code)
     blocks = [(start, end) for start, end in closes.items() if code[start] == "{"]
     for found in _RESULT.finditer(code):
@@ -75,7 +86,7 @@ def results(file: str) -> Iterator[Result]:
         rest = code[end : max((last for first, last in blocks if first < start < last), default=0)]
         returns = not target or re.search(rf"\breturn\s*{_CAST}{re.escape(target)}\s*;", rest)
         lines = range(line, line + code.count("\n", start, end) + 1)
-        yield Result(lines, len(before.encode()) + 1, target, bool(returns))
+        yield Result(lines, len(before.encode(errors="surrogateescape")) + 1, target, bool(returns))
 
 
 def function(file: str, line: int) -> str:
@@ -117,7 +128,7 @@ def enclosing(file: str, line: int) -> list[tuple[str, bool]]:
 
     With each comes whether the line is in its `else`.
     """
-    text, code = "".join(linecache.getlines(file)), _code(file)
+    text, code = "".join(_lines(file)), _code(file)
     closes = _brackets(code)
     call = re.compile(r"\b(?!(if|for|while|switch)\b)\w+\s*\(")
     begins, ends = _bounds(file, line)

@@ -87,6 +87,23 @@ def test_the_status_is_that_of_a_process(shell, ending, status, words):
 
 
 @pytest.mark.slow
+def test_an_old_file_in_latin_1_that_counts_on_posix_names_runs_with_its_names(shell):
+    text = """/* Größe */\r
+#include <shmem.h>\r
+#include <time.h>\r
+struct timespec began;\r
+int main(void) {\r
+    start_pes(0);\r
+    /* é */ long *a = shmalloc(8), *b = shmalloc(16);\r
+    shmem_long_p(b + 2, 1, 0);\r
+}\r
+"""
+    (shell.folder / "old.c").write_bytes(text.encode("latin-1"))
+    done = shell.call("run", "-n", 2, "--cflags", "-std=c99", "old.c")
+    assert "past the end of `b`" in done.stderr and "line 8" in done.stderr
+
+
+@pytest.mark.slow
 def test_ctrl_c_ends_a_plain_loop(shell):
     process = run_program(shell, 'puts(""); for (;;)')
     process.stdin.write("1\n")
