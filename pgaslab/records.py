@@ -346,6 +346,8 @@ class CheckFlag(IntFlag):
     BARRIER = auto()
     #: A fence or quiet of a `CTX_NOSTORE` context, which does not publish plain stores.
     NOSTORE = auto()
+    #: A C11 atomic without acquire order. It acquires at the next fence that `FETCHES`.
+    RELAXED = auto()
 
 
 class Domain(IntEnum):
@@ -609,6 +611,9 @@ LOCK_NODE = _struct(
     multiple=64,
 )
 
+#: The dtypes that are too long for a row of the catalogue: each once, and never removed.
+LONG_DTYPES = _struct(length="u8", text=("u1", 1 << 21))
+
 #: `details` is JSON: name, dtype, shape, strides, file and line.
 ALLOCATION = _struct(offset="u8", nbytes="u8", id="u4", life="u4", details="S1000")
 
@@ -654,6 +659,7 @@ RECORDS = _struct(
     files=("S256", MAX_FILES),
     regions=("S128", MAX_REGIONS),
     allocations=(ALLOCATION, MAX_ALLOCATIONS),
+    long_dtypes=LONG_DTYPES,
     names=("u1", 1 << 20),
     code=CODE_RING,
     # Where this PE has the segment mapped.

@@ -18,6 +18,9 @@ from pgaslab.records import Life
 from pgaslab.telemetry.tables import Allocation, Place, Variable
 from pgaslab.telemetry.window import Window
 
+#: A longer text would crowd a row of the table.
+_SHORT_DTYPE = 400
+
 
 @dataclass(frozen=True)
 class Names:
@@ -39,17 +42,33 @@ def _spell(dtype: np.dtype[Any]) -> str:
         text = repr(np.lib.format.dtype_to_descr(dtype))
     except ValueError:
         text = ""
-    return text if 0 < len(text) < 500 else repr(f"V{dtype.itemsize}")
+    return text or repr(f"V{dtype.itemsize}")
 
 
-def _pack(variable: Variable) -> list[Any]:
-    v = variable
+def _pack_dtype(window: Window, dtype: np.dtype[Any]) -> str | tuple[int, int]:
+    """Give a dtype's text, or if that is long, where it is among the window's long dtypes."""
+    if len(text := _spell(dtype)) < _SHORT_DTYPE:
+        return text
+    area, data = window.records["long_dtypes"], text.encode()
+    length = int(area["length"])
+    if (start := area["text"][:length].tobytes().find(data)) < 0:
+        if length + len(data) > len(area["text"]):
+            return repr(f"V{dtype.itemsize}")
+        start, area["length"] = length, length + len(data)
+        area["text"][start : start + len(data)] = np.frombuffer(data, "u1")
+    return start, start + len(data)
+
+
+def _pack(window: Window, variable: Variable) -> list[Any]:
+    v, dtype = variable, _pack_dtype(window, variable.dtype)
     layout = astuple(v.layout) if v.layout else None
-    return [v.name, v.allocation, v.offset, _spell(v.dtype), v.shape, v.strides, layout]
+    return [v.name, v.allocation, v.offset, dtype, v.shape, v.strides, layout]
 
 
-def _unpack(fields: list[Any]) -> Variable:
+def _unpack(window: Window, fields: list[Any]) -> Variable:
     name, allocation, offset, descr, shape, strides, layout = fields
+    if not isinstance(descr, str):
+        descr = window.records["long_dtypes"]["text"][slice(*descr)].tobytes().decode()
     dtype = np.lib.format.descr_to_dtype(ast.literal_eval(descr))
     spread = layouts.from_fields(layout) if layout else None
     return Variable(name, allocation, offset, dtype, tuple(shape), tuple(strides), spread)
@@ -60,12 +79,12 @@ def write_allocation(
 ) -> None:
     """Fill a row of the table."""
     where = [place.file[-200:], place.line] if place else None
-    details = json.dumps([_pack(array), where], ensure_ascii=False).encode(errors="replace")
+    details = json.dumps([_pack(window, array), where], ensure_ascii=False).encode(errors="replace")
     if len(details) > records.ALLOCATION["details"].itemsize:
         array = Variable(
             array.name[:40], array.allocation, array.offset, np.dtype("u1"), (nbytes,), (1,)
         )
-        details = json.dumps([_pack(array), None]).encode()
+        details = json.dumps([_pack(window, array), None]).encode()
     entry = (array.offset, nbytes, array.allocation, Life.UNUSED, details)
     window.records["allocations"][row] = entry
     window.state["allocations"] = max(int(window.state["allocations"]), row + 1)
@@ -80,7 +99,7 @@ def write_life(window: Window, row: int, life: Life) -> None:
 def write_names(window: Window, names: Names) -> None:
     """Publish a PE's names: as many as there is room for."""
     area = window.records["names"]
-    variables = [_pack(variable) for variable in names.variables.values()]
+    variables = [_pack(window, variable) for variable in names.variables.values()]
     rest = [names.private[:999], names.next_id, names.dropped[-99:]]
     while len(text := json.dumps([variables, *rest])) > len(area):
         variables = variables[: len(variables) // 2]
@@ -106,7 +125,7 @@ class Catalogue:
             text = self._window.records["names"][: state["names_length"]].tobytes()
             if state["names_version"] == version:
                 packed, *rest = json.loads(text)
-                variables = {fields[0]: _unpack(fields) for fields in packed}
+                variables = {fields[0]: _unpack(self._window, fields) for fields in packed}
                 self._names = (version, Names(variables, *rest))
         return self._names[1]
 
@@ -118,18 +137,20 @@ class Catalogue:
         table = self._window.records["allocations"][: self._window.state["allocations"]]
         found = {}
         for row, (id, life) in enumerate(table[["id", "life"]].tolist()):
-            if life != Life.UNUSED and (entry := known.get(id) or _parse(table[row], id)):
+            if life != Life.UNUSED and (
+                entry := known.get(id) or _parse(self._window, table[row], id)
+            ):
                 live = life == Life.LIVE
                 found[id] = entry if entry.live == live else replace(entry, live=live)
         self._allocations = (version, dict(sorted(found.items())))
         return self._allocations[1]
 
 
-def _parse(row: Any, id: int) -> Allocation | None:
+def _parse(window: Window, row: Any, id: int) -> Allocation | None:
     try:
         fields, where = json.loads(row["details"])
     except ValueError:  # The row is being rewritten, and the version will change again.
         return None
-    array = _unpack(fields)
+    array = _unpack(window, fields)
     entry = Allocation(id, int(row["nbytes"]), array, Place(*where) if where else None, True)
     return entry if array.allocation == id else None

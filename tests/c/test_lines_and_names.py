@@ -73,6 +73,24 @@ def test_events_have_their_lines_and_variables_their_names(labs, compiler, tmp_p
     assert lab.get("rows", pe=1).sum() == 8.5
 
 
+def test_a_struct_of_any_length_has_its_members(labs, tmp_path):
+    names = [f"member_number_{k}" for k in range(200)]
+    text = f"""#include <shmem.h>
+    struct wide {{ char tag; long {", ".join(names)}; }} one;
+    int main(void) {{
+        shmem_init();
+        struct wide *many = shmem_calloc(2, sizeof *many);
+        shmem_long_p(&many[1].{names[-1]}, 7, 1);
+        one.{names[-2]} = 8;
+    }}"""
+    lab = labs(2)
+    lab.run(text, lang="c").save(tmp_path / "run.pgas")
+    assert lab.get("one").dtype.names == ("tag", *names)
+    assert lab.get("one")[names[-2]].tolist() == [8, 8]
+    assert lab.get("many")[names[-1]].tolist() == [[0, 0], [0, 7]]
+    assert "many" in {*pgaslab.load(tmp_path / "run.pgas").events["variable"]}
+
+
 def test_the_newer_of_two_arrays_with_one_name_is_meant_and_nothing_is_left_behind(labs):
     lab = labs(2, clean=True)
     lab.run("inbox = shmem.full(1, 1)")
