@@ -17,7 +17,6 @@ cdef enum:
     RELEASING_ORDERS = 0b111000
     # No operation has this context, so its fence publishes stores and orders nothing else.
     CPU_CONTEXT = EVERY_CONTEXT - 1
-    RELAXED_LOADS = 8
 
 cdef struct Gathered:
     uintptr_t instruction
@@ -31,9 +30,6 @@ cdef struct Gathered:
 cdef struct Plain:
     int count
     Gathered gathered[GATHERED]
-    # The words last read by relaxed loads, which an acquiring fence may yet make count.
-    int relaxed_count
-    Gathered relaxed[RELAXED_LOADS]
 
 cdef Plain plain_accesses
 
@@ -96,19 +92,12 @@ cdef void emit_gathered() noexcept with gil:
 
 
 cdef void emit_cpu_fence(int order) noexcept:
-    cdef CheckEvent event
-    cdef Gathered load
-    cdef uint64_t value = 0
-    if RELEASING_ORDERS >> order & 1:
-        event = check_event(CHECK_KIND_FENCE, OP_NONE)
-        event.context = CPU_CONTEXT
-        emit(event)
-    while ACQUIRING_ORDERS >> order & 1 and plain_accesses.relaxed_count:
-        plain_accesses.relaxed_count -= 1
-        load = plain_accesses.relaxed[plain_accesses.relaxed_count]
-        if begin_cpu_atomic(load.low, False, order):
-            memcpy(&value, load.low, load.width)
-            end_cpu_atomic(load.low, load.width, 0, order, value)
+    cdef int flags = CHECK_FLAG_FETCHES if ACQUIRING_ORDERS >> order & 1 else 0
+    if not RELEASING_ORDERS >> order & 1:
+        flags |= CHECK_FLAG_NOSTORE
+    cdef CheckEvent event = check_event(CHECK_KIND_FENCE, OP_NONE, flags)
+    event.context = CPU_CONTEXT
+    emit(event)
 
 
 cdef bint begin_cpu_atomic(char* word, bint writes, int order) noexcept:
@@ -123,30 +112,12 @@ cdef bint begin_cpu_atomic(char* word, bint writes, int order) noexcept:
 
 
 cdef void end_cpu_atomic(char* word, size_t width, int flags, int order, uint64_t old) noexcept:
-    flags |= CHECK_FLAG_ATOMIC | CHECK_FLAG_WORD | CHECK_FLAG_OLD | CHECK_FLAG_NEW
-    # The detector takes a write that fetches nothing for UPC's, which completes earlier puts.
-    if flags & CHECK_FLAG_WRITES or ACQUIRING_ORDERS >> order & 1:
-        flags |= CHECK_FLAG_FETCHES
-    else:
-        note_relaxed_load(word, width)
+    flags |= CHECK_FLAG_ATOMIC | CHECK_FLAG_WORD | CHECK_FLAG_FETCHES | CHECK_FLAG_OLD | CHECK_FLAG_NEW
+    if flags & CHECK_FLAG_REPLACES == 0 and not ACQUIRING_ORDERS >> order & 1:
+        flags |= CHECK_FLAG_RELAXED
     cdef CheckEvent event = check_event(CHECK_KIND_BLOCKING, OP_NONE, flags)
     event.nbytes, event.domain, event.old = width, DOMAIN_CPU, old
     memcpy(&event.new, word, width)
     set_local_address(&event, word, width)
     emit_numbered(event)
     unlock_sequence(event.pe)
-
-
-cdef void note_relaxed_load(char* word, size_t width) noexcept:
-    cdef Gathered* loads = plain_accesses.relaxed
-    cdef int k, kept = 0
-    for k in range(plain_accesses.relaxed_count == RELAXED_LOADS, plain_accesses.relaxed_count):
-        if loads[k].low != word:
-            loads[kept] = loads[k]
-            kept += 1
-    loads[kept].low, loads[kept].width = word, width
-    plain_accesses.relaxed_count = kept + 1
-
-
-cdef void forget_relaxed_loads() noexcept:
-    plain_accesses.relaxed_count = 0

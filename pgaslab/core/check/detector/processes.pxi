@@ -68,6 +68,8 @@ cdef class Process:
     cdef Payload payload
     # UPC copies that have been waited for, whose writes the next fence publishes.
     cdef list finished_copies
+    # By word, the updates that C11's relaxed atomics have read. An acquiring fence acquires them.
+    cdef dict relaxed_reads
     cdef dict contexts, collectives, held
     cdef uint64_t channels
     cdef Collective collective

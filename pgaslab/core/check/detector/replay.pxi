@@ -96,6 +96,8 @@ cdef class Detector:
         if kind == CHECK_KIND_FENCE or kind == CHECK_KIND_QUIET:
             if not event.flags & CHECK_FLAG_NOSTORE:
                 process.publish_stores()
+            while event.flags & CHECK_FLAG_FETCHES and process.relaxed_reads:
+                acquire(process, process.relaxed_reads.popitem()[1])
             if kind == CHECK_KIND_FENCE:
                 process.fence(event.context)
             else:
@@ -235,7 +237,16 @@ cdef class Detector:
             if seen is not None and seen.payload is not None and not seen.payload.signal.awaited:
                 seen.payload.signal.wait, seen.payload.signal.awaited = event[0], True
             return acquire(process, seen)
-        if event.kind == CHECK_KIND_BLOCKING:
+        if event.flags & CHECK_FLAG_RELAXED:
+            process.confirm_batches(channel.batch.earlier)
+            if updates:
+                (<Update>completion).acquisition = new_completion(process.pe)
+                process.confirm(completion)
+            if process.relaxed_reads is None:
+                process.relaxed_reads = {}
+            if seen is not None:
+                process.relaxed_reads[event.pe, event.address] = seen
+        elif event.kind == CHECK_KIND_BLOCKING:
             process.confirm_batches(channel.batch.earlier)
             acquire(process, <Update>completion if updates and fetches else seen)
             if updates and not fetches:

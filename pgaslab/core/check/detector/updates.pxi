@@ -14,6 +14,8 @@ cdef class Update(Completion):
     cdef Clock clock
     cdef uint64_t time, old, new
     cdef Payload payload
+    # Who has acquired it, if it is a relaxed update: its own PE confirms that without acquiring it.
+    cdef Completion acquisition
     cdef bint has_old, has_new
     # Its value does not depend on earlier updates: it is a set, or a plain write came between.
     cdef bint replaces, detached
@@ -71,9 +73,11 @@ cdef int acquire(Process process, Update update) except -1:
     """The PE has seen this update's value."""
     cdef bint built_on = True
     cdef uint64_t* times = process.clock.times
-    # Only this loop confirms an update itself, so all before a confirmed one have been acquired.
-    while update is not None and not is_confirmed(update, times):
+    # Only this loop confirms an acquisition, so all before a confirmed one have been acquired.
+    while update is not None and not is_confirmed(
+            update if update.acquisition is None else update.acquisition, times):
         process.confirm(update)
+        process.confirm(update.acquisition)
         if built_on:
             if update.origin != process.pe:
                 process.join(update.clock)
