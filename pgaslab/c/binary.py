@@ -4,15 +4,21 @@ from __future__ import annotations
 
 import io
 import re
+import struct
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from pgaslab import dwarf
+from pgaslab.dwarf.program import RED_ZONE
 
 #: None of these frees the memory of its caller, or closes its files, behind `core/process/`'s back.
 _PLAIN_LIBRARIES = re.compile(r"ld-|libpgaslab_|lib(c|m|mvec|dl|rt|pthread|gcc_s|g?omp|atomic)\.")
 _POINTER_BYTES = 8
+#: The sections that -fdata-sections gives to a variable that is not const.
+_OF_A_VARIABLE = re.compile(r"\.l?(bss|data)\.(?!rel\.ro\b)")
+#: Where `sh_size` is in a section's header.
+_SIZE_AT = 32
 
 
 @dataclass(frozen=True)
@@ -78,6 +84,18 @@ def read(path: str | Path, has_main: bool) -> Binary:
         destructors=array("DT_FINI_ARRAY"),
         needed=tuple(needed),
     )
+
+
+def add_red_zones(path: str) -> None:
+    """Lengthen each variable's section in an object file, by whatever bytes follow it there."""
+    if not is_elf(image := Path(path).read_bytes()):
+        return
+    elf, padded = open_elf(image), bytearray(image)
+    for k, each in enumerate(elf.iter_sections()):
+        if _OF_A_VARIABLE.match(each.name):
+            at = elf["e_shoff"] + k * elf["e_shentsize"] + _SIZE_AT
+            struct.pack_into("Q", padded, at, each["sh_size"] + RED_ZONE)
+    Path(path).write_bytes(padded)
 
 
 def _end(segment: Any) -> int:

@@ -56,6 +56,7 @@ class Workshop:
         output = self.path(f"{os.path.splitext(name)[0]}.o")
         command = compiler.find(source.is_cxx).compile_words(source, flags, output, observed)
         self.run(command, f"{name.strip('<>')} does not compile.")
+        binary.add_red_zones(output)
         return output
 
     def compile_ours(self, text: str) -> str:

@@ -81,6 +81,7 @@ def _compile_one(shop: Workshop, source: Source, flags: list[str], output: str) 
     chosen = compiler.find(source.is_cxx)
     _shown(chosen.compile_words(source, flags, output, observed=False))
     if os.path.isfile(output):
+        binary.add_red_zones(output)
         kept = [
             word for each in words.options(flags) if not _SIDE_FILES.match(each[0]) for word in each
         ]

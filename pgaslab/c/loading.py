@@ -63,7 +63,9 @@ class Loaded:
     def describe(self, main: int = 0) -> process.Program:
         first, last = self.binary.constructors, self.binary.destructors
         arrays = self.base + first.start, len(first), self.base + last.start, len(last)
-        return process.Program(main, *arrays, self.base + self._pages.start, len(self._pages))
+        heaps = runtime.current().window.mapping
+        symmetric = self.base + self._pages.start, len(self._pages), heaps.address, heaps.length
+        return process.Program(main, *arrays, *symmetric)
 
     def has_threads(self) -> bool:
         """Tell whether a thread that it has started may still run its code."""

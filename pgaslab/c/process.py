@@ -24,6 +24,8 @@ class Program(ctypes.Structure):
         ("destructor_count", c_size_t),
         ("globals", c_void_p),
         ("global_bytes", c_size_t),
+        ("heaps", c_void_p),
+        ("heap_bytes", c_size_t),
     )
 
 

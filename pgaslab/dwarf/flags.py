@@ -9,6 +9,8 @@ def compile_flags(is_clang: bool, observed: bool) -> list[str]:
     """Give the flags that follow the user's. An `observed` program reports its loads and stores."""
     # A call that became a jump, or was merged with its like, would return to another line.
     flags = ["-g", "-fno-optimize-sibling-calls", "-fasynchronous-unwind-tables", "-fno-lto"]
+    # Each variable can then be given a red zone.
+    flags.append("-fdata-sections")
     if not is_clang:
         flags += ["-fno-crossjumping", "-fno-tree-tail-merge", "-fno-ipa-icf"]
         # The lab may read a static that the program only writes.

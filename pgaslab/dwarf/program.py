@@ -8,6 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+#: The unused bytes after each variable and block, so that an index past its end is in no other.
+RED_ZONE = 64
+
 
 @dataclass(frozen=True)
 class CType:
@@ -47,6 +50,8 @@ class Global:
     writable: bool
     file: str = ""
     line: int = 0
+    #: The bytes after it that no other variable has, up to `RED_ZONE`.
+    red_zone: int = 0
 
 
 class Site(NamedTuple):

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
+import math
 import os
 import re
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +14,7 @@ from elftools.elf.constants import SH_FLAGS
 from elftools.elf.elffile import ELFFile
 
 from pgaslab.dwarf.lines import Unit, read_lines
-from pgaslab.dwarf.program import DebugInfo, Function, Global
+from pgaslab.dwarf.program import RED_ZONE, DebugInfo, Function, Global
 from pgaslab.dwarf.types import Types, value
 from pgaslab.dwarf.variables import read_globals, read_pointers
 
@@ -137,6 +140,10 @@ def _symbols(elf: Any, listed: list[Any], bare: set[str]) -> dict[int, Global]:
                 name = ""
             at, can_change = symbol["st_value"], writable[symbol["st_shndx"]]
             symbols[at] = Global(name, at, nbytes, np.dtype("u1"), (nbytes,), can_change)
+    for at, following in itertools.pairwise([*sorted(symbols), math.inf]):
+        if (each := symbols[int(at)]).writable:
+            unused = max(min(following - at - each.nbytes, RED_ZONE), 0)
+            symbols[each.address] = replace(each, red_zone=int(unused))
     return symbols
 
 

@@ -100,12 +100,14 @@ class Heap:
         name: str = "",
         spare: Set[int] = frozenset(),
         scrub: bool = False,
+        red_zone: int = 0,
     ) -> NDArray[Any]:
         """Allocate a dense array on every PE. `fill` is its value, or a function that sets it.
 
         For a shared array of some `layout`, each PE takes memory only for its own part. By default
         the user's line names the array. The garbage in `spare` is kept unless memory is short.
         With `scrub` it starts as zeros, though to the checker only `fill` initialises it.
+        At least `red_zone` unused bytes follow the array.
         """
         start, count = core.now(), math.prod(shape)
         nbytes = count * dtype.itemsize
@@ -119,7 +121,7 @@ class Heap:
                 Op.ALLOC, data, count=count % 2**64, dtype=dtype, align=align or 0, digest=digest
             )
 
-        span = max(-(-nbytes // _LINE), 1) * _LINE
+        span = max(-(-(nbytes + red_zone) // _LINE), 1) * _LINE
         # An exposed heap has no addresses to spare for gaps.
         huge = span >= records.HUGE_PAGE and not self._segment.exposed
         boundary = max(align or 0, records.HUGE_PAGE if huge else _LINE)
@@ -246,12 +248,13 @@ class Heap:
         return replace(array, name=name), place
 
     def divide(
-        self, array: NDArray[Any], parts: list[tuple[Variable, Place | None]], constants: int
+        self, array: NDArray[Any], parts: list[tuple[Variable, Place | None, int]], constants: int
     ) -> None:
         """Make an allocation of each of some `parts` of one, whose offsets count from its start.
 
-        Every PE must do the same. They last as long as the whole, which is no longer listed. What
-        lies between them stays symmetric only within the first bytes, which are `constants`.
+        Every PE must do the same. They last as long as the whole, which is no longer listed. With
+        each come its line and the bytes of its red zone. What lies between them stays symmetric
+        only within the first bytes, which are `constants`.
         """
         whole_id = self.identify(array, "the array")
         whole = self._blocks[whole_id]
@@ -278,14 +281,16 @@ class Heap:
         def add_gap(end: int) -> None:
             add_piece(end, max(min(end, whole.offset + constants) - at, 0), 1, whole_id)
 
-        for part, place in parts:
+        for part, place, red_zone in parts:
             id, offset, itemsize = self.next_id, whole.offset + part.offset, part.dtype.itemsize
             # A linker lets constants share their bytes.
             if offset < at:
                 continue
             nbytes, row = math.prod(part.shape) * itemsize, self._new_row()
             add_gap(offset)
-            add_piece(offset + nbytes, nbytes, itemsize, id)
+            add_piece(
+                min(offset + nbytes + red_zone, whole.offset + whole.span), nbytes, itemsize, id
+            )
             self._blocks[id] = _Block(
                 offset, nbytes, nbytes, itemsize, nbytes, row, _NO_MEMORY, whole=whole_id
             )

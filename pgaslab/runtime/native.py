@@ -93,7 +93,7 @@ class Image:
         for each in inside:
             part = Variable(each.name[:80], 0, each.address - first, each.dtype, (), ())
             place = Place(each.file, each.line) if each.file else None
-            parts.append((c_names.reshaped(part, each.shape), place))
+            parts.append((c_names.reshaped(part, each.shape), place, each.red_zone))
         # Among constants lie the strings, which have no names and may be sent too.
         constants = min((v.address - first for v in inside if v.writable), default=array.nbytes)
         current().heap.divide(array, parts, constants)

@@ -10,6 +10,7 @@ BEFORE = """#include <shmem.h>
 #include <stdlib.h>
 long table[4], guard = 7, psync[SHMEM_SYNC_SIZE];
 const long constant = 5;
+long low[8], high[8], first[8] = {1}, second[8] = {2};
 int main(int argc, char **argv) {
     long local[4] = {0}, *private = malloc(32);
     shmem_team_t team;
@@ -17,6 +18,7 @@ int main(int argc, char **argv) {
     if (!atoi(argv[1])) shmem_my_pe();
     shmem_init();
     long *block = shmem_calloc(3, sizeof(long)), *freed = shmem_malloc(8), *big = shmem_malloc(800);
+    long *line = shmem_malloc(64), *next = shmem_malloc(64);
     shmem_free(freed);
     shmem_malloc(8);
     switch (atoi(argv[1])) {
@@ -32,6 +34,14 @@ MISTAKES = {
     "shmem_put(big, table, 5, 1)": "source reaches past the end of `table`",
     "shmem_get(table + 1, big, 4, 1)": "dest reaches past the end of `table`.*from byte 8",
     "shmem_p(block + 3, 1, 1)": "dest reaches past the end of `block`",
+    "shmem_p(line + 8, 1, 1)": "dest reaches past the end of `line`",
+    **{
+        f"shmem_p({name} + 8, 1, 1)": f"dest reaches past the end of `{name}`"
+        for name in ("low", "high", "first", "second")
+    },
+    "free(block)": r"free\(\) is given symmetric memory.*call shmem_free\(\)",
+    "line = realloc(block, 80)": r"realloc\(\) is given symmetric.*call shmem_realloc\(\)",
+    "free(table)": r"free\(\) is given a global",
     "shmem_iput(table, big, 2, 1, 3, 1)": "dest reaches past the end of `table`",
     "shmem_iput(table, big, 1L << 61, 1, 9, 1)": "dest cannot be that long",
     "shmem_put(table, local, -1, 1)": "is a size negative",

@@ -9,6 +9,8 @@ import sys
 
 import pytest
 
+from pgaslab import PEError
+
 pytestmark = [pytest.mark.linux, pytest.mark.slow]
 
 HEAD = """\
@@ -203,6 +205,44 @@ CASES = {
         """,
         ["letter"],
     ),
+    "c11_relaxed_update": (
+        """\
+        static long part;
+        static atomic_int left;
+        if (me == 0) part = 1; //
+        if (me == 0) atomic_fetch_add((atomic_int *)shmem_ptr(&left, 1), 1);
+        while (me == 1 && !atomic_fetch_add_explicit(&left, 0, memory_order_release)) {}
+        if (!BAD) atomic_thread_fence(memory_order_acquire);
+        if (me == 1) USE(shmem_long_g(&part, 0)); //
+        """,
+        ["part"],
+    ),
+    "c11_acquire_after_relaxed": (
+        """\
+        static long piece;
+        static atomic_int count;
+        if (me == 0) piece = 1; //
+        if (me == 0) atomic_fetch_add((atomic_int *)shmem_ptr(&count, 1), 1);
+        while (me == 1 && !atomic_load_explicit(&count, memory_order_relaxed)) {}
+        if (me == 1) atomic_fetch_add_explicit(&count, 1, memory_order_relaxed);
+        if (me == 1 && !BAD) atomic_load(&count);
+        if (me == 1) USE(shmem_long_g(&piece, 0)); //
+        """,
+        ["piece"],
+    ),
+    "c11_many_relaxed_loads": (
+        """\
+        static long whole;
+        static atomic_int seen[20];
+        if (me == 0) whole = 1; //
+        if (me == 0) atomic_store((atomic_int *)shmem_ptr(seen, 1), 1);
+        while (me == 1 && !atomic_load_explicit(seen, memory_order_relaxed)) {}
+        for (int k = 1; k < 20; k++) atomic_load_explicit(seen + k, memory_order_relaxed);
+        if (!BAD) atomic_thread_fence(memory_order_acquire);
+        if (me == 1) USE(shmem_long_g(&whole, 0)); //
+        """,
+        ["whole"],
+    ),
     "sync_lock": (
         """\
         static int taken, total;
@@ -300,9 +340,7 @@ char words[8] = "a b";
 void *work(void *unused) { words[5] = 1; return 0; }
 int main(void) {
     shmem_init();
-    long *block = shmem_calloc(3, sizeof(long));
     strtok(words, " ");
-    block[3] = 1;
     pthread_t thread;
     pthread_create(&thread, 0, work, 0);
     pthread_join(thread, 0);
@@ -312,8 +350,34 @@ int main(void) {
     run = checked(labs(2), text)
     assert not run.complete and not run.findings
     said = "\n".join(run.unseen)
-    for words in ("line 9: strtok()", "line 10: this access is past", "line 5: a second thread"):
+    for words in ("line 8: strtok()", "line 5: a second thread"):
         assert words in said
+
+
+STRAY = {
+    "a[8] = 1": "writes past the end of `a`: it reaches index 8, and the last is 7",
+    "return b[9]": "reads past the end of `b`: it reaches index 9",
+    "((long *)shmem_ptr(a, 0))[8] = 1": "writes past the end of `a`",
+    "memset(a, 1, 200)": "writes past the end of `a`: it reaches index 8",
+    "for (int k = 0; k <= 8; k++) low[k] = 1": "writes past the end of `low`",
+    "for (int k = 0; k <= 8; k++) high[k] = 1": "writes past the end of `high`",
+    "b[1000] = 1": "writes a part of the symmetric heap that is not allocated",
+    "shmem_free(a), a[0] = 1": "writes `a`, which has been freed",
+}
+
+
+def test_a_plain_access_outside_a_block_or_a_global_is_an_error_at_its_line(labs, compiler):
+    cases = "".join(f"if (atoi(argv[1]) == {k}) {line};\n" for k, line in enumerate(STRAY))
+    text = f"""{HEAD}long low[8], high[8];
+        int main(int argc, char **argv) {{
+        shmem_init(); long *a = shmem_calloc(8, 8), *b = shmem_calloc(8, 8);
+        {cases}}}"""
+    lab = labs(2)
+    for k, words in enumerate(STRAY.values()):
+        with pytest.raises(PEError, match=words) as caught:
+            lab.run(text, k, lang="c", check=True, cflags=["-w"])
+        assert f"line {HEAD.count(chr(10)) + 4 + k}" in str(caught.value)
+        assert not lab.get("b").any()
 
 
 def test_a_kernel_races_with_python_and_one_without_hooks_is_reported(labs):

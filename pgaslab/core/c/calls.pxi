@@ -117,6 +117,11 @@ cdef void keep_failure(const Routine* routine) noexcept with gil:
     Py_XDECREF(traceback)
     if type(error) in (ValueError, RuntimeError):
         error.args = (f"{routine.name.decode()}: {error}",)
+    fail_thread(error)
+
+
+cdef void fail_thread(error) noexcept:
+    """Keep the reason why this thread is about to be abandoned."""
     error.return_address = <size_t>c_caller
     if way_out != NULL:
         c_failures[PyThread_get_thread_ident()] = error

@@ -36,6 +36,22 @@ cdef void miss_at(void* caller, const char* reason, const char* routine=b"") noe
         set_caller(outer)
 
 
+cdef void stop_stray_access(size_t offset, size_t nbytes, bint writes, void* caller) noexcept nogil:
+    """Fail as a routine does, if no live block holds a plain access to the heap."""
+    cdef Block* block
+    with gil:
+        # Another thread's allocation may have been moving the table. None does under the GIL.
+        block = block_at(offset)
+        if holds(block, offset, nbytes):
+            return
+        set_caller(caller)
+        if block == NULL:
+            fail_thread(behind_c.stray_access(writes))
+        else:
+            fail_thread(behind_c.stray_access(writes, block.id, block.freed, offset - block.offset))
+    abandon_thread()
+
+
 cdef void hook_access(const void* address, size_t nbytes, int writes, void* caller) noexcept nogil:
     if not (check.active or marks.watching) or nbytes == 0:
         return
@@ -48,11 +64,11 @@ cdef void hook_access(const void* address, size_t nbytes, int writes, void* call
         offset = low - <char*>job.header - job.header.windows[pe]
         block = block_at(offset)
         allocation = low - offset + (0 if block == NULL else block.offset)
-        if block != NULL and (block.freed or offset - block.offset + nbytes > block.nbytes):
-            # Between the globals lie the compiler's own variables.
-            if low == address or offset - block.offset < block.nbytes:
-                miss_at(caller, b"this access is past the end of symmetric memory, or after its freeing")
-            return
+        if not holds(block, offset, nbytes) and offset < window_bytes():
+            # Between the globals lie the compiler's own variables, and constants share bytes.
+            if low != address and (block.nbytes == 0 or is_constant(address)):
+                return
+            stop_stray_access(offset, nbytes, writes, caller)
         if block != NULL and trace.transfers:
             mark(pe, Address(offset, offset - block.offset, block.id), 1, nbytes, 0, writes)
     if not check.active or (pe < 0 and not is_on_buffer_page(low, nbytes)):
@@ -133,7 +149,6 @@ def begin_c_call(bint has_jit, bint throws):
     global last_missed
     cdef uintptr_t unused
     last_missed = NULL
-    forget_relaxed_loads()
     if not on_main_thread():
         return
     # With a JIT compiler's frames the unwinder allocates at its first use, and takes a lock at each.

@@ -40,19 +40,19 @@ extern Hooks pgaslab_hooks;
     }
 
 #define COPY(name) \
-    WRAP(void *, name, (void *to, const void *from, size_t n), (to, from, n), , READS(from, n); WRITES(to, n))
+    WRAP(void *, name, (void *to, const void *from, size_t n), (to, from, n), READS(from, n); WRITES(to, n), )
 COPY(memcpy) COPY(memmove) COPY(mempcpy)
-WRAP(void *, memset, (void *to, int c, size_t n), (to, c, n), , WRITES(to, n))
+WRAP(void *, memset, (void *to, int c, size_t n), (to, c, n), WRITES(to, n), )
 WRAP(int, memcmp, (const void *a, const void *b, size_t n), (a, b, n), , READS(a, n); READS(b, n))
 WRAP(int, bcmp, (const void *a, const void *b, size_t n), (a, b, n), , READS(a, n); READS(b, n))
 WRAP(char *, memchr, (const char *s, int c, size_t n), (s, c, n), , READS(s, result ? result - s + 1 : n))
 
 void pgaslab_hook_bcopy(const void *from, void *to, size_t n) {
     void *caller = CALLER;
-    memmove(to, from, n), READS(from, n), WRITES(to, n);
+    READS(from, n), WRITES(to, n), memmove(to, from, n);
 }
 
-void pgaslab_hook_bzero(void *to, size_t n) { memset(to, 0, n), pgaslab_hooks.access(to, n, 1, CALLER); }
+void pgaslab_hook_bzero(void *to, size_t n) { pgaslab_hooks.access(to, n, 1, CALLER), memset(to, 0, n); }
 
 void pgaslab_hook_qsort(void *all, size_t n, size_t size, int (*compare)(const void *, const void *)) {
     void *caller = CALLER;

@@ -24,6 +24,8 @@ typedef struct {
     size_t destructor_count;
     char *globals;
     size_t global_bytes;
+    char *heaps;
+    size_t heap_bytes;
 } Program;
 
 typedef struct Handler {
@@ -140,6 +142,15 @@ EXPORTED _Noreturn void ENDING(__assert_fail)(const char *claim, const char *fil
     char message[1024];
     snprintf(message, sizeof message, "assert(%.1000s) failed", claim);
     abort_from(message, CALLER);
+}
+
+void refuse_symmetric(const void *block, const char *routine, void *caller) {
+    bool is_global = (size_t)((const char *)block - running.globals) < running.global_bytes;
+    if (!is_global && (size_t)((const char *)block - running.heaps) >= running.heap_bytes) return;
+    char message[128];
+    if (is_global) snprintf(message, sizeof message, "%s() is given a global or a static, which is not from malloc()", routine);
+    else snprintf(message, sizeof message, "%s() is given symmetric memory. Every PE must call shmem_%s() instead", routine, routine);
+    abort_from(message, caller);
 }
 
 /* The threads that a program starts have the name that its first one has meanwhile. */

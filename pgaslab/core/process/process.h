@@ -17,5 +17,8 @@
 _Noreturn void pgaslab_exit(int status, void *return_address);
 _Noreturn void pgaslab_abort(const char *message, void *return_address);
 
+/* life.c. It ends the program if `block`, which is given to the C library's `routine`, is symmetric. */
+void refuse_symmetric(const void *block, const char *routine, void *caller);
+
 /* resources.c */
 void track_resources(bool on);

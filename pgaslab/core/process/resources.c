@@ -123,6 +123,7 @@ EXPORTED int RESOURCE(posix_memalign)(void **block, size_t alignment, size_t siz
 }
 
 EXPORTED void RESOURCE(free)(void *block) {
+    refuse_symmetric(block, "free", CALLER);
     drop(&blocks, (uintptr_t)block);
     free(block);
 }
@@ -131,6 +132,7 @@ EXPORTED void RESOURCE(free)(void *block) {
 
 EXPORTED void *RESOURCE(realloc)(void *block, size_t size) {
     uintptr_t old = (uintptr_t)block;
+    refuse_symmetric(block, "realloc", CALLER);
     drop(&blocks, old);
     void *moved = realloc(block, size);
     add(&blocks, moved || !size ? (uintptr_t)moved : old);

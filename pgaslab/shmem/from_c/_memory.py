@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pgaslab import core, runtime
+from pgaslab.dwarf.program import RED_ZONE
 from pgaslab.records import HUGE_PAGE
 
 Bytes = NDArray[np.uint8]
@@ -43,7 +44,9 @@ def _allocate(
     try:
         # A new process's heap is zeros, and programs count on that though no standard says so.
         heap = runtime.current().heap
-        block = heap.allocate((size,), np.dtype("u1"), (1,), align, fill, scrub=fill != 0)
+        block = heap.allocate(
+            (size,), np.dtype("u1"), (1,), align, fill, scrub=fill != 0, red_zone=RED_ZONE
+        )
     except MemoryError as error:
         if _freed:
             _freed.clear()

@@ -55,6 +55,26 @@ def outside(name: str, id: int, freed: bool, start: int, nbytes: int, room: int)
     )
 
 
+def stray_access(writes: bool, id: int = 0, freed: bool = False, start: int = 0) -> IndexError:
+    """Refuse a plain access from byte `start` of the allocation `id`, or else in none."""
+    access = "this line writes" if writes else "this line reads"
+    found = Catalogue(runtime.current().window).allocations().get(id)
+    if found is None:
+        return IndexError(
+            f"{access} a part of the symmetric heap that is not allocated. Look for an index out "
+            "of range, or a pointer to a block that has been freed."
+        )
+    array = found.array
+    if freed:
+        return IndexError(f"{access} `{array.name}`, which has been freed.")
+    count = array.shape[0] if array.shape else 1
+    index = max(start * count // max(found.nbytes, 1), count)
+    return IndexError(
+        f"{access} past the end of `{array.name}`: it reaches index {index}, and the last is "
+        f"{count - 1}."
+    )
+
+
 def no_such_pe(name: str, number: int, count: int) -> ValueError:
     group = "this job" if count == core.n_pes() else "the team"
     has = f"PEs 0 to {count - 1}" if count > 1 else "only PE 0"
