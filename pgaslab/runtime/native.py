@@ -105,9 +105,20 @@ class Image:
     def __enter__(self) -> None:
         if self._info.unobserved and core.is_observing():
             unseen = ", ".join(self._info.unobserved)
-            core.miss(f"the compiler gave no hooks to {unseen}, so plain accesses there are unseen")
+            core.miss(
+                f"the compiler gave no hooks to {unseen}, so plain accesses there are unseen: "
+                f"{self._cure()}"
+            )
             current().heap.assume_written()
         core.begin_c_call("llvmlite" in sys.modules, self._info.is_cxx)
+
+    def _cure(self) -> str:
+        """Say how the code that has no hooks can be given them."""
+        if "__tsan_init" not in self._info.imports and "main" not in self._info.functions:
+            return "run that cell again with --check"
+        if all(name.startswith("the long doubles") for name in self._info.unobserved):
+            return "set PGASLAB_CC to gcc"
+        return "compile all of the program with `pgaslab cc`, and link no shared library"
 
     def __exit__(self, kind: object, error: BaseException | None, _: object) -> None:
         last_seen = core.end_c_call()

@@ -391,6 +391,34 @@ def test_a_kernel_races_with_python_and_one_without_hooks_is_reported(labs):
     lab.run("int calls;\nvoid fill(long *to, int n) { while (n--) to[n] = calls++; }", lang="c")
     blind = lab.run(cell.format("shmem.barrier_all()"), check=True)
     assert not blind.findings and "no hooks" in blind.unseen[0]
+    assert "run that cell again with --check" in blind.unseen[0]
+
+
+def test_long_doubles_are_checked_with_gcc_and_clang_says_so(labs, compiler):
+    text = """#include <shmem.h>
+    long double x;
+    int main(void) { shmem_init(); x = 1; shmem_longdouble_g(&x, 1 - shmem_my_pe()); }"""
+    run = checked(labs(2), text)
+    if run.complete:
+        assert [each.variable for each in run.findings] == ["x"]
+    else:
+        assert compiler == "clang" and "set PGASLAB_CC to gcc" in run.unseen[0]
+
+
+def test_openmp_is_checked_while_only_one_thread_touches_symmetric_memory(labs):
+    text = """#include <shmem.h>
+    long total, each[2];
+    int main(void) {
+        long sum = 0, own[2];
+        shmem_init();
+        #pragma omp parallel for reduction(+: sum) num_threads(2)
+        for (int k = 0; k < 2; k++) sum += INTO[k] = k;
+        shmem_long_p(&total, sum, 1 - shmem_my_pe());
+        shmem_finalize();
+    }"""
+    run = checked(labs(2), text, "-fopenmp", "-DINTO=own")
+    assert run.complete and not run.findings
+    assert "a second thread" in checked(labs(2), text, "-fopenmp", "-DINTO=each").unseen[0]
 
 
 def test_an_access_in_a_template_of_the_library_has_the_users_line(labs):
@@ -429,4 +457,5 @@ def test_a_linked_program_is_checked_and_a_foreign_object_is_reported(tmp_path):
     ours = [sys.executable, "-m", "pgaslab"]
     seen = report([*ours, "cc"])
     assert "write at part.c, line 2 races with PE 1's get of time on PE 0 at main.c, line 4" in seen
-    assert "no hooks to part.c" in report(["gcc"])
+    blind = report(["gcc"])
+    assert "no hooks to part.c" in blind and "with `pgaslab cc`" in blind
