@@ -92,6 +92,8 @@ def for_code(
         if isinstance(code, NotebookCell) and not task.binary.has_main:
             names = ", ".join(sorted(filter(str.isidentifier, task.binary.info.functions)))
             print(f"There is no main. Later %%spmd cells can call: {names or 'nothing'}.")
+            # No function runs yet, and a clean report would seem to be about them.
+            how["check"] = False
     return RunRequest(task, trace=bool(trace), timeout=timeout, **how)
 
 

@@ -39,6 +39,13 @@ def test_an_error_has_the_cells_number_and_line(kernel):
     assert "Add --lang c" in kernel.run("%%spmd --args 1\npass").text
 
 
+def test_checking_a_cell_of_functions_reports_only_once_they_run(kernel):
+    shown = kernel.run("%%spmd --lang c --check\nint calls;\nint next_call() { return ++calls; }")
+    assert shown.ok and "The checker" not in str(shown.displays)
+    shown = kernel.run("%%spmd --check\nassert next_call() == 1")
+    assert shown.ok and "saw every access" in str(shown.displays)
+
+
 def test_varied_names_are_macros_or_arguments(kernel):
     shown = kernel.run("""%%spmd --lang c --vary MS=1,30 k=2 --args {k} --repeats 1 --out timed
 #include <stdio.h>
