@@ -84,4 +84,6 @@ def _likeness(one: _Traits, other: _Traits) -> float:
     # An id alone proves little, since some tools number the cells afresh.
     likeness = (shared if shared >= _ALIKE else 0) + (names if names > _ALIKE else 0)
     same_check = one.checked_by is not None and one.checked_by == other.checked_by
-    return likeness + 0.5 * same_id + (same_check if likeness else 0)
+    # An answer that was written afresh, with no `--out`, has only its place to be known by.
+    in_place = same_check and one.words[:1] == other.words[:1] == ["%%spmd"]
+    return likeness + 0.5 * same_id + (same_check if likeness else 0.25 * in_place)

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import builtins
 import re
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
-from pgaslab.exercises import scope
+from pgaslab.exercises import given, scope
 from pgaslab.exercises.alignment import align, title_in
 from pgaslab.exercises.checks import Check
-from pgaslab.exercises.history import set_by
+from pgaslab.exercises.history import assigned_by, set_by
 from pgaslab.exercises.notebooks import Cell, Notebook, check_in, tags
 
 _OURS = ("np", "lab", "rerun", "pgaslab", "me", "npes", "shmem", "upc", "jit")
@@ -39,6 +39,8 @@ class Exercise:
     starters: list[int]
     #: The names that its answer may set.
     names: set[str]
+    #: The number of PEs that it is to be judged on, if that matters and is known.
+    pes: int | None = None
     #: The student's cells that answer it in its own place, and those that do so from elsewhere.
     answers: list[Step] = field(default_factory=list)
     strays: list[Step] = field(default_factory=list)
@@ -61,20 +63,57 @@ class Script:
         self._master = [cell for cell in master["cells"] if "solution" not in tags(cell)]
         self._given = {cell["source"].strip() for cell in self._master}
         self.exercises = list(_exercises(self._master))
+        solutions = [cell["source"] for cell in master["cells"] if "solution" in tags(cell)]
+        self._are_solutions_tagged = len(solutions) >= len({(*e.starters,) for e in self.exercises})
+        if any(re.search(r"%pgas +(re)?start|%%spmd.* -n", text) for text in solutions):
+            for exercise in self.exercises:
+                exercise.pes = None
+        starters = [self._master[k]["source"] for each in self.exercises for k in each.starters]
+        #: The names that are the student's to set, even if a given cell sets them too.
+        self._open = {name for source in (*starters, *solutions) for name in set_by(source)}
+        self._open.update(*(each.names for each in self.exercises))
+        #: What did not count for the marks, in words.
+        self.ignored: dict[str, None] = {}
         self._stretches = list(self._divide(cells))
+        self._restore_results()
         self._find_answers()
 
     def steps(self) -> list[Step]:
-        """The notebook as the student has it, with the instructor's checks where they belong."""
-        return [step for each in self._stretches for step in self._walk(each, False, (), ())]
+        """The student's notebook, with the instructor's checks and given cells in their places."""
+        steps = (step for each in self._stretches for step in self._walk(each, False, (), ()))
+        return list(self._with_inputs(steps, at_once=False))
 
     def mended(self, harmful: Collection[Step], failed: Collection[Step]) -> list[Step]:
         """The same, with stray answers brought to their checks and no `harmful` steps.
 
-        The instructor's cells come back where they were deleted, or changed so that they `failed`.
+        The instructor's other cells come back too, where they were deleted or have `failed`.
         """
         steps = (s for each in self._stretches for s in self._walk(each, True, harmful, failed))
-        return [step for step in steps if step not in harmful]
+        return list(self._with_inputs((s for s in steps if s not in harmful), at_once=True))
+
+    def _with_inputs(self, steps: Iterable[Step], at_once: bool) -> Iterator[Step]:
+        """Put back the given names that the student's cells take over: for a check, or at once."""
+        inputs: set[str] = set()
+        taken: dict[str, int] = {}
+        for step in steps:
+            if step.title:
+                check = next(each.check for each in self.exercises if each.step == step)
+                for name in sorted(taken.keys() & scope.free_names(check.body)):
+                    self.ignored[f"cell {taken.pop(name)} changes `{name}`, which is given"] = None
+                    yield Step(f"{name} = _given_{name}")
+            names = assigned_by(step.source) - self._open
+            if not step.own or step.source.strip() in self._given:
+                inputs |= names
+                taken = {name: cell for name, cell in taken.items() if name not in names}
+                yield step
+                continue
+            changed = sorted(names & inputs - taken.keys())
+            yield from (Step(f"_given_{name} = {name}") for name in changed)
+            yield step
+            if at_once:
+                yield from (Step(f"{name} = _given_{name}") for name in changed)
+            else:
+                taken |= dict.fromkeys(changed, step.number)
 
     def _divide(self, cells: list[Cell]) -> Iterator[_Stretch]:
         pairs = [(-1, -1), *align(self._master, cells)]
@@ -90,6 +129,20 @@ class Script:
             ]
             within = [each for each in self.exercises if i < each.at < end]
             yield _Stretch(range(i, end), first, added, within)
+
+    def _restore_results(self) -> None:
+        """Without its `--out`, a right answer would never reach its check."""
+        steps = [step for each in self._stretches for step in (each.first, *each.added) if step]
+        kept = {name for step in steps if step.own for name in assigned_by(step.source)}
+        for each in self._stretches:
+            place = each.places.start
+            if each.first and each.first.own and any(place in e.starters for e in self.exercises):
+                starter = self._master[place]["source"]
+                # Exercises may share a name, and then each needs its own flag.
+                shared = [e.names for e in self.exercises if place not in e.starters]
+                names = kept.difference(*shared) | {*assigned_by(each.first.source)}
+                source = given.with_results(each.first.source, starter, names)
+                each.first = replace(each.first, source=source)
 
     def _find_answers(self) -> None:
         # Each of the student's cells, with the names that it has no business with where it is.
@@ -131,10 +184,13 @@ class Script:
             nonlocal reached
             for place in range(reached, to):
                 yield from (each.step for each in exercises if each.at == place)
-                yield from self._original(place) if mend else ()
+                yield from self._original(place) if mend or self._is_given(place) else ()
             reached = max(reached, to)
 
-        if first := stretch.first:
+        first = stretch.first
+        if first and first.own and self._is_given(stretch.places.start):
+            yield from self._as_given(stretch.places.start, first)
+        elif first:
             is_answer = any(first in each.answers for each in self.exercises)
             if first in harmful or (first in failed and first.own and not is_answer):
                 yield from self._original(stretch.places.start) if first.own else ()
@@ -159,6 +215,29 @@ class Script:
                 yield from (*exercise.strays, exercise.step)
         yield from advance(stretch.places.stop)
 
+    def _is_given(self, place: int) -> bool:
+        """Tell whether a cell is surely no part of an answer. Only the tags can say so."""
+        return (
+            any(self._original(place))
+            and "exercise" not in tags(self._master[place])
+            and all(
+                e.starters and "exercise" in tags(self._master[e.starters[0]])
+                for e in self.exercises
+            )
+        )
+
+    def _as_given(self, place: int, edited: Step) -> Iterator[Step]:
+        """The instructor's cell, with what the student has added to it for their own use."""
+        original = self._master[place]["source"]
+        if any(each.names & set_by(edited.source) - set_by(original) for each in self.exercises):
+            # It holds an answer, which is not to be taken apart.
+            yield from (Step(original), edited)
+            return
+        self.ignored[f"cell {edited.number} is given, so it ran as it was handed out"] = None
+        before, after = given.additions(original, edited.source)
+        steps = Step(before, own=True), Step(original), replace(edited, source=after)
+        yield from (step for step in steps if step.source)
+
     def _original(self, place: int) -> Iterator[Step]:
         """The master's cell, unless it could be a solution that lacks its tag."""
         cell = self._master[place]
@@ -168,6 +247,8 @@ class Script:
         if "exercise" not in tags(cell):
             for each in (each for each in self.exercises if each.starters):
                 is_tagged = "exercise" in tags(self._master[each.starters[0]])
+                if is_tagged and self._are_solutions_tagged:
+                    continue
                 if each.starters[0] <= place < each.at:
                     return
                 if names & each.names and (place > each.at or not is_tagged):
@@ -183,20 +264,24 @@ def _exercises(master: list[Cell]) -> Iterator[Exercise]:
             tagged = [k for k in code if "exercise" in tags(master[k])]
             # Checks that follow each other judge the same answer.
             starters = tagged or code[-1:] or starters
-            given = master[: (tagged or code or starters or [0])[0]]
-            names = _answer_names(check, [master[k] for k in starters], given)
+            above = master[: (tagged or code or starters or [0])[0]]
+            names = _answer_names(check, [master[k] for k in starters], above)
             step = Step(cell["source"], title=check.title)
-            yield Exercise(check, step, at, starters, names)
+            on_pes = {"lab", "rerun"}.intersection(scope.free_names(check.body)) or any(
+                master[k]["source"].lstrip().startswith("%%spmd") for k in starters
+            )
+            pes = given.lab_size([c["source"] for c in master[:at] if c["cell_type"] == "code"])
+            yield Exercise(check, step, at, starters, names, pes if on_pes else None)
             code = []
         elif cell["cell_type"] == "code":
             code.append(at)
 
 
-def _answer_names(check: Check, starters: list[Cell], given: list[Cell]) -> set[str]:
-    """The names through which a check reaches the answer, as against those of `given` cells."""
+def _answer_names(check: Check, starters: list[Cell], above: list[Cell]) -> set[str]:
+    """The names through which a check reaches the answer, as against those of cells `above`."""
     started, known = (
         {name for cell in cells if cell["cell_type"] == "code" for name in set_by(cell["source"])}
-        for cells in (starters, given)
+        for cells in (starters, above)
     )
     used = set(scope.free_names(check.body)) - ({*vars(builtins), *_OURS} - started)
     # A check may also find the answer on the PEs, or in a file.

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 FAILED = "Your cell ended in an error. Mend that first."
 CHANGED = "`{}` is left over from a cell that has since changed. Run the cell that sets it."
 
-_FLAGS = re.compile(r"--(?:out|pull)[ =]+(\w+(?:, *\w+)*)")
+_FLAGS = re.compile(r"--(?:out|pull|gather)[ =]+(\w+(?:, *\w+)*)")
 _STAR_IMPORTS = re.compile(r"\bfrom +([\w.]+) +import *\*")
 _STATEMENTS = re.compile(r"^(?:(?:def|class) +(\w+)|(\w+(?: *, *\w+)*) *=(?!=))", re.MULTILINE)
 
@@ -114,6 +114,12 @@ def _read(source: str) -> _Text:
 
 def _words(texts: Iterable[str]) -> set[str]:
     return set(re.findall(r"\w+", " ".join(texts)))
+
+
+def assigned_by(source: str) -> Set[str]:
+    """The notebook's names that a cell's text assigns."""
+    first = source.lstrip().partition("\n")[0]
+    return _words(_FLAGS.findall(first)) if first.startswith("%%") else _read(source).assigned
 
 
 def set_by(source: str) -> set[str]:

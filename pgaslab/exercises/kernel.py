@@ -46,6 +46,8 @@ class Outcome:
     died: bool = False
     #: What the cell did to a working lab: "crashed", "stuck", "busy", "stopped" or "restarted".
     lab: str | None = None
+    #: The number of PEs, if the cell has started a lab.
+    started: int = 0
 
 
 class Kernel:
@@ -65,7 +67,9 @@ class Kernel:
             reply = self._execute(request, None, _START_SECONDS, probe)
             outcome.died = probe.died
             if shown := reply.get("user_expressions", {}).get("lab", {}).get("data"):
-                outcome.lab = self._change_to(*ast.literal_eval(shown["text/plain"]))
+                state, pids = ast.literal_eval(shown["text/plain"])
+                outcome.started = len(pids) if pids != self._lab[1] else 0
+                outcome.lab = self._change_to(state, pids)
         return outcome
 
     def _change_to(self, state: str, pids: list[int]) -> str | None:

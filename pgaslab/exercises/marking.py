@@ -19,6 +19,7 @@ from pgaslab.exercises.notebooks import Notebook, checks_of, parse
 from pgaslab.exercises.rerun import summary
 from pgaslab.exercises.verdict import Verdict
 from pgaslab.markup import shortened
+from pgaslab.units import counted
 
 #: Of a reason in the table. A page of feedback has the whole.
 _LONGEST_NOTE = 300
@@ -106,6 +107,8 @@ class _Marking:
             steps = self._script.mended(self._harms.keys(), self._errors.keys())
         results = [self._result(each) for each in exercises]
         notes = dict.fromkeys(filter(None, [*self._harms.values(), self._out_of_time]))
+        if not all(each.right for each in results):
+            notes |= self._script.ignored
         return Marks(results, [n for n in notes if not any(n in each.words for each in results)])
 
     def _is_right(self, exercise: Exercise) -> bool:
@@ -119,6 +122,8 @@ class _Marking:
         answers = {step for each in self._script.exercises for step in each.answers}
         just_judged: set[Step] = set()
         is_spoilt = False
+        # The step that started the lab, and its number of PEs.
+        founder, pes = Step(""), 0
         with kernel.started(terms.files) as running:
             for step in steps:
                 exercise = due.get(step)
@@ -128,7 +133,7 @@ class _Marking:
                 # A check has its own limit for an answer that hangs, and a hint to go with it.
                 allowed = terms.cell_seconds + (exercise.check.timeout if exercise else 0)
                 # With no id, a cell that fails withdraws the names that it was meant to set.
-                cell_id = None if step in answers else str(step.number)
+                cell_id = None if step in answers or not step.number else str(step.number)
                 began = time.monotonic()
                 outcome = running.run(step.source, min(allowed, left), cell_id)
                 took = time.monotonic() - began
@@ -136,7 +141,12 @@ class _Marking:
                     hangs_forgiven -= 1
                 else:
                     left -= took
-                if exercise and (verdict := outcome.verdict):
+                if outcome.started:
+                    founder, pes = step, outcome.started
+                if exercise and founder.own and exercise.pes not in (None, pes):
+                    lab = f"a lab of {counted(pes, 'PE')}, where the exercise has {exercise.pes}"
+                    self._harms[founder] = f"{_name(founder)} started {lab}"
+                elif exercise and (verdict := outcome.verdict):
                     # A hint on the starting cell that stood in for an answer would mislead.
                     is_theirs = left_out.isdisjoint(exercise.answers)
                     if is_theirs or verdict.outcome == "right":

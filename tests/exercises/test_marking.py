@@ -119,6 +119,44 @@ def test_each_lost_point_has_its_reason(kernels, mark, cells, points, notes):
     assert got == points and said.startswith(notes) and bool(said) == bool(notes)
 
 
+BY_DATA = "%%exercise Sort\nassert ordered == sorted(data), 'Not in order.'"
+MORE = "data = [5, 4]"
+
+
+@pytest.mark.parametrize(
+    ("cells", "points", "note"),
+    [
+        (["data = [1, 2, 3]", W1], 0, "cell 1 is given, so it ran as it was handed out"),
+        ([f"{GIVEN}\ndata.sort()", W1], 0, "cell 1 is given"),
+        ([GIVEN, "data = [1]", W1], 0, "cell 2 changes `data`, which is given"),
+        ([GIVEN, f"data = [1]\n{W1}"], 0, "cell 2 changes `data`"),
+        ([f"data = [1]\n{W1}"], 0, "cell 1 changes `data`"),
+        ([MORE, R1], 1, ""),
+        ([GIVEN, MORE, R1], 1, ""),
+        ([GIVEN, "data = set(data)", "ordered = sorted(data | data)"], 1, ""),
+        ([f"import heapq\n{MORE}\nk = len(data)", "ordered = heapq.nsmallest(k, data)"], 1, ""),
+        ([f"{GIVEN}\n{R1}", S1], 1, ""),
+    ],
+)
+def test_a_changed_input_neither_earns_nor_costs_points(kernels, mark, cells, points, note):
+    got, said = mark([*cells, BY_DATA], [*MASTER[:3], BY_DATA])
+    assert got == [points] and note in said and bool(said) == bool(note)
+
+
+def test_a_given_cell_between_the_answer_and_its_check_runs_as_given(kernels, mark):
+    start, solution, call = "def f(x): ...", "def f(x): return sorted(x)", "ordered = f(data)"
+    master = [GIVEN, (start, "exercise"), (solution, "solution"), call, C1]
+    assert mark([GIVEN, start, "ordered = [1, 2, 3]", C1], master)[0] == [0]
+    assert mark([GIVEN, solution, C1], master)[0] == [1]
+
+
+def test_an_answer_may_change_what_the_solution_changes(kernels, mark):
+    both = "data = sorted(data)\nordered = True"
+    check = "%%exercise Sort\nassert ordered and data == [1, 2, 3]"
+    master = [GIVEN, (S1, "exercise"), (both, "solution"), check]
+    assert mark([GIVEN, both, check], master) == ([1], "")
+
+
 def test_a_plain_wrong_answer_runs_once(kernels, mark):
     mark([GIVEN, W1, C1, "print", TEXT, W2, C2])
     assert len(kernels) == 1
@@ -185,6 +223,33 @@ SECOND = "%%spmd --out second\nbase + me"
 def test_an_earlier_answer_cannot_spoil_a_later_one(mark, answer, reason):
     points, notes = mark([*ON_PES[:2], answer, ON_PES[3], SECOND, *ON_PES[5:]], ON_PES)
     assert points == [0, 1] and notes.startswith(f"First: {reason}")
+
+
+EVERY_PE = [
+    "ten = 10",
+    "%pgas start -n 2",
+    ("%%spmd --out run\n0", "exercise"),
+    "%%exercise Own\nassert run.values == list(range(lab.n)) and ten, 'No.'",
+]
+WRONG = "%%spmd --out run\n0 * me"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("cells", "points", "notes"),
+    [
+        (
+            ["%pgas start -n 1", WRONG],
+            0,
+            "Own: No; cell 1 is given, so it ran as it was handed out",
+        ),
+        (["%pgas start -n 1", "%%spmd\n0 + me"], 1, ""),
+        ([*EVERY_PE[:2], "%pgas restart -n 1", WRONG], 0, "Own: No; cell 3 started a lab of 1 PE"),
+    ],
+)
+def test_the_lab_and_the_results_name_are_the_instructors(mark, cells, points, notes):
+    got, said = mark([*cells, EVERY_PE[-1]], EVERY_PE)
+    assert got == [points] and said.startswith(notes) and bool(said) == bool(notes)
 
 
 @pytest.mark.slow
