@@ -8,11 +8,12 @@ import re
 import shlex
 import warnings
 from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import dataclass, field
+from contextlib import chdir, suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NoReturn
 
+from pgaslab.c import building
 from pgaslab.engine.cells import ScriptCell
 from pgaslab.engine.payloads import register_source
 from pgaslab.exercises.notebooks import Cell, parse, tags
@@ -29,6 +30,9 @@ _REFUSED = {
     "--scatter": "takes the notebook's data. Save it, and have each PE read its piece",
     "--vary": "makes an experiment. Call pgaslab.experiment from a script",
 }
+#: Those that take another program's words, up to the next of the magic's own long flags.
+_FOR_C = ("--cflags", "--args")
+_KNOWN = ("--lang", "--push", *_FOR_C, *_FOR_THE_NOTEBOOK, *_FOR_THE_WHOLE_RUN, *_REFUSED)
 _READ_ONLY = "n|pids|placement|status|last_run|get|pull|gather|bandwidth|pairs|roofline"
 _REACHES_THE_PES = re.compile(
     r"%(shmem_put|shmem_atomic|cd|run)\b|%(set_)?env +\w+[ =]+\S|\bset_current\(|\bchdir\("
@@ -54,7 +58,7 @@ class Batch:
 
 
 def read(path: str, args: argparse.Namespace) -> Batch:
-    """Raise a ValueError that lists every obstacle, or a SyntaxError with its cell and line."""
+    """Raise a ValueError that lists every obstacle, or else a SyntaxError or CompileError."""
     try:
         cells = parse(Path(path).read_bytes())["cells"]
     except (OSError, ValueError) as error:
@@ -87,6 +91,7 @@ def read(path: str, args: argparse.Namespace) -> Batch:
             f"{path!r} would not run as it does in a lab.\n{listed}\n"
             f"Cells count from 1, those of text included. `--skip {numbers}` leaves them out."
         )
+    reader.compile()
     reader.batch.left_behind = len(code) - len(parallel)
     return reader.batch
 
@@ -112,6 +117,8 @@ class _Reader:
         #: The notebook's names for its lab, and those that one of its functions may set.
         self._labs: set[str] = set()
         self._globals: set[str] = set()
+        #: The language and the compiler's flags of each cell in C, by its place in the batch.
+        self._in_c: dict[int, tuple[str, list[str]]] = {}
 
     def take(self, number: int, cell: Cell) -> None:
         """Add a `%%spmd` cell to the batch."""
@@ -121,12 +128,18 @@ class _Reader:
         if "raises-exception" in tags(cell):
             _refuse("is tagged raises-exception, and a failure ends a job. If it works, untag it")
         flags = _flags(line.removeprefix("%%spmd"))
-        if (language := flags.pop("--lang", "python").lower()) != "python":
-            _refuse(f"is {language.upper()}. Save it as a file, and give that to pgaslab run")
+        language = flags.get("--lang", "python").lower()
+        if language not in ("python", "c", "c++"):
+            _refuse(f"--lang takes python, c or c++, not {language!r}")
         for flag in (flag for flag in flags if flag in _REFUSED):
             _refuse(f"{flag} {_REFUSED[flag]}")
-        for flag in flags.keys() - {"-n", "--push", *_FOR_THE_NOTEBOOK, *_FOR_THE_WHOLE_RUN}:
+        for flag in flags.keys() - {"-n", *_KNOWN}:
             _refuse(f"pgaslab run cannot honour {flag!r}")
+        for flag in (flag for flag in _FOR_C if flag in flags):
+            if language == "python":
+                _refuse(f"{flag} is for a C cell. Add --lang c")
+            if re.search(r"[${]", flags[flag]):
+                _refuse(f"{flag} has a $ or a {{, which IPython fills in. Write the value there")
         for flag in (flag for flag in _FOR_THE_WHOLE_RUN if flag in flags):
             given = getattr(self._args, flag[2:])
             other_seed = flag == "--shake" and flags[flag] not in ("", str(given))
@@ -138,7 +151,23 @@ class _Reader:
         pushed = {name: self._value(name) for name in re.findall(r"\w+", flags.get("--push", ""))}
         file, text = f"<cell {number}>", "\n" + body
         register_source(file, text)
-        self.batch.cells.append(ScriptCell(file, text, pushed, _is_quiet(text, file)))
+        cflags, args = (_split(flags.get(flag, "")) for flag in _FOR_C)
+        if language != "python":
+            self._in_c[len(self.batch.cells)] = language, cflags
+        quiet = language != "python" or _is_quiet(text, file)
+        self.batch.cells.append(ScriptCell(file, text, pushed, quiet, args=tuple(args)))
+
+    def compile(self) -> None:
+        """Build the cells in C, which find their headers and sources beside the notebook."""
+        for place, (language, cflags) in self._in_c.items():
+            cell = self.batch.cells[place]
+            with chdir(self._folder):
+                binary = building.from_text(
+                    cell.file, cell.text, language, cflags, self._args.check
+                )
+            if cell.args and not binary.has_main:
+                raise ValueError(f"{cell.file.strip('<>')} has --args, but no main to take them")
+            self.batch.cells[place] = replace(cell, binary=binary)
 
     def pass_over(self, source: str) -> None:
         """Make sure that the PEs do not miss one of the notebook's own cells."""
@@ -234,20 +263,27 @@ def _constants_in(statement: ast.stmt) -> Iterator[tuple[str, ast.expr]]:
 
 def _flags(line: str) -> dict[str, str]:
     """Give each flag on a magic's line the words that follow it."""
-    try:
-        words = shlex.split(line, comments=True)
-    except ValueError as error:
-        _refuse(f"its magic has {str(error).lower()}")
+    words = _split(line, comments=True)
     flags: dict[str, str] = {}
     flag = ""
-    for word in words:
-        value = word
+    while words:
+        value = word = words.pop(0)
         if found := re.fullmatch(r"(-n|--[\w-]+)=?(.*)", word):
             flag, value = found.groups()
         if not flag:
             _refuse(f"its magic has the unknown word {word!r}")
+        if word in _FOR_C:
+            count = [*(each.partition("=")[0] in _KNOWN for each in words), True].index(True)
+            value, words = words[0] if count == 1 else shlex.join(words[:count]), words[count:]
         flags[flag] = f"{flags.get(flag, '')} {value}".strip()
     return flags
+
+
+def _split(text: str, comments: bool = False) -> list[str]:
+    try:
+        return shlex.split(text, comments)
+    except ValueError as error:
+        _refuse(f"its magic has {str(error).lower()}")
 
 
 def _is_quiet(text: str, file: str) -> bool:

@@ -5,24 +5,32 @@ from __future__ import annotations
 import ast
 import builtins
 import os
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from pgaslab import core, runtime
+from pgaslab.c import programs
+from pgaslab.c.binary import Binary
 from pgaslab.records import Op
 from pgaslab.shmem._teams import contexts
 
 
 @dataclass(frozen=True)
 class ScriptCell:
-    """`text` has a blank line for the magic's. With `quiet`, its last value is not shown."""
+    """`text` has a blank line for the magic's. With `quiet`, its last value is not shown.
+
+    A cell in C has a `binary`, and `args` for its `main`.
+    """
 
     file: str
     text: str
     pushed: Mapping[str, Any]
     quiet: bool
+    binary: Binary | None = None
+    args: tuple[str, ...] = ()
 
 
 def run_cells(cells: Sequence[ScriptCell], folder: str, observed: bool = False) -> None:
@@ -44,8 +52,28 @@ def run_cells(cells: Sequence[ScriptCell], folder: str, observed: bool = False) 
         if number:
             _end(cells[number - 1], observed)
         namespace.names.update(cell.pushed)
-        _run(cell, namespace.names, build)
+        try:
+            if cell.binary:
+                run_c(cell.binary, cell.file, cell.args, namespace.names)
+            else:
+                _run(cell, namespace.names, build)
+        except runtime.GlobalExit as leaving:
+            if not leaving.code and cell is not cells[-1]:
+                # A lab would go on, and a status of 0 does not tell.
+                where = cell.file.strip("<>")
+                print(f"global_exit in {where} ends the job: no later cell runs.", file=sys.stderr)
+            raise
         namespace.end_run()
+
+
+def run_c(binary: Binary, file: str, args: Sequence[str], names: dict[str, Any]) -> None:
+    """Run a C cell's `main`, or if it has none add its functions to `names`."""
+    if binary.has_main:
+        programs.run(binary, (file.strip("<>"), *args))
+    else:
+        from pgaslab.c import kernels
+
+        names.update(kernels.load(binary))
 
 
 def _end(cell: ScriptCell, observed: bool) -> None:

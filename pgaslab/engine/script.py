@@ -17,6 +17,7 @@ import threading
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from multiprocessing.connection import Connection
+from traceback import walk_tb
 from types import CodeType, ModuleType
 from typing import Any, NoReturn
 
@@ -131,7 +132,7 @@ def _carry_out(launcher: Connection) -> int:
         ending = Ending()
     except BaseException as error:
         ending = _ending(error)
-        if program.binary and ending.status:
+        if ending.status and _came_from_c(error):
             ending = _ending_in_c(error, ending)
     launcher.send(ending)
     # After a failure the threads and exit handlers are still to come. Closing says that they are
@@ -157,6 +158,10 @@ def _ending(error: BaseException) -> Ending:
         # A shell sees only the low byte, and a failure must not read as success.
         status = error.code % 256 or 1 if error.code else 0
     return Ending(status, format_user_traceback(error), isinstance(error, runtime.GlobalExit))
+
+
+def _came_from_c(error: BaseException) -> bool:
+    return any(frame.f_code is programs.run.__code__ for frame, _ in walk_tb(error.__traceback__))
 
 
 def _ending_in_c(error: BaseException, ending: Ending) -> Ending:

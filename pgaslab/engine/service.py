@@ -15,7 +15,6 @@ from functools import partial
 from typing import Any
 
 from pgaslab import core, runtime, shmem, upc
-from pgaslab.c import kernels, programs
 from pgaslab.engine import cells, edits, inputs, lookup, values
 from pgaslab.engine.console import Console
 from pgaslab.engine.context import Follower
@@ -209,10 +208,7 @@ class Service:
 
     def _run_c(self, cell: CCell) -> None:
         register_source(cell.file, cell.text)
-        if cell.binary.has_main:
-            programs.run(cell.binary, cell.argv)
-        else:
-            self.names.update(kernels.load(cell.binary))
+        cells.run_c(cell.binary, cell.file, cell.args, self.names)
 
     def _parse(self, text: str, file: str) -> ast.Module:
         """Parse Python, or failing that IPython, so that `%time` and `!ls` work on a PE."""

@@ -99,13 +99,87 @@ def test_under_mpiexec_the_ranks_are_one_job(shell):
     assert done.returncode and "the launcher has started 2 PEs" in done.stderr
 
 
+PROGRAM = """#include <shmem.h>
+#include <stdio.h>
+#include "ten.h"
+long inbox = -1;
+int main(int argc, char **argv) {
+    shmem_init();
+    int me = shmem_my_pe();
+    shmem_long_p(&inbox, TEN * me + PLUS, 1 - me);
+    WAIT;
+    printf("%d got %ld, %d %s\\n", me, inbox, argc, argv[argc - 1]);
+    shmem_finalize();
+    return me * STATUS;
+}"""
+KERNEL = """%%spmd --lang c
+#include <shmem.h>
+void pass_on(double *to, double value) {
+    shmem_double_p(to, value, 1 - shmem_my_pe());
+}"""
+
+
+def in_c(folder, wait="shmem_barrier_all()", status=0):
+    line = f"%%spmd --lang c --cflags -DWAIT={wait} --std=c11 -DSTATUS={status}"
+    cells = [
+        "%%spmd -n 2\nx = shmem.zeros(1)",
+        f"{line} -DPLUS=1 --args -n 'two words' --out run\n{PROGRAM}",
+        KERNEL,
+        f"{line} -DPLUS=2 --args 'two words'\n{PROGRAM}",
+        "%%spmd\npass_on(x, me + 0.5)",
+        "%%spmd\nfloat(x[0])",
+    ]
+    (write(folder / "work/c.ipynb", cells).parent / "ten.h").write_text("#define TEN 10")
+    return "work/c.ipynb"
+
+
+@pytest.mark.slow
+@pytest.mark.linux
+@pytest.mark.parametrize("how", ["alone", "checked", "mpiexec"])
+def test_cells_in_c_run_among_the_others(shell, how):
+    path = in_c(shell.folder)
+    if how == "mpiexec":
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        job = local_mpiexec([0, 0], "-m", "pgaslab", "run", path, cwd=shell.folder, **pipes)
+        done = shell.finish(job)
+    else:
+        flags = ("--check", "--shake", 1, "--trace", "c.pgas") if how == "checked" else ()
+        done = shell.call("run", *flags, path)
+    assert done.returncode == 0, done.stderr
+    assert sorted(done.stdout.splitlines()) == [
+        *("0 got 11, 3 two words", "0 got 12, 3 words", "1 got 1, 3 two words", "1 got 2, 3 words"),
+        *("[PE 0] 1.5", "[PE 1] 0.5"),
+    ]
+    if how == "checked":
+        puts = pgaslab.load(shell.folder / "c.pgas").events.query("pe == 0 and peer == 1")
+        places = list(zip(puts.file, puts.line, strict=True))
+        assert places == [("<cell 2>", 9), ("<cell 4>", 9), ("<cell 3>", 4)]
+
+
+@pytest.mark.slow
+@pytest.mark.linux
+@pytest.mark.parametrize(
+    ("change", "flags", "status", "words"),
+    [
+        ({"status": 3}, (), 3, "main returned 3"),
+        ({"wait": "oops"}, (), 1, "CompileError"),
+        ({"wait": ""}, ("--check",), 1, "cell 2, line 9"),
+        ({"wait": "shmem_global_exit(0)"}, (), 0, "global_exit in cell 2 ends the job"),
+    ],
+)
+def test_a_cell_in_c_says_how_it_ended(shell, change, flags, status, words):
+    done = shell.call("run", *flags, in_c(shell.folder, **change))
+    assert done.returncode == status and words in done.stderr and "pgaslab/" not in done.stderr
+
+
 @pytest.mark.parametrize(
     ("cells", "cause"),
     [
         (["%%spmd --share A\n1"], "--share takes the notebook's array"),
         (["%%spmd --scatter x\n1"], "--scatter takes"),
         (["%%spmd --vary n=1,2\n1"], "--vary makes an experiment"),
-        (["%%spmd --lang c\nint main() {}"], "is C"),
+        (["%%spmd --lang c --args {n}\nint main() {}"], "which IPython fills in"),
+        (["%%spmd --args 3\n1"], "--args is for a C cell"),
         (["%%spmd --check\n1"], "asks for --check"),
         (["%%spmd --shake 0\n1"], "asks for --shake 0"),
         (["%%spmd --timeout=3\n1"], "asks for --timeout 3"),
@@ -152,8 +226,7 @@ def test_what_only_looks_at_the_pes_is_left_behind(tmp_path):
 
 
 def test_the_flags_that_a_job_accepts_are_the_magics():
-    known = {*notebook._FOR_THE_NOTEBOOK, *notebook._FOR_THE_WHOLE_RUN, *notebook._REFUSED}
-    assert known <= PARSER.flags.keys()
+    assert set(notebook._KNOWN) <= PARSER.flags.keys()
 
 
 @pytest.mark.slow
