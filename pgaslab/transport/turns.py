@@ -18,6 +18,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from enum import IntEnum
 from functools import lru_cache
+from itertools import takewhile
 from types import CodeType, FrameType
 from typing import Any
 
@@ -37,6 +38,8 @@ _SPEEDS = (1, 1, 1 / 8)
 #: a way that nothing here can see, such as a spin on a plain load in machine code.
 _LONGEST_TURN = 3.0
 _LOOK_SECONDS = 0.25
+#: The sites of `while` loops that sleep lie below this.
+_SLEEPING = -(2**32)
 
 
 class Claim(IntEnum):
@@ -81,10 +84,20 @@ class Turns:
     def offer(self, site: int) -> None:
         """Perhaps let other PEs go first, at a step of the line `site`: below 0 for a `while`."""
         steps = self._steps[site] = self._steps[site] + 1
+        if site < _SLEEPING and steps > _EAGER_STEPS:
+            self._back_off(steps - _EAGER_STEPS)
+            return
         rarest = _RAREST_DRAW_IN_LOOP if site < 0 else _RAREST_DRAW
         if self._rng.random() * min(steps / _EAGER_STEPS, rarest) < 1:
             self._pass_on()
             self.await_own()
+
+    def _back_off(self, ticks: int) -> None:
+        """Sit out some ticks. Everybody waits for a sleep, so a poll must not follow each step."""
+        self._idle_at[self._me], self._claims[self._me] = self.ticks + ticks, Claim.LINGERING
+        self._pass_on()
+        self.await_own()
+        self._idle_at[self._me] = 0
 
     def idle(self, claim: Claim) -> bool:
         """Give the turn up until something has happened. Tell whether a standstill came instead."""
@@ -167,12 +180,12 @@ def follow_loops(step: Callable[[int], None]) -> Callable[[], None]:
 
     def on_call(frame: FrameType, event: str, argument: object) -> Any:
         code = frame.f_code
-        return on_line if _while_lines(code, code.co_filename) else None
+        return on_line if _while_sites(code, code.co_filename) else None
 
     def on_line(frame: FrameType, event: str, argument: object) -> Any:
         code = frame.f_code
-        if event == "line" and frame.f_lineno in _while_lines(code, code.co_filename):
-            step(-frame.f_lineno)
+        if event == "line" and (site := _while_sites(code, code.co_filename).get(frame.f_lineno)):
+            step(site)
         return on_line
 
     # A debugger's or a coverage tool's function is left in place.
@@ -182,12 +195,21 @@ def follow_loops(step: Callable[[int], None]) -> Callable[[], None]:
 
 
 @lru_cache(4096)
-def _while_lines(code: CodeType, file: str) -> frozenset[int]:
-    """`file` is given since code objects that differ only in that are equal."""
+def _while_sites(code: CodeType, file: str) -> dict[int, int]:
+    """By line. `file` is given since code objects that differ only in that are equal."""
     # `jit` evaluates pieces of a loop's line when it compiles, which only a first call does.
     if not is_users(file) or not any("BACKWARD" in op.opname for op in dis.get_instructions(code)):
-        return frozenset()
+        return {}
     lines = {line for *_, line in code.co_lines() if line}
-    return frozenset(
-        line for line in lines if linecache.getline(file, line).lstrip()[:6] in ("while ", "while(")
-    )
+    return {
+        line: -line + (_SLEEPING if _sleeps(file, line) else 0)
+        for line in lines
+        if linecache.getline(file, line).lstrip()[:6] in ("while ", "while(")
+    }
+
+
+def _sleeps(file: str, line: int) -> bool:
+    head, *rest = linecache.getlines(file)[line - 1 :]
+    indent = len(head) - len(head.lstrip())
+    body = takewhile(lambda text: not text[: indent + 1].strip(), rest)
+    return any("sleep(" in text for text in (head, *body))

@@ -93,6 +93,23 @@ def test_any_way_of_waiting_ends(labs, capsys, wait, stops_turns):
 
 
 @pytest.mark.slow
+def test_a_poll_that_sleeps_does_not_follow_every_step_of_the_work(labs):
+    code = """
+    import time
+    flag, passes = shmem.zeros(1, "i8"), 0
+    while me == 0 and passes < 20_000:
+        passes += 1
+    shmem.atomic_set(flag, 1, 1 - me)
+    while not flag[0]:
+        passes += 1
+        time.sleep(0)
+    passes
+    """
+    first, again = outcomes(labs(2), code, [1, 1])
+    assert first == again and first[1] < 1000
+
+
+@pytest.mark.slow
 def test_a_compiled_spin_takes_turns_and_its_deadlock_is_proved(labs, capsys):
     code = """
     @jit
