@@ -79,11 +79,45 @@ def edit(cell: ast.Module, inputs: Iterable[tuple[str, str]], then: str) -> None
 
 def _assign(cell: ast.Module, name: str, value: str) -> None:
     """Assign just after the first statement that does so, or else before all."""
-    at = next((k for k, each in enumerate(cell.body, 1) if name in _bound_by(each)), 0)
+    if _assign_within(cell.body, name, value):
+        return
+    functions = [each for each in cell.body if isinstance(each, ast.FunctionDef)]
+    # An answer may have moved the whole starting cell into a function.
+    for function in functions:
+        is_given = any(isinstance(s, ast.Assign) and name in _bound_by(s) for s in function.body)
+        is_global = any(isinstance(s, ast.Global) and name in s.names for s in function.body)
+        elsewhere = any(_reads(each, name) for each in cell.body if each is not function)
+        if is_given and (is_global or not elsewhere) and name not in _parameters(function):
+            _assign_within(function.body, name, value)
+            break
     [assignment] = _parsed(f"{name} = ({value})")
-    if cell.body:
-        _placed(assignment, cell.body[max(at - 1, 0)])
-    cell.body.insert(at, assignment)
+    cell.body.insert(0, _placed(assignment, cell.body[0]) if cell.body else assignment)
+
+
+def _assign_within(block: list[ast.stmt], name: str, value: str) -> bool:
+    """Tell whether a statement of `block` assigns the name."""
+    for at, statement in enumerate(block, 1):
+        if name not in _bound_by(statement):
+            continue
+        # After a block that goes on to use the name, the input would come too late.
+        if isinstance(statement, ast.If | ast.With | ast.Try) and _reads(statement, name):
+            parts = statement.body, getattr(statement, "orelse", [])
+            done = [_assign_within(part, name, value) for part in parts]
+            # The PEs that take another branch need it too.
+            if done[0] and (done[1] or not isinstance(statement, ast.If)):
+                return True
+        block.insert(at, _placed(_parsed(f"{name} = ({value})")[0], statement))
+        return True
+    return False
+
+
+def _reads(node: ast.AST, name: str) -> bool:
+    names = (each for each in ast.walk(node) if isinstance(each, ast.Name))
+    return any(each.id == name and isinstance(each.ctx, ast.Load) for each in names)
+
+
+def _parameters(function: ast.FunctionDef) -> set[str]:
+    return {each.arg for each in ast.walk(function.args) if isinstance(each, ast.arg)}
 
 
 def _bound_by(node: ast.AST) -> Iterator[str]:
