@@ -11,10 +11,11 @@ from itertools import pairwise
 from pgaslab.exercises import given, scope
 from pgaslab.exercises.alignment import align, title_in
 from pgaslab.exercises.checks import Check
-from pgaslab.exercises.history import assigned_by, set_by
+from pgaslab.exercises.history import assigned_by, assigned_on_pes, set_by
 from pgaslab.exercises.notebooks import Cell, Notebook, check_in, tags
 
 _OURS = ("np", "lab", "rerun", "pgaslab", "me", "npes", "shmem", "upc", "jit")
+_SAVE, _PUT_BACK = "_given_{0} = {0}", "{0} = _given_{0}"
 
 
 @dataclass(frozen=True)
@@ -89,7 +90,22 @@ class Script:
         The instructor's other cells come back too, where they were deleted or have `failed`.
         """
         steps = (s for each in self._stretches for s in self._walk(each, True, harmful, failed))
-        return list(self._with_inputs((s for s in steps if s not in harmful), at_once=True))
+        harmless = self._with_names_on_pes(step for step in steps if step not in harmful)
+        return list(self._with_inputs(harmless, at_once=True))
+
+    def _with_names_on_pes(self, steps: Iterable[Step]) -> Iterator[Step]:
+        """Put back the PEs' given names after a cell that takes them over, and is no answer."""
+        answers = {step for each in self.exercises for step in (*each.answers, *each.strays)}
+        inputs: set[str] = set()
+        for step in steps:
+            names = assigned_on_pes(step.source) - self._open
+            if not step.own:
+                inputs |= names
+            elif step not in answers and (changed := sorted(names & inputs)):
+                saved, back = ("\n".join(map(f.format, changed)) for f in (_SAVE, _PUT_BACK))
+                yield from (Step(f"%%spmd\n{saved}"), step, Step(f"%%spmd\n{back}"))
+                continue
+            yield step
 
     def _with_inputs(self, steps: Iterable[Step], at_once: bool) -> Iterator[Step]:
         """Put back the given names that the student's cells take over: for a check, or at once."""
@@ -100,7 +116,7 @@ class Script:
                 check = next(each.check for each in self.exercises if each.step == step)
                 for name in sorted(taken.keys() & scope.free_names(check.body)):
                     self.ignored[f"cell {taken.pop(name)} changes `{name}`, which is given"] = None
-                    yield Step(f"{name} = _given_{name}")
+                    yield Step(_PUT_BACK.format(name))
             names = assigned_by(step.source) - self._open
             if not step.own or step.source.strip() in self._given:
                 inputs |= names
@@ -108,10 +124,10 @@ class Script:
                 yield step
                 continue
             changed = sorted(names & inputs - taken.keys())
-            yield from (Step(f"_given_{name} = {name}") for name in changed)
+            yield from (Step(_SAVE.format(name)) for name in changed)
             yield step
             if at_once:
-                yield from (Step(f"{name} = _given_{name}") for name in changed)
+                yield from (Step(_PUT_BACK.format(name)) for name in changed)
             else:
                 taken |= dict.fromkeys(changed, step.number)
 

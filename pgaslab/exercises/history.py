@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 FAILED = "Your cell ended in an error. Mend that first."
 CHANGED = "`{}` is left over from a cell that has since changed. Run the cell that sets it."
+_FLAG_LOST = "`{}` is left over from an earlier run. Put `{}` back on your cell's first line."
 
 _FLAGS = re.compile(r"--(?:out|pull|gather)[ =]+(\w+(?:, *\w+)*)")
 _STAR_IMPORTS = re.compile(r"\bfrom +([\w.]+) +import *\*")
@@ -41,7 +42,7 @@ class _Names:
         for name, (setter, old_source) in self.setters.items():
             if cell is not None and setter == cell:
                 if failed or (source != old_source and name not in text.perhaps):
-                    self.stale[name] = FAILED if failed else CHANGED.format(name)
+                    self.stale[name] = FAILED if failed else _changed(name, old_source, source)
                 elif self.stale.get(name) == FAILED or name in text.perhaps:
                     self.stale.pop(name, None)
         for name in were_set:
@@ -98,6 +99,14 @@ class History:
             names.note(cell, _Text(""), False, ())
 
 
+def _changed(name: str, old: str, new: str) -> str:
+    if old.lstrip().startswith("%%spmd") and new.lstrip().startswith("%%spmd"):
+        for flag in _FLAGS.finditer(old.lstrip().partition("\n")[0]):
+            if name in _words([flag[1]]):
+                return _FLAG_LOST.format(name, flag[0])
+    return CHANGED.format(name)
+
+
 def _read(source: str) -> _Text:
     modules = (sys.modules.get(name) for name in _STAR_IMPORTS.findall(source))
     starred = {name for module in modules for name in dir(module)}
@@ -120,6 +129,11 @@ def assigned_by(source: str) -> Set[str]:
     """The notebook's names that a cell's text assigns."""
     first = source.lstrip().partition("\n")[0]
     return _words(_FLAGS.findall(first)) if first.startswith("%%") else _read(source).assigned
+
+
+def assigned_on_pes(source: str) -> Set[str]:
+    first, _, rest = source.lstrip().partition("\n")
+    return _read(rest).assigned if first.startswith("%%spmd") and "--lang" not in first else set()
 
 
 def set_by(source: str) -> set[str]:

@@ -253,8 +253,11 @@ def test_the_lab_and_the_results_name_are_the_instructors(mark, cells, points, n
 
 
 @pytest.mark.slow
-def test_an_answer_below_the_labs_end_is_found(mark):
-    assert mark([*ON_PES, SECOND], ON_PES) == ([0, 1], "First: not answered. No")
+def test_an_answer_below_the_labs_end_is_found_and_has_the_given_names(mark):
+    assert mark([*ON_PES[:2], "%%spmd\nbase = 5", *ON_PES[2:], SECOND], ON_PES) == (
+        [0, 1],
+        "First: not answered. No",
+    )
 
 
 @pytest.mark.slow

@@ -81,7 +81,7 @@ def test_a_cell_is_judged_as_it_stands(kernel):
     again = "%%exercise Again\nfor run in rerun(sent, then='int(box[0]) if me == 0 else 0'): pass"
     for later, check, hint in [
         (ANSWER.format(7).replace("--out", "--ot"), CHECK, "ended in an error"),
-        (ANSWER.format(7).replace(" --out sent", ""), CHECK, "`sent` is left over"),
+        (ANSWER.format(7).replace(" --out sent", ""), CHECK, "Put `--out sent` back"),
         ("%%spmd\n1 / 0", by_name, "ended in an error"),
         ("%%spmd --out sent\npass", again, "name 'box' is not defined"),
     ]:
