@@ -41,7 +41,7 @@ class Binary:
     destructors: range
     needed: tuple[str, ...]
     #: The same functions, built to report their loads and stores.
-    twin: Binary | None = None
+    instrumented: Binary | None = None
 
     @property
     def self_contained(self) -> bool:

@@ -130,11 +130,13 @@ def _build(
         warnings = shop.said
         thunks = shop.compile_ours(signatures.thunks(info.functions.values()))
         built = link([*inputs, thunks])
-        # A twin would have variables of its own, and not the values that earlier calls have left.
+        # A second build would have variables of its own, without what earlier calls have left.
         if not observed and not any(each.name and each.writable for each in info.variables):
             command.flags.append("-w")
             # Without it the functions still work, and a checked run says what it could not see.
             with suppress(CompileError):
-                built = replace(built, twin=link([*shop.compile_all(command, True), thunks]))
+                built = replace(
+                    built, instrumented=link([*shop.compile_all(command, True), thunks])
+                )
     sys.stderr.write(warnings)
     return built

@@ -1,7 +1,7 @@
 """`pgaslab cc`, which stands in for `oshcc`, and reading back the programs that it links.
 
-Each object file carries in a section its twin, which is compiled to report its loads and stores.
-The linker joins those sections, and the twins are linked in their turn. So `pgaslab run --check`
+Each object file carries in a section an instrumented copy, which reports its loads and stores.
+The linker joins those sections, and the copies are linked in their turn. So `pgaslab run --check`
 needs no second build.
 """
 
@@ -22,11 +22,12 @@ from pgaslab.c.words import Command, Source
 from pgaslab.errors import CompileError
 from pgaslab.version import VERSION
 
-_TWINS, _LINKED_TWIN, _MARK = ".pgaslab.twins", ".pgaslab.twin", ".pgaslab.version"
-#: Before each twin: its length, and whether it is C++.
+_OBJECTS, _LINKED = ".pgaslab.instrumented.o", ".pgaslab.instrumented.so"
+_MARK = ".pgaslab.version"
+#: Before each instrumented object: its length, and whether it is C++.
 _HEAD = struct.Struct("Q?")
 _NO_OBJECTS = {"-E", "-S", "-M", "-MM", "-fsyntax-only", "-###"}
-#: The twin's compilation must not write over what the first one has written besides its object.
+#: The second compilation must not write over what the first one has written besides its object.
 _SIDE_FILES = re.compile(r"-M|-Wp,-M|-save-temps|--coverage")
 
 
@@ -85,10 +86,12 @@ def _compile_one(shop: Workshop, source: Source, flags: list[str], output: str) 
         kept = [
             word for each in words.options(flags) if not _SIDE_FILES.match(each[0]) for word in each
         ]
-        # Without a twin the program still runs, and a checked run says what it could not see.
+        # Without the copy the program still runs, and a checked run says what it could not see.
         with suppress(CompileError):
-            twin = Path(shop.compile(source, [*kept, "-w"], observed=True)).read_bytes()
-            _carry(shop, output, _TWINS, _HEAD.pack(len(twin), source.is_cxx) + twin)
+            instrumented = Path(shop.compile(source, [*kept, "-w"], observed=True)).read_bytes()
+            _carry(
+                shop, output, _OBJECTS, _HEAD.pack(len(instrumented), source.is_cxx) + instrumented
+            )
     return output
 
 
@@ -106,8 +109,8 @@ def _link(shop: Workshop, command: Command, cxx: bool) -> None:
         else each
         for each in command.inputs
     ]
-    twins = {each: _twins_in(each) for each in inputs if ".so" not in Path(each).suffixes}
-    cxx |= any(is_cxx for each in twins.values() for _, is_cxx in each)
+    copies = {each: _instrumented_in(each) for each in inputs if ".so" not in Path(each).suffixes}
+    cxx |= any(is_cxx for each in copies.values() for _, is_cxx in each)
     linker = compiler.find(cxx)
     if "-r" in flags or "-shared" in flags:
         ours = [] if "-r" in flags else linker.link_flags()
@@ -116,14 +119,16 @@ def _link(shop: Workshop, command: Command, cxx: bool) -> None:
     start = shop.start_file(_runnable())
     _shown(linker.link_words([*flags, start, *inputs], output, cxx))
     # The linker has chosen among the members of the archives.
-    linked = [shop.write("twin.o", twin) for twin, _ in _twins_in(output)]
-    rest = [each for each in inputs if not twins.get(each)]
+    linked = [
+        shop.write("instrumented.o", instrumented) for instrumented, _ in _instrumented_in(output)
+    ]
+    rest = [each for each in inputs if not copies.get(each)]
     with suppress(CompileError):
-        twin = shop.link([*flags, start, *linked, *rest], cxx)
-        _carry(shop, output, _LINKED_TWIN, Path(twin).read_bytes(), "--remove-section", _TWINS)
+        instrumented = shop.link([*flags, start, *linked, *rest], cxx)
+        _carry(shop, output, _LINKED, Path(instrumented).read_bytes(), "--remove-section", _OBJECTS)
 
 
-def _twins_in(path: str) -> list[tuple[bytes, bool]]:
+def _instrumented_in(path: str) -> list[tuple[bytes, bool]]:
     def each(data: bytes) -> Iterator[tuple[bytes, bool]]:
         at = 0
         while at < len(data):
@@ -132,7 +137,7 @@ def _twins_in(path: str) -> list[tuple[bytes, bool]]:
             yield data[at - length : at], is_cxx
 
     image = Path(path).read_bytes() if os.path.isfile(path) else b""
-    return list(each(binary.section(image, _TWINS) or b""))
+    return list(each(binary.section(image, _OBJECTS) or b""))
 
 
 def _runnable() -> str:
@@ -158,14 +163,14 @@ def read_program(path: str, observed: bool) -> Binary:
     image = Path(path).read_bytes()
     cure = 'Build it again with `pgaslab cc`, as in: make CC="pgaslab cc"'
     try:
-        mark, twin = (binary.section(image, name) for name in (_MARK, _LINKED_TWIN))
+        mark, instrumented = (binary.section(image, name) for name in (_MARK, _LINKED))
     except (ELFError, OverflowError, ValueError) as error:
         raise ValueError(f"{path!r} is damaged ({error}). {cure}") from None
     if mark is None:
         raise ValueError(f"{path!r} is no program that `pgaslab cc` has linked. {cure}")
     if (version := mark.rstrip(b"\0").decode(errors="replace")) != VERSION:
         raise ValueError(f"{path!r} was built for pgaslab {version}, not {VERSION}. {cure}")
-    if not (observed and twin):
+    if not (observed and instrumented):
         return binary.read(path, has_main=True)
     with workshop() as shop:
-        return binary.read(shop.write("twin.so", twin), has_main=True)
+        return binary.read(shop.write("instrumented.so", instrumented), has_main=True)

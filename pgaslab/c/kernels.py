@@ -37,7 +37,7 @@ def load(binary: Binary) -> dict[str, Kernel]:
 class _Library:
     def __init__(self, binary: Binary) -> None:
         self._plain = self._load(binary)
-        self._observed = self._load(binary.twin) if binary.twin else self._plain
+        self._observed = self._load(binary.instrumented) if binary.instrumented else self._plain
         process.library().pgaslab_buffer_streams()
 
     def _load(self, binary: Binary) -> Loaded:
