@@ -42,7 +42,6 @@ typedef struct {
           uint64_t signal, int sig_op, int pe);
     ENTRY(atomic, void *ctx, const void *dest, uint64_t operand, uint64_t condition, void *old,
           int pe);
-    ENTRY(order, void *ctx, const int *pes, size_t npes);
     ENTRY(signal_fetch, const void *sig_addr, int64_t *result);
     ENTRY(flags, void *ivars, size_t nelems, size_t *indices, const int *status, int cmp,
           const void *values, int64_t *result);
@@ -53,5 +52,9 @@ typedef struct {
     ENTRY(query, void *team, int pe, const void *other, int64_t *result);
     ENTRY(in_python, const int64_t *arguments, int count, int64_t *result);
     void (*leave)(const Routine *routine);
+    /* These two leave by themselves, so that a routine can jump to them. */
+    void (*put_word)(const Routine *routine, void *caller, void *dest, const void *source,
+                     size_t pe);
+    void (*order)(const Routine *routine, void *caller, void *ctx, const int *pes, size_t npes);
 } Entries;
 #undef ENTRY

@@ -74,6 +74,6 @@ def connect_c(size_t connect, behind):
     publish_handle(SHARED_HANDLE, SHARED)
     # In the order of `Entries`, where the C compiler checks their types.
     cdef Entries entries = ENTRIES(
-        quick_put, quick_get, c_strided, c_put_signal, quick_atomic, quick_order, c_signal_fetch,
-        c_flags, c_lock, quick_barrier, c_collective, c_query, c_in_python, leave_c)
+        c_put, quick_get, c_strided, c_put_signal, quick_atomic, c_signal_fetch, c_flags, c_lock,
+        quick_barrier, c_collective, c_query, c_in_python, leave_c, quick_put, quick_order)
     (<void (*)(Entries*) noexcept>connect)(&entries)

@@ -148,9 +148,10 @@ def definition(routine: Routine) -> str:
         result = ""
     cast = "(void *)(intptr_t)" if returns == "void *" else ""
     ending = "" if returns == "void" else f"return {cast}result;"
+    macro = "JUMP" if entry in ("put", "order") else "CALL"
     return (
         f"DEFINE({routine.name}) {routine.prototype()} {{\n    {result}\n"
-        f"    CALL({entry}, ({int(records['Op'][row.op])}, {detail}, {width}, {kind}), "
+        f"    {macro}({entry}, ({int(records['Op'][row.op])}, {detail}, {width}, {kind}), "
         f'"{routine.name}", {arguments});\n'
         f"    {'__builtin_unreachable();' if routine.name == 'shmem_global_exit' else ending}\n}}"
     )

@@ -15,9 +15,19 @@ cdef struct Span:
 
 cdef struct Quick:
     uint64_t heap_changes  # when the spans were found
-    Span spans[3][SPANS]
+    Span spans[SPANS][3]
 
 cdef Quick quick
+
+cdef extern from * nogil:
+    """
+    /* Hides which function this is, so that it is not inlined. */
+    static inline void *out_of_line(void *function) {
+        __asm__("" : "+r"(function));
+        return function;
+    }
+    """
+    void* out_of_line(void* function)
 
 
 cdef inline bint is_quick() noexcept nogil:
@@ -30,7 +40,7 @@ cdef inline bint reaches_quickly(void* ctx, int pe) noexcept nogil:
 
 
 cdef inline Span* span_for(int use, void* caller) noexcept nogil:
-    return &quick.spans[use][(<size_t>caller >> 2) % SPANS]
+    return &quick.spans[(<size_t>caller >> 2) % SPANS][use]
 
 
 cdef inline bint is_within(Span* span, const void* word) noexcept nogil:
@@ -58,13 +68,20 @@ cdef void learn_span(int use, void* caller, const void* word) noexcept nogil:
     span_for(use, caller)[0] = Span(low, high - low - 7 if high - low >= 8 else 0, offset)
 
 
-cdef int put_and_learn(const Routine* routine, void* caller, void* ctx, void* dest,
-                       const void* source, size_t nelems, int pe) except -1 nogil:
-    c_put(routine, caller, ctx, dest, source, nelems, pe)
-    if is_quick() and product(nelems, routine.width) == 8:
+cdef void put_and_learn(const Routine* routine, void* caller, void* dest, const void* source,
+                        size_t pe) noexcept nogil:
+    if (<TransferEntry>c_put)(routine, caller, <void*>WORLD_HANDLE, dest, source,
+                              8 // routine.width, <int>pe) < 0:
+        leave_c(routine)
+    if is_quick():
         learn_span(USE_WRITTEN, caller, dest)
         learn_span(USE_LOCAL, caller, source)
-    return 0
+
+
+cdef void order_or_leave(const Routine* routine, void* caller, void* ctx, const int* pes,
+                         size_t npes) noexcept nogil:
+    if (<OrderEntry>c_order)(routine, caller, ctx, pes, npes) < 0:
+        leave_c(routine)
 
 
 cdef int get_and_learn(const Routine* routine, void* caller, void* ctx, void* dest,
@@ -90,6 +107,8 @@ ctypedef int (*TransferEntry)(const Routine*, void*, void*, void*, const void*, 
 ctypedef int (*AtomicEntry)(const Routine*, void*, void*, const void*, uint64_t, uint64_t, void*,
                             int) noexcept nogil
 ctypedef int (*OrderEntry)(const Routine*, void*, void*, const int*, size_t) noexcept nogil
+ctypedef void (*PutJump)(const Routine*, void*, void*, const void*, size_t) noexcept nogil
+ctypedef void (*OrderJump)(const Routine*, void*, void*, const int*, size_t) noexcept nogil
 
 
 cdef inline bint is_one_word(const Routine* routine, size_t nelems) noexcept nogil:
@@ -102,15 +121,17 @@ cdef inline char* word_of(int pe, Span* span, const void* word) noexcept nogil:
     return job.window[pe] + span.offset + (<size_t>word - span.start)
 
 
-cdef int quick_put(const Routine* routine, void* caller, void* ctx, void* dest, const void* source,
-                   size_t nelems, int pe) noexcept nogil:
+# A quiet waits for every earlier store, a saved register's too. So this and `quick_order` call
+# nothing but by a last jump, and leave even the waking of a sleeper to the full entry.
+cdef void quick_put(const Routine* routine, void* caller, void* dest, const void* source,
+                    size_t pe) noexcept nogil:
     cdef Span* span = span_for(USE_WRITTEN, caller)
-    if rarely(not (is_one_word(routine, nelems) and reaches_quickly(ctx, pe) and is_within(span, dest)
-                   and is_within(span_for(USE_LOCAL, caller), source))):
-        return (<TransferEntry>put_and_learn)(routine, caller, ctx, dest, source, nelems, pe)
-    copy_small(word_of(pe, span, dest), <const char*>source, 8)
-    wake(&records_of(pe).futex)
-    return 0
+    if rarely(pe >= MAX_PES or not reaches_quickly(<void*>WORLD_HANDLE, pe)
+              or load_acquire(&records_of(pe).futex.has_sleepers)
+              or not is_within(span + USE_LOCAL, source) or not is_within(span, dest)):
+        (<PutJump>out_of_line(<void*>put_and_learn))(routine, caller, dest, source, pe)
+    else:
+        copy_small(word_of(pe, span, dest), <const char*>source, 8)
 
 
 cdef int quick_get(const Routine* routine, void* caller, void* ctx, void* dest, const void* source,
@@ -141,15 +162,14 @@ cdef int quick_atomic(const Routine* routine, void* caller, void* ctx, const voi
     return 0
 
 
-cdef int quick_order(const Routine* routine, void* caller, void* ctx, const int* pes,
-                     size_t npes) noexcept nogil:
+cdef void quick_order(const Routine* routine, void* caller, void* ctx, const int* pes,
+                      size_t npes) noexcept nogil:
     if rarely(not is_quick() or <size_t>ctx != WORLD_HANDLE or npes or has_transport()):
-        return (<OrderEntry>c_order)(routine, caller, ctx, pes, npes)
-    if routine.op == OP_FENCE:
+        (<OrderJump>out_of_line(<void*>order_or_leave))(routine, caller, ctx, pes, npes)
+    elif routine.op == OP_FENCE:
         release_fence()
     else:
         full_fence()
-    return 0
 
 
 cdef int quick_barrier(const Routine* routine, void* caller, const Members* members) except -1 nogil:
