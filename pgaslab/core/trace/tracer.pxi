@@ -3,6 +3,7 @@
 
 cdef enum:
     TIME_ONE_IN = 32
+    LONGEST_BRIEF_TICKS = 1024
 
 cdef Instrument tracer
 
@@ -51,11 +52,14 @@ cdef inline uint64_t end_of_brief(uint64_t start) noexcept:
 
     Reading the clock takes longer than such an access. So one in several is timed, and the others
     are taken to be as quick as the quicker of the last two, since one may have been interrupted.
+    If both were slow, as page faults are, the next is timed too.
     """
     cdef uint64_t ticks = trace.brief_ticks
     if rarely((start >> 4) % TIME_ONE_IN == 0 or ticks == 0):
         ticks = tick() - start
         trace.brief_ticks, trace.last_brief_ticks = min(ticks, trace.last_brief_ticks), ticks
+        if trace.brief_ticks > LONGEST_BRIEF_TICKS:
+            trace.brief_ticks = 0
     return start + ticks
 
 
