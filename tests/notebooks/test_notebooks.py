@@ -8,7 +8,7 @@ import nbformat
 import pytest
 
 from pgaslab.exercises.checks import Check
-from tests.notebooks.answer_sets import FOLDER, answers_to
+from tests.notebooks.answer_sets import answers_to
 from tests.notebooks.execution import (
     PYTHON,
     ROOT,
@@ -79,11 +79,10 @@ def test_an_exercise_has_a_folded_check_with_hints_and_a_folded_solution(path):
     assert len(titles) == len(places) == sum("solution" in tags(cell) for cell in cells) >= 2
 
 
-@pytest.mark.parametrize("path", sorted(FOLDER.glob("*.toml")), ids=lambda path: path.stem + "-")
+@each_lesson
 def test_an_exercise_is_tried_with_several_wrong_answers_and_several_right_ones(path):
-    [lesson] = (each for each in LESSONS if each.name.startswith(path.stem))
-    for _, _, title, solution in exercises(nbformat.read(lesson, 4)):
-        right = [answer.right for answer in answers_to(lesson, title, solution)]
+    for _, _, title, solution in exercises(nbformat.read(path, 4)):
+        right = [answer.right for answer in answers_to(path, title, solution)]
         assert right.count(False) >= 3 and right.count(True) >= 2, title
 
 
