@@ -319,7 +319,7 @@ def main(listing: Callable[[tuple[Peer, ...]], list[Target]] = all_targets) -> i
             parser.error(f"no row is called {pattern!r}; --list names them")
     chosen = [t for t in targets if any(fnmatch(t.name, row) for row in args.rows or ["*"])]
     if args.list:
-        print("\n".join(f"{target.name:20}{target.work}" for target in chosen))
+        print("\n".join(f"{target.name:22} {target.work}" for target in chosen))
         return 0
 
     # Without bytecode files, every start would time the compiler.

@@ -143,3 +143,13 @@ def test_owners_are_found_exactly_in_the_largest_arrays(lab, size):
             [e[0] for e in expected],
             [e[2] for e in expected],
         )
+
+
+def test_the_maps_count_of_accesses_says_that_it_leaves_collectives_out(lab):
+    lab.run("A = upc.shared(9)")
+    in_bulk, one_sided = (
+        views.affinity(lab.run(code), "A")._panels()[0][1].summary
+        for code in ("np.add.at(A, [0], 1)", "A[0]")
+    )
+    assert "0 local and 0 remote accesses to it, besides those of collectives" in in_bulk
+    assert "1 local and 2 remote accesses to it, besides NumPy's" in one_sided

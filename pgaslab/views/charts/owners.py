@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from pgaslab import layouts
 from pgaslab.colours import pe_colour
 from pgaslab.layouts import Layout
-from pgaslab.records import READS, WRITES, Op
+from pgaslab.records import READS, WRITES, Op, OpFlag, ops_with
 from pgaslab.telemetry.findings import Finding
 from pgaslab.telemetry.tables import Allocation, Variable
 from pgaslab.units import counted, format_size
@@ -250,11 +250,13 @@ def _access_counts(tables: Tables, block: Allocation) -> str:
         return ""
     totals = tables.trace.totals
     totals = totals[totals["allocation"] == block.id]
+    in_bulk = np.isin(totals["op"], ops_with(OpFlag.COLLECTIVE)) & (totals["op"] != Op.ALLOC)
+    besides = "those of collectives and of NumPy" if in_bulk.any() else "NumPy's"
     totals = totals[np.isin(totals["op"], (*READS, *WRITES, Op.CACHE_HIT))]
     own = totals["pe"] == totals["peer"]
     local, remote = (int(totals["count"][which].sum()) for which in (own, ~own))
     run = "This run" if tables.trace.running else "The run"
-    return f"{run} made {local:,} local and {remote:,} remote accesses to it, besides NumPy's."
+    return f"{run} made {local:,} local and {remote:,} remote accesses to it, besides {besides}."
 
 
 def _ticks(first: int, count: int, most: int) -> dict[float, str]:
