@@ -182,11 +182,14 @@ class _Reader:
             _refuse(f"writes {name}, which is missing or differs. Run it in the notebook first")
         source = re.sub(r"(?m)^\s*#.*", "", source)
         for command, rest in re.findall(r"(?m)^\s*%pgas +(start|restart|stop)\b(.*)", source):
+            flags = _flags(rest)
+            if flags.pop("--fresh", None) is not None:
+                command += " --fresh"
             if command != "start" and self.batch.cells:
                 _refuse(f"`%pgas {command}` ends the lab, and a job has only one")
-            if command == "stop":
+            if command in ("stop", "start --fresh"):
                 self.batch.lab.clear()
-            self._start(_flags(rest))
+            self._start(flags)
         bindings = r"(?m)^\s*(\w+) *= *(?:\w+\.)*current\(\)(?!\.)"
         labs = "|".join([r"current\(\)", *self._labs, *re.findall(bindings, source)])
         uses = rf"(?<!\w)(?:{labs})(?!\w|\.(?:{_READ_ONLY})\b)(\.\w+)?"

@@ -11,9 +11,10 @@ from IPython.core.magic import Magics, line_magic, magics_class
 from pgaslab.errors import did_you_mean, lines
 from pgaslab.lab import Lab, current, set_current
 from pgaslab.lab import flags as lab_flags
-from pgaslab.lab.options import way_of
+from pgaslab.lab.options import config_of, updated, way_of
 from pgaslab.lab.stepping import SteppedRun
 from pgaslab.magics import debugging, experiment, flags
+from pgaslab.units import parse_size
 
 COMMANDS = {
     "start": "start a lab; harmless if the same one runs",
@@ -107,6 +108,13 @@ def _adopt(lab: Lab) -> None:
     set_current(lab)
 
 
+def _end(lab: Lab) -> None:
+    global _stopped
+    lab.stop()
+    _stopped = lab
+    set_current(None)
+
+
 def _new_lab(n: int | None, options: dict[str, Any]) -> Lab:
     lab = Lab(n, **options)
     _adopt(lab)
@@ -137,6 +145,10 @@ def parser_of(command: str) -> flags.Parser:
         parser.add_argument(
             "--heap", nargs="+", metavar="SIZE", help="the most that a PE may allocate, as 512M"
         )
+        if command == "start":
+            parser.add_argument(
+                "--fresh", action="store_true", help="first end any lab, and lose its variables"
+            )
         lab_flags.add_arguments(parser)
     elif command == "debug":
         parser.add_argument("pe", nargs="?", type=flags.count, help="by default, one at fault")
@@ -195,6 +207,15 @@ class ControlMagics(Magics):
 
     def _start(self, options: argparse.Namespace) -> None:
         lab, asked = current(), _lab_options(options)
+        if options.fresh and lab is not None:
+            # A mistyped flag must not cost the lab.
+            config_of(updated({}, {"n": options.n, **asked}))
+            if "heap" in asked:
+                parse_size(asked["heap"])
+            if lab.status.state != "stopped":
+                print("Stopped the last lab, so its variables are gone.")
+            _end(lab)
+            lab = None
         unasked = {} if lab is None else _unasked(lab, asked)
         stopped = lab is not None and lab.status.state == "stopped"
         if lab is None or (stopped and unasked and (options.n or asked)):
@@ -204,7 +225,7 @@ class ControlMagics(Magics):
         if not stopped:
             note = (
                 f"It has `{lab_flags.spell(unasked)}`, which this line does not ask for. "
-                "To be rid of that, and of its variables, run `%pgas stop` first."
+                "To be rid of that, and of its variables, add `--fresh`."
             )
             running = f"Already running {lab.status.summary}."
             print(lines(running, note if unasked else "", lab.status.trouble))
@@ -219,12 +240,9 @@ class ControlMagics(Magics):
             print(f"Restarted as {lab.status.summary}.")
 
     def _stop(self, options: argparse.Namespace) -> None:
-        global _stopped
         lab = current()
         if lab is not None:
-            lab.stop()
-            _stopped = lab
-            set_current(None)
+            _end(lab)
         print("No lab is running." if lab is None else "Stopped the lab.")
 
     def _status(self, options: argparse.Namespace) -> None:

@@ -200,6 +200,7 @@ def test_a_cell_in_c_says_how_it_ended(shell, change, flags, status, words):
         (["os.environ['N'] = '3'"], "environ['N']"),
         (["%%writefile absent.py\nx = 1"], "writes absent.py"),
         (["%%spmd\n1", "%pgas restart"], "ends the lab"),
+        (["%%spmd\n1", "%pgas start --fresh"], "ends the lab"),
         (["%%spmd -n 2\n1", "%%spmd -n 3\n1"], "another lab"),
     ],
 )
@@ -213,7 +214,8 @@ def test_what_needs_the_notebook_is_refused(tmp_path, cells, cause):
 
 def test_what_only_looks_at_the_pes_is_left_behind(tmp_path):
     cells = [
-        "%pgas start -n 2 --heap 64 MiB\nlab = pgaslab.current()\nshape = (2, [3])",
+        "%pgas start --emulate latency=1us\n%pgas start -n 2 --fresh --heap 64 MiB\n"
+        "lab = pgaslab.current()\nshape = (2, [3])",
         "%%spmd --check --shake 1 --push shape --pull a, b --network mesh:2x1\n1",
         "print('the lab', lab.n, lab.get('x'))  \n# lab.run('x')\nviews.phases(lab)",
         ("%%spmd --lang c\n", "skip-execution"),

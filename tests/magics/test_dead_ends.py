@@ -111,3 +111,13 @@ def test_going_back_after_a_stop_brings_the_lab_back_and_names_the_cells_to_run(
     assert "Right" in verdict["text/plain"]
     book.run("%pgas stop")
     assert book.run("%pgas start -n 2").text == "Started a lab of 2 PEs.\n"
+
+
+def test_a_fresh_start_gives_the_lab_that_it_asks_for_whatever_ran(book):
+    book.run("%pgas restart -n 3 --emulate latency=1us\nimport pgaslab\nold = pgaslab.current()")
+    book.run("%%spmd\nkept = 1")
+    for slip in ("-n 0", "--emulate latenzy=1us", "--heap lots", "--bind all"):
+        assert not book.run(f"%pgas start --fresh {slip}").ok
+        assert book.value("old.run('kept').values") == "[1, 1, 1]", slip
+    assert book.run("%pgas start -n 2 --fresh").text.endswith("gone.\nStarted a lab of 2 PEs.\n")
+    assert book.value("old.status.state, pgaslab.current().options") == "('stopped', {'n': 2})"

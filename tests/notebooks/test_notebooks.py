@@ -53,6 +53,13 @@ def test_a_lesson_is_kept_without_outputs_and_stops_its_lab(path):
 
 
 @each_lesson
+def test_a_lesson_run_again_from_the_top_gets_the_lab_that_it_asks_for(path):
+    code = "\n".join(cell.source for cell in code_cells(nbformat.read(path, 4)))
+    first = re.search(r"%pgas (re)?start.*|%%spmd", code)[0]
+    assert first.startswith("%pgas start -n") and first.endswith("--fresh")
+
+
+@each_lesson
 def test_a_lesson_is_listed_and_leads_to_the_next(path):
     cells = nbformat.read(path, 4).cells
     number = LISTED.index(path.name) + 1
