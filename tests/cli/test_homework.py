@@ -116,7 +116,10 @@ def test_a_slow_cell_is_interrupted_and_a_slow_notebook_given_up(master):
     assert points == ["1", "0", "1"] and notes.endswith("; cell 2 was interrupted after 3 s")
     hand_in("slow.ipynb", {0: endless, 1: "answer = 1234567", 3: "run = ..."})
     *points, notes = marked("slow.ipynb", "--timeout", "3")["slow.ipynb"]
-    assert points == ["1", "0", "1"] and notes.endswith("; the time ran out in cell 1")
+    assert points == ["1", "0", "1"]
+    assert notes.endswith(
+        "; the time ran out in cell 1; cell 1 is given, so it ran as it was handed out"
+    )
 
 
 @pytest.mark.parametrize(
