@@ -53,7 +53,7 @@ ALWAYS = [
     ("%%spmd\nhaze = 1\nhaz", {"haze"}),
     ("%%spmd\nnpe", {"npes"}),
     ("%%spmd\nhalo.fla", {"halo.flags", "halo.flat", "halo.flatten"}),
-    ("%%spmd\nGrid.lo", {"Grid.local"}),
+    ("%%spmd\nGrid.lo", {"Grid.local", "Grid.local_indices"}),
     ("%%spmd\nshmem.barrier_", {"shmem.barrier_all"}),
     ("%%spmd\nupc.MY", {"upc.MYTHREAD"}),
     ("%%spmd\nf('#', np.linalg.no", {"f('#', np.linalg.norm"}),
