@@ -111,8 +111,8 @@ def imbalance(trace: Trace, work: Work) -> Iterator[Advice]:
             f"{name_pes(pes)} kept the others waiting "
             + (f"for the barrier{name_places(at)}" if at else "until the run's end")
             + (", taking turns" if len(pes) == n else "")
-            + f": {format_duration(extra)} of work, "
-            + f"against their {format_duration(others[uneven].sum())}."
+            + f": {format_duration(extra)} of work for the slowest, "
+            + f"against a mean of {format_duration(others[uneven].sum())} for the rest."
         )
         if code or region:
             where = f" in region {region!r}" if region else ""

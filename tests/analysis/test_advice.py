@@ -115,6 +115,7 @@ def test_the_pe_and_code_that_kept_others_waiting_are_named(advise, trace):
     assert found.lines == ([3, 5] if trace else [5])
     assert 0.15 < found.seconds < 0.4
     assert "PE 2" in found.message and "'mesh'" in found.message
+    assert "of work for the slowest, against a mean of" in found.message
     assert found.message.endswith(found.cure)
 
 
