@@ -58,7 +58,7 @@ def draw(tables: Tables, choice: str | None) -> Frame:
         for each in (trace.traffic, trace.calls, collective)
     )
     most = int(max(nbytes.max(), delivered.max()))
-    # A cell with both kinds has the puts and gets above, and the collectives below.
+    # A cell with both kinds has the one-sided calls above, and the collectives below.
     both = ((calls > 0) & (delivered > 0)) / 2
     one_sided = _cells(n, group, calls > 0, nbytes, most, RAMP, (0 * both, 1 - both))
     one_sided["calls"] = [f"{count:,}" for count in calls[calls > 0].tolist()]
@@ -74,7 +74,7 @@ def draw(tables: Tables, choice: str | None) -> Frame:
     notes += caveats(tables.trace, focus) + note_if(
         group > 1, f"A cell sums {group} by {group} PEs."
     )
-    kinds = (("puts and gets", RAMP, calls), ("collectives", COLLECTIVE_RAMP, delivered))
+    kinds = (("one-sided calls", RAMP, calls), ("collectives", COLLECTIVE_RAMP, delivered))
     ticks = {pe + 0.5: f"PE {pe}" for pe in round_ticks(n, 8)}
     label = "whose heap was reached (a row is the PE that called)"
     if delivered.any():
