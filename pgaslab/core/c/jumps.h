@@ -124,7 +124,7 @@ static void catch_faults(int catching) {
 }
 
 static void allow_execution(char *start, size_t nbytes, int allowed) {
-    size_t before = (uintptr_t)start % getpagesize();
+    size_t before = (uintptr_t)start % sysconf(_SC_PAGESIZE);
     mprotect(start - before, before + nbytes, PROT_READ | (allowed ? PROT_EXEC : 0));
 }
 
