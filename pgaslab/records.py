@@ -612,7 +612,7 @@ LOCK_NODE = _struct(
 )
 
 #: The dtypes that are too long for a row of the catalogue: each once, and never removed.
-LONG_DTYPES = _struct(length="u8", text=("u1", 1 << 21))
+LONG_DTYPES = _struct(length="u8", text=("u1", 7 << 16))
 
 #: `details` is JSON: name, dtype, shape, strides, file and line.
 ALLOCATION = _struct(offset="u8", nbytes="u8", id="u4", life="u4", details="S1000")
