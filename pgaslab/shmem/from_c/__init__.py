@@ -7,10 +7,11 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import mmap
 from pathlib import Path
 from types import SimpleNamespace
 
-from pgaslab import core
+from pgaslab import core, runtime
 from pgaslab.core import _core
 from pgaslab.runtime import c_threads, threads
 from pgaslab.runtime.c_threads import has_threads
@@ -57,6 +58,8 @@ def call(address: int, *words: int) -> int:
 def call_main(address: int, *words: int) -> int:
     """Do `call` for a whole program, which finds the library as a new process would."""
     _setup.reset()
+    # Take the phase ring's pages now. Their faults would add half to a quick barrier's time.
+    runtime.current().window.records["barriers"]["ring"].view("u1")[:: mmap.PAGESIZE] |= 0
     status = _call(address, words, alone=threads.is_single_threaded())
     c_threads.end_threads(failed=False)
     return status
