@@ -23,7 +23,6 @@ from pgaslab.runtime import native
 from pgaslab.shmem import from_c
 from pgaslab.units import format_size
 
-_MOVE_TO = 3  # MREMAP_MAYMOVE | MREMAP_FIXED
 #: Their idle threads outlive a program, and would be left with no code to run.
 _THREAD_POOLS = re.compile(r"lib(g|i)?omp")
 _THREAD_STARTS = {"pthread_create", "thrd_create"}
@@ -125,14 +124,8 @@ class Loaded:
         except MemoryError as error:
             raise MemoryError(f"the program's globals and statics do not fit: {error}") from None
         self._block, variables = block, block[first - start :]
-        # An old size of 0 asks for a second mapping of shared pages.
         there = base + first
-        if (
-            process.libc().mremap(variables.ctypes.data, 0, variables.size, _MOVE_TO, there)
-            != there
-        ):
-            reason = os.strerror(ctypes.get_errno())
-            raise OSError(f"cannot map the heap over the program's globals: {reason}")
+        from_c.map_again(variables, there, "the heap over the program's globals")
         self.image.name_globals(block, base + start)
         # A constant is symmetric too. Nothing changes it, so its copy need not be mapped.
         core.map_globals(base + start, block[: first - start], writable=False)

@@ -37,7 +37,6 @@ def libc() -> Any:
         (found.dlsym, c_void_p, c_void_p, c_char_p),
         (found.dlclose, c_int, c_void_p),
         (found.dlerror, c_char_p),
-        (found.mremap, c_void_p, c_void_p, c_size_t, c_size_t, c_int, c_void_p),
     ):
         function.restype, function.argtypes = result, arguments
     return found

@@ -96,14 +96,6 @@ PROGRAM = (
 )
 
 
-@pytest.fixture
-def lab(labs):
-    lab = labs(2)
-    pids = lab.pids
-    yield lab
-    assert lab.run("__import__('os').getpid()").values == pids
-
-
 @pytest.mark.parametrize("call", MISTAKES)
 def test_a_bad_argument_is_an_error_at_its_line(lab, call):
     number = CASES.index(call) + 1

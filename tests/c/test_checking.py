@@ -303,12 +303,6 @@ def program():
     return f"{text}int main(void) {{ {start}\n{calls}shmem_finalize(); }}\n", marked
 
 
-@pytest.fixture(params=["gcc", "clang"])
-def compiler(request, monkeypatch):
-    monkeypatch.setenv("PGASLAB_CC", request.param)
-    return request.param
-
-
 def checked(lab, text, *cflags):
     return lab.run(text, lang="c", check=True, cflags=["-w", *cflags])
 

@@ -37,11 +37,6 @@ int main(void) {
 """
 
 
-@pytest.fixture(params=["gcc", "clang"])
-def compiler(request, monkeypatch):
-    monkeypatch.setenv("PGASLAB_CC", request.param)
-
-
 def test_events_have_their_lines_and_variables_their_names(labs, compiler, tmp_path):
     lab = labs(2)
     run = lab.run(NAMED, lang="c")

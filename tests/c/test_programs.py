@@ -38,14 +38,6 @@ int main(void) {
 """
 
 
-@pytest.fixture
-def lab(labs):
-    lab = labs(2)
-    pids = lab.pids
-    yield lab
-    assert lab.run("__import__('os').getpid()").values == pids
-
-
 def run(lab, text, *args, lang="c", cflags=()):
     return lab.run(text, *args, lang=lang, cflags=[*HEADERS, *cflags], timeout=60)
 

@@ -16,7 +16,7 @@ from pgaslab.core import _core
 from pgaslab.runtime import c_threads, threads
 from pgaslab.runtime.c_threads import has_threads
 from pgaslab.shmem.from_c import _memory, _refusals, _setup, _teams
-from pgaslab.shmem.from_c._memory import blocks
+from pgaslab.shmem.from_c._memory import blocks, map_again
 from pgaslab.shmem.from_c._setup import forget
 from pgaslab.shmem.from_c._teams import handle_of
 
@@ -30,6 +30,7 @@ __all__ = [
     "handle_of",
     "has_threads",
     "load",
+    "map_again",
 ]
 
 #: The folder that holds `shmem.h`, and the library that a program links to.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import mmap
+import os
 import sys
 from collections import deque
 from collections.abc import Callable
@@ -87,16 +88,22 @@ def shmem_align(alignment: int, size: int) -> int:
     return address and _map_aligned(address, alignment)
 
 
+def map_again(pages: NDArray[np.uint8], there: int, what: str) -> None:
+    """Make whole pages of the heap appear at the address `there` too."""
+    mremap = ctypes.CDLL(None, use_errno=True).mremap
+    mremap.restype = ctypes.c_size_t
+    # An old size of 0 asks for a second mapping of shared pages.
+    if mremap(*map(ctypes.c_size_t, (pages.ctypes.data, 0, pages.size, _MOVE_TO, there))) != there:
+        raise OSError(f"cannot map {what}: {os.strerror(ctypes.get_errno())}")
+
+
 def _map_aligned(address: int, alignment: int) -> int:
     """The PEs' windows are not aligned alike, so map a block again elsewhere, as globals are."""
     size = blocks[address].size
     reserved = mmap.mmap(-1, size + alignment, mmap.MAP_PRIVATE, mmap.PROT_READ)
     start = np.frombuffer(reserved, "u1").ctypes.data
     aligned = start + -start % alignment
-    mremap = ctypes.CDLL(None, use_errno=True).mremap
-    mremap.restype = ctypes.c_size_t
-    if mremap(*map(ctypes.c_size_t, (address, 0, size, _MOVE_TO, aligned))) != aligned:
-        raise OSError(ctypes.get_errno(), f"cannot map a block at a multiple of {alignment}")
+    map_again(blocks[address], aligned, f"a block at a multiple of {alignment}")
     core.map_globals(aligned, blocks[address])
     blocks[aligned], _reserved[aligned] = blocks.pop(address), reserved
     return aligned
