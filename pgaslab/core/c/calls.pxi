@@ -269,3 +269,6 @@ def set_c_stopping(bint stopping):
     abandon_run(stopping)
     if not stopping:
         bar_code(False)
+    if not (stopping or front.calls):
+        # A thread may have failed just after its program did. That is not the next one's failure.
+        c_failures.pop(None, None)
