@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import html
+import json
 import threading
 import time
 import uuid
@@ -18,11 +19,13 @@ from pgaslab.views.focus import MOVES, Focus
 from pgaslab.views.moment import banner_of, tables_for
 from pgaslab.views.picture import WIDTH, Panel, thumbnail
 from pgaslab.views.source import Source, Tables
-from pgaslab.views.widget import Widget, pack
+from pgaslab.views.widget import STATE_BYTES, Widget, pack
 
-#: The bytes of PNG in an output. In base 64, and with the widget's own state, which nbconvert
-#: saves, that stays under 100 KB.
-PICTURE_BYTES = 42_000
+#: The most that a view adds to a notebook's file. Its picture has what the rest leaves.
+VIEW_BYTES = 100_000
+
+#: A picture of fewer bytes could not be read, so it keeps these however long its words are.
+LEGIBLE_BYTES = 10_000
 
 #: Behind a live widget the picture is only for saving, so it waits until the frames have not
 #: changed for these seconds.
@@ -220,9 +223,9 @@ class LiveOutput:
                 self._painted = drawing
                 panels = [panel for panel in drawing.panels if panel[0].name in drawing.shown]
                 # The status and the menus, which change with most runs, are not in a picture.
-                content = pack(panels, "", Focus())
-                if content != self._pictured:
-                    self._png, self._pictured = thumbnail(panels, PICTURE_BYTES), content
+                content, room = pack(panels, "", Focus()), _room(_words(drawing.panels))
+                if content != self._pictured or len(self._png) > room:
+                    self._png, self._pictured = thumbnail(panels, room), content
             bundle = _bundle(drawing.panels, self._png, self._slot, self._captioned)
             # A new output moves the live view on the page, and closes a menu that is open.
             if again or bundle != self._bundle:
@@ -243,11 +246,21 @@ def _options(tables: Tables) -> dict[str, Any]:
     return {"variable": [*dict.fromkeys(names)][-200:], "op": ops, "pe": [*range(tables.n)]}
 
 
-def _bundle(panels: Sequence[Panel], png: bytes, slot: str, caption: str) -> dict[str, Any]:
-    encoded = base64.b64encode(png).decode()
+def _words(panels: Sequence[Panel]) -> str:
     first = panels[0][1]
     lines = (f"{frame.title}. {frame.summary}" for _, frame in panels)
-    words = "\n".join(filter(None, [*lines, *first.banner, first.origin]))
+    return "\n".join(filter(None, [*lines, *first.banner, first.origin]))
+
+
+def _room(words: str) -> int:
+    """The bytes of PNG that fit, in base 64, beside the widget's state and the view's words."""
+    markup = 500
+    text = markup + len(json.dumps([words, html.escape(words), NO_WIDGETS]))
+    return max((VIEW_BYTES - STATE_BYTES - text) * 3 // 4, LEGIBLE_BYTES)
+
+
+def _bundle(panels: Sequence[Panel], png: bytes, slot: str, caption: str) -> dict[str, Any]:
+    encoded, words = base64.b64encode(png).decode(), _words(panels)
     bundle = {
         "text/plain": words,
         "text/html": (
@@ -258,4 +271,4 @@ def _bundle(panels: Sequence[Panel], png: bytes, slot: str, caption: str) -> dic
         ),
     }
     # A second copy, if there is room, is for the exporters that cannot use HTML.
-    return {**bundle, "image/png": encoded} if 2 * len(png) <= PICTURE_BYTES else bundle
+    return {**bundle, "image/png": encoded} if 2 * len(png) <= _room(words) else bundle

@@ -39,6 +39,8 @@ SCRIPT, STYLE = (
     _text("controls.js", "panel.js", "pane.js", "notebook.js", "widget.js"),
     _text("widget.css", "pane.css"),
 )
+#: What nbconvert saves of a widget: those two, its other traits and its layout.
+STATE_BYTES = len(json.dumps([SCRIPT, STYLE])) + 2_500
 CONSTANTS = {"version": bokeh.__version__, "letter": (LETTER_WIDTH, LETTER_HEIGHT)}
 
 

@@ -1,3 +1,5 @@
+import json
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import numpy as np
@@ -8,9 +10,11 @@ from PIL import Image
 
 from pgaslab import views
 from pgaslab.colours import pe_colour
+from pgaslab.views import output
 from pgaslab.views.catalogue import AFFINITY, BANDWIDTH, PHASES
 from pgaslab.views.picture import thumbnail
 from pgaslab.views.source import Tables
+from pgaslab.views.widget import Widget
 
 from .made_up import tables
 
@@ -73,3 +77,17 @@ def test_a_picture_of_noise_keeps_to_its_size():
     noise = np.random.default_rng(0).random((8, 100, 100))
     panel = (AFFINITY, AFFINITY.draw(tables(8, noise), None))
     assert len(thumbnail([panel], 10**6)) > 10_000 >= len(thumbnail([panel], 10_000))
+
+
+@pytest.mark.parametrize("summary", ["", '"<é>" ' * 300], ids=["no words", "many words"])
+@pytest.mark.parametrize("copies", [1, 2])
+def test_the_largest_picture_allowed_keeps_a_saved_view_under_100_kb(summary, copies):
+    panels = [(AFFINITY, replace(AFFINITY.draw(Tables(4), None), summary=summary))]
+    widget = Widget(slot := "pgaslab-" + "0" * 32, [], ["affinity", "phases"], print)
+    state = Widget.get_manager_state(widgets=[widget, widget.layout])
+    widget.layout.close()
+    widget.close()
+    png = bytes(output._room(output._words(panels)) // copies)
+    bundle = output._bundle(panels, png, slot, output.NO_WIDGETS)
+    assert ("image/png" in bundle) == (copies == 2)
+    assert 95_000 < len(json.dumps([bundle, state])) < 100_000
