@@ -1,6 +1,6 @@
-"""Changes that an exercise's check makes to code: other inputs, and built-in names kept safe.
+"""Changes to a cell's syntax tree: its last value split off, and those of an exercise's check.
 
-They are made to the syntax tree, so that no message can quote the check's text.
+A check gives other inputs, and keeps built-in names safe. No message can quote it from a tree.
 """
 
 from __future__ import annotations
@@ -147,3 +147,11 @@ def _placed(new: _Node, old: ast.AST) -> _Node:
     for node in ast.walk(new):
         ast.copy_location(node, old)
     return new
+
+
+def split(tree: ast.Module) -> tuple[ast.Module, ast.Expression]:
+    """Take a cell's last expression off its statements."""
+    if tree.body and isinstance(ending := tree.body[-1], ast.Expr):
+        tree.body.pop()
+        return tree, ast.Expression(ending.value)
+    return tree, ast.Expression(ast.Constant(None, lineno=1, col_offset=0))

@@ -18,6 +18,7 @@ from typing import Any, NamedTuple, TextIO
 
 from pgaslab import core, shmem
 from pgaslab.c import programs
+from pgaslab.engine.edits import split
 from pgaslab.engine.inputs import Inputs, room_for_copies
 from pgaslab.engine.messages import CCell, Cell
 from pgaslab.engine.payloads import register_source
@@ -157,12 +158,9 @@ def _callable(program: Program | None, keywords: Mapping[str, Any]) -> Callable[
     if not isinstance(program, Cell):
         return partial(program, **keywords)
     register_source(program.file, program.text)
-    tree = ast.parse(program.text, program.file)
-    last: ast.expr = ast.Constant(None, lineno=1, col_offset=0)
-    if tree.body and isinstance(ending := tree.body[-1], ast.Expr):
-        last, tree.body = ending.value, tree.body[:-1]
+    tree, last = split(ast.parse(program.text, program.file))
     body = compile(tree, program.file, "exec", dont_inherit=True)
-    value = compile(ast.Expression(last), program.file, "eval", dont_inherit=True)
+    value = compile(last, program.file, "eval", dont_inherit=True)
     names = main_namespace()
     return lambda: eval(body, names) or eval(value, names)
 

@@ -15,7 +15,8 @@ from functools import partial
 from typing import Any
 
 from pgaslab import core, runtime, shmem, upc
-from pgaslab.engine import cells, edits, inputs, lookup, values
+from pgaslab.c import programs
+from pgaslab.engine import edits, inputs, lookup, values
 from pgaslab.engine.console import Console
 from pgaslab.engine.context import Follower
 from pgaslab.engine.forks import exit_if_forked
@@ -192,7 +193,7 @@ class Service:
         tree = self._parse(cell.text, cell.file)
         if rerun is not None:
             edits.edit(tree, rerun.inputs, rerun.then)
-        tree, last = cells.split(tree)
+        tree, last = edits.split(tree)
         build: Callable[..., Any] = partial(compile, dont_inherit=True)
         if observed:
             from pgaslab.observer import compile_instrumented as build
@@ -208,7 +209,12 @@ class Service:
 
     def _run_c(self, cell: CCell) -> None:
         register_source(cell.file, cell.text)
-        cells.run_c(cell.binary, cell.file, cell.args, self.names)
+        if cell.binary.has_main:
+            programs.run(cell.binary, cell.argv)
+        else:
+            from pgaslab.c import kernels
+
+            self.names.update(kernels.load(cell.binary))
 
     def _parse(self, text: str, file: str) -> ast.Module:
         """Parse Python, or failing that IPython, so that `%time` and `!ls` work on a PE."""

@@ -1,4 +1,4 @@
-"""A lab's options as flags, for `%pgas start` and for commands."""
+"""A lab's options as flags, for `%pgas start` and for commands. Loads no NumPy."""
 
 from __future__ import annotations
 
@@ -26,9 +26,9 @@ _FLAGS: dict[str, tuple[str, str]] = {
 _RAW = "--launcher-args"
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: argparse.ArgumentParser, title: str = "where the PEs run") -> None:
     """Give `parser` a flag for each option but `n`, `heap` and `client`."""
-    group = parser.add_argument_group("where the PEs run")
+    group = parser.add_argument_group(title)
     for name, (metavar, text) in _FLAGS.items():
         group.add_argument(
             _flag(name),
