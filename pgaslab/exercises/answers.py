@@ -46,6 +46,29 @@ class Exercise:
     answers: list[Step] = field(default_factory=list)
     strays: list[Step] = field(default_factory=list)
 
+    @property
+    def cells(self) -> list[Step]:
+        return sorted({*self.answers, *self.strays}, key=lambda step: step.number)
+
+    @property
+    def rivals(self) -> list[Step]:
+        """The cells that set one of its names which another sets too."""
+        sets = {step: set_by(step.source) & self.names for step in self.cells}
+        return [s for s in sets if any(sets[s] & sets[other] for other in sets if other != s)]
+
+    def may_change_in(self, step: Step) -> bool:
+        """Tell whether `step` is an answer, or comes after one and mentions its names."""
+        if not any(cell.number <= step.number for cell in self.cells):
+            return False
+        return step in self.answers or not self.names.isdisjoint(re.findall(r"\w+", step.source))
+
+    def replayed(self) -> Iterator[Step]:
+        """Its cells in their order, with the check after each that may change the answer."""
+        for step in self.cells:
+            yield step
+            if self.may_change_in(step):
+                yield self.step
+
 
 @dataclass
 class _Stretch:
@@ -95,7 +118,7 @@ class Script:
 
     def _with_names_on_pes(self, steps: Iterable[Step]) -> Iterator[Step]:
         """Put back the PEs' given names after a cell that takes them over, and is no answer."""
-        answers = {step for each in self.exercises for step in (*each.answers, *each.strays)}
+        answers = {step for each in self.exercises for step in each.cells}
         inputs: set[str] = set()
         for step in steps:
             names = assigned_on_pes(step.source) - self._open
@@ -180,15 +203,19 @@ class Script:
         wanted = {name for each in self.exercises for name in each.names}
         added = (step for stretch in self._stretches for step in stretch.added)
         helpers = [step for step in added if step in spare and not set_by(step.source) & wanted]
+        placed = {step for each in self.exercises for step in each.answers}
         for stretch in self._stretches:
             here = max((s.number for s in (stretch.first, *stretch.added) if s), default=0)
             for exercise in stretch.exercises:
-                # An answer in its place overrides one further up, as it does in Run All.
-                start = here if exercise.answers else 0
-                strays = [s for s in spare if s.number > start and spare[s] & exercise.names]
-                # What the student added on the way down to them may be their imports and helpers.
-                strays += [s for s in helpers if strays and here < s.number < strays[-1].number]
-                exercise.strays = sorted(strays, key=lambda step: step.number)
+                strays = [s for s in spare if spare[s] & exercise.names]
+                if exercise.answers:
+                    # An earlier exercise's answer may use the same name for ends of its own.
+                    strays = [s for s in strays if s.number > here or s not in placed]
+                if strays:
+                    exercise.strays = strays
+                    # What the student added on the way down to them may be imports and helpers.
+                    way = range(here + 1, strays[-1].number)
+                    strays += [s for s in helpers if s.number in way or exercise.may_change_in(s)]
 
     def _walk(
         self, stretch: _Stretch, mend: bool, harmful: Collection[Step], failed: Collection[Step]
@@ -212,8 +239,8 @@ class Script:
                 yield from self._original(stretch.places.start) if first.own else ()
             yield first
         yield from advance(exercises[0].at if exercises else stretch.places.stop)
-        if all(title_in(step.source) is None for step in stretch.added):
-            yield from (each.step for each in exercises if first in each.answers)
+        # Each answer is judged before the next replaces it, wherever the student's checks are.
+        yield from (each.step for each in exercises if first in each.answers)
         for step in stretch.added:
             ahead = [each for each in exercises if each.at >= reached]
             if (title := title_in(step.source)) is not None:
@@ -224,11 +251,12 @@ class Script:
             else:
                 yield from advance(next((each.at for each in ahead if step in each.answers), 0))
                 yield step
+                yield from (e.step for e in exercises if e.at <= reached and e.may_change_in(step))
         for exercise in exercises:
             yield from advance(exercise.at)
             yield exercise.step
-            if mend and exercise.strays:
-                yield from (*exercise.strays, exercise.step)
+            if mend and (exercise.strays or {*exercise.rivals} - {first, *stretch.added}):
+                yield from exercise.replayed()
         yield from advance(stretch.places.stop)
 
     def _is_given(self, place: int) -> bool:

@@ -88,6 +88,9 @@ class _Marking:
     def __init__(self, script: Script, terms: Terms) -> None:
         self._script, self._terms = script, terms
         self._verdicts: dict[Exercise, Verdict] = {}
+        self._rivals = {each: each.rivals for each in script.exercises}
+        #: Of an exercise's rival answers, the one that ran last until one was right.
+        self._latest: dict[Exercise, Step] = {}
         #: What to say of each step that raised, and of each that may have harmed the later ones.
         self._errors: dict[Step, str] = {}
         self._harms: dict[Step, str] = {}
@@ -109,7 +112,17 @@ class _Marking:
         notes = dict.fromkeys(filter(None, [*self._harms.values(), self._out_of_time]))
         if not all(each.right for each in results):
             notes |= self._script.ignored
+        notes |= dict.fromkeys(self._on_rivals(each) for each in exercises if self._rivals[each])
         return Marks(results, [n for n in notes if not any(n in each.words for each in results)])
+
+    def _on_rivals(self, exercise: Exercise) -> str:
+        *others, last = (str(step.number) for step in self._rivals[exercise])
+        latest = self._latest.get(exercise)
+        best = f"cell {latest.number} is right" if latest else "it is right"
+        return (
+            f"cells {', '.join(others)} and {last} each answer {exercise.check.title!r}, and the "
+            f"best counts: {best if self._is_right(exercise) else 'none is right'}"
+        )
 
     def _is_right(self, exercise: Exercise) -> bool:
         return exercise in self._verdicts and self._verdicts[exercise].outcome == "right"
@@ -130,6 +143,9 @@ class _Marking:
                 if step.title and (not exercise or step in just_judged or self._is_right(exercise)):
                     continue
                 just_judged = just_judged | {step} if exercise else set()
+                for each, rivals in self._rivals.items():
+                    if step in rivals and not self._is_right(each):
+                        self._latest[each] = step
                 # A check has its own limit for an answer that hangs, and a hint to go with it.
                 allowed = terms.cell_seconds + (exercise.check.timeout if exercise else 0)
                 # With no id, a cell that fails withdraws the names that it was meant to set.
@@ -156,12 +172,16 @@ class _Marking:
                     if (step.own or exercise) and took > terms.seconds / 2 and not is_spoilt:
                         self._harms[step] = self._out_of_time
                     return
+                blamed = step
+                if exercise and (outcome.died or outcome.lab in ("crashed", "stuck")):
+                    # The check is still needed, for the other answers.
+                    blamed = self._latest.get(exercise, step)
                 # What goes wrong in a spoilt lab is no fault of the cell that meets it.
                 if not is_spoilt:
-                    self._note(step, outcome, allowed)
+                    self._note(blamed, outcome, allowed)
                 if outcome.died or (is_spoilt and outcome.interrupted):
                     return
-                is_spoilt |= outcome.lab is not None and step in self._harms
+                is_spoilt |= outcome.lab is not None and blamed in self._harms
 
     def _note(self, step: Step, outcome: kernel.Outcome, seconds: float) -> None:
         name = _name(step)
@@ -179,7 +199,7 @@ class _Marking:
 
     def _result(self, exercise: Exercise) -> Result:
         check, verdict = exercise.check, self._verdicts.get(exercise)
-        answers = sorted({*exercise.answers, *exercise.strays}, key=lambda step: step.number)
+        answers = exercise.cells
         if verdict and verdict.outcome == "right":
             return Result(check, True, verdict.words, answers)
         faults = self._errors | self._harms

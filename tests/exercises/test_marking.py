@@ -104,8 +104,6 @@ def test_the_layout_does_not_count(kernels, mark, layout):
 @pytest.mark.parametrize(
     ("cells", "points", "notes"),
     [
-        ([GIVEN, R1, W1, C1, TEXT, R2, C2], [0, 2], "Sort: Not in order"),
-        ([GIVEN, R1, C1, W1, TEXT, R2, C2], [1, 2], ""),
         ([GIVEN, S1, C1, TEXT, f"{R1}\n{R2}", C2], [1, 2], ""),
         ([GIVEN, S1, C1, TEXT, R2, C2, "f = sorted", "ordered = f(data)"], [1, 2], ""),
         ([GIVEN, f"{W1}\n{DIES}", C1, TEXT, R2, C2], [0, 2], "Sort: the kernel died in cell 2"),
@@ -117,6 +115,41 @@ def test_the_layout_does_not_count(kernels, mark, layout):
 def test_each_lost_point_has_its_reason(kernels, mark, cells, points, notes):
     got, said = mark(cells)
     assert got == points and said.startswith(notes) and bool(said) == bool(notes)
+
+
+@pytest.mark.parametrize("between", [[], ["## Check it"]])
+@pytest.mark.parametrize("rivals", [(R1, W1), (W1, R1), (W1, "ordered = []")])
+def test_the_best_of_rival_answers_counts_wherever_the_check_is(kernels, mark, rivals, between):
+    master = [GIVEN, (S1, "exercise"), (R1, "solution"), *between, C1, TEXT]
+    one, other = rivals
+    for cells in (
+        [GIVEN, one, other, *between, TEXT],
+        [GIVEN, one, *between, other, TEXT],
+        [GIVEN, one, *between, TEXT, other],
+        [GIVEN, S1, *between, TEXT, one, other],
+        [GIVEN, one, S1, other, *between, TEXT],
+    ):
+        for at in range(len(cells) + 2):
+            moved = [*cells[:at], C1, *cells[at:]] if at <= len(cells) else cells
+            points, notes = mark(moved, master)
+            best = f"cell {moved.index(R1) + 1} is right" if R1 in rivals else "none is right"
+            numbers = f"cells {moved.index(one) + 1} and {moved.index(other) + 1}"
+            assert points == [R1 in rivals], moved
+            assert notes.endswith(f"{numbers} each answer 'Sort', and the best counts: {best}")
+
+
+def test_a_right_answer_that_is_changed_in_place_later_counts(kernels, mark):
+    cells = [GIVEN, "ordered = list(data)", "ordered.sort()", "ordered.clear()", C1]
+    assert mark(cells, MASTER[:4]) == ([1], "")
+    assert mark([GIVEN, S1, C1, TEXT, R2, C2, *cells[1:3]]) == ([1, 2], "")
+
+
+@pytest.mark.slow
+def test_a_rival_that_kills_the_check_leaves_it_to_the_other(mark):
+    master = [("def f(): ...", "exercise"), "%%exercise One\nassert f() == 1"]
+    cells = ["def f(): __import__('os')._exit(1)", master[1], "def f(): return 1"]
+    points, notes = mark(cells, master)
+    assert points == [1] and notes.startswith("the kernel died in cell 1; cells 1 and 3")
 
 
 BY_DATA = "%%exercise Sort\nassert ordered == sorted(data), 'Not in order.'"
