@@ -13,8 +13,8 @@ import pprint
 import re
 import reprlib
 import traceback
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from types import CodeType, FrameType
 from typing import Any
@@ -26,7 +26,7 @@ from pgaslab.core.frames import is_users
 from pgaslab.engine.tracebacks import user_frames
 from pgaslab.errors import Cancelled, lines
 
-_FILE = "<debug>"
+_FILE, _VARIED = "<debug>", "_pgaslab_varied"
 _MOST_CHARACTERS, _MOST_ROWS, _WIDTH = 10_000, 40, 100
 #: These take an expression. The others count as commands only where the line is not Python.
 _PRINTERS: dict[str, Callable[[Any], str]] = {
@@ -61,6 +61,24 @@ class _Frame:
         return f"{mark} {file.strip('<>')}, line {self.line}{inside}\n-> {text}"
 
 
+@contextmanager
+def lending(names: dict[str, Any], varied: dict[str, Any]) -> Iterator[None]:
+    """Put an experiment's values among the PE's `names`, which then get back what they had.
+
+    An error takes the values along, for its post-mortem.
+    """
+    before = {name: names[name] for name in varied if name in names}
+    names.update(varied)
+    try:
+        yield
+    except BaseException as error:
+        vars(error)[_VARIED] = varied
+        raise
+    finally:
+        varied.update({name: names.pop(name) for name in varied if name in names})
+        names.update(before)
+
+
 class PostMortem:
     """What `error` left. `names` are the PE's, and `lent` those that went with the run's end."""
 
@@ -68,6 +86,7 @@ class PostMortem:
         stack = user_frames(traceback.walk_tb(error.__traceback__), _file_of)
         self._frames = [_Frame.of(frame, line) for frame, line in stack]
         self._names, self._lent = names, lent
+        self._varied = vars(error).get(_VARIED, {})
         self._cancelled = isinstance(error, Cancelled)
         self._ending = "" if self._cancelled else _brief(_last_line(error))
         self._at = self._listed = 0
@@ -75,7 +94,8 @@ class PostMortem:
     def answer(self, line: str) -> str:
         """Carry out one command. An empty one goes back to where the run ended."""
         try:
-            text = self._obey(line) if line else self._open()
+            with lending(self._names, self._varied):
+                text = self._obey(line) if line else self._open()
         except (Exception, SystemExit) as error:
             text = f"*** {_last_line(error)}"
             if isinstance(error, NameError | SyntaxError) and line.split()[0] in _STEPPING:

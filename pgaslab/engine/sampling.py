@@ -23,6 +23,7 @@ from pgaslab.engine.inputs import Inputs, room_for_copies
 from pgaslab.engine.messages import CCell, Cell
 from pgaslab.engine.payloads import register_source
 from pgaslab.engine.pickling import main_namespace
+from pgaslab.engine.post_mortem import lending
 from pgaslab.errors import PgasError
 from pgaslab.kernels.report import Report
 from pgaslab.probes.placement import stalled_seconds
@@ -78,7 +79,7 @@ def sample(
         _callable(program, {name: varied[name] for name in keywords})
         for program, keywords in zip((code, setup, nbytes), plan.keywords, strict=True)
     )
-    with _lent(names, varied), open(os.devnull, "w") as nowhere, redirect_stdout(nowhere):
+    with lending(names, varied), open(os.devnull, "w") as nowhere, redirect_stdout(nowhere):
         set_up()
         # The setup may have changed them, and the code may too.
         start = {name: names[name] for name in varied if name in names}
@@ -180,19 +181,6 @@ def _run_silently(cell: CCell) -> _Main:
     finally:
         os.dup2(output, 1)
         os.close(output)
-
-
-@contextmanager
-def _lent(names: dict[str, Any], varied: Mapping[str, Any]) -> Iterator[None]:
-    """The PE gets back whatever it had under the varied names."""
-    before = {name: names[name] for name in varied if name in names}
-    names.update(varied)
-    try:
-        yield
-    finally:
-        for name in varied:
-            names.pop(name, None)
-        names.update(before)
 
 
 def _checked(nbytes: Any) -> float:

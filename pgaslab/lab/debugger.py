@@ -71,10 +71,7 @@ class Debugger:
         if trouble := lab.trouble():
             return lines("The PEs cannot be asked for their frames.", trouble)
         if failure is None:
-            return (
-                "There is no failure to look at. A failed cell's frames last until the PEs' next "
-                "run, and a measurement such as `--vary` keeps none."
-            )
+            return "There is no failure to look at. A cell's frames last until the PEs' next run."
         return _IN_C.format(name=failure.name.capitalize()) if failure.in_c else ""
 
     def _checked(self, pe: int) -> int:

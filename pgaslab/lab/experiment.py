@@ -5,8 +5,8 @@ from __future__ import annotations
 import ast
 import inspect
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Real
@@ -14,9 +14,12 @@ from typing import Any, cast
 
 from pgaslab.engine import sampling
 from pgaslab.engine.messages import CCell, Cell
+from pgaslab.errors import PgasError
 from pgaslab.lab import requests
 from pgaslab.lab.fleet import FreshLabs, OwnLab, pushed
 from pgaslab.lab.lab import Lab
+from pgaslab.lab.runner import LabRunner
+from pgaslab.lab.scheduler import FailedRun
 from pgaslab.measure.arguments import label_of, whole
 from pgaslab.measure.cores import most_on_a_host, oversubscribed
 from pgaslab.measure.experiment import Labs, keeping, measure, shown_live, uncopied
@@ -147,6 +150,7 @@ def prepare(
     labs = _labs(lab, dict(lab_options), points, variables)
     last: dict[tuple[int, tuple[int, ...]], float] = {}
     read_only = set[int]()
+    failures: dict[int, FailedRun] = {}
 
     def sample(runner: Runner, k: int) -> tuple[float, float, float]:
         # A setup may define a function afresh, which the next run has to compile.
@@ -159,7 +163,12 @@ def prepare(
             *programs[1:],
             *points[k].values.values(),
         )
-        each = runner.call(sampling.sample, *arguments, timeout=timeout)
+        try:
+            each = runner.call(sampling.sample, *arguments, timeout=timeout)
+        except (PgasError, KeyboardInterrupt) as error:
+            failures[k] = FailedRun("the experiment", bool(compiled), getattr(error, "pes", []))
+            cast("LabRunner", runner)._scheduler.failure = failures[k]
+            raise
         timed, stalled = each[0], max(timed.stalled for timed in each)
         last[k, runner.pids] = timed.seconds
         if not any(timed.changed for timed in each):
@@ -171,9 +180,41 @@ def prepare(
     def run() -> None:
         if lab is not None and isinstance(labs, OwnLab) and variables:
             lab.push(**variables)
-        measure(result, points, repeats, labs, sample, shown_live(result, progress))
+        try:
+            measure(result, points, repeats, labs, sample, shown_live(result, progress))
+        except PgasError:
+            offer_first_failure()
+            raise
+        offer_first_failure()
+
+    def offer_first_failure() -> None:
+        """That is the one whose message is shown, and later samples have replaced its frames."""
+        for k, failure in list(failures.items())[:1]:
+            if lab is not None and lab._scheduler.failure is not failure:
+                again = partial(_again, points[k], variables, partial(sample, k=k))
+                lab._scheduler.failure = failure._replace(again=None if compiled else again)
 
     return result, run
+
+
+@contextmanager
+def _again(
+    point: Point, variables: dict[str, Any], sample: Callable[[Runner], object], lab: Lab
+) -> Iterator[Runner | None]:
+    """See `FailedRun`. A point that varies the lab gets a fresh one, as it did before."""
+    offer = lab._scheduler.failure
+    print(f"The experiment went on, so {name_point(point.shown)} runs again for its frames.")
+    with closing(_labs(lab, {}, [point], variables)) as labs:
+        runner = cast("LabRunner", labs.runner(point))
+        try:
+            sample(runner)
+        except (PgasError, KeyboardInterrupt):
+            why = "Its PEs have crashed or are stuck." if runner._scheduler.trouble() else ""
+        else:
+            why, lab._scheduler.failure = "This time it worked. Debug again to retry it.", offer
+        if why:
+            print(why)
+        yield None if why else runner
 
 
 def _notes(each: Sequence[sampling.Timed]) -> list[str]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import weakref
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from time import monotonic
@@ -227,10 +227,14 @@ class Lab(LabData):
 
         It asks for pdb's commands, such as `where`, `up` and `p x`, or takes them from `commands`,
         a list or lines of text. One that takes over `timeout` seconds is stopped. The frames last
-        until the next run.
+        until the next run. An experiment's first failed point is run again for them.
         """
-        debugger = Debugger(self._scheduler, self._perform, requests.seconds_of(timeout))
-        debugger.interact(pe, commands.splitlines() if isinstance(commands, str) else commands)
+        seconds, failure = requests.seconds_of(timeout), self._scheduler.failure
+        commands = commands.splitlines() if isinstance(commands, str) else commands
+        again = failure.again if failure and self._scheduler.state == "ready" else None
+        with (again or nullcontext)(self) as lab:
+            if lab is not None:
+                Debugger(lab._scheduler, lab._perform, seconds).interact(pe, commands)
 
     def look_up(self, question: Callable[..., Any], *args: Any, timeout: float) -> list[Any] | None:
         """Give each PE's `question(names, *args)`, for Tab and `?`. It is imported by name.

@@ -11,9 +11,9 @@ import os
 import queue
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from pgaslab.engine.messages import CCell, Code
 from pgaslab.errors import PgasError, lines
@@ -39,11 +39,16 @@ class LabStoppedError(RuntimeError):
 
 
 class FailedRun(NamedTuple):
-    """A run whose frames the PEs keep, and the PEs at fault. Its error would keep the lab alive."""
+    """A run whose frames the PEs keep, and the PEs at fault. Its error would keep the lab alive.
+
+    An experiment goes on past a failure, whose frames are then gone. `again(lab)` repeats that
+    sample, and lends the lab that has the new ones, if there are any.
+    """
 
     name: str
     in_c: bool
     pes: list[int]
+    again: Callable[[Any], AbstractContextManager[Any]] | None = None
 
 
 def idle_limit() -> float | None:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from pgaslab import DeadlockError, PEError, RunTimeoutError
+from pgaslab import DeadlockError, PEError, RunTimeoutError, experiment
 
 pytestmark = pytest.mark.slow
 
@@ -144,3 +144,32 @@ def test_after_a_c_program_it_says_what_is_left(lab, say):
     )
     assert "%shmem_get NAME" in say()
     assert lab.get("n", 1).item() == 5
+
+
+AT_TWO = "def part(k):\n    return n // (k - me)\npart(n - 1)"
+
+
+@pytest.mark.parametrize(
+    ("vary", "is_run_again"),
+    [
+        ({"n": [2]}, False),
+        ({"n": [2, 1]}, True),
+        ({"n": [2, 5]}, True),
+        ({"n": [2], "pes": [3]}, True),
+    ],
+)
+def test_an_experiment_opens_at_its_first_failed_point(lab, say, vary, is_run_again):
+    lab.run("n = 99")
+    with pytest.warns(UserWarning, match="failed") if 5 in vary["n"] else pytest.raises(PEError):
+        experiment(AT_TWO, vary, lab=lab, repeats=1, progress=False)
+    said = say("n, k, npes", "u", "n = 7", "part(2)")
+    assert ("runs again" in said) == is_run_again and "PE 1 raised ZeroDivisionError" in said
+    assert f"\n(2, 1, {vary.get('pes', [2])[0]})\n" in said and said.endswith("\n7\n")
+    assert lab.run("n").values == [99, 99]
+
+
+def test_a_point_that_works_the_second_time_has_no_frames(lab, say):
+    lab.run("spoilt = [1]")
+    with pytest.warns(UserWarning, match="failed"):
+        experiment("spoilt and 1 / 0", {"n": [1, 2]}, setup="spoilt *= n < 2", lab=lab, repeats=1)
+    assert "This time it worked" in say() and "This time it worked" in say()

@@ -38,6 +38,8 @@ def test_an_interrupt_stops_the_notebook_and_keeps_the_samples(kernel):
         kernel.value("cut.data['n'].tolist(), cut.notes")
         == "([0], ['Interrupted after 1 of 18 samples.'])"
     )
+    shown = kernel.run("import pgaslab; pgaslab.current().debug(0, commands='n')")
+    assert shown.text.endswith("\n60\n")
 
 
 def test_each_measurement_stays_in_its_own_cell(kernel):
