@@ -117,6 +117,7 @@ def test_each_lost_point_has_its_reason(kernels, mark, cells, points, notes):
     assert got == points and said.startswith(notes) and bool(said) == bool(notes)
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("between", [[], ["## Check it"]])
 @pytest.mark.parametrize("rivals", [(R1, W1), (W1, R1), (W1, "ordered = []")])
 def test_the_best_of_rival_answers_counts_wherever_the_check_is(kernels, mark, rivals, between):
