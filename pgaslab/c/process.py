@@ -62,5 +62,9 @@ def stand_ins(imports: Collection[str], has_main: bool) -> dict[str, int]:
     """Give the address of what takes the place of each of these routines, where something does."""
     kinds = ("ending", "resource") if has_main else ("ending",)
     # The checker must see what `strdup` reads.
-    names = [name for name in imports if name != "strdup" or "__tsan_init" not in imports]
-    return {name: at for name in names for kind in kinds if (at := address(f"{kind}_{name}"))}
+    watched = ("strdup", "strndup") if "__tsan_init" in imports else ()
+    # On a 64-bit machine `open64` is `open`.
+    names = {name: name.removesuffix("64") for name in imports if name not in watched}
+    return {
+        name: at for name in names for kind in kinds if (at := address(f"{kind}_{names[name]}"))
+    }

@@ -75,7 +75,10 @@ def _call_main(loaded: Loaded, argv: Sequence[str]) -> int:
             status = from_c.call_main(process.address("run_program"), *arguments)
     finally:
         library.pgaslab_forget_program()
-        if not loaded.has_threads():
+        if loaded.has_threads():
+            # They are deep in some library, and must not come back to act in a later run.
+            core.retire_code(loaded.code[0])
+        else:
             library.pgaslab_close_files()
         library.pgaslab_end_program(*loaded.code)
     return ctypes.c_int(status).value
@@ -86,4 +89,5 @@ def status_of(error: BaseException) -> int:
     if isinstance(error, SystemExit) and isinstance(error.code, int):
         # A failure must not read as success.
         return error.code % 256 or 1 if error.code else 0
-    return 128 + signal.SIGABRT if isinstance(error, AssertionError) else 1
+    number = signal.SIGABRT if isinstance(error, AssertionError) else getattr(error, "signal", 0)
+    return 128 + number if number else 1

@@ -23,7 +23,7 @@ _LIKELY_CAUSES: dict[int | str, str] = {
 
 
 #: By the word that `core/c/signals.h` logs.
-_C_CAUSES = {
+C_CAUSES = {
     "null": "it used a null pointer",
     "unmapped": "it used an address with no memory. Check the pointer and the index",
     "protected": "it used protected memory, such as a constant. Check the pointer and the index",
@@ -78,7 +78,7 @@ def describe_deaths(deaths: Deaths, places: Mapping[int, str]) -> str:
 def crash_location(log: str) -> Place | None:
     """Find the user's innermost line in what `faulthandler` wrote as a PE crashed."""
     if in_c := re.search(r'File "(.*)", line (\d+) in C: (\w*)', log):
-        file, line, cause = in_c[1], int(in_c[2]), _C_CAUSES.get(in_c[3])
+        file, line, cause = in_c[1], int(in_c[2]), C_CAUSES.get(in_c[3])
         return _Fault(file, line, cause) if cause else Place(file, line)
     frames = re.findall(r'File "(.*)", line (\d+)', log)
     found = own_line((file, int(line)) for file, line in frames)

@@ -16,7 +16,8 @@ from pgaslab.runtime.threads import own_thread
 
 _TASKS = Path("/proc/self/task")
 _FUTEX_PRIVATE = 128
-_PATIENCE_SECONDS = 1.0
+#: How long threads are given to end: by the clock, and since the machine may be busy, in CPU time.
+_PATIENCE_SECONDS, _PATIENCE_CPU_SECONDS = 1.0, 0.2
 # What the threads were doing at the last look.
 _last_seen: dict[int, str | None] = {}
 
@@ -31,7 +32,12 @@ def _read(thread: int, name: str) -> str:
 
 def _in_c() -> list[int]:
     name = f"{core.c_thread_name.decode()}\n"
-    return [thread for thread in map(int, os.listdir(_TASKS)) if _read(thread, "comm") == name]
+    while True:
+        listed = os.listdir(_TASKS)
+        found = [thread for thread in map(int, listed) if _read(thread, "comm") == name]
+        # A listing may skip a thread if another one ends meanwhile.
+        if found or listed == os.listdir(_TASKS):
+            return found
 
 
 def _started_by_c() -> list[int]:
@@ -94,8 +100,11 @@ def end_threads(failed: bool) -> None:
         openmp.end_idle_threads()
     failed |= has_threads()
     deadline = time.monotonic() + _PATIENCE_SECONDS
+    cpu_deadline = time.process_time() + _PATIENCE_CPU_SECONDS
     try:
-        while (threads := _started_by_c()) and time.monotonic() < deadline:
+        while (threads := _started_by_c()) and (
+            time.monotonic() < deadline or time.process_time() < cpu_deadline
+        ):
             core.set_c_stopping(True)
             _signal(threads)
     finally:

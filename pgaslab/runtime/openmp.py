@@ -4,11 +4,16 @@ from __future__ import annotations
 
 import ctypes
 import os
+import struct
 
 _GNU = "libgomp.so.1"
 _LLVM = ("libomp.so.5", "libomp.so")
 _OMP_PAUSE_HARD = 2
 _RTLD_DI_LINKMAP, _RTLD_DI_TLS_MODID = 2, 9
+#: Of an ELF header: where the segments' headers are, and how many. Of one of those: its type, its
+#: address, and its sizes in the file and in memory.
+_ELF, _SEGMENT = struct.Struct("32xQ16xH"), struct.Struct("I12xQ8xQQ8x")
+_PT_TLS = 7
 
 
 def _loaded(name: str) -> ctypes.CDLL | None:
@@ -29,18 +34,20 @@ def forget_threads() -> None:
     """Once its threads were ended behind its back, open GNU's locks and clear the caller's team."""
     if (library := _loaded(_GNU)) is None:
         return
-    from elftools.elf.elffile import ELFFile
-
     library.GOMP_critical_end()
     library.GOMP_atomic_end()
     libc, handle = ctypes.CDLL(None), ctypes.c_void_p(library._handle)
-    link_map, module = ctypes.POINTER(ctypes.c_char_p)(), (ctypes.c_size_t * 2)()
+    link_map, module = ctypes.POINTER(ctypes.c_size_t)(), (ctypes.c_size_t * 2)()
     libc.dlinfo(handle, _RTLD_DI_LINKMAP, ctypes.byref(link_map))
     libc.dlinfo(handle, _RTLD_DI_TLS_MODID, module)
     # All that it knows of the calling thread is in its thread-local variables.
     locate = getattr(libc, "__tls_get_addr")
     locate.restype = ctypes.c_void_p
-    with open(link_map[1], "rb") as file:
-        for segment in ELFFile(file).iter_segments("PT_TLS"):
-            fresh = segment.data().ljust(segment["p_memsz"], b"\0")
-            ctypes.memmove(locate(module), fresh, len(fresh))
+    # Importing pyelftools would take much of the time that a PE is given to stop.
+    base = link_map[0]
+    first, count = _ELF.unpack(ctypes.string_at(base, _ELF.size))
+    segments = ctypes.string_at(base + first, count * _SEGMENT.size)
+    for kind, start, given, nbytes in _SEGMENT.iter_unpack(segments):
+        if kind == _PT_TLS:
+            fresh = ctypes.string_at(base + start, given).ljust(nbytes, b"\0")
+            ctypes.memmove(locate(module), fresh, nbytes)

@@ -1,13 +1,10 @@
 """What the lab says of a C program: by its lines, with its names, and in its words."""
 
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 
 import pgaslab
-from pgaslab import DeadlockError, MismatchError, PECrashError, PEError
+from pgaslab import DeadlockError, MismatchError, PEError
 
 pytestmark = [pytest.mark.linux, pytest.mark.slow]
 
@@ -204,63 +201,3 @@ if (me == 1) { shmem_int_wait_until(&box.flag, SHMEM_CMP_EQ, 1); x[1][0] = x[0][
 
     assert any(seen("", seed) == 0 for seed in range(40))
     assert seen("shmem_fence()", 1) == 7
-
-
-CRASHES = """\
-#include <shmem.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/mman.h>
-long x[4], *volatile nowhere; volatile int zero; void (*volatile nothing)(void);
-int deeper(int n) { volatile char room[99] = {n}; return zero ? 0 : deeper(n + 1) + room[0]; }
-int main(int argc, char **argv) {
-    shmem_init();
-    printf("last words");
-    switch (shmem_my_pe() ? atoi(argv[1]) : 0) {
-    case 7: deeper(0); break;
-    case 13: *nowhere = 1; break;
-    case 14: memcpy(x, nowhere + (1L << 40), 30 + zero); break;
-    case 15: shmem_long_put(x, nowhere + 1, 4, 0); break;
-    case 16: x[0] = x[1] / zero; break;
-    case 17: x[0] = *(long *)mmap(0, 8, PROT_READ, MAP_SHARED, fileno(tmpfile()), 0); break;
-    case 18: nothing(); break;
-    }
-    shmem_finalize();
-}
-"""
-
-
-@pytest.fixture(scope="module")
-def crashing(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("crashes")
-    (folder / "crash.c").write_text(CRASHES)
-    command = [sys.executable, "-m", "pgaslab"]
-    subprocess.run([*command, "cc", "-O2", "crash.c", "-o", "crash"], cwd=folder, check=True)
-    return [*command, "run", "-n", "2", str(folder / "crash")]
-
-
-@pytest.mark.parametrize(
-    ("line", "name", "cause"),
-    [
-        (7, "SIGSEGV", ": its stack overflowed"),
-        (13, "SIGSEGV", ": it used a null pointer"),
-        (14, "SIGSEGV", ": it used an address with no memory"),
-        (15, "SIGSEGV", ": it used a null pointer"),
-        (16, "SIGFPE", ": it divided an integer by zero"),
-        (17, "SIGBUS", "."),
-        (18, "SIGSEGV", ": it used a null pointer"),
-    ],
-)
-def test_a_crash_names_its_pe_and_line(crashing, line, name, cause):
-    done = subprocess.run([*crashing, str(line)], capture_output=True, text=True)
-    assert f"PE 1 was killed by {name}" in done.stderr
-    assert f"crash.c, line {line}{cause}" in done.stderr
-    assert "last words" in done.stdout
-
-
-def test_a_crash_in_a_lab_names_its_line_and_leaves_the_globals(labs):
-    lab = labs(2)
-    with pytest.raises(PECrashError, match=r"PE 1 .*SIGSEGV.*, line 8: it used a null pointer"):
-        lab.run(program("x[1][3] = 5;\nif (me) *(volatile int *)0 = 1;"), lang="c")
-    assert lab.get("x", pe=1)[1, 3] == 5

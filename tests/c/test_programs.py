@@ -16,7 +16,10 @@ pytestmark = [pytest.mark.linux, pytest.mark.slow]
 
 HEADERS = [
     f"-include{name}.h"
-    for name in "assert fcntl fenv pthread shmem signal stdio stdlib string sys/wait unistd".split()  # noqa: SIM905
+    for name in (
+        *("assert", "dirent", "fcntl", "fenv", "pthread", "shmem", "signal", "stdio", "stdlib"),
+        *("string", "sys/mman", "sys/socket", "sys/wait", "unistd"),
+    )
 ]
 RING = """long inbox = -1;
 const long primes[] = {2, 3, 5, 7};
@@ -62,6 +65,11 @@ def test_a_programs_names_are_its_own_even_if_the_c_library_has_them(lab, tmp_pa
     (other := tmp_path / "other.c").write_text("int err = 5; int fork(void) { return 8; }")
     text = 'extern int err; int main(void) { printf("%d %d", err, fork()); }'
     assert run(lab, text, cflags=["-fno-builtin", other]).stdout == ["5 8"] * 2
+
+
+def test_a_program_may_finalize_again_as_it_exits(lab):
+    text = 'int main(void) { shmem_init(); atexit(shmem_finalize); shmem_finalize(); puts("ok"); }'
+    assert run(lab, text).stdout == ["ok\n"] * 2
 
 
 def test_flags_and_arguments_are_no_shell_text(lab, tmp_path):
@@ -161,19 +169,40 @@ def test_a_rerun_finds_the_c_library_as_a_new_process_would(lab, tmp_path):
         struct sigaction before;
         sigaction(SIGUSR2, NULL, &before);
         printf("%c %d %ld %d ", getopt(argc, argv, "ab"), rand(), lrand48(), !getenv("LEFT"));
-        printf("%d %d %s", before.sa_handler == SIG_DFL, fegetround(), getcwd(NULL, 0));
+        printf("%d %d ", before.sa_handler == SIG_DFL, fegetround());
+        printf("%d %s", alarm(999), getcwd(NULL, 0));
         fflush(stdout);
         setvbuf(stdout, buffer, _IOFBF, sizeof buffer);
-        srand48(5), putenv(setting), signal(SIGUSR2, ring), alarm(1), fesetround(FE_UPWARD);
+        srand48(5), putenv(setting), signal(SIGUSR2, ring), fesetround(FE_UPWARD);
         if (chdir(argv[2]) || !freopen("redirected", "w", stdout)) return 1;
         printf("elsewhere");
         fclose(stdout), fclose(stderr), fclose(stdin);
     }"""
     first, second = (run(lab, text, "-ab", tmp_path).stdout for _ in range(2))
-    assert first == second == [f"a 1804289383 0 1 1 0 {os.getcwd()}"] * 2
+    assert first == second == [f"a 1804289383 0 1 1 0 0 {os.getcwd()}"] * 2
     assert (tmp_path / "redirected").read_text() == "elsewhere"
-    after = lab.run("import os, time; time.sleep(1.1); print('back'); os.getcwd()")
-    assert (after.stdout, after.values) == (["back\n"] * 2, [os.getcwd()] * 2)
+    after = lab.run("import os, signal; print('back', signal.alarm(0)); os.getcwd()")
+    assert (after.stdout, after.values) == (["back 0\n"] * 2, [os.getcwd()] * 2)
+
+
+def test_what_a_program_has_given_back_is_not_taken_again(lab):
+    text = """#include <sys/syscall.h>
+    int main(void) {
+        char *pages = mmap(0, 3 << 16, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        munmap(pages + (1 << 16), 1 << 16);
+        closedir(fdopendir(open("/", O_RDONLY)));
+        /* As another thread of the PE might, take that number and those addresses. */
+        printf("%ld ", syscall(SYS_dup, 0));
+        long flags = MAP_PRIVATE | MAP_ANONYMOUS;
+        printf("%ld", syscall(SYS_mmap, pages + (1 << 16), 1L << 16, PROT_READ, flags, -1L, 0L));
+    }"""
+    lab.run(f"""
+import ctypes, os
+descriptor, address = map(int, {run(lab, text).stdout}[me].split())
+os.close(descriptor)
+page = ctypes.c_void_p(address), ctypes.c_size_t(1 << 16)
+assert ctypes.CDLL(None).msync(*page, 0) == ctypes.CDLL(None).munmap(*page) == 0
+""")
 
 
 def test_a_forked_child_has_globals_of_its_own(lab):
@@ -209,7 +238,8 @@ def test_cxx_starts_afresh_and_an_uncaught_exception_spares_the_lab(lab):
     struct Library { Library() { shmem_init(); } ~Library() { shmem_finalize(); } } library;
     int main(int argc, char **) {
         std::cout << 255 + counter()++ << std::hex << ' ' << shmem_n_pes() << std::flush;
-        return std::vector<int>(2).at(argc);
+        shmem_barrier_all();
+        return std::vector<int>(2).at(shmem_my_pe() ? 0 : argc);
     }"""
     with pytest.raises(pgaslab.PEError, match="abort") as caught:
         run(lab, text, "beyond", lang="c++")
@@ -228,6 +258,11 @@ int main(int argc, char **argv) {
     for (int k = 0; k < 1000; k++) blocks[k] = memset(malloc(2000), 1, 2000);
     for (int k = 0; k < 1000; k += 3) free(blocks[k]);
     assert(getline(&line, &size, fopen("/proc/self/maps", "r")) > 9 && open("/", O_RDONLY) > 2);
+    int ends[2];
+    assert(!pipe(ends) && !socketpair(AF_UNIX, SOCK_STREAM, 0, ends) && !close(ends[0]));
+    assert(socket(AF_UNIX, SOCK_STREAM, 0) > 2 && dup(1) > 2 && opendir("/"));
+    char *pages = mmap(0, 3 << 18, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    assert(!munmap((char *)memset(pages, 1, 3 << 18) + (1 << 18), 1 << 18));
     if (shmem_my_pe() == 0) shmem_set_lock(&lock);
     shmem_barrier_all();
     assert(argc == 1);
@@ -253,5 +288,5 @@ def test_hundreds_of_reruns_leak_nothing(lab):
     before = held(10)
     growth = held(300) - before
     assert growth[:3].tolist() == [0, 0, 0]
-    # Each run abandons 3 MiB. Python's own allocator may take a few more arenas.
+    # Each run abandons over 3 MiB. Python's own allocator may take a few more arenas.
     assert growth[3] < 10 and growth[4] < 8 << 20

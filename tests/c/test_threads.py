@@ -7,10 +7,11 @@ import pgaslab
 
 pytestmark = [pytest.mark.linux, pytest.mark.slow]
 
-PROGRAM = """#include <math.h>
+PROGRAM = """#define _GNU_SOURCE
 #include <omp.h>
 #include <pthread.h>
 #include <shmem.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -39,8 +40,20 @@ void *work(void *number) {
 void *other(void *unused) {
     if (IS("late")) usleep(400000), shmem_atomic_set(&flag, 1, 1 - me);
     if (IS("thread fails") && me) shmem_p(&flag, 1, 7);
+    if (IS("thread crashes") && me) *(volatile long *)unused = 1;
     if (!IS("late")) shmem_wait_until(&flag, SHMEM_CMP_EQ, 1);
     return NULL;
+}
+
+void *hide(void *unused) {
+    sigset_t all;
+    sigfillset(&all), pthread_sigmask(SIG_BLOCK, &all, NULL);
+    pthread_setname_np(pthread_self(), "hidden");
+    for (shmem_atomic_inc(&flag, me);;) {}
+}
+
+void *read_on(void *stream) {
+    for (flockfile(stream), shmem_atomic_inc(&flag, me);;) getc(stream);
 }
 
 int main(int argc, char **argv) {
@@ -55,11 +68,18 @@ int main(int argc, char **argv) {
         for (long k = 0; k < 4; k++) pthread_create(threads + k, NULL, work, (void *)k);
         for (long k = 0; k < 4; k++) pthread_join(threads[k], NULL);
     }
-    if (IS("late") || IS("thread fails") || IS("main fails")) {
+    if (IS("late") || !strncmp(what, "thread", 6) || IS("main fails")) {
         pthread_create(threads, NULL, other, NULL);
         if (IS("main fails") && me) shmem_p(&flag, 1, 7);
         if (IS("late")) shmem_wait_until(&flag, SHMEM_CMP_EQ, 1);
         pthread_join(threads[0], NULL);
+    }
+    if (IS("left running")) {
+        int ends[2];
+        pthread_create(threads, NULL, hide, NULL);
+        if (!pipe(ends)) pthread_create(threads, NULL, read_on, fdopen(ends[0], "r"));
+        shmem_wait_until(&flag, SHMEM_CMP_EQ, 2);
+        _exit(0);
     }
     #pragma omp parallel num_threads(4) if (strstr(what, "openmp") != NULL)
     {
@@ -113,6 +133,78 @@ def test_threads_may_call_at_once_and_every_call_is_counted(lab, what, trace):
 def test_a_failure_in_any_thread_ends_them_all(lab, what):
     with pytest.raises(pgaslab.PEError, match=r"(?s)PE 1 raised.*pe is 7"):
         run(lab, f"{what} fails")
+    assert run(lab, "openmp").stdout == WORKED
+
+
+def test_a_threads_null_pointer_spares_the_lab(lab):
+    with pytest.raises(pgaslab.PEError, match=r"(?s)PE 1 raised.*in other.*null pointer"):
+        run(lab, "thread crashes")
+
+
+def test_threads_end_with_the_program_though_they_block_signals_or_hold_a_stream(lab):
+    run(lab, "left running")
+    assert run(lab, "openmp").stdout == WORKED
+
+
+GATED = """#define _GNU_SOURCE
+#include <pthread.h>
+#include <shmem.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+static pthread_t thread;
+static struct Gate { pthread_spinlock_t lock; volatile int thread; } *gate;
+
+static void *straggle(void *unused) {
+    /* It spins in the C library, where it cannot be stopped. */
+    gate->thread = gettid(), pthread_spin_lock(&gate->lock);
+    abort();
+}
+
+void leave_a_thread(void *memory) {
+    pthread_spin_init(&(gate = memory)->lock, 0), pthread_spin_lock(&gate->lock);
+    pthread_create(&thread, NULL, straggle, NULL);
+    while (!gate->thread) usleep(1000);
+}
+"""
+
+
+def test_a_thread_that_outlives_its_program_cannot_touch_the_next(lab):
+    main = """int main(int argc, char **argv) {
+        gate = (void *)atol(argv[2 + (shmem_init(), shmem_my_pe())]);
+        if (*argv[1] == 'l') {
+            clockid_t clock;
+            struct timespec used = {0};
+            leave_a_thread(gate);
+            /* Once it has used this much CPU time, it is in the loop. */
+            pthread_getcpuclockid(thread, &clock);
+            while (!used.tv_sec && used.tv_nsec < 20000000) clock_gettime(clock, &used);
+            return 0;
+        }
+        pthread_spin_unlock(&gate->lock);
+        while (!tgkill(getpid(), gate->thread, 0)) usleep(1000);
+        shmem_barrier_all();
+        printf("unharmed");
+    }"""
+    gates = lab.run("gate = np.zeros(2, 'i4'); gate.ctypes.data").values
+    lab.run(GATED + main, "leave", *gates, lang="c")
+    done = lab.run(GATED + main, "release", *gates, lang="c", timeout=60)
+    assert (done.stdout, done.stderr) == (["unharmed"] * 2, [""] * 2)
+
+
+def test_a_thread_that_fails_between_calls_is_reported_and_fails_no_later_one(lab):
+    lab.run(GATED, lang="c")
+    done = lab.run("""
+import ctypes, os, time
+gate = np.zeros(2, "i4")
+leave_a_thread(gate)
+ctypes.CDLL(None).pthread_spin_unlock(ctypes.c_void_p(gate.ctypes.data))
+while os.path.exists(f"/proc/self/task/{gate[1]}"):
+    time.sleep(0.001)
+shmem.barrier_all()
+""")
+    assert all("line 14. AssertionError: the program called abort" in each for each in done.stderr)
     assert run(lab, "openmp").stdout == WORKED
 
 

@@ -21,13 +21,16 @@ cdef extern from "c/jumps.h" nogil:
     const char* C_THREAD_NAME
     const int SYS_futex
     void* way_out
+    int crash_signal
+    const char* crash_cause
     bint is_adopted
     bint call_function(size_t address, const int64_t* words, int64_t* result)
     size_t this_thread()
     void jump_out()
     void adopt_thread()
     void end_thread()
-    void prepare_jumps(void (*stop)(char* at, int faulted) noexcept nogil)
+    void prepare_jumps(void (*stop)(char* at, int faulted) noexcept nogil,
+                       void (*fail)(char*, char*, int, const char*) noexcept nogil)
     void catch_faults(bint catching)
     void allow_execution(char* start, size_t nbytes, bint allowed)
     void send_stop_signal(int thread)
@@ -44,6 +47,7 @@ cdef enum:
 cdef struct Code:
     char* start
     size_t nbytes
+    bint retired  # barred for good: its program has ended, but not all of its threads
 
 cdef struct Front:
     bint initialised  # between `shmem_init` and the last `shmem_finalize`
@@ -125,10 +129,15 @@ cdef void fail_thread(error) noexcept:
     error.return_address = <size_t>c_caller
     if way_out != NULL:
         c_failures[PyThread_get_thread_ident()] = error
-    elif not isinstance(error, Cancelled):
+    elif isinstance(error, Cancelled):
+        pass
+    elif front.calls:
         c_failures.setdefault(None, error)
         abandon_run(True)
         wake(&front.trouble)
+    else:
+        # No call is left to raise it, and it is no fault of the next one.
+        behind_c.report_late(error)
 
 
 cdef void abandon_thread() noexcept nogil:
@@ -140,16 +149,39 @@ cdef void abandon_thread() noexcept nogil:
     end_thread()
 
 
+cdef Code* code_at(char* at) noexcept nogil:
+    cdef int k
+    for k in range(front.ncode):
+        if <size_t>(at - front.code[k].start) < front.code[k].nbytes:
+            return &front.code[k]
+    return NULL
+
+
 cdef void stop_if_safe(char* at, int faulted) noexcept nogil:
     """From a signal's handler: leave the program, if the thread is in its code or else asleep."""
-    cdef int k
-    cdef bint in_program = False
-    for k in range(front.ncode):
-        in_program |= <size_t>(at - front.code[k].start) < front.code[k].nbytes
-    if in_program if faulted else front.barred and c_caller == NULL:
+    cdef Code* code = code_at(at) if faulted else NULL
+    if code != NULL and code.retired and way_out == NULL:
+        end_thread()
+    if code != NULL if faulted else front.barred and c_caller == NULL:
         # A return address lies just after the instruction that it stands for.
         set_caller(at + 1)
         abandon_thread()
+
+
+cdef void fail_if_safe(char* at, char* blamed, int number, const char* cause) noexcept nogil:
+    """From a crash's handler: leave the program, if that was its own code. A library's has locks."""
+    global crash_signal, crash_cause
+    if code_at(at) == NULL:
+        return
+    set_caller(blamed + 1)
+    if way_out != NULL:
+        # Python cannot run on the handler's spare stack, so `call_c` makes the error.
+        crash_signal, crash_cause = number, cause
+    else:
+        adopt_thread()
+        with gil:
+            fail_thread(behind_c.crashed(number, cause.decode()))
+    abandon_thread()
 
 
 cdef void bar_code(bint barred) noexcept:
@@ -159,7 +191,8 @@ cdef void bar_code(bint barred) noexcept:
     if barred:
         catch_faults(True)
     for k in range(front.ncode):
-        allow_execution(front.code[k].start, front.code[k].nbytes, not barred)
+        allow_execution(front.code[k].start, front.code[k].nbytes,
+                        not (barred or front.code[k].retired))
     if not barred:
         catch_faults(False)
 
@@ -167,7 +200,7 @@ cdef void bar_code(bint barred) noexcept:
 cdef void prepare_calls(object behind) noexcept:
     global behind_c
     behind_c = behind
-    prepare_jumps(stop_if_safe)
+    prepare_jumps(stop_if_safe, fail_if_safe)
 
 
 cdef void choose_quick_thread() noexcept:
@@ -179,6 +212,7 @@ def call_c(size_t address, *words, bint alone=False):
 
     If this raises, the caller must see to the program's threads, and then `set_c_stopping(False)`.
     """
+    global crash_signal
     cdef int64_t arguments[6]
     cdef int64_t result
     cdef bint jumped
@@ -201,6 +235,10 @@ def call_c(size_t address, *words, bint alone=False):
         return result
     own = c_failures.pop(PyThread_get_thread_ident(), None)
     error = c_failures.pop(None, own)
+    number, crash_signal = crash_signal, 0
+    if error is None and number:
+        error = behind_c.crashed(number, crash_cause.decode())
+        error.return_address = stopped_at
     if error is None and not jumped:
         return result
     if error is None:
@@ -233,16 +271,23 @@ def map_code(size_t address, size_t nbytes):
     """Say where a program's own instructions are. A thread can be stopped at any of them."""
     if front.ncode == MAX_RANGES:
         raise MemoryError(f"a PE can have at most {MAX_RANGES} pieces of C code loaded")
-    front.code[front.ncode] = Code(<char*>address, nbytes)
+    front.code[front.ncode] = Code(<char*>address, nbytes, False)
     front.ncode += 1
 
 
+def retire_code(size_t address):
+    """Have any thread end that comes to this code from now on."""
+    cdef Code* code = code_at(<char*>address)
+    code.retired = True
+    allow_execution(code.start, code.nbytes, False)
+
+
 def unmap_code(size_t address):
-    for k in range(front.ncode):
-        if front.code[k].start == <char*>address:
-            front.ncode -= 1
-            front.code[k] = front.code[front.ncode]
-            return
+    cdef Code* code = code_at(<char*>address)
+    # The loader calls it as it unloads it.
+    allow_execution(code.start, code.nbytes, True)
+    front.ncode -= 1
+    code[0] = front.code[front.ncode]
 
 
 def await_trouble_in_c():
@@ -269,6 +314,3 @@ def set_c_stopping(bint stopping):
     abandon_run(stopping)
     if not stopping:
         bar_code(False)
-    if not (stopping or front.calls):
-        # A thread may have failed just after its program did. That is not the next one's failure.
-        c_failures.pop(None, None)

@@ -13,8 +13,19 @@
 #define C_THREAD_NAME "pgaslab-c"
 #define STOP_SIGNAL SIGURG
 
+/* An overrun of the program's arrays on the stack comes to `self` first, and Python's frames later. */
+typedef struct {
+    void *self;
+    sigjmp_buf registers;
+} WayOut;
+
 /* Where this thread came in from Python, or NULL if the program started it. */
-static _Thread_local sigjmp_buf *way_out;
+static _Thread_local WayOut *way_out;
+/* How often the stop signal has cut a sleep of this thread short. */
+static _Thread_local int interruptions;
+/* Why this thread has just taken the way out, if it crashed. */
+static _Thread_local int crash_signal;
+static _Thread_local const char *crash_cause;
 /* Whether this thread has a Python thread state that lasts, and so can hold an exception. */
 static _Thread_local int is_adopted;
 
@@ -32,15 +43,15 @@ typedef int64_t (*CFunction)(int64_t, int64_t, int64_t, int64_t, int64_t, int64_
 
 /* Give 0 if the function returned, and 1 if it was left by `jump_out`. */
 static int call_function(size_t address, const int64_t *words, int64_t *result) {
-    sigjmp_buf here, *outer = way_out;
+    WayOut here = {&here}, *outer = way_out;
 #ifdef __linux__
     char name[16];
     prctl(PR_GET_NAME, name);
     prctl(PR_SET_NAME, C_THREAD_NAME);
 #endif
     volatile int jumped = 1;
-    if (!sigsetjmp(here, 0)) {
-        way_out = &here;
+    if (!sigsetjmp(here.registers, 0)) {
+        way_out = &here, interruptions = 0;
         *result = ((CFunction)address)(words[0], words[1], words[2], words[3], words[4], words[5]);
         jumped = 0;
     }
@@ -59,11 +70,13 @@ static int has_c_thread_name(void) {
     return !strcmp(name, C_THREAD_NAME);
 }
 
-static void jump_out(void) { siglongjmp(*way_out, 1); }
+static void jump_out(void) { siglongjmp(way_out->registers, 1); }
 
 static pthread_key_t adopted_state;
 
 static void drop_thread_state(void *state) {
+    /* As in one of the library's routines: a thread must not be stopped while it awaits the GIL. */
+    set_caller(state);
     PyEval_RestoreThread(state);
     PyThreadState_Clear(state);
     PyThreadState_DeleteCurrent();
@@ -92,7 +105,12 @@ static void end_thread(void) {
    sleeps in a system call, which a signal ends. And it can be in the program's own code, which is
    therefore made to fault. Either way `stop_thread` is called, and need not return. */
 static void (*stop_thread)(char *at, int faulted);
+/* The same for a crash of the instruction `at`, which is to be blamed on the one at `blamed`. */
+static void (*fail_for_crash)(char *at, char *blamed, int number, const char *cause);
 static struct sigaction outer_fault_handler;
+
+/* Tell whether this thread runs C code and can still leave it. */
+static int can_leave(void) { return way_out ? way_out->self == way_out : has_c_thread_name(); }
 
 static void handle_signal(int number, siginfo_t *info, void *context) {
     char *at = NULL;
@@ -107,7 +125,8 @@ static void handle_signal(int number, siginfo_t *info, void *context) {
     slept = number == STOP_SIGNAL && (int64_t)registers->regs[0] == -EINTR &&
             ((uint32_t *)at)[-1] == 0xd4000001;
 #endif
-    if (slept && has_c_thread_name()) stop_thread(at, 0);
+    /* Most calls now return to the program, and `printf` first unlocks its stream. Waits sleep on. */
+    if (slept && has_c_thread_name() && ++interruptions > 2) stop_thread(at, 0);
     if (number != SIGSEGV) return;
     if (info->si_addr == at) stop_thread(at, 1);
     /* A true crash. It happens again, for the handler that was there before. */
@@ -116,7 +135,7 @@ static void handle_signal(int number, siginfo_t *info, void *context) {
 
 /* The handler may never return, so its signal must not be blocked while it runs. */
 static const struct sigaction stopping = {.sa_sigaction = handle_signal,
-                                          .sa_flags = SA_SIGINFO | SA_NODEFER};
+                                          .sa_flags = SA_SIGINFO | SA_NODEFER | SA_ONSTACK};
 
 static void catch_faults(int catching) {
     if (catching) sigaction(SIGSEGV, &stopping, &outer_fault_handler);
@@ -128,8 +147,8 @@ static void allow_execution(char *start, size_t nbytes, int allowed) {
     mprotect(start - before, before + nbytes, PROT_READ | (allowed ? PROT_EXEC : 0));
 }
 
-static void prepare_jumps(void (*stop)(char *, int)) {
-    stop_thread = stop;
+static void prepare_jumps(void (*stop)(char *, int), void (*fail)(char *, char *, int, const char *)) {
+    stop_thread = stop, fail_for_crash = fail;
     sigaction(STOP_SIGNAL, &stopping, NULL);
     pthread_key_create(&adopted_state, drop_thread_state);
 }

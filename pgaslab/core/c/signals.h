@@ -21,6 +21,7 @@
 static int crash_log = STDERR_FILENO;
 static struct sigaction outer_handlers[NSIG];
 static timer_t ticker;
+static pid_t own_process;
 
 #define set_crash_log(fd) (crash_log = (fd))
 
@@ -45,20 +46,37 @@ static const char *cause_of(int number, siginfo_t *info, ucontext_t *context) {
     return info->si_code == SEGV_ACCERR ? "protected" : "unmapped";
 }
 
-/* Logs the line as `faulthandler` logs Python's, and then hands the signal on to that. */
+/* A wild pointer may have damaged the PE before it faulted. These causes give no reason to think so. */
+static int spares_the_pe(const char *cause) {
+    return !strcmp(cause, "null") || !strcmp(cause, "stack") || !strcmp(cause, "division");
+}
+
+/* Leaves the program if that is safe. Otherwise it logs the line as `faulthandler` logs Python's,
+   and hands the signal on to that. */
 static void on_crash(int number, siginfo_t *info, void *raw) {
     ucontext_t *context = raw;
     struct sigaction *outer = &outer_handlers[number];
     uintptr_t at = INSTRUCTION(context);
     int is_jump = number == SIGSEGV && (uintptr_t)info->si_addr == at && info->si_code > 0;
-    const char *file = "";
+    const char *file = "", *cause = cause_of(number, info, context);
     char text[FILE_NAME_BYTES + 64];
-    fflush_unlocked(stdout);
+    /* A child's line would be taken for that of the PE's next crash. */
+    if (getpid() != own_process) {
+        signal(number, SIG_DFL);
+        raise(number);
+        return;
+    }
+    /* A thread has come back to a program that has ended. */
+    if (is_jump && info->si_code == SEGV_ACCERR) stop_thread((char *)at, 1);
     if (c_caller) at = (uintptr_t)c_caller - 1;
     else if (is_jump) at = JUMPED_FROM(context) - 1;
+    if (!c_caller && spares_the_pe(cause) && can_leave()) {
+        pthread_sigmask(SIG_SETMASK, &context->uc_sigmask, NULL);
+        fail_for_crash((char *)at, (char *)user_instruction(at), number, cause);
+    }
+    fflush_unlocked(stdout);
     unsigned line = line_at(user_instruction(at), &file);
-    int length = snprintf(text, sizeof text, "  File \"%s\", line %u in C: %s\n", file, line,
-                          cause_of(number, info, context));
+    int length = snprintf(text, sizeof text, "  File \"%s\", line %u in C: %s\n", file, line, cause);
     if (line) (void)!write(crash_log, text, length);
     if (outer->sa_flags & SA_SIGINFO) {
         outer->sa_sigaction(number, info, raw);
@@ -73,6 +91,7 @@ static int handle_signals(void) {
     static const int crashes[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTRAP};
     static char spare_stack[1 << 17];
     uintptr_t unused;
+    own_process = getpid();
     /* The first look at the stack loads the unwinder, which a handler cannot do. */
     user_calls(&unused, 1);
     sigaltstack(&(stack_t){.ss_sp = spare_stack, .ss_size = sizeof spare_stack}, NULL);

@@ -5,6 +5,7 @@
 #include <err.h>
 #include <errno.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -152,6 +153,25 @@ void refuse_symmetric(const void *block, const char *routine, void *caller) {
     else snprintf(message, sizeof message, "%s() is given symmetric memory. Every PE must call shmem_%s() instead", routine, routine);
     abort_from(message, caller);
 }
+
+/* The core stops a thread with these signals, and knows it by its name (c/jumps.h). */
+static const sigset_t *stoppable(int how, const sigset_t *set, sigset_t *room) {
+    if (!set || how == SIG_UNBLOCK) return set;
+    *room = *set;
+    sigdelset(room, SIGURG);
+    sigdelset(room, SIGSEGV);
+    return room;
+}
+
+EXPORTED int ENDING(pthread_sigmask)(int how, const sigset_t *set, sigset_t *old) {
+    return pthread_sigmask(how, stoppable(how, set, &(sigset_t){0}), old);
+}
+
+EXPORTED int ENDING(sigprocmask)(int how, const sigset_t *set, sigset_t *old) {
+    return sigprocmask(how, stoppable(how, set, &(sigset_t){0}), old);
+}
+
+EXPORTED int ENDING(pthread_setname_np)(pthread_t thread, const char *name) { return 0; }
 
 /* The threads that a program starts have the name that its first one has meanwhile. */
 static bool has_other_threads(void) {

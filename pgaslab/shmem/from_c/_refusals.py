@@ -1,12 +1,16 @@
-"""The errors for a C program's bad arguments. The core puts the routine's name in front."""
+"""The errors for a C program's mistakes. The core puts a routine's name in front."""
 
 from __future__ import annotations
 
 import ctypes
+import sys
 from typing import Any
 
 from pgaslab import core, runtime
+from pgaslab.host.crashes import C_CAUSES, signal_name
+from pgaslab.runtime import c_names
 from pgaslab.telemetry.catalogue import Catalogue
+from pgaslab.telemetry.tables import Place
 
 
 def pointee(address: int, name: str, ctype: Any = ctypes.c_int) -> Any:
@@ -14,6 +18,20 @@ def pointee(address: int, name: str, ctype: Any = ctypes.c_int) -> Any:
     if not address:
         raise ValueError(f"{name} is NULL")
     return ctype.from_address(address)
+
+
+def crashed(number: int, cause: str) -> RuntimeError:
+    error = RuntimeError(f"the C code crashed with {signal_name(number)}: {C_CAUSES[cause]}.")
+    error.signal = number  # type: ignore[attr-defined]
+    return error
+
+
+def report_late(error: Any) -> None:
+    """Say that a thread has failed after the call that started it had ended."""
+    sites = c_names.sites_at(error.return_address - 1)
+    where = "".join(f" at {Place(site.file, site.line)}" for _, site in sites[:1])
+    what = f"{type(error).__name__}: {error}"
+    print(f"A thread that C code left running has failed{where}. {what}", file=sys.stderr)
 
 
 def uninitialised() -> RuntimeError:

@@ -72,6 +72,9 @@ def start_pes(npes: int) -> None:
 
 def shmem_finalize() -> None:
     if not _state.depth:
+        # Old programs call it twice, as in `main` and in an exit handler.
+        if _state.has_started:
+            return
         raise uninitialised()
     if _state.depth > 1:
         core.barrier_all()
