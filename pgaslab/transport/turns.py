@@ -15,7 +15,6 @@ import random
 import sys
 from collections import Counter
 from collections.abc import Callable
-from contextlib import suppress
 from enum import IntEnum
 from functools import lru_cache
 from itertools import takewhile
@@ -24,6 +23,7 @@ from typing import Any
 
 from pgaslab import core
 from pgaslab.core.frames import is_users
+from pgaslab.stopwatch import LOOK_SECONDS, Stopwatch, reading_of
 
 _TURN, _TICKS = 0, 1
 _GONE = 2**64 - 1
@@ -34,10 +34,9 @@ _RAREST_DRAW, _RAREST_DRAW_IN_LOOP = 4096, 32
 #: Each PE is fast or slow for this many ticks, so that one may get far ahead of another.
 _SPELL = 128
 _SPEEDS = (1, 1, 1 / 8)
-#: The seconds for which a PE may keep the turn without a step. It may be waiting for another PE in
-#: a way that nothing here can see, such as a spin on a plain load in machine code.
-_LONGEST_TURN = 3.0
-_LOOK_SECONDS = 0.25
+#: A PE that makes no step may be waiting for another in a way that nothing here can see: by a spin
+#: on a plain load in machine code, or asleep in a library. It keeps the turn for so many seconds.
+_LONGEST_SPIN, _LONGEST_SLEEP = 3.0, 20.0
 #: The sites of `while` loops that sleep lie below this.
 _SLEEPING = -(2**32)
 
@@ -118,16 +117,20 @@ class Turns:
 
     def await_own(self) -> None:
         """Return when this PE has the turn, or the turns have ended."""
-        ticks, watch = 0, _Watch(self._me)
-        while not core.await_turn(_LOOK_SECONDS):
+        watched, watch = (0, 0), Stopwatch()
+        while not core.await_turn(LOOK_SECONDS):
             holder = self._shared[_TURN] - 1
-            if (ticks, watch.pe) != (self.ticks, holder):
-                ticks, watch = self.ticks, _Watch(holder)
-            elif holder >= 0 and watch.seconds() > _LONGEST_TURN and self.taken:
+            if holder < 0 or watched != (self.ticks, holder):
+                watched, watch = (self.ticks, holder), Stopwatch()
+                continue
+            pid, is_preparing = core.ask_about(holder)
+            watch.note([None if is_preparing else reading_of(pid)])
+            if (watch.computed > _LONGEST_SPIN or watch.slept > _LONGEST_SLEEP) and self.taken:
                 core.end_turns()
                 print(
-                    f"PE {holder} made no call for {_LONGEST_TURN:g} s, so the PEs have stopped "
-                    "taking turns. The rest of this shaken run may not repeat.",
+                    f"PE {holder} made no call for {max(watch.computed, watch.slept):.0f} s, so "
+                    "the PEs have stopped taking turns. The rest of this shaken run may not "
+                    "repeat.",
                     file=sys.stderr,
                 )
 
@@ -146,30 +149,6 @@ class Turns:
             return
         if chosen != self._me:
             core.give_turn(chosen)
-
-
-class _Watch:
-    """Times one turn of a PE, without its imports, compiling and waits for a core."""
-
-    def __init__(self, pe: int) -> None:
-        self.pe, self._seconds = pe, 0.0
-        self._cpu: float | None = None
-
-    def seconds(self) -> float:
-        """Give the time so far. This is to be called every `_LOOK_SECONDS`."""
-        import psutil
-
-        pid, preparing = core.ask_about(self.pe)
-        with suppress(psutil.Error):
-            process = psutil.Process(pid)
-            before, self._cpu = self._cpu, sum(process.cpu_times()[:2])
-            if preparing or before is None:
-                self._seconds = 0.0
-            elif process.status() == psutil.STATUS_RUNNING:
-                self._seconds += self._cpu - before
-            else:
-                self._seconds += _LOOK_SECONDS
-        return self._seconds
 
 
 def follow_loops(step: Callable[[int], None]) -> Callable[[], None]:

@@ -93,6 +93,12 @@ def test_any_way_of_waiting_ends(labs, capsys, wait, stops_turns):
 
 
 @pytest.mark.slow
+def test_a_long_sleep_does_not_end_the_turns(labs, capsys):
+    outcomes(labs(2), "import time\ntime.sleep(4.5 * me)\nshmem.barrier_all()", [1])
+    assert "stopped taking turns" not in capsys.readouterr().err
+
+
+@pytest.mark.slow
 def test_a_poll_that_sleeps_does_not_follow_every_step_of_the_work(labs):
     code = """
     import time
