@@ -71,5 +71,9 @@ class RunTimeoutError(PgasError):
     """The run's `timeout` passed. The message says where each PE was. The variables stay."""
 
 
+class StarvedError(RunTimeoutError):
+    """A run in a check has lasted very long without using its own time, as on a busy machine."""
+
+
 class Cancelled(BaseException):
     """Raised on a PE to end its part in a run. `except Exception` does not catch it."""

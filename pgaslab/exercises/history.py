@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import symtable
 import sys
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass, field
 from types import ModuleType
@@ -16,7 +17,12 @@ _FLAG_LOST = "`{}` is left over from an earlier run. Put `{}` back on your cell'
 
 _FLAGS = re.compile(r"--(?:out|pull|gather)[ =]+(\w+(?:, *\w+)*)")
 _STAR_IMPORTS = re.compile(r"\bfrom +([\w.]+) +import *\*")
+_IN_C = re.compile(r"\s--lang[ =]+c\b")
+_C_FUNCTIONS = re.compile(r"^(?!static\b)\w[\w *]*?(\w+) *\([^;{}]*\)\s*\{", re.MULTILINE)
 _STATEMENTS = re.compile(r"^(?:(?:def|class) +(\w+)|(\w+(?: *, *\w+)*) *=(?!=))", re.MULTILINE)
+
+#: The share of its words that a cell with no id has in common with one that it is an edit of.
+_ALIKE = 0.6
 
 
 class _Text(NamedTuple):
@@ -33,14 +39,14 @@ class _Names:
     """The names of the notebook, or those of the PEs."""
 
     #: The id and the source of the cell that last set each name.
-    setters: dict[str, tuple[str | None, str]] = field(default_factory=dict)
+    setters: dict[str, tuple[str, str]] = field(default_factory=dict)
     #: The hint for each name whose value is not to be judged.
     stale: dict[str, str] = field(default_factory=dict)
 
-    def note(self, cell: str | None, text: _Text, failed: bool, were_set: Iterable[str]) -> None:
+    def note(self, cell: str, text: _Text, failed: bool, were_set: Iterable[str]) -> None:
         source = text.source
         for name, (setter, old_source) in self.setters.items():
-            if cell is not None and setter == cell:
+            if setter == cell:
                 if failed or (source != old_source and name not in text.perhaps):
                     self.stale[name] = FAILED if failed else _changed(name, old_source, source)
                 elif self.stale.get(name) == FAILED or name in text.perhaps:
@@ -55,7 +61,11 @@ class _Names:
 
 
 class History:
-    """Follows the cells as they run. A front end that sends no cells' ids shows only failures."""
+    """Follows the cells as they run.
+
+    If the front end sends no cells' ids, a cell's text stands for its id. An edit can then only be
+    told from another cell by its likeness, and by the student's going back to a check.
+    """
 
     def __init__(self) -> None:
         self._notebook, self._pes = _Names(), _Names()
@@ -63,6 +73,12 @@ class History:
         self._identities: dict[str, int] = {}
         #: The first module that each name has stood for.
         self.modules: dict[str, ModuleType] = {}
+        self._has_ids = False
+        self._latest = ""
+        #: For each check, the texts that have run just before it, and their edits.
+        self._answers: defaultdict[str, set[str]] = defaultdict(set)
+        #: Since the last check: for each text, what seems an edit of it, and whether that failed.
+        self._edits: dict[str, tuple[str, bool]] = {}
 
     @property
     def stale(self) -> Mapping[str, str]:
@@ -77,26 +93,65 @@ class History:
         """Note that a cell has run, and left the notebook with `names`."""
         before, self._identities = self._identities, {k: id(v) for k, v in list(names.items())}
         rebound = {name for name, now in self._identities.items() if before.get(name) != now}
-        first, _, rest = source.lstrip().partition("\n")
         for name in rebound:
             if type(names.get(name)) is ModuleType:
                 self.modules.setdefault(name, names[name])
-        if first.startswith("%%exercise"):
+        self._has_ids |= cell is not None
+        if source.lstrip().startswith("%%exercise"):
             return
-        if first.startswith("%%spmd"):
-            here, there = _Text(source, _words(_FLAGS.findall(first))), _read(rest)
-        else:
-            here, there = _read(source), _Text(source)
-        self._pes.note(cell, there, failed, () if failed else there.assigned)
+        if not self._has_ids:
+            self._note_likeness(source, failed)
+        here, there = _texts(source)
+        key = source if cell is None else cell
+        self._pes.note(key, there, failed, () if failed else there.assigned)
         # `x = 8` may bind the very object that `x` had, so the text has to be read too.
-        self._notebook.note(cell, here, failed, rebound if failed else rebound | here.assigned)
+        self._notebook.note(key, here, failed, rebound if failed else rebound | here.assigned)
         if failed and cell is None:
             self._notebook.stale |= dict.fromkeys((here.assigned - rebound) & names.keys(), FAILED)
+
+    def _note_likeness(self, source: str, failed: bool) -> None:
+        self._latest = source
+        self._edits.pop(source, None)
+        known = {
+            cell: _likeness(cell, source)
+            for names in (self._notebook, self._pes)
+            for name, (cell, _) in names.setters.items()
+            if cell == source or names.stale.get(name) in (None, FAILED)
+        }
+        if known and source not in known:
+            old = max(known, key=known.__getitem__)
+            if known[old] >= _ALIKE:
+                self._edits[old] = source, failed
+
+    def begin_check(self, title: str) -> None:
+        """Accept the edits of this check's answer. Run All, which comes to it once, makes none."""
+        answers = self._answers[title]
+        for old, (source, failed) in self._edits.items():
+            if old in answers:
+                answers.add(source)
+                for names, text in zip((self._notebook, self._pes), _texts(source), strict=True):
+                    names.note(old, text, failed, ())
+        answers.add(self._latest)
+        self._edits.clear()
 
     def forget(self, cell: str) -> None:
         """Note that a cell has been deleted."""
         for names in (self._notebook, self._pes):
             names.note(cell, _Text(""), False, ())
+
+
+def _texts(source: str) -> tuple[_Text, _Text]:
+    """What a cell does in the notebook, and what on the PEs."""
+    first, _, rest = source.lstrip().partition("\n")
+    if first.startswith("%%spmd"):
+        there = _Text(rest, {*_C_FUNCTIONS.findall(rest)}) if _IN_C.search(first) else _read(rest)
+        return _Text(source, _words(_FLAGS.findall(first))), there
+    return _read(source), _Text(source)
+
+
+def _likeness(one: str, other: str) -> float:
+    a, b = (Counter(re.findall(r"\w+", text)) for text in (one, other))
+    return 2 * (a & b).total() / max((a + b).total(), 1)
 
 
 def _changed(name: str, old: str, new: str) -> str:

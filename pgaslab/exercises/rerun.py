@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from pgaslab.engine.messages import Rerun
-from pgaslab.errors import headline
+from pgaslab.errors import StarvedError, headline
 from pgaslab.lab import Lab, reruns
 from pgaslab.results.run import Run
 
@@ -29,7 +29,6 @@ class Rerunner:
     """The `rerun` of one check. `stale` are names that the PEs have from cells since changed."""
 
     _lab: Lab | None
-    _seconds: float
     _stale: Collection[str] = ()
 
     def __call__(
@@ -52,16 +51,24 @@ class Rerunner:
         lab = self._lab
         if lab is None or lab.status.state == "stopped":
             raise NotYet("No lab is running. Run the notebook from its top, as far as your answer.")
-        given = tuple((_code(old), _code(new)) for old, new in (inputs or {}).items())
+        given = tuple((_place(old), _code(new)) for old, new in (inputs or {}).items())
         how = Rerun(given, textwrap.dedent(then), steps, frozenset(self._stale))
         ast.parse(how.then)
         request = reruns.request_for(answer, args, how, check)
         if request is None or (isinstance(answer, Run) and len(answer.values) != lab.n):
             raise NotYet("Your answer was not run on this lab. Run its cell again.")
         return (
-            _passed(reruns.perform(lab, request, seed, self._seconds), check, bool(given))
+            _passed(reruns.perform(lab, request, seed), check, bool(given))
             for seed in range(1, schedules + 1)
         )
+
+
+def _place(key: str) -> str:
+    if not key.removesuffix("[...]").isidentifier():
+        raise ValueError(
+            f"an input is for a name, or for the writes to one, as in 'x[...]'. {key!r} is neither."
+        )
+    return key
 
 
 def _code(value: Any) -> str:
@@ -75,6 +82,12 @@ def _code(value: Any) -> str:
 
 def _passed(run: Run, checked: bool, on_other_inputs: bool) -> Run:
     if run.error is not None:
+        if run.error.startswith("StarvedError"):
+            raise StarvedError(run.error)
+        if lost := re.search(r"^[\w.]*InputLost: (\w+)", run.error, re.MULTILINE):
+            raise NotYet(
+                f"The check tries other data in `{lost[1]}`. Fill that as the starting cell did."
+            )
         if re.match(r"RunTimeoutError|PEError: [^\n]* raised Endless", run.error):
             raise NotYet(ENDLESS)
         if run.error.startswith("DeadlockError"):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import builtins
 import html
 import linecache
 import re
@@ -15,7 +16,7 @@ from typing import Any
 
 from pgaslab.engine.edits import pin_builtins
 from pgaslab.engine.payloads import register_source
-from pgaslab.errors import PgasError, RunTimeoutError
+from pgaslab.errors import PgasError, RunTimeoutError, StarvedError
 from pgaslab.exercises import scope as scopes
 from pgaslab.exercises.checks import Check
 from pgaslab.exercises.history import FAILED, History
@@ -29,17 +30,19 @@ KEY = "pgaslab-exercise"
 
 _FILE = "<check>"
 _LONGEST_HINT = 1500
+_STARVED = "The machine is too busy, or an import does not end. Run the check again."
 #: The heading and the colour of each outcome. The tints suit a light theme and a dark one.
 _STYLES = {
     "right": ("\N{CHECK MARK} Right.", "#2e9e5b"),
     "wrong": ("\N{BALLOT X} Not yet.", "#e08a00"),
     "unanswered": ("\N{WHITE CIRCLE} Not answered yet.", "#8a8f98"),
+    "unjudged": ("\N{WHITE CIRCLE} Not judged.", "#8a8f98"),
 }
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """`outcome` is "right", "wrong" or "unanswered", and `words` are the hint or the praise."""
+    """`outcome` is one of `_STYLES`, and `words` are the hint or the praise."""
 
     title: str
     outcome: str
@@ -69,7 +72,8 @@ def judge(
     Whatever the answer does, this raises only for an interrupt, or a check that is not Python.
     """
     history = history or History()
-    given: dict[str, Any] = {"rerun": Rerunner(lab, check.timeout, set(history.stale_on_pes))}
+    history.begin_check(check.title)
+    given: dict[str, Any] = {"rerun": Rerunner(lab, set(history.stale_on_pes))}
     if lab is not None:
         given["lab"] = lab
     scope = scopes.scope_of(check.body, names, history.modules) | given
@@ -107,15 +111,17 @@ def _obstacles(
         if isinstance(names[name], Run) and names[name].error:
             # `--out` keeps a run that failed, whose traffic may look like a right answer's.
             yield "wrong", FAILED
-    for name in sorted(scopes.names_on_pes(body) & history.stale_on_pes.keys()):
+    # The check's functions find on the PEs what the notebook does not have.
+    theirs = scopes.names_on_pes(body) | set(scopes.free_names(body)) - {*scope, *dir(builtins)}
+    for name in sorted(theirs & history.stale_on_pes.keys()):
         yield "wrong", history.stale_on_pes[name]
 
 
 def _call_of_answer(frame: FrameType | None) -> FrameType | None:
-    """Find the call that the check is making, if that is into the notebook's code or the lab."""
+    """Find the call that the check is making, if that is into the notebook's code."""
     found = None
     while frame is not None and frame.f_code.co_filename != _FILE:
-        if frame.f_globals.get("__name__") in ("__main__", Lab.__module__):
+        if frame.f_globals.get("__name__") == "__main__":
             found = frame
         frame = frame.f_back
     return found if frame is not None else None
@@ -134,6 +140,8 @@ def _compiled(text: str) -> tuple[Any, Any]:
 
 def _explain(error: BaseException) -> tuple[str, str]:
     place = traceback.extract_tb(error.__traceback__)[-1]
+    if isinstance(error, StarvedError):
+        return "unjudged", _STARVED
     if isinstance(error, NotYet | RunTimeoutError):
         return "wrong", str(error) if isinstance(error, NotYet) else ENDLESS
     if isinstance(error, NotImplementedError):

@@ -9,6 +9,7 @@ from pgaslab.host.directory import Directory
 from pgaslab.host.heaps import check_pe
 from pgaslab.host.host import Host
 from pgaslab.host.placement import Placement
+from pgaslab.stopwatch import Reading
 from pgaslab.telemetry.catalogue import Names
 from pgaslab.telemetry.joining import join_samples, join_traces
 from pgaslab.telemetry.recorder import Recorder
@@ -64,6 +65,9 @@ class Cluster(Directory):
 
     def states(self) -> list[PEState]:
         return sorted((s for part in self._ask_all("states") for s in part), key=lambda s: s.pe)
+
+    def readings(self) -> list[Reading | None]:
+        return [each for part in self._ask_all("readings") for each in part]
 
     def held_locks(self) -> list[HeldLock]:
         return [lock for part in self._ask_all("held_locks") for lock in part]

@@ -14,6 +14,7 @@ from pgaslab.host import machine, segment
 from pgaslab.host.heaps import Heaps
 from pgaslab.host.network import Network
 from pgaslab.records import Op, Status
+from pgaslab.stopwatch import Reading, reading_of
 from pgaslab.telemetry.recorder import Recorder
 from pgaslab.telemetry.tables import HeldLock, PEState
 
@@ -129,6 +130,16 @@ class Host(Heaps):
 
     def states(self) -> list[PEState]:
         return [window.read_state() for window in self.windows]
+
+    def readings(self) -> list[Reading | None]:
+        """Read each PE's clock: None unless it is in the run, and not importing or compiling."""
+        # The answers are for the next reading.
+        self.ask()
+        return [reading_of(each.pid) if self._is_timed(each) else None for each in self.states()]
+
+    def _is_timed(self, state: PEState) -> bool:
+        is_working = state.status is Status.RUNNING and not state.deferring
+        return state.run == self.run and (is_working or state.status is Status.WAITING)
 
     def held_locks(self) -> list[HeldLock]:
         return [lock for window in self.windows for lock in window.held_locks()]

@@ -60,6 +60,7 @@ class Execution:
             self._host,
             self,
             timeout=submission.request.timeout,
+            allowance=submission.allowance,
             open_flags=submission.request.background,
             show=self._show_status,
             clock=time.monotonic if submission.stepper is None else submission.stepper.clock,

@@ -29,9 +29,9 @@ def request_for(
     return replace(request, rerun=how)
 
 
-def perform(lab: Lab, request: RunRequest, seed: int, timeout: float) -> Run:
+def perform(lab: Lab, request: RunRequest, seed: int) -> Run:
     """Run `request` under the schedule `seed`. A failed run is returned too, with its `error`."""
-    submission = lab._submission(replace(request, shake=seed, timeout=timeout))
+    submission = lab._submission(replace(request, shake=seed))
     lab._scheduler.perform(submission)
     if submission.run is None or isinstance(submission.error, KeyboardInterrupt):
         assert submission.error is not None

@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections import deque
 from concurrent.futures import Future
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -15,6 +16,9 @@ from pgaslab.lab.screen import Screen
 from pgaslab.lab.stepper import Stepper
 from pgaslab.results.run import Run
 from pgaslab.telemetry.tables import Curve
+
+#: While a check is under way, the seconds for which the PEs may compute and sleep in each run.
+ALLOWANCE: ContextVar[float | None] = ContextVar("allowance", default=None)
 
 
 @dataclass(frozen=True)
@@ -61,6 +65,7 @@ class Submission:
 
     def __init__(self, request: RunRequest) -> None:
         self.request = request
+        self.allowance = ALLOWANCE.get()
         self.output: deque[MergedOutput] = deque()
         self.status = ""
         self.replies: dict[int, Reply] = {}

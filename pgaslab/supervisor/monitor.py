@@ -8,11 +8,12 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import Protocol
 
-from pgaslab.errors import PgasError, RunTimeoutError, lines
+from pgaslab.errors import PgasError, RunTimeoutError, StarvedError, lines
 from pgaslab.host import Cluster, DeadlockDetector, Host, describe
 from pgaslab.host.crashes import Deaths
 from pgaslab.host.deadlock import LATECOMER_SECONDS, polled_again, same_waits
 from pgaslab.records import Op, Status
+from pgaslab.stopwatch import LOOK_SECONDS, Stopwatch
 from pgaslab.telemetry.tables import PEState
 
 POLL_SECONDS = 0.02
@@ -22,6 +23,8 @@ _STATUS_EVERY_SECONDS = 0.5
 STOP_SECONDS = 1.2
 #: How long a PE gets for an import or a compilation, and a child that the import has started.
 _DEFERRAL_SECONDS, _DEFERRAL_CHILD_SECONDS = 120.0, 5.0
+#: The seconds by the clock, beyond its `allowance`, after which a run is given up.
+_STARVED_SECONDS = 600.0
 
 
 class Workers(Protocol):
@@ -82,7 +85,8 @@ class Monitor:
 
     With `open_flags`, somebody outside the job may yet set a flag. `show(seconds, where)` is told
     now and then how long the run has lasted, and after a while where the PEs are. Those seconds
-    and the `timeout` go by `clock`.
+    and the `timeout` go by `clock`. An `allowance` limits the seconds that the PEs compute and
+    sleep, which a busy machine does not change.
     """
 
     def __init__(
@@ -91,6 +95,7 @@ class Monitor:
         workers: Workers,
         *,
         timeout: float | None = None,
+        allowance: float | None = None,
         open_flags: bool = False,
         show: Callable[[float, str], None] | None = None,
         clock: Callable[[], float] = time.monotonic,
@@ -98,9 +103,11 @@ class Monitor:
         self._host, self._workers = host, workers
         self._timeout, self._show, self._clock = timeout, show, clock
         self._detector = DeadlockDetector(host, open_flags)
-        self._began = clock()
+        self._allowance, self._stopwatch = allowance, Stopwatch()
+        self._began, self._next_reading = clock(), LOOK_SECONDS
         self._next_status = _STATUS_EVERY_SECONDS
         self._proof: PgasError | None = None
+        self._limit: tuple[type[RunTimeoutError], float] | None = None
         self._deferring: list[int] = []
 
     def run(self, give_up: Callable[[], bool]) -> Outcome:
@@ -145,7 +152,21 @@ class Monitor:
             return Cause.CRASHED if some_left else Cause.BLOCKED
         elapsed = self._clock() - self._began
         self._update_status(elapsed)
-        return Cause.TIMED_OUT if self._timeout is not None and elapsed > self._timeout else None
+        self._limit = self._limit_passed(elapsed)
+        return Cause.TIMED_OUT if self._limit else None
+
+    def _limit_passed(self, elapsed: float) -> tuple[type[RunTimeoutError], float] | None:
+        """Give the error and the seconds of a limit that the run has passed."""
+        if self._timeout is not None and elapsed > self._timeout:
+            return RunTimeoutError, self._timeout
+        if self._allowance is None or elapsed < self._next_reading:
+            return None
+        self._next_reading = elapsed + LOOK_SECONDS
+        self._stopwatch.note(self._host.readings())
+        if self._stopwatch.computed + self._stopwatch.slept > self._allowance:
+            return RunTimeoutError, self._allowance
+        backstop = self._allowance + _STARVED_SECONDS
+        return (StarvedError, backstop) if elapsed > backstop else None
 
     def _states(self) -> list[PEState]:
         """The states of the PEs that have begun this run."""
@@ -223,5 +244,7 @@ class Monitor:
     def _timeout_error(self, states: list[PEState], where: str) -> RunTimeoutError:
         running = [state.pe for state in states if state.status is Status.RUNNING]
         waiting = [state.pe for state in states if state.status is Status.WAITING]
-        message = lines(f"the run passed its limit of {self._timeout:g} s.", where)
-        return RunTimeoutError(message, running or waiting or [state.pe for state in states])
+        assert self._limit is not None
+        kind, seconds = self._limit
+        message = lines(f"the run passed its limit of {seconds:g} s.", where)
+        return kind(message, running or waiting or [state.pe for state in states])

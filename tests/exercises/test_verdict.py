@@ -136,3 +136,31 @@ def test_a_name_that_an_edited_cell_sets_to_the_same_object_is_not_stale(answer)
 )
 def test_a_module_of_the_notebooks_is_hidden_only_by_what_the_check_asks_for(answer, body):
     assert after([("setup", "import time"), ("answer", answer)], body) == "right"
+
+
+HELPED = "def times(a, b): return a * b\ndef square(k): return times(k, k)"
+UNHELPED = "def times2(a, b): return a * b\ndef square(k): return times(k, k)"
+ADD, SUB = "def add(a, b): return a + b", "def sub(a, b): return a - b"
+
+
+@pytest.mark.parametrize(
+    ("cells", "body", "outcomes"),
+    [
+        ([HELPED, ..., UNHELPED, "k = 1", ..., HELPED, ...], "square(3)", "right wrong right"),
+        ([ADD, ..., ADD.replace("add", "ad"), ...], "add(1, 2)", "right wrong"),
+        ([ADD, "k = 1", ..., SUB, ...], "add(1, 2)", "right right"),
+        ([ADD, ..., "k = 1", ...], "add(1, 2)", "right right"),
+        ([ADD, SUB, ..., ADD, SUB, ...], "add(1, 2), sub(1, 2)", "right right"),
+        ([ADD, SUB, ..., ADD + " + 0", ...], "add(1, 2), sub(1, 2)", "right right"),
+    ],
+)
+def test_without_ids_an_edit_is_told_from_a_similar_cell(cells, body, outcomes):
+    """The check runs at each `...`."""
+    names, history, found = {"__name__": "__main__"}, History(), []
+    for source in cells:
+        if source is ...:
+            found.append(judge(Check("t", 1, body), names, None, history).outcome)
+        else:
+            exec(source, names)
+            history.note(None, source, False, names)
+    assert found == outcomes.split()

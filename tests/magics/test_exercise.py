@@ -97,7 +97,7 @@ def test_a_rerun_has_other_inputs_shows_nothing_and_changes_nothing(kernel):
     cell = "n, sum = 2, 0\nx = shmem.full(n, 1+me)\nx[0] += 1 + me\ntotal += 1\nprint(n)\nn"
     assert kernel.run("%%spmd --out mine\n" + cell).ok
     check = """%%exercise Again
-inputs = {"n": 3, "1 + me": "10 * me", "extra": np.arange(2.0)}
+inputs = {"n": 3, "x[...]": "10 * (_ - 1)", "extra": np.arange(2.0)}
 runs = list(rerun(mine, inputs=inputs, then="_, sum(x), total[0], extra[1]", schedules=2))
 assert [run.values[1] for run in runs] == [(3, 32, 2, 1.0)] * 2, runs[1].values
 assert [(run.shake, run.stdout[0].strip()) for run in runs] == [(1, "3"), (2, "3")]
@@ -122,6 +122,10 @@ assert next(rerun(lambda: sum([n, me]))).values == [5, 6, 7, 8]
         ("[*rerun(mine, then='me or shmem.barrier_all()  # SECRET')]", "it ended in a deadlock"),
         ("[*rerun(mine, then='while k: shmem.quiet()', steps=500)]", "does not come to an end"),
         ("lab.run('while True: SECRET = 0')", "does not come to an end"),
+        ("[*rerun(mine, then='while True: SECRET = 0', steps=10**9)]", "does not come to an end"),
+        ("[*rerun(mine, then='import time; time.sleep(500 * True)')]", "does not come to an end"),
+        ("[*rerun(mine, inputs={'x[...]': 'SECRET'})]", "other data in `x`. Fill that"),
+        ("[*rerun(mine, inputs={'1 / k': 'SECRET'})]", "an input is for a name"),
         ("np.float64(SECRET) / 0\nassert not SECRET, 'No.'", "No."),
     ],
 )
@@ -133,6 +137,32 @@ def test_any_failure_is_a_verdict_that_shows_nothing_of_the_check(kernel, body, 
     words = shown.displays[-1]["text/plain"]
     assert "Not yet." in words and hint in words
     assert "SECRET" not in f"{shown}" and "Traceback" not in f"{shown}"
+
+
+KEPT_OFF_THE_CORES = """%%spmd --out stopped
+import os, subprocess
+if me == 0 and pause:
+    subprocess.run(f"kill -STOP {os.getpid()}; sleep {pause}; kill -CONT {os.getpid()}", shell=True)
+"""
+
+
+@pytest.mark.slow
+def test_time_without_a_core_does_not_count_against_an_answer(kernel):
+    kernel.run("%%spmd\npause = 0")
+    assert kernel.run(KEPT_OFF_THE_CORES).ok
+    again = "[*rerun(stopped, inputs={'pause': 4}, schedules=1, check=False)]"
+    assert said(kernel, f"%%exercise Busy --timeout 3\n{again}") == "Right."
+
+
+@pytest.mark.slow
+def test_a_run_that_the_clock_ends_is_not_called_wrong(kernel):
+    check = """%%exercise Long --timeout 60
+from unittest.mock import patch
+with patch("pgaslab.supervisor.monitor._STARVED_SECONDS", -60):
+    [*rerun(mine, then="import time; time.sleep(50)")]
+"""
+    assert kernel.run("%%spmd --out mine\npass").ok
+    assert said(kernel, check).startswith("Not judged.")
 
 
 COUNT_IN_C = """%%spmd --lang c --args 1 --out counted
@@ -166,3 +196,18 @@ assert totals[0] == [20, 20], "An update is lost."
     ]:
         assert kernel.run(COUNT_IN_C.replace("UPDATE", update)).ok
         assert said(kernel, check) == verdict
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="C programs need Linux")
+def test_a_function_in_c_is_judged_as_its_cell_stands(kernel):
+    answer = "%%spmd --lang c\nlong twice(long k)\n{\n    return 2 * k;\n}\n"
+    check = "%%exercise Twice\nassert next(rerun(lambda: twice(4), check=False)).values[0] == 8"
+    for later, hint in [
+        (answer.replace(";", ""), "ended in an error"),
+        ("%%spmd\npass", "left over"),
+    ]:
+        assert kernel.run(answer, cellId="in C").ok
+        assert said(kernel, check) == "Right."
+        kernel.run(later, cellId="in C")
+        assert hint in said(kernel, check)
