@@ -168,7 +168,8 @@ class Inputs:
         memory = self._memories.setdefault(array._whole.room.allocation, len(self._memories))
         number = self._layouts.setdefault(layout, len(self._layouts))
         tiled = layout.grid is not None
-        read_only = bool(array._whole.originals and array._whole.original())
+        array._require_current()
+        read_only = bool(array._whole.originals)
         return kinds.shared(
             dtype, len(layout.shape), tiled, array.strict, memory, number, read_only
         )

@@ -22,7 +22,7 @@ from pgaslab.errors import PgasError
 from pgaslab.host import Cluster, Host
 from pgaslab.host.heaps import check_pe
 from pgaslab.lab import access, pieces, requests
-from pgaslab.lab.global_arrays import GlobalArray
+from pgaslab.lab.global_arrays import GlobalArray, require_current
 from pgaslab.lab.scheduler import LabStoppedError, Scheduler
 from pgaslab.lab.submission import RunRequest, Submission
 from pgaslab.upc._arguments import element_type, layout_of
@@ -87,6 +87,7 @@ class LabData(ABC):
             found = access.look_up(host, name, pes, scheduler.running)
             if pe is None and (array := GlobalArray.among(host, found)):
                 return array.read(index)
+            require_current(host, found[0])
             variables = dict(zip(pes, found, strict=True))
             access.check_stackable(variables, index)
             copies = [host.read(variable, each, index) for each, variable in variables.items()]

@@ -13,6 +13,7 @@ from pgaslab import layouts
 from pgaslab.host import Cluster, Host
 from pgaslab.layouts import Axis, Layout
 from pgaslab.telemetry.tables import Variable, group_pes, name_pes
+from pgaslab.upc._originals import outdated
 from pgaslab.upc._selection import IndexList, Selection, select
 
 #: The elements that are located at once. Each takes several words of temporaries.
@@ -47,6 +48,7 @@ class GlobalArray:
 
     def read(self, index: Any = ...) -> Any:
         """Copy `array[index]`. A small part of a large array costs only its own memory."""
+        require_current(self._host, self.room)
         chosen = self.select(index)
         if 8 * math.prod(chosen.shape) >= self.layout.size:
             whole = np.empty(self.layout.shape, self.room.dtype)
@@ -96,6 +98,12 @@ class GlobalArray:
                         *(np.arange(a.extent)[k] for a, k in zip(axes, part, strict=True))
                     )
                 yield thread, part
+
+
+def require_current(host: Host | Cluster, room: Variable) -> None:
+    """Refuse a copy such as `A.T` whose original has changed."""
+    if room.layout and any(room.allocation in names.outdated for _, names in host.names()):
+        raise outdated(room.name)
 
 
 def _dealt(whole: NDArray[Any], layout: Layout) -> NDArray[Any]:

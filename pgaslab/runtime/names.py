@@ -22,6 +22,7 @@ class Namer:
     def __init__(self, window: Window, heap: Heap) -> None:
         self._window, self._heap = window, heap
         self._last = Names()
+        self._outdated: list[int] = []
         self._namespace: Mapping[str, Any] | None = None
         #: Held by the sampler while it answers, so that the run cannot end meanwhile.
         self.lock = threading.Lock()
@@ -34,6 +35,12 @@ class Namer:
         if self._namespace is not None:
             self._publish(self._namespace, self._last.next_id)
         return self._namespace is not None
+
+    def check_copies(self) -> None:
+        """Find the copies such as `A.T` that the notebook, which asks no PE, must not read."""
+        values = list((self._namespace or {}).values())
+        wholes = (value._whole for value in values if issubclass(type(value), core.Shared))
+        self._outdated = sorted({each.room.allocation for each in wholes if each.is_outdated()})
 
     def end_run(self) -> None:
         with self.lock:
@@ -62,7 +69,7 @@ class Namer:
                 private.remove(name)
             elif name in variables and variables[name].allocation < id:
                 del variables[name]
-        names = Names(variables, private, next_id, sorted(self._heap.dropped))
+        names = Names(variables, private, next_id, sorted(self._heap.dropped), self._outdated)
         if names != self._last:
             write_names(self._window, names)
             self._last = names

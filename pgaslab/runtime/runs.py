@@ -82,6 +82,7 @@ class running:
         try:
             if error is None:
                 core.end_run()
+                current().namer.check_copies()
                 current().heap.reclaim(lambda data: core.run_group.allgather(Op.END, data))
         except BaseException as late:
             self._stop(late)
@@ -96,7 +97,9 @@ class running:
         if error is not None:
             status = Status.CANCELLED if isinstance(error, Cancelled) else Status.FAILED
         try:
-            # First, since until then the sampler may note a line of this clean-up.
+            if error is not None:
+                current().namer.check_copies()
+            # Before the place is noted, since until then the sampler may note a line of this.
             current().namer.end_run()
             if error is not None:
                 stack = reversed(list(traceback.walk_tb(error.__traceback__)))

@@ -27,13 +27,15 @@ class Names:
     """A PE's names as it last published them. Allocations from `next_id` on are of a later run.
 
     `private` are the names that once meant a symmetric array and now mean something else. Nothing
-    on the PE refers to the allocations that it has `dropped`.
+    on the PE refers to the allocations that it has `dropped`. Those that are `outdated` are copies
+    such as `A.T`, whose original had changed when the last run ended.
     """
 
     variables: dict[str, Variable] = field(default_factory=dict)
     private: list[str] = field(default_factory=list)
     next_id: int = 0
     dropped: list[int] = field(default_factory=list)
+    outdated: list[int] = field(default_factory=list)
 
 
 @functools.lru_cache(maxsize=256)
@@ -100,7 +102,7 @@ def write_names(window: Window, names: Names) -> None:
     """Publish a PE's names: as many as there is room for."""
     area = window.records["names"]
     variables = [_pack(window, variable) for variable in names.variables.values()]
-    rest = [names.private[:999], names.next_id, names.dropped[-99:]]
+    rest = [names.private[:999], names.next_id, names.dropped[-99:], names.outdated[-999:]]
     while len(text := json.dumps([variables, *rest])) > len(area):
         variables = variables[: len(variables) // 2]
     # An odd version tells readers that the text is changing.

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import math
 import os
-import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -19,6 +18,7 @@ from pgaslab.layouts import Layout
 from pgaslab.telemetry.tables import Variable
 from pgaslab.upc import _arguments, _descriptor, _npy, _protocols, _selection, _snapshots, _stored
 from pgaslab.upc._methods import ArrayMethods
+from pgaslab.upc._originals import Original, checksum, outdated
 from pgaslab.upc._pointers import Pointer, Region
 from pgaslab.upc._spans import Span
 
@@ -35,11 +35,18 @@ class Whole:
     layout: Layout
     room: Variable
     storage: NDArray[Any]
-    originals: list[weakref.ref[Whole]] = field(default_factory=list)
+    originals: list[Original] = field(default_factory=list)
 
-    def original(self) -> Whole | None:
-        """Give one that the program still has, and would expect a write to this array to reach."""
-        return next(filter(None, (ref() for ref in self.originals)), None)
+    def original(self) -> Original | None:
+        """Give the first that the program still has."""
+        return next((each for each in self.originals if each.is_held), None)
+
+    def is_outdated(self) -> bool:
+        """Tell whether this thread's part of an original has changed. If not, drop dead ones."""
+        if any(each.has_changed() for each in self.originals):
+            return True
+        self.originals[:] = [each for each in self.originals if each.is_held]
+        return False
 
     @functools.cached_property
     def part(self) -> NDArray[Any]:
@@ -138,8 +145,10 @@ class SharedArray(core.Shared, ArrayMethods):
         In a checkerboard it is the owned rows by the owned columns; otherwise it has one axis.
         Accesses through it cost what private ones do, and are relaxed and not recorded.
         """
-        if self._whole.originals and self._whole.original():
-            return _snapshots.read_only_part(self._local)
+        if self._whole.originals:
+            self._require_current()
+            if self._whole.originals:
+                return _snapshots.read_only_part(self._local)
         return self._local
 
     @local.setter
@@ -170,7 +179,7 @@ class SharedArray(core.Shared, ArrayMethods):
 
         Unless the layout is a checkerboard there is one, which counts the elements row by row.
         """
-        layout, me, part = self.layout, core.my_pe(), self.local
+        layout, me, part = self.layout, core.my_pe(), self._local
         if layout.block == 0:
             return (np.arange(part.size),)
         axes, places = layouts.dealt_axes(layout), layouts.grid_place(layout, me)
@@ -220,6 +229,7 @@ class SharedArray(core.Shared, ArrayMethods):
         If anything fails, every thread raises, and a file that was at `path` is left as it was.
         """
         self._require_live()
+        self._require_current()
         if _stored.pointers_in(np.empty(0, self.dtype)):
             raise TypeError(f"{self.name} holds pointers-to-shared, which mean nothing in a file")
         span = Span(self, self._bounds()[0], self.size, self)
@@ -243,6 +253,10 @@ class SharedArray(core.Shared, ArrayMethods):
     def _require_live(self) -> None:
         if self._descriptor[_descriptor.FREED]:
             raise refusals.freed(self._whole.name)
+
+    def _require_current(self) -> None:
+        if self._whole.originals and self._whole.is_outdated():
+            raise outdated(self._whole.name)
 
     def _require_writable(self) -> None:
         if self._whole.originals and (original := self._whole.original()):
@@ -358,15 +372,42 @@ class SharedArray(core.Shared, ArrayMethods):
 
 
 class Rearranged(SharedArray):
-    """A result such as `A.T`, which refuses to be written for as long as the program has `A`."""
+    """A result such as `A.T`. It cannot be written beside `A`, nor read once `A` has changed."""
 
     __slots__ = ()
 
+    def __getitem__(self, index: Any) -> Any:
+        found = super().__getitem__(index)
+        if not isinstance(found, SharedArray) and not isinstance(index, str):
+            self._compare(index, found)
+        return found
+
     def __setitem__(self, index: Any, value: Any) -> None:
         self._require_writable()
-        # The original is gone, so later writes need not come through Python.
-        self.__class__ = SharedArray  # type: ignore[assignment]
+        self._stand_alone()
         self[index] = value
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        values = super().__array__(None, copy)
+        self._compare(..., values)
+        return np.asarray(values, dtype)
+
+    def _compare(self, index: Any, found: Any) -> None:
+        """Refuse what `index` has read, unless a view would have given the same."""
+        if (original := self._whole.original()) is None:
+            self._stand_alone()
+            return
+        if isinstance(found, Pointer):
+            # Each thread would store it with a token of its own for the dtype.
+            found = _selection.read(self, self._select(index))
+        values = np.asarray(found, self.dtype)
+        if checksum(values) != checksum(_protocols.HANDLERS["as_a_view"](self, original, index)):
+            raise outdated(self._whole.name)
+
+    def _stand_alone(self) -> None:
+        """The originals are gone, so later accesses need not come through Python."""
+        self._require_current()
+        self.__class__ = SharedArray  # type: ignore[assignment]
 
 
 def _has_whole_mask(index: Any) -> bool:

@@ -127,6 +127,7 @@ def _shared(op: Op, fd: File, buffer: Target, sizes: tuple[Any, Any, Any], flags
     common = Mode.COMMON_FP in fd.flags
 
     def step(descriptor: int) -> int:
+        pointer_to(buffer, "dst" if op == Op.UPC_READ else "src")
         span = _span(buffer, *sizes)
         return move_span(
             op, descriptor, span, span.share() if common else range(span.count), fd.position

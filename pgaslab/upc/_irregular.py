@@ -51,6 +51,7 @@ def _elements(
     array: SharedArray, shape: tuple[int, ...], index: Any, mode: str = "raise"
 ) -> IndexList:
     array._require_live()
+    array._require_current()
     try:
         return _indexing.list_elements(shape, array._bounds()[0], index, mode)
     except IndexError as error:

@@ -221,12 +221,17 @@ class Pointer:
         return thread, self._extent(dtype.itemsize, thread, address), dtype
 
     def __getitem__(self, index: Any) -> Any:
+        self._require_current()
         if isinstance(index, slice):
             return _selection.read(*self._slice(index), _snapshots.snapshot)
         thread, at, dtype = self._target(index)
         record = np.empty((), dtype)
         core.shared_element(False, thread, at, record, self.strict)
         return Pointer.value_of(record)
+
+    def _require_current(self) -> None:
+        if self._array is not None:
+            self._array._require_current()
 
     def _require_writable(self) -> None:
         if self._array is not None:
@@ -317,9 +322,12 @@ def pointer_to(target: Any, name: str) -> Pointer:
     """Take a pointer as it is, and a shared array as a pointer to its first element.
 
     UPC's routines write through the parameters whose `name` is "dst", and atomics through "target".
+    They read through "src".
     """
     if name in ("dst", "target") and hasattr(target, "_require_writable"):
         target._require_writable()
+    elif name == "src" and hasattr(target, "_require_current"):
+        target._require_current()
     if isinstance(target, Pointer):
         return target
     if isinstance(target, core.Shared):

@@ -78,6 +78,7 @@ def cast(p: Target) -> NDArray[Any] | None:
     if not pointer:
         return None
     pointer._extent(0)
+    pointer._require_current()
     if not core.shares_memory(pointer.thread):
         return None
     count = (pointer._region.end(pointer.thread) - pointer.address) // pointer.dtype.itemsize

@@ -262,6 +262,27 @@ def test_products(me, rounds):
         check(operator.imatmul, draw.pair((n, k), "f8"), draw.pair((k, k), "i4"))
         check(np.vecdot, draw.pair((n, k), "c16"), draw.pair((k,), "f8"))
         check(np.dot, draw.pair(dtype="i1"), 2)
+        for left, right in (((n, k), (3, k, 2)), ((2, 3, k), (2, 1, k, m)), ((2, 2), (2, 3, 2))):
+            a, b = draw.pair(left, "i4"), draw.pair(right, "f8")
+            check(np.dot, *draw.one((a, b), (a[1], b), (a, b[1])))
+
+
+@pytest.mark.slow
+def test_segments_and_reductions_in_order(me, rounds):
+    for seed in range(rounds):
+        draw = Draw(12, seed)
+        a = draw.pair(draw.one(draw.shape(), (97,), (61, 2)), draw.one("?", "i1", "i8", "f8"))
+        for axis, extent in enumerate(a[1].shape):
+            starts = draw.rng.integers(extent, size=draw.one(1, 3, 20))
+            ufunc = draw.one(np.add, np.maximum)
+            for indices in (starts, (draw.share(np.sort(starts)), np.sort(starts)), starts[:0]):
+                check(lambda x, at: ufunc.reduceat(x, at, axis), a, indices)
+            mask = draw.pair(draw.narrower(a[1].shape), "?")
+            check(lambda x, m: np.subtract.reduce(x, axis, initial=9, where=m), a, mask)
+        with pytest.raises(IndexError, match="out of bounds"):
+            np.add.reduceat(a[0], [0, len(a[1])])
+    for size in (0, 1, 2):
+        check(lambda x: np.subtract.reduce(x, initial=9), (shared(np.ones(size)), np.ones(size)))
 
 
 @pytest.mark.slow
@@ -322,9 +343,101 @@ def test_what_numpy_gives_as_a_view_is_read_only_while_the_original_lives(me):
             upc.barrier()
             exec(f"A = np.ones((1, 1))\n{line}", names)
     array = shared(twin)
-    for copy in (array.T.copy(), array.flatten(), array.T + 0, array.T.astype(float)):
+    copies = [array.T.copy(), array.flatten(), array.T + 0, array.T.astype(float)]
+    copies += [array.T.ravel(), array.ravel("F"), np.sort(array, None)]
+    array += 1
+    for copy in copies:
         copy += 1
         assert copy.sum() == 21
+
+
+CHANGES = """
+A += 1
+A *= -1
+A[::-1] = A
+if me == 1: A[:] = 7
+A.local[:] = 7
+mine[:] = 7
+for row in rows[me::3]: row[:] = 7
+A += 1; del A, mine, rows
+"""
+USES = """
+T[0, 1]
+T[0][1]
+T[::-1]
+T[[1, 0], 1]
+np.asarray(T)
+np.median(T)
+T.local
+T.ptr(0)[0]
+upc.memget(np.empty(1), T, 8)
+upc.all_reduce(None, T)
+np.take(T, [0])
+T.sum()
+T + 1
+T.T
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.shared_memory
+@pytest.mark.parametrize("npes", [3])
+def test_what_numpy_gives_as_a_view_is_refused_once_the_original_has_changed(me):
+    twin = np.arange(1.0, 7).reshape(2, 3)
+    for view in ("A.T", "A.real", "A.ravel().reshape(3, 2).T"):
+        for change in CHANGES.strip().splitlines():
+            names = {"np": np, "upc": upc, "me": me, "A": shared(twin)}
+            exec(f"mine, rows = A.local, list(A)\nT = {view}\nupc.barrier()\n{change}", names)
+            upc.barrier()
+            for use in USES.strip().splitlines():
+                with pytest.raises(ValueError, match=r"no view.*has changed.*A\.T\.copy\(\)"):
+                    exec(use, names)
+    array = shared(twin)
+    turned = array.T
+    upc.barrier()
+    if me == 1:
+        array[0, 1] = 9
+    # Only thread 1's part has changed, and no barrier has completed that.
+    with pytest.raises(ValueError, match="turned is a copy"):
+        turned.sum()
+    assert turned[2][1] == 6 and turned[2].tolist() == [3, 6] and array.T.sum() == 28
+
+
+@pytest.mark.slow
+@pytest.mark.shared_memory
+def test_a_rearranged_array_is_tied_to_its_original_just_where_numpy_gives_a_view(me, rounds):
+    for seed in range(2 * rounds):
+        draw = Draw(13, seed)
+        twin = draw.values((2, 3, 4), "c16")
+        array = draw.share(twin)
+        result, expected = array, twin
+        for _ in range(3):
+            order, way = draw.rng.permutation(expected.ndim).tolist(), draw.one("C", "C", "F")
+            shape = draw.one((24,), (6, 4), (2, 12), (4, 1, 6), (2, 2, 3, 2))
+            step = draw.one(
+                lambda x: x.transpose(order),
+                lambda x: x.reshape(shape, order=way),
+                lambda x: x.real,
+            )
+            result, expected = step(result), step(expected)
+            agree(result, expected)
+            for index in (
+                -1,
+                np.s_[::-2],
+                np.s_[:0],
+                (None, ..., 0),
+                [-1, 0, 0],
+                [],
+                expected != 0,
+            ):
+                assert np.array_equal(result[index], expected[index]), index
+            assert np.array_equal(result[-1][...], expected[-1][...])
+        array += 1
+        if np.shares_memory(twin, expected):
+            with pytest.raises(ValueError, match="has changed"):
+                result[...]
+        else:
+            agree(result + 0, expected)
 
 
 BY_A_MASK = """
@@ -400,6 +513,19 @@ def test_dates_text_and_other_byte_orders(me):
             check(lambda x: (function(x), function(x, axis=0)), a)
         if values.dtype.kind in "mf":
             check(lambda x: (x.sum(), x.mean(1), x.cumsum(0)), a)
+
+
+@pytest.mark.slow
+@pytest.mark.shared_memory
+def test_records_and_single_elements_can_be_read_from_a_rearranged_array(me):
+    records = np.zeros((2, 3), np.dtype([("key", "i1"), ("weight", "g")], align=True))
+    records["key"], records["weight"] = np.arange(6).reshape(2, 3), np.nan
+    array, pointers, one = shared(records), upc.shared((2, 3), upc.POINTER), shared(np.ones(1))
+    if me == 0:
+        pointers[0, 0] = array.ptr(0)
+    turned, addresses, scalar = array.T, pointers.T, one.reshape(())
+    assert turned[2, 1]["key"] == 5 and turned["key"].tolist() == records["key"].T.tolist()
+    assert addresses[0, 0] == array.ptr(0) and not addresses[0, 1] and scalar.value == 1
 
 
 @pytest.mark.slow
@@ -495,6 +621,8 @@ def test_bad_calls_are_refused_on_every_thread_and_change_nothing(me):
         np.add(array, np.ma.masked_equal(range(6), 2))
     with pytest.raises(ValueError, match="no view"):
         array.reshape(2, 3)[0, 1] = 5
+    with pytest.raises(ValueError, match="ask for 'C' or 'F'"):
+        array.reshape(2, 3).T.ravel("K")
     agree(array, np.arange(6))
 
 

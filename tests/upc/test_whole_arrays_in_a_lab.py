@@ -18,6 +18,8 @@ C -= C[0]
 C.local += 1
 total = C.sum() + C.argmax(axis=0).std() + C.cumsum(axis=1)[8, 6] + np.sort(C, axis=None)[me]
 B[me, 0] = (A @ B.T)[me, me] + (A @ np.ones(7))[me] + A.redistribute(("*", "*")).with_halo().sum()
+T = A.T
+total += T[0, me] + np.add.reduceat(T, [0, 3])[1, me] + np.subtract.reduce(T, initial=1)[me]
 C[:] = A + B
 C[C < 0] = 0
 C[C > 1] *= 2
@@ -136,9 +138,12 @@ def test_no_thread_holds_a_whole_array(labs):
         from pgaslab import upc
 
         A, B, found = upc.shared((1500, 1500), block="*"), upc.shared((1500, 1500), block=3), {}
-        for line in ("A + B", "B.T", "B.var(0)", "A @ B", "np.sort(B, None)", "B.cumsum(0)"):
+        C = upc.shared((2, 1500, 750), block="*")
+        lines = ["A + B", "B.T", "B.var(0)", "A @ B", "np.sort(B, None)", "B.cumsum(0)"]
+        lines += ["np.add.reduceat(B, [0, 700])", "np.subtract.reduce(B, initial=1)"]
+        for line in (*lines, "np.dot(np.ones((2, 1500)), C)"):
             tracemalloc.start()
-            eval(line, {"A": A, "B": B, "np": np})
+            eval(line, {"A": A, "B": B, "C": C, "np": np})
             found[line] = tracemalloc.get_traced_memory()[1] / A.nbytes
             tracemalloc.stop()
         return found
@@ -179,6 +184,20 @@ def test_an_array_that_is_reshaped_under_its_own_name_can_be_written(lab):
     lab.run("A = upc.shared(6)\nA")
     source = "A = A.reshape(2, 3)\nA += 1\nA = A.T\nA[me, 0] = 2\nA.local *= 1\nfloat(A.sum())"
     assert lab.run(source).values == [9] * 3
+    lab.run("A = A.T")
+    assert list(lab.heap()["name"]) == ["A"]
+
+
+@pytest.mark.slow
+def test_the_notebook_gets_no_transpose_that_is_out_of_date(lab):
+    lab.run("A = upc.shared((2, 3))\nA[0, me] = me\nT = A.T")
+    assert lab.get("T").tolist() == [[0, 0], [1, 0], [2, 0]]
+    lab.put("A", 5, index=(1, 1))
+    for fetch in (lab.get, lab.pull, lab.gather, lambda name: lab.get(name, 0)):
+        with pytest.raises(ValueError, match=r"T is a copy and no view.*has changed"):
+            fetch("T")
+    lab.run("T = A.T")
+    assert lab.get("T")[1, 1] == 5
 
 
 @pytest.mark.slow
@@ -190,6 +209,8 @@ def test_compiled_code_may_read_a_transpose_and_not_write_it(lab):
         lab.run("f(A, T)")
     with pytest.raises(PEError, match="read-only"):
         lab.run("@jit\ndef g(T):\n    T.local[0] = 5\ng(T)")
+    with pytest.raises(PEError, match=r"T is a copy and no view.*has changed"):
+        lab.run("f(B, A)\nupc.barrier()\nf(T, B)")
 
 
 @pytest.mark.slow

@@ -14,6 +14,7 @@ from pgaslab.upc._whole import (
     rearranging,
     reductions,
     scans,
+    segments,
     sorting,
     statistics,
 )

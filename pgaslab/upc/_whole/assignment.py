@@ -69,7 +69,7 @@ def _assign(array: SharedArray, index: Any, value: Any) -> None:
     if (mask := _as_where(array, parts, value)) is not None:
         _copyto(array, value, "unsafe", mask)
         return
-    chosen = array._select(_fetched(parts))
+    chosen = array._select(fetched(parts))
     places = chosen.indices().reshape(chosen.shape)
     source = _without_leading_ones(operand(value), places.ndim)
     if np.broadcast_shapes(source.shape, places.shape) != places.shape:
@@ -98,7 +98,7 @@ def _as_where(array: SharedArray, parts: tuple[Any, ...], value: Any) -> View | 
     return View.of(mask).reshaped(mask.shape + (1,) * after)
 
 
-def _fetched(parts: tuple[Any, ...]) -> tuple[Any, ...]:
+def fetched(parts: tuple[Any, ...]) -> tuple[Any, ...]:
     """Give an index with private copies of its shared arrays, once all threads have made them."""
     views = {k: View.of(part) for k, part in enumerate(parts) if isinstance(part, SharedArray)}
     if not views:

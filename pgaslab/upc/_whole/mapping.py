@@ -23,7 +23,8 @@ class Kernel:
     """`compute(targets, *values)` fills private arrays from private values that broadcast to them.
 
     `key` tells it from other kernels. One that is `masked` leaves some elements as they were. One
-    that is `buffered` makes temporaries, and is given only a chunk at a time.
+    that is `buffered` makes temporaries, and is given only a chunk at a time. Each thread calls
+    `first` once, when all earlier accesses are complete and no later one has begun.
     """
 
     compute: Callable[..., Any]
@@ -31,6 +32,7 @@ class Kernel:
     op: Op = Op.ARRAY_ELEMENTWISE
     masked: bool = False
     buffered: bool = False
+    first: Callable[[], None] = lambda: None
 
 
 def dry(value: Any) -> Any:
@@ -66,10 +68,15 @@ def apply(
             if array is not out:
                 array.local.fill(0)
     views = list(map(operand, arrays))
-    if _is_aligned(layout, sources, views):
-        operation.step(lambda: _on_parts(operation, kernel, sources, views))
-    else:
-        operation.step(lambda: _on_boxes(operation, kernel, sources, views, layout))
+
+    def fill() -> None:
+        kernel.first()
+        if _is_aligned(layout, sources, views):
+            _on_parts(operation, kernel, sources, views)
+        else:
+            _on_boxes(operation, kernel, sources, views, layout)
+
+    operation.step(fill)
     return arrays
 
 

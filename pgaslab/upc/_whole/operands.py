@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,6 +13,7 @@ from numpy.typing import NDArray
 from pgaslab import core
 from pgaslab.layouts import Layout
 from pgaslab.upc._arrays import SharedArray
+from pgaslab.upc._originals import checksum
 from pgaslab.upc._whole import boxes
 from pgaslab.upc._whole.boxes import Blocks, Box, Piece
 
@@ -153,16 +153,4 @@ def signature(value: Any) -> Any:
         return value.key
     if not isinstance(value, np.ndarray):
         return value
-    return value.shape, str(value.dtype), _checksum(value)
-
-
-def _checksum(values: NDArray[Any]) -> Any:
-    # Records and long doubles have padding, in which equal values may differ.
-    if values.dtype.names:
-        return [_checksum(values[name]) for name in values.dtype.names]
-    if values.dtype.char in "gG":
-        with np.errstate(all="ignore"):
-            return _checksum(values.astype(complex))
-    if values.dtype.hasobject:
-        return values.tolist()
-    return zlib.crc32(np.ascontiguousarray(values).reshape(-1).view("u1").data)
+    return value.shape, str(value.dtype), checksum(value)

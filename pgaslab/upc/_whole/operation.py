@@ -35,9 +35,14 @@ class Operation:
         self._allocation = next((x.allocation for x in operands if isinstance(x, View)), 0)
         self._moving_ticks = self._moved_bytes = 0
         key, start = (list(map(signature, operands)), details), core.now()
-        _lockstep.gather(op, key, None, self._allocation)
+        copies = [x.array for x in operands if isinstance(x, View) and x.array._whole.originals]
+        # Threads may differ in which originals they still have.
+        is_checked = any(x.checksum is not None for each in copies for x in each._whole.originals)
+        asked = _lockstep.gather(op, key, is_checked or None, self._allocation)
         core.emit_barrier(op)
         core.record_call(op, start, self._allocation)
+        if any(asked):
+            self.step(lambda: _require_current(copies))
 
     def step(self, work: Callable[[], Any]) -> list[Any]:
         """Work, meet, and list what each thread's work gave: an array, a number or None.
@@ -129,6 +134,11 @@ class Operation:
             core.set_inside_collective(before)
             self._moving_ticks += core.now() - start
             self._moved_bytes += nbytes
+
+
+def _require_current(arrays: list[Any]) -> None:
+    for array in arrays:
+        array._require_current()
 
 
 def _packed(value: Any) -> Any:

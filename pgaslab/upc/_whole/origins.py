@@ -16,12 +16,16 @@ _OPERATIONS = (ast.Call, ast.BinOp, ast.UnaryOp, ast.Compare, ast.Attribute)
 
 @dataclass(frozen=True)
 class Origin:
-    """An expression, with the `variable` that it is assigned to, if there is one."""
+    """An expression, with the `variable` that it is assigned to, if there is one.
+
+    It `is_used_at_once` as `A.T` is in `A + A.T` or `A.T.copy()`: no other code runs in between.
+    """
 
     text: str = "result"
     variable: str = ""
     file: str = ""
     line: int = 0
+    is_used_at_once: bool = False
 
 
 def current() -> Origin:
@@ -44,7 +48,7 @@ def _at(file: str, code: CodeType, offset: int) -> Origin:
     # Python moves the start of a method's call, so only the end is sure. The last is the innermost.
     node = next((n for n in ending if (n.lineno, n.col_offset) == (line, column)), ending[-1])
     text, variable = ast.unparse(node)[:80], _variable(node, parents)[:80]
-    return Origin(text, variable, file, line or 0)
+    return Origin(text, variable, file, line or 0, _is_used_at_once(node, parents))
 
 
 @functools.lru_cache(maxsize=4)
@@ -54,6 +58,19 @@ def _parents(source: str) -> dict[ast.AST, ast.AST]:
     except (SyntaxError, ValueError):
         return {}
     return {child: node for node in ast.walk(tree) for child in ast.iter_child_nodes(node)}
+
+
+def _is_used_at_once(node: ast.expr, parents: dict[ast.AST, ast.AST]) -> bool:
+    match parents[node], parents.get(parents[node]):
+        case (ast.BinOp(right=last), _) | (ast.AugAssign(value=last), _):
+            later = [] if last is node else [last]
+        case (ast.Attribute() as method, ast.Call() as call) if call.func is method:
+            if method.attr == "astype":
+                return False  # It may give the array itself.
+            later = [*call.args, *(keyword.value for keyword in call.keywords)]
+        case _:
+            return False
+    return not any(isinstance(part, ast.Call) for each in later for part in ast.walk(each))
 
 
 def _variable(node: ast.expr, parents: dict[ast.AST, ast.AST]) -> str:

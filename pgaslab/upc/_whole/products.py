@@ -16,7 +16,7 @@ from pgaslab.upc._protocols import implements, is_whole
 from pgaslab.upc._whole import boxes, results
 from pgaslab.upc._whole.boxes import Box, Indices
 from pgaslab.upc._whole.combining import combine
-from pgaslab.upc._whole.mapping import delivered
+from pgaslab.upc._whole.mapping import copy_of, delivered
 from pgaslab.upc._whole.operands import View, operand, stand_in
 from pgaslab.upc._whole.operation import Operation, alike
 
@@ -86,12 +86,14 @@ class _Product:
         return total
 
 
+def _unlike(a: tuple[int, ...], b: tuple[int, ...]) -> ValueError:
+    return ValueError(f"shapes {a} and {b} cannot be multiplied: their inner extents differ")
+
+
 def _matmul(first: Any, second: Any, out: Any = None, **options: Any) -> Any:
     a, b = (operand(x if isinstance(x, SharedArray) else np.asarray(x)) for x in (first, second))
     if a.shape and b.shape and a.shape[-1] != b.shape[max(len(b.shape) - 2, 0)]:
-        raise ValueError(
-            f"shapes {a.shape} and {b.shape} cannot be multiplied: their inner extents differ"
-        )
+        raise _unlike(a.shape, b.shape)
     dtype = np.matmul(stand_in(a), stand_in(b), **options).dtype
     stack = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     shape = stack + a.shape[-2:-1] + (b.shape[-1:] if len(b.shape) > 1 else ())
@@ -150,5 +152,30 @@ def _dot(a: Any, b: Any, out: Any = None) -> Any:
         # Unlike `*`, `dot` gives a Python number its full width.
         a, b = (x if isinstance(x, SharedArray) else np.asarray(x) for x in (a, b))
         return np.multiply(a, b, out=out)
-    # On two stacks of matrices, `dot` takes every pair and `@` does not.
-    return _matmul(a, b, out) if np.ndim(a) == 1 or np.ndim(b) <= 2 else NotImplemented
+    if np.ndim(a) == 1 or np.ndim(b) <= 2:
+        return _matmul(a, b, out)
+    return delivered(_dot_of_stacks(a, b), out) if is_whole(a) or is_whole(b) else NotImplemented
+
+
+def _dot_of_stacks(a: Any, b: Any) -> SharedArray:
+    """Unlike `@`, `dot` takes every pair of matrices: all rows of `a` by all columns of `b`."""
+    (*rows, depth), (*stack, inner, columns) = np.shape(a), np.shape(b)
+    if depth != inner:
+        raise _unlike(np.shape(a), np.shape(b))
+    order = len(stack), *range(len(stack)), len(stack) + 1
+
+    def matrix(x: Any, shape: tuple[int, int]) -> Any:
+        if not isinstance(x, SharedArray):
+            return np.reshape(x, shape)
+        view = View.of(x).reshaped(shape)
+        return copy_of(view, None, results.layout_like(x.layout, shape))
+
+    with results.temporaries():
+        is_shared = isinstance(b, SharedArray)
+        turned = copy_of(View.of(b).transposed(order)) if is_shared else np.transpose(b, order)
+        right = matrix(turned, (depth, math.prod(stack) * columns))
+        del turned
+        product = _matmul(matrix(a, (math.prod(rows), depth)), right)
+    shape = (*rows, *stack, columns)
+    layout = results.layout_like((a if is_whole(a) else b).layout, shape)
+    return copy_of(View.of(product).reshaped(shape), None, layout)

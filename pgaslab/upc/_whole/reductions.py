@@ -17,6 +17,7 @@ from pgaslab.upc._protocols import implements, is_whole, of_whole
 from pgaslab.upc._whole import boxes, results, scans
 from pgaslab.upc._whole.boxes import Box, Piece
 from pgaslab.upc._whole.combining import Partials, combine
+from pgaslab.upc._whole.elementwise import mapped
 from pgaslab.upc._whole.mapping import copy_of, delivered, dry
 from pgaslab.upc._whole.operands import View, operand, shape_of, stand_in
 from pgaslab.upc._whole.operation import Operation, alike
@@ -62,9 +63,7 @@ def reduce(
     is_all = axis is None or (a.ndim == 1 and type(axis) is int and axis == 0)
     if is_all and is_plain and ufunc in scans.ASSOCIATIVE and a.dtype.kind in "biufc" and a.size:
         return _total(ufunc, a, dtype)
-    (out,) = out if isinstance(out, tuple) else (out,)
-    if dtype is None and hasattr(out, "dtype") and ufunc in (np.add, np.multiply):
-        dtype = np.result_type(a.dtype, out.dtype) if a.dtype.kind in "biufc" else None
+    dtype = scans.dtype_for(ufunc, a, dtype, out)
     mask = operand(
         where if isinstance(where, bool | SharedArray | np.ndarray) else np.asarray(where, bool)
     )
@@ -76,15 +75,17 @@ def reduce(
         tried = ufunc.reduce(stand_in(a), axis, dtype, keepdims=True, where=trial_mask, **start)
     axes, source = axes_of(axis, a.ndim), View.of(a)
     shape = _shape_without(a.shape, axes, keepdims)
-    if ufunc not in scans.ASSOCIATIVE:
-        if start or where is not True or not a.size:
-            return NotImplemented
-        if not axes:
-            return delivered(copy_of(a, tried.dtype), out)
-        return delivered(scans.fold_in_order(ufunc, a, axes[0], dtype, shape), out)
+    if ufunc not in scans.ASSOCIATIVE and len(axes) > 1:
+        return NotImplemented
     details = ufunc.__name__, axes, keepdims, tried.dtype, initial
     operation = Operation(Op.ARRAY_REDUCE, [source, mask], *details)
     fold = functools.partial(ufunc.reduce, dtype=dtype, keepdims=True)
+    if ufunc not in scans.ASSOCIATIVE and axes:
+        in_order = _in_order(operation, fold, a, axes[0], mask, start, shape, tried.dtype)
+        return delivered(in_order, out)
+    if ufunc not in scans.ASSOCIATIVE:
+        alone = functools.partial(fold, axis=(), **start)
+        return delivered(mapped(lambda x, chosen: alone(x, where=chosen), a, mask), out)
     # `initial` must count once, but an extreme of no elements needs it too.
     each = start if ufunc in _EXTREMES else {}
 
@@ -121,6 +122,47 @@ def _total(ufunc: np.ufunc, a: SharedArray, dtype: Any) -> Any:
 
     totals = [total for total in operation.step(own) if total is not None]
     return alike(ufunc.reduce, totals, None, dtype)
+
+
+def _in_order(
+    operation: Operation,
+    fold: Callable[..., NDArray[Any]],
+    a: SharedArray,
+    axis: int,
+    mask: Any,
+    start: dict[str, Any],
+    shape: tuple[int, ...],
+    dtype: np.dtype[Any],
+) -> Any:
+    """Reduce along an axis to `shape`, with a ufunc that must see the elements in order."""
+    source, across = View.of(a), scans.axis_across(a.layout, axis)
+
+    def folded(box: Box, start: dict[str, Any]) -> NDArray[Any]:
+        return fold(operation.read(source, box), axis, where=operation.read(mask, box), **start)
+
+    if across is not None:
+        result = results.new(results.layout_like(a.layout, shape), dtype)
+        box = scans.slab(operation, a.shape, across)
+        target = View.of(result).reshaped(boxes.with_axis(a.shape, axis, 1))
+        operation.step(
+            lambda: operation.write(target, _collapsed(box, (axis,)), folded(box, start))
+        )
+        return result
+    # There are few lanes. The threads take turns, and each goes on from the ends of the one before.
+    ends = np.zeros(boxes.with_axis(a.shape, axis, 1), dtype)
+
+    def turn() -> NDArray[Any]:
+        own = boxes.share(a.shape[axis], operation.me, operation.threads)
+        for at in np.ndindex(ends.shape) if own or not operation.me else ():
+            lane = boxes.with_axis(tuple(range(k, k + 1) for k in at), axis, own)
+            ends[at] = folded(lane, {"initial": ends[at]} if operation.me else start).flat[0]
+        return ends
+
+    for thread in range(operation.threads):
+        ends = operation.step(turn if thread == operation.me else lambda: None)[thread]
+    if not shape:
+        return ends[0]
+    return copy_of(ends.reshape(shape), None, results.layout_like(a.layout, shape))
 
 
 def _along(

@@ -86,6 +86,11 @@ def temporaries() -> Iterator[None]:
         _pool.temporary = before
 
 
+def is_used_at_once() -> bool:
+    """Tell whether the next result will be used up before the program can change any array."""
+    return _pool.temporary or origins.current().is_used_at_once
+
+
 def new(layout: Layout, dtype: Any, strict: bool = False) -> SharedArray:
     """Allocate an array for the caller to fill. The threads must have agreed on the arguments."""
     element, origin = _arguments.element_type(dtype), origins.current()

@@ -14,7 +14,7 @@ from pgaslab.records import Op
 from pgaslab.upc._arrays import SharedArray
 from pgaslab.upc._protocols import implements, is_whole
 from pgaslab.upc._whole import boxes, results
-from pgaslab.upc._whole.mapping import copy_of, delivered
+from pgaslab.upc._whole.mapping import delivered
 from pgaslab.upc._whole.operands import View, stand_in
 from pgaslab.upc._whole.operation import Operation
 
@@ -32,6 +32,24 @@ def axis_across(layout: Layout, axis: int) -> int | None:
     return min(long, key=lambda k: (k != _dealt_axis(layout), -layout.shape[k]), default=None)
 
 
+def axis_to_cut(ufunc: np.ufunc, a: SharedArray, axis: int) -> int | None:
+    """Do `axis_across`, unless threads had better hand on a thin cross-section than fetch lanes."""
+    threads = a.layout.threads
+    is_thin = a.size * threads <= min(a.size, boxes.CHUNK) * a.shape[axis]
+    if ufunc in ASSOCIATIVE and axis == _dealt_axis(a.layout) and is_thin:
+        return None
+    return axis_across(a.layout, axis)
+
+
+def dtype_for(ufunc: np.ufunc, a: SharedArray, dtype: Any, out: Any) -> Any:
+    """As in NumPy, a sum or a product with no `dtype` is at least as wide as its `out`."""
+    (out,) = out if isinstance(out, tuple) else (out,)
+    is_widened = hasattr(out, "dtype") and ufunc in (np.add, np.multiply)
+    if dtype is None and is_widened and a.dtype.kind in "biufc":
+        return np.result_type(a.dtype, out.dtype)
+    return dtype
+
+
 def _dealt_axis(layout: Layout) -> int:
     return layout.grid.index(max(layout.grid)) if layout.grid else 0
 
@@ -45,18 +63,12 @@ def slab(operation: Operation, shape: tuple[int, ...], axis: int) -> boxes.Box:
 def accumulate(ufunc: np.ufunc, a: Any, axis: Any = 0, dtype: Any = None, out: Any = None) -> Any:
     if not is_whole(a):
         return NotImplemented
-    (out,) = out if isinstance(out, tuple) else (out,)
-    if dtype is None and hasattr(out, "dtype") and ufunc in (np.add, np.multiply):
-        dtype = np.result_type(a.dtype, out.dtype) if a.dtype.kind in "biufc" else None
+    dtype = dtype_for(ufunc, a, dtype, out)
     element = ufunc.accumulate(stand_in(a), axis, dtype).dtype
     axis = normalize_axis_index(axis[0] if isinstance(axis, tuple) else axis or 0, a.ndim)
-    source, across = View.of(a), axis_across(a.layout, axis)
+    source, across = View.of(a), axis_to_cut(ufunc, a, axis)
     operation = Operation(Op.ARRAY_ACCUMULATE, [source], ufunc.__name__, axis, element)
     result = results.new(a.layout, element)
-    # Handing on a thin cross-section is cheaper than fetching lanes that span all threads.
-    is_thin = a.size * operation.threads <= min(a.size, boxes.CHUNK) * a.shape[axis]
-    if ufunc in ASSOCIATIVE and axis == _dealt_axis(a.layout) and is_thin:
-        across = None
     box, target = slab(operation, a.shape, axis if across is None else across), View.of(result)
     room = operation.room(target, box)
     last = (slice(None),) * axis + (slice(-1, None),)
@@ -87,19 +99,6 @@ def accumulate(ufunc: np.ufunc, a: Any, axis: Any = 0, dtype: Any = None, out: A
             end = operation.step(turn)[thread]
     operation.step(lambda: finish(ends))
     return delivered(result, out)
-
-
-def fold_in_order(
-    ufunc: np.ufunc, a: SharedArray, axis: int, dtype: Any, shape: tuple[int, ...]
-) -> Any:
-    """Reduce along an axis to `shape`, with a ufunc that must see the elements in order."""
-    with results.temporaries():
-        running = View.of(accumulate(ufunc, a, axis, dtype))
-    ends = running[(slice(None),) * axis + (slice(-1, None) if len(shape) == a.ndim else -1,)]
-    if shape:
-        return copy_of(ends, None, results.layout_like(a.layout, shape))
-    operation = Operation(Op.ARRAY_REDUCE, [ends])
-    return operation.step(lambda: None if operation.me else operation.read(ends, ()))[0][()]
 
 
 def _by_ufunc(function: Any, ufunc: np.ufunc) -> None:

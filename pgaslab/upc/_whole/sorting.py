@@ -25,7 +25,7 @@ def _sorted(
     a: SharedArray, axis: Any = -1, kind: Any = None, order: Any = None, **options: Any
 ) -> Any:
     if axis is None:
-        a = a.ravel()
+        a = a.flatten()
         return _sort(a, a, 0, {"kind": kind, "order": order, **options})
     return _sort(a, None, axis, {"kind": kind, "order": order, **options})
 
