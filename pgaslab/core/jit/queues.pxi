@@ -93,8 +93,9 @@ cdef void count_entries(ThreadContext* context, Queue* queue, int64_t first, int
         context.owners[queue.pes[k]].count += 1
     for k in range(first, end if trace.transfers else 0):
         owner = &context.owners[queue.pes[k]]
-        owner.not_lowest = max(owner.not_lowest, ~queue.places[k])
-        owner.highest = max(owner.highest, queue.places[k])
+        if rarely(~queue.places[k] > owner.not_lowest or queue.places[k] > owner.highest):
+            owner.not_lowest = max(owner.not_lowest, ~queue.places[k])
+            owner.highest = max(owner.highest, queue.places[k])
     for pe in range(job.npes):
         owner = &context.owners[pe]
         if not owner.count:
@@ -123,17 +124,9 @@ cdef void excerpt_entries(Excerpts* kept, Queue* queue, int64_t first, int64_t e
 
 
 cdef void mark_entries(Queue* queue, int64_t count, bint writes) noexcept nogil:
-    cdef Descriptor* array = queue.array
-    cdef size_t size = array.itemsize, within = array.offset - array.origin, low
-    cdef Marker* marker
-    cdef int64_t k
-    for k in range(count if trace.transfers else 0):
-        # The loop strikes out the owner of an element that it turned out not to want.
-        if queue.pes[k] >= 0:
-            marker = marker_of(array.allocation, array.offset, queue.pes[k], writes)
-            if marker != NULL:
-                low = within + queue.places[k] * size
-                mark_bytes(marker, low, low + size)
+    # The loop strikes out the owner of an element that it turned out not to want.
+    if needs_marks(queue.array, count, writes):
+        mark_list(queue.array, queue.pes, queue.places, count, writes)
 
 
 cdef int64_t rewind_queue(Queue* queue) noexcept nogil:

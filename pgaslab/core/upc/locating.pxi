@@ -84,27 +84,6 @@ cdef int64_t part_shape(Descriptor* layout, int64_t pe, int64_t* shape) noexcept
     return size
 
 
-cdef bint is_all_marked(Descriptor* array, bint writes) noexcept nogil:
-    """Whether no access could add a mark. A long random list soon brings that about."""
-    cdef int64_t shape[64]
-    cdef size_t nbytes, bits, k
-    cdef Marker* marker
-    cdef int pe
-    for pe in range(job.npes):
-        nbytes = part_shape(array, pe, shape) * array.itemsize
-        marker = marker_of(array.allocation, array.offset, pe, writes) if nbytes else NULL
-        if marker == NULL:
-            continue
-        bits = ((array.offset - array.origin + nbytes - 1) >> marker.shift) // marker.odd + 1
-        bits = min(bits, marker.bits)
-        for k in range(bits // 64):
-            if ~marker.words[k]:
-                return False
-        if bits % 64 and ~marker.words[bits // 64] << (64 - bits % 64):
-            return False
-    return True
-
-
 cdef int announce_element(Descriptor* array, int op, int pe, uint64_t place) except -1 nogil:
     """Tell the instruments of an access that the caller makes itself."""
     cdef Access access

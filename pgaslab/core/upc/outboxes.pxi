@@ -42,22 +42,11 @@ def address_updates(Shared array not None, cnp.ndarray index not None, cnp.ndarr
     cdef int32_t* pes = <int32_t*>data_of(threads)
     cdef uint64_t* found = <uint64_t*>data_of(places)
     cdef int64_t* given = <int64_t*>data_of(index)
-    cdef size_t count = count_of(index), width = layout.itemsize, k, within
-    cdef size_t skipped = layout.offset - layout.origin
-    cdef Marker* markers[MAX_PES]
-    cdef Marker* marker
+    cdef size_t count = count_of(index)
     with nogil:
         locate_list(layout, given, count, pes, found)
-        if not trace.transfers or (count >= INDEXED_BATCH // 4 and is_all_marked(layout, True)):
-            count = 0
-        memset(markers, 0, job.npes * sizeof(Marker*))
-        for k in range(count):
-            marker, within = markers[pes[k]], skipped + found[k] * width
-            if rarely(marker == NULL):
-                marker = markers[pes[k]] = marker_of(layout.allocation, layout.offset, pes[k], True)
-                if marker == NULL:
-                    continue
-            mark_bytes(marker, within, within + width)
+        if needs_marks(layout, count, True):
+            mark_list(layout, pes, found, count, True)
 
 
 def announce_updates(Shared array not None, cnp.ndarray places not None):

@@ -18,7 +18,6 @@ cdef struct Share:
     size_t first, step, pieces  # its elements so far: `pieces`, from `first`, `step` apart
     bint scattered  # unless they are uneven
     Excerpts excerpts
-    Marker* marker  # for listed elements, or NULL
     char* staging  # stands in for `low` to `high` of a window that is not mapped
 
 cdef struct Selection:
@@ -187,41 +186,41 @@ cdef int move_with_transport(Selection* s) except -1 nogil:
 
 
 cdef inline void count_listed(Selection* s, const int32_t* pes, const uint64_t* places,
-                              size_t count, bint marking) noexcept nogil:
-    """Count and mark listed elements, which the memory fetches meanwhile."""
-    cdef size_t base = s.array.offset, origin = s.array.origin, width = s.array.itemsize, offset, k
-    cdef bint traced = trace.transfers, mapped = not has_transport()
+                              size_t count) noexcept nogil:
+    """Count listed elements. If they are few, the memory fetches them meanwhile."""
+    cdef size_t base = s.array.offset, width = s.array.itemsize, offset, k
+    cdef bint traced = trace.transfers, fetching = count <= LISTED and not has_transport()
     cdef Share* shares = s.shares
     cdef Share* share
     for k in range(count):
         share, offset = &shares[pes[k]], base + places[k] * width
-        if mapped:
+        if fetching:
             prefetch_line(job.window[pes[k]] + offset)
         if not traced:
             share.nbytes += width
             continue
         if rarely(not share.scattered):
-            share.marker = marker_of(s.array.allocation, offset, pes[k], s.putting)
             count_strand(share, offset, width, 1, width)
             follow_steps(share, offset, width, 1)
         else:
             share.nbytes += width
             if rarely(offset < share.low or offset >= share.high):
                 share.low, share.high = min(share.low, offset), max(share.high, offset + width)
-        if marking and share.marker != NULL:
-            mark_bytes(share.marker, offset - origin, offset - origin + width)
 
 
-cdef int move_listed(Selection* s, int32_t* pes, uint64_t* places, size_t batch) except -1 nogil:
-    """Move rows of one element each, `batch` at a time."""
-    cdef size_t done = 0, k
-    cdef bint marking = trace.transfers
+cdef int move_listed(Selection* s, int32_t* pes, uint64_t* places, size_t room) except -1 nogil:
+    """Move rows of one element each, up to `room` at a time."""
+    cdef size_t done = 0, batch, k
+    cdef bint marking = True
     while done < <size_t>s.rows:
-        batch = min(batch, s.rows - done)
+        marking = marking and needs_marks(s.array, s.rows - done, s.putting)
+        batch = min(room, s.rows - done)
+        if not marking and not has_transport():
+            batch = min(batch, <size_t>LISTED)
         locate_list(s.array, s.starts + done, batch, pes, places)
-        if marking and done % INDEXED_BATCH == 0 and s.rows - done >= INDEXED_BATCH // 4:
-            marking = not is_all_marked(s.array, s.putting)
-        count_listed(s, pes, places, batch, marking)
+        if marking:
+            mark_list(s.array, pes, places, batch, s.putting)
+        count_listed(s, pes, places, batch)
         for k in range(batch if s.observed else 0):
             announce_element(s.array, OP_GET, pes[k], places[k])
         move_indexed(INDEXED_PUT if s.putting else INDEXED_GET, s.array.offset, pes, places, batch,
@@ -284,7 +283,8 @@ def shared_elements(Shared array not None, bint putting, cnp.ndarray starts not 
         return
     # The instruments may put off a write, and must make a strict read themselves.
     cdef bint listed = count == 1 and s.rows > 1 and not (s.observed and (putting or descriptor.strict))
-    cdef size_t batch = min(s.rows, INDEXED_BATCH if has_transport() else LISTED) if listed else 0
+    cdef int64_t most = INDEXED_BATCH if has_transport() else LONG_LIST if trace.transfers else LISTED
+    cdef size_t batch = min(s.rows, most) if listed else 0
     s.shares = <Share*>calloc(1, job.npes * sizeof(Share) + 12 * batch)
     cdef uint64_t* places = <uint64_t*>(s.shares + job.npes)
     if s.shares == NULL:
