@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from pgaslab.kernels.sorting import random_keys
 from tests.views.random_accesses import SHAPES, Program
 
 
@@ -49,6 +50,22 @@ shmem.collect(y, x, me)
 upc.all_gather(upc.shared(4, block=0), upc.shared(4), 8)""")
     expected = 8 * (np.arange(4)[:, None] + np.array([1, 0, 0, 0]))
     assert (cell("run.collective_traffic").value == expected).all()
+
+
+def test_the_irregular_kernels_are_right_and_their_data_crosses_the_link(cell):
+    # Each PE has more items than one round carries.
+    sizes = {"histogram": 300_000, "index_gather": 300_000, "sample_sort": 300_001}
+    sizes |= {"kmer": 20_000, "bfs": 5000}
+    found = {}
+    for module, size in sizes.items():
+        cell(f"run = lab.run('import pgaslab; pgaslab.kernels.{module}.run({size})')")
+        assert cell("[report.verified for report in run.values]").value == [True] * 4
+        assert cell("run.collective_traffic[:2, 2:].sum()").value > size
+        found[module] = cell("run.values[3].result").value
+    keys = random_keys(range(300_000))
+    assert found["histogram"] == np.bincount(keys % 75_000).max()
+    assert found["index_gather"] == ((keys % 75_000) ** 2 + 1).sum() % 2**32
+    assert found["sample_sort"] == np.median(random_keys(range(300_001)))
 
 
 def test_the_memory_models_keep_to_one_host(cell):
