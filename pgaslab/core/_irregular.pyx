@@ -6,7 +6,7 @@ They work on one thread's own memory. Lists of places and of values are contiguo
 
 cimport cython
 cimport numpy as cnp
-from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
 import numpy as np
@@ -34,6 +34,7 @@ cdef extern from "irregular/hashing.h" nogil:
         uint64_t* slots
         size_t key_words, slot_words, capacity, used
     void find_owners(const uint64_t* keys, size_t words, size_t count, int n, int32_t* threads)
+    void sketch_keys(const uint64_t* keys, size_t words, size_t count, int bits, uint32_t* least)
     void find_slots(Slots* table, const uint64_t* keys, size_t count, bint inserting, int64_t* places)
     void prefer_huge_pages(char* start, size_t nbytes)
     void rehash(Slots old, Slots new)
@@ -99,6 +100,12 @@ def owners(cnp.ndarray keys not None, int n):
     return threads
 
 
+def sketch(cnp.ndarray keys not None, cnp.ndarray least not None):
+    """Lower each of `least`, a power of two of uint32, to the least hash of the keys of its class."""
+    sketch_keys(<uint64_t*>data_of(keys), cnp.PyArray_ITEMSIZE(keys) // 8, len(keys),
+                (least.size - 1).bit_length(), <uint32_t*>data_of(least))
+
+
 @cython.final
 cdef class Table:
     """A hash table that grows and shrinks. Keys are as for `owners`, and equal if their bytes are."""
@@ -136,6 +143,14 @@ cdef class Table:
         if capacity < SPARSE_SLOTS and 16 * self.table.used > capacity:
             return self.resize(4 * capacity)
         return self.resize(2 * capacity) if 8 * (self.table.used + BLOCK) > 5 * capacity else 0
+
+    def reserve(self, size_t entries):
+        """Grow in one step to the size that so many entries would bring about."""
+        cdef size_t capacity = self.table.capacity
+        while 8 * entries > 5 * capacity:
+            capacity *= 2
+        if capacity > self.table.capacity:
+            self.resize(capacity)
 
     def insert(self, cnp.ndarray keys not None, str name=None, cnp.ndarray values=None):
         """Add the keys that are new, with values of zero, and do `update(name, ...)` on all."""

@@ -16,6 +16,7 @@ from pgaslab.observer import elements
 from pgaslab.observer.call import Call
 from pgaslab.observer.elements import Array, array_of, flat_offsets, masked, offsets_in
 from pgaslab.observer.subscripts import is_view
+from pgaslab.upc._protocols import is_whole
 
 
 def _names(text: str) -> frozenset[str]:
@@ -64,6 +65,8 @@ def follow(call: Call, name: str, args: tuple[Any, ...]) -> None:
     """`args` has a method's array first."""
     keywords = call.keywords.copy()
     keywords.pop("like", None)
+    if name in ("take", "put") and _is_irregular(args[0] if args else keywords.get("a")):
+        return
     if name in _OPAQUE:
         call.misses(f"{call.name} is given symmetric memory")
     elif name in _SHOWING:
@@ -72,6 +75,11 @@ def follow(call: Call, name: str, args: tuple[Any, ...]) -> None:
         _rules[name](call, *args, **keywords)
     elif name not in _BLIND:
         _ordinary(call, name, args, keywords)
+
+
+def _is_irregular(target: Any) -> bool:
+    """Such a call reports its own accesses, which lie between its meetings and not after them."""
+    return is_whole(target)
 
 
 def _ordinary(call: Call, name: str, args: tuple[Any, ...], keywords: dict[str, Any]) -> None:
@@ -103,6 +111,8 @@ def _ordinary(call: Call, name: str, args: tuple[Any, ...], keywords: dict[str, 
 
 def follow_ufunc(call: Call, ufunc: np.ufunc, method: str) -> None:
     args, keywords = call.args, dict(call.keywords)
+    if method == "at" and _is_irregular(args[0]):
+        return
     if method == "at":
         call.reads(args[1:])
         for writing in (False, True):

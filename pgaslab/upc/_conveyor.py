@@ -45,10 +45,19 @@ class Conveyor:
         #: Payload that the thread has read for itself, whose deliveries the core has recorded.
         self.taken = 0
 
-    def agree(self, check: Callable[[], _Result]) -> list[_Result]:
-        """Check this thread's arguments, wait for all, and give what each one's check returned."""
-        offer, start = self.attempt(check), core.now()
-        offers = self.meet(offer, "Nothing has been changed or sent")
+    def agree(self, check: Callable[[], _Result], *arguments: Any) -> list[_Result]:
+        """Check this thread's `arguments`, wait for all, and give what each one's check returned.
+
+        Those in shared memory are checked only when all have come, and so have finished writing.
+        """
+        outcome, shared = "Nothing has been changed or sent", shared_parts(arguments)
+        offer, start = ... if shared else self.attempt(check), core.now()
+        offers = self.meet(offer, outcome)
+        if any(each is ... for each in offers):
+            core.emit_barrier(self._op)
+            for part in shared:
+                core.emit_read(part)
+            offers = self.meet(self.attempt(check) if shared else offer, outcome)
         core.record_call(self._op, start, self._allocation)
         self.ticks = 0
         return offers
@@ -183,6 +192,16 @@ def conveyor(op: Op, key: Any = None, allocation: int = 0) -> Iterator[Conveyor]
     core.record_deliveries(op, allocation, made.received.tolist())
     nbytes = made.taken + int(made.received.sum())
     core.record_call(Op.ARRAY_STEP, core.now() - made.ticks, allocation, nbytes)
+
+
+def shared_parts(value: Any) -> list[Any]:
+    """List what other threads can reach of an argument: an array, or a tuple or list of them."""
+    arrays = (np.ndarray, core.Shared)
+    if type(value) is tuple or (type(value) is list and value and isinstance(value[0], arrays)):
+        return [part for each in value for part in shared_parts(each)]
+    if isinstance(value, np.ndarray):
+        return [value] if core.locate(value) or core.is_foreign(value) else []
+    return [value] if isinstance(value, core.Shared) else []
 
 
 def own(value: Any, name: str) -> Any:

@@ -19,6 +19,8 @@ from pgaslab.upc._conveyor import Columns
 _WIDEST = 4096
 # A thread first sums its own integers by key, so many at a time, until it has met so many keys.
 _SUMMED, _FEW_KEYS = 1 << 15, 1 << 14
+# From so many keys on, a thread sketches them. So many minima tell their number to about 3%.
+_SKETCHED, _MINIMA = 1 << 17, 1 << 10
 _FOUND = np.dtype(bool)
 
 
@@ -82,7 +84,7 @@ class HashMap:
                     absent = _indexing.flat_part(absent, start, stop, dtype)[missing]
                 part[missing] = absent
 
-        self._call("get", keys, answer, prepare, [_FOUND, dtype], collect)
+        self._call("get", keys, answer, prepare, default, [_FOUND, dtype], collect)
         return result if result.ndim else result[()]
 
     def contains(self, keys: ArrayLike) -> Any:
@@ -100,7 +102,7 @@ class HashMap:
         def collect(start: int, positions: NDArray[np.int64], columns: Columns) -> None:
             result.reshape(-1)[start : start + len(positions)] = columns[0][positions]
 
-        self._call("contains", keys, answer, prepare, [_FOUND], collect)
+        self._call("contains", keys, answer, prepare, None, [_FOUND], collect)
         return result if result.ndim else result[()]
 
     def remove(self, keys: ArrayLike) -> None:
@@ -142,7 +144,7 @@ class HashMap:
                 self._table.insert(columns[0])
                 np.add.at(self._table.values, self._table.find(columns[0]), columns[1])
 
-        self._call(name, keys, store, lambda shape: self._values(values, "values", shape))
+        self._call(name, keys, store, lambda shape: self._values(values, "values", shape), values)
 
     def _sum_by_key(self, keys: NDArray[Any], values: NDArray[Any]) -> tuple[int, Columns]:
         """Sum the first values by key, while keys are few. Give how many, and the keys and sums.
@@ -161,22 +163,39 @@ class HashMap:
             done = stop
         return done, table.items()
 
+    def _sketch(self, keys: NDArray[Any], first: int) -> NDArray[np.uint32] | None:
+        """Sum up the keys from `first` on in a few hashes, if they could outgrow the table."""
+        if keys.size - first < max(_SKETCHED, len(self._table)):
+            return None
+        least = np.full(_MINIMA, 2**32 - 1, np.uint32)
+        for start in range(first, keys.size, _SUMMED):
+            _irregular.sketch(self._keys.pack(keys, start, min(start + _SUMMED, keys.size)), least)
+        return least
+
+    def _reserve(self, sketches: list[NDArray[np.uint32]]) -> None:
+        """Grow once for all the different keys to come, since each doubling takes fresh pages."""
+        if sketches:
+            # The least of n random fractions is about 1 / n. Guess low, and so waste no memory.
+            different = 0.9 * _MINIMA * 2**32 / (np.min(sketches, axis=0).mean() + 1)
+            self._table.reserve(int(different / core.n_pes()))
+
     def _call(
         self,
         name: str,
         keys: Any,
         serve: Callable[[Columns], Columns | None],
         prepare: Callable[[tuple[int, ...]], NDArray[Any] | None] = lambda shape: None,
+        operand: Any = None,
         replies: list[np.dtype[Any]] | None = None,
         collect: Callable[[int, NDArray[np.int64], Columns], None] | None = None,
     ) -> None:
-        """Have the owners `serve` the keys, and the values that `prepare` gives for their shape."""
+        """Have the owners `serve` the keys, with the values that `prepare` makes of `operand`."""
         dtype, given = self.value_dtype, np.empty(0)
         values: NDArray[Any] | None = None
         sums: Columns = (given, given)
         summed = 0
 
-        def check() -> tuple[int, int, bytes | None]:
+        def check() -> tuple[int, int, bytes | None, NDArray[np.uint32] | None]:
             nonlocal given, values, sums, summed
             given = self._keys.checked(_conveyor.own(keys, "keys"))
             values = prepare(given.shape)
@@ -185,7 +204,8 @@ class HashMap:
                 summed, sums = self._sum_by_key(given, values)
             is_one = values is not None and not values.ndim
             one = np.asarray(values, dtype).tobytes() if is_one else None
-            return len(sums[0]), given.size - summed, one
+            sketch = None if values is None else self._sketch(given, summed)
+            return len(sums[0]), given.size - summed, one, sketch
 
         def load_sums(start: int, stop: int) -> tuple[NDArray[np.int32], Columns]:
             columns = [column[start:stop] for column in sums]
@@ -203,16 +223,15 @@ class HashMap:
             return serve([*columns, np.ndarray((), dtype, one)] if one else columns)
 
         with _conveyor.conveyor(Op.UPC_HASH_MAP, (self._number, name)) as conveyor:
-            offers = conveyor.agree(check)
+            few, counts, singles, sketches = zip(*conveyor.agree(check, keys, operand), strict=True)
             core.emit_barrier(Op.UPC_HASH_MAP)
-            counts = [count for count, _, _ in offers]
+            conveyor.attempt(self._reserve, [each for each in sketches if each is not None])
             types = [self._keys.words, dtype]
-            conveyor.carry(counts, types, load_sums, lambda first, sizes, columns: serve(columns))
+            conveyor.carry(few, types, load_sums, lambda first, sizes, columns: serve(columns))
             # A value that all keys share need not travel.
-            ones = {one for _, count, one in offers if count}
+            ones = {one for count, one in zip(counts, singles, strict=True) if count}
             one = ones.pop() if len(ones) == 1 else None
             types = types[:1] if values is None or one else types
-            counts = [count for _, count, _ in offers]
             conveyor.carry(counts, types, load, unload, replies or (), collect)
             try:
                 self._size = sum(conveyor.meet(len(self._table)))

@@ -90,31 +90,41 @@ def take(
 ) -> Any:
     """Do `np.take`. Between two barriers, each thread reads its elements from their owners."""
 
-    def read() -> Any:
+    def read() -> NDArray[Any]:
         values = _selection.read(a, _listed(a, indices, axis, mode))
-        if out is None:
-            return values if values.ndim else values[()]
-        if isinstance(out, core.Shared) or np.shape(out) != values.shape:
+        if out is not None and (isinstance(out, core.Shared) or np.shape(out) != values.shape):
             raise ValueError(f"out must be a private array of shape {values.shape}")
-        np.copyto(out, values)
-        return out
+        conveyor.taken = values.nbytes
+        return values
+
+    def alone(step: Callable[..., Any], *arguments: Any) -> Any:
+        # The other threads get their elements whatever happens here, and only wait for this one.
+        try:
+            return None if failures else step(*arguments)
+        except Exception as error:
+            failures.append(error)
+            return None
 
     if not is_whole(a):
         return NotImplemented
-    allocation, failures = a._whole.room.allocation, []
-    with _conveyor.conveyor(Op.UPC_TAKE, None, allocation) as conveyor:
-        conveyor.agree(lambda: None)
+    failures: list[Exception] = []
+    with _conveyor.conveyor(Op.UPC_TAKE, None, a._whole.room.allocation) as conveyor:
+        are_shared = conveyor.agree(lambda: bool(_conveyor.shared_parts(out)), indices)
         with _lockstep.checked_as_collective(Op.UPC_TAKE):
-            try:
-                taken = conveyor.timed(read)
-                conveyor.taken = taken.nbytes
-            except Exception as error:
-                # The other threads have their elements, and only wait for this one.
-                failures.append(error)
+            taken = alone(conveyor.timed, read)
+            if any(are_shared):
+                # A thread's `out` may be what others are still reading.
+                conveyor.meet()
+                core.emit_barrier(Op.UPC_TAKE)
+            if out is not None:
+                alone(np.copyto, out, taken)
+                alone(core.emit_write, out)
             conveyor.meet()
     if failures:
         raise failures.pop()
-    return taken
+    if out is not None:
+        return out
+    return taken if taken.ndim else taken[()]
 
 
 @implements(np.put)
@@ -132,7 +142,7 @@ def put(a: SharedArray, ind: Any, v: Any, mode: str = "raise") -> Any:
         return NotImplemented
     if a.itemsize > _conveyor.WIDEST:
         raise ValueError(f"np.put takes elements of up to {_conveyor.WIDEST} bytes: write A[i] = v")
-    return _update(Op.UPC_PUT, a, None, check)
+    return _update(Op.UPC_PUT, a, None, check, (ind, v))
 
 
 @implements("at")
@@ -153,7 +163,7 @@ def at(ufunc: np.ufunc, a: SharedArray, indices: Any, b: Any = None) -> Any:
         ufunc.at(np.empty(0, a.dtype), np.empty(0, _PLACE), np.empty(0, dtype))
         return _Updates(elements, _indexing.spread(values, elements.shape), dtype)
 
-    return _update(Op.UPC_AT, a, ufunc, check)
+    return _update(Op.UPC_AT, a, ufunc, check, (indices, b))
 
 
 def _operand_type(ufunc: np.ufunc, target: np.dtype[Any], values: NDArray[Any]) -> np.dtype[Any]:
@@ -174,7 +184,11 @@ def _operand_type(ufunc: np.ufunc, target: np.dtype[Any], values: NDArray[Any]) 
 
 
 def _update(
-    op: Op, array: SharedArray, ufunc: np.ufunc | None, check: Callable[[], _Updates]
+    op: Op,
+    array: SharedArray,
+    ufunc: np.ufunc | None,
+    check: Callable[[], _Updates],
+    arguments: tuple[Any, ...],
 ) -> Any:
     """Take each thread's updates to their owners, who apply `ufunc`, or with None store them."""
     name, allocation = ufunc.__name__ if ufunc else "put", array._whole.room.allocation
@@ -199,7 +213,7 @@ def _update(
             ufunc.at(part, places, *[values][: ufunc.nin - 1])
 
     with _conveyor.conveyor(op, name, allocation) as conveyor:
-        offers = conveyor.agree(offer)
+        offers = conveyor.agree(offer, *arguments)
         operands = dict.fromkeys(offer[1:] for offer in offers if offer[0])
         dtypes = dict.fromkeys(kind for kind, _ in operands) or [array.dtype]
         dtype = np.result_type(*dtypes) if len(dtypes) > 1 else next(iter(dtypes))

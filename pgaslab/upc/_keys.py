@@ -48,10 +48,44 @@ def _require_fit(array: NDArray[Any], dtype: np.dtype[Any], name: str) -> None:
         raise ValueError(f"{name} has {misfits[0]!r}, which does not fit dtype {dtype}")
 
 
+def _loose(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """Give a dtype with the same fields, which hold Python's objects as they are."""
+    if dtype.names:
+        return np.dtype([(name, _loose(dtype[name])) for name in dtype.names])
+    return np.dtype((_loose(dtype.base), dtype.shape)) if dtype.shape else np.dtype(object)
+
+
+def _records(given: Any, dtype: np.dtype[Any], name: str) -> NDArray[Any]:
+    """Convert tuples. NumPy would cut their strings and fractions short, and so merge keys."""
+    if not all(isinstance(each, tuple | np.void) for each in _innermost(given)):
+        raise TypeError(f"{name} must be tuples with the fields {dtype.names}, or a record array")
+    loose = np.array(given, _loose(dtype))
+    records = np.zeros(loose.shape, dtype)
+
+    def convert(source: NDArray[Any], target: NDArray[Any], path: str) -> None:
+        for field in target.dtype.names or ():
+            convert(source[field], target[field], f"{path}[{field!r}]")
+        if not target.dtype.names:
+            target[...] = exactly(source, target.dtype, path)
+
+    convert(loose, records, name)
+    return records
+
+
+def _innermost(given: Any) -> Iterator[Any]:
+    if isinstance(given, list):
+        for each in given:
+            yield from _innermost(each)
+    else:
+        yield given
+
+
 def exactly(given: Any, dtype: np.dtype[Any], name: str) -> NDArray[Any]:
     """Give an argument as an array that can be cast to `dtype` with nothing lost, or raise."""
     is_array = hasattr(given, "dtype")
-    array = np.asarray(_snapshots.plain(given), dtype if dtype.names and not is_array else None)
+    if dtype.names and not is_array:
+        return _records(given, dtype, name)
+    array = np.asarray(_snapshots.plain(given))
     if array.dtype == dtype or not array.size:
         return array if array.size else np.empty(array.shape, dtype)
     if array.dtype.kind == "O" or (array.dtype.kind == "f" and not is_array):

@@ -31,7 +31,7 @@ def all_send(items: ArrayLike, threads: ArrayLike) -> NDArray[Any]:
         return len(rows), rows.dtype, rows.shape[1:]
 
     with _conveyor.conveyor(Op.UPC_ALL_SEND) as conveyor:
-        offers = conveyor.agree(check)
+        offers = conveyor.agree(check, items, threads)
         core.emit_barrier(Op.UPC_ALL_SEND)
         dtype, shape = _common_type(offers)
         result = _deliver(conveyor, [offer[0] for offer in offers], rows, to, dtype, shape)
@@ -41,6 +41,10 @@ def all_send(items: ArrayLike, threads: ArrayLike) -> NDArray[Any]:
 
 def _checked(items: Any, threads: Any) -> tuple[NDArray[Any], NDArray[Any]]:
     rows, to = np.asarray(items), np.asarray(threads)
+    if rows.dtype == float and rows.size and not hasattr(items, "dtype") and rows.max() >= 2**63:
+        # NumPy makes floats of [1, 2**63], and so would round a list of hashes.
+        are_integers = all(isinstance(x, int) for x in np.asarray(items, object).flat)
+        rows = np.asarray(items, np.uint64) if are_integers else rows
     if rows.dtype.hasobject:
         raise TypeError("items must be numbers, strings or records, and not Python objects")
     if not rows.ndim:

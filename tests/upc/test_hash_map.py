@@ -69,6 +69,10 @@ def test_every_key_works(me, npes):
     floats = upc.HashMap("f4", "i8")
     floats.add([0.0, -0.0, np.nan, -np.nan])
     assert (len(floats), floats.get([0, np.nan]).tolist()) == (2, [2 * npes] * 2)
+    nested = upc.HashMap([("at", "u8", 2), ("tag", "U2, f8, M8[D]")], "i8")
+    key = ([1, 2**64 - 1], ("ab", 0.5, np.datetime64("2020-02-02")))
+    nested.add([key, key])
+    assert nested.get(key) == nested.get(np.array([key], nested.key_dtype))[0] == 2 * npes
     words = upc.HashMap("U5", "i8")
     words.add(np.array(["", "größe", ""], object))
     assert_holds(words, {"": 2 * npes, "größe": npes})
@@ -104,6 +108,7 @@ def test_frequent_keys_are_counted_with_the_rare_ones_that_follow(me, npes):
 
 def test_what_does_not_fit_is_refused_and_changes_nothing(me, npes):
     table, names, culprit = upc.HashMap("u4", "i2"), upc.HashMap("S3", "f8"), me == npes - 1
+    pairs = upc.HashMap("i4, S2", "i8")
     calls = [
         (ValueError, table.add, [1, -1]),
         (ValueError, table.add, np.array([2**32])),
@@ -111,6 +116,10 @@ def test_what_does_not_fit_is_refused_and_changes_nothing(me, npes):
         (TypeError, table.get, [1.5]),
         (ValueError, names.add, [b"four"]),
         (TypeError, names.remove, [12]),
+        (ValueError, pairs.add, [(1, b"abc")]),
+        (ValueError, pairs.add, (2**31, b"ab")),
+        (TypeError, pairs.add, [(1.5, b"ab")]),
+        (TypeError, pairs.add, [[1, 2]]),
     ]
     for kind, method, keys in calls:
         with pytest.raises(kind, match="keys"):
@@ -118,7 +127,7 @@ def test_what_does_not_fit_is_refused_and_changes_nothing(me, npes):
     for kind, values in [(TypeError, 0.5), (ValueError, 40_000), (ValueError, [1, 2])]:
         with pytest.raises(kind, match="values"):
             table.put([1, 2, 3], values if culprit else 1)
-    assert len(table) == len(names) == len(table.local[0]) == 0
+    assert len(table) == len(names) == len(pairs) == len(table.local[0]) == 0
     with pytest.raises(TypeError, match=r"table\.contains"):
         _ = 1 in table
 
@@ -131,6 +140,22 @@ def test_regular_keys_are_spread_evenly(me, npes):
     for step in [1, 3, 1000, *(1 << shift for shift in range(4, 52, 4)), 0x9E3779B97F4A7C15]:
         threads = table.owner(np.arange(4096, dtype="u8") * np.uint64(step))
         assert np.bincount(threads, minlength=npes).max() < 1.15 * 4096 / npes
+
+
+@pytest.mark.shared_memory
+@pytest.mark.parametrize("npes", [2])
+@pytest.mark.slow
+@pytest.mark.parametrize("key", ["i8", "S12"])
+def test_a_map_is_as_large_as_its_different_keys_need(me, key):
+    # Each thread gets 250,000 entries. At five eighths full, that is 2**19 slots.
+    keys, table = np.tile(np.arange(500_000).astype(key), 2), upc.HashMap(key, "i8")
+    table.put(keys[:9], 5)
+    tracemalloc.start()
+    table.add(keys)
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert held // (1 << 19) == {"i8": 16, "S12": 24}[key]
+    assert (len(table), table.get(keys[7:11]).tolist()) == (500_000, [9, 9, 4, 4])
 
 
 @pytest.mark.shared_memory

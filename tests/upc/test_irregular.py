@@ -1,5 +1,6 @@
 """`ufunc.at`, `np.take`, `np.put`, `A[index]` and `all_send`, against NumPy on private memory."""
 
+import time
 import tracemalloc
 
 import numpy as np
@@ -212,6 +213,48 @@ def test_an_index_or_value_that_is_part_of_the_array_is_read_first(me, npes):
     assert_holds(array, expected)
 
 
+@pytest.mark.slow
+def test_arguments_that_another_thread_has_just_written_need_no_barrier(me, npes):
+    count = 40_000
+    given, rows = upc.shared(npes * count, "i8", block="*"), upc.shared((2, 3), "i8")
+    array, table = upc.shared(5, "i8"), upc.HashMap()
+
+    def fill_late(target, value):
+        target.local[...] = 99
+        upc.barrier()
+        if me == npes - 1:
+            # The others are then in the call. However long it is, the answers are the same.
+            time.sleep(0.02)
+            target[...] = value
+
+    fill_late(given, -2)
+    np.add.at(array, (given.local,), 1)
+    fill_late(rows, 7)
+    np.put(array, [0, 1, 2], rows[1])
+    assert np.take(array, range(5)).tolist() == [7, 7, 7, npes * count, 0]
+    fill_late(given, 4)
+    table.add(given.local)
+    assert (len(table), table.get(4)) == (1, npes * count)
+    fill_late(given, 0)
+    assert len(upc.all_send(np.ones(count), given.local)) == npes * count * (me == 0)
+
+
+@pytest.mark.slow
+def test_take_can_permute_an_array_in_place(me, npes):
+    array, count = upc.shared(npes * 5000, "i8", block="*"), 5000
+    order = np.random.default_rng(0).permutation(npes * count)
+    array.local[:] = range(me * count, (me + 1) * count)
+
+    class Slow:
+        def __array__(self, *_, **__):
+            time.sleep(0.02 * (me == 0))
+            return order[me * count : (me + 1) * count]
+
+    out = array.local
+    assert np.take(array, Slow(), out=out) is out
+    assert_holds(array, order)
+
+
 def test_a_bad_argument_on_one_thread_changes_nothing(me, npes):
     array, culprit = upc.shared((4, 3), "i8"), me == npes - 1
     late = np.zeros(ROUND + 5, "i8")
@@ -273,6 +316,7 @@ def test_all_send_finds_a_type_that_holds_every_threads_items(me, npes):
     assert upc.all_send([b"x" * (me + 1)], 0).tolist() == [
         b"x" * (thread + 1) for thread in range(npes * (me == 0))
     ]
+    assert upc.all_send([1, 2**63 + 1], me).tolist() == [1, 2**63 + 1]
     assert upc.all_send(np.empty((0, 2), "u2"), []).shape == (0, 2)
     if npes > 1:
         with pytest.raises(TypeError, match=r"thread 0's are uint64 .* thread 1's int64"):

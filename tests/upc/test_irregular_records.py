@@ -7,6 +7,7 @@ import pytest
 
 import pgaslab
 from pgaslab import DeadlockError, MismatchError, PEError, core, layouts, views
+from pgaslab.telemetry.tables import Mark
 from pgaslab.upc import _descriptor
 
 pytestmark = pytest.mark.slow
@@ -46,6 +47,33 @@ def test_an_element_is_marked_for_the_thread_that_named_it(lab, call, column, ot
     assert marked(run, "A", other) == {}
 
 
+@pytest.mark.parametrize(
+    ("array", "crowded"),
+    [
+        ("upc.shared(150_000, 'f8', block='*')", False),
+        ("upc.shared(1_000_003, 'S3', block=5)", False),
+        ("upc.shared((700, 900), 'i2', block=(7, 11))", False),
+        ("upc.shared(150_000, 'f8', block='*')", True),
+    ],
+)
+def test_a_long_list_marks_just_the_bins_of_its_elements(lab, array, crowded):
+    lab.run(f"A = {array}\nindex = np.random.default_rng(me).integers(A.size, size=40_000)")
+    # Other arrays use up most of the room for marks, so that this one's bins are larger.
+    crowd = "for _ in range(175):\n    x = shmem.empty(1 << 16, 'u1')\n"
+    crowd += "    for pe in range(3): shmem.g(x[:1], pe)\n"
+    run = lab.run(crowd * crowded + "np.put(A, index, np.take(A, index))\nindex, A.layout")
+    marks, layout = run._trace.marks, run.values[0][1]
+    (allocation,) = [k for k, each in run._trace.allocations.items() if each.array.name == "A"]
+    bitmaps = marks.bitmaps[marks.bitmaps["allocation"] == allocation]
+    bitmaps = bitmaps[bitmaps["kind"] != Mark.CHANGED]
+    assert len(bitmaps) == 3 * 3 * 2 and (len(set(bitmaps["grain"])) > 1) == crowded
+    width = lab.run("A.itemsize").values[0]
+    for bitmap in bitmaps:
+        threads, _, places = layouts.locate(layout, run.values[bitmap["pe"]][0])
+        bins = places[threads == bitmap["peer"]] * width // bitmap["grain"]
+        assert np.array_equal(np.flatnonzero(marks.bits(bitmap)), np.unique(bins))
+
+
 def test_traffic_is_the_payload_that_each_owner_got(lab):
     lab.run("A = upc.shared(9, 'f4')\nindex = np.arange(9)[: 3 * me + 1]")
     counts = np.array([np.bincount(np.arange(3 * pe + 1) % 3, minlength=3) for pe in range(3)])
@@ -79,12 +107,18 @@ def test_a_frequent_key_is_summed_before_it_travels(lab):
         "np.take(A, [0, 1, 2])",
         "upc.all_send([], [])",
         "table.add([1])",
+        "np.add.at(B, A.local, 0)",
+        "np.put(B, [0], A.local)",
+        "np.take(A, A.local, out=A.local)",
+        "upc.all_send(A.local, 0)",
+        "table.add(A.local)",
     ],
 )
 def test_the_checker_knows_that_a_call_orders_the_accesses_around_it(lab, call):
-    lab.run("A, table = upc.shared(3, 'i8'), upc.HashMap()")
-    run = lab.run(f"A[(me + 1) % 3] = 1\n{call}\nA.local[0] = 2", check=True)
-    assert (run.findings, run.unseen) == ([], [])
+    lab.run("A, B, table = upc.shared(3, 'i8'), upc.shared(3, 'i8'), upc.HashMap()")
+    for after in ("A.local[0] = 2", "A[(me + 2) % 3] = 2"):
+        run = lab.run(f"A[(me + 1) % 3] = 1\n{call}\n{after}", check=True)
+        assert (run.findings, run.unseen) == ([], [])
     assert lab.run("A[(me + 1) % 3] = 1\nA.local[0] = 2", check=True).findings
 
 
@@ -97,6 +131,25 @@ def test_the_checker_sees_the_listed_elements(lab):
             )
             run = lab.run(f"{pending}\n{call}\nupc.sync(h)", check=True)
             assert [sorted(finding.lines) for finding in run.findings][:1] == lines
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "np.add.at(A, index, 1)",
+        "np.put(A, [0], index)",
+        "np.take(A, index)",
+        "np.take(A, [0], out=index)",
+        "upc.all_send(index, 0)",
+        "table.add(index)",
+    ],
+)
+def test_the_checker_sees_an_argument_that_a_transfer_is_still_filling(lab, call):
+    lab.run("A, B, table = upc.shared(3, 'i8'), upc.shared(3, 'i8'), upc.HashMap()")
+    lab.run("index, x = B.local, np.ones(1, 'i8')")
+    pending = "h = upc.memput_nb(B.ptr(1), x, 8) if me == 0 else upc.COMPLETE_HANDLE"
+    run = lab.run(f"{pending}\n{call}\nupc.sync(h)", check=True)
+    assert [sorted(finding.lines) for finding in run.findings] == [[1, 2]]
 
 
 def test_only_the_thread_with_the_bad_index_is_blamed(lab):

@@ -64,14 +64,29 @@ VECTORISED static void find_owners(const uint64_t *keys, size_t words, size_t co
             threads[k] = (hash_key(keys + k * words, words) & UINT32_MAX) * n >> 32;
 }
 
+/* Keep the least hash that falls in each of 2**bits classes. Many different keys make them small. */
+static void sketch_keys(const uint64_t *keys, size_t words, size_t count, int bits, uint32_t *restrict least) {
+    for (size_t k = 0; k < count; k++) {
+        uint64_t hash = words == 1 ? hash_key(keys + k, 1) : hash_key(keys + k * words, words);
+        uint32_t *kept = least + (hash >> (64 - bits));
+        if (__builtin_expect((uint32_t)hash < *kept, 0)) *kept = hash;
+    }
+}
+
+/* A search often runs on into the next cache line. */
+INLINE void prefetch_slot(const Slots *t, size_t at) {
+    __builtin_prefetch(t->slots + at * t->slot_words);
+    __builtin_prefetch(t->slots + at * t->slot_words + 8);
+}
+
 INLINE size_t probe_keys(Slots t, const uint64_t *keys, size_t words, size_t count, int inserting,
                          int64_t *restrict places) {
     size_t added = 0;
     for (size_t k = 0; k < count; k++) places[k] = home_slot(&t, keys + k * words, words);
-    for (size_t k = 0; k < count && k < PROBES_AHEAD; k++) __builtin_prefetch(t.slots + places[k] * t.slot_words);
+    for (size_t k = 0; k < count && k < PROBES_AHEAD; k++) prefetch_slot(&t, places[k]);
     for (size_t k = 0; k < count; k++) {
         const uint64_t *key = keys + k * words;
-        if (k + PROBES_AHEAD < count) __builtin_prefetch(t.slots + places[k + PROBES_AHEAD] * t.slot_words);
+        if (k + PROBES_AHEAD < count) prefetch_slot(&t, places[k + PROBES_AHEAD]);
         if (__builtin_expect(is_zero(key, words), 0)) {
             uint64_t *in_use = t.slots + t.capacity * t.slot_words;
             if (inserting && !*in_use) *in_use = 1, added++;
