@@ -57,7 +57,10 @@ def _loose(dtype: np.dtype[Any]) -> np.dtype[Any]:
 
 def _records(given: Any, dtype: np.dtype[Any], name: str) -> NDArray[Any]:
     """Convert tuples. NumPy would cut their strings and fractions short, and so merge keys."""
-    if not all(isinstance(each, tuple | np.void) for each in _innermost(given)):
+    kinds = set(map(type, _innermost(given)))
+    if kinds == {np.void}:
+        return exactly(np.array(given), dtype, name)
+    if not all(issubclass(kind, tuple | np.void) for kind in kinds):
         raise TypeError(f"{name} must be tuples with the fields {dtype.names}, or a record array")
     loose = np.array(given, _loose(dtype))
     records = np.zeros(loose.shape, dtype)

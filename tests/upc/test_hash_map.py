@@ -72,7 +72,8 @@ def test_every_key_works(me, npes):
     nested = upc.HashMap([("at", "u8", 2), ("tag", "U2, f8, M8[D]")], "i8")
     key = ([1, 2**64 - 1], ("ab", 0.5, np.datetime64("2020-02-02")))
     nested.add([key, key])
-    assert nested.get(key) == nested.get(np.array([key], nested.key_dtype))[0] == 2 * npes
+    records = np.array([key], nested.key_dtype)
+    assert nested.get(key) == nested.get(records)[0] == nested.get(list(records))[0] == 2 * npes
     words = upc.HashMap("U5", "i8")
     words.add(np.array(["", "größe", ""], object))
     assert_holds(words, {"": 2 * npes, "größe": npes})
