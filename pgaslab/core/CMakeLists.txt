@@ -36,6 +36,7 @@ endfunction()
 
 # Fused multiply-adds would make a reduction's bits depend on the compiler's choice of loop.
 add_extension(_core ".;net;trace;fast;upc;check;jit;c;probe" -O3 -ffp-contract=off)
+target_sources(_core PRIVATE trace/stack.c)
 target_link_libraries(_core PRIVATE Threads::Threads)
 # Left to itself, the compiler stops inlining in a module of this size, and a put takes a third longer.
 # Cython before 3.3 has inline functions that call themselves, and cannot be built so.

@@ -6,10 +6,10 @@ import os
 import threading
 import weakref
 from itertools import takewhile
-from types import FrameType
+from types import CodeType, FrameType, FunctionType
 
 from pgaslab import core
-from pgaslab.core.frames import GENERATED, is_standard, own_line
+from pgaslab.core.frames import GENERATED, is_standard, is_users, own_line
 from pgaslab.host.machine import BLAS_VARIABLES
 from pgaslab.records import Status
 from pgaslab.runtime.interrupts import is_protected
@@ -49,8 +49,11 @@ def limit_blas() -> None:
     threadpoolctl.threadpool_limits(1)
 
 
-def _line_in(frames: list[FrameType]) -> tuple[str, int] | None:
-    stack = ((frame.f_code.co_filename, frame.f_lineno or 0) for frame in frames)
+def _stack_of(frames: list[FrameType]) -> list[tuple[str, int]]:
+    return [(frame.f_code.co_filename, frame.f_lineno or 0) for frame in frames]
+
+
+def _line_in(stack: list[tuple[str, int]]) -> tuple[str, int] | None:
     # What lies outside the engine's frames is the launcher.
     lines = list(takewhile(lambda entry: not entry[0].startswith(_ENGINE), stack))
     found = own_line(lines)
@@ -60,9 +63,30 @@ def _line_in(frames: list[FrameType]) -> tuple[str, int] | None:
     return found
 
 
-def _running_line(frames: list[FrameType], for_sample: bool) -> tuple[str, int] | None:
-    instruction = core.running_instruction(for_sample)
-    return _line_in(frames) if instruction is None else core.c_line(instruction)
+def _note_codes(frames: list[FrameType]) -> None:
+    """Note the frames' code and what the user's can call, which may never hand over the GIL."""
+    waiting = [(frame.f_code, frame.f_globals) for frame in frames]
+    while waiting:
+        code, names = waiting.pop()
+        if id(code) not in core.sampled_codes:
+            core.sampled_codes[id(code)] = code
+            if is_users(code.co_filename):
+                waiting += [(each, names) for each in code.co_consts if type(each) is CodeType]
+                called = (names.get(name) for name in code.co_names)
+                waiting += [(f.__code__, f.__globals__) for f in called if type(f) is FunctionType]
+
+
+def _take_sample() -> None:
+    if (instruction := core.running_instruction(True)) is None:
+        frames = core.running_frames()
+        _note_codes(frames)
+        stack = _stack_of(frames)
+        # The sample has only the innermost frames, and those may all be a library's.
+        seen, now = _line_in(core.sampled_stack() + stack), _line_in(stack)
+    else:
+        seen = now = core.c_line(instruction)
+    if seen or now:
+        core.record_sample(seen, now)
 
 
 def start_sampler(window: Window, namer: Namer) -> None:
@@ -76,15 +100,16 @@ def start_sampler(window: Window, namer: Namer) -> None:
         frames = core.running_frames()
         # The signal's handler cannot say so while the PE is inside one long call of LLVM's.
         window.state["deferring"] = any(map(is_protected, frames))
-        place = _running_line(frames, False)
+        instruction = core.running_instruction(False)
+        place = _line_in(_stack_of(frames)) if instruction is None else core.c_line(instruction)
         if place is not None and window.state["status"] == Status.RUNNING:
             core.note_place(*place)
 
     def answer() -> None:
         while True:
             query, due = core.await_query()
-            if due and (found := _running_line(core.running_frames(), True)) and found[1]:
-                core.record_sample(*found)
+            if due:
+                _take_sample()
             if query != window.state["answered"]:
                 with namer.lock:
                     # Once the user's code has ended, the PE itself says where.

@@ -68,6 +68,32 @@ def test_work_is_placed_on_its_line_and_waiting_on_the_barriers(mixed):
     assert barrier.loc[1, "wait"] < barrier.loc[0, "wait"]
 
 
+#: A product of long integers is nearly all the work, and never hands over the GIL.
+SQUARING = {
+    "a while loop": (3, "n = 0\nwhile n < 30_000:\n    square = x * x\n    n += 1"),
+    "a function": (2, "def f():\n    return x * x\nfor k in range(30_000):\n    f()\n    k += 1"),
+    "a generator": (
+        3,
+        "def f():\n    for k in range(30_000):\n        yield x * x\nfor k in f():\n    k = 0",
+    ),
+    "a deep recursion": (
+        4,
+        "def f(depth):\n    if depth: return f(depth - 1)\n    for k in range(30_000):\n"
+        "        square = x * x\n        k += 1\nf(500)",
+    ),
+    "one long call": (3, "for k in range(3):\n    k += 1\n    sum(range(10**7))\n    k += 1"),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", SQUARING)
+def test_a_loops_time_is_on_the_line_that_takes_it(labs, name):
+    (line, program), lab = SQUARING[name], labs(1)
+    lab.run("x = 3**3000")
+    work = lab.run(program).profile().query("factor == 'execution' and line > 0")
+    assert work.groupby("line")["seconds"].sum().idxmax() == line
+
+
 @pytest.mark.parametrize(
     ("threshold", "small"), [(0, set()), (16, set()), (17, {"x"}), ("1M", {"x", "big"})]
 )

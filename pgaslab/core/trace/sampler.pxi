@@ -1,16 +1,36 @@
 # The sampler thread's side in the core: see `runtime/threads.py`. It tells the supervisor which line
 # a busy PE is at, and in a traced run it samples that line for the profile.
 
+cdef extern from "trace/stack.h" nogil:
+    ctypedef struct StackEntry:
+        uintptr_t code
+        Py_ssize_t offset
+    void watch_stack()
+    int read_stack(StackEntry* entries, int most)
+
+cdef extern from "Python.h":
+    ctypedef struct PyCodeObject
+    int PyCode_Addr2Line(PyCodeObject* code, int offset)
+
 cdef enum:
     SAMPLE_NS = 10_000_000
+    # Python code hands the GIL over after this time.
+    HANDOVER_NS = 5_000_000
+    SAMPLED_FRAMES = 64
 
 cdef struct Sample:
     uint64_t tick, ns, stalled_ns  # as it began
     uint64_t working_since
-    int64_t idle_ns  # as the sampler asked for the GIL
+    # As the sampler asked for the GIL:
+    uint64_t asked_ns
+    int64_t idle_ns
+    int region, depth
+    StackEntry stack[SAMPLED_FRAMES]
     PyThreadState* thread  # that runs the user's code
 
 cdef Sample sample
+#: The code objects that this run's samples may meet, by their addresses.
+sampled_codes = {}
 
 
 cdef inline bint wants_samples() noexcept nogil:
@@ -41,6 +61,8 @@ def await_query():
             # C is sampled at the last tick of its CPU time, and what counts is whether it waited then.
             due = wants_samples() and (c_sample.running or not stalls.waiting)
         if due:
+            sample.depth = 0 if c_sample.running else read_stack(sample.stack, SAMPLED_FRAMES)
+            sample.region, sample.asked_ns = trace.region, nanoseconds()
             sample.idle_ns, sample.working_since = idle_nanoseconds(), stalls.working_since
     return state.asked, due
 
@@ -57,6 +79,21 @@ def running_frames():
         frame = PyFrame_GetBack(frame)
     if collecting:
         PyGC_Enable()
+    return found
+
+
+def sampled_stack():
+    """Give the files and lines of the stack as it was when the sample fell due, innermost first.
+
+    Code that is not in `sampled_codes` may be dead, so its time goes to the line that called it.
+    """
+    cdef StackEntry entry
+    found = []
+    for entry in sample.stack[:sample.depth]:
+        code = sampled_codes.get(entry.code)
+        if code is not None and 0 <= entry.offset < len(code.co_code):
+            line = PyCode_Addr2Line(<PyCodeObject*><PyObject*>code, entry.offset)
+            found.append((code.co_filename, max(line, 0)))
     return found
 
 
@@ -83,14 +120,30 @@ def running_instruction(bint for_sample):
     return c_sample.asleep_at or (c_sample.latest if known else 0)
 
 
-def record_sample(str file, int line):
-    """Charge the time since the sample began, less any without a core, to the line found."""
+def record_sample(seen, now):
+    """Charge the time since the sample began, less any without a core, to the line that was `seen`.
+
+    If a long call has kept the GIL from the sampler, that time goes to the line that runs `now`.
+    """
     # Once the PE has given up the GIL it stands still, for as long as the sampler has no core.
     cdef int64_t held_up = max(idle_nanoseconds() - sample.idle_ns, 0)
     if stalls.working_since and stalls.working_since == sample.working_since:
         stalls.work_ns += held_up
     cdef double stalled = stalled_nanoseconds(False) - sample.stalled_ns + held_up
-    cdef double share = max(1 - stalled / (nanoseconds() - sample.ns + 1), 0)
+    cdef double elapsed = nanoseconds() - sample.ns + 1, working = max(elapsed - stalled, 0)
+    cdef double prompt = sample.asked_ns - sample.ns + HANDOVER_NS
+    if working < prompt + SAMPLE_NS:
+        prompt = working
+    cdef double ticks_per_ns = (tick() - sample.tick) / elapsed
     if wants_samples() and sample.tick >= job.records.state.started:
-        add_total(OP_SAMPLE, -1, 0, Place(file_number(file), line), 1, 0,
-                  <uint64_t>(share * (tick() - sample.tick)))
+        charge_line(seen, sample.region, prompt * ticks_per_ns)
+        if working > prompt:
+            charge_line(now, trace.region, (working - prompt) * ticks_per_ns)
+
+
+cdef charge_line(found, int region, double ticks):
+    cdef Total* total
+    if found and found[1]:
+        total = find_total(OP_SAMPLE, -1, 0, 0, Place(file_number(found[0]), found[1]), region)
+        total.count += 1
+        total.ticks += <uint64_t>ticks

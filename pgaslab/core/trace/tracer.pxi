@@ -187,6 +187,8 @@ def start_tracing(bint transfers, bint watching):
     if sample.thread == NULL:
         watch_stalls()
     sample.thread = PyThreadState_Get()
+    watch_stack()
+    sampled_codes.clear()
     clear_tables()
     clear_marks(transfers and watching)
     trace.most_excerpts = min(MAX_EXCERPTS, 8 * MAX_EXCERPTS // job.npes) if transfers else 0
