@@ -14,7 +14,7 @@ from pgaslab.telemetry.tables import Trace
 
 
 def advise(trace: Trace, texts: Mapping[str, str] | None = None) -> list[Advice]:
-    """Make the list of `Run.advice`. The cells' `texts` tell which of them are C."""
+    """Make the list of `Run.advice`. The sources' `texts` tell what is C, and what loops do."""
     if len(trace.traffic) < 2:
         return []
     work, run = waits.Work(trace), timeline(trace)
@@ -27,7 +27,8 @@ def advise(trace: Trace, texts: Mapping[str, str] | None = None) -> list[Advice]
     found += [*layouts.layouts(traffic), *transfers.false_sharing(traffic)]
     # Those causes show as many small transfers or as a hot spot too, but have the better cure.
     claimed = {each.variable for each in found if each.variable}
-    found += [each for each in transfers.wasteful_lines(traffic) if each.variable not in claimed]
+    wasteful = transfers.wasteful_lines(traffic, texts or {})
+    found += [each for each in wasteful if each.variable not in claimed]
     claimed |= {each.variable for each in found if each.kind == "repeated-reads"}
     found += [each for each in transfers.hot_spot(traffic) if each.variable not in claimed]
     found += [*transfers.untraced(traffic), *copies.private_copies(traffic)]

@@ -4,7 +4,7 @@ cache line. They are found by counts and addresses, which are the same however b
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from pgaslab.analysis.constructs import KINDS, NAMES, Kind, is_kind, is_op
 from pgaslab.analysis.latency import across_network
+from pgaslab.analysis.loops import only_transfers
 from pgaslab.analysis.timeline import latest, number_rows
 from pgaslab.analysis.traffic import MIN_CALLS, SITE, Traffic
 from pgaslab.analysis.wording import Advice, advice, name_places, name_variable, quoted
@@ -59,7 +60,7 @@ class _Site:
         return float(self.counts.max() * (usual + (0 if self.compiled else call)))
 
 
-def wasteful_lines(traffic: Traffic) -> Iterator[Advice]:
+def wasteful_lines(traffic: Traffic, texts: Mapping[str, str]) -> Iterator[Advice]:
     """Find the lines whose transfers could be far fewer."""
     remote = traffic.remote
     plain = remote[is_kind(remote["op"].to_numpy(), Kind.TRANSFER) | (remote["completion"] > 0)]
@@ -73,7 +74,7 @@ def wasteful_lines(traffic: Traffic) -> Iterator[Advice]:
         if KINDS[site.op] is Kind.ATOMIC:
             found = _completed_singly(traffic, site)
         else:
-            found = _small(traffic, site) or _repeated(traffic, site)
+            found = _small(traffic, site, texts) or _repeated(traffic, site)
         if found:
             yield found
 
@@ -117,7 +118,7 @@ def _completed_singly(traffic: Traffic, site: _Site) -> Advice | None:
     return advice("small-transfers", saving, site.pes, site.places, problem, cure, site.name)
 
 
-def _small(traffic: Traffic, site: _Site) -> Advice | None:
+def _small(traffic: Traffic, site: _Site, texts: Mapping[str, str]) -> Advice | None:
     """Many small pieces that could go as one."""
     link, batches = traffic.link, int(site.batch.max()) + 1
     # On one host, a compiled access takes no longer than its share of a bulk transfer.
@@ -143,10 +144,25 @@ def _small(traffic: Traffic, site: _Site) -> Advice | None:
         problem += f" The quiets and fences after them took {format_duration(completion)}."
         cure += " One quiet or fence after the loop then completes them all."
     sending = traffic.cost(site.rows.assign(cost=site.rows["nbytes"] * link.byte_seconds))
-    saving = max(site.cost * (1 - batches / calls) - sending * pieces / calls, 0)
+    cost = min(site.cost + _looping(traffic, site, texts), traffic.trace.seconds)
+    saving = max(cost * (1 - batches / calls) - sending * pieces / calls, 0)
     if saving < traffic.least:
         return None
     return advice("small-transfers", saving, site.pes, site.places, problem, cure, site.name)
+
+
+def _looping(traffic: Traffic, site: _Site, texts: Mapping[str, str]) -> float:
+    """Python's time between the calls, beyond the calls' own cost, if the loop goes with them."""
+    events, remote = site.events, traffic.remote
+    file, line = events[["file", "line"]][0].tolist()
+    # Another transfer on the line would lie between these, and stay.
+    alone = ((remote["file"] == file) & (remote["line"] == line)).sum() == len(site.rows)
+    text = texts.get(traffic.trace.files[file], "")
+    if site.compiled or not alone or not only_transfers(text, line):
+        return 0.0
+    gaps = (events["start"][1:] - events["end"][:-1])[np.diff(events["pe"]) == 0]
+    # The median leaves out the work of any loop round this one, and time with no core.
+    return float(site.counts.max() * max(np.median(gaps) - traffic.link.call, 0))
 
 
 def _distinct(site: _Site) -> float:

@@ -11,8 +11,10 @@ import numpy as np
 import pytest
 
 from pgaslab.analysis import critical_path
+from pgaslab.analysis.advice import advise
+from pgaslab.analysis.loops import only_transfers
 from pgaslab.records import Op
-from pgaslab.telemetry.tables import EVENTS, PHASES
+from pgaslab.telemetry.tables import EVENTS, PHASES, Curve
 
 LATENCY = 200e-6
 SETUP = """
@@ -220,6 +222,41 @@ def test_no_layout_is_promised_for_random_reads(far):
         "G = upc.shared(1900, 'i8')\npicks = np.random.default_rng(0).integers(1900, size=1000)"
     )
     assert not about(far.run("if me == 0: f(G, picks)"), "layout")
+
+
+@pytest.mark.parametrize(("value", "saved"), [("y[i]", 1000e-9), ("abs(y[i])", 100e-9)])
+def test_small_transfers_cost_their_loop_too_if_it_does_nothing_else(labs, value, saved):
+    run = labs(2).run(
+        "x, y = shmem.zeros(1000), np.ones(1000)\n"
+        f"for i in range(1000 * me):\n    shmem.p(x[i : i + 1], {value}, 0)"
+    )
+    # Each turn takes a microsecond, of which a tenth is the call.
+    events, totals = run._trace.events.copy(), run._trace.totals.copy()
+    puts = events["op"] == Op.PUT
+    events["start"][puts] = events["end"][puts] = np.arange(1000) * 1e-6
+    totals["seconds"][totals["op"] == Op.PUT] = 1e-12
+    phases = run._trace.phases[:0]
+    trace = replace(run._trace, events=events, totals=totals, phases=phases, seconds=0.002)
+    found = advise(replace(trace, curve=Curve(100e-9, 1 << 16)), run._sources)
+    [seconds] = [each.seconds for each in found if each.kind == "small-transfers"]
+    assert seconds == pytest.approx(1000 * saved, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("text", "only"),
+    [
+        ("for j in range(n):\n    shmem.p(x[i, j : j + 1], row[j], (me + 1) % npes)", True),
+        ("for i in upc.forall(len(A), affinity=A):\n    y[i] = A[i - 1]", True),
+        ("y = [\n    shmem.g(x[k : k + 1], 0) for k in index]", True),
+        ("for j in range(n):\n    A[j] = y[j] ** 3", False),
+        ("for j in range(n):\n    A[place(j)] = 1", False),
+        ("for j in range(n):\n    A[j] = y\n    y = -y", False),
+        ("for j, y in enumerate(solve()):\n    A[j] = y", False),
+        ("for (int j = 0; j < n; j++)\n    shmem_p(&x[j], 1, 0);", False),
+    ],
+)
+def test_a_loop_goes_with_its_transfers_only_if_it_computes_nothing(text, only):
+    assert only_transfers(text, 2) is only
 
 
 def test_false_sharing_goes_with_either_cure(labs):
