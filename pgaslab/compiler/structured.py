@@ -168,13 +168,24 @@ def read(context: Any, builder: Any, pointer: Any, element: Any) -> Any:
 
 def write(context: Any, builder: Any, pointer: Any, element: Any, given: Any, value: Any) -> None:
     """Store a `value` of the type `given`, which `is_storable` has passed."""
+    if isinstance(given, types.BaseTuple | types.Array):
+        # It may hold a view of the very bytes that it is to replace.
+        slot = slot_for(context, builder, element)
+        _fill(context, builder, slot, element, given, value)
+        size = cgutils.intp_t(_size(context, element))
+        cgutils.raw_memcpy(builder, _at(builder, pointer, 0), _at(builder, slot, 0), size, 1)
+    else:
+        _fill(context, builder, pointer, element, given, value)
+
+
+def _fill(context: Any, builder: Any, pointer: Any, element: Any, given: Any, value: Any) -> None:
     if getattr(given, "record", given) == element and isinstance(element, types.Record):
         bits = read(context, builder, _bytes_of(context, builder, given, value), element)
         builder.store(bits, builder.bitcast(pointer, bits.type.as_pointer()), align=1)
     elif isinstance(element, types.Record):
         parts = _parts(context, builder, given, value, len(element))
         for (name, of), part in zip(_fields(element), parts, strict=True):
-            write(context, builder, _at(builder, pointer, element.offset(name)), of, *part)
+            _fill(context, builder, _at(builder, pointer, element.offset(name)), of, *part)
     elif isinstance(element, types.NestedArray):
         _write_array(context, builder, pointer, element, given, value)
     else:
@@ -205,7 +216,7 @@ def _write_array(
 ) -> None:
     if isinstance(given, types.BaseTuple):
         for k, part in enumerate(_parts(context, builder, given, value, len(given))):
-            write(
+            _fill(
                 context, builder, _at(builder, pointer, k * field.strides[0]), _row_of(field), *part
             )
         return
@@ -223,7 +234,7 @@ def _write_array(
         if source is not None:
             item = cgutils.get_item_pointer(context, builder, given, source, indices)
             part = read_type(given.dtype), read(context, builder, item, given.dtype)
-        write(context, builder, place, field.dtype, *part)
+        _fill(context, builder, place, field.dtype, *part)
 
 
 def _is_array(given: Any) -> bool:
@@ -288,16 +299,20 @@ class _SetField(templates.AbstractTemplate):
                 "a record that was read from a shared array is a snapshot: change a .copy() of it "
                 f"and assign that, or set one field with A.ptr(i)[{index!r}] = ..."
             )
-        if not isinstance(held, Copy):
+        if not (isinstance(held, Copy) or (isinstance(held, types.Record) and _is_array(value))):
             return None
-        require_storable(value, field_of(held.record, index)[0], f"the field {index!r}")
+        field = field_of(getattr(held, "record", held), index)[0]
+        require_storable(value, field, f"the field {index!r}")
         return typing.signature(types.none, held, types.literal(index), value)
 
 
+# Numba's own way to give a field an array looks at neither its shape nor any overlap.
+@lower_builtin("static_setitem", types.Record, types.StringLiteral, types.Array)
+@lower_builtin("static_setitem", types.Record, types.IntegerLiteral, types.Array)
 @lower_builtin("static_setitem", Copy, types.Literal, types.Any)
 def _set_field(context: Any, builder: Any, signature: Any, args: Any) -> None:
     held, _, given = signature.args
-    field, offset = field_of(held.record, args[1])
+    field, offset = field_of(getattr(held, "record", held), args[1])
     pointer = _at(builder, _bytes_of(context, builder, held, args[0]), offset)
     write(context, builder, pointer, field, given, args[2])
 
@@ -337,7 +352,7 @@ def _to_record(context: Any, builder: Any, given: Any, record: Any, value: Any) 
     """This is asked for only to store a value in a private array, which copies it at once."""
     require_storable(given, record, "this element")
     slot = slot_for(context, builder, record)
-    write(context, builder, slot, record, given, value)
+    _fill(context, builder, slot, record, given, value)
     return slot
 
 

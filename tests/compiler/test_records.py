@@ -65,6 +65,27 @@ def test_records_and_their_fields_are_read_and_written_as_in_the_interpreter(me,
 
 @pytest.mark.shared_memory
 @pytest.mark.parametrize("npes", [1])
+def test_an_array_field_takes_a_view_of_itself_but_no_other_shape(me, npes):
+    def turn(P, mine, count):
+        changed, own = P[0].copy(), P.local
+        changed["at"] = changed["at"][::-1]
+        P[0] = changed
+        for i in range(1, 4):
+            P[i] = (i, 0, own[i]["at"][::-1], (0, 0), False)
+        mine[0]["at"] = mine[0]["at"][::-1]
+        mine[1]["at"] = np.ones(count)
+
+    P, mine, compiled = upc.shared(4, PARTICLE), particles(2, False), jit(turn)
+    P[:] = particles(4, False)
+    compiled(P, mine, 3)
+    assert (P[:]["at"] == np.arange(12).reshape(4, 3)[:, ::-1]).all()
+    assert mine["at"].tolist() == [[2, 1, 0], [1, 1, 1]]
+    with pytest.raises(ValueError, match=r"takes an array of shape \(3,\)"):
+        compiled(P, mine, 2)
+
+
+@pytest.mark.shared_memory
+@pytest.mark.parametrize("npes", [1])
 def test_what_the_interpreter_refuses_of_records_is_refused(me, npes):
     def lost(P):
         P[0]["id"] = 1
