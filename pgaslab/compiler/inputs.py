@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import inspect
 from collections.abc import Iterable, Mapping
 from enum import Enum
 from types import ModuleType
@@ -23,6 +24,7 @@ from pgaslab.upc._stored import spell
 _NUMBERS = (int, float, complex, np.number, np.bool_)
 _FROZEN = (ModuleType, Enum, str, np.dtype, type(None))
 _HOLD_NO_ARRAY = (*_NUMBERS, Enum, str, bytes, range, slice, np.dtype, np.random.Generator)
+_MISSING = object()
 
 
 class Variant(NamedTuple):
@@ -103,10 +105,12 @@ class Inputs:
         frozen = isinstance(value, _FROZEN) or callable(value)
         kind = Frozen(id(value), value) if frozen else self._kind(name, value)
         self._values[function][name] = kind, value
-        if frozen and kinds.may_change(value):
+        if frozen and ((is_class := isinstance(value, type)) or kinds.may_change(value)):
             for attribute in function.attributes.get(name, ()):
-                if hasattr(value, attribute):
-                    self._read(function, name + DOT + attribute, getattr(value, attribute))
+                found = getattr(value, attribute, _MISSING)
+                # Numba finds a class's methods for itself.
+                if found is not _MISSING and not (is_class and inspect.isroutine(found)):
+                    self._read(function, name + DOT + attribute, found)
 
     def _kind(self, name: str, value: Any) -> Kind:
         if isinstance(value, _NUMBERS):

@@ -28,7 +28,7 @@ Pairs = frozenset[frozenset[str]]
 
 
 class _ModuleAttributes(ast.NodeTransformer):
-    """Turns each attribute of a module that was read for this call into a global of its own."""
+    """Turns each attribute of a module or a class that was read for this call into a global."""
 
     def __init__(self, kinds: dict[str, Kind]) -> None:
         self.kinds = kinds

@@ -5,6 +5,7 @@ import re
 import pytest
 
 from pgaslab import PEError, RunTimeoutError
+from pgaslab.records import Op
 
 pytestmark = pytest.mark.slow
 
@@ -57,8 +58,9 @@ def test_one_pe_compiles_and_a_rerun_compiles_nothing_but_has_its_own_lines(lab)
     assert outcome(lab.run(CELL)) == (1, [0, 2, 4], 7.44)
     run = lab.run("\n" * 100 + CELL)
     assert outcome(run) == (0, [0, 2, 4], 7.44)
-    assert set(run._trace.totals["line"]) >= {109, 110, 113}
-    assert not set(run._trace.totals["line"]) & set(range(1, 100))
+    # A sample may fall in `compiling`, which is on such lines.
+    lines = set(run._trace.totals["line"][run._trace.totals["op"] != Op.SAMPLE])
+    assert lines >= {109, 110, 113} and not lines & set(range(1, 100))
     for argument, line in [(-1, 112), (6, 113)]:
         with pytest.raises(PEError) as caught:
             lab.run(f"shared_once(A, {argument})")
@@ -101,6 +103,16 @@ def test_the_users_own_classes_are_never_another_pes_or_an_earlier_cells(lab):
     )
     for _ in range(2):
         assert lab.run("caught = False\n" + cell).values == [True] * 3
+
+
+def test_the_attributes_of_a_class_are_read_at_each_call(lab):
+    lab.run(
+        "class Choice: field, scale = 'a', 2\n"
+        "rows = np.array([(1, 5)], [('a', 'i8'), ('b', 'i8')])\n"
+        "@jit\ndef chosen():\n    return rows[0][Choice.field] * Choice.scale"
+    )
+    run = lab.run("first = chosen(); Choice.field, Choice.scale = 'b', 3\nfirst, chosen()")
+    assert run.values == [(2, 15)] * 3
 
 
 def test_a_lone_caller_an_error_and_a_cancelled_compilation_hold_nobody_up(lab):
