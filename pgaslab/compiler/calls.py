@@ -114,7 +114,7 @@ def shared_atomic_of(scope: Scope, call: ast.Call) -> SharedAtomic | None:
     ):
         return None
     valid = operator in _NATIVE and operator in domain.operators and domain.dtype == array.dtype
-    if not valid or array.dtype.kind == "f" or len(indices) != array.ndim:
+    if not valid or array.read_only or array.dtype.kind == "f" or len(indices) != array.ndim:
         return None
     if len(operands) != _OPERANDS.get(operator, 1) or not all(map(is_single, indices + operands)):
         return None

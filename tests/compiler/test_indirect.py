@@ -196,3 +196,17 @@ def test_an_inspector_changes_nothing_and_is_not_believed(me, npes):
         total += table[total % 20]
     total += table[np.arange(1, 31) % 20].sum() + 3 * table[:10].sum()
     assert (chase(H, index, index, counts), counts[0]) == (total, 30)
+
+
+@pytest.mark.slow
+@pytest.mark.shared_memory
+@pytest.mark.parametrize("npes", [1])
+def test_an_atomic_on_a_copy_that_numpy_would_make_a_view_is_refused(me, npes):
+    @jit
+    def count(T, domain):
+        for k in range(4):
+            upc.atomic_relaxed(domain, upc.INC, T.ptr(k, 1))
+
+    M = upc.shared((4, 4), "i8")
+    with pytest.raises(ValueError, match="is a copy and no view"):
+        count(M.T, upc.all_atomicdomain_alloc("i8"))
