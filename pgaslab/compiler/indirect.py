@@ -24,6 +24,7 @@ from pgaslab.compiler.templates import INNER_SCOPES, assigned, has_loop, site_of
 from pgaslab.records import Op, OpFlag, WordOp
 
 _COMMUTING = (WordOp.ADD, WordOp.AND, WordOp.OR, WordOp.XOR)
+_LONG = "its index takes a loop to compute"
 _UPDATE_CURE = ". An atomic can be batched, and so is np.add.at outside the function"
 
 
@@ -243,6 +244,12 @@ class _LoopPlanner:
         scope.report.outcomes.append(queue.outcome)
         scope.note(use.node, Batched(done, proviso, queue.outcome))
 
+    def _calls_loop(self, sites: list[int]) -> bool:
+        """Tell whether the inspector of some reads calls a function that has a loop."""
+        assert self._plan.slicer
+        effects = map(self._planner.effects_of, self._plan.slicer.calls(sites))
+        return any(each and each.loops for each in effects)
+
     def _inspect(self, reads: list[_Use]) -> None:
         uses, plan = {site_of(use.node): use for use in self._elements}, self._plan
         slicer = plan.slicer = Slicer(
@@ -251,20 +258,22 @@ class _LoopPlanner:
             lambda read: self._hazard(uses[site_of(read)]),
             lambda call: (self._planner.effects_of(call) or Effects()).pure,
         )
+        early = "the loop may end early" if slicer.may_end_unseen() else None
+        raises = any(isinstance(node, ast.Raise | ast.Assert) for node in walk(self._loop.body))
         for use in reads:
             site = site_of(use.node)
             if isinstance(stage := slicer.stage(site), str):
                 self._leave_alone(use, stage)
+            elif (early or raises) and (slicer.runs_a_loop_for(site) or self._calls_loop([site])):
+                # Past the end the bounds may be anything, and no full queue would stop such a loop.
+                self._leave_alone(use, f"the loop may end early, and {_LONG}")
             elif self._is_full([uses[each] for each in plan.reads + slicer.needs(site)]):
                 self._leave_alone(use, "the loop has too many different accesses")
             elif site in self._own or slicer.follows_variable(site):
                 plan.reads += [each for each in slicer.needs(site) if each not in plan.reads]
         if not plan.reads:
             return
-        early = "the loop may end early" if slicer.may_end_unseen() else None
-        effects = map(self._planner.effects_of, slicer.calls(plan.reads))
-        long = any(each and each.loops for each in effects)
-        proviso = early or ("its index takes a loop to compute" if long else None)
+        proviso = early or (_LONG if self._calls_loop(plan.reads) else None)
         for site in plan.reads:
             if site not in self._scope.queues:
                 self._open(uses[site], f"prefetched in bulk, ahead of {self._name()}", proviso)

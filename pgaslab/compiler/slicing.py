@@ -237,6 +237,11 @@ class Slicer:
     def calls(self, sites: list[int]) -> list[ast.Call]:
         return [each for each in self._closure(sites, True) if isinstance(each, ast.Call)]
 
+    def runs_a_loop_for(self, site: int) -> bool:
+        """Tell whether a read needs the result of an inner loop that it is not in."""
+        loops = (each for each in self._closure([site], True) if isinstance(each, ast.For))
+        return any(self.reads[site] not in ast.walk(loop) for loop in loops)
+
     def follows_variable(self, site: int) -> bool:
         return bool(assigned([self._loop.target]) & self._closure([site], True))
 

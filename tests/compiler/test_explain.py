@@ -20,6 +20,7 @@ def twice(v):
     return 2 * v
 """
 ADD = "upc.atomic_relaxed(domain, upc.ADD, T.ptr(x[i]), 1)"
+HASHED = "h = 0\nfor j in range(x[i]): h = (5 * h + j) % 61\nB[i] = A[h]"
 
 
 @pytest.fixture
@@ -59,6 +60,9 @@ def explained(labs):
         ("x[0] = A[x[i]]", "A[x[i]]", "depends on x, which the loop writes"),
         ("i = T[i]", "T[i]", "depends on what an earlier iteration has read"),
         ("B[i] = A[np.random.randint(9)]", "A[np.random.randint(9)]", "cannot be run ahead"),
+        (f"if A[x[i]]: break\n{HASHED}", "A[h]", "may end early, and its index takes a loop"),
+        (f"assert x[i] < 99\n{HASHED}", "A[h]", "may end early, and its index takes a loop"),
+        (HASHED, "A[h]", "prefetched in bulk"),
         ("B[i] = A[x[i]] + S[i]", "A[x[i]]", "the loop has the strict access S[i]"),
         ("A[x[i]] = 1\nwhile x[0]: pass", "A[x[i]] = ...", "may wait for another thread"),
         ("B[i] = B[i - 1]", "B[i - 1]", "left alone: the loop also writes B[i]"),
