@@ -8,7 +8,7 @@ the loop orders accesses, and nothing else in it can touch the same elements.
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from pgaslab.compiler.accesses import FOREIGN, LoopContext, also_uses, indirect_sites
@@ -35,6 +35,7 @@ class Effects:
     communicates: bool = True
     pure: bool = False
     loops: bool = True
+    waits: bool = True
 
 
 @dataclass(frozen=True)
@@ -128,6 +129,17 @@ class QueuePlanner:
         callee = self._scope.resolve(call.func)
         return self._effects(callee, call) if isinstance(callee, Definition) else None
 
+    def may_wait(self, body: Iterable[ast.AST]) -> bool:
+        """Tell whether some statements, or their callees, have a `while` loop that reads memory."""
+        for node in walk(body):
+            if isinstance(node, ast.While):
+                if any(isinstance(part, ast.Subscript | ast.Call) for part in ast.walk(node)):
+                    return True
+            elif isinstance(node, ast.Call) and (effects := self.effects_of(node)):
+                if effects.waits:
+                    return True
+        return False
+
 
 class _LoopPlanner:
     def __init__(self, planner: QueuePlanner, loop: ast.For) -> None:
@@ -179,11 +191,10 @@ class _LoopPlanner:
         loop = self._loop
         if obstacle := self._context.obstacle(loop.body, [use.node for use in atomics]):
             return f"the loop has {obstacle}"
-        for node in walk(loop.body):
-            if isinstance(node, ast.While) and any(
-                isinstance(part, ast.Subscript | ast.Call) for part in ast.walk(node)
-            ):
-                return "the loop has a while loop, which may wait for another thread"
+        inner = [n for n in walk(self._scope.tree.body) if isinstance(n, ast.FunctionDef)]
+        calls_inner = {function.name for function in inner} & _names(loop.body)
+        if self._planner.may_wait([*loop.body, *(inner if calls_inner else [])]):
+            return "the loop has or calls a while loop, which may wait for another thread"
         if loop.orelse and not self._ranged:
             return "the loop has an else, and is not over a range or an array"
         if len(self._scope.queues) + len(atomics) > LIMITS["most_queues"]:
@@ -290,7 +301,7 @@ class _LoopPlanner:
         )
 
 
-def _names(nodes: list[ast.expr]) -> set[str]:
+def _names(nodes: Iterable[ast.AST]) -> set[str]:
     return {node.id for node in walk(nodes) if isinstance(node, ast.Name)}
 
 

@@ -178,7 +178,7 @@ class Loops(Expressions):
             )
         )
         loops = has_loop(body) or any(effects and effects.loops for effects in calls.values())
-        return Effects(communicates, pure, loops)
+        return Effects(communicates, pure, loops, self._planner.may_wait(body))
 
     def _call(self, primitive: Primitive, at: ast.AST, *args: ast.expr) -> list[ast.stmt]:
         return statements("C", at, C=self.scope.call(primitive, at, *args))

@@ -16,6 +16,9 @@ T, domain = upc.shared(64, "i8"), upc.all_atomicdomain_alloc("i8")
 def touch(A):
     A[0] = 1
 @jit
+def spin(flag):
+    while flag[0]: pass
+@jit
 def twice(v):
     return 2 * v
 """
@@ -65,6 +68,7 @@ def explained(labs):
         (HASHED, "A[h]", "prefetched in bulk"),
         ("B[i] = A[x[i]] + S[i]", "A[x[i]]", "the loop has the strict access S[i]"),
         ("A[x[i]] = 1\nwhile x[0]: pass", "A[x[i]] = ...", "may wait for another thread"),
+        (f"{ADD}\nspin(x)", ADD, "may wait for another thread"),
         ("B[i] = B[i - 1]", "B[i - 1]", "left alone: the loop also writes B[i]"),
         ("if x[i]: A[i + 1] = 1", "A[i + 1] = ...", "not written exactly once"),
         ("A[x[i]] += 1", "A[x[i]] = ...", "and the loop also reads A[x[i]]"),
