@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from pgaslab import layouts
@@ -14,7 +13,7 @@ from pgaslab.colours import pe_colour
 from pgaslab.layouts import Layout
 from pgaslab.records import READS, WRITES, Op, OpFlag, ops_with
 from pgaslab.telemetry.findings import Finding
-from pgaslab.telemetry.tables import Allocation, Variable
+from pgaslab.telemetry.tables import Allocation
 from pgaslab.units import counted, format_size
 from pgaslab.views.chart import (
     GREY,
@@ -24,17 +23,14 @@ from pgaslab.views.chart import (
     Frame,
     Key,
     Layer,
-    Slider,
     ink_on,
     join,
     labels_on,
     round_ticks,
-    tint,
 )
 from pgaslab.views.charts import findings
 from pgaslab.views.charts.accesses import (
     NOTHING_KNOWN,
-    Accesses,
     accesses_of,
     list_accessors,
     name_accessors,
@@ -49,14 +45,20 @@ from pgaslab.views.charts.cells import (
     viewport_on,
 )
 from pgaslab.views.charts.grid import Integers, rectangles
+from pgaslab.views.charts.previews import layout_sliders, previewed
 from pgaslab.views.charts.shades import format_values
-from pgaslab.views.charts.words import name_elements, name_shape, pe_keys
+from pgaslab.views.charts.shared_cells import (
+    SharedCells,
+    cell_table,
+    element_names,
+    pale,
+    read_values,
+)
+from pgaslab.views.charts.words import name_shape, pe_keys
 from pgaslab.views.source import Tables
 
 MAX_CELLS = 4096
 MAX_LABELS = 1024
-#: A row's mixed bins show each owner's share, for up to this many threads.
-MAX_BANDS = 16
 #: With more threads than this, colours are hard to tell apart, and owners are named.
 FEW_THREADS = 8
 #: A bar for remote writes takes this share of a cell from its top, and one for reads its bottom.
@@ -69,104 +71,12 @@ LAYERS = (
 )
 
 
-@dataclass(frozen=True)
-class SharedCells:
-    """What is known of each cell. `index` is the element that stands for it, and `known` says if
-    `values` has that. `written` and `read` are as `accessors` gives them."""
-
-    array: Variable
-    layout: Layout
-    viewport: Viewport
-    owner: Integers
-    index: Integers
-    values: NDArray[Any]
-    known: NDArray[np.bool_]
-    written: tuple[NDArray[np.bool_], NDArray[np.bool_]]
-    read: tuple[NDArray[np.bool_], NDArray[np.bool_]]
-    accesses: Accesses
-
-    @property
-    def marked(self) -> bool:
-        """Whether any access was seen. Until then, all cells are bright."""
-        return bool(len(self.accesses.written) or len(self.accesses.read))
-
-    @property
-    def banded(self) -> bool:
-        layout = self.layout
-        in_a_row = len(layout.shape) == 1 and layout.threads <= MAX_BANDS and layout.block != 0
-        return self.viewport.binned and in_a_row
-
-    def colours(self, cell: Integers, thread: Integers) -> NDArray[np.str_]:
-        """The colours of some threads' shares of some cells: pale unless they were seen there."""
-        bright = list(map(pe_colour, range(self.layout.threads)))
-        lit = (self.written[0] | self.read[0])[cell, thread] if self.marked else True
-        return np.asarray(np.array([list(map(_pale, bright)), bright])[lit * 1, thread])
-
-
-def _values(
-    tables: Tables, block: Allocation, layout: Layout, viewport: Viewport
-) -> tuple[Integers, NDArray[Any], NDArray[np.bool_]]:
-    """Read each cell's first element from the heap, or else take any that a run has kept."""
-    top, _, left, _ = viewport.bounds()
-    index = top * viewport.columns + left
-    values, known = np.zeros(len(index), block.array.dtype), np.zeros(len(index), bool)
-    if not block.live:
-        return index, values, known
-    if tables.read is not None:
-        thread, _, offset = layouts.locate(layout, index)
-        for pe in np.unique(thread).tolist():
-            values[thread == pe] = tables.read(block.array, pe, offset[thread == pe])
-        return index, values, ~known
-    if (sample := tables.sample(block.id, 0)) is not None:
-        for pe, kept in enumerate(sample.values):
-            offsets = np.arange(0, layouts.affinity_size(layout, pe), sample.step)
-            found = layouts.index_at(layout, pe, offsets) if offsets.size else offsets
-            cell = viewport.cell_of(found)
-            (seen,) = np.nonzero(cell >= 0)
-            index[cell[seen]], values[cell[seen]], known[cell[seen]] = found[seen], kept[seen], True
-    return index, values, known
-
-
-def _block_stops(layout: Layout) -> tuple[str, ...]:
-    sizes = layout.block if isinstance(layout.block, tuple) else (layout.block,)
-    longest = max(layout.shape) if layout.grid else layout.size
-    steps = {*range(1, 17), *(1 << k for k in range(62)), *layout.shape[-1:]}
-    stops = {(k,) * len(sizes) for k in steps if k <= longest} | {sizes}
-    words = [" x ".join(map(str, stop)) for stop in sorted(stops) if any(stop)]
-    return (*words, "*") if layout.grid else (*words, "*", "0")
-
-
-def _sliders(layout: Layout, chosen: dict[str, str]) -> tuple[Slider, ...]:
-    counts = sorted({*range(1, 17), 24, 32, 48, 64, layout.threads})
-    sizes = layout.block if isinstance(layout.block, tuple) else (layout.block,)
-    sliders = (
-        Slider("threads", tuple(map(str, counts)), str(layout.threads)),
-        Slider("block", _block_stops(layout), " x ".join(map(str, sizes))),
-    )
-    return tuple(
-        replace(s, at=chosen[s.name]) if chosen.get(s.name) in s.stops else s for s in sliders
-    )
-
-
-def _previewed(layout: Layout, threads: int, block: str) -> Layout:
-    """Give the layout that the sliders ask for."""
-    if layout.grid is None:
-        length = -(-layout.size // threads) if block == "*" else int(block)
-        owner = layout.owner if length == 0 and layout.owner < threads else 0
-        return Layout(layout.shape, threads, length, None, owner)
-    axes = len(layout.shape)
-    grid = layout.grid if threads == layout.threads else layouts.squarest_grid(threads, axes)
-    whole = [-(-n // places) for n, places in zip(layout.shape, grid, strict=True)]
-    tile = whole if block == "*" else map(int, block.split(" x "))
-    return Layout(layout.shape, threads, tuple(tile), grid)
-
-
 def draw_shared(tables: Tables, block: Allocation) -> Frame:
     """Draw a shared array that has elements."""
     array, focus, real = block.array, tables.focus, block.array.layout
     assert real is not None
-    sliders = _sliders(real, dict(focus.sliders) if focus.subject == block.id else {})
-    layout = _previewed(real, int(sliders[0].at), sliders[1].at)
+    sliders = layout_sliders(real, dict(focus.sliders) if focus.subject == block.id else {})
+    layout = previewed(real, int(sliders[0].at), sliders[1].at)
     preview = layout != real
     viewport = viewport_on(real, focus.zoom, min(MAX_CELLS, (1 << 24) // real.threads**2))
     owner = owners(layout, viewport)
@@ -174,7 +84,7 @@ def draw_shared(tables: Tables, block: Allocation) -> Frame:
     written, read = (
         accessors(array, viewport, owner, each) for each in (accesses.written, accesses.read)
     )
-    index, values, known = _values(tables, block, real, viewport)
+    index, values, known = read_values(tables, block, real, viewport)
     shared = SharedCells(
         array, layout, viewport, owner, index, values, known, written, read, accesses
     )
@@ -206,7 +116,7 @@ def draw_shared(tables: Tables, block: Allocation) -> Frame:
         title=f"{'Preview' if preview else 'Affinity'} of {array.name}",
         summary=f"Shared {name_shape(real.shape)} {kind} ({size}), {_in_words(layout)}. "
         + ("" if preview else _access_counts(tables, block)),
-        table=lambda: _table(shared),
+        table=lambda: cell_table(shared),
         layers=layers,
         x=Axis(
             f"{'index into' if len(real.shape) < 2 else 'column of'} {array.name} (elements)",
@@ -264,10 +174,6 @@ def _ticks(first: int, count: int, most: int) -> dict[float, str]:
     return {float(at): f"{at:,}" for at in range(first + -first % step, first + count, step)}
 
 
-def _pale(colour: str) -> str:
-    return tint(colour, 0.36)
-
-
 def _boxes(shared: SharedCells) -> dict[str, NDArray[Any]]:
     top, bottom, left, right = (side - 0.5 for side in shared.viewport.bounds())
     # A few elements are set apart, so that neighbours with one owner can be counted.
@@ -276,16 +182,6 @@ def _boxes(shared: SharedCells) -> dict[str, NDArray[Any]]:
     x = across * 0.0012 if few else 0
     y = down * 0.0024 if few and down > 1 else 0
     return {"left": left + x, "right": right - x, "top": top + y, "bottom": bottom - y}
-
-
-def _element_names(shared: SharedCells, index: Integers) -> list[str]:
-    return name_elements(shared.array.name, _indices(shared, index))
-
-
-def _indices(shared: SharedCells, index: Integers) -> list[tuple[int, ...]]:
-    shape = shared.layout.shape
-    found = np.unravel_index(index, shape) if shape else ()
-    return list(zip(*(axis.tolist() for axis in found), strict=True)) or [()] * len(index)
 
 
 def _who(local: NDArray[np.bool_], remote: NDArray[np.bool_], nobody: str) -> NDArray[np.str_]:
@@ -307,11 +203,11 @@ def _who(local: NDArray[np.bool_], remote: NDArray[np.bool_], nobody: str) -> ND
 def _cells(shared: SharedCells, boxes: Columns) -> Columns:
     viewport, layout, owner = shared.viewport, shared.layout, shared.owner
     thread, phase, offset = layouts.locate(layout, shared.index)
-    names = _element_names(shared, shared.index)
+    names = element_names(shared, shared.index)
     if viewport.binned:
         top, bottom, left, right = viewport.bounds()
-        firsts = _element_names(shared, top * viewport.columns + left)
-        lasts = _element_names(shared, (bottom - 1) * viewport.columns + right - 1)
+        firsts = element_names(shared, top * viewport.columns + left)
+        lasts = element_names(shared, (bottom - 1) * viewport.columns + right - 1)
         names = [f"{at}, of {a} to {b}" for at, a, b in zip(names, firsts, lasts, strict=True)]
     words = {
         "element": np.array(names),
@@ -424,33 +320,10 @@ def _legend(shared: SharedCells, bars: Columns) -> tuple[Key, ...]:
         )
     if shared.marked:
         words = f"bright: local access; pale: {shared.accesses.unmarked}"
-        keys.append(Key(words, (pe_colour(0), _pale(pe_colour(0)))))
+        keys.append(Key(words, (pe_colour(0), pale(pe_colour(0)))))
     if len(bars["colour"]):
         keys.append(Key("bar: that thread's remote write (top) or read (bottom)", (GREY,), "line"))
     if SLATE in bars["colour"]:
         unknown = ", or an unknown one" if shared.written[1][:, -1].any() else ""
         keys.append(Key(f"several remote threads{unknown}", (SLATE,), "line"))
     return tuple(keys)
-
-
-def _table(shared: SharedCells) -> pd.DataFrame:
-    thread, phase, offset = layouts.locate(shared.layout, shared.index)
-    top, bottom, left, right = shared.viewport.bounds()
-    values = zip(shared.values.tolist(), shared.known, strict=True)
-    written, read = (
-        [tuple(list_accessors(cell)) for cell in local | remote]
-        for local, remote in (shared.written, shared.read)
-    )
-    return pd.DataFrame(
-        {
-            "index": [at[0] if len(at) == 1 else at for at in _indices(shared, shared.index)],
-            "elements": (bottom - top) * (right - left),
-            "thread": thread,
-            "phase": phase,
-            "offset": offset,
-            "value": [value if known else None for value, known in values],
-            "written_by": written,
-            "read_by": read,
-            "remote": (shared.written[1] | shared.read[1])[:, :-1].any(axis=1),
-        }
-    )
