@@ -12,9 +12,10 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from pgaslab.c import binary, compiler, signatures, words
+from pgaslab.c import binary, compiler, extents, signatures, words
 from pgaslab.c.binary import Binary
 from pgaslab.c.words import Command, Source
+from pgaslab.dwarf import assembly, by_value
 from pgaslab.errors import CompileError
 
 #: What a PE looks up in a program. The reference makes a missing `main` an error of the link.
@@ -54,10 +55,22 @@ class Workshop:
     def compile(self, source: Source, flags: Sequence[str], observed: bool) -> str:
         name = os.path.basename(source.path)
         output = self.path(f"{os.path.splitext(name)[0]}.o")
-        command = compiler.find(source.is_cxx).compile_words(source, flags, output, observed)
-        self.run(command, f"{name.strip('<>')} does not compile.")
+        chosen, failure = compiler.find(source.is_cxx), f"{name.strip('<>')} does not compile."
+        if observed and not source.language.startswith("assembler"):
+            text = Path(self.path(f"{os.path.splitext(name)[0]}.s"))
+            self.run(chosen.compile_words(source, [*flags, "-S"], str(text), True), failure)
+            text.write_text(assembly.marked(by_value.hooked(text.read_text("latin-1"))), "latin-1")
+            # clang's assembler warns of the debugging directives that clang has written.
+            source, flags = Source(str(text), "assembler"), [*flags, "-Wa,--no-warn"]
+        self.run(chosen.compile_words(source, flags, output, False), failure)
         binary.add_red_zones(output)
         return output
+
+    def preprocess(self, source: Source, flags: Sequence[str]) -> str:
+        output = Path(self.write("preprocessed", b""))
+        chosen = compiler.find(source.is_cxx)
+        compiler.run(chosen.compile_words(source, [*flags, "-E"], str(output), False))
+        return output.read_text(errors="replace") if output.exists() else ""
 
     def compile_ours(self, text: str) -> str:
         """Compile some generated C, which has no lines of the user's."""
@@ -130,6 +143,9 @@ def _build(
         warnings = shop.said
         thunks = shop.compile_ours(signatures.thunks(info.functions.values()))
         built = link([*inputs, thunks])
+        text = "".join(shop.preprocess(each, command.flags) for each in command.sources)
+        functions = extents.declared(built.info.functions, text)
+        built = replace(built, info=replace(built.info, functions=functions))
         # A second build would have variables of its own, without what earlier calls have left.
         if not observed and not any(each.name and each.writable for each in info.variables):
             command.flags.append("-w")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import inspect
+import itertools
 import keyword
 import math
 import numbers
@@ -15,7 +16,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from pgaslab import core, runtime
-from pgaslab.c import process, signatures
+from pgaslab.c import extents, process, signatures
 from pgaslab.c.binary import Binary
 from pgaslab.c.loading import Loaded
 from pgaslab.dwarf import CType, Function
@@ -36,6 +37,8 @@ def load(binary: Binary) -> dict[str, Kernel]:
 
 class _Library:
     def __init__(self, binary: Binary) -> None:
+        #: What its calls have taken with `shmem_malloc`. A C program's start must not take it away.
+        self._blocks: dict[int, Any] = {}
         self._plain = self._load(binary)
         self._observed = self._load(binary.instrumented) if binary.instrumented else self._plain
         process.library().pgaslab_buffer_streams()
@@ -49,7 +52,12 @@ class _Library:
 
     def call(self, thunk: str, frame: int) -> None:
         loaded = self._observed if core.is_observing() else self._plain
-        _call(loaded, loaded.address(thunk), frame)
+        others = from_c.blocks.keys() - self._blocks.keys()
+        from_c.blocks.update(self._blocks)
+        try:
+            _call(loaded, loaded.address(thunk), frame)
+        finally:
+            self._blocks = {at: each for at, each in from_c.blocks.items() if at not in others}
 
 
 def _call(loaded: Loaded, address: int, *words: int) -> None:
@@ -75,6 +83,12 @@ class Kernel:
         self.__doc__ = f"{signatures.prototype(function)}\n\nA C function."
         self._obstacle = signatures.obstacle(function)
         self._frame = None if self._obstacle else signatures.frame(function)
+        #: Where each integer is in a call's record.
+        self._integers = {
+            name: place
+            for place, (name, kind) in enumerate(function.parameters, 1)
+            if kind.dtype is not None and kind.dtype.kind in "iu" and not kind.target
+        }
         names = [_python_name(name, k) for k, (name, _) in enumerate(function.parameters)]
         kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
         self.__signature__ = inspect.Signature([inspect.Parameter(name, kind) for name in names])
@@ -97,14 +111,25 @@ class Kernel:
         values: list[Any] = [0]
         # The copies of texts must outlive the call.
         held: list[Any] = []
-        for (name, kind), value in zip(function.parameters, args, strict=True):
-            try:
+        given = list(zip(function.parameters, args, strict=True))
+        try:
+            for (name, kind), value in given:  # noqa: B007
                 values.append(_pointer(kind, value, held) if kind.target else _number(kind, value))
-            except (TypeError, ValueError, OverflowError) as error:
-                what = f"{function.name}'s `{signatures.declare(kind, name)}`"
-                raise type(error)(f"{what} {error}") from None
+            for (name, kind), value in given if function.extents else ():
+                if name in function.extents:
+                    integers = {k: values[place] for k, place in self._integers.items()}
+                    _check_size(kind, function.extents[name], value, integers)
+        except (TypeError, ValueError, OverflowError) as error:
+            what = signatures.declare(kind, name, function.extents.get(name, ()))
+            raise type(error)(f"{function.name}'s `{what}` {error}") from None
         frame = np.array(tuple(values), self._frame)
-        self._library.call(signatures.thunk_name(function), frame.ctypes.data)
+        core.set_kernel_arrays(
+            [(name, v) for (name, kind), v in given if kind.target and isinstance(v, np.ndarray)]
+        )
+        try:
+            self._library.call(signatures.thunk_name(function), frame.ctypes.data)
+        finally:
+            core.set_kernel_arrays([])
         return _result(function.returns, frame["f0"].item())
 
 
@@ -198,6 +223,28 @@ def _check_array(target: CType, array: np.ndarray[Any, Any]) -> None:
         raise ValueError(
             "may be written, and the array is read-only. Declare it const, or copy it."
         )
+
+
+def _check_size(
+    kind: CType, declared: tuple[str, ...], array: Any, integers: dict[str, int]
+) -> None:
+    """Hold an array against the extents in its parameter's brackets, where they can be known."""
+    if array is None and "static" in declared[0].split():
+        raise TypeError("takes an array, not None")
+    target = kind.target
+    if not isinstance(array, np.ndarray) or target is None or target.dtype is None:
+        return
+    rows, *row = (extents.value(each, integers) for each in declared)
+    # A typedef may add extents of its own.
+    row = [fixed or given for given, fixed in itertools.zip_longest(row, target.shape)]
+    if array.ndim > len(row) and not _has_rows(array.shape, tuple(each or 0 for each in row)):
+        wanted = "".join(f"[{each or ''}]" for each in row)
+        raise ValueError(
+            f"has rows of {wanted} in this call, and the array has shape {array.shape}"
+        )
+    needed = math.prod(max(each or 0, 0) for each in (rows, *row))
+    if (count := array.nbytes // target.dtype.itemsize) < needed:
+        raise ValueError(f"takes {needed} elements in this call, and the array has {count}")
 
 
 def _has_rows(shape: tuple[int, ...], row: tuple[int, ...]) -> bool:

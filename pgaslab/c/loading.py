@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from pgaslab import core, runtime
 from pgaslab.c import process
 from pgaslab.c.binary import Binary
-from pgaslab.runtime import native
+from pgaslab.runtime import c_globals, native
 from pgaslab.shmem import from_c
 from pgaslab.units import format_size
 
@@ -126,7 +126,7 @@ class Loaded:
         self._block, variables = block, block[first - start :]
         there = base + first
         from_c.map_again(variables, there, "the heap over the program's globals")
-        self.image.name_globals(block, base + start)
+        c_globals.divide(block, start, binary.info)
         # A constant is symmetric too. Nothing changes it, so its copy need not be mapped.
         core.map_globals(base + start, block[: first - start], writable=False)
         undo.callback(core.unmap_globals, base + start)

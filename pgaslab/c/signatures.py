@@ -33,15 +33,20 @@ _NUMBERS = {
 
 def prototype(function: Function) -> str:
     """Write a function's declaration, as in `void scale(int n, double *x)`."""
-    parameters = [declare(kind, name) for name, kind in function.parameters]
+    parameters = [
+        declare(kind, name, function.extents.get(name, ())) for name, kind in function.parameters
+    ]
     parameters += ["..."] if function.variadic else []
     return f"{declare(function.returns, function.name)}({', '.join(parameters) or 'void'})"
 
 
-def declare(kind: CType, name: str) -> str:
+def declare(kind: CType, name: str, extents: tuple[str, ...] = ()) -> str:
+    if kind.target is not None and extents and extents[0]:
+        brackets = "".join(f"[{each}]" for each in extents)
+        return f"{kind.target.spelling.partition('[')[0]} {name}{brackets}".replace("* ", "*")
     if kind.target is not None and kind.target.shape:
-        element, bracket, extents = kind.target.spelling.partition("[")
-        return f"{element} (*{name}){bracket}{extents}"
+        element, bracket, rest = kind.target.spelling.partition("[")
+        return f"{element} (*{name}){bracket}{rest}"
     return f"{kind.spelling} {name}".replace("* ", "*").strip()
 
 

@@ -49,7 +49,11 @@ class Checker:
 
     def _unseen(self, symbols: Symbols) -> list[str]:
         misses: dict[tuple[str, str], list[int]] = {}
+        # What is done to a global that no other PE and no transfer touches can race with nothing.
+        relevant = {0, *self._detector.communicated}
         for site in map(symbols.site, self._detector.misses):
+            if site.allocation not in relevant:
+                continue
             key = symbols.at(site.place), symbols.text(site.pe, site.text).rstrip(".")
             misses.setdefault(key, []).append(site.pe)
         unseen = [f"{name_pes(pes)}{at}: {why}." for (at, why), pes in sorted(misses.items())]

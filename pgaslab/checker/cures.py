@@ -22,6 +22,8 @@ _SIGNALS = (Domain.SIGNAL_SET, Domain.SIGNAL_ADD)
 
 
 def of_uninitialised(read: Site, symbols: Symbols) -> str:
+    if symbols.work_array(read):
+        return "fill it with SHMEM_SYNC_VALUE, and then call shmem.barrier_all()"
     if _is_upc(read, symbols):
         return "write it first"
     return "write it first, or allocate it with shmem.zeros()"
@@ -69,6 +71,8 @@ def of_race(pairs: Sequence[Pair], updates: set[Site], symbols: Symbols) -> str:
     """
     pairs = sorted(pairs, key=lambda pair: pair.rank)
     example = pairs[0]
+    if cure := _of_work_array(example, symbols):
+        return cure
     if cure := _of_atomics(example, symbols) or _of_update(example, updates, symbols):
         return cure
     unordered = [pair for pair in pairs if not pair.conflict.issued]
@@ -105,6 +109,22 @@ def _atomic_first(pair: Pair) -> tuple[Site, Site]:
     return (
         (pair.first, pair.second) if pair.first.has(CheckFlag.ATOMIC) else (pair.second, pair.first)
     )
+
+
+def _of_work_array(pair: Pair, symbols: Symbols) -> str | None:
+    """For a collective's pSync or pWrk."""
+    roles = [role for site in (pair.first, pair.second) if (role := symbols.work_array(site))]
+    if not roles:
+        return None
+    barrier = "shmem.barrier_all()"
+    if pair.conflict.in_team:
+        barrier = "a barrier of the active set that has a pSync of its own"
+    if len(roles) == 1:
+        return f"call {barrier} between them"
+    if pair.first.place != pair.second.place:
+        return f"call {barrier} between them, or give each a {roles[0]} of its own"
+    in_turn = "" if pair.second.op in _ONE_WAY else f", or use two {roles[0]} arrays in turn"
+    return f"call {barrier} after each {pair.second.noun}{in_turn}"
 
 
 def _of_atomics(pair: Pair, symbols: Symbols) -> str | None:

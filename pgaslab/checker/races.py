@@ -84,7 +84,10 @@ def _finding(kind: str, cure: str, pairs: list[Pair], symbols: Symbols) -> Findi
     first, second = example.first, example.second
     memory = _memory(example, pairs, symbols)
     if kind == "race":
-        fault = _fault(example, memory, symbols)
+        fault = _misuse(example, symbols) or _fault(example, memory, symbols)
+    elif role := symbols.work_array(second):
+        name = _name(example, symbols)
+        fault = f"{symbols.describe(second)} has as its {role} {name}, which nothing has written"
     else:
         fault = f"{_doing(second, memory, symbols, 'reads')}, which nothing has written"
     phases = [
@@ -95,7 +98,8 @@ def _finding(kind: str, cure: str, pairs: list[Pair], symbols: Symbols) -> Findi
         )
         if site is not None
     ]
-    if others := {pe for pe, _ in phases} - {first.pe, second.pe}:
+    others = {pe for pe, _ in phases} - {first.pe, second.pe}
+    if others and not any(map(symbols.work_array, (first, second))):
         fault += f" (likewise {name_pes(others)})"
     marked: list[Stretch] = []
     if array := _array(example, symbols):
@@ -124,6 +128,27 @@ def _link(site: Site) -> str:
     if site.has(CheckFlag.WRITES) and site.op is not Op.UPC_FREE:
         return "into" if site.has(CheckFlag.BUFFER) or site.op.has(OpFlag.COLLECTIVE) else "to"
     return "from" if site.has(CheckFlag.BUFFER) else "of"
+
+
+def _misuse(pair: Pair, symbols: Symbols) -> str:
+    """Word a race on a collective's pSync or pWrk, or give "" for any other."""
+    # The detector met them in the order of the calls.
+    assert pair.conflict.first is not None
+    first, second = symbols.site(pair.conflict.first), symbols.site(pair.conflict.second)
+    name, before, role = _name(pair, symbols), *map(symbols.work_array, (first, second))
+    if before and role:
+        same = " the last time" if first.place == second.place else symbols.at(first.place)
+        return (
+            f"the {second.noun}{symbols.at(second.place)} reuses {name} as its {role} too early, "
+            f"since another PE may call it while PE {first.pe} is still in the {first.noun}{same}"
+        )
+    if not (before or role):
+        return ""
+    call, other = (second, first) if role else (first, second)
+    return (
+        f"the {call.noun}{symbols.at(call.place)} may use {name} as its {before or role} on PE "
+        f"{call.pe} as soon as any PE has called it, racing with {symbols.describe(other)}"
+    )
 
 
 def _fault(pair: Pair, memory: str, symbols: Symbols) -> str:

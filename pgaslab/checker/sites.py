@@ -34,7 +34,7 @@ class Site:
     allocation: int
     #: Of an atomic: its `records.Domain`, or a later number.
     domain: int
-    #: The number of a text: a private buffer's name, or the reason for a miss.
+    #: The number of a text: a private buffer's name, "pSync" or "pWrk", or the reason for a miss.
     text: int
     history: History = field(compare=False)
 
@@ -63,6 +63,9 @@ class Site:
             if self.domain == Domain.CPU:
                 return f"C atomic {noun}"
             return f"strict {noun}" if self.has(CheckFlag.ATOMIC) else noun
+        if self.op in (Op.BARRIER_ALL, Op.SYNC_ALL, Op.SYNC):
+            # Only one on an active set touches memory.
+            return "barrier"
         if self.has(CheckFlag.PAYLOAD) and not self.has(CheckFlag.ATOMIC):
             return "put_signal"
         if self.has(CheckFlag.UPC) and self.has(CheckFlag.ATOMIC):
@@ -98,6 +101,10 @@ class Symbols:
         address, itemsize, shape, strides = ast.literal_eval(layout)
         dtype, strides = np.dtype(f"V{itemsize}"), tuple(max(step, 1) for step in strides)
         return name, Variable(name, 0, address - HEAP_START, dtype, shape, strides)
+
+    def work_array(self, site: Site) -> str:
+        """Give "pSync" or "pWrk", if that is what a collective uses the memory as."""
+        return self.text(site.pe, site.text) if site.op.has(OpFlag.COLLECTIVE) else ""
 
     def place(self, pe: int, file: int, line: int) -> Place | None:
         return Place(self.text(pe, file), line) if line else None

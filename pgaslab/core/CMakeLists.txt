@@ -54,7 +54,8 @@ add_custom_command(
   VERBATIM)
 add_library(pgaslab_shmem SHARED ${made}/c/library.c)
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
-  target_sources(pgaslab_shmem PRIVATE ${here}/c/hooks.c ${here}/c/libc_hooks.c)
+  target_sources(pgaslab_shmem PRIVATE ${here}/c/hooks.c ${here}/c/libc_hooks.c
+                                       ${here}/c/unhooked.c ${here}/c/by_value.c)
 endif()
 target_include_directories(pgaslab_shmem PRIVATE ${here}/c ${made}/c/include)
 target_compile_options(pgaslab_shmem PRIVATE -O2 -fno-strict-aliasing)

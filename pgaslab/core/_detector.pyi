@@ -42,6 +42,7 @@ class History:
 class Detector:
     processes: list[Process]
     conflicts: list[Conflict]
+    communicated: set[int]
     has_split_barrier: bool
     misses: set[_Site]
     stray_unlocks: dict[tuple[_Lock, _Site], tuple[_Site | None, int]]

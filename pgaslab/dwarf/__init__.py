@@ -3,8 +3,9 @@
 Imports nothing of the other packages.
 
 `read` takes all of that from the DWARF of a shared object, as plain data (`program`). `lines`,
-`variables` and `types` each read one part, and `source` finds in the text what DWARF does not hold.
-`flags` has what the compiler must be told for all that to be there, and to be right.
+`variables`, `types` and `imports` each read one part, and `source` finds in the text what DWARF
+does not hold. `flags` has what the compiler must be told for all that to be there, and to be right,
+and `by_value` and `assembly` deal with what it then leaves without hooks.
 `wording` and `elements` put messages into C's words.
 """
 

@@ -22,12 +22,19 @@ def compile_flags(is_clang: bool, observed: bool) -> list[str]:
         return flags
     # An optimiser drops the accesses that only a race could make a difference to.
     flags += ["-O0", "-fsanitize=thread", "-fno-builtin", "-U_FORTIFY_SOURCE"]
+    # `by_value` pushes registers, which must not hide the frame from an unwinder.
+    flags.append("-fno-omit-frame-pointer")
     if not is_clang:
+        # With a last argument that it cannot work out, gcc calls these and does not expand them.
+        for name in ("memcpy", "memmove", "memset", "strcpy"):
+            call = f"__builtin_{name}(__VA_ARGS__ + !__builtin_frame_address(0))"
+            flags.append(f"-D__builtin_{name}(...)={call}")
         return [
             *flags,
             "-grecord-gcc-switches",
             "--param=tsan-instrument-func-entry-exit=0",
             "-Wno-tsan",
+            "-Wno-variadic-macros",
         ]
     # clang leaves out the read of `x++`. It leaves out the elements of an array on the stack too,
     # which may be a transfer's buffer, unless their addresses are handed to some function.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,6 +36,8 @@ class Function:
     parameters: tuple[tuple[str, CType], ...]
     variadic: bool
     overloaded: bool = False
+    #: By parameter, what stands in its brackets: ("static n", "4") for `a[static n][4]`.
+    extents: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -109,6 +111,16 @@ class DebugInfo:
     #: By file: the line at which each function begins, and its name, in order.
     heads: dict[str, list[tuple[int, str]]]
     is_cxx: bool
+    #: The lines, where known, of the instructions that may touch memory and have no hook.
+    assembly: list[Site | None]
+    #: What each import that may touch memory is given (`imports.py`), if the program is observed.
+    given: dict[str, int]
+    #: For the imports that `assembly.py` has made up: where the real routine's address is.
+    targets: dict[str, int]
+
+    @property
+    def has_unseen(self) -> bool:
+        return bool(self.unobserved or self.assembly)
 
     def function_at(self, file: str, line: int) -> str:
         return next((name for at, name in self.heads.get(file, [])[::-1] if at <= line), "?")

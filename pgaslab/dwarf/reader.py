@@ -13,6 +13,7 @@ import numpy as np
 from elftools.elf.constants import SH_FLAGS
 from elftools.elf.elffile import ELFFile
 
+from pgaslab.dwarf import assembly, imports
 from pgaslab.dwarf.lines import Unit, read_lines
 from pgaslab.dwarf.program import RED_ZONE, DebugInfo, Function, Global
 from pgaslab.dwarf.types import Types, value
@@ -74,18 +75,28 @@ def read_object(path: str | os.PathLike[str]) -> DebugInfo:
             range(each["p_vaddr"], each["p_vaddr"] + each["p_memsz"])
             for each in elf.iter_segments("PT_GNU_RELRO")
         ]
+        lines, slots = read_lines(units), imports.read_slots(elf)
+        sources = {file for unit in units for file in unit.files.values()}
+        labels = [each["st_value"] for each in listed if each.name.startswith(assembly.UNHOOKED)]
         return DebugInfo(
-            read_lines(units),
+            lines,
             read_globals(units, types, symbols),
             _functions(units, types),
             read_pointers(units, types),
             [name for name in dict.fromkeys(unobserved) if not _START_UP.fullmatch(name)]
             if units
             else ["the program"],
-            _imports(elf),
+            slots,
             sealed[0] if sealed else range(0),
             heads,
             is_cxx,
+            list(dict.fromkeys(next(iter(lines.at(label)), None) for label in labels)),
+            imports.read_given(elf, sources) if "__tsan_init" in slots else {},
+            {
+                each.name.replace(assembly.TARGET, assembly.VIA): each["st_value"]
+                for each in listed
+                if each.name.startswith(assembly.TARGET)
+            },
         )
 
 
@@ -103,18 +114,6 @@ def _hides_accesses(unit: Unit) -> bool:
             for entry in unit.entries
         )
     )
-
-
-def _imports(elf: Any) -> dict[str, list[int]]:
-    imports: dict[str, list[int]] = {}
-    symbols = elf.get_section_by_name(".dynsym")
-    for section in elf.iter_sections("SHT_RELA"):
-        for entry in section.iter_relocations() if section["sh_flags"] & SH_FLAGS.SHF_ALLOC else ():
-            if entry["r_info_sym"] and not entry["r_addend"]:
-                symbol = symbols.get_symbol(entry["r_info_sym"])
-                if symbol["st_shndx"] == "SHN_UNDEF":
-                    imports.setdefault(symbol.name, []).append(entry["r_offset"])
-    return imports
 
 
 def _symbols(elf: Any, listed: list[Any], bare: set[str]) -> dict[int, Global]:

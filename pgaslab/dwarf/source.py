@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import linecache
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterable, Iterator
 from typing import NamedTuple
 
 _NOT_CODE = re.compile(
@@ -49,8 +49,11 @@ def _lines(file: str) -> list[str]:
 
 
 def _code(file: str) -> str:
-    """Give a file's text with spaces for its comments, strings and directives."""
-    text = "".join(_lines(file))
+    return _blanked("".join(_lines(file)))
+
+
+def _blanked(text: str) -> str:
+    """Put spaces for comments, strings and directives."""
     return _NOT_CODE.sub(lambda found: re.sub(".", " ", found[0]), text)
 
 
@@ -87,6 +90,38 @@ def results(file: str) -> Iterator[Result]:
         returns = not target or re.search(rf"\breturn\s*{_CAST}{re.escape(target)}\s*;", rest)
         lines = range(line, line + code.count("\n", start, end) + 1)
         yield Result(lines, len(before.encode(errors="surrogateescape")) + 1, target, bool(returns))
+
+
+def _calls(code: str) -> Iterator[tuple[str, int, int]]:
+    """Give each name that a parenthesis follows, and the bounds of what is in that."""
+    closes = _brackets(code)
+    for found in re.finditer(r"(\w+)\s*\(", code):
+        yield found[1], found.end(), closes.get(found.end() - 1, found.end())
+
+
+def argument_counts(files: Iterable[str]) -> dict[str, int]:
+    """Give the most arguments with which each name is called, in macros too."""
+    counts: dict[str, int] = {}
+    for file in files:
+        text = re.sub(r"(?m)^[ \t]*#\s*define", "", "".join(_lines(file)))
+        code = _NOT_CODE.sub(lambda found: "0" if found[0][0] in "'\"" else " ", text)
+        for name, start, end in _calls(code):
+            inside, nested = code[start:end].replace("__VA_ARGS__", "0,0,0,0"), 1
+            while nested:
+                inside, nested = re.subn(r"\([^()]*\)|\{[^{}]*\}", "0", inside)
+            count = 0 if inside.strip() in ("", "void") else inside.count(",") + 1
+            counts[name] = max(counts.get(name, 0), count)
+    return counts
+
+
+def parameter_lists(text: str, names: Container[str]) -> dict[str, str]:
+    """Give the parameters of the functions of these `names` that a text defines only once."""
+    code, body = _blanked(text), re.compile(r"\)\s*(noexcept\s*)?\{")
+    defined: dict[str, list[str]] = {}
+    for name, start, end in _calls(code):
+        if name in names and body.match(code, end):
+            defined.setdefault(name, []).append(code[start:end])
+    return {name: lists[0] for name, lists in defined.items() if len(lists) == 1}
 
 
 def function(file: str, line: int) -> str:

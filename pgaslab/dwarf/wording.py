@@ -8,6 +8,8 @@ import linecache
 import re
 from collections.abc import Mapping
 
+from pgaslab.dwarf.assembly import VIA
+
 _SUFFIXES = (".c", ".h", ".cc", ".cpp", ".cxx", ".C", ".hh", ".hpp", ".inc")
 #: Patterns, in the order in which they are replaced.
 _WORDS = {
@@ -45,3 +47,10 @@ def in_c_words(cure: str) -> str:
     for pattern, words in _WORDS.items():
         cure = re.sub(pattern, words, cure)
     return cure
+
+
+def as_written(symbol: str) -> str:
+    """Give the name by which a program calls a routine that the headers or C++ rename."""
+    if symbol.startswith(VIA):
+        return "istream::get" if "get" in symbol else "operator>>"
+    return re.sub(r"^_+(isoc\d+_|xpg_)?|64$", "", symbol)

@@ -23,7 +23,7 @@ def sites_at(instruction: int) -> list[tuple[DebugInfo, Site]]:
 def caller_is_unobserved() -> bool:
     """Tell whether C is calling, from a program of which some code has no hooks."""
     call = core.return_address()
-    return bool(call) and any(info.unobserved for info, _ in sites_at(call - 1))
+    return bool(call) and any(info.has_unseen for info, _ in sites_at(call - 1))
 
 
 def reshaped(array: Variable, shape: tuple[int, ...]) -> Variable:

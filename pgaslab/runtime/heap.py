@@ -89,6 +89,10 @@ class Heap:
     def in_use(self) -> bool:
         return bool(self._blocks)
 
+    @property
+    def count(self) -> int:
+        return len(self._blocks)
+
     def allocate(
         self,
         shape: tuple[int, ...],
@@ -247,66 +251,45 @@ class Heap:
         self.new_names.add(name)
         return replace(array, name=name), place
 
-    def divide(
-        self, array: NDArray[Any], parts: list[tuple[Variable, Place | None, int]], constants: int
-    ) -> None:
-        """Make an allocation of each of some `parts` of one, whose offsets count from its start.
-
-        Every PE must do the same. They last as long as the whole, which is no longer listed. With
-        each come its line and the bytes of its red zone. What lies between them stays symmetric
-        only within the first bytes, which are `constants`.
-        """
-        whole_id = self.identify(array, "the array")
-        whole = self._blocks[whole_id]
-        if len(self._blocks) + 2 * len(parts) >= records.MAX_ALLOCATIONS:
-            raise MemoryError(
-                f"a heap holds at most {records.MAX_ALLOCATIONS // 2} globals and statics, and "
-                f"this program has {len(parts)}. Join some in arrays or structs."
-            )
-        unlisted = Variable("(static data)", whole_id, whole.offset, array.dtype, array.shape, (1,))
+    def open_up(self, array: NDArray[Any]) -> tuple[int, int]:
+        """Unlist an allocation, to be filled with parts and pieces. Give its id and its span."""
+        id = self.identify(array, "the array")
+        whole = self._blocks[id]
+        unlisted = Variable("(static data)", id, whole.offset, array.dtype, array.shape, (1,))
         write_allocation(self._window, whole.row, unlisted, whole.nbytes, None)
         write_life(self._window, whole.row, Life.RECLAIMED)
-        self._baselines.drop(whole_id)
+        self._baselines.drop(id)
         core.remove_block(whole.offset)
         core.emit_allocation(whole.offset, whole.nbytes, False, self._window.pe)
-        at = whole.offset
+        return id, whole.span
 
-        def add_piece(end: int, nbytes: int, itemsize: int, id: int) -> None:
-            nonlocal at
-            if end > at:
-                core.add_block(at, nbytes, end - at, itemsize, id)
-                whole.pieces.append(at)
-                at = end
+    def add_piece(self, id: int, within: int, nbytes: int, span: int) -> None:
+        """Enter some nameless bytes of an opened block in the core's table."""
+        whole = self._blocks[id]
+        core.add_block(whole.offset + within, nbytes, span, 1, id)
+        whole.pieces.append(whole.offset + within)
 
-        def add_gap(end: int) -> None:
-            add_piece(end, max(min(end, whole.offset + constants) - at, 0), 1, whole_id)
-
-        for part, place, red_zone in parts:
-            id, offset, itemsize = self.next_id, whole.offset + part.offset, part.dtype.itemsize
-            # A linker lets constants share their bytes.
-            if offset < at:
-                continue
-            nbytes, row = math.prod(part.shape) * itemsize, self._new_row()
-            add_gap(offset)
-            add_piece(
-                min(offset + nbytes + red_zone, whole.offset + whole.span), nbytes, itemsize, id
-            )
-            self._blocks[id] = _Block(
-                offset, nbytes, nbytes, itemsize, nbytes, row, _NO_MEMORY, whole=whole_id
-            )
-            write_allocation(
-                self._window, row, replace(part, allocation=id, offset=offset), nbytes, place
-            )
-            whole.parts.append(id)
-            self.next_id, self.c_names[part.name] = id + 1, id
-            if self._window.state["traced"] and not (
-                part.offset < constants or self._baselines.half_full
-            ):
-                self._take_baseline(id)
-        add_gap(whole.offset + whole.span)
+    def add_part(
+        self, whole_id: int, part: Variable, place: Place | None, span: int, changes: bool
+    ) -> int:
+        """Make an allocation that lasts as long as the opened block that its offset counts from."""
+        whole, id, itemsize = self._blocks[whole_id], self.next_id, part.dtype.itemsize
+        offset, nbytes = whole.offset + part.offset, math.prod(part.shape) * itemsize
+        core.add_block(offset, nbytes, span, itemsize, id)
+        whole.pieces.append(offset)
+        whole.parts.append(id)
+        self.next_id, row = id + 1, self._new_row()
+        self._blocks[id] = _Block(
+            offset, nbytes, nbytes, itemsize, nbytes, row, _NO_MEMORY, whole=whole_id
+        )
+        part = replace(part, allocation=id, offset=offset)
+        write_allocation(self._window, row, part, nbytes, place)
+        if changes and self._window.state["traced"] and not self._baselines.half_full:
+            self._take_baseline(id)
+        return id
 
     def _join(self, id: int) -> None:
-        """Undo `divide`."""
+        """Undo `open_up`."""
         whole = self._blocks[id]
         if not whole.pieces:
             return

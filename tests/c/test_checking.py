@@ -4,6 +4,8 @@ All the cases are functions of one program, which is built once with `BAD` and o
 lines that a case's one finding must name end in `//`.
 """
 
+import platform
+import re
 import subprocess
 import sys
 
@@ -19,6 +21,7 @@ HEAD = """\
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/uio.h>
 #define SYNC() do { if (!BAD) shmem_barrier_all(); } while (0)
 #define USE(value) (sink += (value))
 static _Thread_local long sink;
@@ -138,6 +141,7 @@ CASES = {
         """\
         static long sync[SHMEM_REDUCE_SYNC_SIZE], work[SHMEM_REDUCE_MIN_WRKDATA_SIZE], part, sum;
         for (int k = 0; k < SHMEM_REDUCE_SYNC_SIZE; k++) sync[k] = SHMEM_SYNC_VALUE;
+        shmem_barrier_all();
         part = me;
         if (me == 1) sum = 0; //
         SYNC();
@@ -154,6 +158,57 @@ CASES = {
         USE(gift); //
         """,
         ["gift"],
+    ),
+    "psync_reused": (
+        """\
+        static long sync[2][SHMEM_BCAST_SYNC_SIZE], from, to[2];
+        shmem_broadcast64(to, &from, 1, 0, 0, 0, 2, sync[0]); //
+        shmem_broadcast64(to + 1, &from, 1, 0, 0, 0, 2, sync[!BAD]); //
+        """,
+        ["sync as its pSync too early", "shmem_barrier_all() between them, or give each"],
+    ),
+    "pwrk_in_a_loop": (
+        """\
+        static long sync[2][SHMEM_REDUCE_SYNC_SIZE], work[2][8], part, sums[6];
+        for (int k = 0; k < 6; k++)
+            shmem_long_sum_to_all(sums + k, &part, 1, 0, 0, 2, work[k % 2 * !BAD], sync[k % 2]); //
+        """,
+        ["work as its pWrk too early", "use two pWrk arrays in turn"],
+    ),
+    "psyncs_in_turn_do_not_stop_a_root": (
+        """\
+        static long sync[2][SHMEM_BCAST_SYNC_SIZE], from, to[4];
+        for (int k = 0; k < 4; k++) {
+            shmem_broadcast64(to + k, &from, 1, 0, 0, 0, 2, sync[k % 2]); //
+            SYNC();
+        }
+        """,
+        ["call shmem_barrier_all() after each broadcast."],
+    ),
+    "only_barriers_share_a_psync": (
+        """\
+        static long sync[2][SHMEM_SYNC_SIZE], from, to[2];
+        for (int k = 0; k < 3; k++) shmem_barrier(0, 0, 2, sync[0]), shmem_sync(0, 0, 2, sync[0]);
+        shmem_fcollect64(to, &from, 1, 0, 0, 2, sync[1]); //
+        shmem_barrier(0, 0, 2, sync[BAD]); //
+        """,
+        ["the barrier at line", "still in the fcollect"],
+    ),
+    "psync_set_too_late": (
+        """\
+        static long sync[SHMEM_BARRIER_SYNC_SIZE];
+        for (int k = 0; k < SHMEM_BARRIER_SYNC_SIZE; k++) sync[k] = SHMEM_SYNC_VALUE; //
+        SYNC();
+        shmem_barrier(0, 0, 2, sync); //
+        """,
+        ["sync as its pSync on PE", "call shmem_barrier_all() between them"],
+    ),
+    "psync_never_set": (
+        """\
+        long *sync = BAD ? shmem_malloc(64) : shmem_calloc(8, 8);
+        shmem_barrier(0, 0, 2, sync); //
+        """,
+        ["which nothing has written", "SHMEM_SYNC_VALUE"],
     ),
     "buffer": (
         """\
@@ -281,6 +336,10 @@ CASES = {
     "snprintf": reading('snprintf(text, 8, "%d", me)'),
     "printf": reading('fprintf(nowhere, "%*d %g %% %.3s", 2, 1, 1., text)'),
     "sscanf": reading('sscanf(own, "%*d %2s", text)'),
+    "builtin": reading("__builtin_memcpy(own, text, 13)"),
+    "strtoul": reading("USE(strtoul(text, 0, 10))"),
+    "fopen": reading('USE(!fopen(text, "r"))'),
+    "writev": reading("writev(fileno(nowhere), &(struct iovec){text, 4}, 1)"),
     "beyond_the_string": (
         """\
         static char word[8] = "ab";
@@ -338,6 +397,8 @@ int main(void) {
     pthread_t thread;
     pthread_create(&thread, 0, work, 0);
     pthread_join(thread, 0);
+    shmem_barrier_all();
+    shmem_char_g(words, 0);
     shmem_finalize();
 }
 """
@@ -346,6 +407,116 @@ int main(void) {
     said = "\n".join(run.unseen)
     for words in ("line 8: strtok()", "line 5: a second thread"):
         assert words in said
+
+
+UNHOOKED = r"""#include <math.h>
+#include <shmem.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <wchar.h>
+#include <setjmp.h>
+#include <unistd.h>
+#define RANDOM (rand() + getuid())
+#define BARRIER() __asm__ volatile("" ::: "memory")
+struct stat status;
+struct rusage usage;
+jmp_buf back;
+double x[8];
+int main(void) {
+    shmem_init();
+    wchar_t *wide = shmem_malloc(32);
+    for (int k = 0; k < 8; k++) {
+        x[k] = k, x[k] += sin(x[k]) + ldexp(x[k], 2) + RANDOM + getpriority(0, 0) + clock();
+        BARRIER();
+    }
+    getrusage(RUSAGE_SELF, &usage);
+    if (!setjmp(back)) longjmp(back, 1);
+    char *text;
+    asprintf(&text, "%d %g %d", 7, 0.5, atoi("8"));
+    printf("%s %ld\n", text, ldiv(7, 2).rem);
+    if (BAD) stat("/", &status);
+    if (BAD) modf(1.5, &x[1]);
+    if (BAD) wmemset(wide, 1, 8), x[2] = wide[3];
+    if (BAD) dprintf(1, "%d%d%d%d%d%g\n", 1, 2, 3, 4, 5, 6.0);
+    shmem_barrier_all();
+    shmem_double_g(x, 0), shmem_char_g((char *)&status, 0);
+    shmem_finalize();
+}
+"""
+
+
+def test_a_routine_without_a_hook_is_reported_only_if_it_could_hide_a_race(labs, compiler):
+    ordinary = checked(labs(2), UNHOOKED, "-D_GNU_SOURCE", "-DBAD=0")
+    assert (ordinary.unseen, ordinary.findings, ordinary.stdout) == ([], [], ["7 0.5 8 1\n"] * 2)
+    run = checked(labs(2), UNHOOKED, "-D_GNU_SOURCE", "-DBAD=1")
+    assert (run.findings, run.stdout) == ([], ["7 0.5 8 1\n123456\n"] * 2)
+    said = sorted(re.search(r"line (\d+): (\w+)", each).groups() for each in run.unseen)
+    assert said == [("29", "stat"), ("30", "modf"), ("31", "wmemset"), ("32", "dprintf")]
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the assembly is x86's")
+def test_assembly_and_intrinsics_are_reported_only_if_they_touch_memory(labs, compiler, tmp_path):
+    (tmp_path / "store.h").write_text('#define STORE(x) __asm__("movq $1, %0" : "=m"(x))\n')
+    text = """#include <shmem.h>
+    #include <emmintrin.h>
+    #include "store.h"
+    long x[2];
+    int main(void) {
+        unsigned low, high; long own, *p = x;
+        __asm__ volatile("rdtsc; pause; mfence" : "=a"(low), "=d"(high) :: "memory");
+        __asm__ volatile("lock; addl $0, (%%rsp); prefetcht0 (%0)" :: "r"(x));
+        STORE(own);
+        STORE(x[1]);
+        __asm__ volatile("stosq" : "+D"(p) : "a"(1L) : "memory");
+        _mm_maskmoveu_si128(_mm_set1_epi8(1), _mm_set1_epi8(-1), (char *)x);
+    #if 0
+        STORE(x[0]);
+    #endif
+    }"""
+    run = checked(labs(2), text, f"-I{tmp_path}")
+    said = [re.search(r"intrinsic at .*line (\d+)", each)[1] for each in run.unseen]
+    assert sorted(map(int, said)) == [10, 11, 12]
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86's moves are given hooks")
+def test_structs_that_a_call_takes_or_returns_are_seen_and_unharmed(labs, compiler):
+    lengths = (1, 2, 3, 9, 40, 3000)
+    text = "#include <shmem.h>\n#include <assert.h>\n"
+    for n in lengths:
+        text += f"""typedef struct {{ double a[{n}]; }} T{n}; T{n} in{n}[2], out{n}[2];
+        T{n} next{n}(double x, T{n} t, long k) {{ t.a[{n} - 1] += x + k; return t; }}
+        void case{n}(int me, T{n} *from) {{
+            if (me == 0) shmem_double_p(from->a + {n} - 1, 0, 1), shmem_double_g(out{n}[1].a, 1);
+            if (me == 1) out{n}[me] = next{n}(0.5, *from, 2);
+            assert(me == 0 || out{n}[1].a[{n} - 1] == 2.5);
+        }}\n"""
+    calls = "".join(f"case{n}(shmem_my_pe(), in{n} + 1); " for n in lengths)
+    text += f"int main(void) {{ shmem_init(); {calls} shmem_finalize(); }}"
+    for flags in ([], ["-march=native"]):
+        run = checked(labs(2), text, *flags)
+        found = sorted(each.variable for each in run.findings)
+        assert found == sorted(f"{side}{n}" for side in ("in", "out") for n in lengths)
+
+
+def test_what_a_stream_extracts_into_symmetric_memory_is_reported(labs):
+    text = """#include <iostream>
+    #include <shmem.h>
+    #include <sstream>
+    long sent, kept;
+    int main() {
+        shmem_init(); long own;
+        std::istringstream in("1 2 3"); in >> own >> kept;
+        in >> sent;
+        shmem_barrier_all();
+        std::cout << own << kept << shmem_long_g(&sent, 0) << std::endl;
+    }"""
+    run = labs(2).run(text, lang="c++", check=True)
+    (unseen,) = run.unseen
+    assert "line 8: operator>>() is given symmetric memory" in unseen
+    assert run.stdout == ["123\n"] * 2
 
 
 STRAY = {

@@ -36,6 +36,16 @@ void pass_on(long *to, long value) {
 }
 int size(shmem_team_t team) { return shmem_team_n_pes(team); }
 int size_of(shmem_ctx_t ctx) { shmem_team_t t; shmem_ctx_get_team(ctx, &t); return size(t); }
+#define FOUR 4u
+void scale(double a[], int n) { for (int k = 0; k < n; k++) a[k] *= 2; }
+double last(int n, const double a[n + 1]) { return a[n]; }
+double fourth(const double a[static FOUR]) { return a[3]; }
+double cell(int n, int m, double a[restrict n][m]) { return a[n - 1][m - 1]; }
+void fetch(double *to, double *from, int n) { shmem_double_get(to, from, n, 0); }
+void one_by_one(double *to, double *from, int n) { for (; n--; to++) fetch(to, from, 1); }
+void column(double *a, int n) { for (int k = 0; k < n; k++) a[4 * k + 3] = 1; }
+void both(double *a, double *b, int n) { scale(a, n), scale(b, n); }
+void with_its_own(double *a) { double *b = shmem_calloc(8, 8); both(a, b, 8), shmem_free(b); }
 """
 
 
@@ -59,6 +69,9 @@ def lab(labs, request):
         ("take(make(9)), take(None)", (9, -1)),
         ("size(shmem.TEAM_WORLD), size(shmem.TEAM_INVALID)", (2, -1)),
         ("size_of(shmem.TEAM_WORLD.split_2d(1)[0].create_ctx())", 1),
+        ("last(2, np.arange(3.0)), fourth(np.arange(5.0))", (2, 3)),
+        ("cell(2, 3, np.arange(9.0).reshape(3, 3)), cell(2, 3, np.arange(6.0))", (5, 5)),
+        ("repr(last)", "<C function double last(int n, const double a[n + 1])>"),
         ("'hidden' in globals()", False),
         ("repr(corner)", "<C function int corner(int rows, int (*a)[3])>"),
     ],
@@ -89,6 +102,13 @@ def test_arguments_and_results_cross_unchanged(lab, code, value):
         ("many(0, 1e40, *[0] * 8)", "cannot hold 1e"),
         ("corner(1, np.zeros((3, 2), 'i4'))", r"shape \(3, 2\)"),
         ("second(np.zeros(2, 'i1, 2f8'))", "takes an array of"),
+        ("last(3, np.ones(3))", r"a\[n \+ 1\]` takes 4 elements in this call, and the array has 3"),
+        ("fourth(np.ones(3))", "takes 4 elements"),
+        ("fourth(None)", "takes an array, not None"),
+        ("cell(3, 3, np.ones((2, 3)))", "takes 9 elements"),
+        ("cell(2, 2, np.ones((2, 3)))", r"rows of \[2\] in this call"),
+        ("fetch(np.ones(3), shmem.zeros(9), 4)", "dest goes past .* `to`: .* 3, and there are 3"),
+        ("one_by_one(np.ones(5), shmem.zeros(1), 6)", "element 5, and there are 5"),
         ("by_value(1)", "cannot be passed by value"),
         ("positive(0)", r"(?s)line 1.*line 23.*assert\(k > 0\) failed"),
         ("pass_on(np.zeros(1, 'i8'), 1)", "(?s)line 26.*not symmetric"),
@@ -115,6 +135,29 @@ def test_a_checked_run_sees_inside_a_function(lab):
     assert any(10 in each.lines for each in lab.run(code, check=True).findings)
 
 
+@pytest.mark.parametrize(
+    ("code", "error"),
+    [
+        ("scale(np.ones(5), 6)", "(?s)line 32.*reads past the end .* `a`: it reaches element 5"),
+        ("scale(np.ones(5)[3:], 3)", "element 2, and there are 2"),
+        ("column(np.ones(8), 3)", "writes past the end .* element 11, and there are 8"),
+        ("x, y = shmem.zeros(64), shmem.zeros(64); scale(x, 65)", "past the end|not allocated"),
+    ],
+)
+def test_a_checked_run_stops_a_function_at_the_end_of_an_array(lab, code, error):
+    with pytest.raises(pgaslab.PEError, match=error):
+        lab.run(code, check=True)
+
+
+def test_a_function_may_go_from_one_array_to_the_next_or_beyond_a_view(lab):
+    code = """
+x, y, own = shmem.zeros(8), shmem.zeros(8), np.ones(4)
+both(x, y, 8), with_its_own(y), scale(own[:1], 4), scale(np.ones(0), 0)
+own.tolist()"""
+    run = lab.run(code, check=True)
+    assert (run.values, run.findings) == ([[2] * 4] * 2, [])
+
+
 def test_an_overloaded_function_is_refused_and_the_others_work(labs):
     lab = labs(2)
     text = "int f(int) { return 1; } int f(double) { return 2; } void bump(long &k) { k++; }"
@@ -122,6 +165,18 @@ def test_an_overloaded_function_is_refused_and_the_others_work(labs):
     assert lab.run("k = np.ones(1, 'i8'); bump(k); int(k[0])").values == [2, 2]
     with pytest.raises(pgaslab.PEError, match="f: it is overloaded"):
         lab.run("f(1)")
+
+
+def test_a_cells_block_outlasts_a_program(labs):
+    lab = labs(2)
+    text = """#include <shmem.h>
+    long *kept;
+    void keep(void) { kept = shmem_malloc(8), *kept = 7; }
+    long back(void) { long value = shmem_long_g(kept, 0); shmem_free(kept); return value; }"""
+    lab.run(text, lang="c")
+    lab.run("keep()")
+    lab.run("#include <shmem.h>\nint main(void) { shmem_init(); shmem_malloc(8); }", lang="c")
+    assert lab.run("back()").values == [7, 7]
 
 
 def test_a_cell_keeps_its_globals_until_it_is_replaced(labs):

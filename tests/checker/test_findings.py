@@ -223,3 +223,16 @@ def test_a_shared_arrays_elements_are_marked_where_they_lie_in_the_whole(labs):
     outline = affinity.draw(run._source().tables(), None).layers["findings"]
     np.testing.assert_allclose(outline["xs"], [[3.5, 4.5, 4.5, 3.5, 3.5]], atol=0.02)
     np.testing.assert_allclose(outline["ys"], [[0.5, 0.5, 2.5, 2.5, 0.5]], atol=0.02)
+
+
+@pytest.mark.parametrize(("second", "reused"), [("rows", ["rows"]), ("columns", [])])
+def test_barriers_of_different_active_sets_cannot_share_a_psync(labs, second, reused):
+    code = f"""from pgaslab.shmem import legacy
+rows, columns = shmem.zeros(1, "i8"), shmem.zeros(1, "i8")
+for _ in range(2):
+    legacy.barrier(me // 2 * 2, 0, 2, rows)
+    legacy.barrier(me % 2, 1, 2, {second})
+"""
+    run = labs(4).run(code, check=True)
+    assert run.complete and [each.variable for each in run.findings] == reused
+    assert all("as its pSync too early" in each.message for each in run.findings)

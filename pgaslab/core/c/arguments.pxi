@@ -130,11 +130,13 @@ cdef int refuse_address(const char* name, const void* address, size_t nbytes,
 
 cdef inline int check_local(const char* name, const void* address, size_t nbytes,
                             bint writes) except -1 nogil:
-    """Check a buffer that need not be symmetric. If it is, its bounds are known."""
+    """Check a buffer that need not be symmetric. Its bounds are known if it is, or is Python's."""
     cdef Block* unused
     cdef Address at
     if rarely(address == NULL or nbytes >= SIZE_MAX // 2 or is_in_window(in_heap(address))):
         look_up(name, address, nbytes, writes, &unused, &at)
+    elif rarely(kernel.count):
+        check_kernel_buffer(name, <const char*>address, nbytes)
     return 0
 
 

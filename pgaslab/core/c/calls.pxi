@@ -13,6 +13,7 @@ cdef extern from "c/entries.h" nogil:
         void* team
         int is_active_set, start, log_stride, size
         long* psync
+        void* pwrk
     enum:
         BY_VALUE, SOME_PES, MODE_BITS, VECTOR, GIVES_VALUE, AT_ANY_TIME
         ASK_MY_PE, ASK_N_PES, ASK_TRANSLATE, ASK_PE_ACCESSIBLE, ASK_ACCESSIBLE, ASK_PTR

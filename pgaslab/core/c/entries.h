@@ -29,6 +29,7 @@ typedef struct {
     void *team;
     int is_active_set, start, log_stride, size;
     long *psync;
+    void *pwrk;
 } Members;
 
 /* An entry gives -1 with an exception set, and the routine must then `leave`. */

@@ -1,5 +1,5 @@
-/* The C library is not compiled with hooks. So `runtime/native.py` sends a program's calls of
-   the routines that touch their caller's memory, or that sleep, to those here of the same name. */
+/* The C library is not compiled with hooks. So `runtime/c_imports.py` sends a program's calls of
+   the common routines that touch their caller's memory, or that sleep, to those here of the same name. */
 #define _GNU_SOURCE
 #undef _FORTIFY_SOURCE
 #include <ctype.h>
@@ -8,12 +8,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/random.h>
-#include <sys/socket.h>
 #include <sys/time.h>
+#include <sys/uio.h>
 #include <time.h>
 #include <unistd.h>
-#include <wchar.h>
 
 #include "hooks.h"
 
@@ -24,6 +22,7 @@ extern Hooks pgaslab_hooks;
 #define CALLER __builtin_return_address(0)
 #define READS(at, n) pgaslab_hooks.access(at, n, 0, caller)
 #define WRITES(at, n) pgaslab_hooks.access(at, n, 1, caller)
+#define UNSEEN(at, name) pgaslab_hooks.unseen(at, name, 0, caller)
 #define READS_STRING(s) READS(s, strlen(s) + 1)
 #define WRITES_STRING(s) WRITES(s, strlen(s) + 1)
 #define READS_AT_MOST(s, n) READS(s, strnlen(s, n) + (strnlen(s, n) < (n)))
@@ -95,8 +94,18 @@ WRAP(char *, strstr, STRINGS, (a, b), READS_STRING(b), READS(a, result ? result 
 WRAP(char *, strpbrk, STRINGS, (a, b), READS_STRING(b), READS_UP_TO(a, result))
 WRAP(size_t, strspn, STRINGS, (a, b), READS_STRING(b), READS(a, result + 1))
 WRAP(size_t, strcspn, STRINGS, (a, b), READS_STRING(b), READS(a, result + 1))
-WRAP(long, strtol, (const char *s, char **end, int base), (s, end, base), READS_STRING(s), )
-WRAP(double, strtod, (const char *s, char **end), (s, end), READS_STRING(s), )
+WRAP(char *, strsep, (char **s, const char *b), (s, b), READS_STRING(b); UNSEEN(*s, "strsep"), WRITES(s, sizeof *s))
+
+#define INTEGER(T, name) \
+    WRAP(T, name, (const char *s, char **end, int base), (s, end, base), READS_STRING(s), WRITES(end, sizeof *end))
+#define REAL(T, name) WRAP(T, name, (const char *s, char **end), (s, end), READS_STRING(s), WRITES(end, sizeof *end))
+INTEGER(long, strtol) INTEGER(unsigned long, strtoul) INTEGER(long long, strtoll) INTEGER(unsigned long long, strtoull)
+REAL(double, strtod) REAL(float, strtof)
+
+static void moves(const struct iovec *parts, ssize_t nbytes, int writes, void *caller) {
+    for (; nbytes > 0; nbytes -= parts++->iov_len)
+        pgaslab_hooks.access(parts->iov_base, (size_t)nbytes < parts->iov_len ? nbytes : parts->iov_len, writes, caller);
+}
 
 #define MOVED (result > 0 ? result : 0)
 WRAP(int, fputs, (const char *s, FILE *f), (s, f), READS_STRING(s), )
@@ -107,6 +116,8 @@ WRAP(ssize_t, read, (int fd, void *p, size_t n), (fd, p, n), , WRITES(p, MOVED))
 WRAP(ssize_t, write, (int fd, void *p, size_t n), (fd, p, n), , READS(p, MOVED))
 WRAP(ssize_t, pread, (int fd, void *p, size_t n, off_t at), (fd, p, n, at), , WRITES(p, MOVED))
 WRAP(ssize_t, pwrite, (int fd, void *p, size_t n, off_t at), (fd, p, n, at), , READS(p, MOVED))
+WRAP(ssize_t, readv, (int fd, const struct iovec *v, int n), (fd, v, n), , moves(v, result, 1, caller))
+WRAP(ssize_t, writev, (int fd, const struct iovec *v, int n), (fd, v, n), , moves(v, result, 0, caller))
 WRAP(int, gethostname, (char *s, size_t n), (s, n), , if (!result) WRITES_STRING(s))
 WRAP(time_t, time, (time_t *t), (t), , WRITES(t, sizeof *t))
 WRAP(int, gettimeofday, (struct timeval *t, void *zone), (t, zone), , WRITES(t, sizeof *t))
@@ -122,7 +133,11 @@ static void prints(const char *format, va_list given, void *caller) {
         char one[32] = "";
         int types[3], last_number = -1;
         size_t length = 2 + strspn(at + 1, "-+ #'0123456789.*hlLqjzt");
-        if (length >= sizeof one || !at[length - 1] || at[length - 1] == '$') break;
+        if (!at[length - 1]) break;
+        if (length >= sizeof one || at[length - 1] == '$') {
+            UNSEEN(ANY_ADDRESS, "printf");
+            break;
+        }
         size_t count = parse_printf_format(memcpy(one, at, length), 3, types);
         const char *dot = strchr(one, '.');
         for (size_t k = 0; k < count && k < 3; k++) {
@@ -130,7 +145,8 @@ static void prints(const char *format, va_list given, void *caller) {
                 const char *s = va_arg(rest, const char *);
                 size_t most = !dot ? SIZE_MAX : dot[1] == '*' ? (size_t)last_number : (size_t)atoi(dot + 1);
                 if (s) READS_AT_MOST(s, most);
-            } else if (types[k] == (PA_DOUBLE | PA_FLAG_LONG_DOUBLE)) (void)va_arg(rest, long double);
+            } else if (strchr("nsS", at[length - 1]) && k == count - 1) UNSEEN(va_arg(rest, void *), "printf");
+            else if (types[k] == (PA_DOUBLE | PA_FLAG_LONG_DOUBLE)) (void)va_arg(rest, long double);
             else if (types[k] == PA_DOUBLE) (void)va_arg(rest, double);
             else last_number = (int)va_arg(rest, long);
         }
@@ -141,18 +157,21 @@ static void prints(const char *format, va_list given, void *caller) {
 
 /* Report the first `count` variables that a format has filled. */
 static void scanned(const char *at, va_list rest, int count, void *caller) {
-    while (count > 0 && (at = strchr(at, '%'))) {
+    while (count >= 0 && (at = strchr(at, '%'))) {
         int skips = *++at == '*';
         char *size;
         size_t width = strtoul(at + skips, &size, 10), sizes = strspn(size, "hlLqjztm"), n;
         char kind = size[sizes];
         at = kind == '[' ? strchr(size + sizes + 2 + (size[sizes + 1] == '^'), ']') : size + sizes + 1;
+        if (kind == '$') UNSEEN(ANY_ADDRESS, "scanf");
         if (!kind || kind == '$' || !at) return;
         if (skips || kind == '%') continue;
+        if (count == 0 && kind != 'n') return;
         char *to = va_arg(rest, char *);
+        if (strchr("SC", kind) || (*size == 'l' && strchr("sc[", kind))) UNSEEN(to, "scanf");
         if (kind == 'p' || *size == 'm') n = sizeof(void *);
         else if (kind == 's' || kind == '[') n = strlen(to) + 1;
-        else if (kind == 'c') n = width ? width : 1;
+        else if (strchr("cCS", kind)) n = width && kind == 'c' ? width : 1;
         else if (strchr("aefgAEFG", kind)) n = !sizes ? 4 : *size == 'L' ? sizeof(long double) : 8;
         else n = !sizes ? 4 : *size == 'h' ? 3 - sizes : 8;
         WRITES(to, n);
@@ -199,27 +218,11 @@ SCANS(scanf, (), (), )
 SCANS(fscanf, (FILE *f, ), (f, ), )
 SCANS(sscanf, (const char *s, ), (s, ), READS_STRING(s))
 
-/* Of these the checker is told only that they were given symmetric memory. All their arguments
-   and results are words, and `a` to `f` stand for any of them. */
-#define UNSEEN(name, ...)                                                           \
-    void *pgaslab_hook_##name(void *a, void *b, void *c, void *d, void *e, void *f) {     \
-        void *pointers[] = {__VA_ARGS__}, *(*volatile routine)(void *, void *, void *, void *, void *, void *); \
-        for (size_t k = 0; k < sizeof pointers / sizeof *pointers; k++)             \
-            pgaslab_hooks.unseen(pointers[k], #name, CALLER);                       \
-        routine = (void *)name;                                                     \
-        return routine(a, b, c, d, e, f);                                           \
-    }
-UNSEEN(strtok, a) UNSEEN(strtok_r, a) UNSEEN(strtoul, a) UNSEEN(strtoll, a) UNSEEN(strtoull, a)
-UNSEEN(strftime, a) UNSEEN(strcasestr, a, b) UNSEEN(strcoll, a, b) UNSEEN(memccpy, a, b)
-UNSEEN(memmem, a, c) UNSEEN(memrchr, a) UNSEEN(explicit_bzero, a) UNSEEN(swab, a, b)
-UNSEEN(wmemcpy, a, b) UNSEEN(wmemmove, a, b) UNSEEN(wmemset, a) UNSEEN(wcscpy, a, b)
-UNSEEN(qsort_r, a) UNSEEN(getrandom, a) UNSEEN(getcwd, a) UNSEEN(recv, b) UNSEEN(send, b)
-UNSEEN(fread_unlocked, a) UNSEEN(fwrite_unlocked, a) UNSEEN(pread64, b) UNSEEN(pwrite64, b)
-
-#define SLEEPS(T, name, parameters, arguments) \
-    WRAP(T, name, parameters, arguments, pgaslab_hooks.sleep(caller), pgaslab_hooks.sleep(NULL))
-SLEEPS(unsigned, sleep, (unsigned seconds), (seconds))
-SLEEPS(int, usleep, (useconds_t us), (us))
-SLEEPS(int, nanosleep, (struct timespec *t, struct timespec *left), (t, left))
+#define SLEEPS(T, name, parameters, arguments, before) \
+    WRAP(T, name, parameters, arguments, before; pgaslab_hooks.sleep(caller), pgaslab_hooks.sleep(NULL))
+#define TIMES READS(t, sizeof *t); UNSEEN(left, "nanosleep")
+SLEEPS(unsigned, sleep, (unsigned seconds), (seconds), )
+SLEEPS(int, usleep, (useconds_t us), (us), )
+SLEEPS(int, nanosleep, (struct timespec *t, struct timespec *left), (t, left), TIMES)
 SLEEPS(int, clock_nanosleep, (clockid_t clock, int flags, struct timespec *t, struct timespec *left),
-       (clock, flags, t, left))
+       (clock, flags, t, left), TIMES)

@@ -47,6 +47,11 @@ cdef inline bint is_within(Span* span, const void* word) noexcept nogil:
     return <size_t>word - span.start < span.room
 
 
+cdef void forget_spans() noexcept nogil:
+    # The next call that could use one finds them out of date.
+    quick.heap_changes = heap.changes - 1
+
+
 cdef void learn_span(int use, void* caller, const void* word) noexcept nogil:
     """Remember the block round an address that has passed its checks, or else the private gap."""
     if quick.heap_changes != heap.changes:
@@ -54,10 +59,12 @@ cdef void learn_span(int use, void* caller, const void* word) noexcept nogil:
         quick.heap_changes = heap.changes
     cdef size_t offset = offset_of(in_heap(word)), start, low = 1, high = SIZE_MAX
     cdef Block* block = block_at(offset)
-    cdef int k
+    cdef int k = kernel_array_at(<const char*>word)
     if block != NULL:
         low = <size_t>word - (offset - block.offset)
         high, offset = low + block.nbytes, block.offset
+    elif k >= 0:
+        low, high = <size_t>kernel.arrays[k].low, <size_t>kernel.arrays[k].high
     else:
         for k in range(-1, c_known.nglobals):
             start = <size_t>job.records if k < 0 else <size_t>c_known.ranges[k].start

@@ -110,7 +110,8 @@ cdef int find_members(void* caller, const Members* members, Team* team) except -
     return 0
 
 
-cdef inline int claim_team(Team* team) except -1:
+cdef inline int claim_team(Team* team, const Members* members, size_t nreduce=0,
+                           size_t width=0) except -1:
     if team.psync != NO_PSYNC:
         if front.in_collective[team.psync]:
             raise RuntimeError(
@@ -118,10 +119,13 @@ cdef inline int claim_team(Team* team) except -1:
                 "call for the PE, as with `#pragma omp single`, or give each a team of its own."
             )
         front.in_collective[team.psync] = True
+    if rarely(members.is_active_set):
+        use_work_arrays(in_heap(members.psync), in_heap(members.pwrk), nreduce, width)
     return 0
 
 
 cdef inline void release_team(Team* team) noexcept:
+    work_arrays.psync = work_arrays.pwrk = 0
     if team.psync != NO_PSYNC:
         front.in_collective[team.psync] = False
 
@@ -138,7 +142,7 @@ cdef int c_barrier(const Routine* routine, void* caller, const Members* members)
         return exit_core()
     find_members(caller, members, &team)
     with gil:
-        claim_team(&team)
+        claim_team(&team, members)
         try:
             barrier_for_c(&team, routine.op == OP_BARRIER_ALL)
         finally:
@@ -183,7 +187,7 @@ cdef int c_collective(const Routine* routine, void* caller, const Members* membe
     c.own, c.written = Buffers(c.target.offset, c.source.offset, nelems * width), written * width
     c.own_place = team.rank * c.own.nbytes
     with gil:
-        claim_team(&team)
+        claim_team(&team, members, nelems, width)
         try:
             if op == OP_COLLECT:
                 collect_for_c(&c, dest)

@@ -286,7 +286,7 @@ def _collectives() -> Iterator[Row]:
             yield Row(
                 f"void shmem_{name}_to_all({sides}, int nreduce, {active_set}, TYPE *pWrk, "
                 "long *pSync)",
-                f"collective(ACTIVE_SET, {given})", "REDUCE", operator, old, generic=False,
+                f"collective(REDUCING_SET, {given})", "REDUCE", operator, old, generic=False,
             )  # fmt: skip
     for name in ("sum_inscan", "sum_exscan"):
         yield Row(f"int shmem_{name}({team}, {sides}, size_t nelems)",

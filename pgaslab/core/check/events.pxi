@@ -83,9 +83,10 @@ cdef CheckEvent check_event(int kind, int op, int flags=0, int pe=-1) noexcept:
     return event
 
 
-cdef void emit_miss(str reason) noexcept:
+cdef void emit_miss(str reason, uint32_t allocation=0) noexcept:
+    """With an `allocation`, it matters only if the PEs communicate through that."""
     cdef CheckEvent event = check_event(CHECK_KIND_MISS, OP_NONE)
-    event.text = text_number(reason)
+    event.text, event.allocation = text_number(reason), allocation
     emit(event)
 
 

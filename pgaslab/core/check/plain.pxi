@@ -66,7 +66,10 @@ cdef inline void gather(char* low, size_t width, bint writes, uintptr_t instruct
         elif (writes or blocks.writes) and low < blocks.high and blocks.low < low + width:
             may_pass = False
     if plain_accesses.count == GATHERED:
+        # With a caller, no signal stops the thread while it waits for the GIL.
+        set_caller(<void*>(instruction + 1))
         emit_gathered()
+        set_caller(NULL)
     plain_accesses.gathered[plain_accesses.count] = Gathered(
         instruction, allocation, low, low + width, width, 1, 0, job.phase, writes)
     plain_accesses.count += 1

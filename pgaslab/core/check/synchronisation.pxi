@@ -98,7 +98,14 @@ cdef void emit_departure(int op, int first, int end) noexcept:
 cdef int emit_sync(Team* team, int op, bint completes) except -1:
     if completes:
         emit_order(CHECK_KIND_QUIET, op, default_context())
-    emit_arrival(team, op, CHECK_FLAG_BARRIER)
+    if work_arrays.psync:
+        # At an ordinary barrier the detector may forget the earlier uses of this pSync.
+        emit_cpu_fence(RELEASE_ORDER)
+        emit_arrival(team, op, 0)
+        emit_departure(op, 0, 0)
+        emit_work_arrays(team, op, True)
+    else:
+        emit_arrival(team, op, CHECK_FLAG_BARRIER)
     emit_departure(op, 0, team.size)
     return 0
 
@@ -148,6 +155,7 @@ cdef void emit_collective(Collective* c) noexcept:
                                         CHECK_FLAG_WRITES | (CHECK_FLAG_EARLY if team.size > 1 else 0))
     emit_arrival(team, op, 0)
     emit_departure(op, 0, 0)
+    emit_work_arrays(team, op, False)
     if op == OP_ALLTOALL:
         emit_part(read, c, 0, written, c.call.source_stride)
         emit_part(write, c, 0, written, c.call.target_stride)

@@ -6,7 +6,8 @@ Each has its C name and its C argument order, with NumPy arrays where C has poin
     shmem_int_sum_to_all(total, mine, 3, 0, 1, 4, pWrk, pSync)      # on PEs 0, 2, 4 and 6
 
 Each is also here less its `shmem_` or `gpshmem_` prefix: `legacy.int_sum_to_all`, `legacy.ixput`.
-`pSync` and `pWrk` are never touched, and may be None. May import `pgaslab.shmem` and below.
+`pSync` and `pWrk` may be None. They are never touched, but a checked run reports their misuse.
+May import `pgaslab.shmem` and below.
 """
 
 from typing import TYPE_CHECKING, Any

@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from pgaslab import shmem
+from pgaslab import core, shmem
 from pgaslab.shmem._teams import active_set
 from pgaslab.shmem.legacy._units import Array, Unit
 
@@ -18,11 +18,12 @@ _callers: dict[str, int] = {}
 _ACTIVE_SET = """
 
     Only the PEs `PE_start + k * {step}`, for k below `PE_size`, call this, with equal arguments.
-    The scratch arrays are not used, and may be None.
+    The work arrays may be None. Only a checked run looks at them.
     """
 
 
-def _team(start: int, stride: int, size: int, plain_stride: bool) -> shmem.Team:
+def _team(start: int, stride: int, size: int, plain_stride: bool, *work: Any) -> shmem.Team:
+    core.set_work_arrays(*work)
     if not plain_stride:
         if not 0 <= operator.index(stride) < 31:
             raise ValueError(f"stride is {stride}, but as logPE_stride it must be from 0 to 30")
@@ -45,6 +46,7 @@ def _finished(routine: Routine, plain_stride: bool) -> Routine:
         try:
             routine(*args, **kwargs)
         finally:
+            core.set_work_arrays()
             _callers.clear()
 
     return one_at_a_time
@@ -53,7 +55,7 @@ def _finished(routine: Routine, plain_stride: bool) -> Routine:
 def meet(complete: bool, unit: Unit, plain_stride: bool = False) -> Routine:
     def routine(PE_start: int, stride: int, PE_size: int, pSync: Any = None) -> None:
         """Wait for the active set. Unlike `sync`, `barrier` first completes transfers."""
-        team = _team(PE_start, stride, PE_size, plain_stride)
+        team = _team(PE_start, stride, PE_size, plain_stride, pSync)
         if complete:
             shmem.quiet()
         shmem.sync(team)
@@ -76,7 +78,7 @@ def broadcast(unit: Unit, plain_stride: bool = False) -> Routine:
 
         `PE_root` counts within the active set. The root's own `target` is not written.
         """
-        team = _team(PE_start, stride, PE_size, plain_stride)
+        team = _team(PE_start, stride, PE_size, plain_stride, pSync)
         target, source = unit.run(target, "target"), unit.run(source, "source")
         is_root = team.my_pe() == PE_root
         shmem.broadcast(source if is_root else target, source, PE_root, nelems, team)
@@ -98,7 +100,7 @@ def blocks(exchange: Routine, unit: Unit, plain_stride: bool = False) -> Routine
 
         For `collect`, `nelems` may differ between PEs. For `alltoall`, member k gets block k.
         """
-        team = _team(PE_start, stride, PE_size, plain_stride)
+        team = _team(PE_start, stride, PE_size, plain_stride, pSync)
         exchange(unit.run(target, "target"), unit.run(source, "source"), nelems, team)
 
     return _finished(routine, plain_stride)
@@ -117,7 +119,7 @@ def strided_alltoall(unit: Unit) -> Routine:
         pSync: Any = None,
     ) -> None:
         """As `alltoall`, with the {units} `tst` apart in `target` and `sst` apart in `source`."""
-        team = _team(PE_start, stride, PE_size, False)
+        team = _team(PE_start, stride, PE_size, False, pSync)
         target, source = unit.run(target, "target"), unit.run(source, "source")
         shmem.alltoalls(target, source, tst, sst, nelems, team)
 
@@ -136,7 +138,7 @@ def to_all(op: str, unit: Unit, plain_stride: bool = False) -> Routine:
         pSync: Any = None,
     ) -> None:
         """Reduce `nreduce` {units} of the members' `source`, one by one, into each `target`."""
-        team = _team(PE_start, stride, PE_size, plain_stride)
+        team = _team(PE_start, stride, PE_size, plain_stride, pSync, pWrk)
         shmem.reduce(unit.run(target, "target"), unit.run(source, "source"), op, nreduce, team)
 
     return _finished(routine, plain_stride)

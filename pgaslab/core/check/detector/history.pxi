@@ -22,6 +22,7 @@ cdef class History:
     cdef readonly uint32_t number, first_phase, last_phase
     #: It came back to the bytes of its first access.
     cdef readonly bint repeats
+    cdef bint communicates
     cdef uint64_t low, high
     cdef int peer
     # Of a write: the lines that read just before its first access, and a bit for each of them.
@@ -47,7 +48,7 @@ cdef class History:
                 return 1 << k
         return 0
 
-    cdef inline void extend(self, CheckEvent* event, Operands* operands) noexcept:
+    cdef inline void extend(self, CheckEvent* event, int pe, Operands* operands) noexcept:
         cdef bint is_first = self.high == 0
         cdef uint64_t end = event.address + (event.count - 1) * event.stride + event.nbytes
         if is_first:
@@ -57,6 +58,7 @@ cdef class History:
             # One address of a shared array is another element on each thread.
             self.repeats |= event.pe == self.peer or not event.flags & CHECK_FLAG_UPC
         self.last_phase = event.phase
+        self.communicates |= event.op != OP_NONE or event.pe != pe
         if operands.phase != event.phase:
             operands.phase, operands.count = event.phase, 0
         if event.flags & CHECK_FLAG_WRITES:

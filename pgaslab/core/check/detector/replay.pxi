@@ -52,6 +52,12 @@ cdef class Detector:
     def conflicts(self):
         return [*self.shadow.conflicts.values(), *self.shadow.overtaken.values()]
 
+    @property
+    def communicated(self):
+        """The allocations that a routine has touched, or a PE in another's heap."""
+        return {site[6] for site, history in zip(self.sites, self.histories)
+                if (<History>history).communicates}
+
     def history(self, site):
         return self.histories[self.site_numbers[site]]
 
@@ -165,7 +171,8 @@ cdef class Detector:
         access.process = <PyObject*>process
         access.channel = access.fence_count = access.collective_id = 0
         access.window = ~event.pe if flags & CHECK_FLAG_PRIVATE else event.pe
-        access.reads = not writes or (flags & CHECK_FLAG_ATOMIC and not flags & CHECK_FLAG_REPLACES)
+        access.reads = not writes or (flags & (CHECK_FLAG_ATOMIC | CHECK_FLAG_FETCHES)
+                                      and not flags & CHECK_FLAG_REPLACES)
         # A PE's own accesses to private memory are in order, but for its unfinished transfers.
         access.kept = kind == CHECK_KIND_NONBLOCKING or not flags & CHECK_FLAG_PRIVATE
         if kind == CHECK_KIND_NONBLOCKING:
@@ -194,7 +201,7 @@ cdef class Detector:
                              self.site(process, event),
                              event.phase, event.nbytes if flags & CHECK_FLAG_ATOMIC else 0,
                              event.domain, event.number_kind, writes)
-        (<History>self.histories[access.entry.site]).extend(event, &process.operands)
+        (<History>self.histories[access.entry.site]).extend(event, process.pe, &process.operands)
         self.shadow.touch(&access, event.address, event.nbytes, event.count, event.stride)
         if word:
             self.synchronise(process, event, channel, last, completion)
