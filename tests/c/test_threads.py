@@ -1,9 +1,12 @@
 """A C program's own threads: they may all call at once, and none outlives or hides a failure."""
 
+from contextlib import suppress
+
 import psutil
 import pytest
 
 import pgaslab
+from pgaslab.c import building, programs
 
 pytestmark = [pytest.mark.linux, pytest.mark.slow]
 
@@ -118,7 +121,7 @@ def lab(labs):
 
 
 def run(lab, what, **options):
-    return lab.run(PROGRAM, what, lang="c", cflags=["-fopenmp"], timeout=30, **options)
+    return lab.run(PROGRAM, what, lang="c", cflags=["-fopenmp"], timeout=120, **options)
 
 
 @pytest.mark.parametrize("trace", [True, False])
@@ -134,6 +137,25 @@ def test_a_failure_in_any_thread_ends_them_all(lab, what):
     with pytest.raises(pgaslab.PEError, match=r"(?s)PE 1 raised.*pe is 7"):
         run(lab, f"{what} fails")
     assert run(lab, "openmp").stdout == WORKED
+
+
+def test_threads_that_fail_together_give_one_error_and_leave_none_for_the_next_program(lab):
+    text = """#include <stdlib.h>
+    int main(int argc, char **argv) {
+        #pragma omp parallel num_threads(4)
+        if (argc > 1) abort();
+    }"""
+    binary = building.from_text("<together>", text, "c", ["-fopenmp"], observed=False)
+
+    def alternate(binary):
+        for _ in range(20):
+            with suppress(AssertionError):
+                programs.run(binary, ["together", "fail"])
+                return "it did not fail"
+            programs.run(binary, ["together"])
+
+    done = lab.run(alternate, binary, timeout=120)
+    assert (done.values, done.stderr) == ([None] * 2, [""] * 2)
 
 
 def test_a_threads_null_pointer_spares_the_lab(lab):

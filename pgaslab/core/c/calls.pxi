@@ -56,6 +56,7 @@ cdef struct Front:
     size_t quick_thread  # the one thread that may take the fast path, or 0
     bint alone  # the user has no thread in Python
     int calls  # of `call_c`, that have not ended
+    bint failed  # `call_c` has raised, and its threads are yet to be ended
     bint barred  # the programs' code faults, so that whoever comes to it stops
     Futex trouble
     bint in_collective[MAX_TEAMS]  # for each sync array
@@ -130,7 +131,7 @@ cdef void fail_thread(error) noexcept:
     error.return_address = <size_t>c_caller
     if way_out != NULL:
         c_failures[PyThread_get_thread_ident()] = error
-    elif isinstance(error, Cancelled):
+    elif isinstance(error, Cancelled) or front.failed:
         pass
     elif front.calls:
         c_failures.setdefault(None, error)
@@ -246,6 +247,7 @@ def call_c(size_t address, *words, bint alone=False):
         error = Cancelled()
         error.return_address = stopped_at
         note_cancellation()
+    front.failed = True
     try:
         raise error
     finally:
@@ -314,4 +316,5 @@ def set_c_stopping(bint stopping):
     """Have this PE's threads take the run for cancelled, or let C code run again."""
     abandon_run(stopping)
     if not stopping:
+        front.failed = False
         bar_code(False)
