@@ -22,8 +22,10 @@ cdef extern from "c/jumps.h" nogil:
     const char* C_THREAD_NAME
     const int SYS_futex
     void* way_out
-    int crash_signal
-    const char* crash_cause
+    ctypedef struct Crash:
+        int number
+        const char* cause
+    Crash last_crash
     bint is_adopted
     bint call_function(size_t address, const int64_t* words, int64_t* result)
     size_t this_thread()
@@ -172,13 +174,12 @@ cdef void stop_if_safe(char* at, int faulted) noexcept nogil:
 
 cdef void fail_if_safe(char* at, char* blamed, int number, const char* cause) noexcept nogil:
     """From a crash's handler: leave the program, if that was its own code. A library's has locks."""
-    global crash_signal, crash_cause
     if code_at(at) == NULL:
         return
     set_caller(blamed + 1)
     if way_out != NULL:
         # Python cannot run on the handler's spare stack, so `call_c` makes the error.
-        crash_signal, crash_cause = number, cause
+        last_crash.number, last_crash.cause = number, cause
     else:
         adopt_thread()
         with gil:
@@ -214,7 +215,6 @@ def call_c(size_t address, *words, bint alone=False):
 
     If this raises, the caller must see to the program's threads, and then `set_c_stopping(False)`.
     """
-    global crash_signal
     cdef int64_t arguments[6]
     cdef int64_t result
     cdef bint jumped
@@ -237,9 +237,9 @@ def call_c(size_t address, *words, bint alone=False):
         return result
     own = c_failures.pop(PyThread_get_thread_ident(), None)
     error = c_failures.pop(None, own)
-    number, crash_signal = crash_signal, 0
+    number, last_crash.number = last_crash.number, 0
     if error is None and number:
-        error = behind_c.crashed(number, crash_cause.decode())
+        error = behind_c.crashed(number, last_crash.cause.decode())
         error.return_address = stopped_at
     if error is None and not jumped:
         return result

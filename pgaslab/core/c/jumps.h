@@ -24,8 +24,11 @@ static _Thread_local WayOut *way_out;
 /* How often the stop signal has cut a sleep of this thread short. */
 static _Thread_local int interruptions;
 /* Why this thread has just taken the way out, if it crashed. */
-static _Thread_local int crash_signal;
-static _Thread_local const char *crash_cause;
+typedef struct {
+    int number;
+    const char *cause;
+} Crash;
+static _Thread_local Crash last_crash;
 /* Whether this thread has a Python thread state that lasts, and so can hold an exception. */
 static _Thread_local int is_adopted;
 
