@@ -57,7 +57,8 @@ class _Library:
         try:
             _call(loaded, loaded.address(thunk), frame)
         finally:
-            self._blocks = {at: each for at, each in from_c.blocks.items() if at not in others}
+            live = from_c.blocks.copy()
+            self._blocks = {at: live[at] for at in live.keys() - others}
 
 
 def _call(loaded: Loaded, address: int, *words: int) -> None:
@@ -111,6 +112,7 @@ class Kernel:
         values: list[Any] = [0]
         # The copies of texts must outlive the call.
         held: list[Any] = []
+        args = tuple(np.asarray(v) if type(v) in (memoryview, bytearray) else v for v in args)
         given = list(zip(function.parameters, args, strict=True))
         try:
             for (name, kind), value in given:  # noqa: B007
@@ -190,8 +192,6 @@ def _pointer(kind: CType, value: Any, held: list[Any]) -> int:
             ctypes.create_string_buffer(value.encode() if isinstance(value, str) else value)
         )
         return ctypes.addressof(held[-1])
-    if isinstance(value, memoryview | bytearray):
-        value = np.asarray(value)
     if not isinstance(value, np.ndarray) or target.spelling == "function":
         cure = " Pass its `.local`, which is this thread's part." if _is_shared(value) else ""
         wanted = "a NumPy array" + ("" if target.dtype is None else f" of {target.dtype}")

@@ -12,8 +12,8 @@ from pgaslab.dwarf import source
 from pgaslab.dwarf.assembly import VIA
 from pgaslab.dwarf.wording import as_written
 
-#: As in `core/c/unhooked.c`: the first is a string, and is read; the arguments lead to other
-#: pointers; their number is not known. Any other number counts those that may be pointers.
+#: As in `core/c/unhooked.c`: the first is a string, and is read; it may reach any memory;
+#: their number is not known. Any other number counts those that may be pointers.
 A_STRING, ANYWHERE, NOT_KNOWN = -1, -2, -3
 
 #: Other libraries are ours, or take no data, or make the whole run incomplete.
@@ -24,7 +24,8 @@ _GIVEN = {
     r"|pthread_(mutex|cond|rwlock|spin|barrier|once|self).*|(mtx|cnd)_.*|bsearch"
     r"|s?rand(om)?|[dlms]rand48|clock|getpid|l*abs|(m|c|re)alloc|free|exit|abort|fflush|putchar": 0,
     r"fopen|open|getenv|perror|remove|unlink|access|mkdir|chdir|system|atoll": A_STRING,
-    r"p(read|write)v.*|(send|recv)m?msg|(aio|lio|process_vm)_.*|iconv|v\w*(printf|scanf)": ANYWHERE,
+    r"p(read|write)v.*|(send|recv)m?msg|(aio|lio|process_vm)_.*|v\w*(printf|scanf)"
+    r"|iconv|dlv?sym": ANYWHERE,
 }
 #: The few of the maths library's that take pointers. Real numbers come in other registers.
 _OF_MATHS = {r"(frexp|modf|remquo)[fl]?|lgamma[fl]?_r|fe[gs]etenv": 1, r"sincos[fl]?": 2}

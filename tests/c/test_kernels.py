@@ -104,6 +104,7 @@ def test_arguments_and_results_cross_unchanged(lab, code, value):
         ("second(np.zeros(2, 'i1, 2f8'))", "takes an array of"),
         ("last(3, np.ones(3))", r"a\[n \+ 1\]` takes 4 elements in this call, and the array has 3"),
         ("fourth(np.ones(3))", "takes 4 elements"),
+        ("fourth(memoryview(np.ones(3)))", "takes 4 elements"),
         ("fourth(None)", "takes an array, not None"),
         ("cell(3, 3, np.ones((2, 3)))", "takes 9 elements"),
         ("cell(2, 2, np.ones((2, 3)))", r"rows of \[2\] in this call"),
