@@ -13,6 +13,7 @@ Notebook = dict[str, Any]
 
 #: Browsers and mail programs add to a notebook's name.
 NOTEBOOK_NAME = re.compile(r"\.ipynb( ?\(\d+\))?(\.json|\.txt)?$", re.IGNORECASE)
+_KINDS = ("code", "markdown", "raw")
 #: Colab puts this line on top of a folded cell, where Jupyter allows nothing above a cell magic.
 _COLAB_TITLE = re.compile(r"\A\s*# ?@title\b.*\n(?=\s*%%)")
 
@@ -24,7 +25,7 @@ def parse(content: bytes) -> Notebook:
         for cell in book["cells"]:
             cell["source"] = _text_of(cell["source"])
             cell.setdefault("metadata", {})
-            if not isinstance(cell["cell_type"], str) or not isinstance(tags(cell), list):
+            if cell["cell_type"] not in _KINDS or not isinstance(tags(cell), list):
                 raise TypeError
         if not isinstance(book["cells"], list) or type(book.setdefault("metadata", {})) is not dict:
             raise TypeError

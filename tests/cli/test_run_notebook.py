@@ -44,7 +44,7 @@ STUDY = [
     "import matplotlib.pyplot as plt\nplt.plot(lengths)\nplt.show()\nplt.plot(lengths);",
     "assert not plt.get_fignums() and list(timed.data.n) == [1, 2]\n"
     "np.savez('results', image=image, lengths=lengths, pes=run.values)\nsum(lengths)",
-    "%%spmd --step\nshmem.barrier_all()\nprint('the end', npes)",
+    "%%spmd --step\nshmem.barrier_all()\nif me: print('the end', npes)",
 ]
 
 
@@ -57,7 +57,7 @@ def test_every_cell_runs_on_the_commands_lab(shell):
     with np.load(folder / "results.npz") as saved:
         assert saved["image"].ravel().tolist() == list(range(0, 36, 3))
         assert (saved["lengths"].tolist(), saved["pes"].tolist()) == ([2, 2, 2, 3], [2, 2])
-    assert "Out[10]: 9" in done.stdout and "[PEs 0, 1] the end 2" in done.stdout
+    assert "Out[10]: 9" in done.stdout and "[PE 1] the end 2" in done.stdout
     assert '"<cell 7>", line 2' in done.stderr and "\x1b" not in done.stdout + done.stderr
 
 

@@ -221,6 +221,11 @@ def test_a_notebook_from_another_editor(kernels, mark, encoding):
     assert mark(json.dumps(saved, indent=1).replace("\n", "\r\n").encode(encoding)) == ([1, 2], "")
 
 
+def test_a_cell_of_an_unknown_kind_is_not_taken_for_text(mark):
+    damaged = json.dumps(book([GIVEN, R1, C1])).replace('"code"', '"Code"')
+    assert mark(damaged.encode()) == ([0, 0], "not a Jupyter notebook")
+
+
 def test_a_handout_of_version_1_checks_and_is_marked(kernels, tmp_path):
     saved = (Path(__file__).parent / "saved/handout-1.ipynb").read_bytes()
     check = Check.of_cell(parse(saved)["cells"][-1]["source"])

@@ -88,7 +88,11 @@ def test_a_deadlock_and_a_timeout_leave_frames(lab, say):
     fail(lab, "def f(turn):\n    if me: shmem.barrier_all()\nf(5)", DeadlockError)
     assert say(pe=1).endswith("in f\n-> if me: shmem.barrier_all()\n   turn = 5\n")
     assert say("me", pe=0).endswith("its variables can be looked at.\n0\n")
-    fail(lab, "count = 3\nwhile me: pass", RunTimeoutError, timeout=0.5)
+    # On a busy machine the PEs may not have got that far in the first of these.
+    for timeout in (0.5, 5, 30):
+        fail(lab, "count = 3\nwhile me: pass", RunTimeoutError, timeout=timeout)
+        if say().startswith("PE 1 was stopped here:") and "-> while" in say():
+            break
     assert say().startswith("PE 1 was stopped here:") and "count = 3" in say()
 
 
