@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import math
 import queue
 import shutil
 import subprocess
@@ -19,10 +20,13 @@ from jupyter_client.manager import KernelManager
 
 from pgaslab.exercises.verdict import KEY, Verdict
 from pgaslab.lab import current
+from pgaslab.stopwatch import LOOK_SECONDS, Stopwatch, reading_of
 
 _START_SECONDS = 180
 #: How long a cell gets to obey an interrupt.
 _GRACE_SECONDS = 10
+#: The most of a cell's time that is put down to a busy machine.
+_WAITING_SECONDS = 600
 #: Uses no name that the notebook could have set.
 _LAB = f"__import__({__name__!r}, fromlist=['_']).state_of_lab()"
 
@@ -48,6 +52,30 @@ class Outcome:
     lab: str | None = None
     #: The number of PEs, if the cell has started a lab.
     started: int = 0
+    #: Until its end or its interrupt, without its waits for a core.
+    seconds: float = 0
+
+
+class _Clock:
+    """The time since it was made, less what a busy machine has kept from some processes."""
+
+    def __init__(self, pids: Sequence[int]) -> None:
+        self._pids, self._watch = pids, Stopwatch()
+        self._began = self._looked = time.monotonic()
+        self._look()
+
+    def read(self) -> float:
+        now = time.monotonic()
+        if now - self._looked >= LOOK_SECONDS:
+            self._looked = now
+            self._look()
+        passed, used = now - self._began, self._watch.computed + self._watch.slept
+        return max(min(passed, used), passed - _WAITING_SECONDS)
+
+    def _look(self) -> None:
+        readings = {pid: reading_of(pid) for pid in self._pids}
+        self._watch.note(list(readings.values()))
+        self._pids = [pid for pid, reading in readings.items() if reading is not None]
 
 
 class Kernel:
@@ -89,12 +117,15 @@ class Kernel:
         content |= {"allow_stdin": False, "stop_on_error": False}
         request = self.client.session.msg("execute_request", content, metadata={"cellId": cell_id})
         self.client.shell_channel.send(request)
-        limit = time.monotonic() + seconds
+        provisioner: Any = self._manager.provisioner
+        clock, limit = _Clock([provisioner.pid, *self._lab[1]]), math.inf
         channel = self.client.iopub_channel
         while True:
             if time.monotonic() > limit:
-                if outcome.interrupted:
-                    break
+                break
+            if not outcome.interrupted:
+                outcome.seconds = clock.read()
+            if not outcome.interrupted and outcome.seconds > seconds:
                 self._manager.interrupt_kernel()
                 outcome.interrupted, limit = True, time.monotonic() + _GRACE_SECONDS
             try:

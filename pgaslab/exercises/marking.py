@@ -6,7 +6,6 @@ exercise, the notebook is mended and runs again in a new kernel.
 
 from __future__ import annotations
 
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -150,9 +149,8 @@ class _Marking:
                 allowed = terms.cell_seconds + (exercise.check.timeout if exercise else 0)
                 # With no id, a cell that fails withdraws the names that it was meant to set.
                 cell_id = None if step in answers or not step.number else str(step.number)
-                began = time.monotonic()
                 outcome = running.run(step.source, min(allowed, left), cell_id)
-                took = time.monotonic() - began
+                took = outcome.seconds
                 if outcome.interrupted and allowed <= left and hangs_forgiven:
                     hangs_forgiven -= 1
                 else:

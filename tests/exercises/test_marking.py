@@ -307,6 +307,13 @@ def test_a_cell_that_ignores_the_interrupt_costs_only_its_own_points(mark, monke
     assert marks == ([0, 2], "Sort: cell 2 was interrupted after 3 s")
 
 
+@pytest.mark.slow
+def test_time_without_a_core_is_not_held_against_an_answer(mark):
+    pause = "f'kill -STOP {os.getpid()}; sleep 4; kill -CONT {os.getpid()}'"
+    starved = f"import os\nos.system({pause})\n{R1}"
+    assert mark([GIVEN, starved, C1], MASTER[:4], cell_seconds=2) == ([1], "")
+
+
 @pytest.mark.parametrize(
     "lesson", sorted(course.source().glob("*.ipynb")), ids=lambda p: p.name[:2]
 )
