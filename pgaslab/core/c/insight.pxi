@@ -127,13 +127,13 @@ cdef void hook_unseen(const void* address, const char* routine, int guessed,
         set_caller(NULL)
 
 
-cdef void report_unseen(char* low, bint is_global, const char* routine) noexcept with gil:
+cdef void report_unseen(char* low, bint is_static, const char* routine) noexcept with gil:
     cdef int pe = heap_owner(low), error = errno.errno
     cdef size_t offset = 0 if pe < 0 else low - <char*>job.header - job.header.windows[pe]
     cdef Block* block = NULL if pe < 0 else block_at(offset)
     cdef uint32_t allocation = 0 if block == NULL else block.id
     key = <size_t>c_caller, allocation
-    if key in missed_calls or is_global and not holds(block, offset, 1):
+    if key in missed_calls or is_static and not holds(block, offset, 1):
         return
     if low == ANY_ADDRESS:
         given = "may reach symmetric memory through its arguments"
@@ -148,7 +148,7 @@ cdef void report_unseen(char* low, bint is_global, const char* routine) noexcept
         job.records.marks.missed = True
     if check.active:
         emit_miss(f"{routine.decode()}() {given}, and what it does there is not known",
-                  allocation if is_global else 0)
+                  allocation if is_static else 0)
         if block != NULL:
             emit_allocation(block.offset - HEAP_START, block.nbytes, False, pe)
     errno.errno = error

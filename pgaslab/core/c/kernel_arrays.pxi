@@ -58,7 +58,8 @@ def set_kernel_arrays(list named not None):
         kernel.count += 1
     if kernel.count:
         memset(kernel.walks, 0, sizeof(kernel.walks))
-        forget_spans()
+        # The fast path must learn these bounds.
+        note_heap_change()
 
 
 cdef int kernel_array_at(const char* address) noexcept nogil:

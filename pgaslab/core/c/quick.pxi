@@ -47,11 +47,6 @@ cdef inline bint is_within(Span* span, const void* word) noexcept nogil:
     return <size_t>word - span.start < span.room
 
 
-cdef void forget_spans() noexcept nogil:
-    # The next call that could use one finds them out of date.
-    quick.heap_changes = heap.changes - 1
-
-
 cdef void learn_span(int use, void* caller, const void* word) noexcept nogil:
     """Remember the block round an address that has passed its checks, or else the private gap."""
     if quick.heap_changes != heap.changes:

@@ -125,7 +125,7 @@ cdef inline int claim_team(Team* team, const Members* members, size_t nreduce=0,
 
 
 cdef inline void release_team(Team* team) noexcept:
-    work_arrays.psync = work_arrays.pwrk = 0
+    forget_work_arrays()
     if team.psync != NO_PSYNC:
         front.in_collective[team.psync] = False
 

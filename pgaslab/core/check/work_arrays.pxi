@@ -10,9 +10,13 @@ cdef struct WorkArrays:
 cdef WorkArrays work_arrays
 
 
+cdef inline void forget_work_arrays() noexcept:
+    work_arrays.psync = work_arrays.pwrk = 0
+
+
 cdef void use_work_arrays(const char* psync, const char* pwrk, size_t nreduce, size_t width) noexcept:
     cdef Address at
-    memset(&work_arrays, 0, sizeof(work_arrays))
+    forget_work_arrays()
     if not check.active:
         return
     if find_address(psync, 1, &at):
