@@ -526,7 +526,8 @@ STRAY = {
     "memset(a, 1, 200)": "writes past the end of `a`: it reaches index 8",
     "for (int k = 0; k <= 8; k++) low[k] = 1": "writes past the end of `low`",
     "for (int k = 0; k <= 8; k++) high[k] = 1": "writes past the end of `high`",
-    "b[1000] = 1": "writes a part of the symmetric heap that is not allocated",
+    # Far beyond whatever earlier tests have left in this lab.
+    "b[1 << 23] = 1": "writes a part of the symmetric heap that is not allocated",
     "shmem_free(a), a[0] = 1": "writes `a`, which has been freed",
 }
 

@@ -136,13 +136,18 @@ def test_a_checked_run_sees_inside_a_function(lab):
     assert any(10 in each.lines for each in lab.run(code, check=True).findings)
 
 
+#: Two symmetric arrays, of which the second begins where the first ends.
+NEIGHBOURS = """made = [shmem.zeros(8) for _ in range(40)]
+x, y = next(p for p in zip(made, made[1:]) if p[1].ctypes.data - p[0].ctypes.data == 64)"""
+
+
 @pytest.mark.parametrize(
     ("code", "error"),
     [
         ("scale(np.ones(5), 6)", "(?s)line 32.*reads past the end .* `a`: it reaches element 5"),
         ("scale(np.ones(5)[3:], 3)", "element 2, and there are 2"),
         ("column(np.ones(8), 3)", "writes past the end .* element 11, and there are 8"),
-        ("x, y = shmem.zeros(64), shmem.zeros(64); scale(x, 65)", "past the end|not allocated"),
+        (f"{NEIGHBOURS}; scale(x, 9)", "past the end .* element 8, and there are 8"),
     ],
 )
 def test_a_checked_run_stops_a_function_at_the_end_of_an_array(lab, code, error):
@@ -151,8 +156,8 @@ def test_a_checked_run_stops_a_function_at_the_end_of_an_array(lab, code, error)
 
 
 def test_a_function_may_go_from_one_array_to_the_next_or_beyond_a_view(lab):
-    code = """
-x, y, own = shmem.zeros(8), shmem.zeros(8), np.ones(4)
+    code = f"""{NEIGHBOURS}
+own = np.ones(4)
 both(x, y, 8), with_its_own(y), scale(own[:1], 4), scale(np.ones(0), 0)
 own.tolist()"""
     run = lab.run(code, check=True)
