@@ -2,7 +2,7 @@
 
 Each command is a module with `add_arguments(parser)` and `run(args) -> int`, imported only when it
 is chosen. `args.refuse(text)` ends it with a one-line usage error. A command that sets the default
-`extra=[]` finds there the arguments that it did not declare. May import any layer.
+`extra=[]` finds there the arguments that it did not declare. May import any layer but `magics`.
 """
 
 from __future__ import annotations

@@ -7,10 +7,9 @@ import signal
 import sys
 from contextlib import ExitStack
 
-from pgaslab import lab_flags
 from pgaslab.errors import PgasError
 from pgaslab.host import Host
-from pgaslab.lab import Lab, options
+from pgaslab.lab import Lab, flags, options
 from pgaslab.measure import options as sweep_options
 from pgaslab.measure.bench import report
 from pgaslab.measure.bench.comparison import Comparison
@@ -53,7 +52,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="save every sample for pgaslab.load, or the JSON if FILE ends in .json",
     )
-    lab_flags.add_arguments(parser)
+    flags.add_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -95,7 +94,7 @@ def _prepare(args: argparse.Namespace, stack: ExitStack) -> Comparison:
     try:
         if args.output is not None:
             check_writable(args.output)
-        if lab_flags.options_from(args):
+        if flags.options_from(args):
             return _prepare_in_a_lab(args, stack)
         n = _USUAL_PES if args.n is None else args.n
         Host(n).close()
@@ -112,7 +111,7 @@ def _prepare(args: argparse.Namespace, stack: ExitStack) -> Comparison:
 def _prepare_in_a_lab(args: argparse.Namespace, stack: ExitStack) -> Comparison:
     if args.peers or args.peer:
         raise ValueError("peers run on this machine alone: leave out --peers, or the lab's flags.")
-    where = options.updated({}, {"n": args.n, **lab_flags.options_from(args)})
+    where = options.updated({}, {"n": args.n, **flags.options_from(args)})
     given = sweep_options.options_from(args)
     if (asked := options.config_of(where)).way == "local":
         where.setdefault("n", _USUAL_PES)

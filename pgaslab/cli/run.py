@@ -1,4 +1,4 @@
-"""Run a Python or C program on several PEs of this machine, or a notebook as a batch job."""
+"""Run a Python or C program, or a notebook's cells, on several PEs of this machine."""
 
 from __future__ import annotations
 
@@ -13,12 +13,13 @@ from importlib.util import decode_source
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pgaslab import lab_flags, seeds
+from pgaslab import seeds
 from pgaslab.errors import CompileError, PgasError
 from pgaslab.exercises.notebooks import NOTEBOOK_NAME
 
 if TYPE_CHECKING:
     from pgaslab.c.binary import Binary
+    from pgaslab.engine.cells import ScriptCell
 
 # `host.machine` has the same list, but importing it would load NumPy, which reads them only once.
 _BLAS_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
@@ -34,6 +35,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--shmem4py", action="store_true", help="let `from shmem4py import shmem` give pgaslab's"
     )
     parser.add_argument(
+        "--emulate",
+        metavar="NETWORK",
+        help="delay remote operations as a network would: latency=20us,bandwidth=1GB/s",
+    )
+    parser.add_argument(
         "--check", action="store_true", help="look for races; a finding gives exit status 1"
     )
     parser.add_argument("--timeout", type=_seconds, metavar="S", help="stop after S seconds")
@@ -44,7 +50,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--label", action="store_true", help="start each line with its PE's number")
     parser.add_argument("--cflags", metavar="FLAGS", help="for a C file: the compiler's flags")
-    lab_flags.add_arguments(parser, "where the PEs run (but for --emulate, only for a notebook)")
+    parser.add_argument("--skip", metavar="CELLS", help="for a notebook: leave out, say, 2,5-7")
     parser.add_argument(
         "-m", dest="module", nargs=argparse.REMAINDER, help="run a module, as `python -m` does"
     )
@@ -54,11 +60,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def prepare(parser: argparse.ArgumentParser, words: list[str]) -> list[str]:
-    """Join other programs' flags to ours that take them, or argparse would take them for ours."""
+    """Join `--cflags` to its value, which argparse would take for a flag of ours."""
     valued = {flag for flag, action in parser._option_string_actions.items() if action.nargs != 0}
     for k, word in enumerate(words[:-1]):
-        if word in ("--cflags", "--launcher-args"):
-            return [*words[:k], f"{word}={words[k + 1]}", *prepare(parser, words[k + 2 :])]
+        if word == "--cflags":
+            return [*words[:k], f"{word}={words[k + 1]}", *words[k + 2 :]]
         # From the program's name on, the words are the program's.
         if word in ("-m", "--") or not (word.startswith("-") or (k and words[k - 1] in valued)):
             break
@@ -66,32 +72,26 @@ def prepare(parser: argparse.ArgumentParser, words: list[str]) -> list[str]:
 
 
 def run(args: argparse.Namespace) -> int:
-    _fill_closed_streams()
-    try:
-        name, *words = _words(args)
-    except ValueError as error:
-        args.refuse(str(error))
-    if args.module is None and NOTEBOOK_NAME.search(name):
-        from pgaslab.cli import notebook
-
-        return notebook.run(name, words, args)
-    placed = {k: v for k, v in lab_flags.options_from(args).items() if k != "emulate"}
-    if placed:
-        args.refuse(f"{lab_flags.spell(placed)} is for a notebook. Start a script with mpiexec")
-    if args.n is None:
+    is_notebook = args.module is None and NOTEBOOK_NAME.search("".join(args.words[:1]))
+    if args.skip and not is_notebook:
+        args.refuse("--skip is for a notebook")
+    if args.n is None and not is_notebook:
         args.refuse("give the number of PEs before the program: pgaslab run -n 4 prog.py")
     if args.events and args.trace is None:
         args.refuse("--events needs --trace FILE")
     limit_blas_threads()
+    _fill_closed_streams()
     from pgaslab.cli.job import Job
     from pgaslab.engine.script import Program
     from pgaslab.host import Host, parse_network
 
     try:
+        name, *words = _words(args)
         binary = _build(name, args.cflags, args.check) if args.module is None else None
         if binary is None and args.cflags is not None:
             raise ValueError("--cflags is for a C source file")
-        source = _read(name) if args.module is None and binary is None else None
+        cells = _read_cells(name, args) if is_notebook else ()
+        source = "" if cells else _read(name) if args.module is None and binary is None else None
         network = None if args.emulate is None else parse_network(args.emulate)
         host = Host(args.n, args.heap, network)
     except SyntaxError as error:
@@ -106,7 +106,7 @@ def run(args: argparse.Namespace) -> int:
         print(f"Note: {network}.", file=sys.stderr)
     traced = args.trace is not None
     program = Program(
-        name, tuple(words), source, args.shmem4py, traced, args.check, args.shake, binary
+        name, tuple(words), source, args.shmem4py, traced, args.check, args.shake, binary, cells
     )
     seeds.announce(args.shake)
     tracing = None
@@ -191,6 +191,12 @@ def _build(path: str, flags: str | None, observed: bool) -> Binary | None:
     if flags is not None:
         raise ValueError(f"--cflags is for a C source file, and {path!r} is compiled already")
     return driver.read_program(path, observed)
+
+
+def _read_cells(path: str, args: argparse.Namespace) -> tuple[ScriptCell, ...]:
+    from pgaslab.cli import batch
+
+    return batch.prepare(path, args)
 
 
 def _read(path: str) -> str:

@@ -24,6 +24,7 @@ from typing import Any, NoReturn
 from pgaslab import core, runtime, shmem
 from pgaslab.c import programs
 from pgaslab.c.binary import Binary
+from pgaslab.engine.cells import ScriptCell, run_cells
 from pgaslab.engine.forks import exit_if_forked
 from pgaslab.engine.lone_mpi import LoneMpi
 from pgaslab.engine.tracebacks import exit_in_words, format_user_traceback, split_user_traceback
@@ -37,7 +38,7 @@ _SHMEM4PY_VERSION = "1.0.0"
 class Program:
     """What to run: the file `name` with its `source`, or with no source the module `name`.
 
-    A C program has a `binary` instead.
+    A C program has a `binary` instead, and a notebook has `cells` and an empty `source`.
     """
 
     name: str
@@ -48,6 +49,7 @@ class Program:
     check: bool = False
     shake: int | None = None
     binary: Binary | None = None
+    cells: tuple[ScriptCell, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -109,7 +111,7 @@ def _carry_out(launcher: Connection) -> int:
     LoneMpi(core.n_pes(), "start the program with `mpiexec -n N python`")
     if task.program.shmem4py:
         _stand_in_for_shmem4py()
-    main = _become_main(task.program)
+    main = become_main(task.program)
     program = task.program
     try:
         with (
@@ -174,6 +176,9 @@ def _execute(program: Program, main: ModuleType) -> None:
     if program.binary:
         programs.run(program.binary, (program.name, *program.args))
         return
+    if program.cells:
+        run_cells(program.cells, os.path.dirname(program.name), program.check)
+        return
     try:
         exec(_load(program, main), vars(main))
     except SystemExit as leaving:
@@ -187,7 +192,7 @@ def _wind_down() -> None:
     atexit._run_exitfuncs()
 
 
-def _become_main(program: Program) -> ModuleType:
+def become_main(program: Program) -> ModuleType:
     main = ModuleType("__main__")
     vars(main)["__builtins__"] = builtins
     sys.modules["__main__"] = sys.modules["__mp_main__"] = main

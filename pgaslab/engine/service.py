@@ -15,8 +15,7 @@ from functools import partial
 from typing import Any
 
 from pgaslab import core, runtime, shmem, upc
-from pgaslab.c import programs
-from pgaslab.engine import edits, inputs, lookup, values
+from pgaslab.engine import cells, edits, inputs, lookup, values
 from pgaslab.engine.console import Console
 from pgaslab.engine.context import Follower
 from pgaslab.engine.forks import exit_if_forked
@@ -209,12 +208,7 @@ class Service:
 
     def _run_c(self, cell: CCell) -> None:
         register_source(cell.file, cell.text)
-        if cell.binary.has_main:
-            programs.run(cell.binary, cell.argv)
-        else:
-            from pgaslab.c import kernels
-
-            self.names.update(kernels.load(cell.binary))
+        cells.run_c(cell.binary, cell.file, cell.args, self.names)
 
     def _parse(self, text: str, file: str) -> ast.Module:
         """Parse Python, or failing that IPython, so that `%time` and `!ls` work on a PE."""

@@ -13,9 +13,6 @@ from pgaslab.lab.stepping import SteppedRun
 from pgaslab.lab.submission import RunFuture
 from pgaslab.magics.values import format_values
 
-#: The name of each thread that follows a run.
-THREAD = "pgaslab background"
-
 
 def follow(future: RunFuture, silent: bool) -> None:
     """Keep the cell's output up to date with its run. In a terminal, print it at the end.
@@ -41,7 +38,7 @@ def follow(future: RunFuture, silent: bool) -> None:
 
         write(heading)
     arguments = (future, write, heading, silent)
-    threading.Thread(target=_follow, args=arguments, name=THREAD, daemon=True).start()
+    threading.Thread(target=_follow, args=arguments, name="pgaslab background", daemon=True).start()
 
 
 def _follow(

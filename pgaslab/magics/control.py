@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Callable
 from typing import Any
 
 from IPython.core.error import UsageError
 from IPython.core.magic import Magics, line_magic, magics_class
 
-from pgaslab import lab_flags
 from pgaslab.errors import did_you_mean, lines
 from pgaslab.lab import Lab, current, set_current
+from pgaslab.lab import flags as lab_flags
 from pgaslab.lab.options import config_of, updated, way_of
 from pgaslab.lab.stepping import SteppedRun
 from pgaslab.magics import debugging, experiment, flags
@@ -66,8 +65,6 @@ _FILTERED_VIEWS = ("traffic", "profile", "replay", "dashboard")
 _VIEWS = ("affinity", "phases", "heap", *_FILTERED_VIEWS)
 #: The lab that `%pgas stop` ended. Run All ends with that, and the student then goes back.
 _stopped: Lab | None = None
-#: A batch job replaces this, to give each lab the command's options.
-start_lab: Callable[..., Lab] = Lab
 
 
 def running_lab() -> Lab:
@@ -119,7 +116,7 @@ def _end(lab: Lab) -> None:
 
 
 def _new_lab(n: int | None, options: dict[str, Any]) -> Lab:
-    lab = start_lab(n, **options)
+    lab = Lab(n, **options)
     _adopt(lab)
     print(f"Started {lab.status.summary}.")
     return lab

@@ -13,8 +13,8 @@ from typing import Any, NoReturn, TypeVar
 from IPython.core.error import UsageError
 
 from pgaslab.errors import did_you_mean
+from pgaslab.lab.flags import attach_raw_arguments
 from pgaslab.lab.reports import without_frames
-from pgaslab.lab_flags import attach_raw_arguments
 
 _Magic = TypeVar("_Magic")
 

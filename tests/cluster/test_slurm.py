@@ -79,17 +79,17 @@ print(mpi.load().COMM_WORLD.allreduce(1))"""
     assert (done.returncode, done.stdout.split()) == (0, ["2", "2"]), done.stderr
 
 
-def test_a_notebook_runs_in_the_allocation_of_a_batch_job(slurm, tmp_path):
-    on_pes = "%%spmd --push ten --pull at\nimport os; at = os.uname()[1], ten * me"
-    cells = ["%pgas start -n 4\nten = 2 * 5", on_pes, "at"]
+def test_srun_runs_a_notebook_as_one_job(slurm):
+    cells = ["%%spmd\nimport os\nx = shmem.full(1, me)", "%%spmd\n" + WHERE.rpartition("; ")[2]]
     book = json.dumps({"cells": [{"cell_type": "code", "source": cell} for cell in cells]})
-    (tmp_path / "a.ipynb").write_text(book)
-    job = ["salloc", "--partition=both", "--nodes=2", "--ntasks=2", sys.executable, "-m", "pgaslab"]
-    flags = ["--launcher", "slurm", "-n", "2"]
-    done = slurm.run(FRONT, *job, "run", *flags, str(tmp_path / "a.ipynb"), timeout=200)
-    assert done.returncode == 0, done.stderr
-    assert done.stdout.splitlines()[-1] == "Out[3]: [('node1', 0), ('node2', 10)]"
-    assert slurm.until(lambda: not slurm.jobs())
+    script = (
+        'cd "$(mktemp -d)" && printf %s "$1" > a.ipynb && "$0" -m pgaslab run a.ipynb'
+        ' && rm a.ipynb && rmdir "$PWD"'
+    )
+    srun = ["srun", "--partition=both", "--nodes=2", "--mpi=pmi2", "--kill-on-bad-exit=1"]
+    done = slurm.run(FRONT, *srun, "sh", "-c", script, sys.executable, book, timeout=100)
+    lines = sorted(done.stdout.splitlines())
+    assert lines == ["[PE 0] ('node1', 1)", "[PE 1] ('node2', 0)"], done.stderr
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""A lab's options as flags, for `%pgas start` and for commands. Loads no NumPy."""
+"""A lab's options as flags, for `%pgas start` and for commands."""
 
 from __future__ import annotations
 
@@ -26,9 +26,9 @@ _FLAGS: dict[str, tuple[str, str]] = {
 _RAW = "--launcher-args"
 
 
-def add_arguments(parser: argparse.ArgumentParser, title: str = "where the PEs run") -> None:
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Give `parser` a flag for each option but `n`, `heap` and `client`."""
-    group = parser.add_argument_group(title)
+    group = parser.add_argument_group("where the PEs run")
     for name, (metavar, text) in _FLAGS.items():
         group.add_argument(
             _flag(name),
