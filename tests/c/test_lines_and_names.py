@@ -92,6 +92,7 @@ def test_the_newer_of_two_arrays_with_one_name_is_meant_and_nothing_is_left_behi
     assert lab.get("inbox", pe=0) == 2
     lab.run("int main(void) {}", lang="c")
     assert lab.heap()["name"].tolist() == ["inbox"]
+    lab.run("del inbox")
 
 
 def program(body):
