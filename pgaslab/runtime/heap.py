@@ -159,12 +159,8 @@ class Heap:
         # Code that has no hooks could write it unseen.
         blank = fill is None and not c_names.caller_is_unobserved()
         core.emit_allocation(offset, nbytes, blank, self._window.pe)
-        if blank and named.dtype != dtype and core.checking():
-            # C copies a struct with its padding, which nothing ever writes.
-            size = named.dtype.itemsize
-            for gap in padding(named.dtype):
-                pe = self._window.pe
-                core.emit_allocation(offset + gap.start, len(gap), False, pe, nbytes // size, size)
+        if blank:
+            emit_padding(named.dtype, offset, self._window.pe, nbytes)
         core.emit_barrier(Op.ALLOC)
         core.record_call(Op.ALLOC, start, id, nbytes)
         return array
@@ -455,3 +451,10 @@ class Heap:
             return self._window.array(variable)
         within = variable.offset - block.offset
         return np.ndarray(variable.shape, variable.dtype, memory, within, variable.strides)
+
+
+def emit_padding(dtype: np.dtype[Any], offset: int, pe: int, nbytes: int) -> None:
+    """Tell the checker that some records' padding counts as written, since copies include it."""
+    for gap in padding(dtype) if dtype.names and core.checking() else ():
+        count = nbytes // dtype.itemsize
+        core.emit_allocation(offset + gap.start, len(gap), False, pe, count, dtype.itemsize)

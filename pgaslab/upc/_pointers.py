@@ -13,6 +13,7 @@ from numpy.typing import DTypeLike, NDArray
 from pgaslab import core, layouts, runtime
 from pgaslab.layouts import Layout
 from pgaslab.records import HEAP_START
+from pgaslab.runtime.heap import emit_padding
 from pgaslab.upc import _arena, _arguments, _descriptor, _liveness, _selection, _snapshots, _stored
 from pgaslab.upc._stored import POINTER
 
@@ -154,6 +155,9 @@ class Pointer:
         fields: Any = self.dtype.fields or {}
         if name not in fields:
             raise KeyError(f"{_stored.spell(self.dtype)} has no field {name!r}")
+        if not self._region.allocation:
+            # The memory was allocated as bytes, and only now is known to hold a record.
+            emit_padding(self.dtype, self.address, self.thread, self.dtype.itemsize)
         return fields[name][0], fields[name][1]
 
     def _require_live(self) -> None:

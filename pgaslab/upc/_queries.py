@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from pgaslab import core, layouts, runtime
 from pgaslab.core import refusals
 from pgaslab.records import HEAP_START
+from pgaslab.runtime.heap import emit_padding
 from pgaslab.upc import _arguments
 from pgaslab.upc._arrays import SharedArray
 from pgaslab.upc._pointers import Pointer, pointer_to
@@ -86,6 +87,7 @@ def cast(p: Target) -> NDArray[Any] | None:
         memory = runtime.current().heap.hold(allocation)
         local = np.frombuffer(memory, pointer.dtype, count, pointer.address - pointer._region.start)
         return core.ptr(local, pointer.thread) if count else local
+    emit_padding(pointer.dtype, pointer.address, pointer.thread, count * pointer.dtype.itemsize)
     core.note_view(HEAP_START + pointer.address, pointer.thread)
     window = runtime.current().segment.window(pointer.thread)
     return np.ndarray(count, pointer.dtype, window.mapping, window.heap_offset + pointer.address)

@@ -236,3 +236,20 @@ for _ in range(2):
     run = labs(4).run(code, check=True)
     assert run.complete and [each.variable for each in run.findings] == reused
     assert all("as its pSync too early" in each.message for each in run.findings)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "x = shmem.empty(3, R); x['a'] = 1\nif B: x['b'] = 2\nx.copy()",
+        "x = shmem.empty(3, R); x['a'] = 1\nif B: x['b'] = 2\n"
+        "shmem.barrier_all(); shmem.get(np.empty(3, R), x, 1 - me)",
+        "p = upc.alloc(48).cast(R) + 1; p['a'] = 1\nif B: p.field('b')[0] = 2\np[0]",
+        "p = upc.alloc(48).cast(R); x = upc.cast(p); x['a'] = 1\nif B: x['b'] = 2\np[:3]",
+    ],
+)
+def test_a_records_padding_need_not_be_written_but_its_fields_must(labs, code):
+    head = "R = np.dtype([('a', 'u1'), ('b', 'f8')], align=True)\nB = "
+    run = labs(2).run(f"{head}True\n{code}", check=True)
+    assert run.complete and run.findings == []
+    assert only(labs(2).run(f"{head}False\n{code}", check=True)).kind == "uninitialised"
