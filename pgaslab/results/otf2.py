@@ -31,6 +31,8 @@ except ImportError as error:
     ) from error
 
 _BROADCASTS = (Op.BROADCAST, Op.BCAST)
+#: The `peer` of these is their root.
+_ROOTED = (Op.UPC_ALL_BROADCAST, Op.UPC_ALL_SCATTER, Op.UPC_ALL_GATHER, Op.UPC_ALL_REDUCE)
 _COLLECTIVES = {
     "BARRIER": (Op.BARRIER_ALL, Op.SYNC_ALL, Op.SYNC, Op.UPC_BARRIER, Op.UPC_WAIT, Op.END),
     "BCAST": (*_BROADCASTS, Op.UPC_ALL_BROADCAST),
@@ -232,7 +234,7 @@ class _Archive:
                 source = {self._at: self._place(file, line)} if line else None
                 lane.enter(self._region(op, region), start, max(start, end), source)
                 if op in _COLLECTIVE_OF:
-                    root = _NO_ROOT
+                    root = peer if op in _ROOTED and peer >= 0 else _NO_ROOT
                     if op in _BROADCASTS:
                         root = self._roots.get((team, broadcasts[team]), root)
                         broadcasts[team] += 1

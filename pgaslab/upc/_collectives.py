@@ -34,14 +34,16 @@ def sync_flags(flags: Any) -> Sync:
 
 
 @contextmanager
-def synchronised(op: Op, key: Any, flags: Any, about: Pointer, nbytes: int) -> Iterator[None]:
+def synchronised(
+    op: Op, key: Any, flags: Any, about: Pointer, nbytes: int
+) -> Iterator[_lockstep.Event]:
     """Synchronise before and after the block, as `flags` ask. MYSYNC is taken as ALLSYNC."""
     sync = sync_flags(flags)
-    with _lockstep.collective(op, about._region.allocation, nbytes):
+    with _lockstep.collective(op, about._region.allocation, nbytes) as event:
         if Sync.IN_NOSYNC not in sync or core.checking():
             _lockstep.gather(op, (key, int(sync)))
         with _lockstep.checked_as_collective(op, sync):
-            yield
+            yield event
             if Sync.OUT_NOSYNC not in sync or core.checking():
                 _lockstep.gather(op, (key, int(sync)))
         core.runtime_quiet()
@@ -83,8 +85,13 @@ def _relocalise(
     key = (dst(0, 0)._place(), src(0, 0)._place(), nbytes)
     _, pieces, spread = sides[0]
     received = nbytes * pieces if spread or dst(0, 0).thread == core.my_pe() else 0
-    with synchronised(op, key, flags, dst(0, 0), received):
+    with synchronised(op, key, flags, dst(0, 0), received) as event:
+        for part, (_, _, everywhere) in zip((dst, src), sides, strict=True):
+            if not everywhere:
+                event.peer = part(0, 0).thread
         for to, slot, origin, piece in copies:
+            if op is Op.UPC_ALL_PERMUTE:
+                event.peer = to
             _copies.copy(dst(to, slot * nbytes), src(origin, piece * nbytes), nbytes, False)
 
 

@@ -22,9 +22,13 @@ _ALLSYNC = 0o44  # IN_ALLSYNC | OUT_ALLSYNC: an octal digit for the entry, and o
 
 @dataclass
 class Event:
-    """The bytes that a collective will be recorded with, which its body may yet change."""
+    """What a collective will be recorded with, which its body may yet change.
+
+    `peer` is its root, or in a permutation the thread that gets the caller's part.
+    """
 
     nbytes: int
+    peer: int = -1
 
 
 @contextmanager
@@ -37,7 +41,7 @@ def collective(op: Op, allocation: int = 0, nbytes: int = 0) -> Iterator[Event]:
     finally:
         core.set_inside_collective(before)
     if not before:
-        core.record_call(op, start, allocation, record.nbytes)
+        core.record_call(op, start, allocation, record.nbytes, peer=record.peer)
 
 
 def not_payload() -> AbstractContextManager[Event]:

@@ -157,13 +157,14 @@ def all_reduce(
     if not source.count:
         raise ValueError("nelems must be at least 1: there is nothing to reduce")
     key = (target and target._place(), start._place(), rule.op, source.count, source.source.block)
-    with synchronised(Op.UPC_ALL_REDUCE, key, flags, start, source.dtype.itemsize):
+    with synchronised(Op.UPC_ALL_REDUCE, key, flags, start, source.dtype.itemsize) as event:
         values = None if rule.op is Operator.NONCOMM_FUNC else _own_elements(source)
         core.emit_read(values)
         total = rule.fold(source.read(source.share()) if values is None else values)
         totals = _totals(Op.UPC_ALL_REDUCE, key, total)
         result = rule.fold(_delivered(Op.UPC_ALL_REDUCE, start, totals))
         if target is not None:
+            event.peer = target.thread
             stored = _narrowed(result, target.dtype) if rule.wider else result
             if target.thread == core.my_pe():
                 with _lockstep.not_payload():

@@ -270,3 +270,25 @@ def test_the_examples_in_the_docs_run(labs, tmp_path, monkeypatch):
     monkeypatch.setattr(pgaslab, "Lab", lambda n: nullcontext(lab))
     exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.S)), {})
     assert (tmp_path / "route.pdf").exists()
+
+
+@pytest.mark.parametrize("trace", [True, False])
+def test_upcs_collectives_load_the_links_of_their_roots_and_permutations(record, trace):
+    record("S, T = upc.shared(64, 'u1', 16), upc.shared(64, 'u1', 16)")
+    for call, pairs in {
+        "all_broadcast(T, S.ptr(32), 4)": [(2, 0), (2, 1), (2, 3)],
+        "all_scatter(T, S.ptr(48), 4)": [(3, 0), (3, 1), (3, 2)],
+        "all_gather(T.ptr(16), S, 4)": [(0, 1), (2, 1), (3, 1)],
+        "all_permute(T, S, [3, 1, 0, 2], 4)": [(0, 3), (2, 0), (3, 2)],
+    }.items():
+        run = record(f"upc.{call}", trace=trace)
+        assert loads(play(run, "complete:4")) == dict.fromkeys(pairs, 4), call
+
+
+def test_a_prefix_reduction_loads_the_links_as_its_layout_requires(record):
+    code = "S = upc.shared(400, block={!r})\nfor _ in range(2): upc.all_prefix_reduce(S, S)"
+    totals = {(a, b): 2 * 8 for b in range(4) for a in range(b)}
+    assert loads(play(record(code.format("*")), "complete:4")) == totals
+    # A thread reads 25 elements of its quarter from each other one, and writes them back.
+    cyclic = {(a, b): 2 * 400 + totals.get((a, b), 0) for a in range(4) for b in range(4) if a != b}
+    assert loads(play(record(code.format(1)), "complete:4")) == cyclic

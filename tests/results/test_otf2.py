@@ -93,6 +93,23 @@ def test_the_archive_has_the_runs_calls_transfers_and_times(run, tmp_path):
     assert np.array_equal(traffic, run.traffic)
 
 
+def test_upcs_collectives_have_their_roots(labs, tmp_path):
+    labs(3).run("""
+        S, T = upc.shared(18, block=6), upc.shared(18, block=6)
+        upc.all_broadcast(T, S.ptr(12), 8)
+        upc.all_scatter(T, S.ptr(6), 8)
+        upc.all_gather(T.ptr(12), S, 8)
+        upc.all_reduce(T.ptr(6), S)""").export(tmp_path / "a.otf2")
+    _, records = read(tmp_path / "a.otf2")
+    for pe in range(3):
+        roots = [
+            each.win.location(each.root).name
+            for each in of(records[pe], "RmaCollectiveEnd")
+            if re.search("BCAST|GATHER|SCATTER|REDUCE", str(each.collective_op))
+        ]
+        assert roots == ["PE 2", "PE 1", "PE 2", "PE 1"]
+
+
 def test_a_collective_has_the_bytes_that_each_pe_gave_and_got(run, labs, tmp_path):
     labs(3).run("""
         x, y = shmem.zeros(30), shmem.zeros(30)

@@ -207,10 +207,10 @@ def pcontrol(level=1):
 
 
 def record_call(int op, uint64_t start, uint32_t allocation=0, size_t nbytes=0, Group group=None,
-                bint is_root=False):
+                bint is_root=False, int peer=-1):
     """Record a collective that is written in Python, and began when `now()` gave `start`."""
     cdef Sync sync
     describe_sync(&sync, SYNC_COLLECTIVE, op, NULL if group is None else &group.team)
-    sync.is_root = is_root
+    sync.is_root, sync.pe = is_root, peer
     sync.at.allocation, sync.nbytes, sync.start, sync.place = allocation, nbytes, start, calling_place()
     record_wait(&sync, tick())

@@ -7,7 +7,7 @@ uses between hosts: one exchange if the data is small, and else copies between t
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -27,16 +27,21 @@ _GATHERS = (
     Op.ALLTOALL,
     Op.UPC_ALL_GATHER_ALL,
     Op.UPC_ALL_EXCHANGE,
+    Op.UPC_ALL_PREFIX_REDUCE,
     Op.ARRAY_STEP,
 )
 
 
 class Member(NamedTuple):
-    """One PE's part in a call. `steps` has the op, the peer and the bytes of each recorded one."""
+    """One PE's part in a call. `steps` has the op, the peer and the bytes of each recorded one.
+
+    In UPC, `peer` is the root, or the target in a permutation. A run that 0.1.0 saved has none.
+    """
 
     nbytes: int = 0
     is_root: bool = False
     steps: Sequence[tuple[int, int, int]] = ()
+    peer: int = -1
 
 
 @dataclass
@@ -46,6 +51,8 @@ class Collective:
     key: Hashable
     op: int
     members: dict[int, Member] = field(default_factory=dict)
+    #: By target and source, the bytes that were delivered, where they depend on arrays' layouts.
+    delivered: Mapping[tuple[int, int], int] = field(default_factory=dict)
 
     @cached_property
     def pes(self) -> tuple[int, ...]:
@@ -107,18 +114,24 @@ class Collective:
 
     def _copies(self, pe: int) -> Iterator[Step]:
         op, root, others = self.op, self.root, self._others(pe)
-        nbytes = self.members[pe].nbytes
+        nbytes, peer = self.members[pe].nbytes, self.members[pe].peer
         piece = nbytes // len(self.pes)
+        if peer >= 0:
+            root = peer
         if op in (Op.BROADCAST, Op.BCAST, Op.UPC_ALL_BROADCAST):
             yield Step(Action.GET, root, nbytes)
         elif op == Op.UPC_ALL_SCATTER:
-            yield Step(Action.GET, root, piece)
+            # Without a peer, the bytes are those of the root's whole source.
+            yield Step(Action.GET, root, nbytes if peer >= 0 else piece)
         elif op == Op.UPC_ALL_GATHER:
-            yield Step(Action.PUT, root, piece)
+            yield Step(Action.PUT, root, self.members[root].nbytes // len(self.pes))
         elif op == Op.UPC_ALL_PERMUTE:
-            yield from (Step(Action.PUT, other, nbytes) for other in others[:1])
-        elif op in (Op.UPC_ALL_REDUCE, Op.UPC_ALL_PREFIX_REDUCE):
+            yield Step(Action.PUT, peer if peer >= 0 else (pe + 1) % len(self.pes), nbytes)
+        elif op == Op.UPC_ALL_REDUCE:
             yield from (Step(Action.PUT, other, nbytes) for other in others)
+        elif self.delivered:
+            sizes = ((other, self.delivered.get((pe, other), 0)) for other in others)
+            yield from (Step(Action.GET, other, size) for other, size in sizes if size)
         elif op in _GATHERS + _REDUCTIONS:
             yield from (Step(Action.GET, other, piece) for other in others)
         if op in _REDUCTIONS:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
@@ -80,6 +80,22 @@ class Scripts:
         self._joined: dict[int, Collective] = {}
         for pe in range(n):
             self._join(pe)
+        if not trace.dropped:
+            self._share_out_scans(trace.deliveries, numbers)
+
+    def _share_out_scans(self, deliveries: NDArray[Any], numbers: NDArray[Any]) -> None:
+        """Divide what UPC's prefix reductions delivered in each phase among that phase's."""
+        op, scans = Op.UPC_ALL_PREFIX_REDUCE, defaultdict(list)
+        for row in np.flatnonzero((self._events["op"] == op) & (self._events["pe"] == 0)).tolist():
+            scans[int(numbers[self._events["phase"][row]])].append(self._joined[row])
+        sums: dict[int, Counter[tuple[int, int]]] = defaultdict(Counter)
+        given = deliveries[deliveries["op"] == op][["phase", "peer", "pe", "nbytes"]]
+        for phase, target, source, nbytes in given.tolist():
+            sums[phase][target, source] += nbytes
+        for phase, calls in scans.items():
+            share = {pair: nbytes // len(calls) for pair, nbytes in sums[phase].items()}
+            for call in calls:
+                call.delivered = share
 
     def _seconds_in(self, mask: NDArray[np.bool_]) -> NDArray[np.float64]:
         """The time that some of the events took, by PE and phase."""
@@ -101,14 +117,14 @@ class Scripts:
             return collective
 
         rows = np.flatnonzero(own & np.isin(events["op"], _COLLECTIVES))
-        calls = events[["op", "phase", "nbytes", "team", "is_root"]][rows].tolist()
+        calls = events[["op", "phase", "nbytes", "team", "is_root", "peer"]][rows].tolist()
         spans = starts.searchsorted(np.column_stack([events["start"][rows], events["end"][rows]]))
-        for row, (op, phase, nbytes, team_id, is_root), (a, b) in zip(
+        for row, (op, phase, nbytes, team_id, is_root, peer), (a, b) in zip(
             rows, calls, spans.tolist(), strict=True
         ):
             team = phase, op, team_id
             calls_so_far[team] += 1
-            member = Member(nbytes, bool(is_root), listed[a:b].tolist())
+            member = Member(nbytes, bool(is_root), listed[a:b].tolist(), peer)
             self._joined[int(row)] = join((*team, calls_so_far[team]), op, member)
         firsts = starts.searchsorted(phases["arrive"]).tolist()
         stops = steps["phase"].searchsorted(np.arange(len(phases)), "right").tolist()

@@ -23,6 +23,9 @@ MAX_CALLS = 1500
 MAX_ARROWS = 200
 #: Across a whole run, more arrows than this would hide the phases.
 MAX_UNZOOMED = 24
+#: The word before a call's peer.
+_WAYS = dict.fromkeys((*MOVES, Op.UPC_ALL_GATHER, Op.UPC_ALL_PERMUTE, Op.UPC_ALL_REDUCE), "to")
+_WAYS |= dict.fromkeys((*READS, Op.UPC_ALL_BROADCAST, Op.UPC_ALL_SCATTER), "from")
 
 
 @dataclass(frozen=True)
@@ -72,7 +75,7 @@ def describe(tables: Tables, events: Rows) -> Columns:
     for op, allocation, nbytes, peer in events[["op", "allocation", "nbytes", "peer"]].tolist():
         parts = [NAMES[op], format_size(nbytes) if nbytes else ""]
         parts.append(f"of {names[allocation]}" if allocation in names else "")
-        way = "from" if op in READS else "to" if op in MOVES or delivering else "on"
+        way = "to" if delivering else _WAYS.get(op, "on")
         words.append(" ".join(filter(None, [*parts, f"{way} PE {peer}" if peer >= 0 else ""])))
     return {
         "pe": events["pe"].astype(str),
