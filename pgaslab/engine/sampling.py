@@ -95,6 +95,7 @@ def sample(
         ):
             if again := bool(times) or plan.warm_up:
                 inputs.restore()
+            inputs.require_unused()
             names.update(start)
             with _again(nowhere) if again else nullcontext():
                 seconds, own_time = _time(run)

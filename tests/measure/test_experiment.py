@@ -107,6 +107,60 @@ def test_a_functions_arguments_and_closure_are_put_back(labs):
     assert result.notes == [RESTORED]
 
 
+@pytest.mark.parametrize(
+    ("setup", "code"),
+    [
+        ("f = open(path); f.readline()", "assert len(list(f)) == 2"),
+        ("f = open(path, 'r+b')", "assert f.read(3) == b'a,b'"),
+        ("import csv; rows = csv.reader(open(path))", "assert len(list(rows)) == 3"),
+        ("import io; f = map(int, io.StringIO('1\\n2'))", "assert sum(f) == 3"),
+    ],
+)
+def test_every_run_finds_a_file_where_the_setup_left_it(labs, tmp_path, setup, code):
+    (path := tmp_path / "rows.csv").write_text("a,b\n1,2\n3,4\n")
+    result = experiment(code, {"path": [str(path)]}, setup=setup, repeats=1, lab=labs(2))
+    assert result.notes == [RESTORED]
+
+
+@pytest.mark.parametrize(
+    "made",
+    [
+        "(k for k in range(3))",
+        "iter([1, 2])",
+        "zip(count(), map(abs, range(3)))",
+        "islice(count(), 3)",
+        "product([1], [2, 3])",
+        "enumerate({1: 2})",
+    ],
+)
+def test_code_that_uses_an_iterator_up_is_refused(labs, made):
+    setup = f"from itertools import count, islice, product; it = {made}"
+    with pytest.raises(pgaslab.PEError, match="uses up the iterator in `it`"):
+        experiment("list(it)", setup=setup, lab=labs(2, clean=True))
+
+
+def test_the_labs_own_iterator_is_refused_at_every_point_until_the_code_makes_it(labs):
+    lab = labs(2, clean=True)
+    lab.run("it = iter(range(3))")
+    with pytest.raises(pgaslab.PEError, match="uses up the iterator in `it`"):
+        experiment("list(it)", {"n": [1, 2]}, lab=lab)
+    assert not experiment("it = iter(range(3)); list(it)", repeats=2, lab=lab).errors
+
+
+def test_a_file_that_has_lost_its_position_is_refused(labs):
+    with pytest.raises(pgaslab.PEError, match=r"file in `f` cannot be wound back.*readline"):
+        experiment("f.read()", setup="f = open(np.__file__); next(f)", lab=labs(2, clean=True))
+
+
+def test_endless_iterators_and_files_that_are_logs_go_on(labs):
+    lab = labs(2, clean=True)
+    lab.run("import io, itertools; log, turns = io.StringIO(), itertools.cycle('ab')")
+    lab.run("numbers = (k for k in itertools.count())")
+    code = f"{REPORT}log.write(f'{{next(turns)}}{{next(numbers)}}')\n{reporting(1)}"
+    assert RESTORED not in experiment(code, repeats=3, lab=lab).notes
+    assert lab.run("log.getvalue()").values == ["a0b1a2b3"] * 2
+
+
 def test_code_that_cannot_run_twice_is_told_so(labs):
     with pytest.raises(pgaslab.PEError, match="The first run worked"):
         experiment("shmem.free(x)", setup="x = shmem.zeros(1)", lab=labs(2))
