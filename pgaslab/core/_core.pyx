@@ -59,6 +59,7 @@ include "broadcast.pxi"
 include "collect.pxi"
 include "reductions.pxi"
 include "runs.pxi"
+include "forks.pxi"
 
 # Other hosts: the two transports.
 include "net/progress.pxi"

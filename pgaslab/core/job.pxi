@@ -15,6 +15,7 @@ cdef struct Job:
     uint32_t phase  # how many barriers of all PEs this run has passed
     uint64_t cancelled_at
     bint abandoned  # this PE is to stop as if the run were cancelled: a thread of its has failed
+    bint forked  # this process is only a child of the PE
     char* window[MAX_PES]  # each PE's window, or NULL if only the transport reaches it
 
 cdef enum:

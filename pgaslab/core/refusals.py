@@ -177,6 +177,13 @@ def before_wait(op: int) -> RuntimeError:
     )
 
 
+def forked_child(pe: int) -> RuntimeError:
+    return RuntimeError(
+        f"this process was forked from PE {pe} and is not a PE, so it cannot communicate or "
+        "synchronise. Have it return its result, and let the PE make this call."
+    )
+
+
 def second_thread() -> RuntimeError:
     return RuntimeError(
         "another thread of this PE is in a collective on an active set, or on a team beyond the "

@@ -216,6 +216,23 @@ def test_a_forked_child_has_globals_of_its_own(lab):
     assert run(lab, text).stdout == ["1 7"] * 2
 
 
+@pytest.mark.parametrize("call", ["shmem_int_p(&x, 1, 0)", "shmem_finalize()"])
+def test_a_forked_child_is_refused_the_library(lab, call):
+    text = f"""int x;
+    int main(void) {{
+        int status;
+        shmem_init();
+        shmem_int_p(&x, 0, 0);
+        if (fork() == 0) {{ {call}; return 0; }}
+        wait(&status);
+        shmem_barrier_all();
+        printf("%d %d", x, WEXITSTATUS(status));
+    }}"""
+    done = run(lab, text)
+    assert done.stdout == ["0 1"] * 2
+    assert "line 6: this process was forked from PE 1 " in done.stderr[1]
+
+
 def test_main_may_leave_its_threads_to_finish(lab):
     text = """static void *late(void *unused) { usleep(50000); printf("late"); return NULL; }
     int main(void) { pthread_t t; pthread_create(&t, NULL, late, NULL); pthread_exit(NULL); }"""

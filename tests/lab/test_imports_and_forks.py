@@ -110,3 +110,36 @@ def test_numba_survives_cancellations_during_its_import_and_first_compilation():
                 cancelled += 1
         assert cancelled
         assert lab.run(code).values == [6]
+
+
+CALLS = """
+import os, warnings
+warnings.filterwarnings("ignore", ".* use of fork")  # Python 3.12 and later warn.
+x, y, lock = shmem.zeros(1, "i8"), shmem.zeros(1, "i8"), shmem.new_lock()
+A, one, other = upc.shared(2 * npes, "i8"), np.ones(1, "i8"), (me + 1) % npes
+calls = '''
+    shmem.put(x, one, other); shmem.get(one, x, other); shmem.put(x, [1], pe=other)
+    shmem.atomic_fetch_add(x, 1, other); shmem.wait_until(x, "==", 5); shmem.set_lock(lock)
+    shmem.quiet(); shmem.barrier_all(); shmem.sum_reduce(x, y); shmem.allreduce(1)
+    shmem.zeros(1); shmem.free(y); A[other] = 1; A[:] = 1; A[[0, 1]]; A += 1
+    upc.barrier(); upc.alloc(8); upc.all_broadcast(A, A.ptr(3), 8)
+'''.strip().replace("\\n", ";").split(";")
+if child := os.fork():
+    os.waitpid(child, 0)
+else:
+    for call in calls:
+        try:
+            exec(call.strip())
+            print(call)
+        except RuntimeError as error:
+            assert f"forked from PE {shmem.my_pe()} " in str(error) and "let the PE" in str(error)
+    print("all refused", end="")
+"""
+
+
+@pytest.mark.parametrize("options", [{}, {"trace": False}, {"check": True}, {"shake": 1}])
+def test_a_forked_child_is_refused_communication(lab, options):
+    run = lab.run(CALLS, timeout=60, **options)
+    assert (run.stdout, run.stderr) == (["all refused"] * 3, [""] * 3)
+    assert not run.traffic.any()
+    assert lab.run("int(x[0] + y[0] + A.sum())").values == [0] * 3

@@ -4,6 +4,9 @@
 # folder. An entry that fails returns with an exception set, and the routine then calls `leave_c`,
 # which jumps back to `call_c`. So only the program's frames are ever jumped over.
 
+from libc.stdio cimport fprintf, stderr
+from posix.unistd cimport _exit
+
 cdef extern from "c/entries.h" nogil:
     ctypedef struct Routine:
         const char* name
@@ -80,9 +83,29 @@ cdef inline int enter_core(void* caller, bint at_any_time=False) except -1 nogil
     if rarely(not is_adopted):
         front.threaded, front.quick_thread = True, 0
         adopt_thread()
-    if rarely(not front.initialised or run_is_cancelled()) and not at_any_time:
-        return refuse_entry()
+    if rarely(not front.initialised or run_is_cancelled()):
+        if job.forked:
+            end_child(caller)
+        if not at_any_time:
+            return refuse_entry()
     return 0
+
+
+cdef void close_library() noexcept:
+    """In a forked child, send every routine to the rare branch of `enter_core`."""
+    front.initialised, front.quick_thread = False, 0
+
+
+pthread_atfork(NULL, NULL, close_library)
+
+
+cdef void end_child(void* caller) noexcept nogil:
+    """A forked child cannot raise an error: the thread that held the GIL may be gone."""
+    cdef const char* file = "?"
+    cdef uint32_t line = line_at(<uintptr_t>caller - 1, &file)
+    fprintf(stderr, "%s, line %u: this process was forked from PE %d and is not a PE, so it cannot "
+            "call OpenSHMEM. Let the PE make this call.\n", file, line, job.me)
+    _exit(1)
 
 
 cdef int refuse_entry() except -1 with gil:
