@@ -7,20 +7,18 @@ from __future__ import annotations
 
 import ast
 import builtins
-from collections.abc import Container, Iterable, Iterator
-from typing import TypeVar
+from collections.abc import Container, Iterable, Iterator, Mapping
+from typing import Any, TypeVar
+
+from pgaslab.engine.writes import Write, aliases, assignments, contents, root, routine, writes_to
 
 #: The name under which edited code expects the module `builtins`.
 BUILTINS = "_pgaslab_builtins"
 _Node = TypeVar("_Node", bound=ast.AST)
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
-#: The routines that write their second argument to their first, and its keywords.
-_PUTS = {"put", "put_nbi", "put_signal", "put_signal_nbi", "iput", "p", "atomic_set", "copyto"}
-_PUTS |= {"memput", "memput_nb", "memput_nbi"}
-_TARGETS, _SOURCES = ("target", "dst"), ("source", "src", "value")
-#: The place and the keyword of the contents, in the routines that make an array.
-_CONTENTS = {"array": (0, ("obj",)), "full": (1, ("fill_value",))}
+#: The routines that make an array with no contents of the cell's choice.
+_BLANK = ("zeros", "empty", "zeros_like", "empty_like")
 
 
 class InputLost(Exception):
@@ -28,10 +26,10 @@ class InputLost(Exception):
 
 
 class _Replacer(ast.NodeTransformer):
-    def __init__(self, replacements: dict[ast.AST, ast.expr]) -> None:
+    def __init__(self, replacements: Mapping[ast.AST, ast.AST]) -> None:
         self._replacements = replacements
 
-    def visit(self, node: ast.AST) -> ast.AST:
+    def visit(self, node: ast.AST) -> Any:
         if node in self._replacements:
             return self._replacements[node]
         return self.generic_visit(node)
@@ -87,48 +85,33 @@ def edit(cell: ast.Module, inputs: Iterable[tuple[str, str]], then: str) -> None
 
 
 def _change_writes(cell: ast.Module, name: str, change: str) -> None:
-    nodes = list(ast.walk(cell))
-    written = [value for node in nodes if (value := _written_by(node, name))]
-    updates = (node for node in nodes if isinstance(node, ast.AugAssign))
-    updated = [node.value for node in updates if _root(node.target) == name]
+    names = aliases(cell, name)
+    others, writes = names - {name}, writes_to(cell, names)
+    written = [each for each in writes if each.kind != "update"]
     # Where something else fills the array, what builds on its contents is the answer's own work.
-    written = [value for value in written if not _reads(value, name)] or written or updated
-    if not written:
+    fresh = [each for each in written if not each.builds_on(names) or root(each.value) in others]
+    if not writes:
         raise InputLost(name)
-    calls: dict[ast.AST, ast.expr] = {}
-    for value in written:
-        function = _expression(f"lambda _: ({change})")
-        calls[value] = call = _placed(ast.Call(function, [], []), value)
-        call.args.append(value)
+    calls: dict[ast.AST, ast.AST] = {}
+    for write in fresh or written or writes:
+        # With `out=` the call has already stored its result, and returns the array that holds it.
+        code = f"(np.copyto(_, ({change}), 'unsafe'), _)[1]" if write.kind == "out" else change
+        # A slice may be a copy, and a helper's parameter is another array in the next call.
+        if (target := root(write.target)) and target != name and write.kind != "make":
+            code = f"({code}) if {_is_part(target, name)} else _"
+        if root(write.value) in others and any(each is not write for each in fresh):
+            code = f"_ if {_is_part('_', name)} else ({code})"
+        function = _expression(f"lambda _: ({code})")
+        calls[write.value] = call = _placed(ast.Call(function, [], []), write.value)
+        call.args.append(write.value)
     _Replacer(calls).visit(cell)
 
 
-def _written_by(node: ast.AST, name: str) -> ast.expr | None:
-    """Give the value that an assignment or a call writes to the array `name`."""
-    match node:
-        case ast.Assign([ast.Name(made)], ast.Call(ast.Attribute(attr=routine)) as call):
-            if made == name and routine in _CONTENTS:
-                return _argument(call, *_CONTENTS[routine])
-        case ast.Assign([ast.Subscript() as target], value) if _root(target) == name:
-            return value
-        case ast.Call(ast.Attribute(array, "fill"), [value]) if _root(array) == name:
-            return value
-        case ast.Call(ast.Attribute(attr=routine) | ast.Name(routine)) if routine in _PUTS:
-            if _root(_argument(node, 0, _TARGETS)) == name:
-                return _argument(node, 1, _SOURCES)
-    return None
-
-
-def _argument(call: ast.Call, place: int, keywords: Container[str]) -> ast.expr | None:
-    named = (each.value for each in call.keywords if each.arg in keywords)
-    return call.args[place] if place < len(call.args) else next(named, None)
-
-
-def _root(node: ast.expr | None) -> str | None:
-    """Give `x` for `x.local[2:]` and its like."""
-    while isinstance(node, ast.Subscript | ast.Attribute):
-        node = node.value
-    return node.id if isinstance(node, ast.Name) else None
+def _is_part(alias: str, name: str) -> str:
+    """Give code that tells whether `alias` is now the array `name`, or a view of it."""
+    arrays = alias, f"globals().get({name!r}, {alias})"
+    parts = ", ".join(f"getattr({each}, 'local', {each})" for each in arrays)
+    return f"({' is '.join(arrays)} or np.may_share_memory({parts}))"
 
 
 def _assign(cell: ast.Module, name: str, value: str) -> None:
@@ -160,24 +143,65 @@ def _assign_within(block: list[ast.stmt], name: str, value: str) -> bool:
             # The PEs that take another branch need it too.
             if done[0] and (done[1] or not isinstance(statement, ast.If)):
                 return True
-        [assignment] = _parsed(f"{name} = ({value})")
-        added = [assignment, *_same_contents(block[:at], assignment, name)]
-        block[at:at] = [_placed(each, statement) for each in added]
+        bound = {to.id: new for to, new in assignments(statement) if isinstance(to, ast.Name)}
+        names = [name]
+        if (made := bound.get(name)) and contents(given := _expression(value)):
+            _replace_contents(block, at, name, made, given)
+            # After `x = same = shmem.array(...)`, the answer may use either name.
+            names = [each for each in bound if bound[each] is made]
+        [assignment] = _parsed(f"{' = '.join(names)} = ({value})")
+        block.insert(at, _placed(assignment, statement))
         return True
     return False
 
 
-def _same_contents(block: list[ast.stmt], given: ast.stmt, name: str) -> Iterator[ast.stmt]:
-    """After `x = shmem.array(mine)`, which ends `block`, the answer may use either name."""
-    match block[-1], given:
-        case ast.Assign(_, ast.Call() as old), ast.Assign(_, ast.Call() as new):
-            own, other = _written_by(block[-1], name), _written_by(given, name)
-            if not (
-                isinstance(own, ast.Name) and other and ast.dump(old.func) == ast.dump(new.func)
-            ):
-                return
-            if any(own.id in _bound_by(each) for each in block):
-                yield from ast.parse(f"{own.id} = {ast.unparse(other)}").body
+def _replace_contents(
+    block: list[ast.stmt], at: int, name: str, made: ast.expr, given: ast.expr
+) -> None:
+    """Leave nothing of the cell's own contents for an array that is `made` just before `at`."""
+    own = contents(made) if routine(made) == routine(given) else None
+    is_blank = routine(made) in _BLANK and _reads(made, "shmem")
+    if is_blank and (fill := _fill_of(name, block[at:])):
+        at, stores = block.index(fill), _stores_in(fill, name)
+        own = stores[fill].value if fill in stores else None
+        # The checker must still see each store, so it stays, and stores what is there.
+        idle: dict[ast.AST, ast.AST] = {}
+        for statement, write in stores.items():
+            part = ast.unparse(write.target)
+            part += "" if isinstance(write.target, ast.Subscript) else "[...]"
+            idle[statement] = _placed(ast.parse(f"{part} = {part}").body[0], statement)
+        block[at] = _Replacer(idle).visit(fill)
+    # After `x = shmem.array(mine)` or `x[:] = mine`, the answer may use either name.
+    if not (isinstance(own, ast.Name) and (other := contents(given))):
+        return
+    if any(own.id in _bound_by(each) for each in block[:at]):
+        [same] = ast.parse(f"{own.id} = {ast.unparse(other)}").body
+        block.insert(at, _placed(same, block[at - 1]))
+
+
+def _fill_of(name: str, following: list[ast.stmt]) -> ast.stmt | None:
+    """Find the statement that fills a new array, before any PE can have heard from another."""
+    for statement in following:
+        calls = (each for each in ast.walk(statement) if isinstance(each, ast.Call))
+        others = (call.func for call in calls if routine(call) not in (*_BLANK, "array", "full"))
+        if any(_reads(each, "shmem") or _reads(each, "upc") for each in others):
+            return None
+        if _reads(statement, name):
+            is_fill = _stores_in(statement, name) and not isinstance(statement, _SCOPES)
+            return statement if is_fill else None
+    return None
+
+
+def _stores_in(tree: ast.stmt, name: str) -> dict[ast.stmt, Write]:
+    """Find the statements that do nothing but store new values in the array."""
+    return {
+        statement: write
+        for write in writes_to(tree, {name})
+        if write.kind != "update" and not write.builds_on({name})
+        for statement in ast.walk(tree)
+        if (isinstance(statement, ast.Expr) and statement.value is write.node)
+        or (isinstance(statement, ast.Assign) and statement.targets == [write.target])
+    }
 
 
 def _reads(node: ast.AST, name: str) -> bool:
