@@ -11,6 +11,7 @@ import pickle
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -173,7 +174,7 @@ class Service:
                 except Exception as error:
                     return partial(_raise, error)
             case CCell():
-                return partial(self._run_c, task)
+                return partial(self._run_c, task, rerun)
             case Call():
                 return partial(self._call, task.payload)
             case Transfer() | Assign():
@@ -206,8 +207,11 @@ class Service:
 
         return work
 
-    def _run_c(self, cell: CCell) -> None:
+    def _run_c(self, cell: CCell, rerun: Rerun | None) -> None:
         register_source(cell.file, cell.text)
+        if rerun is not None and (code := dict(rerun.inputs).get("argv")):
+            args = eval(code, {"me": shmem.my_pe(), "npes": shmem.n_pes()})
+            cell = replace(cell, args=tuple(map(str, args)))
         cells.run_c(cell.binary, cell.file, cell.args, self.names)
 
     def _parse(self, text: str, file: str) -> ast.Module:

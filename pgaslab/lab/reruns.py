@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from pgaslab.engine.messages import Cell, Rerun
+from pgaslab.engine.messages import CCell, Cell, Rerun
 from pgaslab.lab import requests
 from pgaslab.lab.lab import Lab
 from pgaslab.lab.submission import RunRequest
@@ -24,8 +24,12 @@ def request_for(
     if make is None:
         return None
     request = make(trace=True, timeout=None, check=check, **({"args": args} if args else {}))
-    if args if isinstance(request.task, Cell) else how.inputs or how.then:
-        raise TypeError("a Python cell takes `inputs` and `then`; a function or C takes arguments.")
+    allowed = {"argv"} if isinstance(request.task, CCell) and not args else set()
+    if args if isinstance(request.task, Cell) else dict(how.inputs).keys() - allowed or how.then:
+        raise TypeError(
+            "a Python cell takes `inputs` and `then`, a function takes arguments, "
+            "and C takes either arguments or the input `argv`."
+        )
     return replace(request, rerun=how)
 
 

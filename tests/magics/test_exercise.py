@@ -196,6 +196,12 @@ assert totals[0] == [20, 20], "An update is lost."
     ]:
         assert kernel.run(COUNT_IN_C.replace("UPDATE", update)).ok
         assert said(kernel, check) == verdict
+    own = """%%exercise Count
+[run] = rerun(counted, inputs={"argv": "[npes * me]"}, schedules=1)
+run.stdout[0].strip()
+"""
+    assert said(kernel, own) == "Right. 24"
+    assert "either arguments or" in said(kernel, own.replace("counted,", "counted, 5,"))
 
 
 @pytest.mark.slow
