@@ -22,7 +22,7 @@ TARGETS = [
 # Python's symbols are bound at import, so a function that a system lacks must fail to compile.
 STRICT = ["-Werror=implicit-function-declaration", "-Werror=unguarded-availability"]
 #: As in CMakeLists.txt: these serve C programs, which run only on Linux.
-LINUX_ONLY = re.compile(r"/core/(process/\w+|c/(libc_)?hooks)\.c$")
+LINUX_ONLY = re.compile(r"/core/(process/\w+|c/(hooks|libc_hooks|unhooked|by_value))\.c$")
 QUICK = ["-O0", "-g0", "-fno-sanitize=undefined"]
 
 

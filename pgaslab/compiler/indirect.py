@@ -135,9 +135,10 @@ class QueuePlanner:
             if isinstance(node, ast.While):
                 if any(isinstance(part, ast.Subscript | ast.Call) for part in ast.walk(node)):
                     return True
-            elif isinstance(node, ast.Call) and (effects := self.effects_of(node)):
-                if effects.waits:
-                    return True
+            elif (
+                isinstance(node, ast.Call) and (effects := self.effects_of(node)) and effects.waits
+            ):
+                return True
         return False
 
 
