@@ -3,7 +3,6 @@
 import json
 import time
 from html import escape
-from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -121,5 +120,4 @@ def test_a_syntax_error_stops_the_pes_at_its_own_line(labs):
     ],
 )
 def test_the_clean_up_after_a_failure_is_not_sampled_as_a_line_of_the_users(stack, shown):
-    frames = [Mock(f_code=Mock(co_filename=file), f_lineno=3) for file in stack]
-    assert threads._line_in(frames) == (shown and (shown, 3))
+    assert threads._line_in([(file, 3) for file in stack]) == (shown and (shown, 3))
