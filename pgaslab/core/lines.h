@@ -7,6 +7,8 @@
 #define backtrace(addresses, most) 0
 #endif
 
+#include "per_thread.h"
+
 enum { MOST_LINE_TABLES = 256, FILE_NAME_BYTES = 256, DEEPEST_STACK = 96 };
 
 /* The code from `starts[k]` to the next start is of `lines[k]` in file number `files[k]`. */
@@ -20,7 +22,7 @@ typedef struct {
 static LineTable line_tables[MOST_LINE_TABLES];
 static int line_tables_used;
 /* The unwinder takes a lock, so a handler must not enter it a second time. */
-static _Thread_local volatile int unwinding;
+static PER_THREAD volatile int unwinding;
 
 static void use_line_table(int number, size_t count) {
     __atomic_store_n(&line_tables[number].count, count, __ATOMIC_RELEASE);

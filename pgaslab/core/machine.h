@@ -13,6 +13,8 @@
 #include <x86intrin.h>
 #endif
 
+#include "per_thread.h"
+
 /* A narrow word is kept in the first bytes of a uint64_t. */
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "pgaslab needs a little-endian CPU");
 
@@ -33,7 +35,7 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "pgaslab needs a littl
 #define rarely(c) __builtin_expect(!!(c), 0)
 
 /* While a thread is in a routine that C called: the address that the routine returns to. */
-static _Thread_local void *c_caller;
+static PER_THREAD void *c_caller;
 #define set_caller(address) (c_caller = (address))
 
 static inline uint64_t nanoseconds(void) {

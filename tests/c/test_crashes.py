@@ -5,8 +5,10 @@ import subprocess
 import sys
 
 import pytest
+from elftools.elf.elffile import ELFFile
 
 from pgaslab import PECrashError, PEError
+from pgaslab.core import _core
 
 pytestmark = [pytest.mark.linux, pytest.mark.slow]
 
@@ -100,3 +102,10 @@ def test_a_wild_pointer_costs_the_pe_and_leaves_the_globals(labs):
     with pytest.raises(PECrashError, match=rf"PE 1 .*SIGSEGV.*, line 19: {WILD}"):
         lab.run(CRASHES, 19, lang="c")
     assert lab.get("x", pe=1)[3] == 5
+
+
+def test_a_signals_handler_cannot_allocate_by_reading_a_threads_variable():
+    """glibc's lookup may call `malloc`, and a tick that came inside `malloc` would hang the PE."""
+    with open(_core.__file__, "rb") as file:
+        names = {each.name for each in ELFFile(file).get_section_by_name(".dynsym").iter_symbols()}
+    assert "sigaction" in names and "__tls_get_addr" not in names

@@ -104,6 +104,8 @@ class Notebook:
         self._line.send(source)
 
     def outcome(self):
+        # A test's time limit does not cover its fixtures once it has expired.
+        assert self._line.poll(300), "the cell never ended"
         value, text, error = pickle.loads(self._line.recv_bytes())
         return Outcome(value, text, *(error or ()))
 

@@ -181,11 +181,12 @@ def test_the_manuals_examples_run(lab):
 
 @pytest.mark.slow
 def test_an_array_that_is_reshaped_under_its_own_name_can_be_written(lab):
+    others = set(lab.heap()["name"]) - {"A"}
     lab.run("A = upc.shared(6)\nA")
     source = "A = A.reshape(2, 3)\nA += 1\nA = A.T\nA[me, 0] = 2\nA.local *= 1\nfloat(A.sum())"
     assert lab.run(source).values == [9] * 3
     lab.run("A = A.T")
-    assert list(lab.heap()["name"]) == ["A"]
+    assert [name for name in lab.heap()["name"] if name not in others] == ["A"]
 
 
 @pytest.mark.slow

@@ -9,6 +9,8 @@
 #include <ucontext.h>
 #endif
 
+#include "per_thread.h"
+
 /* A thread inherits its name, which so marks every thread that a program starts. */
 #define C_THREAD_NAME "pgaslab-c"
 #define STOP_SIGNAL SIGURG
@@ -20,17 +22,17 @@ typedef struct {
 } WayOut;
 
 /* Where this thread came in from Python, or NULL if the program started it. */
-static _Thread_local WayOut *way_out;
+static PER_THREAD WayOut *way_out;
 /* How often the stop signal has cut a sleep of this thread short. */
-static _Thread_local int interruptions;
+static PER_THREAD int interruptions;
 /* Why this thread has just taken the way out, if it crashed. */
 typedef struct {
     int number;
     const char *cause;
 } Crash;
-static _Thread_local Crash last_crash;
+static PER_THREAD Crash last_crash;
 /* Whether this thread has a Python thread state that lasts, and so can hold an exception. */
-static _Thread_local int is_adopted;
+static PER_THREAD int is_adopted;
 
 static inline size_t this_thread(void) {
 #if defined(__linux__) && defined(__x86_64__)
