@@ -49,6 +49,12 @@ def limit_blas() -> None:
     threadpoolctl.threadpool_limits(1)
 
 
+def _up_to_the_engine(frames: list[FrameType]) -> list[FrameType]:
+    """Leave out the launcher's frames, whose lines would cost more than all the rest of a sample."""
+    ours = (k for k, frame in enumerate(frames) if frame.f_code.co_filename.startswith(_ENGINE))
+    return frames[: next(ours, len(frames)) + 1]
+
+
 def _stack_of(frames: list[FrameType]) -> list[tuple[str, int]]:
     return [(frame.f_code.co_filename, frame.f_lineno or 0) for frame in frames]
 
@@ -78,7 +84,7 @@ def _note_codes(frames: list[FrameType]) -> None:
 
 def _take_sample() -> None:
     if (instruction := core.running_instruction(True)) is None:
-        frames = core.running_frames()
+        frames = _up_to_the_engine(core.running_frames())
         _note_codes(frames)
         stack = _stack_of(frames)
         # The sample has only the innermost frames, and those may all be a library's.
