@@ -50,7 +50,7 @@ def limit_blas() -> None:
 
 
 def _up_to_the_engine(frames: list[FrameType]) -> list[FrameType]:
-    """Leave out the launcher's frames, whose lines would cost more than all the rest of a sample."""
+    """Leave out the launcher's frames, which are many and whose lines take time to find."""
     ours = (k for k, frame in enumerate(frames) if frame.f_code.co_filename.startswith(_ENGINE))
     return frames[: next(ours, len(frames)) + 1]
 
