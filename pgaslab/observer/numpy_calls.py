@@ -65,7 +65,8 @@ def follow(call: Call, name: str, args: tuple[Any, ...]) -> None:
     """`args` has a method's array first."""
     keywords = call.keywords.copy()
     keywords.pop("like", None)
-    if name in ("take", "put") and _is_irregular(args[0] if args else keywords.get("a")):
+    # An irregular call reports its own accesses, which lie between its meetings and not after them.
+    if name in ("take", "put") and is_whole(args[0] if args else keywords.get("a")):
         return
     if name in _OPAQUE:
         call.misses(f"{call.name} is given symmetric memory")
@@ -75,11 +76,6 @@ def follow(call: Call, name: str, args: tuple[Any, ...]) -> None:
         _rules[name](call, *args, **keywords)
     elif name not in _BLIND:
         _ordinary(call, name, args, keywords)
-
-
-def _is_irregular(target: Any) -> bool:
-    """Such a call reports its own accesses, which lie between its meetings and not after them."""
-    return is_whole(target)
 
 
 def _ordinary(call: Call, name: str, args: tuple[Any, ...], keywords: dict[str, Any]) -> None:
@@ -111,7 +107,7 @@ def _ordinary(call: Call, name: str, args: tuple[Any, ...], keywords: dict[str, 
 
 def follow_ufunc(call: Call, ufunc: np.ufunc, method: str) -> None:
     args, keywords = call.args, dict(call.keywords)
-    if method == "at" and _is_irregular(args[0]):
+    if method == "at" and is_whole(args[0]):
         return
     if method == "at":
         call.reads(args[1:])
