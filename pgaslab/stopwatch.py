@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 #: How often a stopwatch is to be given readings.
 LOOK_SECONDS = 0.25
+#: The most seconds by the clock, beyond a limit, that are put down to a busy machine.
+WAITING_SECONDS = 600.0
 
 
 class Reading(NamedTuple):

@@ -20,13 +20,11 @@ from jupyter_client.manager import KernelManager
 
 from pgaslab.exercises.verdict import KEY, Verdict
 from pgaslab.lab import current
-from pgaslab.stopwatch import LOOK_SECONDS, Stopwatch, reading_of
+from pgaslab.stopwatch import LOOK_SECONDS, WAITING_SECONDS, Stopwatch, reading_of
 
 _START_SECONDS = 180
 #: How long a cell gets to obey an interrupt.
 _GRACE_SECONDS = 10
-#: The most of a cell's time that is put down to a busy machine.
-_WAITING_SECONDS = 600
 #: Uses no name that the notebook could have set.
 _LAB = f"__import__({__name__!r}, fromlist=['_']).state_of_lab()"
 
@@ -70,7 +68,7 @@ class _Clock:
             self._looked = now
             self._look()
         passed, used = now - self._began, self._watch.computed + self._watch.slept
-        return max(min(passed, used), passed - _WAITING_SECONDS)
+        return max(min(passed, used), passed - WAITING_SECONDS)
 
     def _look(self) -> None:
         readings = {pid: reading_of(pid) for pid in self._pids}

@@ -13,7 +13,7 @@ from pgaslab.host import Cluster, DeadlockDetector, Host, describe
 from pgaslab.host.crashes import Deaths
 from pgaslab.host.deadlock import LATECOMER_SECONDS, polled_again, same_waits
 from pgaslab.records import Op, Status
-from pgaslab.stopwatch import LOOK_SECONDS, Stopwatch
+from pgaslab.stopwatch import LOOK_SECONDS, WAITING_SECONDS, Stopwatch
 from pgaslab.telemetry.tables import PEState
 
 POLL_SECONDS = 0.02
@@ -23,8 +23,6 @@ _STATUS_EVERY_SECONDS = 0.5
 STOP_SECONDS = 1.2
 #: How long a PE gets for an import or a compilation, and a child that the import has started.
 _DEFERRAL_SECONDS, _DEFERRAL_CHILD_SECONDS = 120.0, 5.0
-#: The seconds by the clock, beyond its `allowance`, after which a run is given up.
-_STARVED_SECONDS = 600.0
 
 
 class Workers(Protocol):
@@ -165,7 +163,7 @@ class Monitor:
         self._stopwatch.note(self._host.readings())
         if self._stopwatch.computed + self._stopwatch.slept > self._allowance:
             return RunTimeoutError, self._allowance
-        backstop = self._allowance + _STARVED_SECONDS
+        backstop = self._allowance + WAITING_SECONDS
         return (StarvedError, backstop) if elapsed > backstop else None
 
     def _states(self) -> list[PEState]:

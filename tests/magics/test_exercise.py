@@ -158,7 +158,7 @@ def test_time_without_a_core_does_not_count_against_an_answer(kernel):
 def test_a_run_that_the_clock_ends_is_not_called_wrong(kernel):
     check = """%%exercise Long --timeout 60
 from unittest.mock import patch
-with patch("pgaslab.supervisor.monitor._STARVED_SECONDS", -60):
+with patch("pgaslab.supervisor.monitor.WAITING_SECONDS", -60):
     [*rerun(mine, then="import time; time.sleep(50)")]
 """
     assert kernel.run("%%spmd --out mine\npass").ok
